@@ -1,0 +1,45 @@
+//! Messages as JSON, derived from the proto: its field names, every zero printed, and `null` for
+//! an optional value that is absent.
+
+use std::error::Error;
+use std::sync::LazyLock;
+
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, SerializeOptions};
+use serde_json::Value;
+
+static POOL: LazyLock<DescriptorPool> =
+    LazyLock::new(|| DescriptorPool::decode(crate::DESCRIPTORS).unwrap_or_default());
+
+/// `message` must be one of `gpuledger.v1`.
+pub fn to_json<M: Message>(message: &M) -> Result<Value, Box<dyn Error + Send + Sync>> {
+    let name = std::any::type_name::<M>().rsplit("::").next().unwrap_or_default();
+    let descriptor = POOL
+        .get_message_by_name(&format!("gpuledger.v1.{name}"))
+        .ok_or_else(|| format!("{name} is not in the API"))?;
+    let dynamic = DynamicMessage::decode(descriptor.clone(), message.encode_to_vec().as_slice())?;
+    let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
+    let mut json = dynamic.serialize_with_options(serde_json::value::Serializer, &options)?;
+    show_absent(&mut json, &descriptor);
+    Ok(json)
+}
+
+fn show_absent(json: &mut Value, descriptor: &MessageDescriptor) {
+    let Value::Object(object) = json else { return };
+    let mut given = std::mem::take(object);
+    for field in descriptor.fields() {
+        let is_alternative = field.containing_oneof().is_some_and(|oneof| !oneof.is_synthetic());
+        let Some(mut value) = given.remove(field.name()).or((!is_alternative).then_some(Value::Null)) else {
+            continue;
+        };
+        match (field.kind(), &mut value) {
+            (Kind::Message(_), _) if field.is_map() => {}
+            (Kind::Message(inner), Value::Array(items)) => {
+                items.iter_mut().for_each(|item| show_absent(item, &inner))
+            }
+            (Kind::Message(inner), value) => show_absent(value, &inner),
+            _ => {}
+        }
+        object.insert(field.name().to_owned(), value);
+    }
+}

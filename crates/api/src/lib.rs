@@ -1,0 +1,37 @@
+//! The generated gRPC and storage types, and checked conversions to and from the core's.
+//!
+//! Internal to gpuledger. The public contract is `proto/gpuledger/v1`.
+
+#![forbid(unsafe_code)]
+
+pub mod clock;
+mod contracts;
+mod facts;
+pub mod fields;
+pub mod json;
+mod samples;
+mod statements;
+
+#[allow(clippy::all, unreachable_pub, reason = "generated code")]
+mod generated {
+    pub mod v1 {
+        tonic::include_proto!("gpuledger.v1");
+    }
+
+    pub mod store {
+        pub mod v1 {
+            tonic::include_proto!("gpuledger.store.v1");
+        }
+    }
+}
+
+pub use generated::store::v1 as store;
+pub use generated::v1;
+pub use samples::BATCH_SAMPLES_MAX;
+pub use statements::{fleet_message, statement_message, usage_message};
+
+/// The encoded descriptors of the API and its imports.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The largest request that the server takes.
+pub const REQUEST_BYTES_MAX: usize = 16 << 20;

@@ -1,0 +1,223 @@
+//! The facts that stand at one position of the ledger.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use crate::facts::{
+    Allocation, Change, Contract, Fact, FactName, Gpu, Incident, Kind, Price, Registration, Target,
+};
+use crate::models::built_in_model;
+use crate::{ContractId, GpuId, Invalid, Model, NodeId};
+
+/// A fact with the name under which it stands.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Recorded {
+    pub name: FactName,
+    pub fact: Fact,
+}
+
+/// Facts filed under a key, in order of name.
+#[derive(Debug, Clone)]
+struct Shelf<K: Ord + Clone>(OrdMap<K, OrdMap<FactName, Arc<Recorded>>>);
+
+impl<K: Ord + Clone> Default for Shelf<K> {
+    fn default() -> Self {
+        Self(OrdMap::new())
+    }
+}
+
+impl<K: Ord + Clone> Shelf<K> {
+    fn set(&mut self, key: &K, recorded: &Arc<Recorded>, is_standing: bool) {
+        let facts = self.0.entry(key.clone()).or_default();
+        if is_standing {
+            facts.insert(recorded.name.clone(), recorded.clone());
+        } else if facts.remove(&recorded.name).is_some() && facts.is_empty() {
+            self.0.remove(key);
+        }
+    }
+
+    fn get<'a>(&'a self, key: &K) -> impl Iterator<Item = &'a Recorded> + use<'a, K> {
+        self.0.get(key).into_iter().flat_map(|facts| facts.values().map(Arc::as_ref))
+    }
+}
+
+/// Narrows an iterator of [`Recorded`] to one kind, as pairs of name and fact.
+macro_rules! only {
+    ($kind:ident, $facts:expr) => {
+        $facts.filter_map(|recorded| match &recorded.fact {
+            $crate::facts::Fact::$kind(fact) => Some((&recorded.name, fact)),
+            _ => None,
+        })
+    };
+}
+
+pub(crate) use only;
+
+/// Cloning is cheap and shares memory, so a reader keeps its own while writes go on.
+#[derive(Debug, Clone, Default)]
+pub struct Book {
+    by_name: OrdMap<FactName, Arc<Recorded>>,
+    contracts: Shelf<ContractId>,
+    grants: Shelf<ContractId>,
+    prices: Shelf<Model>,
+    model_names: Shelf<Model>,
+    /// Inventory rows and registrations.
+    stays_by_gpu: Shelf<GpuId>,
+    stays_by_node: Shelf<NodeId>,
+    allocations_by_contract: Shelf<ContractId>,
+    allocations_by_target: Shelf<Target>,
+    incidents: Shelf<Target>,
+}
+
+impl Book {
+    /// Makes `change` the fact's current version.
+    pub fn apply(&mut self, change: &Change) {
+        let next = change
+            .standing()
+            .map(|fact| Arc::new(Recorded { name: change.name.clone(), fact: fact.clone() }));
+        let previous = match &next {
+            Some(next) => self.by_name.insert(change.name.clone(), next.clone()),
+            None => self.by_name.remove(&change.name),
+        };
+        if let Some(previous) = previous {
+            self.file(&previous, false);
+        }
+        if let Some(next) = next {
+            self.file(&next, true);
+        }
+    }
+
+    fn file(&mut self, recorded: &Arc<Recorded>, stands: bool) {
+        match &recorded.fact {
+            Fact::Contract(contract) => self.contracts.set(&contract.id, recorded, stands),
+            Fact::Price(price) => self.prices.set(&price.model, recorded, stands),
+            Fact::ModelName(entry) => self.model_names.set(&entry.product_name, recorded, stands),
+            Fact::Credit(credit) => self.grants.set(&credit.contract, recorded, stands),
+            Fact::Concession(concession) => self.grants.set(&concession.contract, recorded, stands),
+            Fact::Prepayment(prepayment) => self.grants.set(&prepayment.contract, recorded, stands),
+            Fact::Gpu(gpu) => {
+                self.stays_by_gpu.set(&gpu.id, recorded, stands);
+                self.stays_by_node.set(&gpu.node, recorded, stands);
+            }
+            Fact::Registration(registration) => {
+                self.stays_by_gpu.set(&registration.gpu, recorded, stands);
+                if let Some(node) = &registration.node {
+                    self.stays_by_node.set(node, recorded, stands);
+                }
+            }
+            Fact::Allocation(allocation) => {
+                self.allocations_by_contract.set(&allocation.contract, recorded, stands);
+                self.allocations_by_target.set(&allocation.target, recorded, stands);
+            }
+            Fact::Incident(incident) => self.incidents.set(&incident.target, recorded, stands),
+            Fact::SampleImport(_) => {}
+        }
+    }
+
+    pub fn get(&self, name: &FactName) -> Option<&Fact> {
+        self.by_name.get(name).map(|recorded| &recorded.fact)
+    }
+
+    /// Every standing fact of `kind`, in order of name.
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Recorded> {
+        self.by_name
+            .range(FactName::before_all(kind)..)
+            .map(|(_, it)| it.as_ref())
+            .take_while(move |it| it.name.is(kind))
+    }
+
+    pub fn contract(&self, id: &ContractId) -> Option<&Contract> {
+        only!(Contract, self.contracts.get(id)).map(|(_, contract)| contract.as_ref()).next()
+    }
+
+    /// In order of id.
+    pub fn contracts(&self) -> impl Iterator<Item = &Contract> {
+        self.contracts.0.keys().filter_map(|id| self.contract(id))
+    }
+
+    /// The facts that hang on a contract and are in its currency: credits, concessions, prepayments.
+    pub fn grants<'a>(&'a self, contract: &ContractId) -> impl Iterator<Item = &'a Recorded> + use<'a> {
+        self.grants.get(contract)
+    }
+
+    pub(crate) fn list_prices<'a>(
+        &'a self,
+        model: &Model,
+    ) -> impl Iterator<Item = (&'a FactName, &'a Price)> + use<'a> {
+        only!(Price, self.prices.get(model))
+    }
+
+    /// Every GPU in the inventory or registered by telemetry.
+    pub fn gpus(&self) -> impl Iterator<Item = &GpuId> {
+        self.stays_by_gpu.0.keys()
+    }
+
+    /// The GPUs that have ever been in `node`, some more than once.
+    pub(crate) fn gpus_of<'a>(&'a self, node: &NodeId) -> impl Iterator<Item = &'a GpuId> + use<'a> {
+        self.stays_by_node.get(node).filter_map(|recorded| match &recorded.fact {
+            Fact::Gpu(gpu) => Some(&gpu.id),
+            Fact::Registration(registration) => Some(&registration.gpu),
+            _ => None,
+        })
+    }
+
+    pub fn inventory_rows<'a>(&'a self, gpu: &GpuId) -> impl Iterator<Item = &'a Gpu> + use<'a> {
+        only!(Gpu, self.stays_by_gpu.get(gpu)).map(|(_, row)| row)
+    }
+
+    pub fn registrations<'a>(&'a self, gpu: &GpuId) -> impl Iterator<Item = &'a Registration> + use<'a> {
+        only!(Registration, self.stays_by_gpu.get(gpu)).map(|(_, row)| row)
+    }
+
+    pub(crate) fn allocations_of<'a>(
+        &'a self,
+        contract: &ContractId,
+    ) -> impl Iterator<Item = (&'a FactName, &'a Allocation)> + use<'a> {
+        only!(Allocation, self.allocations_by_contract.get(contract))
+    }
+
+    pub(crate) fn allocations_on<'a>(
+        &'a self,
+        target: &Target,
+    ) -> impl Iterator<Item = (&'a FactName, &'a Allocation)> + use<'a> {
+        only!(Allocation, self.allocations_by_target.get(target))
+    }
+
+    pub(crate) fn incidents_on<'a>(
+        &'a self,
+        target: &Target,
+    ) -> impl Iterator<Item = (&'a FactName, &'a Incident)> + use<'a> {
+        only!(Incident, self.incidents.get(target))
+    }
+
+    /// The model that a GPU called `name` is billed as. A name that is priced as it stands is left
+    /// alone, so the table never overrides what a contract or the price list says.
+    pub(crate) fn resolve_model(&self, name: &Model, contract: Option<&Contract>) -> Model {
+        let listed =
+            only!(ModelName, self.model_names.get(name)).map(|(_, entry)| entry.model.clone()).next();
+        let Some(resolved) = listed.or_else(|| built_in_model(name)) else { return name.clone() };
+        let is_named = |model: &Model| contract.is_some_and(|contract| contract.names_model(model));
+        if is_named(name) || (!is_named(&resolved) && self.prices.0.contains_key(name)) {
+            name.clone()
+        } else {
+            resolved
+        }
+    }
+
+    /// Checks what a fact cannot know by itself, once the whole request has been applied.
+    pub fn check_in_context(&self, fact: &Fact) -> Result<(), Invalid> {
+        match (fact, fact.contract()) {
+            (Fact::Contract(contract), _) => self.grants(&contract.id).try_for_each(|grant| {
+                grant.fact.check_amounts(contract.currency).map_err(|fault| fault.at(grant.name.as_str()))
+            }),
+            // A scheduler may report use before the contract is entered; a finding shows it until then.
+            (Fact::Allocation(_), _) | (_, None) => Ok(()),
+            (_, Some(id)) => match self.contract(id) {
+                Some(contract) => fact.check_amounts(contract.currency),
+                None => Err(Invalid::new(format!("there is no contract {id}"), "add the contract first")
+                    .at("contract")),
+            },
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! When a version of a fact replaces the one before it.
+
+use super::{Fact, FactName};
+
+/// One version of a fact.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Change {
+    pub name: FactName,
+    /// Only a withdrawal may leave the values out.
+    pub fact: Option<Fact>,
+    pub void: bool,
+    pub revision: i64,
+    pub reason: String,
+    pub reference: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Added,
+    Amended,
+    Withdrawn,
+    /// Recorded as withdrawn, though nothing stood under that name.
+    WithdrawnUnknown,
+    /// The current version already says this.
+    Unchanged,
+    /// It repeats an earlier version or has a lower revision, so the current one stands.
+    Superseded,
+}
+
+impl Outcome {
+    pub fn is_recorded(self) -> bool {
+        !matches!(self, Self::Unchanged | Self::Superseded)
+    }
+}
+
+impl From<Fact> for Change {
+    fn from(fact: Fact) -> Self {
+        Self { void: false, fact: Some(fact.clone()), ..Self::withdrawal(fact.name()) }
+    }
+}
+
+impl Change {
+    pub fn withdrawal(name: FactName) -> Self {
+        Self { name, fact: None, void: true, revision: 0, reason: String::new(), reference: String::new() }
+    }
+
+    /// What stands once this version is recorded.
+    pub fn standing(&self) -> Option<&Fact> {
+        self.fact.as_ref().filter(|_| !self.void)
+    }
+
+    /// The reason and reference are left out: retelling why must not bring old values back.
+    pub fn says_the_same_as(&self, other: &Self) -> bool {
+        (&self.fact, self.void, self.revision) == (&other.fact, other.void, other.revision)
+    }
+
+    /// What this version does after `history`, the fact's versions from oldest to newest.
+    pub fn outcome(&self, history: &[Self]) -> Outcome {
+        let Some(current) = history.last() else {
+            return if self.void { Outcome::WithdrawnUnknown } else { Outcome::Added };
+        };
+        if self.says_the_same_as(current) {
+            Outcome::Unchanged
+        } else if self.revision < current.revision
+            || history.iter().any(|earlier| self.says_the_same_as(earlier))
+        {
+            Outcome::Superseded
+        } else if self.void {
+            Outcome::Withdrawn
+        } else {
+            Outcome::Amended
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! GPUs, who holds them, and what goes wrong with them.
+
+use std::fmt;
+
+use super::keyword::keyword_enum;
+use crate::{Book, ContractId, FactId, GpuId, Instant, Model, NodeId, Rack, Series, Share, Span};
+
+/// One stay of a GPU in a node, from the inventory.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Gpu {
+    pub id: GpuId,
+    pub node: NodeId,
+    pub model: Model,
+    pub service: Span,
+    /// When it was racked.
+    pub installed: Instant,
+    pub rack: Option<Rack>,
+    pub site: String,
+    pub serial: String,
+}
+
+/// A GPU as telemetry reported it. It counts only while the inventory has no row for that GPU.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Registration {
+    pub gpu: GpuId,
+    pub node: Option<NodeId>,
+    pub product_name: Option<Model>,
+    pub serial: String,
+    pub start: Instant,
+    /// A running collector found it, so it stays in service when samples stop. A GPU from a
+    /// recording leaves service with its last sample.
+    pub live: bool,
+}
+
+impl Registration {
+    /// What `series` says of its GPU, if `book` does not know that yet.
+    pub fn news(series: &Series, book: &Book) -> Option<Self> {
+        let Series { gpu, node, device, samples } = series;
+        let start = device.found.or_else(|| samples.iter().map(|sample| sample.span.start).min())?;
+        let in_force =
+            book.registrations(gpu).filter(|known| known.start <= start).max_by_key(|known| known.start);
+        let known = in_force.or_else(|| book.registrations(gpu).min_by_key(|known| known.start));
+        let told = Self {
+            gpu: gpu.clone(),
+            node: node.clone().or_else(|| known?.node.clone()),
+            product_name: device.product_name.clone().or_else(|| known?.product_name.clone()),
+            serial: device.serial.clone(),
+            start,
+            live: device.found.is_some() || known.is_some_and(|known| known.live),
+        };
+        let is_known = |known: &Self| {
+            (&known.node, &known.product_name, known.live) == (&told.node, &told.product_name, told.live)
+        };
+        (!known.is_some_and(is_known)).then_some(told)
+    }
+}
+
+/// The operator's entry in the table of product names.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ModelName {
+    pub product_name: Model,
+    pub model: Model,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Target {
+    Gpu(GpuId),
+    /// At each instant, the GPUs then in service in that node.
+    Node(NodeId),
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gpu(gpu) => write!(f, "GPU {gpu}"),
+            Self::Node(node) => write!(f, "node {node}"),
+        }
+    }
+}
+
+keyword_enum! {
+    #[derive(Default)]
+    AllocationKind, "a kind of allocation" {
+        #[default]
+        Use = "use",
+        Spare = "spare",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Allocation {
+    pub id: Option<FactId>,
+    pub contract: ContractId,
+    pub target: Target,
+    pub span: Span,
+    pub share: Share,
+    pub kind: AllocationKind,
+    pub workload: String,
+}
+
+keyword_enum! {
+    #[derive(Default)]
+    Cause, "a cause" {
+        #[default]
+        Provider = "provider",
+        Capacity = "capacity",
+        Maintenance = "maintenance",
+        ForceMajeure = "force_majeure",
+        Customer = "customer",
+    }
+}
+
+impl Cause {
+    /// Whether it counts against an SLA. Every other cause is excused.
+    pub fn is_outage(self) -> bool {
+        matches!(self, Self::Provider | Self::Capacity)
+    }
+
+    /// Whether time under it is `down` in the hours.
+    pub fn is_down(self) -> bool {
+        self != Self::Customer
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Incident {
+    pub id: Option<FactId>,
+    pub target: Target,
+    pub span: Span,
+    pub cause: Cause,
+    pub note: String,
+}
+
+/// The samples of one imported file. Withdrawing this fact withdraws them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SampleImport {
+    /// A digest of the samples, so that the same ones are imported once.
+    pub id: FactId,
+    pub sample_count: u64,
+    pub extent: Span,
+}

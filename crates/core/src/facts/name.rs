@@ -1,0 +1,146 @@
+//! A fact's key, written as a path: `allocations/job-1`, `credits/acme/welcome`.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::keyword::keyword_enum;
+use super::{Fact, Target};
+use crate::{ContractId, FactId, Invalid};
+
+keyword_enum! {
+    /// The first part of a name.
+    Kind, "a kind of fact" {
+        Contract = "contracts",
+        Price = "prices",
+        Credit = "credits",
+        Concession = "concessions",
+        Prepayment = "prepayments",
+        Gpu = "gpus",
+        Registration = "registrations",
+        ModelName = "models",
+        Allocation = "allocations",
+        Incident = "incidents",
+        SampleImport = "imports",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FactName(Arc<str>);
+
+/// Keeps a user's slash from reading as a separator.
+pub(crate) fn escape(part: &str) -> String {
+    part.replace('%', "%25").replace('/', "%2F")
+}
+
+impl FactName {
+    const BYTES_MAX: usize = 2000;
+
+    fn new(kind: Kind, parts: &[&str]) -> Self {
+        let mut name = kind.as_str().to_owned();
+        for part in parts {
+            name.push('/');
+            name += &escape(part);
+        }
+        Self(name.into())
+    }
+
+    /// For the kinds whose `id` is their whole key.
+    pub fn with_id(kind: Kind, id: &FactId) -> Self {
+        Self::new(kind, &[id.as_str()])
+    }
+
+    /// For the kinds whose `id` is unique within a contract.
+    pub fn within(kind: Kind, contract: &ContractId, id: &FactId) -> Self {
+        Self::new(kind, &[contract.as_str(), id.as_str()])
+    }
+
+    pub fn of_contract(contract: &ContractId) -> Self {
+        Self::new(Kind::Contract, &[contract.as_str()])
+    }
+
+    /// Sorts just before every name of `kind`, and is a prefix of them all.
+    pub fn before_all(kind: Kind) -> Self {
+        Self::new(kind, &[""])
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is(&self, kind: Kind) -> bool {
+        self.0.split('/').next() == Some(kind.as_str())
+    }
+}
+
+impl FromStr for FactName {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let is_name = text.len() <= Self::BYTES_MAX
+            && !text.chars().any(char::is_control)
+            && text.split_once('/').is_some_and(|(kind, key)| {
+                !key.is_empty() && Kind::ALL.iter().any(|known| known.as_str() == kind)
+            });
+        if is_name {
+            Ok(Self(text.into()))
+        } else {
+            Err(Invalid::expected(
+                "the name of a fact",
+                text,
+                "write it as listed, such as allocations/job-1",
+            ))
+        }
+    }
+}
+
+impl fmt::Display for FactName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+fn target_parts(target: &Target) -> [&str; 2] {
+    match target {
+        Target::Gpu(gpu) => ["gpu", gpu.as_str()],
+        Target::Node(node) => ["node", node.as_str()],
+    }
+}
+
+impl Fact {
+    pub fn name(&self) -> FactName {
+        match self {
+            Self::Contract(contract) => FactName::of_contract(&contract.id),
+            Self::Price(price) => {
+                let start = price.start.map_or("always".to_owned(), |start| start.to_string());
+                FactName::new(Kind::Price, &[price.model.as_str(), &price.currency.to_string(), &start])
+            }
+            Self::Credit(credit) => FactName::within(Kind::Credit, &credit.contract, &credit.id),
+            Self::Concession(given) => FactName::within(Kind::Concession, &given.contract, &given.id),
+            Self::Prepayment(paid) => FactName::within(Kind::Prepayment, &paid.contract, &paid.id),
+            Self::Gpu(gpu) => FactName::new(Kind::Gpu, &[gpu.id.as_str(), &gpu.service.start.to_string()]),
+            Self::Registration(found) => {
+                FactName::new(Kind::Registration, &[found.gpu.as_str(), &found.start.to_string()])
+            }
+            Self::ModelName(entry) => FactName::new(Kind::ModelName, &[entry.product_name.as_str()]),
+            Self::Allocation(row) => match &row.id {
+                Some(id) => FactName::with_id(Kind::Allocation, id),
+                None => {
+                    let ([scope, target], start) = (target_parts(&row.target), row.span.start.to_string());
+                    FactName::new(
+                        Kind::Allocation,
+                        &[row.contract.as_str(), scope, target, row.kind.as_str(), &start],
+                    )
+                }
+            },
+            Self::Incident(row) => match &row.id {
+                Some(id) => FactName::with_id(Kind::Incident, id),
+                None => {
+                    let [scope, target] = target_parts(&row.target);
+                    FactName::new(Kind::Incident, &[scope, target, &row.span.start.to_string()])
+                }
+            },
+            Self::SampleImport(import) => FactName::with_id(Kind::SampleImport, &import.id),
+        }
+    }
+}

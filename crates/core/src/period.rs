@@ -1,0 +1,201 @@
+//! Time zones, billing months, and the clock hours and days of a zone.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use jiff::civil::{Date, DateTime};
+use jiff::tz::TimeZone;
+
+use crate::{HOUR, Instant, Invalid, Millis, SECOND, Span};
+
+/// An IANA time zone.
+#[derive(Debug, Clone)]
+pub struct Zone {
+    name: Arc<str>,
+    rules: TimeZone,
+}
+
+impl PartialEq for Zone {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Zone {}
+
+impl Default for Zone {
+    fn default() -> Self {
+        Self { name: "UTC".into(), rules: TimeZone::UTC }
+    }
+}
+
+impl FromStr for Zone {
+    type Err = Invalid;
+
+    fn from_str(name: &str) -> Result<Self, Invalid> {
+        let rules = TimeZone::get(name).ok();
+        match rules.as_ref().and_then(|rules| Some((rules.iana_name()?, rules))) {
+            Some((name, rules)) => Ok(Self { name: name.into(), rules: rules.clone() }),
+            None => Err(Invalid::expected(
+                "a time zone",
+                name,
+                "use an IANA name, such as UTC or America/New_York",
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Zone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl Zone {
+    /// A local time that occurs twice means the first; a skipped one moves forward by the gap.
+    pub fn instant(&self, local: DateTime) -> Result<Instant, Invalid> {
+        let stamp = self.rules.to_ambiguous_timestamp(local).compatible();
+        Instant::from_millis(stamp.map_err(|_| Instant::out_of_range())?.as_millisecond())
+    }
+
+    /// The second occurrence of a local time that occurs twice; otherwise as [`Self::instant`].
+    pub fn later_instant(&self, local: DateTime) -> Result<Instant, Invalid> {
+        let stamp = self.rules.to_ambiguous_timestamp(local).later();
+        Instant::from_millis(stamp.map_err(|_| Instant::out_of_range())?.as_millisecond())
+    }
+
+    pub fn local(&self, instant: Instant) -> DateTime {
+        self.rules.to_datetime(instant.to_jiff())
+    }
+
+    /// The first instant of `date`, held to the range of instants.
+    fn start_of(&self, date: Date) -> Instant {
+        let beyond = if date.year() <= 1970 { Instant::EPOCH } else { Instant::NEVER };
+        self.instant(date.at(0, 0, 0, 0)).unwrap_or(beyond)
+    }
+
+    /// The end of the clock hour that holds `instant`. A change of offset ends an hour too, so a
+    /// repeated hour is two.
+    pub fn end_of_hour(&self, instant: Instant) -> Instant {
+        let stamp = instant.to_jiff();
+        let offset = Millis::from(self.rules.to_offset(stamp).seconds()) * SECOND;
+        let end = instant + (HOUR - (instant.millis() + offset).rem_euclid(HOUR));
+        let change = self.rules.following(stamp).next();
+        change.map_or(end, |change| end.min(Instant::EPOCH + change.timestamp().as_millisecond()))
+    }
+
+    /// The end of the calendar day that holds `instant`.
+    pub fn end_of_day(&self, instant: Instant) -> Instant {
+        let end = self.local(instant).date().tomorrow().map_or(Instant::NEVER, |date| self.start_of(date));
+        // Where clocks go back across midnight, tomorrow may already have begun once.
+        if end > instant { end } else { self.end_of_hour(instant) }
+    }
+}
+
+/// A billing month, such as `2026-06`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Period {
+    months: i32,
+}
+
+impl Period {
+    /// The calendar month that holds `instant`.
+    pub fn containing(instant: Instant, zone: &Zone) -> Self {
+        let local = zone.local(instant);
+        let period = Self { months: i32::from(local.year()) * 12 + i32::from(local.month()) - 1 };
+        if instant >= period.span(zone).end && instant < Instant::NEVER { period.next() } else { period }
+    }
+
+    #[must_use]
+    pub fn next(self) -> Self {
+        Self { months: self.months + 1 }
+    }
+
+    #[must_use]
+    pub fn previous(self) -> Self {
+        Self { months: self.months - 1 }
+    }
+
+    /// From this period through `last`.
+    pub fn through(self, last: Self) -> impl DoubleEndedIterator<Item = Self> + Clone {
+        (self.months..=last.months).map(|months| Self { months })
+    }
+
+    /// The calendar month in `zone`.
+    pub fn span(self, zone: &Zone) -> Span {
+        Span::new(self.start_on(1, zone), self.next().start_on(1, zone))
+    }
+
+    /// The first instant of `day`, or of the month's last day if it is shorter.
+    pub(crate) fn start_on(self, day: i8, zone: &Zone) -> Instant {
+        let first = Date::new((self.months / 12) as i16, (self.months % 12 + 1) as i8, 1);
+        let date = first.and_then(|first| first.with().day(day.min(first.days_in_month())).build());
+        date.map_or(Instant::NEVER, |date| zone.start_of(date))
+    }
+}
+
+impl FromStr for Period {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let number =
+            |digits: &str| digits.bytes().all(|b| b.is_ascii_digit()).then(|| digits.parse().ok())?;
+        let parts: Option<(i32, i32)> =
+            text.split_once('-').and_then(|(year, month)| Some((number(year)?, number(month)?)));
+        match parts {
+            Some((year @ 1970..=8999, month @ 1..=12)) => Ok(Self { months: year * 12 + month - 1 }),
+            _ => Err(Invalid::expected("a month", text, "write it as 2026-06")),
+        }
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:04}-{:02}", self.months / 12, self.months % 12 + 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hours_of(period: &str, zone: &str) -> Vec<Millis> {
+        let zone: Zone = zone.parse().unwrap();
+        let month = period.parse::<Period>().unwrap().span(&zone);
+        let edges: Vec<Instant> =
+            std::iter::successors(Some(month.start), |at| (*at < month.end).then(|| zone.end_of_hour(*at)))
+                .collect();
+        edges.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    }
+
+    #[test]
+    fn a_repeated_hour_is_two_and_a_skipped_one_none() {
+        assert_eq!(hours_of("2026-03", "America/New_York"), vec![HOUR; 743]);
+        assert_eq!(hours_of("2026-11", "America/New_York"), vec![HOUR; 721]);
+        assert_eq!(hours_of("2026-06", "Asia/Kathmandu"), vec![HOUR; 720]);
+    }
+
+    #[test]
+    fn a_half_hour_change_makes_one_short_hour() {
+        let short: Vec<Millis> =
+            hours_of("2026-04", "Australia/Lord_Howe").into_iter().filter(|length| *length != HOUR).collect();
+        assert_eq!(short, [HOUR / 2]);
+    }
+
+    #[test]
+    fn the_first_instant_of_a_month_belongs_to_it() {
+        let zone: Zone = "america/new_york".parse().unwrap();
+        let april = Instant::from_millis(1_680_321_600_000).unwrap();
+        assert_eq!(zone.to_string(), "America/New_York");
+        assert_eq!(Period::containing(april, &zone).to_string(), "2023-04");
+        assert_eq!(Period::containing(april + -1, &zone).to_string(), "2023-03");
+    }
+
+    #[test]
+    fn only_real_months_parse() {
+        for text in ["2026-13", "2026-00", "26-06", "2026", "2026-06-01", "+2026-06", "9999-12", ""] {
+            assert!(text.parse::<Period>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Which months the data covers.
+
+use super::{Reconciler, Result};
+use crate::book::only;
+use crate::facts::{Contract, Kind};
+use crate::{Instant, Period, Span, Zone};
+
+/// The first and last of some months.
+#[derive(Default)]
+struct Reach(Option<(Period, Period)>);
+
+impl Reach {
+    fn include(&mut self, period: Period) {
+        self.0 = Some(self.0.map_or((period, period), |(first, last)| (first.min(period), last.max(period))));
+    }
+
+    /// Something open counts for the month in which it starts.
+    fn include_span(&mut self, span: Span, now: Instant, period_at: impl Fn(Instant) -> Period) {
+        if span.start < now && !span.is_empty() {
+            self.include(period_at(span.start));
+            if let Some(end) = span.end.bounded() {
+                self.include(period_at(end.min(now) + -1));
+            }
+        }
+    }
+}
+
+impl Reconciler<'_> {
+    /// From the first to the last month with an allocation, a sample or a concession, and on to the
+    /// last in which an incident began. Failing those, the months of the contracts' terms so far.
+    /// With a `contract`, only those of these months that its term touches.
+    pub fn covered_periods(
+        &self,
+        contract: Option<&Contract>,
+        zone: &Zone,
+    ) -> Result<Option<(Period, Period)>> {
+        let in_zone = |instant: Instant| Period::containing(instant, zone);
+        let mut reach = Reach::default();
+        for (_, row) in only!(Allocation, self.book.of_kind(Kind::Allocation)) {
+            match self.book.contract(&row.contract).filter(|contract| row.span.overlaps(contract.term)) {
+                Some(owner) => {
+                    let span = Span::new(row.span.start.max(owner.term.start), row.span.end);
+                    let span = if span.end.bounded().is_some() { span.clip(owner.term) } else { span };
+                    reach.include_span(span, self.now, |instant| owner.period_at(instant));
+                }
+                None => reach.include_span(row.span, self.now, in_zone),
+            }
+        }
+        for gpu in self.book.gpus() {
+            reach.include_span(self.telemetry.extent(gpu)?.unwrap_or_default(), self.now, in_zone);
+        }
+        for (_, concession) in only!(Concession, self.book.of_kind(Kind::Concession)) {
+            if concession.period <= in_zone(self.now) {
+                reach.include(concession.period);
+            }
+        }
+        for (_, incident) in only!(Incident, self.book.of_kind(Kind::Incident)) {
+            let period = in_zone(incident.span.start);
+            if incident.span.start < self.now && reach.0.is_some_and(|(_, last)| last < period) {
+                reach.include(period);
+            }
+        }
+        if let (Some(contract), Some((first, last))) = (contract, reach.0) {
+            let mut billed = first.through(last).filter(|period| contract.bills(*period));
+            reach.0 = billed.next().map(|first| (first, billed.next_back().unwrap_or(first)));
+        }
+        if reach.0.is_none() {
+            for owner in self.book.contracts().filter(|it| contract.is_none_or(|wanted| wanted.id == it.id)) {
+                reach
+                    .include_span(owner.term.clip(self.past()), self.now, |instant| owner.period_at(instant));
+            }
+        }
+        Ok(reach.0)
+    }
+}

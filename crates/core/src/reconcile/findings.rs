@@ -1,0 +1,150 @@
+//! What a reader of a draft should know: answers, not errors.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::exact::Exact;
+use crate::facts::FactName;
+use crate::facts::keyword::keyword_enum;
+
+/// A finding lists this many subjects and facts at most, and counts the rest.
+const LISTED_MAX: usize = 100;
+const NAMED_IN_MESSAGE_MAX: usize = 5;
+
+keyword_enum! {
+    FindingKind, "a kind of finding" {
+        UnpricedUse = "unpriced_use",
+        OversubscribedGpu = "oversubscribed_gpu",
+        UnknownTarget = "unknown_target",
+        MissingRack = "missing_rack",
+        NotInService = "not_in_service",
+        NoListPrice = "no_list_price",
+        InvalidSamples = "invalid_samples",
+        UnknownContract = "unknown_contract",
+        OutsideTerm = "outside_term",
+        UnmatchedIncident = "unmatched_incident",
+    }
+}
+
+impl FindingKind {
+    pub fn blocks_close(self) -> bool {
+        matches!(self, Self::UnpricedUse | Self::OversubscribedGpu | Self::UnknownTarget | Self::MissingRack)
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::UnpricedUse => (
+                "Use has no price and is not in the amount due",
+                "Add a list price in the contract's currency or a contract price, or map the product name to a priced model.",
+            ),
+            Self::OversubscribedGpu => (
+                "Shares in use add up to more than the whole GPU across contracts",
+                "End, amend or withdraw one of the allocations.",
+            ),
+            Self::UnknownTarget => (
+                "An allocation names a GPU or node that is not in the inventory, so it is not billed",
+                "Add it to the inventory, or correct the allocation.",
+            ),
+            Self::MissingRack => (
+                "The SLA is per rack, but a GPU in use has no rack and earns no credit",
+                "Give it a rack in the inventory.",
+            ),
+            Self::NotInService => (
+                "An allocation holds no GPU in service for some of its time, which is not billed",
+                "If that is wrong, correct the dates in the inventory or in the allocation.",
+            ),
+            Self::NoListPrice => (
+                "Hours with no list price are worth 0 in the effective ratio",
+                "Add a list price for the model.",
+            ),
+            Self::InvalidSamples => (
+                "Samples with no utilization from 0 to 100 cover no time",
+                "Check the source of the samples. Money is not affected.",
+            ),
+            Self::UnknownContract => (
+                "A fact names a contract that does not exist, so it is on no statement",
+                "Add the contract, or correct or withdraw the fact.",
+            ),
+            Self::OutsideTerm => (
+                "An allocation or concession falls outside its contract's term, and that part is on no statement",
+                "Extend the term, or correct the fact.",
+            ),
+            Self::UnmatchedIncident => (
+                "An incident names a GPU or node that is not in the inventory, so it earns no credit",
+                "Add it to the inventory, or correct the incident.",
+            ),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub message: String,
+    pub remedy: &'static str,
+    /// The GPUs, nodes, models or contracts concerned.
+    pub subjects: Vec<String>,
+    pub facts: Vec<FactName>,
+    pub hours: Option<Exact>,
+    /// Of samples for invalid samples, and otherwise of subjects.
+    pub count: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Evidence {
+    subjects: BTreeSet<String>,
+    facts: BTreeSet<FactName>,
+    hours: Option<Exact>,
+    sample_count: Option<u64>,
+}
+
+impl Evidence {
+    pub(super) fn fact(&mut self, name: &FactName) -> &mut Self {
+        self.facts.insert(name.clone());
+        self
+    }
+
+    pub(super) fn hours(&mut self, hours: Exact) {
+        *self.hours.get_or_insert_default() += hours;
+    }
+}
+
+/// Gathers evidence into one finding of each kind.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Findings(BTreeMap<FindingKind, Evidence>);
+
+impl Findings {
+    pub(super) fn note(&mut self, kind: FindingKind, subject: impl ToString) -> &mut Evidence {
+        let evidence = self.0.entry(kind).or_default();
+        evidence.subjects.insert(subject.to_string());
+        evidence
+    }
+
+    pub(super) fn note_invalid_samples(&mut self, gpus: impl IntoIterator<Item = impl ToString>, count: u64) {
+        for gpu in gpus {
+            self.note(FindingKind::InvalidSamples, gpu);
+        }
+        if let Some(evidence) = self.0.get_mut(&FindingKind::InvalidSamples) {
+            *evidence.sample_count.get_or_insert(0) += count;
+        }
+    }
+
+    pub(super) fn into_list(self) -> Vec<Finding> {
+        let finding = |(kind, evidence): (FindingKind, Evidence)| {
+            let (headline, remedy) = kind.words();
+            let total = evidence.subjects.len();
+            let subjects: Vec<String> = evidence.subjects.into_iter().take(LISTED_MAX).collect();
+            let mut named = subjects[..total.min(NAMED_IN_MESSAGE_MAX)].join(", ");
+            if total > NAMED_IN_MESSAGE_MAX {
+                named += &format!(" and {} more", total - NAMED_IN_MESSAGE_MAX);
+            }
+            let message = match evidence.sample_count {
+                Some(count) => format!("{headline}: {count} on {named}."),
+                None => format!("{headline}: {named}."),
+            };
+            let facts = evidence.facts.into_iter().take(LISTED_MAX).collect();
+            let count = evidence.sample_count.unwrap_or(total as u64);
+            Finding { kind, message, remedy, subjects, facts, hours: evidence.hours, count }
+        };
+        self.0.into_iter().map(finding).collect()
+    }
+}

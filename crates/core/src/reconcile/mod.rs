@@ -1,0 +1,61 @@
+//! From facts and samples to statements, the fleet view and usage.
+
+mod account;
+mod activity;
+mod balances;
+mod bill;
+mod charges;
+mod coverage;
+mod figures;
+mod findings;
+mod fleet;
+mod free_credits;
+mod lines;
+mod netting;
+mod outages;
+mod prices;
+mod ratios;
+mod review;
+mod sla;
+mod statement;
+mod usage;
+
+#[cfg(test)]
+mod tests;
+
+pub use balances::{Balance, BalanceKind};
+pub use figures::{Figures, Hours, Money};
+pub use findings::{Finding, FindingKind};
+pub use fleet::{Fleet, FleetFigures, FleetHours};
+pub use lines::{Line, LineKind};
+pub use ratios::{Bound, Quantity, Ratio, Ratios};
+pub use sla::UnitCredit;
+pub use statement::Statement;
+pub use usage::{Granularity, Usage, UsageScope};
+
+use crate::inventory::Inventory;
+use crate::{Book, Instant, Telemetry, TelemetryError};
+
+/// Names the rules that made a statement. It changes whenever a result could.
+pub const RULES_VERSION: &str = "1";
+
+type Result<T> = std::result::Result<T, TelemetryError>;
+
+/// Everything that a figure depends on. The same inputs always give the same figures.
+pub struct Reconciler<'a> {
+    book: &'a Book,
+    telemetry: &'a dyn Telemetry,
+    /// Nothing accrues from here on.
+    now: Instant,
+    inventory: Inventory<'a>,
+}
+
+impl<'a> Reconciler<'a> {
+    pub fn new(book: &'a Book, telemetry: &'a dyn Telemetry, now: Instant) -> Self {
+        Self { book, telemetry, now, inventory: Inventory::new(book, telemetry, now) }
+    }
+
+    fn past(&self) -> crate::Span {
+        crate::Span::new(Instant::EPOCH, self.now)
+    }
+}

@@ -1,0 +1,66 @@
+//! Sets use against reservations, and says when the overage accrued.
+
+use super::account::Levels;
+use crate::exact::Exact;
+use crate::facts::Netting;
+use crate::spans::{Steps, cut};
+use crate::{GpuTime, Span, Zone};
+
+/// A netting window that has overage.
+#[derive(Debug)]
+struct Window {
+    span: Span,
+    overage: GpuTime,
+    excess: GpuTime,
+}
+
+/// One model's overage in one period.
+#[derive(Debug)]
+pub(super) struct Overage {
+    /// Allocated above reserved at each instant. A window's overage accrues in proportion to it.
+    excess: Steps,
+    windows: Vec<Window>,
+}
+
+impl Overage {
+    pub(super) fn new(levels: &Levels, billed: Span, netting: Netting, zone: &Zone) -> Self {
+        let excess: Steps = cut(billed, levels.allocated.edges(billed).chain(levels.reserved.edges(billed)))
+            .into_iter()
+            .map(|piece| (piece, (levels.allocated.at(piece.start) - levels.reserved.at(piece.start)).max(0)))
+            .collect();
+        let spans = match netting {
+            Netting::Instant | Netting::Period => vec![billed],
+            Netting::Hour => {
+                let hours = std::iter::successors(Some(billed.start), |at| Some(zone.end_of_hour(*at)));
+                cut(billed, hours.take_while(|at| *at < billed.end))
+            }
+        };
+        let window = |span: Span| {
+            let excess = excess.time_in(span);
+            let overage = match netting {
+                Netting::Instant => excess,
+                Netting::Hour | Netting::Period => {
+                    levels.allocated.time_in(span) - levels.reserved.time_in(span)
+                }
+            };
+            (overage > GpuTime::ZERO).then_some(Window { span, overage, excess })
+        };
+        let windows = spans.into_iter().filter_map(window).collect();
+        Self { excess, windows }
+    }
+
+    pub(super) fn hours_in(&self, span: Span) -> Exact {
+        let first = self.windows.partition_point(|window| window.span.end <= span.start);
+        let mut whole = GpuTime::ZERO;
+        let mut partial = crate::exact::zero();
+        for window in self.windows[first..].iter().take_while(|window| window.span.start < span.end) {
+            if span.encloses(window.span) {
+                whole += window.overage;
+            } else {
+                partial += window.overage.hours()
+                    * self.excess.time_in(window.span.clip(span)).part_of(window.excess);
+            }
+        }
+        whole.hours() + partial
+    }
+}

@@ -1,0 +1,105 @@
+//! When a contract's GPUs were out, as its SLA counts it.
+
+use std::collections::BTreeMap;
+
+use super::account::{Account, Holding, Levels};
+use super::{Reconciler, Result};
+use crate::facts::AllocationKind;
+use crate::inventory::Trouble;
+use crate::spans::{SpanSet, cut};
+use crate::{GpuId, Instant, Millis, Model, Span};
+
+/// One GPU's incidents, sorted out.
+pub(super) struct Health<'a> {
+    pub(super) troubles: Vec<Trouble<'a>>,
+    outages: SpanSet,
+    /// The outages, less the time for which they are suspended.
+    pub(super) out: SpanSet,
+    pub(super) excused: SpanSet,
+}
+
+impl<'a> Health<'a> {
+    fn new(troubles: Vec<Trouble<'a>>, minimum_outage: Millis) -> Self {
+        let faults: SpanSet = troubles.iter().filter(|it| it.cause.is_outage()).map(|it| it.span).collect();
+        let outages: SpanSet = faults.iter().filter(|outage| outage.length() >= minimum_outage).collect();
+        let excuses = || troubles.iter().filter(|it| !it.cause.is_outage()).map(|it| it.span);
+        let unsuspended = |outage: Span| {
+            let resumes =
+                excuses().filter(|excuse| excuse.contains(outage.start)).map(|excuse| excuse.end).max();
+            Span::new(resumes.unwrap_or(outage.start), outage.end)
+        };
+        let (out, excused) = (outages.iter().map(unsuspended).collect(), excuses().collect());
+        Self { troubles, outages, out, excused }
+    }
+}
+
+/// The contract's use of its GPUs for the purpose of the SLA, over its whole term.
+pub(super) struct Exposure<'a> {
+    pub(super) health: BTreeMap<GpuId, Health<'a>>,
+    /// Includes the time for which a GPU stays in use after being drained in an outage.
+    pub(super) uses: Vec<Holding>,
+}
+
+impl<'a> Reconciler<'a> {
+    pub(super) fn exposure(&self, account: &Account, minimum_outage: Millis) -> Result<Exposure<'a>> {
+        let mut exposure = Exposure { health: BTreeMap::new(), uses: Vec::new() };
+        let mut drained: BTreeMap<Model, Vec<Holding>> = BTreeMap::new();
+        for (gpu, holdings) in &account.holdings {
+            let health = Health::new(self.inventory.troubles(gpu)?, minimum_outage);
+            let uses: Vec<&Holding> = holdings.iter().filter(|it| it.kind == AllocationKind::Use).collect();
+            if !health.outages.is_empty() {
+                let in_use: SpanSet = uses.iter().map(|holding| holding.span).collect();
+                for holding in &uses {
+                    if let Some(span) = aftermath(holding.span.end, &in_use, &health.outages) {
+                        drained
+                            .entry(holding.model.clone())
+                            .or_default()
+                            .push(Holding { span, ..(*holding).clone() });
+                    }
+                }
+            }
+            exposure.uses.extend(uses.into_iter().cloned());
+            exposure.health.insert(gpu.clone(), health);
+        }
+        for (model, levels) in &account.levels {
+            exposure.uses.extend(while_there_is_room(drained.remove(model).unwrap_or_default(), levels));
+        }
+        Ok(exposure)
+    }
+}
+
+/// From a use that ends in an outage until the outage ends or the contract takes the GPU back.
+fn aftermath(ended: Instant, in_use: &SpanSet, outages: &SpanSet) -> Option<Span> {
+    let rest_of_outage =
+        outages.inside(Span::open_ended(ended, None)).next().filter(|it| it.start == ended)?;
+    in_use.outside(rest_of_outage).next().filter(|it| it.start == ended)
+}
+
+/// Ends each of `drained` when the unused reservation first has no room for it.
+fn while_there_is_room(mut drained: Vec<Holding>, levels: &Levels) -> Vec<Holding> {
+    drained.sort_by_key(|holding| holding.span.start);
+    let busy: SpanSet = drained.iter().map(|holding| holding.span).collect();
+    let mut edges: Vec<Instant> = drained.iter().flat_map(|it| [it.span.start, it.span.end]).collect();
+    edges
+        .extend(busy.iter().flat_map(|span| levels.reserved.edges(span).chain(levels.allocated.edges(span))));
+    let mut waiting = (0..drained.len()).peekable();
+    let mut current: Vec<usize> = Vec::new();
+    for piece in cut(Span::ALWAYS, edges) {
+        current.retain(|index| drained[*index].span.end > piece.start);
+        current.extend(std::iter::from_fn(|| {
+            waiting.next_if(|index| drained[*index].span.start <= piece.start)
+        }));
+        current.sort_by(|a, b| drained[*a].stay.gpu.cmp(&drained[*b].stay.gpu));
+        let mut room = levels.reserved.at(piece.start) - levels.allocated.at(piece.start);
+        for index in &current {
+            let holding = &mut drained[*index];
+            if holding.share_units <= room {
+                room -= holding.share_units;
+            } else {
+                holding.span.end = piece.start;
+            }
+        }
+    }
+    drained.retain(|holding| !holding.span.is_empty());
+    drained
+}

@@ -1,0 +1,120 @@
+//! The utilization ratios. None is blended with another.
+
+use num_traits::{Signed, Zero};
+
+use super::figures::Money;
+use crate::exact::{self, Exact, PRINTED_DECIMALS};
+use crate::{Amount, Currency};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Quantity {
+    Hours(Exact),
+    Money(Currency, Amount),
+}
+
+impl Quantity {
+    fn exact(&self) -> Exact {
+        match self {
+            Self::Hours(hours) => hours.clone(),
+            Self::Money(currency, amount) => currency.exact(*amount),
+        }
+    }
+
+    pub fn print(&self) -> String {
+        match self {
+            Self::Hours(hours) => exact::print(hours, PRINTED_DECIMALS),
+            Self::Money(currency, amount) => currency.print(*amount),
+        }
+    }
+}
+
+/// Which side of the truth a value is on, given that some time was unobserved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Bound {
+    Lower,
+    Upper,
+}
+
+/// The default has no parts: a money ratio over several currencies.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Ratio {
+    pub parts: Option<(Quantity, Quantity)>,
+    pub value: Option<Exact>,
+    pub bound: Option<Bound>,
+}
+
+impl Ratio {
+    fn new(numerator: Quantity, denominator: Quantity) -> Self {
+        let divisor = denominator.exact();
+        let value = (!divisor.is_zero()).then(|| numerator.exact() / divisor);
+        Self { parts: Some((numerator, denominator)), value, bound: None }
+    }
+
+    fn of_hours(numerator: &Exact, denominator: &Exact) -> Self {
+        Self::new(Quantity::Hours(numerator.clone()), Quantity::Hours(denominator.clone()))
+    }
+
+    /// For the ratios that unobserved time could change.
+    fn bounded(self, bound: Bound, inputs: &RatioInputs) -> Self {
+        if inputs.unobserved.is_zero() {
+            return self;
+        }
+        let value = self.value.filter(|_| (inputs.active + inputs.idle).is_positive());
+        Self { bound: value.as_ref().map(|_| bound), value, ..self }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ratios {
+    pub reserved: Ratio,
+    pub billable: Ratio,
+    pub occupancy: Ratio,
+    pub technical: Ratio,
+    pub active: Ratio,
+    pub coverage: Ratio,
+    pub effective: Ratio,
+    pub effective_after_support: Ratio,
+    pub cost_per_active_hour: Ratio,
+}
+
+pub(super) struct RatioInputs<'a> {
+    pub(super) available: &'a Exact,
+    pub(super) reserved: &'a Exact,
+    pub(super) allocated: &'a Exact,
+    pub(super) billable: &'a Exact,
+    pub(super) active: &'a Exact,
+    pub(super) idle: &'a Exact,
+    pub(super) unobserved: &'a Exact,
+    /// `None` where there are several currencies.
+    pub(super) money: Option<(Currency, &'a Money)>,
+    /// Of the available hours.
+    pub(super) list_value: Amount,
+}
+
+impl Ratios {
+    pub(super) fn new(inputs: &RatioInputs) -> Self {
+        let observed = inputs.active + inputs.idle;
+        let effective = |cost: fn(&Money) -> Amount| {
+            inputs.money.map_or_else(Ratio::default, |(currency, money)| {
+                let earned = Quantity::Money(currency, money.net() - cost(money));
+                Ratio::new(earned, Quantity::Money(currency, inputs.list_value))
+            })
+        };
+        let cost_per_active_hour = inputs.money.map_or_else(Ratio::default, |(currency, money)| {
+            let bound = if money.net() < Amount::ZERO { Bound::Lower } else { Bound::Upper };
+            Ratio::new(Quantity::Money(currency, money.net()), Quantity::Hours(inputs.active.clone()))
+                .bounded(bound, inputs)
+        });
+        Self {
+            reserved: Ratio::of_hours(inputs.reserved, inputs.available),
+            billable: Ratio::of_hours(inputs.billable, inputs.available),
+            occupancy: Ratio::of_hours(inputs.allocated, inputs.available),
+            technical: Ratio::of_hours(inputs.active, &observed),
+            active: Ratio::of_hours(inputs.active, inputs.billable).bounded(Bound::Lower, inputs),
+            coverage: Ratio::of_hours(&observed, &(&observed + inputs.unobserved)),
+            effective: effective(|_| Amount::ZERO),
+            effective_after_support: effective(|money| money.support_cost),
+            cost_per_active_hour,
+        }
+    }
+}

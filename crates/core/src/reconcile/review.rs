@@ -1,0 +1,156 @@
+//! Looks for facts that do not fit together.
+
+use std::collections::BTreeMap;
+
+use num_traits::Signed;
+
+use super::account::{Account, Holding};
+use super::bill::Bill;
+use super::findings::{FindingKind, Findings};
+use super::{Reconciler, Result};
+use crate::book::only;
+use crate::facts::{AllocationKind, FactName, Kind, SlaUnit, Target};
+use crate::spans::{SpanSet, Steps, cut};
+use crate::{ContractId, GpuId, GpuTime, Period, Share, Span};
+
+/// A `use` row as far as it holds one GPU.
+struct Claim<'a> {
+    name: &'a FactName,
+    span: Span,
+    share: Share,
+}
+
+impl<'a> Reconciler<'a> {
+    pub(super) fn review_bill(&self, account: &Account, bill: &Bill, findings: &mut Findings) -> Result<()> {
+        for charges in &bill.charges {
+            for tariff in &charges.tariffs {
+                let (used, spare) = (charges.on_demand_in(tariff.span), charges.spare_in(tariff.span));
+                if tariff.on_demand.is_none() && used.is_positive() {
+                    findings.note(FindingKind::UnpricedUse, charges.model).hours(used);
+                }
+                if tariff.list.is_none() && spare.is_positive() {
+                    findings.note(FindingKind::NoListPrice, charges.model).hours(spare);
+                }
+            }
+        }
+        self.review_targets(&account.contract.id, bill.window, findings)?;
+        let needs_racks = account.contract.sla.as_ref().is_some_and(|sla| sla.unit == SlaUnit::Rack);
+        for (gpu, holdings) in &account.holdings {
+            let in_use: Vec<&Holding> = holdings
+                .iter()
+                .filter(|it| it.kind == AllocationKind::Use && it.span.overlaps(bill.window))
+                .collect();
+            for holding in in_use.iter().filter(|holding| needs_racks && holding.stay.rack.is_none()) {
+                findings.note(FindingKind::MissingRack, gpu).hours(holding.time_in(bill.window).hours());
+            }
+            if !in_use.is_empty() {
+                self.review_shares(&account.contract.id, gpu, bill.window, findings)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn review_targets(&self, contract: &ContractId, window: Span, findings: &mut Findings) -> Result<()> {
+        for (name, row) in self.book.allocations_of(contract) {
+            let Some(span) = row.span.overlap(window) else { continue };
+            let stays = self.inventory.stays(&row.target)?;
+            if stays.is_empty() {
+                findings.note(FindingKind::UnknownTarget, &row.target).fact(name);
+            } else if !stays.iter().any(|stay| stay.service.encloses(span)) {
+                let in_service: SpanSet = stays.iter().map(|stay| stay.service).collect();
+                if in_service.outside(span).next().is_some() {
+                    findings.note(FindingKind::NotInService, &row.target).fact(name);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Every contract's `use` rows on `gpu` within `window`.
+    fn claims_on(&self, gpu: &GpuId, window: Span) -> Result<BTreeMap<&'a ContractId, Vec<Claim<'a>>>> {
+        let own = Target::Gpu(gpu.clone());
+        let mut claims: BTreeMap<&ContractId, Vec<Claim>> = BTreeMap::new();
+        for stay in self.inventory.stays(&own)?.iter() {
+            let Some(present) = stay.service.overlap(window) else { continue };
+            let targets = [Some(own.clone()), stay.node.clone().map(Target::Node)];
+            for (name, row) in targets.iter().flatten().flat_map(|target| self.book.allocations_on(target)) {
+                let held = row.span.overlap(present).filter(|_| row.kind == AllocationKind::Use);
+                if let Some(span) =
+                    held.and_then(|held| held.overlap(self.book.contract(&row.contract)?.term))
+                {
+                    claims.entry(&row.contract).or_default().push(Claim { name, span, share: row.share });
+                }
+            }
+        }
+        Ok(claims)
+    }
+
+    /// Each contract's share of `gpu`, which is never more than all of it.
+    fn shares(claims: &[Claim], window: Span) -> Vec<(Span, i64)> {
+        let held: Steps = claims.iter().map(|claim| (claim.span, claim.share.units())).collect();
+        let pieces = cut(window, held.edges(window));
+        pieces.into_iter().map(|piece| (piece, held.at(piece.start).min(Share::WHOLE.units()))).collect()
+    }
+
+    /// The share units of `gpu` in use under all contracts together.
+    pub(super) fn use_of(&self, gpu: &GpuId, window: Span) -> Result<Steps> {
+        Ok(self.claims_on(gpu, window)?.values().flat_map(|claims| Self::shares(claims, window)).collect())
+    }
+
+    fn review_shares(
+        &self,
+        contract: &ContractId,
+        gpu: &GpuId,
+        window: Span,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let claims = self.claims_on(gpu, window)?;
+        let Some(own) = claims.get(contract).filter(|_| claims.len() > 1) else { return Ok(()) };
+        let all: Steps = claims.values().flat_map(|claims| Self::shares(claims, window)).collect();
+        let over = all.above(Share::WHOLE.units());
+        let contested: SpanSet = own.iter().flat_map(|claim| over.inside(claim.span)).collect();
+        if !contested.is_empty() {
+            let evidence = findings.note(FindingKind::OversubscribedGpu, gpu);
+            evidence.hours(GpuTime::new(Share::WHOLE.units(), contested.length()).hours());
+            for claim in claims.values().flatten().filter(|claim| contested.length_inside(claim.span) > 0) {
+                evidence.fact(claim.name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Facts of the month that reach no statement.
+    pub(super) fn review_strays(&self, period: Period, window: Span, findings: &mut Findings) -> Result<()> {
+        for (name, row) in only!(Allocation, self.book.of_kind(Kind::Allocation)) {
+            let Some(span) = row.span.overlap(window) else { continue };
+            // A row with no end is simply cut off by the end of the term.
+            let is_outside = |term: Span| {
+                span.start < term.start || (span.end > term.end && row.span.end.bounded().is_some())
+            };
+            match self.book.contract(&row.contract) {
+                None => {
+                    findings.note(FindingKind::UnknownContract, &row.contract).fact(name);
+                }
+                Some(contract) if is_outside(contract.term) || !row.span.overlaps(contract.term) => {
+                    findings.note(FindingKind::OutsideTerm, &row.contract).fact(name);
+                }
+                Some(_) => {}
+            }
+        }
+        for (name, concession) in only!(Concession, self.book.of_kind(Kind::Concession)) {
+            let kind = match self.book.contract(&concession.contract) {
+                _ if concession.period != period => continue,
+                Some(contract) if contract.bills(period) => continue,
+                Some(_) => FindingKind::OutsideTerm,
+                None => FindingKind::UnknownContract,
+            };
+            findings.note(kind, &concession.contract).fact(name);
+        }
+        for (name, incident) in only!(Incident, self.book.of_kind(Kind::Incident)) {
+            if incident.span.overlaps(window) && self.inventory.stays(&incident.target)?.is_empty() {
+                findings.note(FindingKind::UnmatchedIncident, &incident.target).fact(name);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! What a GPU did over an interval, and how overlapping accounts of it add up.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use crate::spans::spread;
+use crate::{GpuId, Instant, Millis, NodeId, Span, StreamId, Utilization};
+
+/// How a sample's utilization was measured. The numbers are stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Method {
+    /// Given as an interval by whoever supplied it.
+    #[default]
+    Unspecified = 0,
+    /// One reading that stands for the time since the previous one.
+    PointReading = 1,
+    /// The mean of frequent polls.
+    Polling = 2,
+}
+
+impl Method {
+    pub fn from_number(number: i64) -> Option<Self> {
+        [Self::Unspecified, Self::PointReading, Self::Polling]
+            .into_iter()
+            .find(|method| *method as i64 == number)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Sample {
+    pub span: Span,
+    /// `None` makes the sample invalid: it covers no time.
+    pub utilization: Option<Utilization>,
+    pub sm_activity: Option<Utilization>,
+    pub tensor_activity: Option<Utilization>,
+    pub memory_used_mib: Option<u32>,
+    pub energy_joules: Option<u32>,
+    pub method: Method,
+}
+
+impl Sample {
+    pub fn new(span: Span, utilization: Option<Utilization>) -> Self {
+        Self { span, utilization, ..Self::default() }
+    }
+}
+
+/// What the sender of samples knows of their GPU.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Device {
+    /// As NVML gives it, such as `NVIDIA H100 80GB HBM3`.
+    pub product_name: Option<crate::Model>,
+    pub serial: String,
+    /// When a running collector found the GPU; `None` for a recording.
+    pub found: Option<Instant>,
+}
+
+/// One GPU's samples, in the order in which they were recorded.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Series {
+    pub gpu: GpuId,
+    pub node: Option<NodeId>,
+    pub device: Device,
+    pub samples: Vec<Sample>,
+}
+
+/// The unit of delivery. Its stream and sequence identify it, so that it is counted once.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Batch {
+    pub stream: StreamId,
+    pub sequence: i64,
+    pub series: Vec<Series>,
+}
+
+/// A reading weighted by time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Mean {
+    /// The time for which there was a reading.
+    pub covered: Millis,
+    /// Reading × milliseconds.
+    pub sum: i128,
+}
+
+impl AddAssign for Mean {
+    fn add_assign(&mut self, other: Self) {
+        self.covered += other.covered;
+        self.sum += other.sum;
+    }
+}
+
+/// The samples of one GPU over some time, with every instant counted once.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Totals {
+    /// These three are in basis points.
+    pub utilization: Mean,
+    pub sm_activity: Mean,
+    pub tensor_activity: Mean,
+    pub memory_used_mib: Mean,
+    pub memory_peak_mib: u32,
+    /// Its `sum` is in joules.
+    pub energy: Mean,
+    /// Samples without a valid utilization, counted where they start.
+    pub invalid_count: u64,
+}
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.utilization += other.utilization;
+        self.sm_activity += other.sm_activity;
+        self.tensor_activity += other.tensor_activity;
+        self.memory_used_mib += other.memory_used_mib;
+        self.memory_peak_mib = self.memory_peak_mib.max(other.memory_peak_mib);
+        self.energy += other.energy;
+        self.invalid_count += other.invalid_count;
+    }
+}
+
+/// Overlaps are settled for each measure apart: a sample without utilization may still hold energy.
+#[derive(Clone, Copy)]
+enum Measure {
+    Utilization,
+    SmActivity,
+    TensorActivity,
+    Memory,
+    Energy,
+}
+
+impl Measure {
+    const ALL: [Self; 5] =
+        [Self::Utilization, Self::SmActivity, Self::TensorActivity, Self::Memory, Self::Energy];
+
+    fn reading(self, sample: &Sample) -> Option<u32> {
+        let points = |reading: Option<Utilization>| reading.map(|reading| reading.basis_points().into());
+        match self {
+            Self::Utilization => points(sample.utilization),
+            Self::SmActivity => points(sample.sm_activity),
+            Self::TensorActivity => points(sample.tensor_activity),
+            Self::Memory => sample.memory_used_mib,
+            Self::Energy => sample.energy_joules,
+        }
+    }
+
+    fn count(self, reading: u32, whole: Span, part: Span, totals: &mut Totals) {
+        let weighted = Mean { covered: part.length(), sum: i128::from(reading) * i128::from(part.length()) };
+        match self {
+            Self::Utilization => totals.utilization += weighted,
+            Self::SmActivity => totals.sm_activity += weighted,
+            Self::TensorActivity => totals.tensor_activity += weighted,
+            Self::Memory => {
+                totals.memory_used_mib += weighted;
+                totals.memory_peak_mib = totals.memory_peak_mib.max(reading);
+            }
+            Self::Energy => {
+                // A difference of running totals, so that the parts of a cut sample add up.
+                let until = |end: Instant| {
+                    i128::from(reading) * i128::from(end - whole.start) / i128::from(whole.length())
+                };
+                let sum = if part == whole { reading.into() } else { until(part.end) - until(part.start) };
+                totals.energy += Mean { covered: part.length(), sum };
+            }
+        }
+    }
+}
+
+impl Totals {
+    /// Adds `samples`, given in the order recorded, to the totals of the sorted, disjoint `spans`.
+    /// Where samples overlap, the one recorded first stands.
+    pub fn accumulate(samples: &[Sample], spans: &[Span], totals: &mut [Self]) {
+        let is_orderly = samples.windows(2).all(|pair| pair[0].span.end <= pair[1].span.start);
+        for measure in Measure::ALL {
+            let mut covered = Covered::default();
+            for sample in samples {
+                let Some(reading) = measure.reading(sample) else { continue };
+                let mut count = |standing: Span| {
+                    for (index, part) in spread(standing, spans) {
+                        measure.count(reading, sample.span, part, &mut totals[index]);
+                    }
+                };
+                if is_orderly { count(sample.span) } else { covered.claim(sample.span, count) }
+            }
+        }
+        for sample in samples.iter().filter(|sample| sample.utilization.is_none()) {
+            for (index, _) in spread(Span::moment_before(sample.span.start + 1), spans) {
+                totals[index].invalid_count += 1;
+            }
+        }
+    }
+
+    pub fn of(samples: &[Sample]) -> Self {
+        let mut totals = [Self::default()];
+        Self::accumulate(samples, &[Span::ALWAYS], &mut totals);
+        totals[0]
+    }
+}
+
+/// The time that earlier samples have taken: starts mapped to ends.
+#[derive(Default)]
+struct Covered(BTreeMap<Instant, Instant>);
+
+impl Covered {
+    /// Takes `span`, and reports each part of it that was still free.
+    fn claim(&mut self, span: Span, mut on_free: impl FnMut(Span)) {
+        let mut merged = span;
+        let mut free_until = span.end;
+        while let Some((&start, &end)) =
+            self.0.range(..=span.end).next_back().filter(|(_, end)| **end >= span.start)
+        {
+            if end < free_until {
+                on_free(Span::new(end, free_until));
+            }
+            free_until = start;
+            merged = merged.hull(Span::new(start, end));
+            self.0.remove(&start);
+        }
+        if span.start < free_until {
+            on_free(Span::new(span.start, free_until));
+        }
+        self.0.insert(merged.start, merged.end);
+    }
+}

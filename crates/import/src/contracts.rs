@@ -1,0 +1,263 @@
+//! Contracts, list prices and model names, from TOML.
+
+use std::io::Read as _;
+
+use gpuledger_core::exact::parse_decimal;
+use gpuledger_core::facts::{
+    Change, Concession, ConcessionValue, Contract, ContractPrice, Credit, Fact, FactName, Kind, ModelName,
+    Prepayment, Price, Remedy, Reservation, Sla, Tier,
+};
+use gpuledger_core::{Invalid, Span, Zone};
+use rust_decimal::Decimal;
+
+use crate::native::{Keys, parse_flag, parse_whole};
+use crate::report::{Fault, Report};
+use crate::text::{Text, decode, unreadable};
+use crate::times::parse_duration;
+use crate::toml_table::{Fields, Read, Source};
+use crate::{Item, Options};
+
+const FILE_BYTES_MAX: u64 = 64 << 20;
+
+/// A `[heading]`, or a list under one of the top keys.
+pub(crate) fn is_toml(head: &str) -> bool {
+    let is_heading = |line: &str| {
+        let name = line
+            .split('#')
+            .next()
+            .unwrap_or_default()
+            .trim_end()
+            .strip_prefix('[')
+            .and_then(|it| it.strip_suffix(']'));
+        let name = name.unwrap_or_default().trim_matches(['[', ']', ' ']);
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphabetic() || "._".contains(c))
+    };
+    let is_list = |line: &str| {
+        line.split_once('=').is_some_and(|(key, _)| ["contract", "price", "model"].contains(&key.trim()))
+    };
+    let mut lines = head.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    lines.clone().any(|line| line.starts_with("[[") && is_heading(line))
+        || lines.next().is_some_and(|line| is_heading(line) || is_list(line))
+}
+
+pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Read<()> {
+    let mut bytes = Vec::new();
+    if text.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > FILE_BYTES_MAX {
+        return Err(Fault::new(0, "a TOML file may be at most 64 MiB", "split it"));
+    }
+    let text = decode(&bytes);
+    let source = Source::new(&text, options.date_order);
+    let document = toml_edit::Document::parse(text.as_ref()).map_err(|error| {
+        let remedy = "correct the TOML; text and lengths such as \"15m\" go in straight quotes";
+        Fault::new(source.line(error.span()).unwrap_or(0), error.message().replace('\n', ", "), remedy)
+    })?;
+    let top = Fields::new(&source, document.as_table(), 1);
+    let mut reader = Reader { report, keys: Keys::default() };
+    for fields in top.tables("price")? {
+        let read = reader.emit(&fields, price(&fields, &options.zone).map(Into::into), true);
+        reader.record(read);
+    }
+    for fields in top.tables("model")? {
+        let read = reader.emit(&fields, model_name(&fields).map(Into::into), true);
+        reader.record(read);
+    }
+    for fields in top.tables("contract")? {
+        let read = reader.contract(&fields);
+        reader.record(read);
+    }
+    top.finish()
+}
+
+struct Reader<'a, 'r> {
+    report: &'a mut Report<'r>,
+    keys: Keys,
+}
+
+impl Reader<'_, '_> {
+    fn record(&mut self, read: Read<()>) {
+        if let Err(fault) = read {
+            self.report.fail(fault.line, fault.invalid);
+        }
+    }
+
+    /// Adds what every version may carry. `is_keyed_by_value` is for facts that have no `id`.
+    fn emit(&mut self, fields: &Fields, change: Read<Change>, is_keyed_by_value: bool) -> Read<()> {
+        let change = Change {
+            void: is_void(fields)?,
+            revision: fields.optional_with("revision", parse_whole)?.unwrap_or(0),
+            reason: fields.text("reason")?,
+            reference: fields.text("reference")?,
+            ..change?
+        };
+        fields.finish()?;
+        change.check().map_err(|invalid| fields.locate(invalid))?;
+        if is_keyed_by_value {
+            self.keys.claim(&change, fields.line).map_err(|invalid| fields.locate(invalid))?;
+        }
+        self.report.emit(Item::Change { change: Box::new(change), line: fields.line });
+        Ok(())
+    }
+
+    fn contract(&mut self, fields: &Fields) -> Read<()> {
+        if is_void(fields)? && !fields.has("start") {
+            return self.emit(
+                fields,
+                Ok(Change::withdrawal(FactName::of_contract(&fields.required("id")?))),
+                false,
+            );
+        }
+        let contract = contract(fields)?;
+        type ReadGrant = fn(&Fields, &Contract) -> Read<Fact>;
+        let kinds: [(Kind, &str, ReadGrant); 3] = [
+            (Kind::Concession, "concession", concession),
+            (Kind::Credit, "credit", credit),
+            (Kind::Prepayment, "prepayment", prepayment),
+        ];
+        let grants = kinds.map(|(kind, key, read)| (kind, fields.tables(key), read));
+        self.emit(fields, Ok(Fact::Contract(Box::new(contract.clone())).into()), false)?;
+        for (kind, tables, read) in grants {
+            for grant in tables? {
+                let change = if is_void(&grant)? && !grant.has("amount") && !grant.has("percent") {
+                    grant
+                        .required("id")
+                        .map(|id| Change::withdrawal(FactName::within(kind, &contract.id, &id)))
+                } else {
+                    let in_currency =
+                        |fact: Fact| fact.check_amounts(contract.currency).map(|()| fact.into());
+                    read(&grant, &contract)
+                        .and_then(|fact| in_currency(fact).map_err(|invalid| grant.locate(invalid)))
+                };
+                let emitted = self.emit(&grant, change, false);
+                self.record(emitted);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_void(fields: &Fields) -> Read<bool> {
+    Ok(fields.optional_with("void", parse_flag)?.unwrap_or(false))
+}
+
+fn parse_percent(text: &str) -> Result<Decimal, Invalid> {
+    parse_decimal(text.strip_suffix('%').unwrap_or(text).trim_end())
+}
+
+fn price(fields: &Fields, zone: &Zone) -> Read<Fact> {
+    Ok(Fact::Price(Price {
+        model: fields.required("model")?,
+        currency: fields.optional("currency")?.unwrap_or_default(),
+        start: fields.instant("start", zone)?,
+        rate: fields.required_with("rate", parse_decimal)?,
+    }))
+}
+
+fn model_name(fields: &Fields) -> Read<Fact> {
+    Ok(Fact::ModelName(ModelName {
+        product_name: fields.required("product_name")?,
+        model: fields.required("model")?,
+    }))
+}
+
+fn contract(fields: &Fields) -> Read<Contract> {
+    let zone: Zone = fields.optional("time_zone")?.unwrap_or_default();
+    let own_price = |fields: &Fields| {
+        let (model, start) = (fields.required("model")?, fields.instant("start", &zone)?);
+        Ok(ContractPrice { model, start, rate: fields.required_with("rate", parse_decimal)? })
+    };
+    let mut slas = fields.each("sla", sla)?;
+    if slas.len() > 1 {
+        return Err(
+            fields.fault("sla", Invalid::new("a contract has one SLA", "keep one, under [contract.sla]"))
+        );
+    }
+    Ok(Contract {
+        id: fields.required("id")?,
+        customer: fields.text("customer")?,
+        term: Span::open_ended(
+            fields.instant("start", &zone)?.ok_or_else(|| fields.missing("start"))?,
+            fields.end(&zone)?,
+        ),
+        currency: fields.optional("currency")?.unwrap_or_default(),
+        netting: fields.optional("netting")?.unwrap_or_default(),
+        increment: fields.optional_with("increment", parse_duration)?.unwrap_or(0),
+        minimum: fields.optional_with("minimum", parse_duration)?.unwrap_or(0),
+        support_cost: fields.optional_with("support_cost", parse_decimal)?.unwrap_or_default(),
+        reservations: fields.each("reservation", |fields| reservation(fields, &zone))?,
+        prices: fields.each("price", own_price)?,
+        sla: slas.pop(),
+        zone,
+    })
+}
+
+fn reservation(fields: &Fields, zone: &Zone) -> Read<Reservation> {
+    Ok(Reservation {
+        id: fields.optional("id")?,
+        model: fields.required("model")?,
+        gpu_count: fields.required_with("gpus", parse_whole)?,
+        rate: fields.required_with("rate", parse_decimal)?,
+        start: fields.instant("start", zone)?,
+        end: fields.end(zone)?,
+    })
+}
+
+fn sla(fields: &Fields) -> Read<Sla> {
+    let tier = |tier: &Fields| {
+        Ok(Tier {
+            below: tier.required_with("below", parse_percent)?,
+            credit: tier.required_with("credit", parse_percent)?,
+        })
+    };
+    let remedy = Remedy::new(fields.each("tiers", tier)?, fields.optional_with("multiplier", parse_decimal)?);
+    Ok(Sla {
+        unit: fields.required("unit")?,
+        minimum_outage: fields.optional_with("minimum_outage", parse_duration)?.unwrap_or(0),
+        tolerated_node_count: fields.optional_with("tolerated_nodes", parse_whole)?.unwrap_or(0),
+        excused: fields.optional("excused")?.unwrap_or_default(),
+        cap: fields.optional_with("cap", parse_percent)?.unwrap_or(Decimal::ONE_HUNDRED),
+        remedy: fields.finish().and(remedy.map_err(|invalid| fields.locate(invalid)))?,
+    })
+}
+
+fn concession(fields: &Fields, contract: &Contract) -> Read<Fact> {
+    let value = match (
+        fields.optional_with("amount", parse_decimal)?,
+        fields.optional_with("percent", parse_percent)?,
+    ) {
+        (Some(amount), None) => ConcessionValue::Amount(amount),
+        (None, Some(percent)) => ConcessionValue::PercentOfGross(percent),
+        (None, None) => return Err(fields.missing("amount")),
+        (Some(_), Some(_)) => {
+            return Err(fields.fault("percent", Invalid::new("the concession has an amount too", "keep one")));
+        }
+    };
+    Ok(Fact::Concession(Concession {
+        contract: contract.id.clone(),
+        id: fields.required("id")?,
+        period: fields.required("period")?,
+        value,
+        reason: fields.text("reason")?,
+    }))
+}
+
+fn credit(fields: &Fields, contract: &Contract) -> Read<Fact> {
+    Ok(Fact::Credit(Credit {
+        contract: contract.id.clone(),
+        id: fields.required("id")?,
+        amount: fields.required_with("amount", parse_decimal)?,
+        start: fields.instant("start", &contract.zone)?,
+        end: fields.end(&contract.zone)?,
+        priority: fields.optional_with("priority", parse_whole)?.unwrap_or(0),
+        models: fields.list("models")?,
+    }))
+}
+
+fn prepayment(fields: &Fields, contract: &Contract) -> Read<Fact> {
+    Ok(Fact::Prepayment(Prepayment {
+        contract: contract.id.clone(),
+        id: fields.required("id")?,
+        amount: fields.required_with("amount", parse_decimal)?,
+        start: fields.instant("start", &contract.zone)?,
+    }))
+}

@@ -1,0 +1,93 @@
+//! The table of samples: one interval of one GPU to a row.
+
+use std::collections::BTreeMap;
+
+use gpuledger_core::{Device, GpuId, Invalid, Sample, Series, Span, Utilization};
+
+use crate::Item;
+use crate::report::{Fault, Report};
+use crate::table::{Row, Table};
+
+/// At most this many samples go in one series, and wait here in all.
+pub(crate) const SERIES_SAMPLES_MAX: usize = 8192;
+pub(crate) const WAITING_MAX: usize = 1 << 20;
+
+struct Gathered {
+    series: Series,
+    previous: Span,
+}
+
+impl Gathered {
+    fn flush(&mut self, report: &mut Report) {
+        let samples = std::mem::take(&mut self.series.samples);
+        if !samples.is_empty() {
+            report.emit(Item::Series(Series { samples, ..self.series.clone() }));
+        }
+    }
+}
+
+/// Notices a column that runs from 0 to 1, which would read as a GPU that is nearly always idle.
+#[derive(Default)]
+pub(crate) struct Scale {
+    highest: u16,
+    has_fractions: bool,
+}
+
+impl Scale {
+    pub(crate) fn see(&mut self, utilization: Option<Utilization>) {
+        let basis_points = utilization.map_or(0, Utilization::basis_points);
+        self.highest = self.highest.max(basis_points);
+        self.has_fractions |= basis_points % 100 != 0;
+    }
+
+    pub(crate) fn warn(&self, report: &mut Report) {
+        if self.has_fractions && self.highest <= 100 {
+            report.note("utilization is read as a percentage but never passes 1; if it is a fraction, multiply it by 100");
+        }
+    }
+}
+
+pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> {
+    let mut gpus: BTreeMap<GpuId, Gathered> = BTreeMap::new();
+    let (mut scale, mut row_count) = (Scale::default(), 0);
+    table.each_row(report, |row, report| {
+        let (gpu, node): (GpuId, _) = (row.required("gpu")?, row.optional("node")?);
+        let device = Device { product_name: row.optional("model")?, ..Device::default() };
+        let fresh = Series { gpu: gpu.clone(), node, device, samples: Vec::new() };
+        let gathered =
+            gpus.entry(gpu).or_insert_with(|| Gathered { series: fresh.clone(), previous: Span::default() });
+        let sample = sample(row, gathered.previous)?;
+        let is_described_anew =
+            (&fresh.node, &fresh.device) != (&gathered.series.node, &gathered.series.device);
+        if is_described_anew || gathered.series.samples.len() == SERIES_SAMPLES_MAX {
+            gathered.flush(report);
+            gathered.series = fresh;
+        }
+        gathered.previous = sample.span;
+        gathered.series.samples.extend(Some(sample).filter(|sample| !sample.span.is_empty()));
+        scale.see(sample.utilization);
+        row_count += 1;
+        if row_count % WAITING_MAX == 0 {
+            gpus.values_mut().for_each(|gathered| gathered.flush(report));
+        }
+        Ok(())
+    })?;
+    gpus.values_mut().for_each(|gathered| gathered.flush(report));
+    scale.warn(report);
+    Ok(())
+}
+
+/// Local times keep running forward from the GPU's `previous` row through a repeated hour.
+fn sample(row: &Row, previous: Span) -> Result<Sample, Invalid> {
+    let ([first, second], ends) = (row.instants("start")?, row.instants("end")?);
+    let start = if first < previous.start || second == previous.end { second } else { first };
+    let span = Span::new(start, if ends[0] > start { ends[0] } else { ends[1] });
+    span.check_order()?;
+    Ok(Sample {
+        sm_activity: row.percentage("sm_activity")?,
+        tensor_activity: row.percentage("tensor_activity")?,
+        memory_used_mib: row.quantity("memory_used_mib", "MiB")?,
+        energy_joules: row.quantity("energy_joules", "J")?,
+        ..Sample::new(span, row.percentage("utilization")?)
+    })
+}

@@ -1,0 +1,199 @@
+//! Logs of `nvidia-smi --query-gpu=... --format=csv`.
+
+use std::collections::BTreeMap;
+
+use gpuledger_core::{Device, GpuId, Instant, Invalid, MINUTE, Millis, NodeId, Series};
+
+use crate::readings::{Reading, Readings};
+use crate::report::{Fault, Report};
+use crate::samples::{SERIES_SAMPLES_MAX, Scale, WAITING_MAX};
+use crate::table::{Row, Table, is_no_value};
+use crate::{Item, Options};
+
+/// Without a UUID, the first of these that a row has tells a node's GPUs apart.
+const PLACES: [&str; 3] = ["index", "pci.bus_id", "serial"];
+
+struct Logged {
+    description: Series,
+    readings: Readings,
+    /// The time of the last row, and the gap before it.
+    last: Option<(Instant, Millis)>,
+    row_count: i64,
+}
+
+struct Log<'a> {
+    options: &'a Options,
+    label: &'a str,
+    has_times: bool,
+    /// Whether anything in a row says which GPU it is.
+    has_identity: bool,
+    gpus: BTreeMap<GpuId, Logged>,
+    scale: Scale,
+    is_named_after_file: bool,
+    sample_count: usize,
+}
+
+pub(crate) fn read(table: &mut Table, label: &str, report: &mut Report) -> Result<(), Fault> {
+    let (options, layout) = (table.options, table.layout.clone());
+    let has_times = layout.column("timestamp").is_some();
+    if !has_times && (options.start.is_none() || options.interval.is_none()) {
+        let remedy =
+            "say when it began and how often it polled, such as --start 2026-06-01T08:00:00Z --interval 1s";
+        return Err(Fault::new(layout.line, "the log has no timestamp column", remedy));
+    }
+    let has_identity = PLACES.iter().chain(&["gpu"]).any(|column| layout.column(column).is_some());
+    let (gpus, scale) = Default::default();
+    let mut log = Log {
+        options,
+        label,
+        has_times,
+        has_identity,
+        gpus,
+        scale,
+        is_named_after_file: false,
+        sample_count: 0,
+    };
+    let (mut row_count, mut short_lines) = (0, Vec::new());
+    table.each_row(report, |row, report| {
+        // nvidia-smi prints its errors among the rows, and a log that was stopped ends mid-row.
+        if row.is_short {
+            short_lines.extend((short_lines.len() < 6).then_some(row.line));
+            return Ok(());
+        }
+        log.add(row)?;
+        row_count += 1;
+        if row_count % WAITING_MAX == 0 {
+            log.flush(false, report)?;
+        }
+        Ok(())
+    })?;
+    if report.has_failed() {
+        return Ok(());
+    }
+    log.flush(true, report).map_err(|invalid| Fault { line: 0, invalid })?;
+    if let Some(line) = short_lines.first() {
+        if row_count == 0 {
+            return Err(Fault::new(
+                *line,
+                "every row has fewer cells than there are columns",
+                "check the header or --columns",
+            ));
+        }
+        let lines: Vec<String> = short_lines.iter().take(5).map(u64::to_string).collect();
+        let more = if short_lines.len() > lines.len() { " and more" } else { "" };
+        report.note(format!("passed over lines that are not whole rows: {}{more}", lines.join(", ")));
+    }
+    log.finish(report)
+}
+
+impl Log<'_> {
+    fn identify(&mut self, row: &Row) -> Result<(GpuId, Option<NodeId>), Invalid> {
+        let told =
+            |column: &str| Some(row.text(column)).filter(|text| !is_no_value(text) && !text.starts_with('['));
+        let node = row.optional("node")?.or_else(|| self.options.node.clone());
+        // A script's own "gpu" column usually holds the index.
+        let (place, uuid) = match told("gpu") {
+            Some(index) if index.bytes().all(|byte| byte.is_ascii_digit()) => (Some(index), None),
+            uuid => (PLACES.iter().find_map(|column| told(column)), uuid),
+        };
+        if let Some(uuid) = uuid {
+            return Ok((uuid.parse().map_err(|fault: Invalid| fault.at("uuid"))?, node));
+        }
+        self.is_named_after_file |= node.is_none();
+        let node: NodeId =
+            node.map_or_else(|| self.label.trim().parse(), Ok).map_err(|fault| fault.at("--node"))?;
+        Ok((format!("{node}:{}", place.as_deref().unwrap_or("0")).parse()?, Some(node)))
+    }
+
+    fn add(&mut self, row: &Row) -> Result<(), Invalid> {
+        let (gpu, node) = self.identify(row)?;
+        let logged = self.gpus.entry(gpu.clone()).or_insert_with(|| Logged {
+            description: Series { gpu, node, device: Device::default(), samples: Vec::new() },
+            readings: Readings::new(self.options.interval),
+            last: None,
+            row_count: 0,
+        });
+        if logged.description.device.product_name.is_none() && !row.text("name").starts_with('[') {
+            logged.description.device.product_name = row.optional("name")?;
+        }
+        logged.row_count += 1;
+        let time = match self.options.start.zip(self.options.interval).filter(|_| !self.has_times) {
+            Some((start, interval)) => Instant::from_millis(
+                interval.saturating_mul(logged.row_count).saturating_add(start.millis()),
+            )?,
+            None => logged.run_forward(row.instants("timestamp")?),
+        };
+        let utilization = row.percentage("utilization")?;
+        self.scale.see(utilization);
+        logged.readings.waiting.push(Reading {
+            time,
+            utilization,
+            memory_used_mib: row.quantity("memory_used_mib", "MiB")?,
+        });
+        Ok(())
+    }
+
+    fn flush(&mut self, is_last: bool, report: &mut Report) -> Result<(), Invalid> {
+        for logged in self.gpus.values_mut() {
+            if !self.has_identity && comes_in_bursts(&logged.readings.gaps()) {
+                let problem =
+                    "the rows come in bursts, as from several GPUs, but no column says which GPU a row is";
+                return Err(Invalid::new(
+                    problem,
+                    "log again with uuid or index in --query-gpu, or name that column in --columns",
+                ));
+            }
+            for samples in logged.readings.take_samples(is_last).chunks(SERIES_SAMPLES_MAX) {
+                self.sample_count += samples.len();
+                report.emit(Item::Series(Series { samples: samples.to_vec(), ..logged.description.clone() }));
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self, report: &mut Report) -> Result<(), Fault> {
+        let single_count = self.gpus.values().filter(|logged| !logged.readings.waiting.is_empty()).count();
+        let remedy = "say how long a reading stands for, such as --interval 10s";
+        if single_count > 0 && self.sample_count == 0 {
+            return Err(Fault::new(0, "the log holds a single poll, which covers no time", remedy));
+        } else if single_count > 0 {
+            report
+                .note(format!("GPUs with a single reading, which covers no time: {single_count}; {remedy}"));
+        }
+        if self.has_times {
+            report.note(format!(
+                "times without an offset are read as {}; --time-zone changes that",
+                self.options.zone
+            ));
+        }
+        if self.is_named_after_file {
+            report.note(format!(
+                "the log has no UUIDs, so its node is called {:?}; --node changes that",
+                self.label
+            ));
+        }
+        self.scale.warn(report);
+        Ok(())
+    }
+}
+
+impl Logged {
+    /// Of the two readings of a time in a repeated hour, the one that keeps the log running forward.
+    fn run_forward(&mut self, [first, second]: [Instant; 2]) -> Instant {
+        // The same stamp twice is a repeated row, unless the log polls about once an hour.
+        let has_passed =
+            |(last, gap): (Instant, Millis)| first < last || (first == last && gap >= 30 * MINUTE);
+        let time = if self.last.is_some_and(has_passed) { second } else { first };
+        self.last = Some((time, self.last.map_or(0, |(last, _)| time - last)));
+        time
+    }
+}
+
+/// nvidia-smi stamps the GPUs of one poll milliseconds apart. `gaps` are sorted.
+fn comes_in_bursts(gaps: &[Millis]) -> bool {
+    const WITHIN_POLL: Millis = 100;
+    let (Some(short), Some(long)) = (gaps.get(gaps.len() * 2 / 5), gaps.get(gaps.len() * 19 / 20)) else {
+        return false;
+    };
+    *short <= WITHIN_POLL && short * 10 < *long
+}

@@ -1,0 +1,120 @@
+//! A file as text, whatever its encoding and line ends.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::report::Fault;
+
+/// How much of a file is looked at to recognise it.
+const HEAD_BYTES: u64 = 256 << 10;
+
+/// UTF-8 where the bytes are that, and otherwise Windows-1252.
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::Borrowed)
+}
+
+pub(crate) fn unreadable(error: io::Error) -> Fault {
+    Fault::new(0, format!("the file cannot be read: {error}"), "check the path and its permissions")
+}
+
+fn read_head(reader: &mut impl Read) -> Result<Vec<u8>, Fault> {
+    let mut head = Vec::new();
+    reader.take(HEAD_BYTES).read_to_end(&mut head).map_err(unreadable)?;
+    Ok(head)
+}
+
+/// Reads as bytes with `\n` line ends and no byte order mark; UTF-16 comes as UTF-8.
+pub(crate) struct Text {
+    head: Cursor<Vec<u8>>,
+    rest: Box<dyn Read>,
+}
+
+impl Text {
+    pub(crate) fn open(path: &Path) -> Result<Self, Fault> {
+        let mut file = File::open(path).map_err(unreadable)?;
+        let raw = read_head(&mut file)?;
+        let encoding = match raw.as_slice() {
+            [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
+                return Err(Fault::new(
+                    0,
+                    "this is a spreadsheet or an archive, not text",
+                    "save or unpack it as CSV",
+                ));
+            }
+            [0x1F, 0x8B, ..] => {
+                return Err(Fault::new(0, "the file is compressed with gzip", "unpack it first"));
+            }
+            [1..=0x7F, 0, 1..=0x7F, 0, ..] => Some(UTF_16LE),
+            [0, 1..=0x7F, 0, 1..=0x7F, ..] => Some(UTF_16BE),
+            _ => None,
+        };
+        let mut builder = DecodeReaderBytesBuilder::new();
+        let decoded = builder
+            .encoding(encoding)
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(Cursor::new(raw).chain(file));
+        let mut rest = Box::new(LineEnds { inner: decoded, after_return: false });
+        let head = read_head(&mut rest)?;
+        if head.iter().take(1024).any(|byte| *byte == 0) {
+            return Err(Fault::new(0, "this is not a text file", "give CSV or TOML"));
+        }
+        Ok(Self { head: Cursor::new(head), rest })
+    }
+
+    /// The beginning of the file, before any of it is read.
+    pub(crate) fn head(&self) -> String {
+        let lines: Vec<Cow<str>> = self.head.get_ref().split(|byte| *byte == b'\n').map(decode).collect();
+        lines.join("\n")
+    }
+
+    pub(crate) fn is_all_in_head(&self) -> bool {
+        (self.head.get_ref().len() as u64) < HEAD_BYTES
+    }
+
+    /// Passes over lines of the head.
+    pub(crate) fn skip_lines(&mut self, count: usize) {
+        let lines = self.head.get_ref().split_inclusive(|byte| *byte == b'\n').take(count);
+        self.head.set_position(lines.map(|line| line.len() as u64).sum());
+    }
+}
+
+impl Read for Text {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (&mut self.head).chain(&mut self.rest).read(buffer)
+    }
+}
+
+/// Turns `\r\n` and `\r` into `\n`.
+struct LineEnds<R> {
+    inner: R,
+    after_return: bool,
+}
+
+impl<R: Read> Read for LineEnds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let length = self.inner.read(buffer)?;
+            if !self.after_return && !buffer[..length].contains(&b'\r') {
+                return Ok(length);
+            }
+            let mut kept = 0;
+            for index in 0..length {
+                let byte = buffer[index];
+                if !(byte == b'\n' && self.after_return) {
+                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += 1;
+                }
+                self.after_return = byte == b'\r';
+            }
+            if kept > 0 || length == 0 {
+                return Ok(kept);
+            }
+        }
+    }
+}

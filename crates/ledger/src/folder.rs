@@ -1,0 +1,112 @@
+//! The ledger's folder: its layout, format version and lock.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use gpuledger_frames::{AtPath, FolderLock, create_folder, numbered_path, write_whole};
+
+use crate::{Error, Result, journal};
+
+pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_PREFIX: &str = "gpuledger ledger format ";
+pub(crate) const LOG_EXTENSION: &str = "log";
+
+pub(crate) struct Folder {
+    root: PathBuf,
+    _lock: FolderLock,
+}
+
+impl Folder {
+    /// Touches nothing unless the folder is a ledger of this format, or `create` allows a new one.
+    pub(crate) fn open(root: &Path, create: bool) -> Result<Self> {
+        let refuse = |problem: String| Err(Error::Folder { path: root.to_owned(), problem });
+        let format = root.join("FORMAT");
+        match fs::read_to_string(&format) {
+            Ok(text) => match text.trim().strip_prefix(FORMAT_PREFIX).map(str::parse::<u32>) {
+                Some(Ok(FORMAT_VERSION)) => {}
+                Some(Ok(version)) => {
+                    return refuse(format!(
+                        "the ledger has format {version}, and this gpuledger reads format {FORMAT_VERSION}; use a newer gpuledger"
+                    ));
+                }
+                _ => {
+                    return refuse(
+                        "its FORMAT file is not one of a gpuledger ledger; check the path".to_owned(),
+                    );
+                }
+            },
+            Err(error) if error.kind() != ErrorKind::NotFound => return Ok(Err(error).at_path(root)?),
+            Err(_) if !create => {
+                return refuse("there is no ledger here; check the path, or make one with import".to_owned());
+            }
+            Err(_) if holds_other_files(root)? => {
+                return refuse(
+                    "the folder holds other files and no ledger; give a new or empty folder".to_owned(),
+                );
+            }
+            Err(_) => create_folder(root)?,
+        }
+        let lock = FolderLock::take(root).map_err(|source| match source {
+            gpuledger_frames::Error::InUse { .. } => Error::InUse { source },
+            other => other.into(),
+        })?;
+        let folder = Self { root: root.to_owned(), _lock: lock };
+        if !format.exists() {
+            if !folder.journal().exists() {
+                write_whole(&folder.journal(), &journal::MAGIC)?;
+            }
+            write_whole(&format, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
+        }
+        if !folder.journal().exists() {
+            return refuse("the ledger's journal is missing; restore it from a backup".to_owned());
+        }
+        // What is here was never acknowledged.
+        if folder.staging().exists() {
+            fs::remove_dir_all(folder.staging()).at_path(&folder.staging())?;
+        }
+        for part in [folder.logs(), folder.segments(), folder.staging()] {
+            create_folder(&part)?;
+        }
+        Ok(folder)
+    }
+
+    pub(crate) fn journal(&self) -> PathBuf {
+        self.root.join("journal")
+    }
+
+    pub(crate) fn index(&self) -> PathBuf {
+        self.root.join("index")
+    }
+
+    pub(crate) fn logs(&self) -> PathBuf {
+        self.root.join("samples")
+    }
+
+    pub(crate) fn log(&self, number: i64) -> PathBuf {
+        numbered_path(&self.logs(), number, LOG_EXTENSION)
+    }
+
+    pub(crate) fn segments(&self) -> PathBuf {
+        self.root.join("segments")
+    }
+
+    pub(crate) fn segment(&self, directory_sha256: &[u8]) -> PathBuf {
+        self.segments().join(format!("{}.seg", hex::encode(directory_sha256.get(..16).unwrap_or_default())))
+    }
+
+    pub(crate) fn staging(&self) -> PathBuf {
+        self.root.join("staging")
+    }
+}
+
+/// Other than what a new file system or an interrupted creation leaves.
+fn holds_other_files(root: &Path) -> Result<bool> {
+    const HARMLESS: [&str; 6] =
+        [FolderLock::FILE_NAME, "FORMAT", "FORMAT.new", "journal", "journal.new", "lost+found"];
+    if !root.exists() {
+        return Ok(false);
+    }
+    let mut entries = fs::read_dir(root).at_path(root)?.flatten();
+    Ok(entries.any(|entry| !HARMLESS.iter().any(|name| entry.file_name() == *name)))
+}

@@ -1,0 +1,88 @@
+//! The ledger: a journal of facts, a store of samples, and an index that can be rebuilt from them.
+//! It only grows, and every write is on disk before its call returns.
+//!
+//! Internal to gpuledger. `docs/storage.md` describes the files.
+
+#![forbid(unsafe_code)]
+
+mod append;
+mod blocks;
+mod columns;
+mod folder;
+mod head;
+mod index;
+mod journal;
+mod open;
+mod query;
+mod seal;
+mod segment;
+mod snapshot;
+mod staging;
+mod state;
+mod write;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use gpuledger_core::{Book, Invalid};
+use parking_lot::{Mutex, RwLock};
+
+pub use append::Appended;
+pub use folder::FORMAT_VERSION;
+pub use journal::Version;
+pub use open::Options;
+pub use snapshot::{AsOf, Snapshot};
+pub use staging::{StagedFile, Staging};
+pub use write::{Write, Written};
+
+/// A moment of the ledger's history. Each write and each batch of samples takes the next.
+pub type Position = i64;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] gpuledger_frames::Error),
+    #[error(
+        "{source}; if that process is a server, use --server URL instead of --data, or else wait for it to end"
+    )]
+    InUse { source: gpuledger_frames::Error },
+    #[error("{}: {problem}", path.display())]
+    Folder { path: PathBuf, problem: String },
+    #[error(
+        "the index failed: {0}; restart gpuledger, first deleting the ledger's index folder if this recurs"
+    )]
+    Index(String),
+    /// `index` counts the changes of the write.
+    #[error("{fault}")]
+    Invalid { index: usize, fault: Invalid },
+    #[error("the request id {0:?} was already used for another write; choose a new one")]
+    RequestIdReused(String),
+    #[error("position {asked} is not in the ledger, whose positions run from 0 to {latest}")]
+    NoSuchPosition { asked: Position, latest: Position },
+}
+
+impl From<sled::Error> for Error {
+    fn from(error: sled::Error) -> Self {
+        Self::Index(error.to_string())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Shared between threads. Writes take turns; reads do not wait for the disk on their account.
+pub struct Ledger {
+    options: Options,
+    writers: Mutex<state::Writers>,
+    state: RwLock<state::State>,
+    /// Held while a segment is being made of the sample logs.
+    sealing: Mutex<()>,
+    /// Books that were handed out lately, by the position of their last fact, so that paging and
+    /// reads of the past do not replay the journal each time.
+    recent_books: Mutex<VecDeque<(Position, Book)>>,
+    index: index::Index,
+    /// Last, so that its lock outlives the index.
+    folder: folder::Folder,
+}

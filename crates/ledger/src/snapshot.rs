@@ -1,0 +1,170 @@
+//! The ledger as it was at one position. Later writes do not show in it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gpuledger_api::store::SealedLog;
+use gpuledger_core::facts::{FactName, Kind};
+use gpuledger_core::reconcile::Reconciler;
+use gpuledger_core::{Book, GpuId, Instant, Span};
+use gpuledger_frames::{FIRST_OFFSET, Reader};
+
+use crate::journal::{self, Location, Version};
+use crate::state::{SegmentInfo, apply_facts};
+use crate::{Error, Ledger, Position, Result};
+
+const RECENT_BOOKS_MAX: usize = 8;
+
+/// Which moment to read. Each part defaults to what the other implies, and both to now.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct AsOf {
+    pub position: Option<Position>,
+    pub time: Option<Instant>,
+}
+
+pub struct Snapshot<'a> {
+    pub position: Position,
+    /// The present moment for whatever is worked out from it.
+    pub time: Instant,
+    pub book: Book,
+    pub(crate) ledger: &'a Ledger,
+    /// The extents of samples that a previewed import would add.
+    pub(crate) staged: HashMap<GpuId, Span>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub(crate) fn new(ledger: &'a Ledger, position: Position, time: Instant, book: Book) -> Self {
+        Self { position, time, book, ledger, staged: HashMap::new() }
+    }
+
+    pub fn reconciler(&self) -> Reconciler<'_> {
+        Reconciler::new(&self.book, self, self.time)
+    }
+
+    /// Every version of a fact, oldest first.
+    pub fn versions(&self, name: &FactName) -> Result<Vec<Version>> {
+        self.ledger.versions(name, self.position)
+    }
+
+    /// The current versions of `kind` whose names follow `after`, withdrawals too, in order of name.
+    pub fn list(&self, kind: Kind, after: Option<&FactName>) -> impl Iterator<Item = Result<Version>> {
+        let locations = self.ledger.index.current_versions(&FactName::before_all(kind), after, self.position);
+        locations.map(|location| self.ledger.version_at(location?))
+    }
+}
+
+impl Ledger {
+    pub fn position(&self) -> Position {
+        self.state.read().position
+    }
+
+    /// A time later than `now` is read as `now`.
+    pub fn snapshot(&self, as_of: AsOf, now: Instant) -> Result<Snapshot<'_>> {
+        let latest = self.position();
+        let time = as_of.time.map(|time| time.min(now));
+        let (position, time) = match (as_of.position, time) {
+            (Some(asked), _) if !(0..=latest).contains(&asked) => {
+                return Err(Error::NoSuchPosition { asked, latest });
+            }
+            (Some(position), Some(time)) => (position, time),
+            (Some(position), None) => (position, self.record_time(position)?),
+            (None, Some(time)) => (self.position_at(time)?, time),
+            (None, None) => (latest, now),
+        };
+        Ok(Snapshot::new(self, position, time, self.book_at(position)?))
+    }
+
+    pub(crate) fn versions(&self, name: &FactName, position: Position) -> Result<Vec<Version>> {
+        self.index.versions(name, position)?.into_iter().map(|location| self.version_at(location)).collect()
+    }
+
+    fn version_at(&self, location: Location) -> Result<Version> {
+        let version = journal::read(&self.folder.journal(), location)?.into_version();
+        version.ok_or_else(|| Error::Index("it points at an entry that is no fact".to_owned()))
+    }
+
+    pub(crate) fn segment(&self, number: usize) -> Result<Arc<SegmentInfo>> {
+        let segment = self.state.read().segments.get(number).cloned();
+        segment.ok_or_else(|| Error::Index("it names a segment that the journal does not".to_owned()))
+    }
+
+    fn book_at(&self, position: Position) -> Result<Book> {
+        let state = self.state.read();
+        let known = state.fact_positions.partition_point(|changed| *changed <= position);
+        let last_change = known.checked_sub(1).map_or(0, |index| state.fact_positions[index]);
+        let current = (known == state.fact_positions.len()).then(|| state.book.clone());
+        let journal_length = state.journal_length;
+        drop(state);
+        if let Some((_, book)) = self.recent_books.lock().iter().find(|(changed, _)| *changed == last_change)
+        {
+            return Ok(book.clone());
+        }
+        let book = current.map_or_else(|| self.replay_book(last_change, journal_length), Ok)?;
+        let mut recent = self.recent_books.lock();
+        recent.truncate(RECENT_BOOKS_MAX - 1);
+        recent.push_front((last_change, book.clone()));
+        Ok(book)
+    }
+
+    fn replay_book(&self, position: Position, journal_length: u64) -> Result<Book> {
+        let path = self.folder.journal();
+        let mut reader = Reader::open(&path, journal::MAGIC)?;
+        reader.seek(FIRST_OFFSET, journal_length)?;
+        let mut book = Book::default();
+        while let Some(frame) = reader.next_frame()? {
+            let write = journal::decode(&path, &frame)?;
+            if write.position > position {
+                return Ok(book);
+            }
+            apply_facts(&mut book, &write);
+        }
+        reader.expect_end()?;
+        Ok(book)
+    }
+
+    /// Applies `pick` to the journal's clock, to those of the logs, and to those of the segments
+    /// that `is_needed` chooses. Of any other segment it sees the first and last batch alone.
+    fn read_clocks<T>(
+        &self,
+        is_needed: impl Fn(&SealedLog) -> bool,
+        pick: impl Fn(&[(Position, Instant)]) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let state = self.state.read();
+        let mut picked: Vec<T> =
+            state.heads().map(|head| &head.clock).chain([&state.clock]).filter_map(|it| pick(it)).collect();
+        let segments = state.segments.clone();
+        drop(state);
+        for (segment, log) in segments.iter().filter_map(|segment| Some((segment, segment.log.as_ref()?))) {
+            let rows = if is_needed(log) {
+                segment.file.rows(log.clock.as_ref())?
+            } else {
+                vec![
+                    [log.first_position, log.first_record_time_ms],
+                    [log.last_position, log.last_record_time_ms],
+                ]
+            };
+            picked.extend(pick(
+                &rows
+                    .into_iter()
+                    .map(|[position, time]| (position, Instant::EPOCH + time))
+                    .collect::<Vec<_>>(),
+            ));
+        }
+        Ok(picked)
+    }
+
+    fn position_at(&self, time: Instant) -> Result<Position> {
+        let straddles =
+            |log: &SealedLog| (log.first_record_time_ms..log.last_record_time_ms).contains(&time.millis());
+        let last_by =
+            |clock: &[(Position, Instant)]| Some(clock[..clock.partition_point(|it| it.1 <= time)].last()?.0);
+        Ok(self.read_clocks(straddles, last_by)?.into_iter().max().unwrap_or(0))
+    }
+
+    fn record_time(&self, position: Position) -> Result<Instant> {
+        let holds = |log: &SealedLog| (log.first_position..=log.last_position).contains(&position);
+        let first_from =
+            |clock: &[(Position, Instant)]| Some(clock.get(clock.partition_point(|it| it.0 < position))?.1);
+        Ok(self.read_clocks(holds, first_from)?.into_iter().min().unwrap_or_default())
+    }
+}

@@ -1,0 +1,112 @@
+//! Gathers a file's samples into segments, in bounded memory, before any of it is in the ledger.
+
+use std::collections::BTreeMap;
+
+use gpuledger_core::facts::SampleImport;
+use gpuledger_core::{GpuId, Sample, Series, Span};
+use sha2::{Digest, Sha256};
+
+use crate::blocks::{hull, to_row};
+use crate::segment::{SegmentWriter, StagedSegment};
+use crate::{Error, Ledger, Result};
+
+#[derive(Default)]
+struct StagedGpu {
+    /// One for each GPU, so that the import's id does not depend on how the samples were sent.
+    hasher: Sha256,
+    extent: Option<Span>,
+    waiting: Vec<Sample>,
+}
+
+/// One file's samples on their way in. Dropping it leaves no trace.
+pub struct Staging<'a> {
+    ledger: &'a Ledger,
+    gpus: BTreeMap<GpuId, StagedGpu>,
+    /// How each GPU was described, in order, each time with its earliest sample alone.
+    descriptions: BTreeMap<GpuId, Vec<Series>>,
+    segments: Vec<StagedSegment>,
+    waiting_count: usize,
+    sample_count: u64,
+    invalid_count: u64,
+}
+
+#[derive(Debug)]
+pub struct StagedFile {
+    pub import: SampleImport,
+    pub invalid_count: u64,
+    pub(crate) extents: BTreeMap<GpuId, Span>,
+    pub(crate) descriptions: Vec<Series>,
+    pub(crate) segments: Vec<StagedSegment>,
+}
+
+impl StagedFile {
+    pub fn gpu_count(&self) -> usize {
+        self.extents.len()
+    }
+}
+
+impl<'a> Staging<'a> {
+    pub fn new(ledger: &'a Ledger) -> Self {
+        let (gpus, descriptions, segments) = Default::default();
+        Self { ledger, gpus, descriptions, segments, waiting_count: 0, sample_count: 0, invalid_count: 0 }
+    }
+
+    pub fn push(&mut self, mut series: Series) -> Result<()> {
+        let samples = std::mem::take(&mut series.samples);
+        let Some(earliest) = samples.iter().min_by_key(|sample| sample.span.start).copied() else {
+            return Ok(());
+        };
+        self.sample_count += samples.len() as u64;
+        self.invalid_count += samples.iter().filter(|sample| sample.utilization.is_none()).count() as u64;
+        self.waiting_count += samples.len();
+        let gpu = self.gpus.entry(series.gpu.clone()).or_default();
+        for sample in &samples {
+            gpu.hasher.update(to_row(sample, 0).map(i64::to_le_bytes).as_flattened());
+        }
+        gpu.extent = gpu.extent.into_iter().chain(hull(&samples)).reduce(Span::hull);
+        gpu.waiting.extend(samples);
+        let descriptions = self.descriptions.entry(series.gpu.clone()).or_default();
+        if descriptions.last().is_none_or(|last| (&last.node, &last.device) != (&series.node, &series.device))
+        {
+            descriptions.push(Series { samples: vec![earliest], ..series });
+        }
+        if self.waiting_count >= self.ledger.options.segment_samples {
+            self.spill()?;
+        }
+        Ok(())
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.waiting_count) == 0 {
+            return Ok(());
+        }
+        let mut writer = SegmentWriter::new(&self.ledger.folder)?;
+        for (gpu, staged) in &mut self.gpus {
+            writer.add_run(gpu, None, &std::mem::take(&mut staged.waiting), |_| (0, 0))?;
+        }
+        self.segments.push(writer.finish()?);
+        Ok(())
+    }
+
+    /// `None` if the file held no samples.
+    pub fn finish(mut self) -> Result<Option<StagedFile>> {
+        self.spill()?;
+        let mut hasher = Sha256::new();
+        let mut extents = BTreeMap::new();
+        for (gpu, staged) in self.gpus {
+            hasher.update([gpu.as_str().as_bytes(), &[0], &staged.hasher.finalize()].concat());
+            extents.extend(staged.extent.map(|extent| (gpu, extent)));
+        }
+        let Some(extent) = extents.values().copied().reduce(Span::hull) else { return Ok(None) };
+        let id = hex::encode(&hasher.finalize()[..12])
+            .parse()
+            .map_err(|fault| Error::Invalid { index: 0, fault })?;
+        Ok(Some(StagedFile {
+            import: SampleImport { id, sample_count: self.sample_count, extent },
+            invalid_count: self.invalid_count,
+            extents,
+            descriptions: self.descriptions.into_values().flatten().collect(),
+            segments: self.segments,
+        }))
+    }
+}

@@ -1,0 +1,205 @@
+//! Writes of facts and imported samples: applied whole or not at all.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use gpuledger_api::store::segment::Origin;
+use gpuledger_api::store::{Request, Segment};
+use gpuledger_api::v1;
+use gpuledger_core::facts::{Change, Fact, FactName, Outcome, Registration};
+use gpuledger_core::{Book, Instant, Invalid, Series};
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use crate::journal::{self, Record};
+use crate::state::Writers;
+use crate::{Error, Ledger, Position, Result, Snapshot, StagedFile};
+
+#[derive(Debug, Default)]
+pub struct Write {
+    pub changes: Vec<Change>,
+    /// Each file of samples, with the change that adds its [`Fact::SampleImport`].
+    pub files: Vec<(Change, StagedFile)>,
+    /// Empty for none.
+    pub request_id: String,
+    pub actor: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Written {
+    pub position: Position,
+    /// For each change, then for each file.
+    pub outcomes: Vec<Outcome>,
+}
+
+/// Changes tried out on a copy of the book.
+pub(crate) struct Plan<'a> {
+    ledger: &'a Ledger,
+    position: Position,
+    book: Book,
+    histories: HashMap<FactName, Vec<Change>>,
+    records: Vec<Record>,
+}
+
+impl<'a> Plan<'a> {
+    pub(crate) fn new(ledger: &'a Ledger) -> Self {
+        let state = ledger.state.read();
+        Self {
+            ledger,
+            position: state.position,
+            book: state.book.clone(),
+            histories: HashMap::new(),
+            records: Vec::new(),
+        }
+    }
+
+    fn apply(&mut self, change: &Change) -> Result<Outcome> {
+        let history = match self.histories.entry(change.name.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let versions = self.ledger.versions(&change.name, self.position)?;
+                unknown.insert(versions.into_iter().map(|version| version.change).collect())
+            }
+        };
+        let outcome = change.outcome(history);
+        if outcome.is_recorded() {
+            history.push(change.clone());
+            self.book.apply(change);
+            self.records.push(Record::Change(change.clone()));
+        }
+        Ok(outcome)
+    }
+
+    pub(crate) fn register(&mut self, series: &Series) -> Result<()> {
+        Registration::news(series, &self.book)
+            .map(|news| self.apply(&Fact::Registration(news).into()))
+            .transpose()?;
+        Ok(())
+    }
+
+    fn apply_write(&mut self, write: &Write) -> Result<Vec<Outcome>> {
+        let mut outcomes = Vec::new();
+        for (index, change) in write.all_changes().enumerate() {
+            change.check().map_err(|fault| Error::Invalid { index, fault })?;
+            outcomes.push(self.apply(change)?);
+        }
+        for series in write.files.iter().flat_map(|(_, file)| &file.descriptions) {
+            self.register(series)?;
+        }
+        for (index, change) in
+            write.changes.iter().enumerate().filter(|(index, _)| outcomes[*index].is_recorded())
+        {
+            let checked = match self.book.get(&change.name) {
+                Some(Fact::SampleImport(_)) if !self.ledger.has_import(&change.name) => {
+                    Err(Invalid::new("the ledger has no samples under this id", "send them with Import")
+                        .at("id"))
+                }
+                Some(fact) if self.is_of_withdrawn_contract(fact)? => Ok(()),
+                Some(fact) => self.book.check_in_context(fact),
+                None => Ok(()),
+            };
+            checked.map_err(|fault| Error::Invalid { index, fault })?;
+        }
+        Ok(outcomes)
+    }
+
+    fn is_of_withdrawn_contract(&self, fact: &Fact) -> Result<bool> {
+        let Some(contract) = fact.contract().filter(|id| self.book.contract(id).is_none()) else {
+            return Ok(false);
+        };
+        let name = FactName::of_contract(contract);
+        Ok(self.histories.contains_key(&name)
+            || !self.ledger.index.versions(&name, self.position)?.is_empty())
+    }
+
+    /// Takes no position if there is nothing to record.
+    pub(crate) fn commit(self, writers: &mut Writers, author: (&str, Instant)) -> Result<Position> {
+        if self.records.is_empty() {
+            return Ok(self.position);
+        }
+        self.ledger.commit(writers, self.records, Some(self.book), author)
+    }
+}
+
+impl Write {
+    fn all_changes(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().chain(self.files.iter().map(|(change, _)| change))
+    }
+
+    fn content_sha256(&self) -> Vec<u8> {
+        let mut hasher = Sha256::new();
+        for change in self.all_changes() {
+            hasher.update(v1::FactChange::from(change).encode_length_delimited_to_vec());
+        }
+        hasher.finalize().to_vec()
+    }
+}
+
+impl Ledger {
+    pub fn write(&self, write: Write, now: Instant) -> Result<Written> {
+        let mut writers = self.writers.lock();
+        writers.check()?;
+        if let Some(first_answer) = self.first_answer(&write)? {
+            return Ok(first_answer);
+        }
+        let mut plan = Plan::new(self);
+        let outcomes = plan.apply_write(&write)?;
+        if !write.request_id.is_empty() {
+            plan.records.push(Record::Request(Request {
+                request_id: write.request_id.clone(),
+                content_sha256: write.content_sha256(),
+                outcomes: outcomes.iter().map(|outcome| v1::WriteOutcome::from(*outcome).into()).collect(),
+            }));
+        }
+        for ((change, file), outcome) in write.files.into_iter().zip(&outcomes[write.changes.len()..]) {
+            // An import that is brought back after a withdrawal still has its segments.
+            if matches!(outcome, Outcome::Added | Outcome::Amended) && !self.has_import(&change.name) {
+                for segment in file.segments {
+                    let origin = Some(Origin::ImportId(file.import.id.to_string()));
+                    plan.records.push(Record::Segment(Segment {
+                        directory: Some(segment.place(&self.folder)?),
+                        origin,
+                    }));
+                }
+            }
+        }
+        Ok(Written { position: plan.commit(&mut writers, (&write.actor, now))?, outcomes })
+    }
+
+    /// What [`Self::write`] would answer, with the ledger before and after it. The second knows
+    /// the extent of the new samples but not their values, which is all that money depends on.
+    pub fn preview(&self, write: &Write, now: Instant) -> Result<(Written, [Snapshot<'_>; 2])> {
+        let mut plan = Plan::new(self);
+        let before = Snapshot::new(self, plan.position, now, plan.book.clone());
+        let outcomes = plan.apply_write(write)?;
+        let mut after = Snapshot::new(self, plan.position, now, plan.book);
+        for (_, file) in write.files.iter().filter(|(change, _)| after.book.get(&change.name).is_some()) {
+            for (gpu, extent) in &file.extents {
+                after
+                    .staged
+                    .entry(gpu.clone())
+                    .and_modify(|known| *known = known.hull(*extent))
+                    .or_insert(*extent);
+            }
+        }
+        let written = self.first_answer(write)?.unwrap_or(Written { position: plan.position, outcomes });
+        Ok((written, [before, after]))
+    }
+
+    fn has_import(&self, name: &FactName) -> bool {
+        self.state.read().segments.iter().any(|segment| segment.import.as_ref() == Some(name))
+    }
+
+    fn first_answer(&self, write: &Write) -> Result<Option<Written>> {
+        let Some(location) = self.index.request(&write.request_id)? else { return Ok(None) };
+        let mut first = journal::read(&self.folder.journal(), location)?;
+        match first.records.pop() {
+            Some((Record::Request(request), _)) if request.content_sha256 == write.content_sha256() => {
+                let outcomes =
+                    request.outcomes.iter().filter_map(|it| v1::WriteOutcome::read("", *it).ok()).collect();
+                Ok(Some(Written { position: first.position, outcomes }))
+            }
+            _ => Err(Error::RequestIdReused(write.request_id.clone())),
+        }
+    }
+}

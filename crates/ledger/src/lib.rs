@@ -64,6 +64,13 @@ pub enum Error {
     NoSuchPosition { asked: Position, latest: Position },
 }
 
+impl Error {
+    /// Whether stored bytes are wrong, so that trying again will not help.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::File(gpuledger_frames::Error::Damaged { .. }))
+    }
+}
+
 impl From<sled::Error> for Error {
     fn from(error: sled::Error) -> Self {
         Self::Index(error.to_string())

@@ -1,0 +1,80 @@
+//! Every way in which a call can fail, and the one place where each becomes a gRPC status.
+
+use std::collections::HashMap;
+
+use gpuledger_core::{Invalid, TelemetryError};
+use gpuledger_ledger::Error as LedgerError;
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+const DOMAIN: &str = "gpuledger";
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error(transparent)]
+    Argument(#[from] Invalid),
+    /// `index` counts the changes of the write.
+    #[error("changes[{index}]: {fault}")]
+    Change { index: usize, fault: Invalid },
+    #[error("{0}")]
+    NotFound(String),
+    #[error(transparent)]
+    Ledger(LedgerError),
+    #[error(transparent)]
+    Telemetry(#[from] TelemetryError),
+    #[error("the server is shutting down; try again")]
+    Stopping,
+    #[error("the server failed: {0}; try again, and report it if it recurs")]
+    Internal(String),
+    /// The request stream itself failed.
+    #[error("{}", .0.message())]
+    Stream(#[from] Status),
+}
+
+pub(crate) type Answer<T> = Result<T, Failure>;
+
+impl From<LedgerError> for Failure {
+    fn from(error: LedgerError) -> Self {
+        match error {
+            LedgerError::Invalid { index, fault } => Self::Change { index, fault },
+            other => Self::Ledger(other),
+        }
+    }
+}
+
+fn parts_of(fault: &Invalid) -> HashMap<String, String> {
+    [("field", &fault.field), ("problem", &fault.problem), ("remedy", &fault.remedy)]
+        .map(|(key, value)| (key.to_owned(), value.clone()))
+        .into()
+}
+
+impl From<Failure> for Status {
+    fn from(failure: Failure) -> Self {
+        let mut metadata = HashMap::new();
+        let (code, reason) = match &failure {
+            Failure::Stream(status) => return status.clone(),
+            Failure::Argument(fault) => {
+                metadata = parts_of(fault);
+                (Code::InvalidArgument, "INVALID_ARGUMENT")
+            }
+            Failure::Change { index, fault } => {
+                metadata = parts_of(fault);
+                metadata.insert("index".to_owned(), index.to_string());
+                (Code::InvalidArgument, "INVALID_CHANGE")
+            }
+            Failure::NotFound(_) => (Code::NotFound, "NOT_FOUND"),
+            Failure::Ledger(LedgerError::RequestIdReused(_)) => (Code::AlreadyExists, "REQUEST_ID_REUSED"),
+            Failure::Ledger(LedgerError::NoSuchPosition { .. }) => (Code::OutOfRange, "NO_SUCH_POSITION"),
+            Failure::Ledger(error) if error.is_damage() => (Code::DataLoss, "STORAGE_DAMAGED"),
+            Failure::Telemetry(_) => (Code::DataLoss, "STORAGE_DAMAGED"),
+            Failure::Ledger(_) => (Code::Unavailable, "STORAGE_FAILED"),
+            Failure::Stopping => (Code::Unavailable, "SHUTTING_DOWN"),
+            Failure::Internal(_) => (Code::Internal, "INTERNAL"),
+        };
+        if matches!(code, Code::DataLoss | Code::Internal) || reason == "STORAGE_FAILED" {
+            tracing::error!(reason, "{failure}");
+        }
+        let details = ErrorDetails::with_error_info(reason, DOMAIN, metadata);
+        Self::with_error_details(code, failure.to_string(), details)
+    }
+}

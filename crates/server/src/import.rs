@@ -1,0 +1,128 @@
+//! An import: facts and files of samples, streamed in and stored as one write.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use gpuledger_api::fields::missing;
+use gpuledger_api::v1;
+use gpuledger_api::v1::import_request::Part;
+use gpuledger_core::Invalid;
+use gpuledger_core::facts::{Change, Fact, FactName, Kind, Outcome};
+use gpuledger_ledger::{Ledger, StagedFile, Staging, Write};
+use tokio::runtime::Handle;
+use tonic::{Status, Streaming};
+
+use crate::facts::{apply, read_changes, result};
+use crate::failure::Answer;
+
+const FACTS_MAX: usize = 2_000_000;
+const FILES_MAX: usize = 100_000;
+const FILE_NAME_BYTES_MAX: usize = 4000;
+const SURPRISES_MAX: usize = 100;
+/// An import holds a thread, so one that stalls is ended.
+const SILENCE_MAX: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+struct Gathered {
+    changes: Vec<Change>,
+    files: Vec<(String, StagedFile)>,
+}
+
+fn next_part(requests: &mut Streaming<v1::ImportRequest>) -> Answer<Part> {
+    let next =
+        Handle::current().block_on(async { tokio::time::timeout(SILENCE_MAX, requests.message()).await });
+    let next = next.map_err(|_| {
+        Status::deadline_exceeded("the import stalled and nothing was stored; run it again")
+    })??;
+    let unfinished =
+        || Invalid::new("the stream ended without it, so nothing was stored", "send it last").at("commit");
+    Ok(next.ok_or_else(unfinished)?.part.ok_or_else(|| missing("part"))?)
+}
+
+fn gather(
+    ledger: &Ledger,
+    mut requests: Streaming<v1::ImportRequest>,
+) -> Answer<(Gathered, v1::ImportCommit)> {
+    let mut gathered = Gathered::default();
+    let mut current: Option<(String, Staging)> = None;
+    loop {
+        let part = next_part(&mut requests)?;
+        if let Some((name, staging)) =
+            current.take_if(|_| matches!(part, Part::SampleFile(_) | Part::Commit(_)))
+        {
+            gathered.files.extend(staging.finish()?.map(|file| (name, file)));
+        }
+        match part {
+            Part::Facts(facts) => read_changes(facts.changes, &mut gathered.changes)?,
+            Part::SampleFile(name) if name.len() > FILE_NAME_BYTES_MAX => {
+                return Err(Invalid::new("the name is too long", "shorten it").at("sample_file").into());
+            }
+            Part::SampleFile(name) => current = Some((name, Staging::new(ledger))),
+            Part::Series(series) => {
+                let (_, staging) = current.as_mut().ok_or_else(|| missing("sample_file"))?;
+                staging.push(series.try_into().map_err(|fault: Invalid| fault.at("series"))?)?;
+            }
+            Part::Commit(commit) => return Ok((gathered, commit)),
+        }
+        if gathered.changes.len() > FACTS_MAX || gathered.files.len() >= FILES_MAX {
+            let problem = format!("an import holds at most {FACTS_MAX} facts and {FILES_MAX} files");
+            return Err(Invalid::new(problem, "split it").at("part").into());
+        }
+    }
+}
+
+pub(crate) fn import(ledger: &Ledger, requests: Streaming<v1::ImportRequest>) -> Answer<v1::ImportResponse> {
+    let (Gathered { changes, files }, commit) = gather(ledger, requests)?;
+    let mut write = Write { changes, files: Vec::new(), request_id: commit.request_id, actor: commit.actor };
+    let mut names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();
+    let mut sample_files = Vec::new();
+    for (name, file) in files {
+        let fact = Fact::SampleImport(file.import.clone());
+        let change = Change { revision: commit.sample_revision, reference: name.clone(), ..fact.into() };
+        sample_files.push(v1::ImportedSamples {
+            file: name,
+            result: None,
+            sample_count: file.import.sample_count.cast_signed(),
+            invalid_count: file.invalid_count.cast_signed(),
+            gpu_count: file.gpu_count() as i64,
+        });
+        names.push(change.name.clone());
+        write.files.push((change, file));
+    }
+    let fact_count = write.changes.len();
+    let (written, due_changes) = apply(ledger, write, commit.validate_only)?;
+    let outcomes: Vec<(&FactName, Outcome)> = names.iter().zip(written.outcomes).collect();
+    let (of_facts, of_files) = outcomes.split_at(fact_count.min(outcomes.len()));
+    for (file, (name, outcome)) in sample_files.iter_mut().zip(of_files) {
+        file.result = Some(result(name, *outcome));
+    }
+    let surprises = (of_facts.iter())
+        .filter(|(_, outcome)| matches!(outcome, Outcome::Superseded | Outcome::WithdrawnUnknown))
+        .take(SURPRISES_MAX)
+        .map(|(name, outcome)| result(name, *outcome))
+        .collect();
+    Ok(v1::ImportResponse {
+        counts: counts(of_facts),
+        sample_files,
+        surprises,
+        position: written.position,
+        due_changes,
+    })
+}
+
+fn counts(outcomes: &[(&FactName, Outcome)]) -> Vec<v1::ImportCounts> {
+    let mut by_kind: BTreeMap<Kind, v1::ImportCounts> = BTreeMap::new();
+    for (name, outcome) in outcomes {
+        let Some(kind) = Kind::ALL.iter().find(|kind| name.is(**kind)) else { continue };
+        let counts = by_kind
+            .entry(*kind)
+            .or_insert_with(|| v1::ImportCounts { kind: kind.to_string(), ..Default::default() });
+        *match outcome {
+            Outcome::Added => &mut counts.added_count,
+            Outcome::Amended => &mut counts.amended_count,
+            Outcome::Withdrawn | Outcome::WithdrawnUnknown => &mut counts.withdrawn_count,
+            Outcome::Unchanged | Outcome::Superseded => &mut counts.already_had_count,
+        } += 1;
+    }
+    by_kind.into_values().collect()
+}

@@ -1,0 +1,114 @@
+//! Which moment a read is of, and where a page of a list begins.
+
+use gpuledger_api::fields::{optional_instant, stamp};
+use gpuledger_api::{clock, v1};
+use gpuledger_core::{Instant, Invalid};
+use gpuledger_ledger::{AsOf, Ledger, Snapshot};
+use prost::Message;
+
+use crate::failure::Answer;
+
+pub(crate) fn snapshot(ledger: &Ledger, as_of: Option<v1::AsOf>) -> Answer<Snapshot<'_>> {
+    let v1::AsOf { position, time } = as_of.unwrap_or_default();
+    Ok(ledger.snapshot(AsOf { position, time: optional_instant("as_of.time", time)? }, clock::now())?)
+}
+
+pub(crate) fn as_of(snapshot: &Snapshot) -> Option<v1::AsOf> {
+    Some(v1::AsOf { position: Some(snapshot.position), time: stamp(snapshot.time) })
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Token {
+    #[prost(int64, tag = "1")]
+    position: i64,
+    #[prost(int64, tag = "2")]
+    time_ms: i64,
+    #[prost(string, tag = "3")]
+    cursor: String,
+    /// Of the request that the token belongs to.
+    #[prost(fixed32, tag = "4")]
+    request_crc: u32,
+}
+
+pub(crate) struct Page<'a> {
+    pub(crate) snapshot: Snapshot<'a>,
+    pub(crate) size: usize,
+    /// What the page before this one passed to [`Self::next_token`].
+    pub(crate) cursor: Option<String>,
+    request_crc: u32,
+}
+
+/// A list request's own paging fields.
+pub(crate) struct Paging {
+    pub(crate) size: i32,
+    pub(crate) token: String,
+    pub(crate) as_of: Option<v1::AsOf>,
+}
+
+impl Paging {
+    /// Takes the fields out, so that what is left of the request is the same on every page.
+    pub(crate) fn take(size: &mut i32, token: &mut String, as_of: Option<v1::AsOf>) -> Self {
+        Self { size: std::mem::take(size), token: std::mem::take(token), as_of }
+    }
+
+    pub(crate) fn open<'a>(
+        self,
+        ledger: &'a Ledger,
+        request: &impl Message,
+        (size_default, size_max): (usize, usize),
+    ) -> Answer<Page<'a>> {
+        let size = match usize::try_from(self.size) {
+            Ok(0) => size_default,
+            Ok(size) => size.min(size_max),
+            Err(_) => return Err(Invalid::new("it is negative", "give 0 or more").at("page_size").into()),
+        };
+        let request_crc = crc32fast::hash(&request.encode_to_vec());
+        if self.token.is_empty() {
+            return Ok(Page { snapshot: snapshot(ledger, self.as_of)?, size, cursor: None, request_crc });
+        }
+        let token = hex::decode(&self.token).ok().and_then(|bytes| Token::decode(bytes.as_slice()).ok());
+        let token = token.filter(|token| token.request_crc == request_crc).ok_or_else(foreign_token)?;
+        let as_of = AsOf { position: Some(token.position), time: Some(Instant::from_millis(token.time_ms)?) };
+        Ok(Page {
+            snapshot: ledger.snapshot(as_of, clock::now())?,
+            size,
+            cursor: Some(token.cursor),
+            request_crc,
+        })
+    }
+}
+
+pub(crate) fn foreign_token() -> Invalid {
+    Invalid::new("it is not from this list", "pass it back as given, with the other fields unchanged")
+        .at("page_token")
+}
+
+impl Page<'_> {
+    pub(crate) fn next_token(&self, cursor: impl ToString) -> String {
+        let token = Token {
+            position: self.snapshot.position,
+            time_ms: self.snapshot.time.millis(),
+            cursor: cursor.to_string(),
+            request_crc: self.request_crc,
+        };
+        hex::encode(token.encode_to_vec())
+    }
+
+    /// The cursor, for the lists that keep a number in it.
+    pub(crate) fn number(&self) -> Answer<Option<i64>> {
+        Ok(self.cursor.as_ref().map(|cursor| cursor.parse().map_err(|_| foreign_token())).transpose()?)
+    }
+
+    /// The page's items, and the token for what follows if anything does.
+    pub(crate) fn fill<T>(
+        &self,
+        items: impl Iterator<Item = Answer<T>>,
+        cursor_after: impl Fn(&T) -> String,
+    ) -> Answer<(Vec<T>, String)> {
+        let mut items: Vec<T> = items.take(self.size + 1).collect::<Answer<_>>()?;
+        let has_more = items.len() > self.size;
+        items.truncate(self.size);
+        let token = items.last().filter(|_| has_more).map(|last| self.next_token(cursor_after(last)));
+        Ok((items, token.unwrap_or_default()))
+    }
+}

@@ -1,0 +1,53 @@
+//! What a write would do to the amounts due.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpuledger_api::v1;
+use gpuledger_core::reconcile::Reconciler;
+use gpuledger_core::{Amount, ContractId, Currency, Period};
+use gpuledger_ledger::Snapshot;
+
+use crate::failure::Answer;
+
+fn dues(
+    snapshot: &Snapshot,
+    reconciler: &Reconciler<'_>,
+    id: &ContractId,
+) -> Answer<BTreeMap<Period, (Currency, Amount)>> {
+    let Some(contract) = snapshot.book.contract(id) else { return Ok(BTreeMap::new()) };
+    let money = reconciler.money(
+        contract,
+        contract.period_at(contract.term.start),
+        contract.period_at(snapshot.time),
+    )?;
+    Ok(money.into_iter().map(|(period, money)| (period, (contract.currency, money.due()))).collect())
+}
+
+/// In order of contract, then period. A statement of nothing that comes or goes is no change.
+pub(crate) fn due_changes(before: &Snapshot, after: &Snapshot) -> Answer<Vec<v1::DueChange>> {
+    let ids: BTreeSet<&ContractId> =
+        before.book.contracts().chain(after.book.contracts()).map(|it| &it.id).collect();
+    let reconcilers = (before.reconciler(), after.reconciler());
+    let mut changes = Vec::new();
+    for id in ids {
+        let (old, new) = (dues(before, &reconcilers.0, id)?, dues(after, &reconcilers.1, id)?);
+        for period in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+            let sides = [old.get(period), new.get(period)];
+            if sides[0] == sides[1] || sides.iter().flatten().all(|(_, due)| *due == Amount::ZERO) {
+                continue;
+            }
+            let [before, after] = sides.map(|side| side.map(|(currency, due)| currency.print(*due)));
+            let code =
+                |side: Option<&(Currency, Amount)>| side.map(|it| it.0.to_string()).unwrap_or_default();
+            changes.push(v1::DueChange {
+                contract: id.to_string(),
+                period: period.to_string(),
+                before,
+                after,
+                currency_code: code(sides[1].or(sides[0])),
+                before_currency_code: code(sides[0].or(sides[1])),
+            });
+        }
+    }
+    Ok(changes)
+}

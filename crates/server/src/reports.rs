@@ -1,0 +1,103 @@
+//! Statements and the fleet view.
+
+use gpuledger_api::fields::{optional, parsed, text_of};
+use gpuledger_api::{fleet_message, statement_message, v1};
+use gpuledger_core::facts::Contract;
+use gpuledger_core::{ContractId, Invalid, Period, Zone};
+use gpuledger_ledger::{Ledger, Snapshot};
+
+use crate::failure::{Answer, Failure};
+use crate::paging::{Paging, as_of, foreign_token, snapshot};
+
+const PAGE_SIZES: (usize, usize) = (20, 1000);
+const MONTHS_MAX: usize = 1200;
+
+pub(crate) fn contract<'a>(snapshot: &'a Snapshot, id: &str) -> Answer<&'a Contract> {
+    let id: ContractId = parsed("contract", id)?;
+    let unknown =
+        || Failure::NotFound(format!("there is no contract {id}; check the id, or import the contract"));
+    snapshot.book.contract(&id).ok_or_else(unknown)
+}
+
+fn optional_contract<'a>(snapshot: &'a Snapshot, id: &str) -> Answer<Option<&'a Contract>> {
+    (!id.is_empty()).then(|| contract(snapshot, id)).transpose()
+}
+
+fn months(first: &str, last: &str) -> Answer<(Period, Period)> {
+    let first: Period = parsed("first_period", first)?;
+    let last = optional("last_period", last)?.unwrap_or(first);
+    if last < first || first.through(last).count() > MONTHS_MAX {
+        let problem = format!("{first} to {last} is not a range of 1 to {MONTHS_MAX} months");
+        return Err(Invalid::new(problem, "give the earlier month first, or fewer months")
+            .at("last_period")
+            .into());
+    }
+    Ok((first, last))
+}
+
+pub(crate) fn statement(
+    ledger: &Ledger,
+    request: v1::GetStatementRequest,
+) -> Answer<v1::GetStatementResponse> {
+    let snapshot = snapshot(ledger, request.as_of)?;
+    let (contract, period) = (contract(&snapshot, &request.contract)?, parsed("period", &request.period)?);
+    let statement = snapshot.reconciler().statements(contract, period, period)?.pop().ok_or_else(|| {
+        Failure::NotFound(format!(
+            "the term of {} does not touch {period}, so there is no statement",
+            contract.id
+        ))
+    })?;
+    let statement = Some(statement_message(&statement, snapshot.position));
+    Ok(v1::GetStatementResponse { statement, as_of: as_of(&snapshot) })
+}
+
+pub(crate) fn statements(
+    ledger: &Ledger,
+    mut request: v1::ListStatementsRequest,
+) -> Answer<v1::ListStatementsResponse> {
+    let page = Paging::take(&mut request.page_size, &mut request.page_token, request.as_of)
+        .open(ledger, &request, PAGE_SIZES)?;
+    let snapshot = &page.snapshot;
+    let (first, last) = months(&request.first_period, &request.last_period)?;
+    let only = optional_contract(snapshot, &request.contract)?;
+    let read_cursor = |cursor: &str| -> Option<(ContractId, Period)> {
+        let (period, id) = cursor.split_once(' ')?;
+        Some((id.parse().ok()?, period.parse().ok()?))
+    };
+    let after = page.cursor.as_deref().map(|it| read_cursor(it).ok_or_else(foreign_token)).transpose()?;
+    let wanted = (snapshot.book.contracts())
+        .filter(|contract| only.is_none_or(|only| only.id == contract.id))
+        .flat_map(|contract| first.through(last).map(move |period| (contract, period)))
+        .filter(|(contract, period)| Some((&contract.id, period)) > after.as_ref().map(|it| (&it.0, &it.1)))
+        .filter(|(contract, period)| contract.bills(*period));
+    let (wanted, next_page_token) =
+        page.fill(wanted.map(Ok), |(contract, period)| format!("{period} {}", contract.id))?;
+    let reconciler = snapshot.reconciler();
+    let mut statements = Vec::new();
+    for run in wanted.chunk_by(|a, b| a.0.id == b.0.id) {
+        let drafts = reconciler.statements(run[0].0, run[0].1, run[run.len() - 1].1)?;
+        statements.extend(drafts.iter().map(|draft| statement_message(draft, snapshot.position)));
+    }
+    Ok(v1::ListStatementsResponse { statements, next_page_token, as_of: as_of(snapshot) })
+}
+
+pub(crate) fn fleet(ledger: &Ledger, request: v1::GetFleetRequest) -> Answer<v1::GetFleetResponse> {
+    let snapshot = snapshot(ledger, request.as_of)?;
+    let (first, last) = months(&request.first_period, &request.last_period)?;
+    let zone: Zone = optional("time_zone", &request.time_zone)?.unwrap_or_default();
+    let fleet = snapshot.reconciler().fleet(first, last, &zone)?;
+    let fleet = Some(fleet_message(&fleet, (first, last), &zone, snapshot.position));
+    Ok(v1::GetFleetResponse { fleet, as_of: as_of(&snapshot) })
+}
+
+pub(crate) fn coverage(ledger: &Ledger, request: v1::GetCoverageRequest) -> Answer<v1::GetCoverageResponse> {
+    let snapshot = snapshot(ledger, request.as_of)?;
+    let zone: Zone = optional("time_zone", &request.time_zone)?.unwrap_or_default();
+    let contract = optional_contract(&snapshot, &request.contract)?;
+    let (first, last) = snapshot.reconciler().covered_periods(contract, &zone)?.unzip();
+    Ok(v1::GetCoverageResponse {
+        first_period: text_of(first.as_ref()),
+        last_period: text_of(last.as_ref()),
+        as_of: as_of(&snapshot),
+    })
+}

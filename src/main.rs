@@ -1,1 +1,85 @@
-fn main() {}
+//! The `gpuledger` command: argument parsing and wiring.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod connection;
+mod files;
+mod output;
+mod signals;
+mod simulation;
+mod upload;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+/// GPU metering and billing reconciliation
+#[derive(Parser)]
+#[command(name = "gpuledger", version = env!("GPULEDGER_VERSION"))]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a simulated month through a real server and collectors, and print its statements
+    Demo(commands::demo::Args),
+    /// Print draft statements from files, and keep nothing
+    Reconcile(commands::reconcile::Args),
+    /// Add files to a ledger, whole or not at all
+    Import(commands::import::Args),
+    /// Print statements from a ledger
+    Statement(commands::statement::Args),
+    /// Print hours by the day or the hour for a contract, a node or a GPU
+    Usage(commands::usage::Args),
+    /// Serve a ledger over gRPC
+    Serve(commands::serve::Args),
+    /// Meter this node's GPUs, and send the samples to a server
+    Collect(commands::collect::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Demo(args) => args.run().await,
+            Self::Reconcile(args) => args.run().await,
+            Self::Import(args) => args.run().await,
+            Self::Statement(args) => args.run().await,
+            Self::Usage(args) => args.run().await,
+            Self::Serve(args) => args.run().await,
+            Self::Collect(args) => args.run().await,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let is_daemon = matches!(command, Command::Serve(_) | Command::Collect(_));
+    let filter = EnvFilter::try_from_default_env()
+        .unwrap_or_else(|_| EnvFilter::new(if is_daemon { "warn,gpuledger=info" } else { "warn" }));
+    (tracing_subscriber::fmt().with_env_filter(filter).with_target(false))
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+    // A collector shares its node with customers' jobs, and needs no thread for each core.
+    let mut builder = match command {
+        Command::Collect(_) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let outcome = builder.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(command.run());
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::complain(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The tables that a statement and the fleet view share.
+
+use gpuledger_api::v1;
+use rust_decimal::Decimal;
+
+use crate::page::{Page, Row, grouped, grouped_if_any, is_zero};
+
+/// A label, and where its figure is.
+pub(crate) type Figure<T> = (&'static str, fn(&T) -> &String);
+
+/// One row for each of `figures`, one column for each of `columns`. A row whose label is indented
+/// is a detail, and is left out if it is zero throughout.
+pub(crate) fn table<T>(page: &mut Page, title: &str, columns: &[(&str, &T)], figures: &[Figure<T>]) {
+    let shown = figures.iter().filter(|(label, figure)| {
+        !label.starts_with(' ') || columns.iter().any(|(_, values)| !is_zero(figure(values)))
+    });
+    let rows = shown.map(|(label, figure)| {
+        [(*label).to_owned()].into_iter().chain(columns.iter().map(|(_, it)| grouped(figure(it)))).collect()
+    });
+    page.table("lr", [title].into_iter().chain(columns.iter().map(|(name, _)| *name)).collect(), rows);
+}
+
+/// The total, and beside it the models if there are several.
+pub(crate) fn columns<'a, T>(
+    total: Option<&'a T>,
+    models: impl Iterator<Item = (&'a str, Option<&'a T>)>,
+) -> Vec<(&'a str, &'a T)> {
+    let mut columns: Vec<(&str, &T)> = models.filter_map(|(model, values)| Some((model, values?))).collect();
+    let name = if columns.len() == 1 { columns.remove(0).0 } else { "Total" };
+    total.map(|total| (name, total)).into_iter().chain(columns).collect()
+}
+
+pub(crate) const MONEY: &[Figure<v1::Money>] = &[
+    ("List", |it| &it.list),
+    ("  - discount", |it| &it.discount),
+    ("Gross", |it| &it.gross),
+    ("  - downtime credits", |it| &it.downtime_credits),
+    ("  - concessions", |it| &it.concessions),
+    ("  - free credits", |it| &it.free_credits),
+    ("Net", |it| &it.net),
+    ("  - prepaid", |it| &it.prepaid),
+    ("  + corrections", |it| &it.corrections),
+    ("Due", |it| &it.due),
+];
+
+/// A ratio's six decimals, as a percentage with four.
+pub(crate) fn percent(ratio: &str) -> String {
+    let shifted = ratio.parse::<Decimal>().ok().and_then(|ratio| ratio.checked_mul(Decimal::ONE_HUNDRED));
+    shifted.map_or_else(|| ratio.to_owned(), |percent| format!("{percent:.4}%"))
+}
+
+fn ratio_row(name: &str, meaning: &str, ratio: Option<&v1::Ratio>, print: fn(&str) -> String) -> Row {
+    let ratio = ratio.cloned().unwrap_or_default();
+    let bound = match ratio.bound.as_deref() {
+        Some("lower") => "at least ",
+        Some(_) => "at most ",
+        None => "",
+    };
+    let value = ratio.value.map_or("no value".to_owned(), |value| format!("{bound}{}", print(&value)));
+    let [above, below] = [ratio.numerator, ratio.denominator].map(|part| grouped_if_any(part.as_ref()));
+    Row::from_iter([name, &value, &above, &below, meaning])
+}
+
+/// The provider's costs are for the fleet view alone: a statement goes to the customer.
+pub(crate) fn ratios(page: &mut Page, ratios: Option<&v1::Utilization>, shows_costs: bool) {
+    let Some(it) = ratios else { return };
+    let mut shares = vec![
+        ("Reserved", "reserved / available", &it.reserved),
+        ("Billable", "billable / available", &it.billable),
+        ("Occupancy", "allocated / available", &it.occupancy),
+        ("Technical", "active / observed", &it.technical),
+        ("Active", "active / billable", &it.active),
+        ("Coverage", "observed / observable", &it.coverage),
+        ("Effective", "net / available at list", &it.effective),
+    ];
+    if shows_costs && it.effective_after_support != it.effective {
+        shares.push(("Effective after support", "the same, less support cost", &it.effective_after_support));
+    }
+    let rows =
+        shares.into_iter().map(|(name, meaning, ratio)| ratio_row(name, meaning, ratio.as_ref(), percent));
+    let cost = ratio_row("Cost per active hour", "net / active", it.cost_per_active_hour.as_ref(), grouped);
+    let header = Row::from_iter(["Utilization", "Value", "Numerator", "Denominator", "Meaning"]);
+    page.table("lrrrl", header, rows.chain([cost]));
+}
+
+pub(crate) fn findings(page: &mut Page, findings: &[v1::Finding]) {
+    for finding in findings {
+        let label = if finding.blocks_close { "BLOCKS THE CLOSE" } else { "Finding" };
+        let hours =
+            finding.hours.as_ref().map(|it| format!(" ({} GPU-hours)", grouped(it))).unwrap_or_default();
+        page.gap();
+        page.paragraph(0, &format!("{label}, {}{hours}", finding.kind));
+        page.paragraph(4, &format!("{} {}", finding.message, finding.remedy));
+    }
+}
+
+pub(crate) fn method(page: &mut Page, method: Option<&v1::Method>) {
+    if let Some(v1::Method { rules_version, position }) = method {
+        page.gap();
+        page.paragraph(
+            0,
+            &format!("Worked out by version {rules_version} of the rules, at ledger position {position}."),
+        );
+    }
+}

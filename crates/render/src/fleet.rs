@@ -1,0 +1,37 @@
+//! The fleet view.
+
+use gpuledger_api::v1;
+
+use crate::figures::{self, Figure, MONEY};
+use crate::page::{Page, local_time};
+
+const HOURS: &[Figure<v1::FleetHours>] = &[
+    ("Installed", |it| &it.installed),
+    ("Available", |it| &it.available),
+    ("  = active", |it| &it.active),
+    ("  + idle", |it| &it.idle),
+    ("  + down", |it| &it.down),
+    ("  + unobserved", |it| &it.unobserved),
+    ("Reserved", |it| &it.reserved),
+    ("Allocated", |it| &it.allocated),
+    ("Billable", |it| &it.billable),
+];
+
+pub fn fleet(fleet: &v1::Fleet) -> String {
+    let v1::Fleet { first_period, last_period, time_zone, models, .. } = fleet;
+    let mut page = Page::default();
+    let through = if first_period == last_period { String::new() } else { format!(" to {last_period}") };
+    page.title(&format!("The fleet in {first_period}{through}: all GPUs, allocated or not"));
+    let [start, end] = [fleet.start_time, fleet.end_time].map(|it| local_time(it, time_zone));
+    page.paragraph(0, &format!("From {start} to {end}, {time_zone}"));
+    figures::findings(&mut page, &fleet.findings);
+    let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
+    figures::table(&mut page, "GPU-hours", &figures::columns(fleet.hours.as_ref(), hours), HOURS);
+    for (currency, total) in &fleet.money {
+        let money = models.iter().map(|it| (it.model.as_str(), it.money.get(currency)));
+        figures::table(&mut page, currency, &figures::columns(Some(total), money), MONEY);
+    }
+    figures::ratios(&mut page, fleet.utilization.as_ref(), true);
+    figures::method(&mut page, fleet.method.as_ref());
+    page.into_text()
+}

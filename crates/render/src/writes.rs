@@ -1,0 +1,74 @@
+//! What a write did, or would do.
+
+use gpuledger_api::v1;
+
+use crate::page::{Page, Row, counted, grouped};
+
+pub fn import(answer: &v1::ImportResponse, is_dry_run: bool) -> String {
+    let mut page = Page::default();
+    let row = |it: &v1::ImportCounts| -> Row {
+        let counts = [it.added_count, it.amended_count, it.withdrawn_count, it.already_had_count];
+        [it.kind.clone()].into_iter().chain(counts.map(|count| grouped(&count.to_string()))).collect()
+    };
+    if !answer.counts.is_empty() {
+        let header = Row::from_iter(["Facts", "Added", "Amended", "Withdrawn", "Already had"]);
+        page.table("lr", header, answer.counts.iter().map(row));
+    }
+    let notes: Vec<String> =
+        answer.sample_files.iter().map(samples).chain(answer.surprises.iter().map(surprise)).collect();
+    if !notes.is_empty() {
+        page.gap();
+        notes.iter().for_each(|note| page.paragraph(0, note));
+    }
+    conclude(&mut page, is_dry_run.then_some(&answer.due_changes), answer.position);
+    page.into_text()
+}
+
+fn samples(file: &v1::ImportedSamples) -> String {
+    let result = file.result.clone().unwrap_or_default();
+    let verb = match result.outcome() {
+        v1::WriteOutcome::Unchanged => "already had",
+        v1::WriteOutcome::Superseded => "left withdrawn (give a higher --sample-revision to bring them back)",
+        _ => "added",
+    };
+    let invalid = if file.invalid_count > 0 {
+        format!(", {} of them invalid,", file.invalid_count)
+    } else {
+        String::new()
+    };
+    let (samples, gpus) = (counted(file.sample_count, "sample"), counted(file.gpu_count, "GPU"));
+    format!("{}: {verb} {samples} of {gpus}{invalid} as {}", file.file, result.name)
+}
+
+fn surprise(result: &v1::WriteResult) -> String {
+    let what = match result.outcome() {
+        v1::WriteOutcome::WithdrawnUnknown => "withdrawn, though the ledger had no fact of that name",
+        _ => "a later version stands; to go back on purpose, give a higher revision",
+    };
+    format!("{}: {what}", result.name)
+}
+
+/// `due_changes` are given for a dry run.
+fn conclude(page: &mut Page, due_changes: Option<&Vec<v1::DueChange>>, position: i64) {
+    let row = |it: &v1::DueChange| {
+        let amount = |code: &str, due: &Option<String>| {
+            due.as_ref().map_or("no statement".to_owned(), |due| format!("{code} {}", grouped(due)))
+        };
+        let (before, after) =
+            (amount(&it.before_currency_code, &it.before), amount(&it.currency_code, &it.after));
+        Row::from_iter([&it.contract, &it.period, &before, &after])
+    };
+    let last = match due_changes {
+        Some(changes) if changes.is_empty() => {
+            "Dry run: no amount due would change. Nothing was stored.".to_owned()
+        }
+        Some(changes) => {
+            let header = Row::from_iter(["Contract", "Period", "Due before", "Due after"]);
+            page.table("llr", header, changes.iter().map(row));
+            "Dry run: nothing was stored.".to_owned()
+        }
+        None => format!("The ledger is at position {position}."),
+    };
+    page.gap();
+    page.paragraph(0, &last);
+}

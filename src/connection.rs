@@ -1,0 +1,119 @@
+//! The one way in: every command is a gRPC client, of a server or of the same service in this process.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
+use gpuledger_ledger::{Ledger, Options};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio_stream::StreamExt;
+use tokio_util::sync::CancellationToken;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Channel, Endpoint};
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+const PIPE_BYTES: usize = 1 << 20;
+const ANSWER_BYTES_MAX: usize = 1 << 30;
+
+pub(crate) type Client = LedgerServiceClient<Channel>;
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Place {
+    /// The ledger's folder
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// A running server, such as http://127.0.0.1:7420
+    #[arg(long, value_name = "URL", value_parser = endpoint)]
+    server: Option<Endpoint>,
+}
+
+/// What a command does where `--data` names no ledger.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfAbsent {
+    Refuse,
+    Create,
+    /// Works on an empty ledger, and leaves no trace.
+    Pretend,
+}
+
+pub(crate) fn endpoint(text: &str) -> Result<Endpoint, String> {
+    let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    let endpoint = Endpoint::from_shared(url).ok().filter(|it| it.uri().scheme_str() == Some("http"));
+    Ok(endpoint.ok_or("write it as http://HOST:PORT")?.connect_timeout(CONNECT_TIME))
+}
+
+impl Place {
+    fn lacks_ledger(&self) -> bool {
+        self.data.as_deref().is_some_and(|data| data.read_dir().map_or(!data.exists(), |it| it.count() == 0))
+    }
+
+    pub(crate) async fn with<T>(
+        &self,
+        if_absent: IfAbsent,
+        work: impl AsyncFnOnce(Client) -> Result<T>,
+    ) -> Result<T> {
+        match (&self.data, &self.server) {
+            (Some(_), _) if if_absent == IfAbsent::Pretend && self.lacks_ledger() => {
+                with_temporary(work).await
+            }
+            (Some(data), _) => with_folder(data, if_absent == IfAbsent::Create, work).await,
+            (None, server) => work(connect(server.as_ref().context("give --data or --server")?).await?).await,
+        }
+    }
+}
+
+fn client(channel: Channel) -> Client {
+    Client::new(channel).max_decoding_message_size(ANSWER_BYTES_MAX)
+}
+
+pub(crate) async fn connect(server: &Endpoint) -> Result<Client> {
+    let channel = server.connect().await.map_err(|error| {
+        let cause = anyhow::Error::from(error).root_cause().to_string();
+        anyhow::anyhow!(
+            "no server answers at {} ({cause}); check the address, and that it runs",
+            server.uri()
+        )
+    })?;
+    Ok(client(channel))
+}
+
+pub(crate) fn temporary_folder() -> Result<tempfile::TempDir> {
+    tempfile::Builder::new()
+        .prefix("gpuledger-")
+        .tempdir()
+        .context("no temporary folder could be made; set TMPDIR")
+}
+
+pub(crate) async fn with_temporary<T>(work: impl AsyncFnOnce(Client) -> Result<T>) -> Result<T> {
+    let (folder, stop) = (temporary_folder()?, crate::signals::stop_request()?);
+    // Stopping by a signal's default action would leave the folder behind.
+    stop.run_until_cancelled(with_folder(folder.path(), true, work)).await.context("interrupted")?
+}
+
+async fn with_folder<T>(data: &Path, create: bool, work: impl AsyncFnOnce(Client) -> Result<T>) -> Result<T> {
+    let ledger = Ledger::open(data, Options { create, ..Options::default() })?;
+    let (near, far) = tokio::io::duplex(PIPE_BYTES);
+    let connections = tokio_stream::once(Ok(far)).chain(tokio_stream::pending());
+    let stop = CancellationToken::new();
+    let serving = tokio::spawn(gpuledger_server::serve(ledger, connections, stop.clone()));
+    let mut near = Some(near);
+    let connector = tower::service_fn(move |_| {
+        std::future::ready(
+            near.take().map(TokioIo::new).ok_or_else(|| std::io::Error::other("the ledger closed")),
+        )
+    });
+    let outcome =
+        work(client(Endpoint::from_static("http://localhost").connect_with_connector(connector).await?))
+            .await;
+    stop.cancel();
+    serving.await?.map_err(anyhow::Error::from_boxed)?;
+    outcome
+}
+
+pub(crate) async fn serve(ledger: Ledger, listener: TcpListener, stop: CancellationToken) -> Result<()> {
+    let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
+    gpuledger_server::serve(ledger, connections, stop).await.map_err(anyhow::Error::from_boxed)
+}

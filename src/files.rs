@@ -1,0 +1,57 @@
+//! The flags that say what a file leaves unsaid.
+
+use anyhow::{Result, anyhow};
+use gpuledger_core::{Invalid, Millis, NodeId, Zone};
+use gpuledger_import::{DateOrder, Options, parse_duration, parse_time};
+
+use crate::output::{advice, flag};
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Reading files")]
+pub(crate) struct FileFlags {
+    /// Whether 01/02/2026 is day-first or month-first, where the file does not settle it
+    #[arg(long, value_name = "ORDER", value_parser = flag::<DateOrder>)]
+    date_order: Option<DateOrder>,
+    /// The node that the samples are from [default: a log's file name, or this host's name for NVML]
+    #[arg(long, value_name = "NAME", value_parser = flag::<NodeId>)]
+    pub(crate) node: Option<NodeId>,
+    /// The columns of a log with no header, in order, such as timestamp,utilization.gpu
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// When the first reading of a log with no times was taken
+    #[arg(long, value_name = "TIME")]
+    start: Option<String>,
+    /// The usual time between a log's readings, such as 1s [default: the median]
+    #[arg(long, value_name = "LENGTH", value_parser = interval)]
+    interval: Option<Millis>,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct ZoneFlag {
+    /// The zone of times without an offset outside contracts, and of the fleet's months
+    #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = flag::<Zone>)]
+    pub(crate) time_zone: Zone,
+}
+
+/// A bare number is seconds, as for nvidia-smi.
+pub(crate) fn interval(text: &str) -> Result<Millis, String> {
+    let is_bare = text.chars().all(|c| c.is_ascii_digit() || c == '.');
+    match parse_duration(&if is_bare { format!("{text}s") } else { text.to_owned() }).map_err(advice)? {
+        length @ 1..=gpuledger_core::DAY => Ok(length),
+        _ => Err(advice(Invalid::expected("a length from 1ms to 24h", text, "write it as 10s or 500ms"))),
+    }
+}
+
+impl FileFlags {
+    pub(crate) fn options(&self, zone: &Zone) -> Result<Options> {
+        let start = self.start.as_deref().map(|start| parse_time(start, zone)).transpose();
+        Ok(Options {
+            zone: zone.clone(),
+            date_order: self.date_order,
+            node: self.node.clone(),
+            columns: self.columns.clone(),
+            start: start.map_err(|fault| anyhow!("--start: {}", advice(fault)))?,
+            interval: self.interval,
+        })
+    }
+}

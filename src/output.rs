@@ -1,0 +1,73 @@
+//! Results go to standard output, and everything else to standard error.
+
+use std::io::{ErrorKind, Write};
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+use gpuledger_core::Invalid;
+use gpuledger_render::plain;
+use prost::Message;
+use serde_json::Value;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub(crate) struct Output {
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) format: Format,
+}
+
+impl Output {
+    pub(crate) fn show<M: Message>(self, message: &M, text: impl FnOnce(&M) -> String) -> Result<()> {
+        match self.format {
+            Format::Text => print(&text(message)),
+            Format::Json => print_json(&json(message)?),
+        }
+    }
+}
+
+pub(crate) fn json(message: &impl Message) -> Result<Value> {
+    gpuledger_api::json::to_json(message).map_err(anyhow::Error::from_boxed)
+}
+
+pub(crate) fn print_json(value: &Value) -> Result<()> {
+    print(&format!("{value:#}\n"))
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub(crate) fn print(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("the output could not be written"),
+    }
+}
+
+pub(crate) fn note(text: &str) {
+    let _ = writeln!(std::io::stderr(), "note: {}", plain(text));
+}
+
+pub(crate) fn complain(error: &anyhow::Error) {
+    let text = match error.downcast_ref::<tonic::Status>() {
+        Some(status) => status.message().to_owned(),
+        None => error.to_string(),
+    };
+    let cause = error.chain().skip(1).last().map(ToString::to_string).filter(|cause| !text.contains(cause));
+    let text = cause.map_or(text.clone(), |cause| format!("{text}: {cause}"));
+    let _ = writeln!(std::io::stderr(), "error: {}", text.lines().map(plain).collect::<Vec<_>>().join("\n"));
+}
+
+/// Reads the value of a flag.
+pub(crate) fn flag<T: FromStr<Err = Invalid>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(advice)
+}
+
+pub(crate) fn advice(Invalid { problem, remedy, .. }: Invalid) -> String {
+    format!("{problem}; {remedy}")
+}

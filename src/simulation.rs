@@ -1,0 +1,115 @@
+//! The demo's fleet: seeded samples that follow the allocations and incidents in `examples/demo`.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gpuledger_api::v1;
+use gpuledger_core::facts::{Allocation, Fact, Gpu, Incident, Target};
+use gpuledger_core::{
+    DAY, Device, HOUR, Instant, MINUTE, Method, Millis, NodeId, Period, SECOND, Sample, Series, Span,
+    Utilization, Zone,
+};
+use gpuledger_import::{Item, expand};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+pub(crate) const FILES: [(&str, &str); 4] = [
+    ("contracts.toml", include_str!("../examples/demo/contracts.toml")),
+    ("gpus.csv", include_str!("../examples/demo/gpus.csv")),
+    ("allocations.csv", include_str!("../examples/demo/allocations.csv")),
+    ("incidents.csv", include_str!("../examples/demo/incidents.csv")),
+];
+
+const MONTH: &str = "2026-06";
+const SAMPLE_LENGTH: Millis = MINUTE;
+const BATCH_LENGTH: Millis = 12 * HOUR;
+
+pub(crate) struct Node {
+    pub(crate) name: NodeId,
+    month: Span,
+    gpus: Vec<Gpu>,
+    allocations: Vec<Allocation>,
+    incidents: Vec<Incident>,
+    random: ChaCha8Rng,
+}
+
+pub(crate) fn nodes(paths: &[PathBuf]) -> Result<Vec<Node>> {
+    let mut by_node: BTreeMap<NodeId, Vec<Gpu>> = BTreeMap::new();
+    let (mut allocations, mut incidents) = (Vec::new(), Vec::new());
+    for input in expand(paths)? {
+        gpuledger_import::read(&input, &Default::default(), &mut |item| {
+            if let Item::Change { change, .. } = item {
+                match change.fact {
+                    Some(Fact::Gpu(gpu)) => by_node.entry(gpu.node.clone()).or_default().push(gpu),
+                    Some(Fact::Allocation(allocation)) => allocations.push(allocation),
+                    Some(Fact::Incident(incident)) => incidents.push(incident),
+                    _ => {}
+                }
+            }
+            ControlFlow::Continue(())
+        })?;
+    }
+    let month = MONTH.parse::<Period>()?.span(&Zone::default());
+    let node = |(seed, (name, gpus)): (u64, (NodeId, Vec<Gpu>))| {
+        let (allocations, incidents) = (allocations.clone(), incidents.clone());
+        Node { name, month, gpus, allocations, incidents, random: ChaCha8Rng::seed_from_u64(seed) }
+    };
+    Ok((0..).zip(by_node).map(node).collect())
+}
+
+fn reaches(target: &Target, gpu: &Gpu) -> bool {
+    match target {
+        Target::Gpu(id) => *id == gpu.id,
+        Target::Node(node) => *node == gpu.node,
+    }
+}
+
+/// The range of a workload's utilization at `time`, in percent.
+fn load(workload: &str, time: Instant) -> std::ops::RangeInclusive<i64> {
+    let hour = time.millis() % DAY / HOUR;
+    // 1970 began on a Thursday.
+    let is_weekday = (time.millis() / DAY + 3) % 7 < 5;
+    match workload {
+        "training" if time.millis() % (2 * HOUR) < 4 * MINUTE => 5..=20,
+        "training" => 88..=100,
+        "inference" if (7..22).contains(&hour) => 40..=80,
+        "inference" => 5..=25,
+        "notebooks" if is_weekday && (9..17).contains(&hour) => 0..=45,
+        _ => 0..=0,
+    }
+}
+
+impl Node {
+    pub(crate) fn batches(mut self) -> impl Iterator<Item = Vec<v1::Series>> {
+        let month = self.month;
+        (0..month.length() / BATCH_LENGTH).map(move |index| {
+            let start = month.start + index * BATCH_LENGTH;
+            self.gpus.clone().iter().map(|gpu| (&self.series(gpu, start)).into()).collect()
+        })
+    }
+
+    fn series(&mut self, gpu: &Gpu, start: Instant) -> Series {
+        let held: Vec<&Allocation> = self.allocations.iter().filter(|it| reaches(&it.target, gpu)).collect();
+        let outages: Vec<Span> =
+            self.incidents.iter().filter(|it| reaches(&it.target, gpu)).map(|it| it.span).collect();
+        let sample = |time: Instant| {
+            let workload = held.iter().find(|it| it.span.contains(time)).map_or("", |it| &it.workload);
+            let percent = self.random.random_range(load(workload, time));
+            Sample {
+                energy_joules: ((70 + 6 * percent) * SAMPLE_LENGTH / SECOND).try_into().ok(),
+                method: Method::Polling,
+                ..Sample::new(
+                    Span::new(time, time + SAMPLE_LENGTH),
+                    Utilization::from_basis_points(percent * 100),
+                )
+            }
+        };
+        // A node that is down reports nothing.
+        let times = (0..BATCH_LENGTH / SAMPLE_LENGTH).map(|index| start + index * SAMPLE_LENGTH);
+        let samples =
+            times.filter(|time| !outages.iter().any(|outage| outage.contains(*time))).map(sample).collect();
+        Series { gpu: gpu.id.clone(), node: Some(self.name.clone()), device: Device::default(), samples }
+    }
+}

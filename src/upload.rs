@@ -1,0 +1,129 @@
+//! Streams files to the Import call. The commit goes last, so a fault in any file stores nothing.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gpuledger_api::v1;
+use gpuledger_api::v1::import_request::Part;
+use gpuledger_core::Invalid;
+use gpuledger_import::{Input, Item, Options, Problem, Problems, expand};
+use prost::Message;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+use tonic_types::StatusExt;
+
+use crate::connection::Client;
+use crate::output::note;
+
+const QUEUED_PARTS_MAX: usize = 8;
+const PART_BYTES_MAX: usize = 1 << 20;
+
+pub(crate) struct Upload {
+    inputs: Vec<Input>,
+    options: Options,
+}
+
+struct Sender {
+    parts: mpsc::Sender<v1::ImportRequest>,
+    facts: v1::ImportFacts,
+    fact_bytes: usize,
+    /// The input and the line of each change that was sent.
+    origins: Vec<(usize, u64)>,
+    /// The input whose samples are being sent.
+    sample_file: Option<usize>,
+}
+
+impl Sender {
+    fn send(&self, part: Part) -> ControlFlow<()> {
+        match self.parts.blocking_send(v1::ImportRequest { part: Some(part) }) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(_) => ControlFlow::Break(()),
+        }
+    }
+
+    fn flush(&mut self) -> ControlFlow<()> {
+        self.fact_bytes = 0;
+        let facts = std::mem::take(&mut self.facts);
+        self.send(Part::Facts(facts))
+    }
+
+    fn take(&mut self, (index, input): (usize, &Input), item: Item) -> ControlFlow<()> {
+        match item {
+            Item::Change { change, line } => {
+                let change = v1::FactChange::from(change.as_ref());
+                self.fact_bytes += change.encoded_len();
+                self.facts.changes.push(change);
+                self.origins.push((index, line));
+                if self.fact_bytes >= PART_BYTES_MAX { self.flush() } else { ControlFlow::Continue(()) }
+            }
+            Item::Series(series) => {
+                if self.sample_file.replace(index) != Some(index) {
+                    let name = input.path.file_name().unwrap_or_default().to_string_lossy();
+                    self.send(Part::SampleFile(name.into_owned()))?;
+                }
+                self.send(Part::Series((&series).into()))
+            }
+        }
+    }
+}
+
+impl Upload {
+    pub(crate) fn new(paths: &[PathBuf], options: Options) -> Result<Self> {
+        Ok(Self { inputs: expand(paths)?, options })
+    }
+
+    pub(crate) async fn send(
+        self,
+        client: &mut Client,
+        commit: v1::ImportCommit,
+    ) -> Result<v1::ImportResponse> {
+        let (parts, outgoing) = mpsc::channel(QUEUED_PARTS_MAX);
+        let inputs = self.inputs.clone();
+        let reading = tokio::task::spawn_blocking(move || self.read(parts, commit));
+        let answer = client.import(ReceiverStream::new(outgoing)).await;
+        let origins = reading.await??;
+        answer.map(tonic::Response::into_inner).map_err(|status| match located(&status, &origins, &inputs) {
+            Some(problem) => Problems(vec![problem]).into(),
+            None => status.into(),
+        })
+    }
+
+    /// After a fault it reads on without sending, so that one run reports every file's.
+    fn read(
+        self,
+        parts: mpsc::Sender<v1::ImportRequest>,
+        commit: v1::ImportCommit,
+    ) -> Result<Vec<(usize, u64)>, Problems> {
+        let (facts, origins) = Default::default();
+        let mut sender = Sender { parts, facts, fact_bytes: 0, origins, sample_file: None };
+        let mut problems = Problems::default();
+        for input in self.inputs.iter().enumerate() {
+            let is_clean = problems.0.is_empty();
+            let mut sink =
+                |item: Item| if is_clean { sender.take(input, item) } else { ControlFlow::Continue(()) };
+            match gpuledger_import::read(input.1, &self.options, &mut sink) {
+                Ok(notes) => notes.iter().for_each(|text| note(text)),
+                Err(found) => problems.0.extend(found.0),
+            }
+        }
+        if !problems.0.is_empty() {
+            return Err(problems);
+        }
+        // If the call has failed, its own error says why.
+        if sender.flush().is_continue() {
+            let _ = sender.send(Part::Commit(commit));
+        }
+        Ok(sender.origins)
+    }
+}
+
+/// The file and line of a change that the ledger refused.
+fn located(status: &Status, origins: &[(usize, u64)], inputs: &[Input]) -> Option<Problem> {
+    let mut details = status.get_details_error_info()?.metadata;
+    let (input, line) = *origins.get(details.get("index")?.parse::<usize>().ok()?)?;
+    let [field, problem, remedy] =
+        ["field", "problem", "remedy"].map(|key| details.remove(key).unwrap_or_default());
+    Some(Problem { path: inputs.get(input)?.path.clone(), line, invalid: Invalid { field, problem, remedy } })
+}

@@ -17,9 +17,6 @@ mod text;
 mod times;
 mod toml_table;
 
-#[cfg(test)]
-mod tests;
-
 use std::ops::ControlFlow;
 
 use gpuledger_core::facts::Change;

@@ -21,9 +21,6 @@ mod staging;
 mod state;
 mod write;
 
-#[cfg(test)]
-mod tests;
-
 use std::collections::VecDeque;
 use std::path::PathBuf;
 

@@ -15,7 +15,8 @@ pub(crate) fn table<T>(page: &mut Page, title: &str, columns: &[(&str, &T)], fig
         !label.starts_with(' ') || columns.iter().any(|(_, values)| !is_zero(figure(values)))
     });
     let rows = shown.map(|(label, figure)| {
-        [(*label).to_owned()].into_iter().chain(columns.iter().map(|(_, it)| grouped(figure(it)))).collect()
+        let filled = columns.iter().take(if WHOLE_CONTRACT.contains(label) { 1 } else { columns.len() });
+        [(*label).to_owned()].into_iter().chain(filled.map(|(_, it)| grouped(figure(it)))).collect()
     });
     page.table("lr", [title].into_iter().chain(columns.iter().map(|(name, _)| *name)).collect(), rows);
 }
@@ -29,6 +30,9 @@ pub(crate) fn columns<'a, T>(
     let name = if columns.len() == 1 { columns.remove(0).0 } else { "Total" };
     total.map(|total| (name, total)).into_iter().chain(columns).collect()
 }
+
+/// These belong to no model.
+const WHOLE_CONTRACT: [&str; 3] = ["  - prepaid", "  + corrections", "Due"];
 
 pub(crate) const MONEY: &[Figure<v1::Money>] = &[
     ("List", |it| &it.list),

@@ -20,9 +20,6 @@ mod sla;
 mod statement;
 mod usage;
 
-#[cfg(test)]
-mod tests;
-
 pub use balances::{Balance, BalanceKind};
 pub use figures::{Figures, Hours, Money};
 pub use findings::{Finding, FindingKind};

@@ -1,0 +1,179 @@
+//! What must hold of every statement, checked exactly on seeded fleets.
+
+use std::collections::BTreeSet;
+
+use gpuledger_core::facts::Change;
+use gpuledger_core::reconcile::{
+    Figures, Fleet, Granularity, Hours, LineKind, Reconciler, Statement, UsageScope,
+};
+use gpuledger_core::{Amount, Book, DAY, MemoryTelemetry, Sample, Series, Span, Zone, exact};
+
+use crate::worlds::{Dice, beginning, months};
+
+const SEEDS: u64 = 100;
+
+struct World {
+    seed: u64,
+    book: Book,
+    series: Vec<Series>,
+}
+
+fn worlds() -> impl Iterator<Item = World> {
+    (0..SEEDS).map(|seed| {
+        let (mut dice, mut book) = (Dice::new(seed), Book::default());
+        dice.facts().iter().for_each(|change| book.apply(change));
+        World { seed, book, series: (0..15).map(|_| dice.series()).collect() }
+    })
+}
+
+impl World {
+    fn with<T>(&self, series: &[Series], work: impl FnOnce(&Reconciler<'_>) -> T) -> T {
+        let mut telemetry = MemoryTelemetry::default();
+        series.iter().for_each(|series| telemetry.record(&series.gpu, &series.samples));
+        // Some worlds are in their last month, and some past it.
+        work(&Reconciler::new(&self.book, &telemetry, beginning() + (70 + self.seed as i64 % 40) * DAY))
+    }
+
+    fn each_statement(&self, series: &[Series], mut look: impl FnMut(&Statement)) {
+        self.with(series, |reconciler| {
+            for contract in self.book.contracts() {
+                reconciler.statements(contract, months().0, months().1).unwrap().iter().for_each(&mut look);
+            }
+        });
+    }
+
+    fn fleet(&self, series: &[Series]) -> Fleet {
+        self.with(series, |reconciler| reconciler.fleet(months().0, months().1, &Zone::default()).unwrap())
+    }
+
+    fn figures(&self, series: &[Series]) -> (Vec<Figures>, impl PartialEq + std::fmt::Debug + use<>) {
+        let mut all = Vec::new();
+        self.each_statement(series, |statement| all.push(statement.total.clone()));
+        (all, self.fleet(series).total)
+    }
+}
+
+#[test]
+fn the_bridge_is_exact() {
+    let mut seen = [false; 6];
+    for world in worlds() {
+        world.each_statement(&world.series, |statement| {
+            for Figures { hours, .. } in statement.models.iter().map(|(_, it)| it).chain([&statement.total]) {
+                let Hours { active, idle, down, unobserved, rounding, .. } = hours.clone();
+                let parts = [active, idle, down, unobserved, hours.reserved_unused(), rounding];
+                assert_eq!(parts.iter().sum::<exact::Exact>(), hours.billable(), "seed {}", world.seed);
+                for (part, seen) in parts.iter().zip(&mut seen) {
+                    assert!(*part >= exact::zero(), "seed {}", world.seed);
+                    *seen |= *part > exact::zero();
+                }
+            }
+        });
+        let fleet = world.fleet(&world.series).total.hours;
+        assert_eq!(
+            fleet.active + fleet.idle + fleet.down + fleet.unobserved,
+            fleet.available,
+            "seed {}",
+            world.seed
+        );
+    }
+    assert_eq!(seen, [true; 6]);
+}
+
+#[test]
+fn lines_and_models_add_up_to_the_totals() {
+    let mut kinds = BTreeSet::new();
+    for world in worlds() {
+        world.each_statement(&world.series, |Statement { lines, total, models, balances, .. }| {
+            let sum = |wanted: &[LineKind]| -> Amount {
+                lines.iter().filter(|line| wanted.contains(&line.kind)).map(|line| line.amount).sum()
+            };
+            let (money, seed) = (total.money, world.seed);
+            assert_eq!(sum(LineKind::ALL), money.due(), "seed {seed}");
+            assert_eq!(sum(&[LineKind::Reservation, LineKind::OnDemand]), money.gross, "seed {seed}");
+            assert_eq!(-sum(&[LineKind::DowntimeCredit]), money.downtime_credits, "seed {seed}");
+            assert_eq!(-sum(&[LineKind::Concession]), money.concessions, "seed {seed}");
+            assert_eq!(-sum(&[LineKind::FreeCredit]), money.free_credits, "seed {seed}");
+            assert_eq!(-sum(&[LineKind::Prepayment]), money.prepaid, "seed {seed}");
+            assert_eq!(balances.iter().map(|it| it.used).sum::<Amount>(), money.free_credits + money.prepaid);
+            assert!(balances.iter().all(|it| it.closing() >= Amount::ZERO), "seed {seed}");
+            let charged = lines.iter().filter_map(|line| line.hours.as_ref());
+            assert_eq!(charged.sum::<exact::Exact>(), total.hours.billable(), "seed {seed}");
+            assert_eq!(lines.iter().map(|line| &line.id).collect::<BTreeSet<_>>().len(), lines.len());
+            if !models.is_empty() {
+                assert_eq!(
+                    models.iter().map(|(_, it)| it.money.net()).sum::<Amount>(),
+                    money.net(),
+                    "seed {seed}"
+                );
+            }
+            kinds.extend(lines.iter().filter(|line| line.amount != Amount::ZERO).map(|line| line.kind));
+        });
+    }
+    assert_eq!(Vec::from_iter(kinds), LineKind::ALL);
+}
+
+#[test]
+fn days_add_up_to_the_statement() {
+    for world in worlds().take(30) {
+        world.with(&world.series, |reconciler| {
+            for contract in world.book.contracts() {
+                for statement in reconciler.statements(contract, months().0, months().1).unwrap() {
+                    let days = Granularity::Day.buckets(statement.window, &contract.zone, 100);
+                    let mut hours = Hours::default();
+                    reconciler
+                        .usage(UsageScope::Contract(contract), &days)
+                        .unwrap()
+                        .iter()
+                        .for_each(|it| hours += &it.hours);
+                    assert_eq!(hours, statement.total.hours, "seed {}", world.seed);
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn splitting_a_sample_changes_nothing() {
+    for world in worlds().take(50) {
+        let mut dice = Dice::new(world.seed);
+        let mut split = world.series.clone();
+        for series in &mut split {
+            let halves = |sample: &Sample| {
+                let cut = sample.span.start + 1 + dice.below(sample.span.length() - 1);
+                [Span::new(sample.span.start, cut), Span::new(cut, sample.span.end)]
+                    .map(|span| Sample { span, ..*sample })
+            };
+            series.samples = series.samples.iter().flat_map(halves).collect();
+        }
+        assert_eq!(world.figures(&split), world.figures(&world.series), "seed {}", world.seed);
+    }
+}
+
+#[test]
+fn replaying_samples_changes_nothing_and_money_ignores_them() {
+    for world in worlds().take(50) {
+        let again: Vec<Series> = world.series.iter().chain(world.series.iter().rev()).cloned().collect();
+        let once = world.figures(&world.series);
+        assert_eq!(world.figures(&again), once, "seed {}", world.seed);
+        let money = |figures: &[Figures]| figures.iter().map(|it| it.money).collect::<Vec<_>>();
+        assert_eq!(money(&world.figures(&[]).0), money(&once.0), "seed {}", world.seed);
+    }
+}
+
+#[test]
+fn replaying_any_version_of_a_fact_changes_nothing() {
+    for seed in 0..SEEDS {
+        let mut dice = Dice::new(seed);
+        let versions: Vec<Change> = (0..8)
+            .map(|_| Change { void: dice.one_in(4), revision: dice.below(3), ..dice.fact().into() })
+            .collect();
+        let mut history: Vec<Change> = Vec::new();
+        for version in &versions {
+            if version.outcome(&history).is_recorded() {
+                history.push(version.clone());
+            }
+        }
+        assert!(history.is_sorted_by_key(|version| version.revision), "seed {seed}");
+        assert!(versions.iter().all(|version| !version.outcome(&history).is_recorded()), "seed {seed}");
+    }
+}

@@ -1,0 +1,182 @@
+//! Real processes in a folder of their own.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tonic::transport::Channel;
+use tonic_types::StatusExt;
+
+/// Only a hang takes this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub(crate) type Client = LedgerServiceClient<Channel>;
+
+pub(crate) fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub(crate) struct Sandbox(tempfile::TempDir);
+
+impl Sandbox {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// Holds a copy of the files of a folder of the project.
+    pub(crate) fn with_copy(folder: &str) -> Self {
+        let sandbox = Self::new();
+        for entry in in_project(folder).read_dir().unwrap().map(Result::unwrap) {
+            sandbox
+                .write(&format!("in/{}", entry.file_name().display()), std::fs::read(entry.path()).unwrap());
+        }
+        sandbox
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// At once, so that another process never reads half of it.
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(".draft"), content).unwrap();
+        std::fs::rename(self.path(".draft"), self.path(name)).unwrap();
+    }
+
+    /// `line` is split at spaces.
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gpuledger"));
+        command.args(line.split_whitespace()).current_dir(self.0.path()).env_remove("RUST_LOG");
+        command
+    }
+
+    /// What a command that must succeed prints.
+    #[track_caller]
+    pub(crate) fn ok(&self, line: &str) -> String {
+        succeed(&mut self.command(line))
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{line} --format json"))).unwrap()
+    }
+
+    /// What a command that must fail, without a panic, says.
+    #[track_caller]
+    pub(crate) fn refusal(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        let complaint = String::from_utf8(output.stderr).unwrap();
+        assert!(matches!(output.status.code(), Some(1 | 2)), "{line}: {}: {complaint}", output.status);
+        complaint
+    }
+
+    pub(crate) fn serve(&self) -> Server {
+        self.serve_at("127.0.0.1:0")
+    }
+
+    pub(crate) fn serve_at(&self, address: &str) -> Server {
+        let mut command = self.command(&format!("serve --data ledger --listen {address}"));
+        let mut process = Process::start(command.stdout(Stdio::piped()));
+        let mut line = String::new();
+        BufReader::new(process.0.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        Server {
+            url: line.trim().strip_prefix("Listening on ").expect("the server starts").to_owned(),
+            process,
+        }
+    }
+}
+
+#[track_caller]
+pub(crate) fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Killed with SIGKILL when dropped.
+pub(crate) struct Process(Child);
+
+impl Process {
+    pub(crate) fn start(command: &mut Command) -> Self {
+        Self(command.stderr(Stdio::null()).spawn().unwrap())
+    }
+
+    pub(crate) fn wait(&mut self) -> ExitStatus {
+        eventually("the process ends", || self.0.try_wait().unwrap())
+    }
+
+    pub(crate) fn terminate(&mut self) -> ExitStatus {
+        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+        self.wait()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub(crate) struct Server {
+    pub(crate) url: String,
+    pub(crate) process: Process,
+}
+
+impl Server {
+    pub(crate) async fn channel(&self) -> Channel {
+        Channel::from_shared(self.url.clone()).unwrap().connect().await.unwrap()
+    }
+
+    pub(crate) async fn client(&self) -> Client {
+        Client::new(self.channel().await)
+    }
+
+    /// With SIGKILL. Returns its address, for the next one.
+    pub(crate) fn kill(self) -> String {
+        self.url.trim_start_matches("http://").to_owned()
+    }
+}
+
+#[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_says(text: &str, parts: &[&str]) {
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
+}
+
+/// The `ErrorInfo` reason of a call that must fail.
+#[track_caller]
+pub(crate) fn reason<T: std::fmt::Debug>(answer: Result<T, tonic::Status>) -> String {
+    answer.unwrap_err().get_details_error_info().unwrap().reason
+}
+
+/// A report without the positions and times, which differ between ledgers with the same content.
+pub(crate) fn figures(mut report: Value) -> Value {
+    report["as_of"].take();
+    report["fleet"]["method"].take();
+    report["statements"].as_array_mut().unwrap().iter_mut().for_each(|it| drop(it["method"].take()));
+    report
+}

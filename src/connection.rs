@@ -14,6 +14,8 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Channel, Endpoint};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
+/// A call may take any time, as long as the server answers pings.
+const PING_TIME: Duration = Duration::from_secs(10);
 const PIPE_BYTES: usize = 1 << 20;
 const ANSWER_BYTES_MAX: usize = 1 << 30;
 
@@ -70,6 +72,7 @@ fn client(channel: Channel) -> Client {
 }
 
 pub(crate) async fn connect(server: &Endpoint) -> Result<Client> {
+    let server = server.clone().http2_keep_alive_interval(PING_TIME).keep_alive_timeout(PING_TIME);
     let channel = server.connect().await.map_err(|error| {
         let cause = anyhow::Error::from(error).root_cause().to_string();
         anyhow::anyhow!(

@@ -9,7 +9,7 @@ use crate::output::{advice, flag};
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reading files")]
 pub(crate) struct FileFlags {
-    /// Whether 01/02/2026 is day-first or month-first, where the file does not settle it
+    /// Whether a date such as 01/02/2026 is day-first or month-first
     #[arg(long, value_name = "ORDER", value_parser = flag::<DateOrder>)]
     date_order: Option<DateOrder>,
     /// The node that the samples are from [default: a log's file name, or this host's name for NVML]
@@ -18,7 +18,7 @@ pub(crate) struct FileFlags {
     /// The columns of a log with no header, in order, such as timestamp,utilization.gpu
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     columns: Vec<String>,
-    /// When the first reading of a log with no times was taken
+    /// When a log with no times begins; each reading covers one --interval from there
     #[arg(long, value_name = "TIME")]
     start: Option<String>,
     /// The usual time between a log's readings, such as 1s [default: the median]
@@ -43,6 +43,13 @@ pub(crate) fn interval(text: &str) -> Result<Millis, String> {
 }
 
 impl FileFlags {
+    pub(crate) fn describe_a_file(&self) -> bool {
+        self.date_order.is_some()
+            || !self.columns.is_empty()
+            || self.start.is_some()
+            || self.interval.is_some()
+    }
+
     pub(crate) fn options(&self, zone: &Zone) -> Result<Options> {
         let start = self.start.as_deref().map(|start| parse_time(start, zone)).transpose();
         Ok(Options {

@@ -1,5 +1,6 @@
 //! Results go to standard output, and everything else to standard error.
 
+use std::error::Error;
 use std::io::{ErrorKind, Write};
 use std::str::FromStr;
 
@@ -55,6 +56,10 @@ pub(crate) fn note(text: &str) {
 
 pub(crate) fn complain(error: &anyhow::Error) {
     let text = match error.downcast_ref::<tonic::Status>() {
+        Some(status) if status.source().is_some() => {
+            "the connection to the server was lost; a write may or may not be stored, and is safe to repeat"
+                .to_owned()
+        }
         Some(status) => status.message().to_owned(),
         None => error.to_string(),
     };

@@ -79,6 +79,10 @@ impl Args {
             self.poll_every <= self.report_every,
             "--poll-every is longer than --report-every; shorten it"
         );
+        ensure!(
+            !self.files.describe_a_file(),
+            "the flags for reading files need --replay; see --poll-every for NVML"
+        );
         let host = || rustix::system::uname().nodename().to_string_lossy().parse();
         let node = (self.files.node.clone().map_or_else(host, Ok))
             .map_err(|fault| anyhow!("the host's name will not do ({}); give --node", advice(fault)))?;

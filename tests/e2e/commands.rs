@@ -61,7 +61,7 @@ fn import_says_what_it_added_amended_and_already_had() {
         &sandbox.ok("import in --data ledger"),
         &["gpus 0 0 0 8", "samples.csv: already had", "position 1."],
     );
-    sandbox.write("new.toml", sandbox.read("in/contracts.toml").replace("500.00", "700.00"));
+    sandbox.write("new.toml", sandbox.read("in/contracts.toml").replace("\"500\"", "700"));
     let trial = sandbox.json("import new.toml --data ledger --dry-run");
     let due = || sandbox.json("statement --data ledger")["statements"][0]["money"]["due"].take();
     assert_eq!(trial["due_changes"][0]["before"], due());
@@ -113,7 +113,7 @@ fn product_names_resolve_through_a_table_that_the_operator_extends_and_the_inven
     );
     sandbox.write("in/m.toml", "[[model]]\nproduct_name = 'NVIDIA Z900'\nmodel = 'X'\n");
     assert_eq!((&draft()["money"]["due"], &draft()["findings"]), (&json!("8.00"), &json!([])));
-    sandbox.write("in/g.csv", "gpu,node,model,start\ng,n,Y,2026-01-01\n");
+    sandbox.write("in/g.csv", "gpu,node,model,start\ng,n,Y,2026-01-01\nh,n,X,2026-01-01\n");
     assert_eq!(draft()["money"]["due"], "12.00");
 }
 
@@ -125,4 +125,34 @@ fn a_server_that_is_not_there_is_named() {
         &sandbox.refusal(&format!("statement --server {address}")),
         &["no server answers at", &address],
     );
+}
+
+fn finding_kinds(statement: &serde_json::Value) -> Vec<&str> {
+    statement["findings"].as_array().unwrap().iter().map(|it| it["kind"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn telemetry_under_other_names_adds_no_gpu_to_an_allocated_node() {
+    let sandbox = sandbox();
+    let before = sandbox.json("reconcile in")["statements"][0].take();
+    let log = "timestamp, index, name, utilization.gpu\n2026/06/02 00:00:00, 0, NVIDIA H100, 9\n";
+    sandbox.write("n0.csv", log);
+    let after = sandbox.json("reconcile in n0.csv --interval 1h")["statements"][0].take();
+    assert_eq!((&after["hours"], &after["money"]), (&before["hours"], &before["money"]));
+    assert_eq!(finding_kinds(&after), ["unlisted_gpu"]);
+}
+
+#[test]
+fn a_slip_in_a_name_or_a_period_is_pointed_out() {
+    for (right, wrong, kind) in [
+        ("id = \"welcome\"", "id = \"welcome\"\nmodels = ['H10']", "unknown_model"),
+        ("period = \"2026-06\"", "period = \"2025-06\"", "outside_term"),
+    ] {
+        let sandbox = sandbox();
+        sandbox.write("in/contracts.toml", sandbox.read("in/contracts.toml").replace(right, wrong));
+        assert_eq!(finding_kinds(&sandbox.json("reconcile in --period 2026-06")["statements"][0]), [kind]);
+    }
+    let sandbox = sandbox();
+    sandbox.write("in/allocations.csv", sandbox.read("in/allocations.csv").replace("acme", "Acme"));
+    assert_says(&sandbox.ok("import in --data ledger"), &["until they are imported: Acme"]);
 }

@@ -46,7 +46,12 @@ fn resaved_files_give_the_same_figures() {
 fn what_could_be_misread_is_refused_with_its_cause() {
     let contract = "[[contract]]\nid = 'a'\nstart = 2026-06-01\n";
     let long_line = format!("gpu,start,cause\n{}", "x".repeat(20 << 20));
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 11] = [
+        (
+            "timestamp,utilization.gpu\n1780272000,100\n1780272000,0\n1780272001,100\n1780272001,0\n",
+            &["several GPUs"],
+        ),
+        ("gpu,start,end,utilization,void\ng,2026-06-01,2026-06-02,5,true\n", &["cannot be withdrawn"]),
         ("gpu,start,cause\ng,01/02/2026,provider\n", &["--date-order"]),
         (
             "gpu,start,end,cause\ng,2026-06-02,2026-06-01,provider\n",
@@ -93,4 +98,23 @@ fn a_log_keeps_running_forward_through_a_repeated_hour() {
     sandbox.write("gpu.log", format!("timestamp, utilization.gpu\n{}", rows.concat()));
     let hours = &sandbox.json("reconcile gpu.log --time-zone America/New_York")["fleet"]["hours"];
     assert_eq!([&hours["active"], &hours["available"]], ["3.000000"; 2]);
+}
+
+#[test]
+fn what_had_to_be_assumed_is_noted() {
+    for (content, note) in [
+        ("gpu,start,end\ng,2026-06-01,2026-06-02\n", "each is the provider's outage"),
+        ("gpu,start,end,cause\ng,2026-06-01\n", "short of cells, first on line 2"),
+        ("id,contract,node,start\n1,a,n,2026-06-01\n1,a,m,2026-06-01\n", "line 3 has the id of line 2"),
+        (
+            "timestamp,index,utilization.gpu\n1780272000,0,9\n1780272000,0,5\n1780272060,0,ERR!\n",
+            "the first stands",
+        ),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("f", content);
+        let output = sandbox.command("reconcile f").output().unwrap();
+        assert!(output.status.success(), "{content}");
+        assert_says(&String::from_utf8_lossy(&output.stderr), &[note]);
+    }
 }

@@ -80,11 +80,17 @@ impl<'a> Uplink<'a> {
         while !(finished.is_cancelled() && self.spool.read(self.spool.first_unanswered(), 1)?.is_empty()) {
             let Err(Lost(cause)) = self.converse(finished).await else { break };
             // Spread out, so that a fleet does not come back all at once.
-            let pause = rand::random_range(self.backoff / 2..=self.backoff);
+            let is_flushing = stop.is_cancelled();
+            let pause = if is_flushing {
+                FLUSH_RETRY_TIME
+            } else {
+                rand::random_range(self.backoff / 2..=self.backoff)
+            };
             tracing::warn!(server = %self.server.uri(), cause, retry_in = ?pause, "samples stay in the spool for now");
             self.backoff = BACKOFF_MAX.min(self.backoff * 2);
-            if stop.run_until_cancelled(sleep(pause)).await.is_none() {
-                sleep(FLUSH_RETRY_TIME).await;
+            tokio::select! {
+                () = sleep(pause) => {}
+                () = stop.cancelled(), if !is_flushing => {}
             }
         }
         self.spool.release_all();

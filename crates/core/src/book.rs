@@ -162,6 +162,11 @@ impl Book {
         })
     }
 
+    /// Whether the inventory, and not just telemetry, has ever put a GPU in `node`.
+    pub(crate) fn lists_node(&self, node: &NodeId) -> bool {
+        only!(Gpu, self.stays_by_node.get(node)).next().is_some()
+    }
+
     pub fn inventory_rows<'a>(&'a self, gpu: &GpuId) -> impl Iterator<Item = &'a Gpu> + use<'a> {
         only!(Gpu, self.stays_by_gpu.get(gpu)).map(|(_, row)| row)
     }

@@ -1,10 +1,11 @@
 //! Where each GPU was in service, and the incidents that reached it there.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use crate::facts::{Cause, FactName, Gpu, Registration, Target};
+use crate::book::only;
+use crate::facts::{Cause, FactName, Gpu, Kind, Registration, Target};
 use crate::models::unknown_model;
 use crate::{Book, GpuId, Instant, Model, NodeId, Rack, Span, Telemetry, TelemetryError};
 
@@ -18,6 +19,9 @@ pub(crate) struct Stay {
     pub(crate) model_name: Model,
     pub(crate) service: Span,
     pub(crate) installed: Instant,
+    /// Only telemetry puts it in a node that the inventory describes. It may be a listed GPU under
+    /// another name, and telemetry must never set a charge, so no row on the node holds it.
+    pub(crate) is_unlisted: bool,
 }
 
 pub(crate) type Stays = Rc<[Rc<Stay>]>;
@@ -36,11 +40,21 @@ pub(crate) struct Inventory<'a> {
     telemetry: &'a dyn Telemetry,
     now: Instant,
     known: RefCell<HashMap<Target, Stays>>,
+    product_names: OnceCell<BTreeSet<Model>>,
 }
 
 impl<'a> Inventory<'a> {
     pub(crate) fn new(book: &'a Book, telemetry: &'a dyn Telemetry, now: Instant) -> Self {
-        Self { book, telemetry, now, known: RefCell::default() }
+        Self { book, telemetry, now, known: RefCell::default(), product_names: OnceCell::new() }
+    }
+
+    /// Of every GPU that there has ever been.
+    pub(crate) fn product_names(&self) -> &BTreeSet<Model> {
+        self.product_names.get_or_init(|| {
+            let listed = only!(Gpu, self.book.of_kind(Kind::Gpu)).map(|(_, gpu)| &gpu.model);
+            let found = only!(Registration, self.book.of_kind(Kind::Registration));
+            listed.chain(found.filter_map(|(_, it)| it.product_name.as_ref())).cloned().collect()
+        })
     }
 
     /// In order of GPU, then time. Empty for a target that nothing describes.
@@ -54,7 +68,7 @@ impl<'a> Inventory<'a> {
                 let mut stays = Vec::new();
                 for gpu in self.book.gpus_of(node).collect::<BTreeSet<_>>() {
                     let all = self.stays(&Target::Gpu(gpu.clone()))?;
-                    stays.extend(all.iter().filter(|stay| stay.node.as_ref() == Some(node)).cloned());
+                    stays.extend(all.iter().filter(|stay| stay.listed_node() == Some(node)).cloned());
                 }
                 stays.into()
             }
@@ -71,6 +85,9 @@ impl<'a> Inventory<'a> {
             registrations.sort_by_key(|registration| registration.start);
             if !registrations.is_empty() {
                 stays = Stay::from_registrations(&registrations, self.telemetry.extent(gpu)?);
+            }
+            for stay in &mut stays {
+                stay.is_unlisted = stay.node.as_ref().is_some_and(|node| self.book.lists_node(node));
             }
         }
         for later in 1..stays.len() {
@@ -99,6 +116,11 @@ impl<'a> Inventory<'a> {
 }
 
 impl Stay {
+    /// The node whose allocations hold it.
+    pub(crate) fn listed_node(&self) -> Option<&NodeId> {
+        self.node.as_ref().filter(|_| !self.is_unlisted)
+    }
+
     fn from_inventory(row: &Gpu) -> Self {
         Self {
             gpu: row.id.clone(),
@@ -107,6 +129,7 @@ impl Stay {
             model_name: row.model.clone(),
             service: row.service,
             installed: row.installed,
+            is_unlisted: false,
         }
     }
 
@@ -136,6 +159,7 @@ impl Stay {
                 model_name: product_name.clone().unwrap_or_else(unknown_model),
                 service,
                 installed: service.start,
+                is_unlisted: false,
             });
         }
         stays

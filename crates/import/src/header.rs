@@ -83,10 +83,10 @@ impl TableKind {
         let known = |kind: Self| kind.known().filter(|column| has(&[column])).count();
         let kind = if has(&["utilization"]) {
             return Some(if has(&["start", "end"]) { Self::Samples } else { Self::NvidiaSmi });
-        } else if has(&["contract", "share", "workload"]) {
-            Self::Allocations
         } else if has(&["cause"]) {
             Self::Incidents
+        } else if has(&["contract", "share", "workload"]) {
+            Self::Allocations
         } else if has(&["model", "installed"]) {
             Self::Gpus
         } else {
@@ -185,6 +185,11 @@ impl Layout {
                     format!("rename it to {meant}, or to something less like it if it is another column");
                 return Err(Invalid::new(format!("{what} has no such column"), remedy).at(title));
             }
+        }
+        if self.kind == TableKind::Samples && self.column("void").is_some() {
+            let remedy =
+                "remove the column; an imported file is withdrawn as a whole, with gpuledger withdraw";
+            return Err(Invalid::new("single samples cannot be withdrawn", remedy).at("void"));
         }
         if let Some(twice) =
             self.kind.known().find(|known| self.names.iter().filter(|name| name == known).count() > 1)

@@ -68,6 +68,8 @@ pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> 
         unnamed_ends.extend(table.layout.extra().map(|index| (index, table.layout.titles[index].clone())));
     }
     let mut keys = Keys::default();
+    let mut targets: HashMap<FactName, (u64, Target)> = HashMap::new();
+    let mut has_reused_id = false;
     table.each_row(report, |row, report| {
         // Passing over an end under another name would bill the row for ever.
         let is_time = |(index, _): &(usize, String)| {
@@ -83,6 +85,15 @@ pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> 
         change.check()?;
         if kind == TableKind::Gpus || row.text("id").is_empty() {
             keys.claim(&change, row.line)?;
+        } else if let Ok(target) = target(row)
+            && let Some((line, earlier)) = targets.insert(change.name.clone(), (row.line, target.clone()))
+            && earlier != target
+            && !std::mem::replace(&mut has_reused_id, true)
+        {
+            report.note(format!(
+                "line {} has the id of line {line} and replaces it, though that is for {earlier}; if both are meant, give each its own id",
+                row.line
+            ));
         }
         report.emit(Item::Change { change: Box::new(change), line: row.line });
         Ok(())

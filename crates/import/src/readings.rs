@@ -36,6 +36,13 @@ impl Readings {
         gaps
     }
 
+    /// How many waiting readings have the time of the one before them, and how many of those differ from it.
+    pub(crate) fn repeats(&mut self) -> (usize, usize) {
+        self.waiting.sort_by_key(|reading| reading.time);
+        let repeats = self.waiting.windows(2).filter(|pair| pair[0].time == pair[1].time);
+        (repeats.clone().count(), repeats.filter(|pair| pair[0].utilization != pair[1].utilization).count())
+    }
+
     /// Leaves readings waiting while the usual interval is unknown, or more could yet change it.
     pub(crate) fn take_samples(&mut self, is_last: bool) -> Vec<Sample> {
         let gaps = self.gaps();

@@ -30,6 +30,7 @@ struct Log<'a> {
     gpus: BTreeMap<GpuId, Logged>,
     scale: Scale,
     is_named_after_file: bool,
+    has_conflicts: bool,
     sample_count: usize,
 }
 
@@ -51,6 +52,7 @@ pub(crate) fn read(table: &mut Table, label: &str, report: &mut Report) -> Resul
         gpus,
         scale,
         is_named_after_file: false,
+        has_conflicts: false,
         sample_count: 0,
     };
     let (mut row_count, mut short_lines) = (0, Vec::new());
@@ -135,7 +137,10 @@ impl Log<'_> {
 
     fn flush(&mut self, is_last: bool, report: &mut Report) -> Result<(), Invalid> {
         for logged in self.gpus.values_mut() {
-            if !self.has_identity && comes_in_bursts(&logged.readings.gaps()) {
+            let (repeat_count, conflict_count) = logged.readings.repeats();
+            self.has_conflicts |= conflict_count > 0;
+            let shares_times = conflict_count > 0 && repeat_count * 2 >= logged.readings.waiting.len();
+            if !self.has_identity && (shares_times || comes_in_bursts(&logged.readings.gaps())) {
                 let problem =
                     "the rows come in bursts, as from several GPUs, but no column says which GPU a row is";
                 return Err(Invalid::new(
@@ -165,6 +170,9 @@ impl Log<'_> {
                 "times without an offset are read as {}; --time-zone changes that",
                 self.options.zone
             ));
+        }
+        if self.has_conflicts {
+            report.note("a GPU has different readings with the same time, and the first stands; has a spreadsheet cut the seconds off?");
         }
         if self.is_named_after_file {
             report.note(format!(

@@ -18,7 +18,7 @@ const ROW_BYTES_MAX: usize = 1 << 20;
 /// Follows the file as a line of its own. Found inside a cell, it shows a quote left open.
 const END_OF_FILE: &[u8] = b"\x1a\x1a";
 /// How tools write that there is no value.
-const NO_VALUE: [&str; 7] = ["", "-", "n/a", "na", "#n/a", "nan", "null"];
+const NO_VALUE: [&str; 8] = ["", "-", "n/a", "na", "#n/a", "nan", "null", "err!"];
 
 /// Ends the text with [`END_OF_FILE`], and keeps one row from filling memory.
 struct Guarded {
@@ -72,6 +72,9 @@ impl<'a> Table<'a> {
                 extra.join(", ")
             ));
         }
+        if layout.kind == TableKind::Incidents && layout.column("cause").is_none() {
+            report.note("read as a table of incidents; with no cause column, each is the provider's outage");
+        }
         let head = text.head();
         let above = head.lines().take((layout.line as usize).saturating_sub(1));
         if above
@@ -103,6 +106,7 @@ impl<'a> Table<'a> {
         mut on_row: impl FnMut(&Row, &mut Report) -> Result<(), Invalid>,
     ) -> Result<(), Fault> {
         let mut record = ByteRecord::new();
+        let mut first_short_line = None;
         while let Some(line) = self.advance(&mut record)?.filter(|_| !report.is_stopped()) {
             let is_short = record.len() < self.layout.names.len();
             let row = Row { line, is_short, record: &record, layout: &self.layout, options: self.options };
@@ -123,6 +127,12 @@ impl<'a> Table<'a> {
             if let Err(invalid) = outcome {
                 report.fail(line, invalid);
             }
+            first_short_line = first_short_line.or(is_short.then_some(line));
+        }
+        if let Some(line) = first_short_line.filter(|_| self.layout.kind != TableKind::NvidiaSmi) {
+            report.note(format!(
+                "rows are short of cells, first on line {line}; what is missing is read as empty"
+            ));
         }
         Ok(())
     }

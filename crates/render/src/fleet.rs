@@ -3,7 +3,7 @@
 use gpuledger_api::v1;
 
 use crate::figures::{self, Figure, MONEY};
-use crate::page::{Page, local_time};
+use crate::page::{Page, window};
 
 const HOURS: &[Figure<v1::FleetHours>] = &[
     ("Installed", |it| &it.installed),
@@ -22,8 +22,8 @@ pub fn fleet(fleet: &v1::Fleet) -> String {
     let mut page = Page::default();
     let through = if first_period == last_period { String::new() } else { format!(" to {last_period}") };
     page.title(&format!("The fleet in {first_period}{through}: all GPUs, allocated or not"));
-    let [start, end] = [fleet.start_time, fleet.end_time].map(|it| local_time(it, time_zone));
-    page.paragraph(0, &format!("From {start} to {end}, {time_zone}"));
+
+    page.paragraph(0, &window(fleet.start_time, fleet.end_time, time_zone));
     figures::findings(&mut page, &fleet.findings);
     let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
     figures::table(&mut page, "GPU-hours", &figures::columns(fleet.hours.as_ref(), hours), HOURS);

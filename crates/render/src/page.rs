@@ -44,6 +44,13 @@ pub(crate) fn local_time(stamp: Option<Timestamp>, zone: &str) -> String {
     local.strftime(if local.second() == 0 { "%F %R" } else { "%F %T" }).to_string()
 }
 
+pub(crate) fn window(start: Option<Timestamp>, end: Option<Timestamp>, zone: &str) -> String {
+    if start == end {
+        return "No time has accrued in this period.".to_owned();
+    }
+    format!("From {} to {}, {zone}", local_time(start, zone), local_time(end, zone))
+}
+
 pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(0) {
         1 => format!("1 {noun}"),

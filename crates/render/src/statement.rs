@@ -3,7 +3,7 @@
 use gpuledger_api::v1;
 
 use crate::figures::{self, Figure, MONEY, percent};
-use crate::page::{Page, Row, grouped, grouped_if_any, local_time};
+use crate::page::{Page, Row, grouped, grouped_if_any, local_time, window};
 
 /// More are in the JSON.
 const UNITS_SHOWN_MAX: usize = 8;
@@ -29,8 +29,8 @@ pub fn statement(statement: &v1::Statement) -> String {
     let mut page = Page::default();
     let whose = if customer.is_empty() { contract.clone() } else { format!("{customer} ({contract})") };
     page.title(&format!("DRAFT statement for {period}: {whose}"));
-    let [start, end] = [statement.start_time, statement.end_time].map(|it| local_time(it, time_zone));
-    page.paragraph(0, &format!("From {start} to {end}, {time_zone}"));
+
+    page.paragraph(0, &window(statement.start_time, statement.end_time, time_zone));
     let due = statement.money.as_ref().map_or("", |money| &money.due);
     let label = if due.starts_with('-') { "Credit note" } else { "Amount due" };
     page.paragraph(0, &format!("{label}: {currency_code} {}", grouped(due)));

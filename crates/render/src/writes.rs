@@ -14,8 +14,12 @@ pub fn import(answer: &v1::ImportResponse, is_dry_run: bool) -> String {
         let header = Row::from_iter(["Facts", "Added", "Amended", "Withdrawn", "Already had"]);
         page.table("lr", header, answer.counts.iter().map(row));
     }
-    let notes: Vec<String> =
-        answer.sample_files.iter().map(samples).chain(answer.surprises.iter().map(surprise)).collect();
+    let mut notes: Vec<String> = answer.sample_files.iter().map(samples).collect();
+    notes.extend(answer.surprises.iter().map(surprise));
+    if !answer.unknown_contracts.is_empty() {
+        let ids = answer.unknown_contracts.join(", ");
+        notes.push(format!("Nothing is billed to these contracts until they are imported: {ids}"));
+    }
     if !notes.is_empty() {
         page.gap();
         notes.iter().for_each(|note| page.paragraph(0, note));

@@ -1,19 +1,20 @@
 //! An import: facts and files of samples, streamed in and stored as one write.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gpuledger_api::fields::missing;
 use gpuledger_api::v1;
 use gpuledger_api::v1::import_request::Part;
-use gpuledger_core::Invalid;
 use gpuledger_core::facts::{Change, Fact, FactName, Kind, Outcome};
+use gpuledger_core::{Book, ContractId, Invalid};
 use gpuledger_ledger::{Ledger, StagedFile, Staging, Write};
 use tokio::runtime::Handle;
 use tonic::{Status, Streaming};
 
 use crate::facts::{apply, read_changes, result};
 use crate::failure::Answer;
+use crate::paging::snapshot;
 
 const FACTS_MAX: usize = 2_000_000;
 const FILES_MAX: usize = 100_000;
@@ -90,6 +91,7 @@ pub(crate) fn import(ledger: &Ledger, requests: Streaming<v1::ImportRequest>) ->
         write.files.push((change, file));
     }
     let fact_count = write.changes.len();
+    let unknown_contracts = unknown_contracts(&snapshot(ledger, None)?.book, &write.changes);
     let (written, due_changes) = apply(ledger, write, commit.validate_only)?;
     let outcomes: Vec<(&FactName, Outcome)> = names.iter().zip(written.outcomes).collect();
     let (of_facts, of_files) = outcomes.split_at(fact_count.min(outcomes.len()));
@@ -107,7 +109,24 @@ pub(crate) fn import(ledger: &Ledger, requests: Streaming<v1::ImportRequest>) ->
         surprises,
         position: written.position,
         due_changes,
+        unknown_contracts,
     })
+}
+
+fn unknown_contracts(book: &Book, changes: &[Change]) -> Vec<String> {
+    let facts = changes.iter().filter_map(Change::standing);
+    let mut named: BTreeSet<&ContractId> = facts.clone().filter_map(Fact::contract).collect();
+    for fact in facts {
+        if let Fact::Contract(contract) = fact {
+            named.remove(&contract.id);
+        }
+    }
+    named
+        .into_iter()
+        .filter(|id| book.contract(id).is_none())
+        .take(SURPRISES_MAX)
+        .map(ToString::to_string)
+        .collect()
 }
 
 fn counts(outcomes: &[(&FactName, Outcome)]) -> Vec<v1::ImportCounts> {

@@ -19,6 +19,8 @@ keyword_enum! {
         NotInService = "not_in_service",
         NoListPrice = "no_list_price",
         InvalidSamples = "invalid_samples",
+        UnlistedGpu = "unlisted_gpu",
+        UnknownModel = "unknown_model",
         UnknownContract = "unknown_contract",
         OutsideTerm = "outside_term",
         UnmatchedIncident = "unmatched_incident",
@@ -59,6 +61,14 @@ impl FindingKind {
             Self::InvalidSamples => (
                 "Samples with no utilization from 0 to 100 cover no time",
                 "Check the source of the samples. Money is not affected.",
+            ),
+            Self::UnlistedGpu => (
+                "Telemetry reports a GPU that its node's inventory does not list, so no allocation of the node holds it",
+                "Add it to the inventory, or give the inventory the id that telemetry uses. Until then the fleet counts both.",
+            ),
+            Self::UnknownModel => (
+                "A reservation, price or credit names a model that no GPU has",
+                "Unless such GPUs are yet to come, spell the model as the inventory does.",
             ),
             Self::UnknownContract => (
                 "A fact names a contract that does not exist, so it is on no statement",

@@ -189,6 +189,9 @@ impl<'a> Reconciler<'a> {
                 let Some(installed) = Span::new(stay.installed, stay.service.end).overlap(month) else {
                     continue;
                 };
+                if stay.is_unlisted {
+                    findings.note(FindingKind::UnlistedGpu, gpu);
+                }
                 let slot =
                     *slots.entry(self.book.resolve_model(&stay.model_name, None)).or_insert(capacities.len());
                 capacities.resize_with(slots.len(), Capacity::default);

@@ -1,6 +1,6 @@
 //! Looks for facts that do not fit together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use num_traits::Signed;
 
@@ -11,7 +11,7 @@ use super::{Reconciler, Result};
 use crate::book::only;
 use crate::facts::{AllocationKind, FactName, Kind, SlaUnit, Target};
 use crate::spans::{SpanSet, Steps, cut};
-use crate::{ContractId, GpuId, GpuTime, Period, Share, Span};
+use crate::{ContractId, GpuId, GpuTime, Model, NodeId, Period, Share, Span};
 
 /// A `use` row as far as it holds one GPU.
 struct Claim<'a> {
@@ -34,6 +34,7 @@ impl<'a> Reconciler<'a> {
             }
         }
         self.review_targets(&account.contract.id, bill.window, findings)?;
+        self.review_terms(account, findings);
         let needs_racks = account.contract.sla.as_ref().is_some_and(|sla| sla.unit == SlaUnit::Rack);
         for (gpu, holdings) in &account.holdings {
             let in_use: Vec<&Holding> = holdings
@@ -50,9 +51,37 @@ impl<'a> Reconciler<'a> {
         Ok(())
     }
 
+    /// A slip in a model's name or in a period would otherwise cost money without a word.
+    fn review_terms(&self, account: &Account, findings: &mut Findings) {
+        let contract = account.contract;
+        let own_name = FactName::of_contract(&contract.id);
+        let reserved = contract.reservations.iter().map(|it| (&own_name, &it.model));
+        let priced = contract.prices.iter().map(|it| (&own_name, &it.model));
+        let credited = only!(Credit, self.book.grants(&contract.id))
+            .flat_map(|(name, credit)| credit.models.iter().map(move |model| (name, model)));
+        let held: BTreeSet<&Model> = account.holdings.values().flatten().map(|it| &it.model).collect();
+        for (name, model) in reserved.chain(priced).chain(credited).filter(|(_, model)| !held.contains(model))
+        {
+            let products = self.inventory.product_names();
+            let is_known = |product: &Model| self.book.resolve_model(product, Some(contract)) == *model;
+            if !products.is_empty() && !products.iter().any(is_known) {
+                findings.note(FindingKind::UnknownModel, model).fact(name);
+            }
+        }
+        for (name, concession) in only!(Concession, self.book.grants(&contract.id)) {
+            if !contract.bills(concession.period) {
+                findings.note(FindingKind::OutsideTerm, name).fact(name);
+            }
+        }
+    }
+
     fn review_targets(&self, contract: &ContractId, window: Span, findings: &mut Findings) -> Result<()> {
+        let mut nodes: BTreeSet<&NodeId> = BTreeSet::new();
         for (name, row) in self.book.allocations_of(contract) {
             let Some(span) = row.span.overlap(window) else { continue };
+            if let Target::Node(node) = &row.target {
+                nodes.insert(node);
+            }
             let stays = self.inventory.stays(&row.target)?;
             if stays.is_empty() {
                 findings.note(FindingKind::UnknownTarget, &row.target).fact(name);
@@ -61,6 +90,12 @@ impl<'a> Reconciler<'a> {
                 if in_service.outside(span).next().is_some() {
                     findings.note(FindingKind::NotInService, &row.target).fact(name);
                 }
+            }
+        }
+        for gpu in nodes.into_iter().flat_map(|node| self.book.gpus_of(node)) {
+            let stays = self.inventory.stays(&Target::Gpu(gpu.clone()))?;
+            if stays.iter().any(|stay| stay.is_unlisted && stay.service.overlaps(window)) {
+                findings.note(FindingKind::UnlistedGpu, gpu);
             }
         }
         Ok(())
@@ -72,7 +107,7 @@ impl<'a> Reconciler<'a> {
         let mut claims: BTreeMap<&ContractId, Vec<Claim>> = BTreeMap::new();
         for stay in self.inventory.stays(&own)?.iter() {
             let Some(present) = stay.service.overlap(window) else { continue };
-            let targets = [Some(own.clone()), stay.node.clone().map(Target::Node)];
+            let targets = [Some(own.clone()), stay.listed_node().cloned().map(Target::Node)];
             for (name, row) in targets.iter().flatten().flat_map(|target| self.book.allocations_on(target)) {
                 let held = row.span.overlap(present).filter(|_| row.kind == AllocationKind::Use);
                 if let Some(span) =

@@ -5,6 +5,7 @@
 mod commands;
 mod connection;
 mod files;
+mod flags;
 mod output;
 mod signals;
 mod simulation;
@@ -34,6 +35,20 @@ enum Command {
     Import(commands::import::Args),
     /// Print statements from a ledger
     Statement(commands::statement::Args),
+    /// Freeze and number a period's statements
+    Close(commands::close::Args),
+    /// Print the clause, GPUs, intervals and arithmetic behind a statement's line
+    Explain(commands::explain::Args),
+    /// Print credits, prepayments, commitments and SLA claims as they stand
+    Balances(commands::balances::Args),
+    /// Print closed statements in order of number, for a billing system
+    Feed(commands::feed::Args),
+    /// List the facts of one kind
+    Facts(commands::facts::Args),
+    /// Print every version of a fact
+    History(commands::history::Args),
+    /// Withdraw facts or imported samples; their history stays
+    Withdraw(commands::withdraw::Args),
     /// Print hours by the day or the hour for a contract, a node or a GPU
     Usage(commands::usage::Args),
     /// Serve a ledger over gRPC
@@ -49,6 +64,13 @@ impl Command {
             Self::Reconcile(args) => args.run().await,
             Self::Import(args) => args.run().await,
             Self::Statement(args) => args.run().await,
+            Self::Close(args) => args.run().await,
+            Self::Explain(args) => args.run().await,
+            Self::Balances(args) => args.run().await,
+            Self::Feed(args) => args.run().await,
+            Self::Facts(args) => args.run().await,
+            Self::History(args) => args.run().await,
+            Self::Withdraw(args) => args.run().await,
             Self::Usage(args) => args.run().await,
             Self::Serve(args) => args.run().await,
             Self::Collect(args) => args.run().await,
@@ -79,7 +101,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::complain(&error);
-            ExitCode::FAILURE
+            if error.is::<commands::close::Blocked>() { ExitCode::from(3) } else { ExitCode::FAILURE }
         }
     }
 }

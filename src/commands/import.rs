@@ -7,6 +7,7 @@ use gpuledger_api::v1;
 
 use crate::connection::{IfAbsent, Place};
 use crate::files::{FileFlags, ZoneFlag};
+use crate::flags::Actor;
 use crate::output::Output;
 use crate::upload::Upload;
 
@@ -31,23 +32,6 @@ pub(crate) struct Args {
     zone: ZoneFlag,
     #[command(flatten)]
     files: FileFlags,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Actor {
-    /// Who is recorded as having done it [default: the user's login name]
-    #[arg(long, value_name = "NAME")]
-    actor: Option<String>,
-}
-
-impl Actor {
-    pub(crate) fn name(&self) -> String {
-        let login = || ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-        self.actor
-            .clone()
-            .or_else(login)
-            .unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
-    }
 }
 
 impl Args {

@@ -1,9 +1,16 @@
 //! A file for each command.
 
+pub(crate) mod balances;
+pub(crate) mod close;
 pub(crate) mod collect;
 pub(crate) mod demo;
+pub(crate) mod explain;
+pub(crate) mod facts;
+pub(crate) mod feed;
+pub(crate) mod history;
 pub(crate) mod import;
 pub(crate) mod reconcile;
 pub(crate) mod serve;
 pub(crate) mod statement;
 pub(crate) mod usage;
+pub(crate) mod withdraw;

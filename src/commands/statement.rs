@@ -1,14 +1,12 @@
 //! `gpuledger statement`
 
-use std::str::FromStr;
-
 use anyhow::Result;
 use gpuledger_api::v1;
-use gpuledger_core::{Invalid, Period};
 use serde_json::{Value, json};
 
-use crate::connection::{Client, IfAbsent, Place};
+use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::files::ZoneFlag;
+use crate::flags::{AsOfFlag, Months};
 use crate::output::{self, Format, Output, flag};
 
 #[derive(clap::Args)]
@@ -17,25 +15,26 @@ pub(crate) struct Args {
     place: Place,
     #[command(flatten)]
     selection: Selection,
+    /// The closed statement with this number
+    #[arg(long, conflicts_with_all = ["period", "contract"], value_parser = clap::value_parser!(i64).range(1..))]
+    number: Option<i64>,
+    #[command(flatten)]
+    as_of: AsOfFlag,
 }
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        self.place
-            .with(IfAbsent::Refuse, async |mut client| self.selection.print(&mut client, None).await)
-            .await
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Months(Period, Period);
-
-impl FromStr for Months {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let (first, last) = text.split_once("..").unwrap_or((text, text));
-        Ok(Self(first.parse()?, last.parse()?))
+        let as_of = self.as_of.read(&self.selection.zone.time_zone)?;
+        let print = async |mut client: Client| match self.number {
+            None => self.selection.print(&mut client, as_of).await,
+            Some(number) => {
+                let request = v1::GetStatementRequest { number, as_of, ..Default::default() };
+                let statements =
+                    client.get_statement(request).await?.into_inner().statement.into_iter().collect();
+                Report { statements, fleet: None }.print(self.selection.output)
+            }
+        };
+        self.place.with(IfAbsent::Refuse, print).await
     }
 }
 
@@ -59,29 +58,32 @@ struct Report {
     statements: Vec<v1::Statement>,
     /// Over all the months together.
     fleet: Option<v1::Fleet>,
-    as_of: v1::AsOf,
+}
+
+impl Report {
+    fn print(self, output: Output) -> Result<()> {
+        if output.format == Format::Json {
+            let statements: Vec<Value> = self.statements.iter().map(output::json).collect::<Result<_>>()?;
+            let fleet = self.fleet.as_ref().map(output::json).transpose()?;
+            return output::print_json(&json!({ "statements": statements, "fleet": fleet }));
+        }
+        let pages = self.statements.iter().map(gpuledger_render::statement);
+        output::print(
+            &pages.chain(self.fleet.iter().map(gpuledger_render::fleet)).collect::<Vec<_>>().join("\n\n"),
+        )
+    }
 }
 
 impl Selection {
     pub(crate) async fn print(&self, client: &mut Client, as_of: Option<v1::AsOf>) -> Result<()> {
-        let Report { statements, fleet, as_of } = self.fetch(client, as_of).await?;
-        if self.output.format == Format::Json {
-            let statements: Vec<Value> = statements.iter().map(output::json).collect::<Result<_>>()?;
-            let (fleet, as_of) = (fleet.as_ref().map(output::json).transpose()?, output::json(&as_of)?);
-            return output::print_json(&json!({ "statements": statements, "fleet": fleet, "as_of": as_of }));
-        }
-        let pages = statements
-            .iter()
-            .map(gpuledger_render::statement)
-            .chain(fleet.iter().map(gpuledger_render::fleet));
-        output::print(&pages.collect::<Vec<_>>().join("\n\n"))
+        self.fetch(client, as_of).await?.print(self.output)
     }
 
     /// Every call after the first is made at the first one's moment, so that the parts agree.
     async fn fetch(&self, client: &mut Client, as_of: Option<v1::AsOf>) -> Result<Report> {
         let (contract, time_zone) =
             (self.contract.clone().unwrap_or_default(), self.zone.time_zone.to_string());
-        let (first_period, last_period, mut as_of) = match self.period {
+        let (first_period, last_period, as_of) = match self.period {
             Some(Months(first, last)) => (first.to_string(), last.to_string(), as_of),
             None => {
                 let request = v1::GetCoverageRequest {
@@ -95,29 +97,24 @@ impl Selection {
         };
         if first_period.is_empty() {
             output::note("the data covers no month; add contracts, allocations or samples, or give --period");
-            return Ok(Report { as_of: as_of.unwrap_or_default(), ..Report::default() });
+            return Ok(Report::default());
         }
-        let mut report = Report::default();
-        let mut request = v1::ListStatementsRequest {
-            first_period: first_period.clone(),
-            last_period: last_period.clone(),
+        let (first, last) = (first_period.clone(), last_period.clone());
+        let request = v1::ListStatementsRequest {
+            first_period: first,
+            last_period: last,
             contract,
             as_of,
-            page_size: 100,
-            page_token: String::new(),
+            ..Default::default()
         };
-        loop {
-            let page = client.list_statements(request.clone()).await?.into_inner();
-            report.statements.extend(page.statements);
-            (as_of, request.page_token) = (page.as_of, page.next_page_token);
-            if request.page_token.is_empty() {
-                break;
-            }
-        }
-        report.as_of = as_of.unwrap_or_default();
+        let v1::ListStatementsResponse { statements, as_of, .. } =
+            all_pages!(client.list_statements(request).statements);
+        let mut report = Report { statements, fleet: None };
         match &self.contract {
             Some(id) if report.statements.is_empty() => {
-                output::note(&format!("{id} has no statement for that period, which is outside its term"));
+                output::note(&format!(
+                    "{id} has no statement for that period: it is outside what the contract bills, or was billed as a correction"
+                ));
             }
             Some(_) => {}
             None => {

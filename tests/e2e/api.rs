@@ -1,5 +1,7 @@
 //! The gRPC API, as a billing system uses it.
 
+use std::collections::BTreeMap;
+
 use gpuledger_api::fields::stamp;
 use gpuledger_api::v1::fact::Kind;
 use gpuledger_api::v1::list_usage_request::Scope;
@@ -56,7 +58,8 @@ async fn start(sandbox: &Sandbox) -> (Server, Client) {
 
 async fn statement(client: &mut Client, position: Option<i64>) -> v1::Statement {
     let as_of = Some(v1::AsOf { position, time: None });
-    let request = v1::GetStatementRequest { contract: "acme".into(), period: "2026-06".into(), as_of };
+    let request =
+        v1::GetStatementRequest { contract: "acme".into(), period: "2026-06".into(), as_of, number: 0 };
     client.get_statement(request).await.unwrap().into_inner().statement.unwrap()
 }
 
@@ -106,8 +109,8 @@ async fn every_kind_of_fact_comes_back_as_written() {
     let server = sandbox.serve();
     let mut client = server.client().await;
     for seed in 0..10 {
-        let changes: Vec<_> = Dice::new(seed).facts().into_iter().map(|it| (it.name.clone(), it)).collect();
-        let last: std::collections::BTreeMap<_, _> = changes.into_iter().collect();
+        let last: BTreeMap<_, _> =
+            Dice::new(seed).facts().into_iter().map(|it| (it.name.clone(), it)).collect();
         let sent: Vec<_> =
             last.values().map(|it| v1::FactChange { revision: seed as i64, ..it.into() }).collect();
         write(&mut client, writing(sent.clone())).await;
@@ -221,7 +224,8 @@ async fn what_is_not_there_has_a_reason() {
         ("acme", "2026-06", Some(2), "NO_SUCH_POSITION"),
     ] {
         let as_of = Some(v1::AsOf { position, time: None });
-        let request = v1::GetStatementRequest { contract: contract.into(), period: period.into(), as_of };
+        let request =
+            v1::GetStatementRequest { contract: contract.into(), period: period.into(), as_of, number: 0 };
         assert_eq!(reason(client.get_statement(request).await), expected);
     }
 }

@@ -46,7 +46,7 @@ fn read_spool(sandbox: &Sandbox, batches: &mut BTreeMap<(String, i64), v1::Sampl
 
 fn position(sandbox: &Sandbox, url: &str) -> i64 {
     name(
-        sandbox.json(&format!("statement --server {url} --period 2020-01"))["as_of"]["position"]
+        sandbox.json(&format!("statement --server {url} --period 2020-01"))["fleet"]["method"]["position"]
             .as_str()
             .unwrap(),
     )

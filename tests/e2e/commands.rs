@@ -82,7 +82,7 @@ fn bad_input_names_file_line_field_and_remedy_and_stores_nothing() {
         "help: write rate",
     ];
     assert_says(&sandbox.refusal("import in --data ledger"), &complaints);
-    assert_eq!(sandbox.json("statement --data ledger")["as_of"]["position"], "0");
+    assert_eq!(sandbox.json("statement --data ledger --period 2026-06")["fleet"]["method"]["position"], "0");
     assert_eq!(sandbox.path("ledger/segments").read_dir().unwrap().count(), 0);
 }
 

@@ -4,9 +4,12 @@
 
 mod api;
 mod cases;
+mod close;
 mod collector;
 mod commands;
 mod files;
+mod guide;
+mod late_facts;
 mod properties;
 mod storage;
 mod support;

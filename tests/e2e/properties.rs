@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use gpuledger_core::facts::Change;
+use gpuledger_core::facts::{Change, Unobserved};
 use gpuledger_core::reconcile::{
-    Figures, Fleet, Granularity, Hours, LineKind, Reconciler, Statement, UsageScope,
+    BalanceKind, Figures, Fleet, Granularity, Hours, LineKind, Reconciler, Statement, UsageScope,
 };
-use gpuledger_core::{Amount, Book, DAY, MemoryTelemetry, Sample, Series, Span, Zone, exact};
+use gpuledger_core::{Amount, Book, Currency, DAY, MemoryTelemetry, Sample, Series, Span, Zone, exact};
 
 use crate::worlds::{Dice, beginning, months};
 
 const SEEDS: u64 = 100;
+const CHARGED: [LineKind; 3] = [LineKind::Reservation, LineKind::OnDemand, LineKind::Spot];
 
 struct World {
     seed: u64,
@@ -21,7 +22,7 @@ struct World {
 fn worlds() -> impl Iterator<Item = World> {
     (0..SEEDS).map(|seed| {
         let (mut dice, mut book) = (Dice::new(seed), Book::default());
-        dice.facts().iter().for_each(|change| book.apply(change));
+        dice.facts().iter().for_each(|change| book.apply(change, 1));
         World { seed, book, series: (0..15).map(|_| dice.series()).collect() }
     })
 }
@@ -89,26 +90,41 @@ fn lines_and_models_add_up_to_the_totals() {
             };
             let (money, seed) = (total.money, world.seed);
             assert_eq!(sum(LineKind::ALL), money.due(), "seed {seed}");
-            assert_eq!(sum(&[LineKind::Reservation, LineKind::OnDemand]), money.gross, "seed {seed}");
-            assert_eq!(-sum(&[LineKind::DowntimeCredit]), money.downtime_credits, "seed {seed}");
+            assert_eq!(sum(&CHARGED), money.gross, "seed {seed}");
+            assert_eq!(
+                -sum(&[LineKind::DowntimeCredit, LineKind::DelayCredit]),
+                money.downtime_credits,
+                "seed {seed}"
+            );
             assert_eq!(-sum(&[LineKind::Concession]), money.concessions, "seed {seed}");
             assert_eq!(-sum(&[LineKind::FreeCredit]), money.free_credits, "seed {seed}");
             assert_eq!(-sum(&[LineKind::Prepayment]), money.prepaid, "seed {seed}");
-            assert_eq!(balances.iter().map(|it| it.used).sum::<Amount>(), money.free_credits + money.prepaid);
+            assert_eq!(sum(&[LineKind::MonthlyMinimum, LineKind::TrueUp]), money.shortfall, "seed {seed}");
+            assert_eq!(sum(&[LineKind::Charge]), money.one_off, "seed {seed}");
+            for balance in balances
+                .iter()
+                .filter(|it| it.kind != BalanceKind::Commitment && it.unit != Currency::GPU_HOURS)
+            {
+                let prefix = if balance.kind == BalanceKind::Credit { "free_credit" } else { "prepayment" };
+                let line = lines.iter().find(|line| line.id == format!("{prefix}/{}", balance.id));
+                assert_eq!(line.map_or(Amount::ZERO, |line| -line.amount), balance.used, "seed {seed}");
+            }
             assert!(balances.iter().all(|it| it.closing() >= Amount::ZERO), "seed {seed}");
-            let charged = lines.iter().filter_map(|line| line.hours.as_ref());
+            let charged =
+                lines.iter().filter(|line| CHARGED.contains(&line.kind)).flat_map(|line| &line.hours);
             assert_eq!(charged.sum::<exact::Exact>(), total.hours.billable(), "seed {seed}");
             assert_eq!(lines.iter().map(|line| &line.id).collect::<BTreeSet<_>>().len(), lines.len());
             if !models.is_empty() {
-                assert_eq!(
-                    models.iter().map(|(_, it)| it.money.net()).sum::<Amount>(),
-                    money.net(),
-                    "seed {seed}"
-                );
+                let of_models: Amount = models.iter().map(|(_, it)| it.money.net()).sum();
+                assert_eq!(of_models + money.shortfall + money.one_off, money.net(), "seed {seed}");
             }
-            kinds.extend(lines.iter().filter(|line| line.amount != Amount::ZERO).map(|line| line.kind));
+            kinds.extend(
+                lines.iter().filter(|it| it.amount != Amount::ZERO || it.hours.is_some()).map(|it| it.kind),
+            );
         });
     }
+    // Nothing is closed in these worlds.
+    kinds.insert(LineKind::Correction);
     assert_eq!(Vec::from_iter(kinds), LineKind::ALL);
 }
 
@@ -155,6 +171,13 @@ fn replaying_samples_changes_nothing_and_money_ignores_them() {
         let again: Vec<Series> = world.series.iter().chain(world.series.iter().rev()).cloned().collect();
         let once = world.figures(&world.series);
         assert_eq!(world.figures(&again), once, "seed {}", world.seed);
+        let slas = world
+            .book
+            .contracts()
+            .flat_map(|it| it.sla.iter().chain(it.amendments.iter().flat_map(|it| it.sla.iter().flatten())));
+        if slas.into_iter().any(|sla| sla.unobserved == Unobserved::Down) {
+            continue;
+        }
         let money = |figures: &[Figures]| figures.iter().map(|it| it.money).collect::<Vec<_>>();
         assert_eq!(money(&world.figures(&[]).0), money(&once.0), "seed {}", world.seed);
     }
@@ -175,5 +198,34 @@ fn replaying_any_version_of_a_fact_changes_nothing() {
         }
         assert!(history.is_sorted_by_key(|version| version.revision), "seed {seed}");
         assert!(versions.iter().all(|version| !version.outcome(&history).is_recorded()), "seed {seed}");
+    }
+}
+
+#[test]
+fn the_intervals_of_an_explanation_add_up_to_its_line() {
+    for world in worlds().take(40) {
+        world.with(&world.series, |reconciler| {
+            for statement in world
+                .book
+                .contracts()
+                .flat_map(|it| reconciler.statements(it, months().0, months().1).unwrap())
+            {
+                for line in &statement.lines {
+                    let intervals = reconciler.explain(&statement, line).unwrap().intervals;
+                    let counted = intervals.iter().filter(|it| !matches!(it.role.as_str(), "held" | "out"));
+                    let hours: exact::Exact = counted.map(|interval| &interval.hours).sum();
+                    assert!(
+                        line.hours.as_ref().is_none_or(|own| *own == hours),
+                        "seed {}: {}",
+                        world.seed,
+                        line.id
+                    );
+                    assert_eq!(
+                        line.sla_units.is_empty(),
+                        intervals.iter().all(|it| it.role.as_str() != "out")
+                    );
+                }
+            }
+        });
     }
 }

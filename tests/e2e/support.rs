@@ -175,7 +175,6 @@ pub(crate) fn reason<T: std::fmt::Debug>(answer: Result<T, tonic::Status>) -> St
 
 /// A report without the positions and times, which differ between ledgers with the same content.
 pub(crate) fn figures(mut report: Value) -> Value {
-    report["as_of"].take();
     report["fleet"]["method"].take();
     report["statements"].as_array_mut().unwrap().iter_mut().for_each(|it| drop(it["method"].take()));
     report

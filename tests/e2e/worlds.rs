@@ -103,11 +103,43 @@ impl Dice {
             unit: self.pick(SlaUnit::ALL),
             remedy: self
                 .pick(&[Remedy::Multiplier(3.into()), Remedy::Tiers(vec![tier(99, 10), tier(90, 30)])]),
-            minimum_outage: self.pick(&[0, HOUR]),
+            minimum_outage: self.pick(&[0, HOUR, 4 * DAY]),
             tolerated_node_count: 0,
             excused: self.pick(Excused::ALL),
             cap: self.pick(&[100, 20]).into(),
+            claim_window: self.one_in(4).then_some(20 * DAY),
+            unobserved: if self.one_in(5) { Unobserved::Down } else { Unobserved::Up },
         }
+    }
+
+    fn period(&mut self) -> Period {
+        Period::containing(self.instant(), &Zone::default())
+    }
+
+    pub(crate) fn amendment(&mut self) -> Amendment {
+        Amendment {
+            period: self.period(),
+            netting: self.maybe(|dice| dice.pick(Netting::ALL)),
+            increment: self.maybe(|dice| dice.pick(&[0, HOUR])),
+            minimum: self.maybe(|dice| dice.pick(&[0, DAY])),
+            sla: self.maybe(|dice| dice.maybe(Self::sla)),
+        }
+    }
+
+    /// One stay of a GPU.
+    pub(crate) fn stay(&mut self, index: usize, service: Option<Span>) -> Fact {
+        let node = if service.is_some() { index / 2 } else { self.below(3) as usize };
+        let service = service.unwrap_or_else(|| self.maybe_open(40 * DAY));
+        Fact::Gpu(Gpu {
+            id: gpu(index),
+            node: name(format!("node-{node}")),
+            model: name(MODELS[index / 4]),
+            service,
+            installed: service.start,
+            rack: Some(name(format!("rack-{}", node / 2))),
+            site: String::new(),
+            serial: String::new(),
+        })
     }
 
     pub(crate) fn contract(&mut self, id: &str) -> Contract {
@@ -123,14 +155,30 @@ impl Dice {
                 let dates = dice.maybe(|dice| dice.span(40 * DAY));
                 let (start, end) = dates.map(|it| (it.start, it.end)).unzip();
                 let (model, gpu_count, rate) = (dice.model(), dice.below(3) as u32, dice.rate());
-                Reservation { id: None, model, gpu_count, rate, start, end }
+                let fee = if gpu_count > 0 && dice.one_in(3) {
+                    Fee::PerPeriod(dice.amount())
+                } else {
+                    Fee::PerGpuHour(rate)
+                };
+                Reservation { id: None, model, gpu_count, fee, start, end }
             }),
             prices: self.some(1, |dice, _| ContractPrice {
                 model: dice.model(),
                 start: dice.maybe(Self::instant),
                 rate: dice.rate(),
+                kind: dice.pick(PriceKind::ALL),
             }),
             sla: (!self.one_in(4)).then(|| self.sla()),
+            amendments: self.some(1, |dice, _| dice.amendment()),
+            commitments: self.some(1, |dice, _| {
+                let (span, amount) = (dice.span(60 * DAY), dice.amount() * Decimal::TEN);
+                let (start, end, monthly_minimum) =
+                    (Some(span.start), Some(span.end), dice.maybe(Self::amount));
+                Commitment { id: name("c"), amount: Some(amount), monthly_minimum, start, end, opening: None }
+            }),
+            billing_day: self.pick(&[1, 1, 1, 15, 31]),
+            billing_start: self.one_in(8).then(|| self.period()),
+            delay_credit: self.pick(&[0, 50]).into(),
             ..Contract::new(name(id), Span::open_ended(start, end))
         }
     }
@@ -139,75 +187,128 @@ impl Dice {
     pub(crate) fn fact(&mut self) -> Fact {
         let contract = name(self.pick(&CONTRACTS));
         let (few, many) = (name(self.below(2).to_string()), Some(name(self.below(20).to_string())));
-        match self.below(12) {
+        let (amount, period, note) = (self.amount(), self.period(), String::new());
+        match self.below(16) {
             0 => Fact::Price(Price {
                 model: self.model(),
                 currency: Default::default(),
                 start: Some(self.instant()),
                 rate: self.rate(),
+                kind: self.pick(PriceKind::ALL),
             }),
             1 => {
                 let (start, end) =
                     self.maybe(|dice| dice.span(50 * DAY)).map(|it| (it.start, it.end)).unzip();
-                let models = self.some(1, |dice, _| dice.model());
-                let (amount, priority) = (self.amount(), self.below(2) as i32);
-                Fact::Credit(Credit { contract, id: few, amount, start, end, priority, models })
+                let (models, priority) = (self.some(1, |dice, _| dice.model()), self.below(2) as i32);
+                let (is_in_hours, overage_only) = (self.one_in(3), self.one_in(3));
+                Fact::Credit(Credit {
+                    contract,
+                    id: few,
+                    size: amount,
+                    is_in_hours,
+                    start,
+                    end,
+                    priority,
+                    models,
+                    overage_only,
+                    opening: None,
+                })
             }
             2 => {
+                let hours = ConcessionValue::Hours(self.rate(), self.maybe(Self::model));
                 let values =
-                    [ConcessionValue::Amount(self.amount()), ConcessionValue::PercentOfGross(self.rate())];
-                let (period, value) =
-                    (Period::containing(self.instant(), &Zone::default()), self.pick(&values));
-                Fact::Concession(Concession { contract, id: few, period, value, reason: String::new() })
+                    [ConcessionValue::Amount(amount), ConcessionValue::PercentOfGross(self.rate()), hours];
+                Fact::Concession(Concession {
+                    contract,
+                    id: few,
+                    period,
+                    value: self.pick(&values),
+                    reason: note,
+                })
             }
             3 => {
-                let (amount, start) = (self.amount(), self.maybe(Self::instant));
-                Fact::Prepayment(Prepayment { contract, id: few, amount, start })
+                let (start, third) = (self.maybe(Self::instant), (amount / Decimal::from(3)).trunc());
+                let [schedule, refunds] = [(); 2]
+                    .map(|()| self.some(1, |dice, _| Instalment { period: dice.period(), amount: third }));
+                let per_period = self.one_in(3).then_some(third);
+                Fact::Prepayment(Prepayment {
+                    contract,
+                    id: few,
+                    amount,
+                    start,
+                    per_period,
+                    schedule,
+                    refunds,
+                    opening: None,
+                })
             }
-            4..=6 => Fact::Incident(Incident {
-                id: many,
-                target: self.target(),
-                span: self.maybe_open(9 * DAY),
-                cause: if self.one_in(2) { Cause::Provider } else { self.pick(Cause::ALL) },
-                note: String::new(),
-            }),
-            _ => Fact::Allocation(Allocation {
-                id: many,
-                contract,
-                target: self.target(),
-                span: self.maybe_open(40 * DAY),
-                share: name(self.pick(&["1", "1", "1/7", "0.5"])),
-                kind: if self.one_in(6) { AllocationKind::Spare } else { AllocationKind::Use },
-                workload: String::new(),
-            }),
+            4 => Fact::Charge(Charge { contract, id: few, period, amount, reason: note }),
+            5 => {
+                let (made, decision) = (self.instant(), self.pick(Decision::ALL));
+                let amount = self.one_in(3).then_some(amount);
+                Fact::Claim(Claim { contract, period, made, amount, decision, approved_amount: None })
+            }
+            6 => {
+                let (model, gpu_count, span) =
+                    (self.model(), 1 + self.below(2) as u32, self.maybe_open(20 * DAY));
+                Fact::Undelivered(Undelivered {
+                    id: many,
+                    contract,
+                    model,
+                    gpu_count,
+                    span,
+                    cause: self.pick(Cause::ALL),
+                    note,
+                })
+            }
+            7..=9 => {
+                let cause = if self.one_in(2) { Cause::Provider } else { self.pick(Cause::ALL) };
+                Fact::Incident(Incident {
+                    id: many,
+                    target: self.target(),
+                    span: self.maybe_open(9 * DAY),
+                    cause,
+                    note,
+                })
+            }
+            _ => {
+                let kind = if self.one_in(3) { self.pick(AllocationKind::ALL) } else { AllocationKind::Use };
+                Fact::Allocation(Allocation {
+                    id: many,
+                    contract,
+                    target: self.target(),
+                    span: self.maybe_open(40 * DAY),
+                    share: name(self.pick(&["1", "1", "1/7", "0.5"])),
+                    kind,
+                    workload: note,
+                    billed_as: self.one_in(6).then(|| self.model()),
+                    session: (kind == AllocationKind::Use && self.one_in(4)).then_some(few),
+                })
+            }
         }
     }
 
     /// List prices, GPUs of which some move or leave, and both contracts, then a few of every kind.
+    /// The last two GPUs are in the inventory only sometimes.
     pub(crate) fn facts(&mut self) -> Vec<Change> {
         let mut facts = Vec::new();
-        for model in MODELS {
-            let currency = Default::default();
-            facts.push(Fact::Price(Price { model: name(model), currency, start: None, rate: self.rate() }));
+        for (model, kind) in
+            MODELS.iter().flat_map(|model| PriceKind::ALL.iter().map(move |kind| (model, *kind)))
+        {
+            facts.push(Fact::Price(Price {
+                model: name(model),
+                currency: Default::default(),
+                start: None,
+                rate: self.rate(),
+                kind,
+            }));
         }
-        for index in 0..GPU_COUNT {
-            let moved = self.one_in(4).then(|| (self.below(3) as usize, self.maybe_open(40 * DAY)));
-            for (node, service) in [(index / 2, Span::open_ended(beginning(), None))].into_iter().chain(moved)
-            {
-                facts.push(Fact::Gpu(Gpu {
-                    id: gpu(index),
-                    node: name(format!("node-{node}")),
-                    model: name(MODELS[index / 4]),
-                    service,
-                    installed: service.start,
-                    rack: Some(name(format!("rack-{}", node / 2))),
-                    site: String::new(),
-                    serial: String::new(),
-                }));
-            }
+        for index in 0..self.pick(&[GPU_COUNT, GPU_COUNT - 2]) {
+            facts.push(self.stay(index, Some(Span::open_ended(beginning(), None))));
+            facts.extend(self.one_in(4).then(|| self.stay(index, None)));
         }
         facts.extend(CONTRACTS.map(|id| Fact::Contract(Box::new(self.contract(id)))));
-        facts.extend((0..25).map(|_| self.fact()));
+        facts.extend((0..30).map(|_| self.fact()));
         facts.into_iter().map(Change::from).collect()
     }
 
@@ -219,11 +320,8 @@ impl Dice {
             end = span.end;
             Sample::new(span, Utilization::from_basis_points(dice.below(11_000)))
         });
-        Series {
-            gpu: gpu(self.below(GPU_COUNT as i64) as usize),
-            node: None,
-            device: Device::default(),
-            samples,
-        }
+        let index = self.below(GPU_COUNT as i64) as usize;
+        let device = Device { product_name: Some(name(MODELS[index / 4])), ..Device::default() };
+        Series { gpu: gpu(index), node: Some(name(format!("node-{}", index / 2))), device, samples }
     }
 }

@@ -1,18 +1,20 @@
-//! Contracts and what hangs on them, to and from messages.
+//! Contracts and prices, to and from messages.
 
 use gpuledger_core::Invalid;
 use gpuledger_core::facts::{
-    Concession, ConcessionValue, Contract, ContractPrice, Credit, Excused, Netting, Prepayment, Price,
-    Remedy, Reservation, Sla, SlaUnit, Tier,
+    Amendment, Commitment, Contract, ContractPrice, Excused, Fee, Netting, Price, PriceKind, Remedy,
+    Reservation, Sla, SlaUnit, Tier, Unobserved,
 };
 use rust_decimal::Decimal;
 
 use crate::fields::{
-    Checked, count, decimal, duration, each, length, missing, optional, optional_instant, paired_enums,
-    parsed, span, stamp, text_of,
+    Checked, count, decimal, decimal_text, duration, duration_of, each, length, missing, optional,
+    optional_decimal, optional_instant, optional_length, paired_enums, parsed, span, stamp, text_of,
 };
 use crate::v1;
 
+paired_enums!(PriceKind, v1::PriceKind, unspecified => Some(PriceKind::default()), OnDemand, Spot);
+paired_enums!(Unobserved, v1::Unobserved, unspecified => Some(Unobserved::default()), Up, Down);
 paired_enums!(Netting, v1::Netting, unspecified => Some(Netting::default()), Instant, Hour, Period);
 paired_enums!(SlaUnit, v1::SlaUnit, unspecified => None, Gpu, Node, Rack, Cluster, Pool);
 paired_enums!(Excused, v1::Excused, unspecified => Some(Excused::default()), Up, Removed);
@@ -23,6 +25,7 @@ impl From<&Contract> for v1::Contract {
             model: price.model.to_string(),
             start_time: price.start.and_then(stamp),
             rate: price.rate.to_string(),
+            kind: v1::PriceKind::from(price.kind).into(),
         };
         Self {
             id: contract.id.to_string(),
@@ -38,6 +41,11 @@ impl From<&Contract> for v1::Contract {
             reservations: contract.reservations.iter().map(Into::into).collect(),
             prices: contract.prices.iter().map(price).collect(),
             sla: contract.sla.as_ref().map(Into::into),
+            amendments: contract.amendments.iter().map(Into::into).collect(),
+            commitments: contract.commitments.iter().map(Into::into).collect(),
+            billing_day: contract.billing_day.into(),
+            billing_start: text_of(contract.billing_start.as_ref()),
+            delay_credit: Some(contract.delay_credit.to_string()),
         }
     }
 }
@@ -51,6 +59,7 @@ impl TryFrom<v1::Contract> for Contract {
                 model: parsed("model", &price.model)?,
                 start: optional_instant("start_time", price.start_time)?,
                 rate: decimal("rate", &price.rate)?,
+                kind: v1::PriceKind::read("kind", price.kind)?,
             })
         };
         Ok(Self {
@@ -62,12 +71,19 @@ impl TryFrom<v1::Contract> for Contract {
             netting: v1::Netting::read("netting", message.netting)?,
             increment: length("increment", message.increment)?,
             minimum: length("minimum", message.minimum)?,
-            support_cost: message
-                .support_cost
-                .map_or(Ok(Decimal::ZERO), |cost| decimal("support_cost", &cost))?,
+            support_cost: optional_decimal("support_cost", message.support_cost)?.unwrap_or_default(),
             reservations: each("reservations", message.reservations, TryInto::try_into)?,
             prices: each("prices", message.prices, price)?,
             sla: message.sla.map(Sla::try_from).transpose().map_err(|fault| fault.at("sla"))?,
+            amendments: each("amendments", message.amendments, TryInto::try_into)?,
+            commitments: each("commitments", message.commitments, TryInto::try_into)?,
+            billing_day: if message.billing_day == 0 {
+                1
+            } else {
+                message.billing_day.try_into().unwrap_or(i8::MAX)
+            },
+            billing_start: optional("billing_start", &message.billing_start)?,
+            delay_credit: optional_decimal("delay_credit", message.delay_credit)?.unwrap_or_default(),
         })
     }
 }
@@ -78,7 +94,10 @@ impl From<&Reservation> for v1::Reservation {
             id: text_of(reservation.id.as_ref()),
             model: reservation.model.to_string(),
             gpu_count: reservation.gpu_count.try_into().unwrap_or(i32::MAX),
-            rate: reservation.rate.to_string(),
+            fee: Some(match reservation.fee {
+                Fee::PerGpuHour(rate) => v1::reservation::Fee::Rate(rate.to_string()),
+                Fee::PerPeriod(fee) => v1::reservation::Fee::MonthlyFee(fee.to_string()),
+            }),
             start_time: reservation.start.and_then(stamp),
             end_time: reservation.end.and_then(stamp),
         }
@@ -93,7 +112,10 @@ impl TryFrom<v1::Reservation> for Reservation {
             id: optional("id", &message.id)?,
             model: parsed("model", &message.model)?,
             gpu_count: count("gpu_count", message.gpu_count)?,
-            rate: decimal("rate", &message.rate)?,
+            fee: match message.fee.ok_or_else(|| missing("rate"))? {
+                v1::reservation::Fee::Rate(rate) => Fee::PerGpuHour(decimal("rate", &rate)?),
+                v1::reservation::Fee::MonthlyFee(fee) => Fee::PerPeriod(decimal("monthly_fee", &fee)?),
+            },
             start: optional_instant("start_time", message.start_time)?,
             end: optional_instant("end_time", message.end_time)?,
         })
@@ -116,6 +138,8 @@ impl From<&Sla> for v1::Sla {
             tolerated_node_count: sla.tolerated_node_count.try_into().unwrap_or(i32::MAX),
             excused: v1::Excused::from(sla.excused).into(),
             cap: Some(sla.cap.to_string()),
+            claim_window: sla.claim_window.map(duration_of),
+            unobserved: v1::Unobserved::from(sla.unobserved).into(),
         }
     }
 }
@@ -127,14 +151,16 @@ impl TryFrom<v1::Sla> for Sla {
         let tier = |tier: v1::SlaTier| {
             Ok(Tier { below: decimal("below", &tier.below)?, credit: decimal("credit", &tier.credit)? })
         };
-        let multiplier = message.multiplier.map(|text| decimal("multiplier", &text)).transpose()?;
+        let multiplier = optional_decimal("multiplier", message.multiplier)?;
         Ok(Self {
             unit: v1::SlaUnit::read("unit", message.unit)?,
             remedy: Remedy::new(each("tiers", message.tiers, tier)?, multiplier)?,
             minimum_outage: length("minimum_outage", message.minimum_outage)?,
             tolerated_node_count: count("tolerated_node_count", message.tolerated_node_count)?,
             excused: v1::Excused::read("excused", message.excused)?,
-            cap: message.cap.map_or(Ok(Decimal::ONE_HUNDRED), |cap| decimal("cap", &cap))?,
+            cap: optional_decimal("cap", message.cap)?.unwrap_or(Decimal::ONE_HUNDRED),
+            claim_window: optional_length("claim_window", message.claim_window)?,
+            unobserved: v1::Unobserved::read("unobserved", message.unobserved)?,
         })
     }
 }
@@ -146,6 +172,7 @@ impl From<&Price> for v1::Price {
             currency_code: price.currency.to_string(),
             start_time: price.start.and_then(stamp),
             rate: price.rate.to_string(),
+            kind: v1::PriceKind::from(price.kind).into(),
         }
     }
 }
@@ -159,96 +186,70 @@ impl TryFrom<v1::Price> for Price {
             currency: optional("currency_code", &message.currency_code)?.unwrap_or_default(),
             start: optional_instant("start_time", message.start_time)?,
             rate: decimal("rate", &message.rate)?,
+            kind: v1::PriceKind::read("kind", message.kind)?,
         })
     }
 }
 
-impl From<&Credit> for v1::Credit {
-    fn from(credit: &Credit) -> Self {
+impl From<&Amendment> for v1::Amendment {
+    fn from(amendment: &Amendment) -> Self {
         Self {
-            contract: credit.contract.to_string(),
-            id: credit.id.to_string(),
-            amount: credit.amount.to_string(),
-            start_time: credit.start.and_then(stamp),
-            end_time: credit.end.and_then(stamp),
-            priority: credit.priority,
-            models: credit.models.iter().map(ToString::to_string).collect(),
+            period: amendment.period.to_string(),
+            netting: amendment.netting.map(v1::Netting::from).unwrap_or_default().into(),
+            increment: amendment.increment.map(duration_of),
+            minimum: amendment.minimum.map(duration_of),
+            sla: amendment.sla.iter().flatten().map(Into::into).next(),
+            remove_sla: amendment.sla == Some(None),
         }
     }
 }
 
-impl TryFrom<v1::Credit> for Credit {
+impl TryFrom<v1::Amendment> for Amendment {
     type Error = Invalid;
 
-    fn try_from(message: v1::Credit) -> Checked<Self> {
+    fn try_from(message: v1::Amendment) -> Checked<Self> {
         Ok(Self {
-            contract: parsed("contract", &message.contract)?,
+            period: parsed("period", &message.period)?,
+            netting: (message.netting != 0)
+                .then(|| v1::Netting::read("netting", message.netting))
+                .transpose()?,
+            increment: optional_length("increment", message.increment)?,
+            minimum: optional_length("minimum", message.minimum)?,
+            sla: match (message.sla, message.remove_sla) {
+                (Some(_), true) => {
+                    return Err(Invalid::new("there is a new SLA too", "keep one").at("remove_sla"));
+                }
+                (Some(sla), false) => Some(Some(Sla::try_from(sla).map_err(|fault| fault.at("sla"))?)),
+                (None, removes) => removes.then_some(None),
+            },
+        })
+    }
+}
+
+impl From<&Commitment> for v1::Commitment {
+    fn from(commitment: &Commitment) -> Self {
+        Self {
+            id: commitment.id.to_string(),
+            amount: decimal_text(commitment.amount),
+            monthly_minimum: decimal_text(commitment.monthly_minimum),
+            start_time: commitment.start.and_then(stamp),
+            end_time: commitment.end.and_then(stamp),
+            opening: decimal_text(commitment.opening),
+        }
+    }
+}
+
+impl TryFrom<v1::Commitment> for Commitment {
+    type Error = Invalid;
+
+    fn try_from(message: v1::Commitment) -> Checked<Self> {
+        Ok(Self {
             id: parsed("id", &message.id)?,
-            amount: decimal("amount", &message.amount)?,
+            amount: optional_decimal("amount", message.amount)?,
+            monthly_minimum: optional_decimal("monthly_minimum", message.monthly_minimum)?,
             start: optional_instant("start_time", message.start_time)?,
             end: optional_instant("end_time", message.end_time)?,
-            priority: message.priority,
-            models: each("models", message.models, |model| model.parse())?,
-        })
-    }
-}
-
-impl From<&Concession> for v1::Concession {
-    fn from(concession: &Concession) -> Self {
-        Self {
-            contract: concession.contract.to_string(),
-            id: concession.id.to_string(),
-            period: concession.period.to_string(),
-            value: Some(match concession.value {
-                ConcessionValue::Amount(amount) => v1::concession::Value::Amount(amount.to_string()),
-                ConcessionValue::PercentOfGross(percent) => {
-                    v1::concession::Value::Percent(percent.to_string())
-                }
-            }),
-            reason: concession.reason.clone(),
-        }
-    }
-}
-
-impl TryFrom<v1::Concession> for Concession {
-    type Error = Invalid;
-
-    fn try_from(message: v1::Concession) -> Checked<Self> {
-        Ok(Self {
-            contract: parsed("contract", &message.contract)?,
-            id: parsed("id", &message.id)?,
-            period: parsed("period", &message.period)?,
-            value: match message.value.ok_or_else(|| missing("amount"))? {
-                v1::concession::Value::Amount(amount) => ConcessionValue::Amount(decimal("amount", &amount)?),
-                v1::concession::Value::Percent(percent) => {
-                    ConcessionValue::PercentOfGross(decimal("percent", &percent)?)
-                }
-            },
-            reason: message.reason,
-        })
-    }
-}
-
-impl From<&Prepayment> for v1::Prepayment {
-    fn from(prepayment: &Prepayment) -> Self {
-        Self {
-            contract: prepayment.contract.to_string(),
-            id: prepayment.id.to_string(),
-            amount: prepayment.amount.to_string(),
-            start_time: prepayment.start.and_then(stamp),
-        }
-    }
-}
-
-impl TryFrom<v1::Prepayment> for Prepayment {
-    type Error = Invalid;
-
-    fn try_from(message: v1::Prepayment) -> Checked<Self> {
-        Ok(Self {
-            contract: parsed("contract", &message.contract)?,
-            id: parsed("id", &message.id)?,
-            amount: decimal("amount", &message.amount)?,
-            start: optional_instant("start_time", message.start_time)?,
+            opening: optional_decimal("opening", message.opening)?,
         })
     }
 }

@@ -5,17 +5,17 @@
 
 use gpuledger_core::facts::{
     Allocation, AllocationKind, Cause, Change, Fact, FactName, Gpu, Incident, ModelName, Outcome,
-    Registration, SampleImport, Target,
+    Registration, SampleImport, Target, Undelivered,
 };
 use gpuledger_core::{Invalid, Share};
 
 use crate::fields::{
-    Checked, instant, missing, optional, optional_instant, paired_enums, parsed, span, stamp, text_of,
+    Checked, count, instant, missing, optional, optional_instant, paired_enums, parsed, span, stamp, text_of,
 };
 use crate::v1;
 use crate::v1::fact::Kind;
 
-paired_enums!(AllocationKind, v1::AllocationKind, unspecified => Some(AllocationKind::default()), Use, Spare);
+paired_enums!(AllocationKind, v1::AllocationKind, unspecified => Some(AllocationKind::default()), Use, Spot, Spare);
 paired_enums!(
     Cause, v1::Cause, unspecified => Some(Cause::default()),
     Provider, Capacity, Maintenance, ForceMajeure, Customer
@@ -69,6 +69,9 @@ impl From<&Fact> for v1::Fact {
             Fact::Credit(credit) => Kind::Credit(credit.into()),
             Fact::Concession(concession) => Kind::Concession(concession.into()),
             Fact::Prepayment(prepayment) => Kind::Prepayment(prepayment.into()),
+            Fact::Charge(charge) => Kind::Charge(charge.into()),
+            Fact::Claim(claim) => Kind::Claim(claim.into()),
+            Fact::Undelivered(incident) => Kind::Incident(incident.into()),
             Fact::Gpu(gpu) => Kind::Gpu(gpu.into()),
             Fact::Registration(registration) => Kind::Registration(registration.into()),
             Fact::ModelName(entry) => Kind::ModelName(v1::ModelName {
@@ -112,7 +115,9 @@ impl TryFrom<v1::Fact> for Fact {
             Kind::Registration(it) => ("registration", it.try_into().map(Self::Registration)),
             Kind::ModelName(it) => ("model_name", model_name(it).map(Self::ModelName)),
             Kind::Allocation(it) => ("allocation", it.try_into().map(Self::Allocation)),
-            Kind::Incident(it) => ("incident", it.try_into().map(Self::Incident)),
+            Kind::Incident(it) => ("incident", incident(it)),
+            Kind::Charge(it) => ("charge", it.try_into().map(Self::Charge)),
+            Kind::Claim(it) => ("claim", it.try_into().map(Self::Claim)),
             Kind::SampleImport(it) => ("sample_import", sample_import(it).map(Self::SampleImport)),
         };
         fact.map_err(|fault: Invalid| fault.at(field))
@@ -195,6 +200,8 @@ impl From<&Allocation> for v1::Allocation {
             share: Some(allocation.share.to_string()),
             kind: v1::AllocationKind::from(allocation.kind).into(),
             workload: allocation.workload.clone(),
+            billed_as: text_of(allocation.billed_as.as_ref()),
+            session: text_of(allocation.session.as_ref()),
         }
     }
 }
@@ -214,6 +221,8 @@ impl TryFrom<v1::Allocation> for Allocation {
             share: message.share.map_or(Ok(Share::WHOLE), |share| parsed("share", &share))?,
             kind: v1::AllocationKind::read("kind", message.kind)?,
             workload: message.workload,
+            billed_as: optional("billed_as", &message.billed_as)?,
+            session: optional("session", &message.session)?,
         })
     }
 }
@@ -234,19 +243,28 @@ impl From<&Incident> for v1::Incident {
     }
 }
 
-impl TryFrom<v1::Incident> for Incident {
-    type Error = Invalid;
-
-    fn try_from(message: v1::Incident) -> Checked<Self> {
-        Ok(Self {
-            id: optional("id", &message.id)?,
-            target: match message.target.ok_or_else(|| missing("target"))? {
-                v1::incident::Target::Gpu(gpu) => Target::Gpu(parsed("gpu", &gpu)?),
-                v1::incident::Target::Node(node) => Target::Node(parsed("node", &node)?),
-            },
-            span: span(message.start_time, message.end_time)?,
-            cause: v1::Cause::read("cause", message.cause)?,
-            note: message.note,
-        })
+impl From<&Undelivered> for v1::Incident {
+    fn from(Undelivered { id, contract, model, gpu_count, span, cause, note }: &Undelivered) -> Self {
+        let (contract, model, gpu_count) =
+            (contract.to_string(), model.to_string(), (*gpu_count).try_into().unwrap_or(i32::MAX));
+        let target = Some(v1::incident::Target::Undelivered(v1::Undelivered { contract, model, gpu_count }));
+        let (id, cause, note) = (text_of(id.as_ref()), v1::Cause::from(*cause).into(), note.clone());
+        Self { id, target, start_time: stamp(span.start), end_time: stamp(span.end), cause, note }
     }
+}
+
+fn incident(message: v1::Incident) -> Checked<Fact> {
+    let (id, span) = (optional("id", &message.id)?, span(message.start_time, message.end_time)?);
+    let (cause, note) = (v1::Cause::read("cause", message.cause)?, message.note);
+    let target = match message.target.ok_or_else(|| missing("target"))? {
+        v1::incident::Target::Gpu(gpu) => Target::Gpu(parsed("gpu", &gpu)?),
+        v1::incident::Target::Node(node) => Target::Node(parsed("node", &node)?),
+        v1::incident::Target::Undelivered(it) => {
+            let (contract, model) =
+                (parsed("undelivered.contract", &it.contract)?, parsed("undelivered.model", &it.model)?);
+            let gpu_count = count("undelivered.gpu_count", it.gpu_count)?;
+            return Ok(Fact::Undelivered(Undelivered { id, contract, model, gpu_count, span, cause, note }));
+        }
+    };
+    Ok(Fact::Incident(Incident { id, target, span, cause, note }))
 }

@@ -31,6 +31,14 @@ pub(crate) fn decimal(field: &str, text: &str) -> Checked<Decimal> {
     exact::parse_decimal(text).map_err(|fault| fault.at(field))
 }
 
+pub(crate) fn optional_decimal(field: &str, text: Option<String>) -> Checked<Option<Decimal>> {
+    text.map(|text| decimal(field, &text)).transpose()
+}
+
+pub(crate) fn decimal_text(value: Option<Decimal>) -> Option<String> {
+    value.map(|value| value.to_string())
+}
+
 pub(crate) fn count(field: &str, value: i32) -> Checked<u32> {
     u32::try_from(value).map_err(|_| Invalid::new(format!("{value} is negative"), "give 0 or more").at(field))
 }
@@ -80,9 +88,16 @@ pub(crate) fn length(field: &str, duration: Option<Duration>) -> Checked<Millis>
         .ok_or_else(|| Invalid::new("the duration is out of range", "give a positive one").at(field))
 }
 
+pub(crate) fn optional_length(field: &str, duration: Option<Duration>) -> Checked<Option<Millis>> {
+    duration.map(|duration| length(field, Some(duration))).transpose()
+}
+
+pub(crate) fn duration_of(length: Millis) -> Duration {
+    Duration { seconds: length / SECOND, nanos: (length % SECOND) as i32 * NANOS_PER_MILLI }
+}
+
 pub(crate) fn duration(length: Millis) -> Option<Duration> {
-    (length != 0)
-        .then(|| Duration { seconds: length / SECOND, nanos: (length % SECOND) as i32 * NANOS_PER_MILLI })
+    (length != 0).then(|| duration_of(length))
 }
 
 /// Pairs a core enum with its message enum, in both directions.

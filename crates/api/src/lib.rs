@@ -5,9 +5,11 @@
 #![forbid(unsafe_code)]
 
 pub mod clock;
+mod closed;
 mod contracts;
 mod facts;
 pub mod fields;
+mod grants;
 pub mod json;
 mod samples;
 mod statements;
@@ -28,7 +30,7 @@ mod generated {
 pub use generated::store::v1 as store;
 pub use generated::v1;
 pub use samples::BATCH_SAMPLES_MAX;
-pub use statements::{fleet_message, statement_message, usage_message};
+pub use statements::{balances_message, fleet_message, statement_message, usage_message};
 
 /// The encoded descriptors of the API and its imports.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_core::exact::{self, Exact, PRINTED_DECIMALS};
-use gpuledger_core::facts::FactName;
+use gpuledger_core::facts::{Contract, FactName};
 use gpuledger_core::reconcile::{
-    Balance, Bound, Finding, Fleet, FleetFigures, FleetHours, Granularity, Hours, Line, Money, RULES_VERSION,
-    Ratio, Ratios, Statement, UnitCredit, Usage,
+    Balance, Bound, ClaimStatus, Correction, Finding, Fleet, FleetFigures, FleetHours, Granularity, Interval,
+    Line, LiveBalance, Money, Outlook, PrintedHours, RULES_VERSION, Ratio, Ratios, Statement, UnitCredit,
+    Usage,
 };
-use gpuledger_core::{Currency, Period, Zone};
+use gpuledger_core::{Currency, Issued, IssuedLine, Period, Zone};
 
-use crate::fields::{paired_enums, stamp};
+use crate::fields::{paired_enums, stamp, text_of};
 use crate::v1;
 
 paired_enums!(Granularity, v1::Granularity, unspecified => Some(Granularity::Day), Hour, Day);
@@ -31,7 +32,7 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
     let (contract, currency) = (statement.contract, statement.contract.currency);
     let models = statement.models.iter().map(|(model, figures)| v1::ModelFigures {
         model: model.to_string(),
-        hours: Some((&figures.hours).into()),
+        hours: Some(figures.hours.printed().into()),
         money: Some(money(&figures.money, currency)),
         utilization: Some(figures.ratios(currency).into()),
     });
@@ -44,14 +45,35 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
         state: v1::StatementState::Draft.into(),
         start_time: stamp(statement.window.start),
         end_time: stamp(statement.window.end),
-        hours: Some((&statement.total.hours).into()),
+        hours: Some(statement.total.hours.printed().into()),
         money: Some(money(&statement.total.money, currency)),
         utilization: Some(statement.total.ratios(currency).into()),
         models: models.collect(),
         lines: statement.lines.iter().map(|it| line(it, currency)).collect(),
-        balances: statement.balances.iter().map(|it| balance(it, currency)).collect(),
+        balances: statement.balances.iter().map(balance).collect(),
         findings: statement.findings.iter().map(Into::into).collect(),
         method: method(position),
+        corrections: statement.corrections.iter().map(|it| correction(it, currency)).collect(),
+        claim: statement.claim.as_ref().map(|it| claim(it, currency)),
+        ..v1::Statement::default()
+    }
+}
+
+pub fn balances_message(contract: &Contract, outlook: &Outlook) -> v1::ContractBalances {
+    let live = |LiveBalance { balance, left, runs_out }: &LiveBalance| v1::LiveBalance {
+        kind: balance.kind.to_string(),
+        id: balance.id.to_string(),
+        unit: balance.unit.to_string(),
+        left: balance.unit.print(*left),
+        expire_time: stamp(balance.expires),
+        run_out_time: runs_out.and_then(stamp),
+    };
+    v1::ContractBalances {
+        contract: contract.id.to_string(),
+        currency_code: contract.currency.to_string(),
+        time_zone: contract.zone.to_string(),
+        balances: outlook.balances.iter().map(live).collect(),
+        claims: outlook.claims.iter().map(|it| claim(it, contract.currency)).collect(),
     }
 }
 
@@ -101,23 +123,53 @@ pub fn usage_message(usage: &Usage, is_contract: bool) -> v1::Usage {
     }
 }
 
-impl From<&Hours> for v1::Hours {
-    fn from(hours: &Hours) -> Self {
-        Self {
-            reserved: print(&hours.reserved),
-            allocated: print(&hours.allocated),
-            reserved_used: print(&hours.reserved_used()),
-            reserved_unused: print(&hours.reserved_unused()),
-            overage: print(&hours.overage),
-            rounding: print(&hours.rounding),
-            billable: print(&hours.billable()),
-            spare: print(&hours.spare),
-            available: print(&hours.available()),
-            down: print(&hours.down),
-            unobserved: print(&hours.unobserved),
-            active: print(&hours.active),
-            idle: print(&hours.idle),
+impl v1::Hours {
+    /// In the order of [`PrintedHours`].
+    pub(crate) fn fields(&mut self) -> [&mut String; 15] {
+        let Self {
+            reserved,
+            allocated,
+            reserved_used,
+            reserved_unused,
+            overage,
+            rounding,
+            billable,
+            spare,
+            available,
+            down,
+            unobserved,
+            active,
+            idle,
+            spot,
+            undelivered,
+        } = self;
+        [
+            reserved,
+            allocated,
+            reserved_used,
+            reserved_unused,
+            overage,
+            rounding,
+            billable,
+            spare,
+            available,
+            down,
+            unobserved,
+            active,
+            idle,
+            spot,
+            undelivered,
+        ]
+    }
+}
+
+impl From<PrintedHours> for v1::Hours {
+    fn from(printed: PrintedHours) -> Self {
+        let mut message = Self::default();
+        for (field, hours) in message.fields().into_iter().zip(printed) {
+            *field = Currency::GPU_HOURS.print(hours);
         }
+        message
     }
 }
 
@@ -149,6 +201,9 @@ fn money(money: &Money, currency: Currency) -> v1::Money {
         prepaid: currency.print(money.prepaid),
         corrections: currency.print(money.corrections),
         due: currency.print(money.due()),
+        shortfall: currency.print(money.shortfall),
+        one_off: currency.print(money.one_off),
+        undelivered: currency.print(money.undelivered),
     }
 }
 
@@ -209,7 +264,8 @@ impl From<&UnitCredit> for v1::SlaUnitCredit {
     }
 }
 
-fn balance(balance: &Balance, currency: Currency) -> v1::Balance {
+fn balance(balance: &Balance) -> v1::Balance {
+    let currency = balance.unit;
     v1::Balance {
         kind: balance.kind.to_string(),
         id: balance.id.to_string(),
@@ -219,7 +275,9 @@ fn balance(balance: &Balance, currency: Currency) -> v1::Balance {
         used: currency.print(balance.used),
         expired: currency.print(balance.expired),
         closing: currency.print(balance.closing()),
-        expire_time: stamp(balance.valid.end),
+        expire_time: stamp(balance.expires),
+        refunded: currency.print(balance.refunded),
+        unit: currency.to_string(),
     }
 }
 
@@ -234,6 +292,56 @@ impl From<&Finding> for v1::Finding {
             facts: names(&finding.facts),
             hours: finding.hours.as_ref().map(print),
             count: finding.count.cast_signed(),
+        }
+    }
+}
+
+fn correction(correction: &Correction, currency: Currency) -> v1::Correction {
+    let Issued { hours, money: change, lines } = &correction.change;
+    let line = |(id, line): (&String, &IssuedLine)| v1::LineChange {
+        id: id.clone(),
+        description: line.description.clone(),
+        quantity: Currency::GPU_HOURS.print(line.hours),
+        amount: currency.print(line.amount),
+    };
+    v1::Correction {
+        period: correction.period.to_string(),
+        statement_number: correction.number,
+        amount: currency.print(correction.amount()),
+        hours: Some((*hours).into()),
+        money: Some(money(change, currency)),
+        lines: lines.iter().map(line).collect(),
+        utilization: Some(v1::Utilization {
+            effective_after_support: None,
+            ..correction.ratios.clone().into()
+        }),
+        facts: names(&correction.facts),
+        since_position: correction.since_position,
+        late_samples: correction.has_late_samples,
+        findings: correction.findings.iter().map(Into::into).collect(),
+    }
+}
+
+fn claim(claim: &ClaimStatus, currency: Currency) -> v1::ClaimStatus {
+    let ClaimStatus { earned, claimable, lapsed, pending, rejected, approved, .. } = *claim;
+    let [earned, claimable, lapsed, claimed, pending, rejected, approved] =
+        [earned, claimable, lapsed, claim.claimed(), pending, rejected, approved]
+            .map(|it| currency.print(it));
+    let (period, deadline_time) = (claim.period.to_string(), stamp(claim.deadline));
+    v1::ClaimStatus { period, earned, claimable, lapsed, claimed, pending, rejected, approved, deadline_time }
+}
+
+impl From<&Interval> for v1::LineInterval {
+    fn from(interval: &Interval) -> Self {
+        Self {
+            role: interval.role.to_string(),
+            start_time: stamp(interval.span.start),
+            end_time: stamp(interval.span.end),
+            model: interval.model.to_string(),
+            gpu: text_of(interval.gpu.as_ref()),
+            node: text_of(interval.node.as_ref()),
+            hours: print(&interval.hours),
+            facts: names(&interval.facts),
         }
     }
 }

@@ -1,14 +1,17 @@
-//! The facts that stand at one position of the ledger.
+//! The facts that stand at one position of the ledger, and what has been closed by then.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
 
 use crate::facts::{
     Allocation, Change, Contract, Fact, FactName, Gpu, Incident, Kind, Price, Registration, Target,
+    Undelivered,
 };
 use crate::models::built_in_model;
-use crate::{ContractId, GpuId, Invalid, Model, NodeId};
+use crate::revisions::{Revision, Revisions};
+use crate::{Closed, ContractId, GpuId, Invalid, Model, NodeId, Period, Span};
 
 /// A fact with the name under which it stands.
 #[derive(Debug, PartialEq, Eq)]
@@ -68,11 +71,17 @@ pub struct Book {
     allocations_by_contract: Shelf<ContractId>,
     allocations_by_target: Shelf<Target>,
     incidents: Shelf<Target>,
+    undelivered: Shelf<ContractId>,
+    pub(crate) revisions: Revisions,
+    /// Each contract's in order of period.
+    closed: OrdMap<ContractId, OrdMap<Period, Arc<Closed>>>,
+    /// Each with an empty term, so that what was billed under it can be credited.
+    withdrawn_contracts: OrdMap<ContractId, Arc<Contract>>,
 }
 
 impl Book {
-    /// Makes `change` the fact's current version.
-    pub fn apply(&mut self, change: &Change) {
+    /// Makes `change`, recorded at `position`, the fact's current version.
+    pub fn apply(&mut self, change: &Change, position: i64) {
         let next = change
             .standing()
             .map(|fact| Arc::new(Recorded { name: change.name.clone(), fact: fact.clone() }));
@@ -80,17 +89,63 @@ impl Book {
             Some(next) => self.by_name.insert(change.name.clone(), next.clone()),
             None => self.by_name.remove(&change.name),
         };
-        if let Some(previous) = previous {
-            self.file(&previous, false);
+        if let Some(previous) = &previous {
+            self.file(previous, false);
         }
-        if let Some(next) = next {
-            self.file(&next, true);
+        if let Some(next) = &next {
+            self.file(next, true);
         }
+        self.revisions.record(Revision { position, old: previous, new: next });
+    }
+
+    pub fn close(&mut self, closed: Closed) {
+        self.revisions.settle(&closed.contract, closed.position);
+        self.closed.entry(closed.contract.clone()).or_default().insert(closed.period, Arc::new(closed));
+    }
+
+    /// In order of period, which is the order in which they were closed.
+    pub fn closed<'a>(
+        &'a self,
+        contract: &ContractId,
+    ) -> impl DoubleEndedIterator<Item = &'a Closed> + use<'a> {
+        self.closed.get(contract).into_iter().flat_map(|periods| periods.values().map(Arc::as_ref))
+    }
+
+    pub fn closed_period(&self, contract: &ContractId, period: Period) -> Option<&Closed> {
+        self.closed.get(contract)?.get(&period).map(Arc::as_ref)
+    }
+
+    pub(crate) fn last_closed(&self, contract: &ContractId) -> Option<&Closed> {
+        self.closed.get(contract)?.get_max().map(|(_, closed)| closed.as_ref())
+    }
+
+    /// A contract that stands or, if it has closed statements, one that was withdrawn.
+    pub fn billed_contract(&self, id: &ContractId) -> Option<&Contract> {
+        let withdrawn = || self.withdrawn_contracts.get(id).filter(|_| self.closed.contains_key(id));
+        self.contract(id).or_else(|| withdrawn().map(Arc::as_ref))
+    }
+
+    /// In order of id.
+    pub fn billed_contracts(&self) -> impl Iterator<Item = &Contract> {
+        let ids: BTreeSet<&ContractId> = self.contracts.0.keys().chain(self.closed.keys()).collect();
+        ids.into_iter().filter_map(|id| self.billed_contract(id))
     }
 
     fn file(&mut self, recorded: &Arc<Recorded>, stands: bool) {
         match &recorded.fact {
-            Fact::Contract(contract) => self.contracts.set(&contract.id, recorded, stands),
+            Fact::Contract(contract) => {
+                self.contracts.set(&contract.id, recorded, stands);
+                if stands {
+                    self.withdrawn_contracts.remove(&contract.id);
+                } else {
+                    let term = Span::new(contract.term.start, contract.term.start);
+                    let ended = Contract { term, ..contract.as_ref().clone() };
+                    self.withdrawn_contracts.insert(contract.id.clone(), Arc::new(ended));
+                }
+            }
+            Fact::Charge(charge) => self.grants.set(&charge.contract, recorded, stands),
+            Fact::Claim(claim) => self.grants.set(&claim.contract, recorded, stands),
+            Fact::Undelivered(incident) => self.undelivered.set(&incident.contract, recorded, stands),
             Fact::Price(price) => self.prices.set(&price.model, recorded, stands),
             Fact::ModelName(entry) => self.model_names.set(&entry.product_name, recorded, stands),
             Fact::Credit(credit) => self.grants.set(&credit.contract, recorded, stands),
@@ -136,7 +191,7 @@ impl Book {
         self.contracts.0.keys().filter_map(|id| self.contract(id))
     }
 
-    /// The facts that hang on a contract and are in its currency: credits, concessions, prepayments.
+    /// The facts that hang on a contract and are in its currency, such as credits and charges.
     pub fn grants<'a>(&'a self, contract: &ContractId) -> impl Iterator<Item = &'a Recorded> + use<'a> {
         self.grants.get(contract)
     }
@@ -196,12 +251,24 @@ impl Book {
         only!(Incident, self.incidents.get(target))
     }
 
+    pub(crate) fn undelivered<'a>(
+        &'a self,
+        contract: &ContractId,
+    ) -> impl Iterator<Item = (&'a FactName, &'a Undelivered)> + use<'a> {
+        only!(Undelivered, self.undelivered.get(contract))
+    }
+
+    /// What the operator's table or the built-in one makes of a product name.
+    pub(crate) fn mapped_model(&self, name: &Model) -> Option<Model> {
+        let listed =
+            only!(ModelName, self.model_names.get(name)).map(|(_, entry)| entry.model.clone()).next();
+        listed.or_else(|| built_in_model(name))
+    }
+
     /// The model that a GPU called `name` is billed as. A name that is priced as it stands is left
     /// alone, so the table never overrides what a contract or the price list says.
     pub(crate) fn resolve_model(&self, name: &Model, contract: Option<&Contract>) -> Model {
-        let listed =
-            only!(ModelName, self.model_names.get(name)).map(|(_, entry)| entry.model.clone()).next();
-        let Some(resolved) = listed.or_else(|| built_in_model(name)) else { return name.clone() };
+        let Some(resolved) = self.mapped_model(name) else { return name.clone() };
         let is_named = |model: &Model| contract.is_some_and(|contract| contract.names_model(model));
         if is_named(name) || (!is_named(&resolved) && self.prices.0.contains_key(name)) {
             name.clone()
@@ -213,13 +280,25 @@ impl Book {
     /// Checks what a fact cannot know by itself, once the whole request has been applied.
     pub fn check_in_context(&self, fact: &Fact) -> Result<(), Invalid> {
         match (fact, fact.contract()) {
-            (Fact::Contract(contract), _) => self.grants(&contract.id).try_for_each(|grant| {
-                grant.fact.check_amounts(contract.currency).map_err(|fault| fault.at(grant.name.as_str()))
-            }),
+            (Fact::Contract(contract), _) => {
+                if let Some(closed) =
+                    self.last_closed(&contract.id).filter(|it| it.currency != contract.currency)
+                {
+                    let problem = format!(
+                        "statements in {} are closed, and no correction can cross currencies",
+                        closed.currency
+                    );
+                    let remedy = "end or withdraw this contract, and enter the new one under another id";
+                    return Err(Invalid::new(problem, remedy).at("currency"));
+                }
+                self.grants(&contract.id).try_for_each(|grant| {
+                    grant.fact.check_against(contract).map_err(|fault| fault.at(grant.name.as_str()))
+                })
+            }
             // A scheduler may report use before the contract is entered; a finding shows it until then.
             (Fact::Allocation(_), _) | (_, None) => Ok(()),
             (_, Some(id)) => match self.contract(id) {
-                Some(contract) => fact.check_amounts(contract.currency),
+                Some(contract) => fact.check_against(contract),
                 None => Err(Invalid::new(format!("there is no contract {id}"), "add the contract first")
                     .at("contract")),
             },

@@ -103,9 +103,18 @@ impl<'a> Inventory<'a> {
     pub(crate) fn troubles(&self, gpu: &GpuId) -> Result<Vec<Trouble<'a>>, TelemetryError> {
         let own = Target::Gpu(gpu.clone());
         let stays = self.stays(&own)?;
-        let nodes = stays.iter().filter_map(|stay| Some((Target::Node(stay.node.clone()?), stay.service)));
+        // Stays that follow each other in one node are one, so that an incident is not cut in two.
+        let mut nodes: Vec<(Target, Span)> =
+            stays.iter().filter_map(|stay| Some((Target::Node(stay.node.clone()?), stay.service))).collect();
+        nodes.dedup_by(|(node, later), (same, kept)| {
+            let continues = node == same && later.start == kept.end;
+            if continues {
+                kept.end = later.end;
+            }
+            continues
+        });
         let mut troubles = Vec::new();
-        for (target, reach) in nodes.chain([(own, Span::ALWAYS)]) {
+        for (target, reach) in nodes.into_iter().chain([(own, Span::ALWAYS)]) {
             troubles.extend(self.book.incidents_on(&target).filter_map(|(name, incident)| {
                 let so_far = Span::new(incident.span.start, incident.span.end.bounded().unwrap_or(self.now));
                 Some(Trouble { name, cause: incident.cause, span: so_far.overlap(reach)? })

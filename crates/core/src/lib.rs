@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod book;
+mod closed;
 pub mod exact;
 pub mod facts;
 mod inventory;
@@ -15,18 +16,21 @@ mod names;
 mod period;
 mod quantity;
 pub mod reconcile;
+mod revisions;
 mod samples;
 mod spans;
 mod telemetry;
 mod time;
 
 pub use book::{Book, Recorded};
+pub use closed::{Closed, Issued, IssuedLine};
 pub use money::{Amount, Currency};
 pub use names::{ContractId, FactId, GpuId, Model, NodeId, Rack, StreamId};
 pub use period::{Period, Zone};
 pub use quantity::{GpuTime, Share, Utilization};
 pub use samples::{Batch, Device, Mean, Method, Sample, Series, Totals};
-pub use telemetry::{MemoryTelemetry, Telemetry, TelemetryError};
+pub use spans::SpanSet;
+pub use telemetry::{MemoryTelemetry, News, Telemetry, TelemetryError};
 pub use time::{DAY, HOUR, Instant, MINUTE, Millis, SECOND, Span, describe_duration};
 
 /// A value that breaks a rule: which field, what is wrong, and what to do about it.

@@ -41,6 +41,9 @@ impl fmt::Display for Currency {
 }
 
 impl Currency {
+    /// Not money, but counted the same way: hours as they are printed, and credits granted in hours.
+    pub const GPU_HOURS: Self = Self { code: "GPU-hours", decimals: exact::PRINTED_DECIMALS };
+
     pub fn decimals(self) -> u32 {
         self.decimals
     }
@@ -52,6 +55,16 @@ impl Currency {
 
     pub fn amount(self, decimal: Decimal) -> Amount {
         self.round(&exact::from_decimal(decimal))
+    }
+
+    /// Reads what [`Self::print`] wrote, however many digits it has.
+    pub fn read(self, printed: &str) -> Result<Amount, Invalid> {
+        let (whole, fraction) = printed.split_once('.').unwrap_or((printed, ""));
+        let units =
+            format!("{whole}{fraction}").parse().ok().filter(|_| fraction.len() == self.decimals as usize);
+        units
+            .map(Amount)
+            .ok_or_else(|| Invalid::expected(&format!("an amount of {self}"), printed, "correct it"))
     }
 
     pub fn exact(self, amount: Amount) -> Exact {

@@ -4,7 +4,7 @@ use crate::{GpuTime, Instant, Millis, Span};
 
 /// Sorted spans that neither overlap nor touch.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct SpanSet(Vec<Span>);
+pub struct SpanSet(Vec<Span>);
 
 impl FromIterator<Span> for SpanSet {
     fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Self {
@@ -22,7 +22,7 @@ impl FromIterator<Span> for SpanSet {
 }
 
 impl SpanSet {
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Span> + '_ {
+    pub fn iter(&self) -> impl Iterator<Item = Span> + '_ {
         self.0.iter().copied()
     }
 
@@ -103,6 +103,14 @@ impl Steps {
             .take_while(|pair| pair[0].0 < span.end)
             .map(|pair| GpuTime::new(pair[0].1, Span::new(pair[0].0, pair[1].0).clip(span).length()))
             .sum()
+    }
+
+    /// The stretches of `span` with one level above zero each.
+    pub(crate) fn pieces(&self, span: Span) -> impl Iterator<Item = (Span, i64)> {
+        cut(span, self.edges(span))
+            .into_iter()
+            .map(|it| (it, self.at(it.start)))
+            .filter(|(_, level)| *level > 0)
     }
 
     pub(crate) fn above(&self, threshold: i64) -> SpanSet {

@@ -1,7 +1,8 @@
 //! What reconciliation asks of the samples.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::facts::FactName;
 use crate::{GpuId, Sample, Span, Totals};
 
 /// The samples could not be read. No figure is made from the rest.
@@ -16,6 +17,25 @@ pub trait Telemetry {
 
     /// From the start of the GPU's first sample to the end of its last.
     fn extent(&self, gpu: &GpuId) -> Result<Option<Span>, TelemetryError>;
+
+    /// Spans, in any order, that together are what valid samples cover of `within`, and perhaps more
+    /// outside it.
+    fn observed(&self, gpu: &GpuId, within: Span) -> Result<Vec<Span>, TelemetryError>;
+
+    /// The samples that were streamed after `position`, and those of `imports`, withdrawn or not.
+    fn news(
+        &self,
+        gpu: &GpuId,
+        position: i64,
+        imports: &BTreeSet<FactName>,
+    ) -> Result<Vec<News>, TelemetryError>;
+}
+
+/// A span that holds samples that came or went.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct News {
+    pub span: Span,
+    pub import: Option<FactName>,
 }
 
 /// Samples held as they are, in the order recorded: the plain definition that a store must match.
@@ -41,5 +61,14 @@ impl Telemetry for MemoryTelemetry {
 
     fn extent(&self, gpu: &GpuId) -> Result<Option<Span>, TelemetryError> {
         Ok(self.samples(gpu).iter().map(|sample| sample.span).reduce(Span::hull))
+    }
+
+    fn observed(&self, gpu: &GpuId, _: Span) -> Result<Vec<Span>, TelemetryError> {
+        Ok(self.samples(gpu).iter().filter(|it| it.utilization.is_some()).map(|it| it.span).collect())
+    }
+
+    /// It knows no positions, so everything may be new.
+    fn news(&self, gpu: &GpuId, _: i64, _: &BTreeSet<FactName>) -> Result<Vec<News>, TelemetryError> {
+        Ok(self.extent(gpu)?.map(|span| News { span, import: None }).into_iter().collect())
     }
 }

@@ -4,12 +4,13 @@ use std::io::Read as _;
 
 use gpuledger_core::exact::parse_decimal;
 use gpuledger_core::facts::{
-    Change, Concession, ConcessionValue, Contract, ContractPrice, Credit, Fact, FactName, Kind, ModelName,
-    Prepayment, Price, Remedy, Reservation, Sla, Tier,
+    Amendment, Change, Commitment, Contract, ContractPrice, Fact, FactName, Fee, ModelName, Price, Remedy,
+    Reservation, Sla, Tier,
 };
 use gpuledger_core::{Invalid, Span, Zone};
 use rust_decimal::Decimal;
 
+use crate::grants::{GRANTS, Owner};
 use crate::native::{Keys, parse_flag, parse_whole};
 use crate::report::{Fault, Report};
 use crate::text::{Text, decode, unreadable};
@@ -34,7 +35,12 @@ pub(crate) fn is_toml(head: &str) -> bool {
             && name.chars().all(|c| c.is_ascii_alphabetic() || "._".contains(c))
     };
     let is_list = |line: &str| {
-        line.split_once('=').is_some_and(|(key, _)| ["contract", "price", "model"].contains(&key.trim()))
+        line.split_once('=').is_some_and(|(key, _)| {
+            ["contract", "price", "model"]
+                .into_iter()
+                .chain(GRANTS.map(|it| it.key))
+                .any(|known| known == key.trim())
+        })
     };
     let mut lines = head.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
     lines.clone().any(|line| line.starts_with("[[") && is_heading(line))
@@ -65,6 +71,15 @@ pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Read<(
     for fields in top.tables("contract")? {
         let read = reader.contract(&fields);
         reader.record(read);
+    }
+    for grant in GRANTS {
+        for fields in top.tables(grant.key)? {
+            let change = fields
+                .required("contract")
+                .and_then(|id| grant.change(&fields, &Owner { id, zone: &options.zone }));
+            let read = reader.emit(&fields, change, false);
+            reader.record(read);
+        }
     }
     top.finish()
 }
@@ -108,27 +123,16 @@ impl Reader<'_, '_> {
             );
         }
         let contract = contract(fields)?;
-        type ReadGrant = fn(&Fields, &Contract) -> Read<Fact>;
-        let kinds: [(Kind, &str, ReadGrant); 3] = [
-            (Kind::Concession, "concession", concession),
-            (Kind::Credit, "credit", credit),
-            (Kind::Prepayment, "prepayment", prepayment),
-        ];
-        let grants = kinds.map(|(kind, key, read)| (kind, fields.tables(key), read));
+        let grants = GRANTS.map(|grant| (grant, fields.tables(grant.key)));
         self.emit(fields, Ok(Fact::Contract(Box::new(contract.clone())).into()), false)?;
-        for (kind, tables, read) in grants {
-            for grant in tables? {
-                let change = if is_void(&grant)? && !grant.has("amount") && !grant.has("percent") {
-                    grant
-                        .required("id")
-                        .map(|id| Change::withdrawal(FactName::within(kind, &contract.id, &id)))
-                } else {
-                    let in_currency =
-                        |fact: Fact| fact.check_amounts(contract.currency).map(|()| fact.into());
-                    read(&grant, &contract)
-                        .and_then(|fact| in_currency(fact).map_err(|invalid| grant.locate(invalid)))
-                };
-                let emitted = self.emit(&grant, change, false);
+        let owner = Owner { id: contract.id.clone(), zone: &contract.zone };
+        for (grant, tables) in grants {
+            for fields in tables? {
+                let change = grant.change(&fields, &owner).and_then(|change| {
+                    let checked = change.fact.iter().try_for_each(|fact| fact.check_against(&contract));
+                    checked.map(|()| change).map_err(|invalid| fields.locate(invalid))
+                });
+                let emitted = self.emit(&fields, change, false);
                 self.record(emitted);
             }
         }
@@ -136,11 +140,11 @@ impl Reader<'_, '_> {
     }
 }
 
-fn is_void(fields: &Fields) -> Read<bool> {
+pub(crate) fn is_void(fields: &Fields) -> Read<bool> {
     Ok(fields.optional_with("void", parse_flag)?.unwrap_or(false))
 }
 
-fn parse_percent(text: &str) -> Result<Decimal, Invalid> {
+pub(crate) fn parse_percent(text: &str) -> Result<Decimal, Invalid> {
     parse_decimal(text.strip_suffix('%').unwrap_or(text).trim_end())
 }
 
@@ -150,6 +154,7 @@ fn price(fields: &Fields, zone: &Zone) -> Read<Fact> {
         currency: fields.optional("currency")?.unwrap_or_default(),
         start: fields.instant("start", zone)?,
         rate: fields.required_with("rate", parse_decimal)?,
+        kind: fields.optional("kind")?.unwrap_or_default(),
     }))
 }
 
@@ -164,14 +169,9 @@ fn contract(fields: &Fields) -> Read<Contract> {
     let zone: Zone = fields.optional("time_zone")?.unwrap_or_default();
     let own_price = |fields: &Fields| {
         let (model, start) = (fields.required("model")?, fields.instant("start", &zone)?);
-        Ok(ContractPrice { model, start, rate: fields.required_with("rate", parse_decimal)? })
+        let kind = fields.optional("kind")?.unwrap_or_default();
+        Ok(ContractPrice { model, start, kind, rate: fields.required_with("rate", parse_decimal)? })
     };
-    let mut slas = fields.each("sla", sla)?;
-    if slas.len() > 1 {
-        return Err(
-            fields.fault("sla", Invalid::new("a contract has one SLA", "keep one, under [contract.sla]"))
-        );
-    }
     Ok(Contract {
         id: fields.required("id")?,
         customer: fields.text("customer")?,
@@ -186,7 +186,12 @@ fn contract(fields: &Fields) -> Read<Contract> {
         support_cost: fields.optional_with("support_cost", parse_decimal)?.unwrap_or_default(),
         reservations: fields.each("reservation", |fields| reservation(fields, &zone))?,
         prices: fields.each("price", own_price)?,
-        sla: slas.pop(),
+        sla: only_sla(fields)?,
+        amendments: fields.each("amendment", amendment)?,
+        commitments: fields.each("commitment", |fields| commitment(fields, &zone))?,
+        billing_day: fields.optional_with("billing_day", parse_whole)?.unwrap_or(1),
+        billing_start: fields.optional("billing_start")?,
+        delay_credit: fields.optional_with("delay_credit", parse_percent)?.unwrap_or_default(),
         zone,
     })
 }
@@ -196,7 +201,10 @@ fn reservation(fields: &Fields, zone: &Zone) -> Read<Reservation> {
         id: fields.optional("id")?,
         model: fields.required("model")?,
         gpu_count: fields.required_with("gpus", parse_whole)?,
-        rate: fields.required_with("rate", parse_decimal)?,
+        fee: match fields.one_of(["rate", "monthly_fee"], parse_decimal)? {
+            ("rate", rate) => Fee::PerGpuHour(rate),
+            (_, fee) => Fee::PerPeriod(fee),
+        },
         start: fields.instant("start", zone)?,
         end: fields.end(zone)?,
     })
@@ -216,48 +224,43 @@ fn sla(fields: &Fields) -> Read<Sla> {
         tolerated_node_count: fields.optional_with("tolerated_nodes", parse_whole)?.unwrap_or(0),
         excused: fields.optional("excused")?.unwrap_or_default(),
         cap: fields.optional_with("cap", parse_percent)?.unwrap_or(Decimal::ONE_HUNDRED),
+        claim_window: fields.optional_with("claim_window", parse_duration)?,
+        unobserved: fields.optional("unobserved")?.unwrap_or_default(),
         remedy: fields.finish().and(remedy.map_err(|invalid| fields.locate(invalid)))?,
     })
 }
 
-fn concession(fields: &Fields, contract: &Contract) -> Read<Fact> {
-    let value = match (
-        fields.optional_with("amount", parse_decimal)?,
-        fields.optional_with("percent", parse_percent)?,
-    ) {
-        (Some(amount), None) => ConcessionValue::Amount(amount),
-        (None, Some(percent)) => ConcessionValue::PercentOfGross(percent),
-        (None, None) => return Err(fields.missing("amount")),
-        (Some(_), Some(_)) => {
-            return Err(fields.fault("percent", Invalid::new("the concession has an amount too", "keep one")));
-        }
-    };
-    Ok(Fact::Concession(Concession {
-        contract: contract.id.clone(),
-        id: fields.required("id")?,
+fn only_sla(fields: &Fields) -> Read<Option<Sla>> {
+    let mut slas = fields.each("sla", sla)?;
+    if slas.len() > 1 {
+        let remedy = "keep one; a later one goes in a [[contract.amendment]]";
+        return Err(fields.fault("sla", Invalid::new("a contract has one SLA at a time", remedy)));
+    }
+    Ok(slas.pop())
+}
+
+fn amendment(fields: &Fields) -> Read<Amendment> {
+    Ok(Amendment {
         period: fields.required("period")?,
-        value,
-        reason: fields.text("reason")?,
-    }))
+        netting: fields.optional("netting")?,
+        increment: fields.optional_with("increment", parse_duration)?,
+        minimum: fields.optional_with("minimum", parse_duration)?,
+        sla: match (only_sla(fields)?, fields.optional_with("remove_sla", parse_flag)?.unwrap_or(false)) {
+            (Some(_), true) => {
+                return Err(fields.fault("remove_sla", Invalid::new("there is a new SLA too", "keep one")));
+            }
+            (sla, removes) => (sla.is_some() || removes).then_some(sla),
+        },
+    })
 }
 
-fn credit(fields: &Fields, contract: &Contract) -> Read<Fact> {
-    Ok(Fact::Credit(Credit {
-        contract: contract.id.clone(),
+fn commitment(fields: &Fields, zone: &Zone) -> Read<Commitment> {
+    Ok(Commitment {
         id: fields.required("id")?,
-        amount: fields.required_with("amount", parse_decimal)?,
-        start: fields.instant("start", &contract.zone)?,
-        end: fields.end(&contract.zone)?,
-        priority: fields.optional_with("priority", parse_whole)?.unwrap_or(0),
-        models: fields.list("models")?,
-    }))
-}
-
-fn prepayment(fields: &Fields, contract: &Contract) -> Read<Fact> {
-    Ok(Fact::Prepayment(Prepayment {
-        contract: contract.id.clone(),
-        id: fields.required("id")?,
-        amount: fields.required_with("amount", parse_decimal)?,
-        start: fields.instant("start", &contract.zone)?,
-    }))
+        amount: fields.optional_with("amount", parse_decimal)?,
+        monthly_minimum: fields.optional_with("monthly_minimum", parse_decimal)?,
+        start: fields.instant("start", zone)?,
+        end: fields.end(zone)?,
+        opening: fields.optional_with("opening", parse_decimal)?,
+    })
 }

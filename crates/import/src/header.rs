@@ -14,6 +14,7 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("gpu", &["gpu_id", "gpu_uuid", "uuid"]),
     ("node", &["node_id", "node_name", "host", "hostname"]),
     ("contract", &["contract_id"]),
+    ("gpus", &["gpu_count"]),
     ("model", &["gpu_model", "gpu_type"]),
     ("start", &["start_time", "start_date", "started", "started_at", "begin", "from"]),
     ("end", &["end_time", "end_date", "ended", "ended_at", "stop", "until", "to"]),
@@ -55,10 +56,13 @@ impl TableKind {
             Self::Gpus => {
                 (&["gpu", "node", "model", "start"], &["end", "installed", "rack", "site", "serial"])
             }
-            Self::Allocations => {
-                (&["contract", "start"], &["gpu", "node", "end", "id", "share", "kind", "workload"])
+            Self::Allocations => (
+                &["contract", "start"],
+                &["gpu", "node", "end", "id", "share", "kind", "workload", "billed_as", "session"],
+            ),
+            Self::Incidents => {
+                (&["start"], &["gpu", "node", "end", "id", "cause", "note", "contract", "model", "gpus"])
             }
-            Self::Incidents => (&["start"], &["gpu", "node", "end", "id", "cause", "note"]),
             Self::Samples => (
                 &["gpu", "start", "end", "utilization"],
                 &["node", "model", "sm_activity", "tensor_activity", "memory_used_mib", "energy_joules"],
@@ -83,7 +87,7 @@ impl TableKind {
         let known = |kind: Self| kind.known().filter(|column| has(&[column])).count();
         let kind = if has(&["utilization"]) {
             return Some(if has(&["start", "end"]) { Self::Samples } else { Self::NvidiaSmi });
-        } else if has(&["cause"]) {
+        } else if has(&["cause"]) || (has(&["gpus"]) && has(&["model"]) && !has(&["gpu", "node"])) {
             Self::Incidents
         } else if has(&["contract", "share", "workload"]) {
             Self::Allocations
@@ -171,7 +175,7 @@ impl Layout {
         let absent = self.kind.known().filter(|known| self.column(known).is_none());
         for index in self.extra().filter(|_| self.kind != TableKind::NvidiaSmi) {
             let (name, title) = (self.names[index].as_str(), &self.titles[index]);
-            if self.kind == TableKind::Allocations && ["gpus", "gpu_count", "count"].contains(&name) {
+            if self.kind == TableKind::Allocations && ["gpus", "count"].contains(&name) {
                 let problem = "a count of GPUs is not read, and the whole node would be billed";
                 return Err(
                     Invalid::new(problem, "give one row for each GPU, or remove the column").at(title)
@@ -197,8 +201,9 @@ impl Layout {
             return Err(Invalid::new("two columns mean this", "rename or remove one of them").at(twice));
         }
         let (required, _) = self.kind.columns();
-        let has_target =
-            self.column("gpu").or(self.column("node")).is_some() || self.kind == TableKind::NvidiaSmi;
+        let has_target = self.column("gpu").or(self.column("node")).is_some()
+            || self.kind == TableKind::NvidiaSmi
+            || (self.kind == TableKind::Incidents && self.column("contract").is_some());
         if let Some(missing) = required
             .iter()
             .copied()

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod contracts;
+mod grants;
 mod header;
 mod inputs;
 mod native;

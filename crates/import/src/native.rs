@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use gpuledger_core::facts::{Allocation, Change, Fact, FactName, Gpu, Incident, Kind, Target};
+use gpuledger_core::facts::{Allocation, Change, Fact, FactName, Gpu, Incident, Kind, Target, Undelivered};
 use gpuledger_core::{Invalid, Share, Span};
 
 use crate::Item;
@@ -111,7 +111,7 @@ fn change(row: &Row, kind: TableKind) -> Result<Change, Invalid> {
         (TableKind::Allocations, Some(id)) => Change::withdrawal(FactName::with_id(Kind::Allocation, &id)),
         (TableKind::Allocations, None) => Fact::Allocation(allocation(row)?).into(),
         (TableKind::Incidents, Some(id)) => Change::withdrawal(FactName::with_id(Kind::Incident, &id)),
-        (TableKind::Incidents, None) => Fact::Incident(incident(row)?).into(),
+        (TableKind::Incidents, None) => incident(row)?.into(),
         _ => Fact::Gpu(gpu(row)?).into(),
     };
     Ok(Change {
@@ -156,15 +156,33 @@ fn allocation(row: &Row) -> Result<Allocation, Invalid> {
         share: row.optional_with("share", parse_share)?.unwrap_or(Share::WHOLE),
         kind: row.optional("kind")?.unwrap_or_default(),
         workload: row.text("workload").into_owned(),
+        billed_as: row.optional("billed_as")?,
+        session: row.optional("session")?,
     })
 }
 
-fn incident(row: &Row) -> Result<Incident, Invalid> {
-    Ok(Incident {
-        id: row.optional("id")?,
-        target: target(row)?,
-        span: span(row)?,
-        cause: row.optional("cause")?.unwrap_or_default(),
-        note: row.text("note").into_owned(),
-    })
+/// With no GPU or node, a row that names a contract is undelivered capacity.
+fn incident(row: &Row) -> Result<Fact, Invalid> {
+    let (id, span, note) = (row.optional("id")?, span(row)?, row.text("note").into_owned());
+    let cause = row.optional("cause")?.unwrap_or_default();
+    match (target(row), row.optional("contract")?) {
+        (Err(_), Some(contract)) if row.text("gpu").is_empty() && row.text("node").is_empty() => {
+            let gpu_count = parse_whole(&row.text("gpus")).map_err(|fault| fault.at("gpus"))?;
+            Ok(Fact::Undelivered(Undelivered {
+                id,
+                contract,
+                model: row.required("model")?,
+                gpu_count,
+                span,
+                cause,
+                note,
+            }))
+        }
+        (Ok(Target::Node(_)), _) if !row.text("gpus").is_empty() => {
+            let remedy =
+                "remove the count, name each GPU, or leave the node out if these GPUs were never delivered";
+            Err(Invalid::new("an incident on a node takes all of its GPUs", remedy).at("gpus"))
+        }
+        (target, _) => Ok(Fact::Incident(Incident { id, target: target?, span, cause, note })),
+    }
 }

@@ -37,7 +37,7 @@ impl Scale {
     pub(crate) fn see(&mut self, utilization: Option<Utilization>) {
         let basis_points = utilization.map_or(0, Utilization::basis_points);
         self.highest = self.highest.max(basis_points);
-        self.has_fractions |= basis_points % 100 != 0;
+        self.has_fractions |= !basis_points.is_multiple_of(100);
     }
 
     pub(crate) fn warn(&self, report: &mut Report) {

@@ -106,6 +106,32 @@ impl<'a> Fields<'a> {
         self.optional_with(key, parse)?.ok_or_else(|| self.missing(key))
     }
 
+    /// The one of `keys` that is there. With none, the first is missing.
+    pub(crate) fn one_of<T, const N: usize>(
+        &self,
+        keys: [&'static str; N],
+        parse: impl Fn(&str) -> Result<T, Invalid>,
+    ) -> Read<(&'static str, T)> {
+        let mut found: Option<(&str, T)> = None;
+        for key in keys {
+            match (self.optional_with(key, &parse)?, &found) {
+                (Some(_), Some((other, _))) => {
+                    return Err(
+                        self.fault(key, Invalid::new(format!("the table has {other} too"), "keep one"))
+                    );
+                }
+                (value, _) => found = found.or(value.map(|value| (key, value))),
+            }
+        }
+        found.ok_or_else(|| {
+            self.missing(
+                keys.into_iter()
+                    .find(|key| self.table.iter().any(|(it, _)| is_slip(it, key)))
+                    .unwrap_or(keys[0]),
+            )
+        })
+    }
+
     /// A misspelt key is the likelier fault, so it is named instead.
     pub(crate) fn missing(&self, key: &str) -> Fault {
         match self.table.iter().find(|(found, _)| is_slip(found, key)) {

@@ -36,6 +36,8 @@ enum First {
     New(usize),
 }
 
+type Verdict = fn(Position) -> Appended;
+
 impl Ledger {
     /// Stores the new ones among `batches` with one sync. After an error, none of them is stored.
     pub fn append(&self, batches: Vec<Batch>, now: Instant) -> Result<Vec<Appended>> {
@@ -46,7 +48,7 @@ impl Ledger {
         let mut logged = LoggedBatches::default();
         let mut new: Vec<(Batch, i64)> = Vec::new();
         let mut new_by_id: HashMap<(StreamId, i64), usize> = HashMap::new();
-        let mut verdicts: Vec<(First, fn(Position) -> Appended)> = Vec::new();
+        let mut verdicts: Vec<(First, Verdict)> = Vec::new();
         for (batch, bytes) in batches.into_iter().zip(encoded) {
             let (id, digest) = ((batch.stream.clone(), batch.sequence), head::digest(&bytes));
             let earlier = match new_by_id.get(&id) {

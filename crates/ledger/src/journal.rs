@@ -7,8 +7,8 @@ use std::path::Path;
 use gpuledger_api::store::entry::Body;
 use gpuledger_api::store::{Commit, Entry, ProviderCosts, Request, Segment};
 use gpuledger_api::v1;
-use gpuledger_core::Instant;
 use gpuledger_core::facts::Change;
+use gpuledger_core::{Closed, Instant};
 use gpuledger_frames::{AtPath, Error, Frame, Magic};
 use prost::Message;
 
@@ -30,6 +30,8 @@ pub(crate) enum Record {
     Change(Change),
     Segment(Segment),
     Request(Request),
+    /// With its figures, read back from it.
+    Statement(Box<(v1::Statement, Closed)>),
 }
 
 /// Where one record's entries are in the journal.
@@ -76,9 +78,22 @@ pub(crate) fn encode(position: Position, recorded: Instant, actor: &str, records
                 // Apart from the terms, so that a customer can be given those byte for byte.
                 if let Some(contract) = contract_in(&mut change) {
                     let support_cost = contract.support_cost.take().unwrap_or_default();
-                    push(Body::ProviderCosts(ProviderCosts { contract: contract.id.clone(), support_cost }));
+                    let contract = contract.id.clone();
+                    push(Body::ProviderCosts(ProviderCosts { contract, support_cost, ..Default::default() }));
                 }
                 push(Body::Change(change));
+            }
+            Record::Statement(closed) => {
+                let (mut statement, _) = *closed;
+                let effective_after_support =
+                    statement.cost_ratios().map(|it| it.take().unwrap_or_default()).collect();
+                let contract = statement.contract.clone();
+                push(Body::ProviderCosts(ProviderCosts {
+                    contract,
+                    effective_after_support,
+                    ..Default::default()
+                }));
+                push(Body::Statement(statement.encode_to_vec()));
             }
             Record::Segment(segment) => push(Body::Segment(segment)),
             Record::Request(request) => push(Body::Request(request)),
@@ -92,7 +107,7 @@ pub(crate) fn decode(path: &Path, frame: &Frame) -> Result<Decoded, Error> {
     let commit = Commit::decode(frame.payload.as_slice())
         .map_err(|error| Error::damaged(path, frame.offset, error))?;
     let mut decoded = Decoded::default();
-    let mut support_cost = None;
+    let mut costs: Option<ProviderCosts> = None;
     let (mut start, mut end) = (0, 0);
     for bytes in &commit.entries {
         let offset = frame.offset + start as u64;
@@ -106,13 +121,21 @@ pub(crate) fn decode(path: &Path, frame: &Frame) -> Result<Decoded, Error> {
             .body
             .ok_or_else(|| damaged(&"an entry is of a kind that this gpuledger does not know"))?
         {
-            Body::ProviderCosts(costs) => {
-                support_cost = Some(costs.support_cost);
+            Body::ProviderCosts(for_next) => {
+                costs = Some(for_next);
                 continue;
+            }
+            Body::Statement(bytes) => {
+                let mut statement =
+                    v1::Statement::decode(bytes.as_slice()).map_err(|error| damaged(&error))?;
+                let ratios = costs.take().unwrap_or_default().effective_after_support;
+                statement.cost_ratios().zip(ratios).for_each(|(place, ratio)| *place = Some(ratio));
+                let closed = Closed::try_from(statement.clone()).map_err(|fault| damaged(&fault))?;
+                Record::Statement(Box::new((statement, closed)))
             }
             Body::Change(mut change) => {
                 if let Some(contract) = contract_in(&mut change) {
-                    contract.support_cost = support_cost.take();
+                    contract.support_cost = costs.take().map(|costs| costs.support_cost);
                 }
                 Record::Change(change.try_into().map_err(|fault: gpuledger_core::Invalid| damaged(&fault))?)
             }

@@ -7,6 +7,7 @@
 
 mod append;
 mod blocks;
+mod close;
 mod columns;
 mod folder;
 mod head;
@@ -83,6 +84,8 @@ pub struct Ledger {
     state: RwLock<state::State>,
     /// Held while a segment is being made of the sample logs.
     sealing: Mutex<()>,
+    /// Held while statements are worked out and numbered.
+    closing: Mutex<()>,
     /// Books that were handed out lately, by the position of their last fact, so that paging and
     /// reads of the past do not replay the journal each time.
     recent_books: Mutex<VecDeque<(Position, Book)>>,

@@ -53,6 +53,7 @@ impl Ledger {
             writers: Mutex::new(Writers { journal, log, log_number, failure: None }),
             state: RwLock::new(state),
             sealing: Mutex::default(),
+            closing: Mutex::default(),
             recent_books: Mutex::default(),
             index,
             folder,

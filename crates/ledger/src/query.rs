@@ -1,15 +1,17 @@
 //! Answers reconciliation's questions from stored totals, and decodes samples only where a
 //! boundary cuts a block or two accounts overlap.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use gpuledger_api::store::{BlockTable, Extent, Receipts};
-use gpuledger_core::{GpuId, Sample, Span, Telemetry, TelemetryError, Totals};
+use gpuledger_core::facts::FactName;
+use gpuledger_core::{GpuId, News, Sample, Span, SpanSet, Telemetry, TelemetryError, Totals};
 
 use crate::blocks::{Summary, from_row, hull};
 use crate::state::SegmentInfo;
-use crate::{Position, Result, Snapshot};
+use crate::{Error, Position, Result, Snapshot};
 
 /// Where a run is stored.
 struct Source {
@@ -33,14 +35,39 @@ struct Part {
 
 impl Telemetry for Snapshot<'_> {
     fn totals(&self, gpu: &GpuId, spans: &[Span]) -> std::result::Result<Vec<Totals>, TelemetryError> {
-        self.add_up(gpu, spans).map_err(|error| TelemetryError(error.to_string()))
+        self.add_up(gpu, spans).map_err(unreadable)
     }
 
     fn extent(&self, gpu: &GpuId) -> std::result::Result<Option<Span>, TelemetryError> {
         self.stored_extent(gpu)
             .map(|stored| stored.into_iter().chain(self.staged.get(gpu).copied()).reduce(Span::hull))
-            .map_err(|error| TelemetryError(error.to_string()))
+            .map_err(unreadable)
     }
+
+    /// A previewed import's values are not known, so it is taken to cover its whole extent.
+    fn observed(&self, gpu: &GpuId, within: Span) -> std::result::Result<Vec<Span>, TelemetryError> {
+        let mut spans: Vec<Span> = self.staged.get(gpu).copied().into_iter().collect();
+        let is_whole = |summary: &Summary| summary.totals.utilization.covered == summary.span.length();
+        let is_seen = |summary: &Summary| summary.last_position <= self.position;
+        let valid = |(_, sample): (Position, Sample)| sample.utilization.map(|_| sample.span);
+        for run in self.runs(gpu, within).map_err(unreadable)? {
+            self.gather(run, &|it| is_whole(it) && is_seen(it), &valid, &mut spans).map_err(unreadable)?;
+        }
+        Ok(spans)
+    }
+
+    fn news(
+        &self,
+        gpu: &GpuId,
+        position: Position,
+        imports: &BTreeSet<FactName>,
+    ) -> std::result::Result<Vec<News>, TelemetryError> {
+        self.stored_news(gpu, position, imports).map_err(unreadable)
+    }
+}
+
+fn unreadable(error: Error) -> TelemetryError {
+    TelemetryError(error.to_string())
 }
 
 /// Groups parts whose spans overlap, directly or through others.
@@ -74,7 +101,9 @@ impl Snapshot<'_> {
             blocks.extend(self.blocks(run)?);
         }
         for cluster in self.add_summaries(blocks, spans, &mut totals) {
-            Totals::accumulate(&self.samples(cluster)?, spans, &mut totals);
+            let samples: Vec<Sample> =
+                self.samples(cluster, false)?.into_iter().map(|(_, sample)| sample).collect();
+            Totals::accumulate(&samples, spans, &mut totals);
         }
         Ok(totals)
     }
@@ -101,20 +130,75 @@ impl Snapshot<'_> {
         clusters
     }
 
+    /// Adds the span of each stored part that `stands_for_all` its samples, and for the others what
+    /// `pick` makes of each sample.
+    fn gather(
+        &self,
+        part: Part,
+        stands_for_all: &dyn Fn(&Summary) -> bool,
+        pick: &dyn Fn((Position, Sample)) -> Option<Span>,
+        spans: &mut Vec<Span>,
+    ) -> Result<()> {
+        match part.content {
+            Content::Run(..) | Content::Block(..) if stands_for_all(&part.summary) => {
+                spans.push(part.summary.span)
+            }
+            Content::Run(..) => self
+                .blocks(part)?
+                .into_iter()
+                .try_for_each(|it| self.gather(it, stands_for_all, pick, spans))?,
+            Content::Block(..) | Content::Samples(_) => {
+                spans.extend(self.samples(vec![part], true)?.into_iter().filter_map(pick))
+            }
+        }
+        Ok(())
+    }
+
     fn stored_extent(&self, gpu: &GpuId) -> Result<Option<Span>> {
         let mut spans = Vec::new();
         for run in self.runs(gpu, Span::ALWAYS)? {
-            if run.summary.last_position <= self.position {
-                spans.push(run.summary.span);
-            } else {
-                spans.extend(hull(&self.samples(self.blocks(run)?)?));
-            }
+            self.gather(run, &|it| it.last_position <= self.position, &|(_, it)| Some(it.span), &mut spans)?;
         }
         Ok(spans.into_iter().reduce(Span::hull))
     }
 
+    fn stored_news(&self, gpu: &GpuId, since: Position, imports: &BTreeSet<FactName>) -> Result<Vec<News>> {
+        let mut news: Vec<News> =
+            self.staged.get(gpu).map(|span| News { span: *span, import: None }).into_iter().collect();
+        for run in self.runs_of(gpu, Span::ALWAYS, |import| imports.contains(import))? {
+            let import = match &run.content {
+                Content::Run(source, _) if source.segment.import.is_some() => source.segment.import.clone(),
+                Content::Run(..) if run.summary.last_position <= since => continue,
+                _ => None,
+            };
+            let is_all_new = |it: &Summary| {
+                import.is_some() || (since < it.first_position && it.last_position <= self.position)
+            };
+            let mut spans = Vec::new();
+            self.gather(
+                run,
+                &is_all_new,
+                &|(position, it)| (position > since).then_some(it.span),
+                &mut spans,
+            )?;
+            news.extend(
+                spans
+                    .into_iter()
+                    .collect::<SpanSet>()
+                    .iter()
+                    .map(|span| News { span, import: import.clone() }),
+            );
+        }
+        Ok(news)
+    }
+
     /// The runs of `gpu` that overlap `within` and of which the snapshot sees at least a part.
     fn runs(&self, gpu: &GpuId, within: Span) -> Result<Vec<Part>> {
+        self.runs_of(gpu, within, |import| self.book.get(import).is_some())
+    }
+
+    /// Of imports, it takes those that `counts`.
+    fn runs_of(&self, gpu: &GpuId, within: Span, counts: impl Fn(&FactName) -> bool) -> Result<Vec<Part>> {
         // The count and the logs are read together, so a seal cannot hide samples or show them twice.
         let state = self.ledger.state.read();
         let segment_count = state.segments.len();
@@ -144,7 +228,7 @@ impl Snapshot<'_> {
             let (segment, summary) =
                 (self.ledger.segment(indexed.segment)?, Summary::from(indexed.run.summary));
             let is_known = match &segment.import {
-                Some(import) => segment.position <= self.position && self.book.get(import).is_some(),
+                Some(import) => segment.position <= self.position && counts(import),
                 None => summary.first_position <= self.position,
             };
             if is_known && summary.span.overlaps(within) {
@@ -170,8 +254,9 @@ impl Snapshot<'_> {
         Ok(blocks.filter(|block| block.summary.first_position <= self.position).collect())
     }
 
-    /// The samples that the snapshot sees in `blocks`, in the order recorded.
-    fn samples(&self, mut blocks: Vec<Part>) -> Result<Vec<Sample>> {
+    /// The samples that the snapshot sees in `blocks`, in the order recorded. Their positions are
+    /// read only where the order needs them, unless `is_exact`.
+    fn samples(&self, mut blocks: Vec<Part>, is_exact: bool) -> Result<Vec<(Position, Sample)>> {
         blocks.sort_by_key(|block| block.order);
         let is_alone = blocks.len() == 1;
         let mut samples: Vec<(Position, Sample)> = Vec::new();
@@ -184,7 +269,7 @@ impl Snapshot<'_> {
                 Content::Run(source, extent) | Content::Block(source, extent) => (source, extent),
             };
             let file = &source.segment.file;
-            let needs_positions = !is_alone || summary.last_position > self.position;
+            let needs_positions = is_exact || !is_alone || summary.last_position > self.position;
             let receipts = source
                 .receipts
                 .as_ref()
@@ -200,6 +285,6 @@ impl Snapshot<'_> {
         }
         samples.retain(|(position, _)| *position <= self.position);
         samples.sort_by_key(|(position, _)| *position);
-        Ok(samples.into_iter().map(|(_, sample)| sample).collect())
+        Ok(samples)
     }
 }

@@ -52,11 +52,13 @@ pub(crate) struct State {
     /// Of the last write. Record times never go backwards.
     pub(crate) recorded: Instant,
     pub(crate) book: Book,
-    /// The positions of the writes that changed facts.
+    /// The positions of the writes that changed the book.
     pub(crate) fact_positions: Vec<Position>,
     /// The position and record time of each journal write.
     pub(crate) clock: Vec<(Position, Instant)>,
     pub(crate) journal_length: u64,
+    /// Each closed statement's position and place in the journal, in order of number.
+    pub(crate) statements: Vec<(Position, Location)>,
     /// In the journal's order, which numbers them.
     pub(crate) segments: Vec<Arc<SegmentInfo>>,
     pub(crate) frozen: Option<Frozen>,
@@ -77,11 +79,13 @@ impl State {
     pub(crate) fn absorb(&mut self, folder: &Folder, write: &Decoded) {
         self.advance(write.position, write.recorded);
         self.clock.push((write.position, write.recorded));
-        for (record, _) in &write.records {
+        if write.records.iter().any(|(record, _)| matches!(record, Record::Change(_) | Record::Statement(_)))
+        {
+            self.fact_positions.push(write.position);
+        }
+        for (record, location) in &write.records {
             match record {
-                Record::Change(_) if self.fact_positions.last() != Some(&write.position) => {
-                    self.fact_positions.push(write.position);
-                }
+                Record::Statement(_) => self.statements.push((write.position, *location)),
                 Record::Segment(segment) => {
                     let info = SegmentInfo::new(folder, segment, write.position);
                     if info.log.is_some() {
@@ -111,8 +115,10 @@ impl SegmentInfo {
 
 pub(crate) fn apply_facts(book: &mut Book, write: &Decoded) {
     for (record, _) in &write.records {
-        if let Record::Change(change) = record {
-            book.apply(change);
+        match record {
+            Record::Change(change) => book.apply(change, write.position),
+            Record::Statement(closed) => book.close(closed.1.clone()),
+            Record::Segment(_) | Record::Request(_) => {}
         }
     }
 }
@@ -127,6 +133,7 @@ pub(crate) fn index_write(
     for (record, location) in &write.records {
         match record {
             Record::Change(change) => index.add_version(&change.name, write.position, *location)?,
+            Record::Statement(_) => {}
             Record::Request(request) => index.add_request(&request.request_id, *location)?,
             Record::Segment(segment) => {
                 let file = SegmentInfo::new(folder, segment, write.position).file;

@@ -64,7 +64,7 @@ impl<'a> Plan<'a> {
         let outcome = change.outcome(history);
         if outcome.is_recorded() {
             history.push(change.clone());
-            self.book.apply(change);
+            self.book.apply(change, self.position + 1);
             self.records.push(Record::Change(change.clone()));
         }
         Ok(outcome)

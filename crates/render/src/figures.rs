@@ -3,7 +3,7 @@
 use gpuledger_api::v1;
 use rust_decimal::Decimal;
 
-use crate::page::{Page, Row, grouped, grouped_if_any, is_zero};
+use crate::page::{Page, Row, grouped, grouped_if_any, is_zero, local_time};
 
 /// A label, and where its figure is.
 pub(crate) type Figure<T> = (&'static str, fn(&T) -> &String);
@@ -32,7 +32,8 @@ pub(crate) fn columns<'a, T>(
 }
 
 /// These belong to no model.
-const WHOLE_CONTRACT: [&str; 3] = ["  - prepaid", "  + corrections", "Due"];
+const WHOLE_CONTRACT: [&str; 5] =
+    ["  + shortfall", "  + one-off charges", "  - prepaid", "  + corrections", "Due"];
 
 pub(crate) const MONEY: &[Figure<v1::Money>] = &[
     ("List", |it| &it.list),
@@ -41,6 +42,8 @@ pub(crate) const MONEY: &[Figure<v1::Money>] = &[
     ("  - downtime credits", |it| &it.downtime_credits),
     ("  - concessions", |it| &it.concessions),
     ("  - free credits", |it| &it.free_credits),
+    ("  + shortfall", |it| &it.shortfall),
+    ("  + one-off charges", |it| &it.one_off),
     ("Net", |it| &it.net),
     ("  - prepaid", |it| &it.prepaid),
     ("  + corrections", |it| &it.corrections),
@@ -87,9 +90,27 @@ pub(crate) fn ratios(page: &mut Page, ratios: Option<&v1::Utilization>, shows_co
     page.table("lrrrl", header, rows.chain([cost]));
 }
 
-pub(crate) fn findings(page: &mut Page, findings: &[v1::Finding]) {
+pub(crate) fn claims(page: &mut Page, claims: &[v1::ClaimStatus], zone: &str) {
+    let row = |it: &v1::ClaimStatus| {
+        let amounts =
+            [&it.earned, &it.claimable, &it.lapsed, &it.claimed, &it.pending, &it.rejected, &it.approved];
+        let row: Row = [it.period.clone()].into_iter().chain(amounts.map(|amount| grouped(amount))).collect();
+        Row {
+            notes: vec![format!("A claim must be made before {}.", local_time(it.deadline_time, zone))],
+            ..row
+        }
+    };
+    if !claims.is_empty() {
+        let header =
+            ["SLA claim", "Earned", "Claimable", "Lapsed", "Claimed", "Pending", "Rejected", "Approved"];
+        page.table("lr", Row::from_iter(header), claims.iter().map(row));
+    }
+}
+
+/// `blocking` is the label of those that block a close.
+pub(crate) fn findings(page: &mut Page, findings: &[v1::Finding], blocking: &str) {
     for finding in findings {
-        let label = if finding.blocks_close { "BLOCKS THE CLOSE" } else { "Finding" };
+        let label = if finding.blocks_close { blocking } else { "Finding" };
         let hours =
             finding.hours.as_ref().map(|it| format!(" ({} GPU-hours)", grouped(it))).unwrap_or_default();
         page.gap();

@@ -24,7 +24,7 @@ pub fn fleet(fleet: &v1::Fleet) -> String {
     page.title(&format!("The fleet in {first_period}{through}: all GPUs, allocated or not"));
 
     page.paragraph(0, &window(fleet.start_time, fleet.end_time, time_zone));
-    figures::findings(&mut page, &fleet.findings);
+    figures::findings(&mut page, &fleet.findings, "Finding");
     let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
     figures::table(&mut page, "GPU-hours", &figures::columns(fleet.hours.as_ref(), hours), HOURS);
     for (currency, total) in &fleet.money {

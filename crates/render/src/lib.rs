@@ -4,6 +4,10 @@
 
 #![forbid(unsafe_code)]
 
+mod balances;
+mod close;
+mod explain;
+mod facts;
 mod figures;
 mod fleet;
 mod page;
@@ -11,8 +15,12 @@ mod statement;
 mod usage;
 mod writes;
 
+pub use balances::balances;
+pub use close::{close, feed_entry};
+pub use explain::explanation;
+pub use facts::facts;
 pub use fleet::fleet;
 pub use page::plain;
 pub use statement::statement;
 pub use usage::usage;
-pub use writes::import;
+pub use writes::{import, write};

@@ -51,6 +51,12 @@ pub(crate) fn window(start: Option<Timestamp>, end: Option<Timestamp>, zone: &st
     format!("From {} to {}, {zone}", local_time(start, zone), local_time(end, zone))
 }
 
+/// The first `count_max` of `names`, and how many more there are.
+pub(crate) fn some_of(names: &[String], count_max: usize) -> String {
+    let shown = names[..names.len().min(count_max)].join(", ");
+    if names.len() > count_max { format!("{shown} and {} more", names.len() - count_max) } else { shown }
+}
+
 pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(0) {
         1 => format!("1 {noun}"),

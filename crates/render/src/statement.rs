@@ -1,13 +1,15 @@
 //! A contract's statement.
 
 use gpuledger_api::v1;
+use gpuledger_core::Currency;
 
 use crate::figures::{self, Figure, MONEY, percent};
-use crate::page::{Page, Row, grouped, grouped_if_any, local_time, window};
+use crate::page::{Page, Row, grouped, grouped_if_any, is_zero, local_time, some_of, window};
 
 /// More are in the JSON.
 const UNITS_SHOWN_MAX: usize = 8;
 const INCIDENTS_SHOWN_MAX: usize = 3;
+const CAUSES_SHOWN_MAX: usize = 8;
 
 const HOURS: &[Figure<v1::Hours>] = &[
     ("Reserved", |it| &it.reserved),
@@ -21,32 +23,90 @@ const HOURS: &[Figure<v1::Hours>] = &[
     ("  + reserved and unused", |it| &it.reserved_unused),
     ("  + rounding", |it| &it.rounding),
     ("Allocated", |it| &it.allocated),
+    ("  of which spot", |it| &it.spot),
     ("  spare, not billed", |it| &it.spare),
+    ("  undelivered, not billed", |it| &it.undelivered),
 ];
 
 pub fn statement(statement: &v1::Statement) -> String {
-    let v1::Statement { contract, customer, period, time_zone, currency_code, models, .. } = statement;
+    let v1::Statement { contract, customer, period, time_zone, currency_code, .. } = statement;
     let mut page = Page::default();
     let whose = if customer.is_empty() { contract.clone() } else { format!("{customer} ({contract})") };
-    page.title(&format!("DRAFT statement for {period}: {whose}"));
+    page.title(&format!("{} for {period}: {whose}", name(statement.number)));
 
     page.paragraph(0, &window(statement.start_time, statement.end_time, time_zone));
     let due = statement.money.as_ref().map_or("", |money| &money.due);
     let label = if due.starts_with('-') { "Credit note" } else { "Amount due" };
     page.paragraph(0, &format!("{label}: {currency_code} {}", grouped(due)));
-    figures::findings(&mut page, &statement.findings);
+    if let Some(actor) = &statement.closed_by {
+        let by = if actor.is_empty() { String::new() } else { format!(" by {actor}") };
+        page.paragraph(0, &format!("Closed {}{by}", local_time(statement.close_time, time_zone)));
+    }
+    if let Some(v1::Waiver { actor, reason, finding_kinds }) = &statement.waiver {
+        page.paragraph(0, &format!("{actor} waived {}: {reason}", finding_kinds.join(", ")));
+    }
+    figures::findings(
+        &mut page,
+        &statement.findings,
+        if statement.number.is_some() { "WAIVED" } else { "BLOCKS THE CLOSE" },
+    );
 
     let header = Row::from_iter(["Line", "GPU-hours", "Rate", currency_code]);
     let total = Row::from_iter(["Due", "", "", &grouped(due)]);
     page.table("lr", header, statement.lines.iter().map(line).chain([total]));
-    let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
-    figures::table(&mut page, "GPU-hours", &figures::columns(statement.hours.as_ref(), hours), HOURS);
-    let money = models.iter().map(|it| (it.model.as_str(), it.money.as_ref()));
-    figures::table(&mut page, currency_code, &figures::columns(statement.money.as_ref(), money), MONEY);
-    figures::ratios(&mut page, statement.utilization.as_ref(), false);
+    statement.corrections.iter().for_each(|it| correction(&mut page, it, currency_code));
+    if statement.start_time != statement.end_time || statement.corrections.is_empty() {
+        own_figures(&mut page, statement);
+    }
+    figures::claims(&mut page, statement.claim.as_slice(), time_zone);
     balances(&mut page, &statement.balances, time_zone);
     figures::method(&mut page, statement.method.as_ref());
     page.into_text()
+}
+
+pub(crate) fn name(number: Option<i64>) -> String {
+    number.map_or("DRAFT statement".to_owned(), |number| format!("Statement {number}"))
+}
+
+fn correction(page: &mut Page, correction: &v1::Correction, currency_code: &str) {
+    let change = |it: &v1::LineChange| {
+        let hours = if is_zero(&it.quantity) { String::new() } else { grouped(&it.quantity) };
+        Row::from_iter([it.description.clone(), hours, grouped(&it.amount)])
+    };
+    let title = format!("Correction of {}", correction.period);
+    let mut total = Row::from_iter(["Together", "", &grouped(&correction.amount)]);
+    let changed = |(label, figure): &Figure<v1::Hours>| {
+        let hours = correction.hours.as_ref().map(figure).filter(|hours| !is_zero(hours))?;
+        let sign = if hours.starts_with('-') { "" } else { "+" };
+        Some(format!("{} {sign}{}", label.trim_start_matches([' ', '+', '=']).to_lowercase(), grouped(hours)))
+    };
+    let mut hours: Vec<String> = Vec::new();
+    for change in HOURS.iter().filter_map(changed) {
+        if !hours.contains(&change) {
+            hours.push(change);
+        }
+    }
+    total.notes.extend((!hours.is_empty()).then(|| format!("GPU-hours: {}.", hours.join("; "))));
+    let samples = correction.late_samples.then(|| "samples that came late".to_owned());
+    let causes: Vec<String> = samples.into_iter().chain(correction.facts.iter().cloned()).collect();
+    total
+        .notes
+        .extend((!causes.is_empty()).then(|| format!("Because of {}.", some_of(&causes, CAUSES_SHOWN_MAX))));
+    page.table(
+        "lr",
+        Row::from_iter([&title, "GPU-hours", currency_code]),
+        correction.lines.iter().map(change).chain([total]),
+    );
+    figures::findings(page, &correction.findings, &format!("Finding in {}", correction.period));
+}
+
+fn own_figures(page: &mut Page, statement: &v1::Statement) {
+    let v1::Statement { models, currency_code, .. } = statement;
+    let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
+    figures::table(page, "GPU-hours", &figures::columns(statement.hours.as_ref(), hours), HOURS);
+    let money = models.iter().map(|it| (it.model.as_str(), it.money.as_ref()));
+    figures::table(page, currency_code, &figures::columns(statement.money.as_ref(), money), MONEY);
+    figures::ratios(page, statement.utilization.as_ref(), false);
 }
 
 fn line(line: &v1::Line) -> Row {
@@ -66,10 +126,11 @@ fn line(line: &v1::Line) -> Row {
 fn unit(unit: &v1::SlaUnitCredit) -> String {
     let uptime = unit.uptime.as_deref().map_or("no value".to_owned(), percent);
     let share = unit.tier_credit.as_ref().map(|credit| format!("{credit}% of {} = ", grouped(&unit.value)));
-    let mut incidents = unit.incidents[..unit.incidents.len().min(INCIDENTS_SHOWN_MAX)].join(", ");
-    if unit.incidents.len() > INCIDENTS_SHOWN_MAX {
-        incidents += &format!(" and {} more", unit.incidents.len() - INCIDENTS_SHOWN_MAX);
-    }
+    let incidents = if unit.incidents.is_empty() {
+        "unobserved".to_owned()
+    } else {
+        some_of(&unit.incidents, INCIDENTS_SHOWN_MAX)
+    };
     format!(
         "{}: down {} of {} hours ({incidents}), uptime {uptime}, earns {}{}.",
         unit.unit,
@@ -82,15 +143,32 @@ fn unit(unit: &v1::SlaUnitCredit) -> String {
 
 fn balances(page: &mut Page, balances: &[v1::Balance], zone: &str) {
     let row = |it: &v1::Balance| -> Row {
-        let amounts = [&it.opening, &it.corrected, &it.granted, &it.used, &it.expired, &it.closing];
+        let amounts =
+            [&it.opening, &it.corrected, &it.granted, &it.used, &it.expired, &it.refunded, &it.closing];
         let amounts = amounts.map(|amount| grouped(amount));
-        let mut row: Row = [format!("{} {}", it.kind, it.id)].into_iter().chain(amounts).collect();
+        let mut row: Row = [balance_name(&it.kind, &it.id, &it.unit)].into_iter().chain(amounts).collect();
         row.notes.extend(it.expire_time.map(|time| format!("Valid until {}.", local_time(Some(time), zone))));
         row
     };
     if !balances.is_empty() {
-        let header =
-            Row::from_iter(["Balance", "Opening", "Corrected", "Granted", "Used", "Expired", "Closing"]);
+        let header = Row::from_iter([
+            "Balance",
+            "Opening",
+            "Corrected",
+            "Granted",
+            "Used",
+            "Expired",
+            "Refunded",
+            "Closing",
+        ]);
         page.table("lr", header, balances.iter().map(row));
+    }
+}
+
+pub(crate) fn balance_name(kind: &str, id: &str, unit: &str) -> String {
+    if unit == Currency::GPU_HOURS.to_string() {
+        format!("{kind} {id}, {unit}")
+    } else {
+        format!("{kind} {id}")
     }
 }

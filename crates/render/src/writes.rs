@@ -28,6 +28,16 @@ pub fn import(answer: &v1::ImportResponse, is_dry_run: bool) -> String {
     page.into_text()
 }
 
+pub fn write(answer: &v1::WriteFactsResponse, is_dry_run: bool) -> String {
+    let mut page = Page::default();
+    for result in &answer.results {
+        let outcome = result.outcome().as_str_name().trim_start_matches("WRITE_OUTCOME_").to_lowercase();
+        page.paragraph(0, &format!("{}: {outcome}", result.name));
+    }
+    conclude(&mut page, is_dry_run.then_some(&answer.due_changes), answer.position);
+    page.into_text()
+}
+
 fn samples(file: &v1::ImportedSamples) -> String {
     let result = file.result.clone().unwrap_or_default();
     let verb = match result.outcome() {

@@ -58,7 +58,7 @@ pub(crate) fn write(ledger: &Ledger, request: v1::WriteFactsRequest) -> Answer<v
     Ok(v1::WriteFactsResponse { results, position, due_changes })
 }
 
-fn message(version: &Version) -> v1::FactVersion {
+pub(crate) fn message(version: &Version) -> v1::FactVersion {
     v1::FactVersion {
         change: Some((&version.change).into()),
         position: version.position,

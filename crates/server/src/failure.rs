@@ -18,6 +18,10 @@ pub(crate) enum Failure {
     Change { index: usize, fault: Invalid },
     #[error("{0}")]
     NotFound(String),
+    #[error(
+        "statement {0} has not been issued; if this ledger was restored from a backup, it is behind its reader"
+    )]
+    NotIssued(i64),
     #[error(transparent)]
     Ledger(LedgerError),
     #[error(transparent)]
@@ -62,6 +66,7 @@ impl From<Failure> for Status {
                 metadata.insert("index".to_owned(), index.to_string());
                 (Code::InvalidArgument, "INVALID_CHANGE")
             }
+            Failure::NotIssued(_) => (Code::OutOfRange, "NO_SUCH_NUMBER"),
             Failure::NotFound(_) => (Code::NotFound, "NOT_FOUND"),
             Failure::Ledger(LedgerError::RequestIdReused(_)) => (Code::AlreadyExists, "REQUEST_ID_REUSED"),
             Failure::Ledger(LedgerError::NoSuchPosition { .. }) => (Code::OutOfRange, "NO_SUCH_POSITION"),

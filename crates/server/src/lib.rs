@@ -4,8 +4,11 @@
 
 #![forbid(unsafe_code)]
 
+mod close;
+mod explain;
 mod facts;
 mod failure;
+mod feed;
 mod import;
 mod ingest;
 mod paging;
@@ -25,6 +28,7 @@ use tokio_stream::Stream;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::server::Connected;
 
+use crate::feed::Feed;
 use crate::ingest::Ingest;
 use crate::service::Service;
 
@@ -44,7 +48,7 @@ where
 {
     let ledger = Arc::new(ledger);
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
-    let service = LedgerServiceServer::new(Service { ledger, ingest })
+    let service = LedgerServiceServer::new(Service { ledger, ingest, feed: Feed::new(stop.clone()) })
         .max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<LedgerServiceServer<Service>>().await;

@@ -14,19 +14,18 @@ fn dues(
     reconciler: &Reconciler<'_>,
     id: &ContractId,
 ) -> Answer<BTreeMap<Period, (Currency, Amount)>> {
-    let Some(contract) = snapshot.book.contract(id) else { return Ok(BTreeMap::new()) };
-    let money = reconciler.money(
-        contract,
-        contract.period_at(contract.term.start),
-        contract.period_at(snapshot.time),
-    )?;
-    Ok(money.into_iter().map(|(period, money)| (period, (contract.currency, money.due()))).collect())
+    let Some(contract) = snapshot.book.billed_contract(id) else { return Ok(BTreeMap::new()) };
+    Ok(reconciler
+        .dues(contract)?
+        .into_iter()
+        .map(|(period, due)| (period, (contract.currency, due)))
+        .collect())
 }
 
 /// In order of contract, then period. A statement of nothing that comes or goes is no change.
 pub(crate) fn due_changes(before: &Snapshot, after: &Snapshot) -> Answer<Vec<v1::DueChange>> {
     let ids: BTreeSet<&ContractId> =
-        before.book.contracts().chain(after.book.contracts()).map(|it| &it.id).collect();
+        before.book.billed_contracts().chain(after.book.billed_contracts()).map(|it| &it.id).collect();
     let reconcilers = (before.reconciler(), after.reconciler());
     let mut changes = Vec::new();
     for id in ids {

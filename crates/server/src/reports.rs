@@ -1,7 +1,7 @@
-//! Statements and the fleet view.
+//! Statements, balances and the fleet view.
 
 use gpuledger_api::fields::{optional, parsed, text_of};
-use gpuledger_api::{fleet_message, statement_message, v1};
+use gpuledger_api::{balances_message, fleet_message, statement_message, v1};
 use gpuledger_core::facts::Contract;
 use gpuledger_core::{ContractId, Invalid, Period, Zone};
 use gpuledger_ledger::{Ledger, Snapshot};
@@ -16,10 +16,10 @@ pub(crate) fn contract<'a>(snapshot: &'a Snapshot, id: &str) -> Answer<&'a Contr
     let id: ContractId = parsed("contract", id)?;
     let unknown =
         || Failure::NotFound(format!("there is no contract {id}; check the id, or import the contract"));
-    snapshot.book.contract(&id).ok_or_else(unknown)
+    snapshot.book.billed_contract(&id).ok_or_else(unknown)
 }
 
-fn optional_contract<'a>(snapshot: &'a Snapshot, id: &str) -> Answer<Option<&'a Contract>> {
+pub(crate) fn optional_contract<'a>(snapshot: &'a Snapshot, id: &str) -> Answer<Option<&'a Contract>> {
     (!id.is_empty()).then(|| contract(snapshot, id)).transpose()
 }
 
@@ -35,20 +35,54 @@ fn months(first: &str, last: &str) -> Answer<(Period, Period)> {
     Ok((first, last))
 }
 
+fn closed(snapshot: &Snapshot, number: i64) -> Answer<v1::Statement> {
+    let unknown = || {
+        Failure::NotFound(format!(
+            "there is no statement {number}; the last is {}",
+            snapshot.statement_count()
+        ))
+    };
+    snapshot.closed_statement(number)?.ok_or_else(unknown)
+}
+
+pub(crate) fn find_statement(
+    snapshot: &Snapshot,
+    request: &v1::GetStatementRequest,
+) -> Answer<v1::Statement> {
+    if request.number != 0 {
+        if !request.contract.is_empty() || !request.period.is_empty() {
+            return Err(Invalid::new("there is a contract or period too", "give one or the other")
+                .at("number")
+                .into());
+        }
+        return closed(snapshot, request.number);
+    }
+    let (contract, period) = (contract(snapshot, &request.contract)?, parsed("period", &request.period)?);
+    if let Some(frozen) = snapshot.book.closed_period(&contract.id, period) {
+        return closed(snapshot, frozen.number);
+    }
+    let why = if contract.bills(period) {
+        "it was added after a later period closed, so it is billed as a correction"
+    } else {
+        "it is outside the term or before billing_start"
+    };
+    let draft = snapshot
+        .reconciler()
+        .statements(contract, period, period)?
+        .pop()
+        .map(|it| statement_message(&it, snapshot.position));
+    draft.ok_or_else(|| Failure::NotFound(format!("{} has no statement for {period}: {why}", contract.id)))
+}
+
 pub(crate) fn statement(
     ledger: &Ledger,
     request: v1::GetStatementRequest,
 ) -> Answer<v1::GetStatementResponse> {
     let snapshot = snapshot(ledger, request.as_of)?;
-    let (contract, period) = (contract(&snapshot, &request.contract)?, parsed("period", &request.period)?);
-    let statement = snapshot.reconciler().statements(contract, period, period)?.pop().ok_or_else(|| {
-        Failure::NotFound(format!(
-            "the term of {} does not touch {period}, so there is no statement",
-            contract.id
-        ))
-    })?;
-    let statement = Some(statement_message(&statement, snapshot.position));
-    Ok(v1::GetStatementResponse { statement, as_of: as_of(&snapshot) })
+    Ok(v1::GetStatementResponse {
+        statement: Some(find_statement(&snapshot, &request)?),
+        as_of: as_of(&snapshot),
+    })
 }
 
 pub(crate) fn statements(
@@ -65,16 +99,24 @@ pub(crate) fn statements(
         Some((id.parse().ok()?, period.parse().ok()?))
     };
     let after = page.cursor.as_deref().map(|it| read_cursor(it).ok_or_else(foreign_token)).transpose()?;
-    let wanted = (snapshot.book.contracts())
+    let reconciler = snapshot.reconciler();
+    let wanted = (snapshot.book.billed_contracts())
         .filter(|contract| only.is_none_or(|only| only.id == contract.id))
         .flat_map(|contract| first.through(last).map(move |period| (contract, period)))
         .filter(|(contract, period)| Some((&contract.id, period)) > after.as_ref().map(|it| (&it.0, &it.1)))
-        .filter(|(contract, period)| contract.bills(*period));
+        .filter(|(contract, period)| {
+            let is_closed = snapshot.book.closed_period(&contract.id, *period).is_some();
+            is_closed || contract.bills(*period) || reconciler.carrier(contract, first) == Some(*period)
+        });
     let (wanted, next_page_token) =
         page.fill(wanted.map(Ok), |(contract, period)| format!("{period} {}", contract.id))?;
-    let reconciler = snapshot.reconciler();
     let mut statements = Vec::new();
     for run in wanted.chunk_by(|a, b| a.0.id == b.0.id) {
+        for frozen in
+            run.iter().filter_map(|(contract, period)| snapshot.book.closed_period(&contract.id, *period))
+        {
+            statements.push(closed(snapshot, frozen.number)?);
+        }
         let drafts = reconciler.statements(run[0].0, run[0].1, run[run.len() - 1].1)?;
         statements.extend(drafts.iter().map(|draft| statement_message(draft, snapshot.position)));
     }
@@ -100,4 +142,24 @@ pub(crate) fn coverage(ledger: &Ledger, request: v1::GetCoverageRequest) -> Answ
         last_period: text_of(last.as_ref()),
         as_of: as_of(&snapshot),
     })
+}
+
+pub(crate) fn balances(
+    ledger: &Ledger,
+    mut request: v1::ListBalancesRequest,
+) -> Answer<v1::ListBalancesResponse> {
+    let page = Paging::take(&mut request.page_size, &mut request.page_token, request.as_of)
+        .open(ledger, &request, PAGE_SIZES)?;
+    let (snapshot, reconciler) = (&page.snapshot, page.snapshot.reconciler());
+    let only = optional_contract(snapshot, &request.contract)?;
+    let all = (snapshot.book.contracts())
+        .filter(|it| {
+            only.is_none_or(|only| only.id == it.id) && Some(it.id.as_str()) > page.cursor.as_deref()
+        })
+        .map(|contract| Ok(balances_message(contract, &reconciler.outlook(contract)?)))
+        .filter(|found: &Answer<v1::ContractBalances>| {
+            !found.as_ref().is_ok_and(|it| it.balances.is_empty() && it.claims.is_empty())
+        });
+    let (contracts, next_page_token) = page.fill(all, |it| it.contract.clone())?;
+    Ok(v1::ListBalancesResponse { contracts, next_page_token, as_of: as_of(snapshot) })
 }

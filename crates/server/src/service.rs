@@ -9,14 +9,16 @@ use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::failure::{Answer, Failure};
+use crate::feed::Feed;
 use crate::ingest::Ingest;
-use crate::{facts, import, reports, usage};
+use crate::{close, explain, facts, import, reports, usage};
 
 type Reply<T> = Result<Response<T>, Status>;
 
 pub(crate) struct Service {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) ingest: Ingest,
+    pub(crate) feed: Feed,
 }
 
 /// Runs `work` where it may block.
@@ -41,6 +43,7 @@ impl Service {
 
 #[tonic::async_trait]
 impl LedgerService for Service {
+    type StreamStatementsStream = BoxStream<v1::StreamStatementsResponse>;
     type StreamSamplesStream = BoxStream<v1::StreamSamplesResponse>;
 
     async fn stream_samples(
@@ -85,6 +88,31 @@ impl LedgerService for Service {
         request: Request<v1::ListStatementsRequest>,
     ) -> Reply<v1::ListStatementsResponse> {
         self.call(request, reports::statements).await
+    }
+
+    async fn close_period(&self, request: Request<v1::ClosePeriodRequest>) -> Reply<v1::ClosePeriodResponse> {
+        // The work goes on if the caller hangs up, and so must the word to the streams.
+        let feed = self.feed.clone();
+        let work = move |ledger: &Ledger| close::close(ledger, request.into_inner()).inspect(|_| feed.wake());
+        Ok(Response::new(blocking(&self.ledger, work).await?))
+    }
+
+    async fn stream_statements(
+        &self,
+        request: Request<v1::StreamStatementsRequest>,
+    ) -> Reply<Self::StreamStatementsStream> {
+        Ok(Response::new(self.feed.follow(self.ledger.clone(), request.into_inner())))
+    }
+
+    async fn explain_line(&self, request: Request<v1::ExplainLineRequest>) -> Reply<v1::ExplainLineResponse> {
+        self.call(request, explain::explain).await
+    }
+
+    async fn list_balances(
+        &self,
+        request: Request<v1::ListBalancesRequest>,
+    ) -> Reply<v1::ListBalancesResponse> {
+        self.call(request, reports::balances).await
     }
 
     async fn get_fleet(&self, request: Request<v1::GetFleetRequest>) -> Reply<v1::GetFleetResponse> {

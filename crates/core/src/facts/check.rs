@@ -5,7 +5,10 @@ use std::hash::Hash;
 
 use rust_decimal::Decimal;
 
-use super::{Change, Concession, ConcessionValue, Contract, Credit, Fact, Remedy, Reservation, Sla, SlaUnit};
+use super::{
+    AllocationKind, Amendment, Change, Claim, Commitment, Concession, ConcessionValue, Contract, Credit,
+    Decision, Fact, Fee, Instalment, Prepayment, Remedy, Reservation, Sla, SlaUnit,
+};
 use crate::{Currency, DAY, Instant, Invalid, Millis, Span};
 
 const TEXT_BYTES_MAX: usize = 4000;
@@ -77,6 +80,36 @@ fn list<'a, T, K: Eq + Hash>(
     Ok(())
 }
 
+fn refuse(field: &str, problem: &str, remedy: &str) -> Checked {
+    Err(Invalid::new(problem, remedy).at(field))
+}
+
+fn amount_if_any(field: &str, amount: Option<Decimal>) -> Checked {
+    up_to(field, amount.unwrap_or_default(), AMOUNT_MAX)
+}
+
+fn whole(field: &str, amounts: impl IntoIterator<Item = Decimal>, unit: Currency) -> Checked {
+    amounts.into_iter().try_for_each(|amount| unit.check_whole(amount)).map_err(|fault| fault.at(field))
+}
+
+fn part_of(field: &str, part: Option<Decimal>, all: Decimal) -> Checked {
+    amount_if_any(field, part)?;
+    match part.filter(|part| *part > all) {
+        Some(part) => {
+            refuse(field, &format!("{part} is more than the whole {all}"), "correct one of the two")
+        }
+        None => Ok(()),
+    }
+}
+
+fn opens_before_billing(opening: Option<Decimal>, start: Option<Instant>, contract: &Contract) -> Checked {
+    if opening.is_some() && !contract.predates_billing(start) {
+        let problem = "only what begins before the contract's billing_start has an opening balance";
+        return refuse("opening", problem, "remove it, or give the contract a later billing_start");
+    }
+    Ok(())
+}
+
 impl Change {
     pub fn check(&self) -> Checked {
         text("reason", &self.reason)?;
@@ -95,7 +128,21 @@ impl Fact {
             Self::Price(price) => up_to("rate", price.rate, RATE_MAX),
             Self::Credit(credit) => credit.check(),
             Self::Concession(concession) => concession.check(),
-            Self::Prepayment(prepayment) => up_to("amount", prepayment.amount, AMOUNT_MAX),
+            Self::Prepayment(prepayment) => prepayment.check(),
+            Self::Charge(charge) => {
+                up_to("amount", charge.amount, AMOUNT_MAX).and(text("reason", &charge.reason))
+            }
+            Self::Claim(claim) => claim.check(),
+            Self::Undelivered(row) => {
+                if row.gpu_count == 0 {
+                    return refuse("gpus", "the incident is on no GPU", "give 1 or more");
+                }
+                up_to("gpus", row.gpu_count.into(), GPU_COUNT_MAX.into())?;
+                row.span.check_order().and(text("note", &row.note))
+            }
+            Self::Allocation(row) if row.session.is_some() && row.kind != AllocationKind::Use => {
+                refuse("session", &format!("a {} row is never rounded", row.kind), "leave the session out")
+            }
             Self::Gpu(gpu) => {
                 gpu.service.check_order()?;
                 if gpu.installed > gpu.service.start {
@@ -111,15 +158,34 @@ impl Fact {
         }
     }
 
-    /// Checks the amounts that only make sense in the contract's currency.
-    pub fn check_amounts(&self, currency: Currency) -> Checked {
-        let amount = match self {
-            Self::Credit(credit) => credit.amount,
-            Self::Prepayment(prepayment) => prepayment.amount,
-            Self::Concession(Concession { value: ConcessionValue::Amount(amount), .. }) => *amount,
-            _ => return Ok(()),
-        };
-        currency.check_whole(amount).map_err(|fault| fault.at("amount"))
+    /// Checks what only makes sense given the contract: its currency, and its `billing_start`.
+    pub fn check_against(&self, contract: &Contract) -> Checked {
+        let currency = contract.currency;
+        match self {
+            Self::Credit(it) => {
+                whole(if it.is_in_hours { "hours" } else { "amount" }, Some(it.size), it.unit(currency))?;
+                whole("opening", it.opening, it.unit(currency))?;
+                opens_before_billing(it.opening, it.start, contract)
+            }
+            Self::Prepayment(it) => {
+                whole("amount", Some(it.amount), currency)?;
+                whole("per_period", it.per_period, currency)?;
+                whole("schedule", it.schedule.iter().map(|it| it.amount), currency)?;
+                whole("refund", it.refunds.iter().map(|it| it.amount), currency)?;
+                whole("opening", it.opening, currency)?;
+                opens_before_billing(it.opening, it.start, contract)
+            }
+            Self::Concession(Concession { value: ConcessionValue::Amount(amount), .. }) => {
+                whole("amount", Some(*amount), currency)
+            }
+            Self::Charge(it) => whole("amount", Some(it.amount), currency),
+            Self::Claim(it) => whole("amount", it.amount, currency).and(whole(
+                "approved_amount",
+                it.approved_amount,
+                currency,
+            )),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -131,9 +197,18 @@ impl Contract {
         length("minimum", self.minimum)?;
         up_to("support_cost", self.support_cost, RATE_MAX)?;
         list("reservation", &self.reservations, ("id", |it| it.id.as_ref()), Reservation::check)?;
-        list("price", &self.prices, ("model and start", |it| Some((&it.model, it.start))), |price| {
-            up_to("rate", price.rate, RATE_MAX)
-        })?;
+        up_to("delay_credit", self.delay_credit, MULTIPLIER_MAX * 100)?;
+        if !(1..=31).contains(&self.billing_day) {
+            return refuse("billing_day", "no month has this day", "give 1 to 31");
+        }
+        list("amendment", &self.amendments, ("period", |it| Some(it.period)), Amendment::check)?;
+        list("commitment", &self.commitments, ("id", |it| Some(&it.id)), |it| it.check(self))?;
+        list(
+            "price",
+            &self.prices,
+            ("model and start", |it| Some((&it.model, it.start, it.kind))),
+            |price| up_to("rate", price.rate, RATE_MAX),
+        )?;
         self.sla.as_ref().map_or(Ok(()), Sla::check).map_err(|fault| fault.at("sla"))
     }
 }
@@ -141,7 +216,13 @@ impl Contract {
 impl Reservation {
     fn check(&self) -> Checked {
         up_to("gpus", self.gpu_count.into(), GPU_COUNT_MAX.into())?;
-        up_to("rate", self.rate, RATE_MAX)?;
+        match self.fee {
+            Fee::PerGpuHour(rate) => up_to("rate", rate, RATE_MAX)?,
+            Fee::PerPeriod(_) if self.gpu_count == 0 => {
+                refuse("gpus", "a monthly fee needs GPUs", "give 1 or more")?
+            }
+            Fee::PerPeriod(fee) => up_to("monthly_fee", fee, AMOUNT_MAX)?,
+        }
         dates(self.start, self.end)
     }
 }
@@ -149,6 +230,7 @@ impl Reservation {
 impl Sla {
     fn check(&self) -> Checked {
         length("minimum_outage", self.minimum_outage)?;
+        length("claim_window", self.claim_window.unwrap_or(0))?;
         up_to("cap", self.cap, MULTIPLIER_MAX * 100)?;
         if self.tolerated_node_count > 0 && !matches!(self.unit, SlaUnit::Rack | SlaUnit::Cluster) {
             let problem = format!("a {} unit tolerates no nodes", self.unit);
@@ -167,7 +249,8 @@ impl Sla {
 
 impl Credit {
     fn check(&self) -> Checked {
-        up_to("amount", self.amount, AMOUNT_MAX)?;
+        up_to(if self.is_in_hours { "hours" } else { "amount" }, self.size, AMOUNT_MAX)?;
+        part_of("opening", self.opening, self.size)?;
         list("models", &self.models, ("model", Some), |_| Ok(()))?;
         dates(self.start, self.end)
     }
@@ -179,6 +262,78 @@ impl Concession {
         match self.value {
             ConcessionValue::Amount(amount) => up_to("amount", amount, AMOUNT_MAX),
             ConcessionValue::PercentOfGross(percent) => up_to("percent", percent, 100),
+            ConcessionValue::Hours(hours, _) => up_to("hours", hours, RATE_MAX),
         }
+    }
+}
+
+impl Amendment {
+    fn check(&self) -> Checked {
+        length("increment", self.increment.unwrap_or(0))?;
+        length("minimum", self.minimum.unwrap_or(0))?;
+        self.sla.iter().flatten().try_for_each(Sla::check).map_err(|fault| fault.at("sla"))
+    }
+}
+
+impl Commitment {
+    fn check(&self, contract: &Contract) -> Checked {
+        for (field, amount) in
+            [("amount", self.amount), ("monthly_minimum", self.monthly_minimum), ("opening", self.opening)]
+        {
+            amount_if_any(field, amount).and(whole(field, amount, contract.currency))?;
+        }
+        part_of("opening", self.opening, self.amount.unwrap_or_default())?;
+        opens_before_billing(self.opening, self.start, contract)?;
+        dates(self.start, self.end)?;
+        let span = contract.within_term(self.start, self.end);
+        let overlaps =
+            |other: &Self| other.id != self.id && contract.within_term(other.start, other.end).overlaps(span);
+        if self.amount.or(self.monthly_minimum).is_none() {
+            refuse("amount", "the commitment has no amount and no monthly_minimum", "give one or both")
+        } else if self.amount.is_some() && span.end.bounded().is_none() {
+            refuse(
+                "end",
+                "with no end, the amount would never be trued up",
+                "give the commitment or the contract an end",
+            )
+        } else if contract.commitments.iter().any(overlaps) {
+            refuse(
+                "start",
+                "it overlaps another commitment, so spend would count twice",
+                "give them separate dates",
+            )
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Prepayment {
+    fn check(&self) -> Checked {
+        up_to("amount", self.amount, AMOUNT_MAX)?;
+        part_of("per_period", self.per_period, self.amount)?;
+        part_of("opening", self.opening, self.amount)?;
+        for (field, instalments) in [("schedule", &self.schedule), ("refund", &self.refunds)] {
+            list(field, instalments, ("", |_| None::<()>), |it: &Instalment| {
+                up_to("amount", it.amount, AMOUNT_MAX)
+            })?;
+            part_of(field, Some(instalments.iter().map(|it| it.amount).sum::<Decimal>()), self.amount)?;
+        }
+        Ok(())
+    }
+}
+
+impl Claim {
+    fn check(&self) -> Checked {
+        amount_if_any("amount", self.amount)?;
+        amount_if_any("approved_amount", self.approved_amount)?;
+        if self.approved_amount.is_some() && self.decision != Decision::Approved {
+            return refuse(
+                "approved_amount",
+                "the claim is not approved",
+                "remove it, or make the decision approved",
+            );
+        }
+        Ok(())
     }
 }

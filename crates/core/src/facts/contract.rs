@@ -1,9 +1,10 @@
-//! Contracts, prices and what is granted under them.
+//! Contracts and prices.
 
 use rust_decimal::Decimal;
 
+use super::Sla;
 use super::keyword::keyword_enum;
-use crate::{ContractId, Currency, FactId, Instant, Invalid, Millis, Model, Period, Span, Zone};
+use crate::{ContractId, Currency, FactId, Instant, Millis, Model, Period, Span, Zone};
 
 /// A list price per GPU-hour.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,6 +14,16 @@ pub struct Price {
     /// `None` means always.
     pub start: Option<Instant>,
     pub rate: Decimal,
+    pub kind: PriceKind,
+}
+
+keyword_enum! {
+    #[derive(Default)]
+    PriceKind, "a kind of price" {
+        #[default]
+        OnDemand = "on_demand",
+        Spot = "spot",
+    }
 }
 
 keyword_enum! {
@@ -43,6 +54,46 @@ pub struct Contract {
     pub reservations: Vec<Reservation>,
     pub prices: Vec<ContractPrice>,
     pub sla: Option<Sla>,
+    pub amendments: Vec<Amendment>,
+    pub commitments: Vec<Commitment>,
+    /// The day of the month on which a period begins.
+    pub billing_day: i8,
+    /// Earlier periods have no statement.
+    pub billing_start: Option<Period>,
+    /// Percent of the value of undelivered hours.
+    pub delay_credit: Decimal,
+}
+
+/// Changes terms from a period on. `None` leaves one as it was.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Amendment {
+    pub period: Period,
+    pub netting: Option<Netting>,
+    pub increment: Option<Millis>,
+    pub minimum: Option<Millis>,
+    /// `Some(None)` removes the SLA.
+    pub sla: Option<Option<Sla>>,
+}
+
+/// The terms that an amendment can change, as they stand in one period.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Terms<'a> {
+    pub(crate) netting: Netting,
+    pub(crate) increment: Millis,
+    pub(crate) minimum: Millis,
+    pub(crate) sla: Option<&'a Sla>,
+}
+
+/// A promise to spend. Its dates default to the contract's.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Commitment {
+    pub id: FactId,
+    pub amount: Option<Decimal>,
+    pub monthly_minimum: Option<Decimal>,
+    pub start: Option<Instant>,
+    pub end: Option<Instant>,
+    /// What was left of `amount` at the contract's `billing_start`.
+    pub opening: Option<Decimal>,
 }
 
 impl Contract {
@@ -61,26 +112,78 @@ impl Contract {
             reservations: Vec::new(),
             prices: Vec::new(),
             sla: None,
+            amendments: Vec::new(),
+            commitments: Vec::new(),
+            billing_day: 1,
+            billing_start: None,
+            delay_credit: Decimal::ZERO,
         }
     }
 
     /// The whole of `period`, whatever the term.
     pub fn period_span(&self, period: Period) -> Span {
-        period.span(&self.zone)
+        let [start, end] = [period, period.next()].map(|it| it.start_on(self.billing_day, &self.zone));
+        Span::new(start, end)
     }
 
     pub fn period_at(&self, instant: Instant) -> Period {
-        Period::containing(instant, &self.zone)
+        let month = Period::containing(instant, &self.zone);
+        if instant < month.start_on(self.billing_day, &self.zone) { month.previous() } else { month }
     }
 
-    /// Whether the term touches `period`, so that it has a statement.
+    /// Whether `period` has hours and money of its own to state.
     pub fn bills(&self, period: Period) -> bool {
-        self.period_span(period).overlaps(self.term)
+        self.period_span(period).overlaps(self.term) && Some(period) >= self.billing_start
+    }
+
+    /// The first period that it bills, if it bills any.
+    pub(crate) fn first_period(&self) -> Period {
+        let first = self.period_at(self.term.start);
+        first.max(self.billing_start.unwrap_or(first))
+    }
+
+    pub(crate) fn last_period(&self) -> Option<Period> {
+        self.term.end.bounded().map(|end| self.period_at(end + -1))
+    }
+
+    /// Where something dated `period` is stated: the term's nearest. `None` before `billing_start`.
+    pub(crate) fn nearest_period(&self, period: Period) -> Option<Period> {
+        let nearest = period.max(self.period_at(self.term.start));
+        Some(nearest.min(self.last_period().unwrap_or(nearest))).filter(|it| self.bills(*it))
+    }
+
+    /// Whether something that begins at `start` already had a balance at `billing_start`.
+    pub(crate) fn predates_billing(&self, start: Option<Instant>) -> bool {
+        self.billing_start
+            .is_some_and(|first| start.unwrap_or(self.term.start) < self.period_span(first).start)
+    }
+
+    /// Dates that default to the term's, held within it.
+    pub(crate) fn within_term(&self, start: Option<Instant>, end: Option<Instant>) -> Span {
+        Span::open_ended(start.unwrap_or(self.term.start), end).clip(self.term)
     }
 
     /// When a reservation is in force.
-    pub fn span_of(&self, reservation: &Reservation) -> Span {
-        Span::open_ended(reservation.start.unwrap_or(self.term.start), reservation.end).clip(self.term)
+    pub(crate) fn span_of(&self, reservation: &Reservation) -> Span {
+        self.within_term(reservation.start, reservation.end)
+    }
+
+    pub(crate) fn terms(&self, period: Period) -> Terms<'_> {
+        let mut in_force: Vec<&Amendment> = self.amendments.iter().filter(|it| it.period <= period).collect();
+        in_force.sort_by_key(|amendment| amendment.period);
+        let Self { netting, increment, minimum, .. } = *self;
+        let signed = Terms { netting, increment, minimum, sla: self.sla.as_ref() };
+        in_force.into_iter().fold(signed, |terms, amendment| Terms {
+            netting: amendment.netting.unwrap_or(terms.netting),
+            increment: amendment.increment.unwrap_or(terms.increment),
+            minimum: amendment.minimum.unwrap_or(terms.minimum),
+            sla: amendment.sla.as_ref().map_or(terms.sla, Option::as_ref),
+        })
+    }
+
+    /// Every SLA that it has at some time.
+    pub(crate) fn slas(&self) -> impl Iterator<Item = &Sla> {
+        self.sla.iter().chain(self.amendments.iter().filter_map(|it| it.sla.as_ref()?.as_ref()))
     }
 
     pub(crate) fn names_model(&self, model: &Model) -> bool {
@@ -95,115 +198,23 @@ pub struct Reservation {
     pub id: Option<FactId>,
     pub model: Model,
     pub gpu_count: u32,
-    pub rate: Decimal,
+    pub fee: Fee,
     pub start: Option<Instant>,
     pub end: Option<Instant>,
 }
 
-/// A contract's own on-demand and overage rate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fee {
+    PerGpuHour(Decimal),
+    /// For all the GPUs over a whole period.
+    PerPeriod(Decimal),
+}
+
+/// A contract's own rate for what it has not reserved.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ContractPrice {
     pub model: Model,
     pub start: Option<Instant>,
     pub rate: Decimal,
-}
-
-keyword_enum! {
-    SlaUnit, "an SLA unit" {
-        Gpu = "gpu",
-        Node = "node",
-        Rack = "rack",
-        Cluster = "cluster",
-        Pool = "pool",
-    }
-}
-
-keyword_enum! {
-    /// What excused time does to uptime.
-    #[derive(Default)]
-    Excused, "a treatment of excused time" {
-        #[default]
-        Up = "up",
-        Removed = "removed",
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Sla {
-    pub unit: SlaUnit,
-    pub remedy: Remedy,
-    pub minimum_outage: Millis,
-    pub tolerated_node_count: u32,
-    pub excused: Excused,
-    /// Percent of gross.
-    pub cap: Decimal,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Remedy {
-    Tiers(Vec<Tier>),
-    /// This many times the value of the lost time.
-    Multiplier(Decimal),
-}
-
-impl Remedy {
-    pub fn new(tiers: Vec<Tier>, multiplier: Option<Decimal>) -> Result<Self, Invalid> {
-        match (tiers.is_empty(), multiplier) {
-            (false, None) => Ok(Self::Tiers(tiers)),
-            (true, Some(multiplier)) => Ok(Self::Multiplier(multiplier)),
-            (true, None) => {
-                Err(Invalid::new("the SLA has no tiers and no multiplier", "give one of the two").at("tiers"))
-            }
-            (false, Some(_)) => {
-                Err(Invalid::new("the SLA has both tiers and a multiplier", "keep one").at("multiplier"))
-            }
-        }
-    }
-}
-
-/// Uptime strictly under `below` percent earns `credit` percent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Tier {
-    pub below: Decimal,
-    pub credit: Decimal,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Concession {
-    pub contract: ContractId,
-    pub id: FactId,
-    pub period: Period,
-    pub value: ConcessionValue,
-    pub reason: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ConcessionValue {
-    Amount(Decimal),
-    PercentOfGross(Decimal),
-}
-
-/// A grant of free credit.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Credit {
-    pub contract: ContractId,
-    pub id: FactId,
-    pub amount: Decimal,
-    /// `None` means the contract's start.
-    pub start: Option<Instant>,
-    pub end: Option<Instant>,
-    /// Lower burns first.
-    pub priority: i32,
-    /// Empty means all.
-    pub models: Vec<Model>,
-}
-
-/// Paid credit.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Prepayment {
-    pub contract: ContractId,
-    pub id: FactId,
-    pub amount: Decimal,
-    /// `None` means the contract's start.
-    pub start: Option<Instant>,
+    pub kind: PriceKind,
 }

@@ -79,10 +79,12 @@ impl fmt::Display for Target {
 }
 
 keyword_enum! {
+    /// In the order in which they get a GPU that a contract holds more than once.
     #[derive(Default)]
     AllocationKind, "a kind of allocation" {
         #[default]
         Use = "use",
+        Spot = "spot",
         Spare = "spare",
     }
 }
@@ -96,6 +98,10 @@ pub struct Allocation {
     pub share: Share,
     pub kind: AllocationKind,
     pub workload: String,
+    /// In place of the GPU's own model.
+    pub billed_as: Option<Model>,
+    /// A contract's rows with the same session are rounded as one.
+    pub session: Option<FactId>,
 }
 
 keyword_enum! {
@@ -126,6 +132,18 @@ impl Cause {
 pub struct Incident {
     pub id: Option<FactId>,
     pub target: Target,
+    pub span: Span,
+    pub cause: Cause,
+    pub note: String,
+}
+
+/// An incident on a contract: reserved GPUs that it could not have.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Undelivered {
+    pub id: Option<FactId>,
+    pub contract: ContractId,
+    pub model: Model,
+    pub gpu_count: u32,
     pub span: Span,
     pub cause: Cause,
     pub note: String,

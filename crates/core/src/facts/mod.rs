@@ -5,19 +5,24 @@ mod change;
 mod check;
 mod contract;
 mod fleet;
+mod grants;
 pub(crate) mod keyword;
 mod name;
+mod sla;
 
 pub use change::{Change, Outcome};
+pub(crate) use contract::Terms;
 pub use contract::{
-    Concession, ConcessionValue, Contract, ContractPrice, Credit, Excused, Netting, Prepayment, Price,
-    Remedy, Reservation, Sla, SlaUnit, Tier,
+    Amendment, Commitment, Contract, ContractPrice, Fee, Netting, Price, PriceKind, Reservation,
 };
 pub use fleet::{
     Allocation, AllocationKind, Cause, Gpu, Incident, ModelName, Registration, SampleImport, Target,
+    Undelivered,
 };
+pub use grants::{Charge, Concession, ConcessionValue, Credit, Instalment, Prepayment};
 pub(crate) use name::escape;
 pub use name::{FactName, Kind};
+pub use sla::{Claim, Decision, Excused, Remedy, Sla, SlaUnit, Tier, Unobserved};
 
 use crate::ContractId;
 
@@ -28,11 +33,14 @@ pub enum Fact {
     Credit(Credit),
     Concession(Concession),
     Prepayment(Prepayment),
+    Charge(Charge),
+    Claim(Claim),
     Gpu(Gpu),
     Registration(Registration),
     ModelName(ModelName),
     Allocation(Allocation),
     Incident(Incident),
+    Undelivered(Undelivered),
     SampleImport(SampleImport),
 }
 
@@ -44,6 +52,9 @@ impl Fact {
             Self::Credit(credit) => Some(&credit.contract),
             Self::Concession(concession) => Some(&concession.contract),
             Self::Prepayment(prepayment) => Some(&prepayment.contract),
+            Self::Charge(charge) => Some(&charge.contract),
+            Self::Claim(claim) => Some(&claim.contract),
+            Self::Undelivered(incident) => Some(&incident.contract),
             Self::Allocation(allocation) => Some(&allocation.contract),
             Self::Price(_)
             | Self::Gpu(_)

@@ -5,8 +5,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::keyword::keyword_enum;
-use super::{Fact, Target};
-use crate::{ContractId, FactId, Invalid};
+use super::{Fact, PriceKind, Target};
+use crate::{ContractId, FactId, Invalid, Period};
 
 keyword_enum! {
     /// The first part of a name.
@@ -16,6 +16,8 @@ keyword_enum! {
         Credit = "credits",
         Concession = "concessions",
         Prepayment = "prepayments",
+        Charge = "charges",
+        Claim = "claims",
         Gpu = "gpus",
         Registration = "registrations",
         ModelName = "models",
@@ -57,6 +59,10 @@ impl FactName {
 
     pub fn of_contract(contract: &ContractId) -> Self {
         Self::new(Kind::Contract, &[contract.as_str()])
+    }
+
+    pub fn of_claim(contract: &ContractId, period: Period) -> Self {
+        Self::new(Kind::Claim, &[contract.as_str(), &period.to_string()])
     }
 
     /// Sorts just before every name of `kind`, and is a prefix of them all.
@@ -113,11 +119,24 @@ impl Fact {
             Self::Contract(contract) => FactName::of_contract(&contract.id),
             Self::Price(price) => {
                 let start = price.start.map_or("always".to_owned(), |start| start.to_string());
-                FactName::new(Kind::Price, &[price.model.as_str(), &price.currency.to_string(), &start])
+                let parts = [price.model.as_str(), &price.currency.to_string(), &start, price.kind.as_str()];
+                FactName::new(Kind::Price, &parts[..if price.kind == PriceKind::OnDemand { 3 } else { 4 }])
             }
             Self::Credit(credit) => FactName::within(Kind::Credit, &credit.contract, &credit.id),
             Self::Concession(given) => FactName::within(Kind::Concession, &given.contract, &given.id),
             Self::Prepayment(paid) => FactName::within(Kind::Prepayment, &paid.contract, &paid.id),
+            Self::Charge(charge) => FactName::within(Kind::Charge, &charge.contract, &charge.id),
+            Self::Claim(claim) => FactName::of_claim(&claim.contract, claim.period),
+            Self::Undelivered(row) => match &row.id {
+                Some(id) => FactName::with_id(Kind::Incident, id),
+                None => {
+                    let start = row.span.start.to_string();
+                    FactName::new(
+                        Kind::Incident,
+                        &["contract", row.contract.as_str(), row.model.as_str(), &start],
+                    )
+                }
+            },
             Self::Gpu(gpu) => FactName::new(Kind::Gpu, &[gpu.id.as_str(), &gpu.service.start.to_string()]),
             Self::Registration(found) => {
                 FactName::new(Kind::Registration, &[found.gpu.as_str(), &found.start.to_string()])

@@ -66,9 +66,12 @@ impl Reconciler<'_> {
         totals: &mut [Activity],
     ) -> Result<Vec<&'g GpuId>> {
         let mut with_invalid = Vec::new();
-        for (gpu, holdings) in &account.holdings {
+        // Each kind apart, since a GPU may be shared between the two.
+        let kinds = [AllocationKind::Use, AllocationKind::Spot];
+        for ((gpu, holdings), kind) in account.holdings.iter().flat_map(|held| kinds.map(|kind| (held, kind)))
+        {
             let mut slices = Vec::new();
-            for holding in holdings.iter().filter(|holding| holding.kind == AllocationKind::Use) {
+            for holding in holdings.iter().filter(|holding| holding.kind == kind) {
                 slices.extend(spread(holding.span, buckets).map(|(bucket, span)| Slice {
                     span,
                     share_units: holding.share_units,

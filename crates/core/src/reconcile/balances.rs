@@ -1,108 +1,67 @@
-//! Grants and prepayments, rolled forward from period to period.
+//! One period's movements of a grant, a prepayment or a commitment.
 
-use super::account::Account;
-use crate::book::only;
 use crate::facts::keyword::keyword_enum;
-use crate::facts::{Credit, FactName};
-use crate::{Amount, Book, FactId, Instant, Period, Span};
+use crate::{Amount, Currency, FactId, Instant};
 
 keyword_enum! {
     BalanceKind, "a kind of balance" {
         Credit = "credit",
         Prepayment = "prepayment",
+        /// What is still to be spent.
+        Commitment = "commitment",
     }
 }
 
-/// One period's movements: opening + corrected + granted − used − expired = closing.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Balance {
     pub kind: BalanceKind,
     pub id: FactId,
-    pub fact: FactName,
-    pub valid: Span,
+    pub unit: Currency,
+    /// [`Instant::NEVER`] if it does not.
+    pub expires: Instant,
     pub opening: Amount,
     pub corrected: Amount,
     pub granted: Amount,
     pub used: Amount,
     pub expired: Amount,
+    pub refunded: Amount,
 }
 
 impl Balance {
+    pub(super) fn empty(kind: BalanceKind, id: &FactId, unit: Currency, expires: Instant) -> Self {
+        let [opening, corrected, granted, used, expired, refunded] = [Amount::ZERO; 6];
+        Self { kind, id: id.clone(), unit, expires, opening, corrected, granted, used, expired, refunded }
+    }
+
     pub fn closing(&self) -> Amount {
-        self.opening + self.corrected + self.granted - self.used - self.expired
+        self.opening + self.corrected + self.granted - self.used - self.expired - self.refunded
     }
 
-    fn unopened(kind: BalanceKind, id: &FactId, fact: &FactName, valid: Span) -> Self {
-        let [opening, corrected, granted, used, expired] = [Amount::ZERO; 5];
-        Self { kind, id: id.clone(), fact: fact.clone(), valid, opening, corrected, granted, used, expired }
+    /// As the next period finds it.
+    pub(super) fn carried(&self) -> Self {
+        Self { opening: self.closing(), ..Self::empty(self.kind, &self.id, self.unit, self.expires) }
     }
 
-    fn is_blank(&self) -> bool {
+    pub(super) fn is_blank(&self) -> bool {
         [self.opening, self.corrected, self.granted] == [Amount::ZERO; 3]
     }
 }
 
-/// A balance, and the amount that it has yet to be granted.
-pub(super) struct Purse {
-    pub(super) balance: Balance,
-    pending: Amount,
-}
-
-/// All of a contract's balances, each kind in the order in which it is drawn.
-pub(super) struct Wallet<'a> {
-    pub(super) credits: Vec<(&'a Credit, Purse)>,
-    pub(super) prepayments: Vec<Purse>,
-}
-
-impl<'a> Wallet<'a> {
-    pub(super) fn new(book: &'a Book, account: &Account) -> Self {
-        let contract = account.contract;
-        let purse = |kind, id, name, start: Option<Instant>, end, amount| Purse {
-            balance: Balance::unopened(
-                kind,
-                id,
-                name,
-                Span::open_ended(start.unwrap_or(contract.term.start), end),
-            ),
-            pending: contract.currency.amount(amount),
-        };
-        let mut credits: Vec<(&Credit, Purse)> = only!(Credit, book.grants(&contract.id))
-            .map(|(name, it)| (it, purse(BalanceKind::Credit, &it.id, name, it.start, it.end, it.amount)))
-            .collect();
-        credits.sort_by_key(|(credit, purse)| (credit.priority, purse.balance.valid.end, &credit.id));
-        let mut prepayments: Vec<Purse> = only!(Prepayment, book.grants(&contract.id))
-            .map(|(name, it)| purse(BalanceKind::Prepayment, &it.id, name, it.start, None, it.amount))
-            .collect();
-        prepayments.sort_by_key(|purse| (purse.balance.valid.start, purse.balance.id.clone()));
-        Self { credits, prepayments }
+/// Makes `fresh` open where the last closed statement's `issued` closed, with the difference as
+/// `corrected`.
+pub(super) fn follow_on(fresh: &mut Vec<Balance>, issued: &[Balance]) {
+    for balance in fresh.iter_mut() {
+        balance.corrected = std::mem::take(&mut balance.opening);
     }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.credits.is_empty() && self.prepayments.is_empty()
-    }
-
-    fn purses(&mut self) -> impl Iterator<Item = &mut Purse> {
-        self.credits.iter_mut().map(|(_, purse)| purse).chain(&mut self.prepayments)
-    }
-
-    /// Carries every balance into `period`, and grants what starts before it ends.
-    pub(super) fn open(&mut self, account: &Account, period: Period) {
-        let end = account.contract.period_span(period).end;
-        for Purse { balance, pending } in self.purses() {
-            let granted = if balance.valid.start < end { std::mem::take(pending) } else { Amount::ZERO };
-            let unopened = Balance::unopened(balance.kind, &balance.id, &balance.fact, balance.valid);
-            *balance = Balance { opening: balance.closing(), granted, ..unopened };
+    for before in issued {
+        let is_same = |it: &Balance| (it.kind, &it.id, it.unit) == (before.kind, &before.id, before.unit);
+        match fresh.iter_mut().find(|balance| is_same(balance)) {
+            Some(balance) => {
+                (balance.opening, balance.corrected) =
+                    (before.closing(), balance.corrected - before.closing())
+            }
+            None => fresh.push(Balance { corrected: -before.closing(), ..before.carried() }),
         }
     }
-
-    /// Expires what has ended by `until`, and returns the balances that the period has to show.
-    pub(super) fn close(&mut self, until: Instant) -> Vec<Balance> {
-        let shown = |Purse { balance, .. }: &mut Purse| {
-            if balance.valid.end <= until {
-                balance.expired = balance.closing();
-            }
-            (!balance.is_blank()).then(|| balance.clone())
-        };
-        self.purses().filter_map(shown).collect()
-    }
+    fresh.retain(|balance| !balance.is_blank());
 }

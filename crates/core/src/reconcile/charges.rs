@@ -7,35 +7,48 @@ use super::Reconciler;
 use super::account::{Account, Levels, Rounding};
 use super::netting::Overage;
 use super::prices::{Rate, Tariff, tariffs};
+use super::tranches::Tranche;
 use crate::exact::{self, Exact};
-use crate::facts::{Contract, Reservation};
+use crate::facts::{Fee, Reservation, Terms};
+use crate::spans::Steps;
 use crate::{GpuTime, Model, Period, Share, Span};
 
 pub(super) struct Charges<'a> {
     pub(super) model: &'a Model,
     pub(super) window: Span,
+    /// The whole period, whatever the term and the present moment.
+    pub(super) month: Span,
     pub(super) tariffs: Vec<Tariff>,
-    contract: &'a Contract,
-    levels: &'a Levels<'a>,
-    overage: Overage,
+    pub(super) terms: Terms<'a>,
+    pub(super) levels: &'a Levels<'a>,
+    pub(super) overage: Overage,
+}
+
+/// Billable hours and their unrounded charges.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Accrual {
+    pub(super) hours: Exact,
+    pub(super) value: Exact,
 }
 
 impl Reconciler<'_> {
     /// For each model that the contract reserved or held in `period`.
     pub(super) fn charges<'a>(&self, account: &'a Account<'a>, period: Period) -> Vec<Charges<'a>> {
-        let (contract, window) = (account.contract, account.window(period));
+        let (contract, window, terms) =
+            (account.contract, account.window(period), account.contract.terms(period));
         let is_present = |levels: &Levels| {
-            [&levels.reserved, &levels.allocated, &levels.spare]
+            [&levels.reserved, &levels.undelivered, &levels.allocated, &levels.spot, &levels.spare]
                 .iter()
                 .any(|it| it.time_in(window) > GpuTime::ZERO)
         };
         let of_model = |(model, levels): (&'a Model, &'a Levels<'a>)| Charges {
             model,
             window,
+            month: contract.period_span(period),
             tariffs: tariffs(self.book, Some(contract), contract.currency, model, window),
-            contract,
+            terms,
             levels,
-            overage: Overage::new(levels, window, contract.netting, &contract.zone),
+            overage: Overage::new(levels, window, terms.netting, &contract.zone),
         };
         account.levels.iter().filter(|(_, levels)| is_present(levels)).map(of_model).collect()
     }
@@ -50,29 +63,44 @@ fn priced_if_any(hours: Exact, rate: Option<&Rate>) -> Exact {
 }
 
 impl<'a> Charges<'a> {
-    pub(super) fn reservations(&self) -> impl Iterator<Item = &'a Reservation> {
-        self.contract.reservations.iter().filter(|reservation| reservation.model == *self.model)
+    /// Of one of the levels, within the period.
+    pub(super) fn hours(&self, level: &Steps, span: Span) -> Exact {
+        level.time_in(span.clip(self.window)).hours()
     }
 
-    pub(super) fn hours_of(&self, reservation: &Reservation, span: Span) -> Exact {
-        let in_force = self.contract.span_of(reservation).clip(self.window).clip(span);
-        GpuTime::new(i64::from(reservation.gpu_count) * Share::WHOLE.units(), in_force.length()).hours()
+    /// Per GPU-hour.
+    pub(super) fn rate_of(&self, reservation: &Reservation) -> Exact {
+        match reservation.fee {
+            Fee::PerGpuHour(rate) => exact::from_decimal(rate),
+            Fee::PerPeriod(fee) => {
+                let whole = GpuTime::new(
+                    i64::from(reservation.gpu_count.max(1)) * Share::WHOLE.units(),
+                    self.month.length().max(1),
+                );
+                exact::from_decimal(fee) / whole.hours()
+            }
+        }
+    }
+
+    /// A `part` of each reservation, at that reservation's rate.
+    pub(super) fn tranche_value(&self, part: for<'t> fn(&'t Tranche) -> &'t Steps, span: Span) -> Exact {
+        self.levels.tranches.iter().map(|it| self.hours(part(it), span) * self.rate_of(it.reservation)).sum()
     }
 
     pub(super) fn reserved_in(&self, span: Span) -> Exact {
-        self.levels.reserved.time_in(span.clip(self.window)).hours()
+        self.hours(&self.levels.reserved, span)
+    }
+
+    pub(super) fn spot_in(&self, span: Span) -> Exact {
+        self.hours(&self.levels.spot, span)
     }
 
     pub(super) fn allocated_in(&self, span: Span) -> Exact {
-        self.levels.allocated.time_in(span.clip(self.window)).hours()
+        self.hours(&self.levels.allocated, span) + self.spot_in(span)
     }
 
     pub(super) fn spare_in(&self, span: Span) -> Exact {
-        self.levels.spare.time_in(span.clip(self.window)).hours()
-    }
-
-    pub(super) fn overage_in(&self, span: Span) -> Exact {
-        self.overage.hours_in(span)
+        self.hours(&self.levels.spare, span)
     }
 
     pub(super) fn roundings_in(&self, span: Span) -> &'a [Rounding<'a>] {
@@ -85,41 +113,64 @@ impl<'a> Charges<'a> {
     }
 
     pub(super) fn on_demand_in(&self, span: Span) -> Exact {
-        self.overage_in(span) + self.rounding_in(span)
+        self.overage.hours_in(span) + self.rounding_in(span)
     }
 
     pub(super) fn billable_in(&self, span: Span) -> Exact {
-        self.reserved_in(span) + self.on_demand_in(span)
+        self.reserved_in(span) + self.on_demand_in(span) + self.spot_in(span)
+    }
+
+    /// `value` of each tariff's part of `span`, added up.
+    fn by_tariff(&self, span: Span, value: impl Fn(&Tariff, Span) -> Exact) -> Exact {
+        self.tariffs.iter().filter_map(|tariff| Some(value(tariff, tariff.span.overlap(span)?))).sum()
+    }
+
+    fn spot_value_in(&self, span: Span) -> Exact {
+        self.by_tariff(span, |tariff, part| priced_if_any(self.spot_in(part), tariff.spot.as_ref()))
+    }
+
+    /// What is reserved, then all the rest.
+    pub(super) fn accruals_in(&self, span: Span) -> [Accrual; 2] {
+        let on_demand =
+            self.by_tariff(span, |it, part| priced_if_any(self.on_demand_in(part), it.on_demand.as_ref()));
+        [
+            Accrual { hours: self.reserved_in(span), value: self.tranche_value(|it| &it.delivered, span) },
+            Accrual {
+                hours: self.on_demand_in(span) + self.spot_in(span),
+                value: on_demand + self.spot_value_in(span),
+            },
+        ]
     }
 
     /// The unrounded charges that accrue in `span`.
     pub(super) fn value_in(&self, span: Span) -> Exact {
-        let reserved = self.reservations().map(|it| priced(self.hours_of(it, span), it.rate));
-        let on_demand = self.tariffs.iter().filter_map(|tariff| {
-            Some(priced_if_any(self.on_demand_in(tariff.span.overlap(span)?), tariff.on_demand.as_ref()))
-        });
-        reserved.chain(on_demand).sum()
+        self.accruals_in(span).into_iter().map(|accrual| accrual.value).sum()
     }
 
-    /// What an hour of this model is worth to an SLA.
-    pub(super) fn average_rate(&self) -> Exact {
-        let billable = self.billable_in(self.window);
-        if billable.is_zero() { billable } else { self.value_in(self.window) / billable }
+    /// All of the period but spot, which has no SLA.
+    pub(super) fn under_sla(&self) -> Accrual {
+        let window = self.window;
+        Accrual {
+            hours: self.billable_in(window) - self.spot_in(window),
+            value: self.value_in(window) - self.spot_value_in(window),
+        }
     }
 
     /// The billable hours at list prices. One with no list price counts at its own rate.
     pub(super) fn list_value(&self) -> Exact {
-        let of_tariff = |tariff: &Tariff| match &tariff.list {
-            Some(list) => priced(self.billable_in(tariff.span), list.per_hour),
-            None => self.value_in(tariff.span),
-        };
-        self.tariffs.iter().map(of_tariff).sum()
+        self.by_tariff(self.window, |tariff, part| match &tariff.list {
+            Some(list) => priced(self.billable_in(part), list.per_hour),
+            None => self.value_in(part),
+        })
     }
 
     pub(super) fn spare_list_value(&self) -> Exact {
-        self.tariffs
-            .iter()
-            .map(|tariff| priced_if_any(self.spare_in(tariff.span), tariff.list.as_ref()))
-            .sum()
+        self.by_tariff(self.window, |tariff, part| priced_if_any(self.spare_in(part), tariff.list.as_ref()))
+    }
+}
+
+impl Accrual {
+    pub(super) fn average_rate(&self) -> Exact {
+        if self.hours.is_zero() { exact::zero() } else { &self.value / &self.hours }
     }
 }

@@ -28,7 +28,8 @@ impl Reach {
 impl Reconciler<'_> {
     /// From the first to the last month with an allocation, a sample or a concession, and on to the
     /// last in which an incident began. Failing those, the months of the contracts' terms so far.
-    /// With a `contract`, only those of these months that its term touches.
+    /// With a `contract`, only those of these months that it bills. Closed periods always count, and so
+    /// does the next to close.
     pub fn covered_periods(
         &self,
         contract: Option<&Contract>,
@@ -63,6 +64,15 @@ impl Reconciler<'_> {
         if let (Some(contract), Some((first, last))) = (contract, reach.0) {
             let mut billed = first.through(last).filter(|period| contract.bills(*period));
             reach.0 = billed.next().map(|first| (first, billed.next_back().unwrap_or(first)));
+        }
+        for owner in
+            self.book.billed_contracts().filter(|it| contract.is_none_or(|wanted| wanted.id == it.id))
+        {
+            self.book.closed(&owner.id).for_each(|closed| reach.include(closed.period));
+            let next = self.book.last_closed(&owner.id).and(self.next_to_close(owner));
+            next.into_iter()
+                .filter(|next| *next <= owner.period_at(self.now))
+                .for_each(|next| reach.include(next));
         }
         if reach.0.is_none() {
             for owner in self.book.contracts().filter(|it| contract.is_none_or(|wanted| wanted.id == it.id)) {

@@ -1,6 +1,6 @@
 //! The hours and money of a contract. Whatever follows from other figures is derived, not stored.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Neg};
 
 use super::activity::Activity;
 use super::ratios::{RatioInputs, Ratios};
@@ -18,7 +18,13 @@ pub struct Hours {
     pub unobserved: Exact,
     pub active: Exact,
     pub idle: Exact,
+    /// A part of `overage`.
+    pub spot: Exact,
+    pub undelivered: Exact,
 }
+
+/// In [`Currency::GPU_HOURS`], and in the order of the API's `Hours`.
+pub type PrintedHours = [Amount; 15];
 
 impl Hours {
     pub fn reserved_used(&self) -> Exact {
@@ -35,6 +41,27 @@ impl Hours {
 
     pub fn available(&self) -> Exact {
         self.billable() + &self.spare
+    }
+
+    pub fn printed(&self) -> PrintedHours {
+        let all = [
+            &self.reserved,
+            &self.allocated,
+            &self.reserved_used(),
+            &self.reserved_unused(),
+            &self.overage,
+            &self.rounding,
+            &self.billable(),
+            &self.spare,
+            &self.available(),
+            &self.down,
+            &self.unobserved,
+            &self.active,
+            &self.idle,
+            &self.spot,
+            &self.undelivered,
+        ];
+        all.map(|hours| Currency::GPU_HOURS.round(hours))
     }
 
     pub(super) fn observe(&mut self, activity: &Activity) {
@@ -56,6 +83,8 @@ impl AddAssign<&Self> for Hours {
         self.unobserved += &other.unobserved;
         self.active += &other.active;
         self.idle += &other.idle;
+        self.spot += &other.spot;
+        self.undelivered += &other.undelivered;
     }
 }
 
@@ -66,8 +95,12 @@ pub struct Money {
     pub downtime_credits: Amount,
     pub concessions: Amount,
     pub free_credits: Amount,
+    pub shortfall: Amount,
+    pub one_off: Amount,
     pub prepaid: Amount,
     pub corrections: Amount,
+    /// What was not billed because it was not delivered.
+    pub undelivered: Amount,
     /// These two only serve ratios.
     pub spare_list_value: Amount,
     pub support_cost: Amount,
@@ -80,6 +113,49 @@ impl Money {
 
     pub fn net(&self) -> Amount {
         self.gross - self.downtime_credits - self.concessions - self.free_credits
+            + self.shortfall
+            + self.one_off
+    }
+
+    /// Net as the ratios take it.
+    pub(super) fn recurring_net(&self) -> Amount {
+        self.net() - self.one_off
+    }
+
+    fn fields(&mut self) -> [&mut Amount; 12] {
+        let Self {
+            gross,
+            discount,
+            downtime_credits,
+            concessions,
+            free_credits,
+            shortfall,
+            one_off,
+            prepaid,
+            corrections,
+            undelivered,
+            spare_list_value,
+            support_cost,
+        } = self;
+        [
+            gross,
+            discount,
+            downtime_credits,
+            concessions,
+            free_credits,
+            shortfall,
+            one_off,
+            prepaid,
+            corrections,
+            undelivered,
+            spare_list_value,
+            support_cost,
+        ]
+    }
+
+    /// Without what no statement prints as its own period's money.
+    pub(super) fn printed(self) -> Self {
+        Self { corrections: Amount::ZERO, spare_list_value: Amount::ZERO, support_cost: Amount::ZERO, ..self }
     }
 
     pub fn due(&self) -> Amount {
@@ -88,16 +164,17 @@ impl Money {
 }
 
 impl AddAssign for Money {
-    fn add_assign(&mut self, other: Self) {
-        self.gross += other.gross;
-        self.discount += other.discount;
-        self.downtime_credits += other.downtime_credits;
-        self.concessions += other.concessions;
-        self.free_credits += other.free_credits;
-        self.prepaid += other.prepaid;
-        self.corrections += other.corrections;
-        self.spare_list_value += other.spare_list_value;
-        self.support_cost += other.support_cost;
+    fn add_assign(&mut self, mut other: Self) {
+        self.fields().into_iter().zip(other.fields()).for_each(|(mine, theirs)| *mine += *theirs);
+    }
+}
+
+impl Neg for Money {
+    type Output = Self;
+
+    fn neg(mut self) -> Self {
+        self.fields().into_iter().for_each(|amount| *amount = -*amount);
+        self
     }
 }
 

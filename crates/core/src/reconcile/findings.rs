@@ -24,12 +24,25 @@ keyword_enum! {
         UnknownContract = "unknown_contract",
         OutsideTerm = "outside_term",
         UnmatchedIncident = "unmatched_incident",
+        UndeliveredTooMany = "undelivered_too_many",
+        IdleClaim = "idle_claim",
+        PeriodRunning = "period_running",
+        EarlierPeriodOpen = "earlier_period_open",
+        CollectorBehind = "collector_behind",
     }
 }
 
 impl FindingKind {
     pub fn blocks_close(self) -> bool {
-        matches!(self, Self::UnpricedUse | Self::OversubscribedGpu | Self::UnknownTarget | Self::MissingRack)
+        matches!(
+            self,
+            Self::UnpricedUse
+                | Self::OversubscribedGpu
+                | Self::UnknownTarget
+                | Self::MissingRack
+                | Self::PeriodRunning
+                | Self::EarlierPeriodOpen
+        )
     }
 
     fn words(self) -> (&'static str, &'static str) {
@@ -67,7 +80,7 @@ impl FindingKind {
                 "Add it to the inventory, or give the inventory the id that telemetry uses. Until then the fleet counts both.",
             ),
             Self::UnknownModel => (
-                "A reservation, price or credit names a model that no GPU has",
+                "A reservation, price, credit or concession names a model that no GPU has",
                 "Unless such GPUs are yet to come, spell the model as the inventory does.",
             ),
             Self::UnknownContract => (
@@ -77,6 +90,23 @@ impl FindingKind {
             Self::OutsideTerm => (
                 "An allocation or concession falls outside its contract's term, and that part is on no statement",
                 "Extend the term, or correct the fact.",
+            ),
+            Self::UndeliveredTooMany => (
+                "An incident says that more GPUs were undelivered than were reserved and not in use, and only those count",
+                "Correct its model, count or dates, or the allocations.",
+            ),
+            Self::IdleClaim => (
+                "A claim has no effect, since it came after the deadline or the period's SLA needs none",
+                "Correct the claim, or honour a late one with a concession.",
+            ),
+            Self::PeriodRunning => ("The period is not over", "Close it after that."),
+            Self::EarlierPeriodOpen => (
+                "An earlier period is not closed",
+                "Close that first or, if its history is not to be billed here, give the contract a billing_start.",
+            ),
+            Self::CollectorBehind => (
+                "A collector's samples stop before its GPUs' use in the period does, so it may still hold some",
+                "Bring it back. What arrives after the close comes as a correction.",
             ),
             Self::UnmatchedIncident => (
                 "An incident names a GPU or node that is not in the inventory, so it earns no credit",

@@ -113,7 +113,7 @@ impl<'a> Reconciler<'a> {
             models: BTreeMap::new(),
             findings: Vec::new(),
         };
-        for contract in self.book.contracts() {
+        for contract in self.book.billed_contracts() {
             self.add_contract(contract, first, last, &mut fleet)?;
         }
         let mut findings = Findings::default();
@@ -128,8 +128,11 @@ impl<'a> Reconciler<'a> {
 
     /// With no statement at all, the price list decides.
     fn fleet_currency(&self, first: Period, last: Period) -> Option<Currency> {
-        let billed =
-            self.book.contracts().filter(|contract| first.through(last).any(|period| contract.bills(period)));
+        let billed = self.book.billed_contracts().filter(|contract| {
+            first.through(last).any(|period| {
+                contract.bills(period) || self.book.closed_period(&contract.id, period).is_some()
+            })
+        });
         let mut currencies: BTreeSet<Currency> = billed.map(|contract| contract.currency).collect();
         if currencies.is_empty() {
             currencies =
@@ -151,8 +154,19 @@ impl<'a> Reconciler<'a> {
         };
         let with_money =
             |money: Money| FleetFigures { money: [(contract.currency, money)].into(), ..Default::default() };
-        for bill in self.bills(&account, first, last)? {
-            fleet.total += &with_money(bill.money);
+        for closed in self.book.closed(&contract.id).filter(|closed| (first..=last).contains(&closed.period))
+        {
+            fleet.total += &with_money(closed.issued.money);
+            closed.models.iter().for_each(|(model, money)| add_to_model(fleet, model, &with_money(*money)));
+        }
+        for mut bill in self.open_bills(&account, first, last)? {
+            let carries = self.carrier(contract, first) == Some(bill.period);
+            if let Some(closed) = self.book.last_closed(&contract.id).filter(|_| carries) {
+                bill.money.corrections = self.corrections_amount(&account, closed)?;
+            }
+            if contract.bills(bill.period) || bill.money != Money::default() {
+                fleet.total += &with_money(bill.money);
+            }
             for (charges, money) in bill.charges.iter().zip(&bill.money_by_model) {
                 add_to_model(fleet, charges.model, &with_money(*money));
             }

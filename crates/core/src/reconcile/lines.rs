@@ -1,28 +1,34 @@
 //! The lines of a statement, each with how it came about.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use num_traits::Zero;
-use rust_decimal::Decimal;
-
-use super::balances::{Balance, BalanceKind};
-use super::charges::{Charges, priced};
+use super::balances::BalanceKind;
+use super::charges::{Accrual, Charges, priced};
 use super::sla::UnitCredit;
+use super::wallet::Purse;
 use crate::exact::{self, Exact, PRINTED_DECIMALS};
 use crate::facts::keyword::keyword_enum;
 use crate::facts::{
-    Concession, ConcessionValue, Contract, Excused, FactName, Netting, Remedy, Sla, SlaUnit, escape,
+    Charge, Concession, ConcessionValue, Contract, Credit, Excused, FactName, Remedy, Sla, SlaUnit,
+    Unobserved, escape,
 };
-use crate::{Amount, Model, describe_duration};
+use crate::{Amount, Currency, Model, Span, describe_duration};
 
 keyword_enum! {
     LineKind, "a kind of line" {
         Reservation = "reservation",
+        Undelivered = "undelivered",
         OnDemand = "on_demand",
+        Spot = "spot",
         DowntimeCredit = "downtime_credit",
+        DelayCredit = "delay_credit",
         Concession = "concession",
         FreeCredit = "free_credit",
+        MonthlyMinimum = "monthly_minimum",
+        TrueUp = "true_up",
+        Charge = "charge",
         Prepayment = "prepayment",
+        Correction = "correction",
     }
 }
 
@@ -34,113 +40,54 @@ pub struct Line {
     pub description: String,
     pub model: Option<Model>,
     pub hours: Option<Exact>,
-    pub rate: Option<Decimal>,
+    pub rate: Option<rust_decimal::Decimal>,
     /// Negative where it lowers what is due, so the lines add up to that.
     pub amount: Amount,
     /// The term that applies, in words.
     pub clause: String,
     pub facts: BTreeSet<FactName>,
     pub sla_units: Vec<UnitCredit>,
+    /// The arithmetic, for an explanation.
+    pub(super) steps: Vec<String>,
+    /// For a free credit: the hours of each model that it covered, and when.
+    pub(super) covered: Vec<(Model, Span, Exact)>,
 }
 
 impl Line {
-    fn new(kind: LineKind, key: &[&str], amount: Amount, description: String, clause: String) -> Self {
+    pub(super) fn new(
+        kind: LineKind,
+        key: &[&str],
+        amount: Amount,
+        description: String,
+        clause: String,
+    ) -> Self {
         let id = key.iter().fold(kind.to_string(), |id, part| format!("{id}/{}", escape(part)));
-        let (facts, sla_units) = Default::default();
-        Self { id, kind, description, model: None, hours: None, rate: None, amount, clause, facts, sla_units }
+        let (model, hours, rate, facts, sla_units, steps, covered) = Default::default();
+        Self { id, kind, description, model, hours, rate, amount, clause, facts, sla_units, steps, covered }
     }
 
-    fn resting_on(mut self, facts: impl IntoIterator<Item = FactName>) -> Self {
+    pub(super) fn resting_on(mut self, facts: impl IntoIterator<Item = FactName>) -> Self {
         self.facts.extend(facts);
+        self
+    }
+
+    pub(super) fn step(mut self, step: String) -> Self {
+        self.steps.push(step);
         self
     }
 }
 
-fn print_hours(hours: &Exact) -> String {
-    exact::print(hours, PRINTED_DECIMALS)
+/// Hours, and amounts before their rounding.
+pub(super) fn unrounded(value: &Exact) -> String {
+    exact::print(value, PRINTED_DECIMALS)
 }
 
-/// One line for each reservation, then one for each on-demand rate.
-pub(super) fn charge_lines(contract: &Contract, charges: &Charges) -> Vec<Line> {
-    let model = charges.model;
-    let mut lines = Vec::new();
-    for (index, reservation) in charges.reservations().enumerate() {
-        let hours = charges.hours_of(reservation, charges.window);
-        if hours.is_zero() {
-            continue;
-        }
-        let ordinal = (index + 1).to_string();
-        let key = reservation.id.as_ref().map_or(vec![model.as_str(), &ordinal], |id| vec![id.as_str()]);
-        let held = contract.span_of(reservation).clip(charges.window);
-        let line = Line::new(
-            LineKind::Reservation,
-            &key,
-            contract.currency.round(&priced(hours.clone(), reservation.rate)),
-            format!("{} × {model} reserved", reservation.gpu_count),
-            format!("Take-or-pay from {} to {}: billed whether used or not.", held.start, held.end),
-        );
-        let line =
-            Line { model: Some(model.clone()), hours: Some(hours), rate: Some(reservation.rate), ..line };
-        lines.push(line.resting_on([FactName::of_contract(&contract.id)]));
-    }
-    let mut by_rate: BTreeMap<Option<Decimal>, OnDemand> = BTreeMap::new();
-    for tariff in charges.tariffs.iter().filter(|tariff| !charges.on_demand_in(tariff.span).is_zero()) {
-        let used = by_rate.entry(tariff.on_demand.as_ref().map(|rate| rate.per_hour)).or_default();
-        used.overage += charges.overage_in(tariff.span);
-        used.rounding += charges.rounding_in(tariff.span);
-        used.rounded.extend(charges.roundings_in(tariff.span).iter().map(|it| it.allocation.clone()));
-        used.facts.extend(tariff.on_demand.iter().map(|rate| rate.fact.clone()));
-    }
-    lines.extend(by_rate.into_iter().map(|(rate, used)| used.line(contract, charges, rate)));
-    lines
+/// The last step of most lines.
+pub(super) fn rounded(currency: Currency, value: &Exact) -> String {
+    format!("{}, rounded to {}", unrounded(value), currency.print(currency.round(value)))
 }
 
-#[derive(Default)]
-struct OnDemand {
-    overage: Exact,
-    rounding: Exact,
-    /// The allocations that were rounded up.
-    rounded: BTreeSet<FactName>,
-    facts: BTreeSet<FactName>,
-}
-
-impl OnDemand {
-    fn line(self, contract: &Contract, charges: &Charges, rate: Option<Decimal>) -> Line {
-        let model = charges.model;
-        let is_overage = !charges.reserved_in(charges.window).is_zero();
-        let mut clause = format!("{} GPU-hours of use", print_hours(&self.overage));
-        if is_overage {
-            clause += match contract.netting {
-                Netting::Instant => " above the reservation, compared at each instant",
-                Netting::Hour => " above the reservation, compared within each clock hour",
-                Netting::Period => " above the reservation, compared over the period",
-            };
-        }
-        if !self.rounding.is_zero() {
-            let terms = [("minimum", contract.minimum), ("increment", contract.increment)];
-            let terms = terms.iter().filter(|(_, length)| *length > 0);
-            let terms: Vec<String> =
-                terms.map(|(term, length)| format!("{} {term}", describe_duration(*length))).collect();
-            let (added, count) = (print_hours(&self.rounding), self.rounded.len());
-            let rows = if count == 1 { "allocation" } else { "allocations" };
-            clause += &format!(", and {added} added to {count} {rows} by the {}", terms.join(" and "));
-        }
-        clause += match rate {
-            None => ". No price is in force, so the amount is not yet known.",
-            Some(_) if self.facts.contains(&FactName::of_contract(&contract.id)) => {
-                ", at the contract's price."
-            }
-            Some(_) => ", at the list price.",
-        };
-        let hours = self.overage + self.rounding;
-        let key = rate.map_or("unpriced".to_owned(), |rate| contract.currency.print_rate(rate));
-        let amount = contract.currency.round(&priced(hours.clone(), rate.unwrap_or_default()));
-        let description = format!("{model} {}", if is_overage { "overage" } else { "on demand" });
-        let line = Line::new(LineKind::OnDemand, &[model.as_str(), &key], amount, description, clause);
-        Line { model: Some(model.clone()), hours: Some(hours), rate, ..line }.resting_on(self.facts)
-    }
-}
-
+/// `gross` leaves out spot.
 pub(super) fn downtime_line(contract: &Contract, sla: &Sla, gross: Amount, units: Vec<UnitCredit>) -> Line {
     let currency = contract.currency;
     let earned: Exact = units.iter().map(|unit| &unit.credit).sum();
@@ -150,8 +97,17 @@ pub(super) fn downtime_line(contract: &Contract, sla: &Sla, gross: Amount, units
         let earned = currency.print(currency.round(&earned));
         clause += &format!(" The {earned} earned is capped at {}% of gross.", sla.cap.normalize());
     }
-    let amount = -currency.round(&earned.min(cap));
-    let line = Line::new(LineKind::DowntimeCredit, &[], amount, "Downtime credit".to_owned(), clause);
+    let credit = (&earned).min(&cap);
+    let line = Line::new(
+        LineKind::DowntimeCredit,
+        &[],
+        -currency.round(credit),
+        "Downtime credit".to_owned(),
+        clause,
+    )
+    .step(format!("The units earn {} together.", unrounded(&earned)))
+    .step(format!("The cap is {}% × {} = {}.", sla.cap.normalize(), currency.print(gross), unrounded(&cap)))
+    .step(format!("The lesser is {}.", rounded(currency, credit)));
     Line { sla_units: units, ..line }.resting_on([FactName::of_contract(&contract.id)])
 }
 
@@ -179,46 +135,99 @@ fn sla_in_words(sla: &Sla) -> String {
     if sla.excused == Excused::Removed {
         words += " Excused time is left out of uptime.";
     }
+    if sla.unobserved == Unobserved::Down {
+        words += " Unobserved time counts as down.";
+    }
     words
 }
 
 pub(super) fn concession_line(
     contract: &Contract,
-    name: &FactName,
-    concession: &Concession,
+    (name, concession): (&FactName, &Concession),
     gross: Amount,
+    charges: &[Charges],
 ) -> Line {
     let currency = contract.currency;
-    let (amount, clause) = match concession.value {
-        ConcessionValue::Amount(amount) => (currency.amount(amount), "A fixed amount.".to_owned()),
-        ConcessionValue::PercentOfGross(percent) => (
-            currency.round(&(currency.exact(gross) * exact::percent(percent))),
-            format!("{}% of the gross {}.", percent.normalize(), currency.print(gross)),
-        ),
+    let (value, clause, sum) = match &concession.value {
+        ConcessionValue::Amount(amount) => (exact::from_decimal(*amount), "A fixed amount.".to_owned(), None),
+        ConcessionValue::PercentOfGross(percent) => {
+            let (value, percent, gross) = (
+                currency.exact(gross) * exact::percent(*percent),
+                percent.normalize(),
+                currency.print(gross),
+            );
+            (value, format!("{percent}% of the gross {gross}."), Some(format!("{percent}% × {gross}")))
+        }
+        ConcessionValue::Hours(hours, model) => {
+            let meant = || charges.iter().filter(|it| model.as_ref().is_none_or(|model| it.model == model));
+            let all = Accrual {
+                hours: meant().map(|it| it.billable_in(it.window)).sum(),
+                value: meant().map(|it| it.value_in(it.window)).sum(),
+            };
+            let (rate, of) =
+                (all.average_rate(), model.as_ref().map(|it| format!(" of {it}")).unwrap_or_default());
+            let clause = format!(
+                "{} GPU-hours{of} at the period's average rate, {}.",
+                hours.normalize(),
+                unrounded(&rate)
+            );
+            let sum = format!(
+                "{} GPU-hours × {} charged ÷ {} billable",
+                hours.normalize(),
+                unrounded(&all.value),
+                unrounded(&all.hours)
+            );
+            (priced(rate, *hours), clause, Some(sum))
+        }
     };
     let why = if concession.reason.is_empty() { concession.id.as_str() } else { &concession.reason };
-    Line::new(LineKind::Concession, &[concession.id.as_str()], -amount, format!("Concession: {why}"), clause)
+    let amount = -currency.round(&value);
+    let line = Line::new(
+        LineKind::Concession,
+        &[concession.id.as_str()],
+        amount,
+        format!("Concession: {why}"),
+        clause,
+    );
+    let steps = sum.iter().map(|sum| format!("{sum} = {}.", rounded(currency, &value))).collect();
+    Line { steps, ..line }.resting_on([name.clone()])
+}
+
+pub(super) fn one_off_line(contract: &Contract, (name, charge): (&FactName, &Charge)) -> Line {
+    let why = if charge.reason.is_empty() { charge.id.as_str() } else { &charge.reason };
+    let clause = format!("A one-off charge for {}. It is in no ratio.", charge.period);
+    let amount = contract.currency.amount(charge.amount);
+    Line::new(LineKind::Charge, &[charge.id.as_str()], amount, format!("Charge: {why}"), clause)
         .resting_on([name.clone()])
 }
 
-/// What the period drew from a grant or a prepayment. `models` limits a grant.
-pub(super) fn balance_line(contract: &Contract, balance: &Balance, models: &[Model]) -> Line {
-    let available = contract.currency.print(balance.closing() + balance.used);
-    let (kind, description, clause) = match balance.kind {
-        BalanceKind::Prepayment => {
-            (LineKind::Prepayment, "Prepayment", format!("Net is drawn from the {available} that was left."))
-        }
-        BalanceKind::Credit => {
-            let models: Vec<&str> = models.iter().map(Model::as_str).collect();
-            let on = if models.is_empty() { String::new() } else { format!(" on {}", models.join(", ")) };
-            let until = balance.valid.end.bounded().map_or(String::new(), |end| format!(" until {end}"));
-            let start = balance.valid.start;
-            let clause = format!(
-                "Covers the earliest charges{on} from {start}{until}, up to the {available} that was left."
-            );
-            (LineKind::FreeCredit, "Free credit", clause)
-        }
+/// What the period drew from a grant or a prepayment. `how` completes "..., up to what was left".
+fn drawn_line(purse: &Purse, amount: Amount, how: &str) -> Line {
+    let balance = &purse.balance;
+    let (kind, title) = match balance.kind {
+        BalanceKind::Credit => (LineKind::FreeCredit, "Free credit"),
+        _ => (LineKind::Prepayment, "Prepayment"),
     };
-    Line::new(kind, &[balance.id.as_str()], -balance.used, format!("{description}: {}", balance.id), clause)
-        .resting_on([balance.fact.clone()])
+    let unit = if balance.unit == Currency::GPU_HOURS { " GPU-hours" } else { "" };
+    let clause =
+        format!("{how}, up to the {}{unit} left.", balance.unit.print(balance.closing() + balance.used));
+    Line::new(kind, &[balance.id.as_str()], -amount, format!("{title}: {}", balance.id), clause)
+        .resting_on([purse.fact.clone()])
+}
+
+pub(super) fn credit_line(credit: &Credit, purse: &Purse, amount: Amount) -> Line {
+    let models: Vec<&str> = credit.models.iter().map(Model::as_str).collect();
+    let what = if credit.overage_only { "unreserved charges" } else { "charges" };
+    let on = if models.is_empty() { String::new() } else { format!(" on {}", models.join(", ")) };
+    let until = purse.valid.end.bounded().map_or(String::new(), |end| format!(" until {end}"));
+    drawn_line(purse, amount, &format!("Covers the earliest {what}{on} from {}{until}", purse.valid.start))
+}
+
+pub(super) fn prepayment_line(purse: &Purse, unpaid: Amount, drawable: Amount) -> Line {
+    let balance = &purse.balance;
+    let is_held_back = drawable < balance.closing() + balance.used;
+    let how = if is_held_back { "Pays net as far as its schedule and refunds allow" } else { "Pays net" };
+    let [unpaid, drawable, used] = [unpaid, drawable, balance.used].map(|amount| balance.unit.print(amount));
+    drawn_line(purse, balance.used, how)
+        .step(format!("{unpaid} of net is unpaid and {drawable} can be drawn. The lesser is {used}."))
 }

@@ -49,6 +49,12 @@ impl Overage {
         Self { excess, windows }
     }
 
+    /// The stretches of `span` in which overage accrues at one pace.
+    pub(super) fn stretches(&self, span: Span) -> impl Iterator<Item = Span> {
+        let windows = self.windows.iter().filter_map(move |window| window.span.overlap(span));
+        windows.flat_map(|window| self.excess.pieces(window)).map(|(piece, _)| piece)
+    }
+
     pub(super) fn hours_in(&self, span: Span) -> Exact {
         let first = self.windows.partition_point(|window| window.span.end <= span.start);
         let mut whole = GpuTime::ZERO;

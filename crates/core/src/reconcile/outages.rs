@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::account::{Account, Holding, Levels};
 use super::{Reconciler, Result};
-use crate::facts::AllocationKind;
+use crate::facts::{AllocationKind, Sla, Unobserved};
 use crate::inventory::Trouble;
 use crate::spans::{SpanSet, cut};
 use crate::{GpuId, Instant, Millis, Model, Span};
@@ -19,8 +19,10 @@ pub(super) struct Health<'a> {
 }
 
 impl<'a> Health<'a> {
-    fn new(troubles: Vec<Trouble<'a>>, minimum_outage: Millis) -> Self {
-        let faults: SpanSet = troubles.iter().filter(|it| it.cause.is_outage()).map(|it| it.span).collect();
+    /// `silences` count as the provider's outages.
+    fn new(troubles: Vec<Trouble<'a>>, silences: &SpanSet, minimum_outage: Millis) -> Self {
+        let reported = troubles.iter().filter(|it| it.cause.is_outage()).map(|it| it.span);
+        let faults: SpanSet = reported.chain(silences.iter()).collect();
         let outages: SpanSet = faults.iter().filter(|outage| outage.length() >= minimum_outage).collect();
         let excuses = || troubles.iter().filter(|it| !it.cause.is_outage()).map(|it| it.span);
         let unsuspended = |outage: Span| {
@@ -41,14 +43,22 @@ pub(super) struct Exposure<'a> {
 }
 
 impl<'a> Reconciler<'a> {
-    pub(super) fn exposure(&self, account: &Account, minimum_outage: Millis) -> Result<Exposure<'a>> {
+    pub(super) fn exposure(&self, account: &Account, sla: &Sla) -> Result<Exposure<'a>> {
         let mut exposure = Exposure { health: BTreeMap::new(), uses: Vec::new() };
         let mut drained: BTreeMap<Model, Vec<Holding>> = BTreeMap::new();
         for (gpu, holdings) in &account.holdings {
-            let health = Health::new(self.inventory.troubles(gpu)?, minimum_outage);
+            let troubles = self.inventory.troubles(gpu)?;
             let uses: Vec<&Holding> = holdings.iter().filter(|it| it.kind == AllocationKind::Use).collect();
+            let in_use: SpanSet = uses.iter().map(|holding| holding.span).collect();
+            let silences = match sla.unobserved {
+                Unobserved::Up => SpanSet::default(),
+                Unobserved::Down => {
+                    let observed = self.telemetry.observed(gpu, account.elapsed)?;
+                    in_use.minus(&observed.into_iter().chain(troubles.iter().map(|it| it.span)).collect())
+                }
+            };
+            let health = Health::new(troubles, &silences, sla.minimum_outage);
             if !health.outages.is_empty() {
-                let in_use: SpanSet = uses.iter().map(|holding| holding.span).collect();
                 for holding in &uses {
                     if let Some(span) = aftermath(holding.span.end, &in_use, &health.outages) {
                         drained

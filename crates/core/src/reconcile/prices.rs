@@ -2,7 +2,7 @@
 
 use rust_decimal::Decimal;
 
-use crate::facts::{Contract, FactName};
+use crate::facts::{Contract, FactName, PriceKind};
 use crate::spans::cut;
 use crate::{Book, Currency, Instant, Model, Span};
 
@@ -20,6 +20,8 @@ pub(super) struct Tariff {
     pub(super) list: Option<Rate>,
     /// The contract's own price or, while it has none, the list price.
     pub(super) on_demand: Option<Rate>,
+    /// Likewise, among the spot prices.
+    pub(super) spot: Option<Rate>,
 }
 
 pub(super) fn tariffs(
@@ -29,23 +31,30 @@ pub(super) fn tariffs(
     model: &Model,
     span: Span,
 ) -> Vec<Tariff> {
-    let listed: Vec<(Option<Instant>, Rate)> = (book.list_prices(model))
+    let listed: Vec<Dated> = (book.list_prices(model))
         .filter(|(_, price)| price.currency == currency)
-        .map(|(name, price)| (price.start, Rate { per_hour: price.rate, fact: name.clone() }))
+        .map(|(name, price)| (price.kind, price.start, Rate { per_hour: price.rate, fact: name.clone() }))
         .collect();
-    let agreed: Vec<(Option<Instant>, Rate)> = (contract.iter())
+    let agreed: Vec<Dated> = (contract.iter())
         .flat_map(|contract| contract.prices.iter().map(move |price| (&contract.id, price)))
         .filter(|(_, price)| price.model == *model)
-        .map(|(id, price)| (price.start, Rate { per_hour: price.rate, fact: FactName::of_contract(id) }))
+        .map(|(id, it)| (it.kind, it.start, Rate { per_hour: it.rate, fact: FactName::of_contract(id) }))
         .collect();
     let tariff = |span: Span| {
-        let list = latest(&listed, span.start);
-        Tariff { span, on_demand: latest(&agreed, span.start).or_else(|| list.clone()), list }
+        let rate =
+            |kind: PriceKind| latest(&agreed, kind, span.start).or_else(|| latest(&listed, kind, span.start));
+        let list = latest(&listed, PriceKind::OnDemand, span.start);
+        Tariff { span, list, on_demand: rate(PriceKind::OnDemand), spot: rate(PriceKind::Spot) }
     };
-    cut(span, listed.iter().chain(&agreed).filter_map(|(start, _)| *start)).into_iter().map(tariff).collect()
+    cut(span, listed.iter().chain(&agreed).filter_map(|(_, start, _)| *start))
+        .into_iter()
+        .map(tariff)
+        .collect()
 }
 
-fn latest(rates: &[(Option<Instant>, Rate)], at: Instant) -> Option<Rate> {
-    let in_force = rates.iter().filter(|(start, _)| *start <= Some(at));
-    in_force.max_by_key(|(start, _)| *start).map(|(_, rate)| rate.clone())
+type Dated = (PriceKind, Option<Instant>, Rate);
+
+fn latest(rates: &[Dated], wanted: PriceKind, at: Instant) -> Option<Rate> {
+    let in_force = rates.iter().filter(|(kind, start, _)| *kind == wanted && *start <= Some(at));
+    in_force.max_by_key(|(_, start, _)| *start).map(|(_, _, rate)| rate.clone())
 }

@@ -96,14 +96,17 @@ impl Ratios {
         let observed = inputs.active + inputs.idle;
         let effective = |cost: fn(&Money) -> Amount| {
             inputs.money.map_or_else(Ratio::default, |(currency, money)| {
-                let earned = Quantity::Money(currency, money.net() - cost(money));
+                let earned = Quantity::Money(currency, money.recurring_net() - cost(money));
                 Ratio::new(earned, Quantity::Money(currency, inputs.list_value))
             })
         };
         let cost_per_active_hour = inputs.money.map_or_else(Ratio::default, |(currency, money)| {
-            let bound = if money.net() < Amount::ZERO { Bound::Lower } else { Bound::Upper };
-            Ratio::new(Quantity::Money(currency, money.net()), Quantity::Hours(inputs.active.clone()))
-                .bounded(bound, inputs)
+            let bound = if money.recurring_net() < Amount::ZERO { Bound::Lower } else { Bound::Upper };
+            Ratio::new(
+                Quantity::Money(currency, money.recurring_net()),
+                Quantity::Hours(inputs.active.clone()),
+            )
+            .bounded(bound, inputs)
         });
         Self {
             reserved: Ratio::of_hours(inputs.reserved, inputs.available),

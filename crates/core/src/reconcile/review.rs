@@ -9,11 +9,11 @@ use super::bill::Bill;
 use super::findings::{FindingKind, Findings};
 use super::{Reconciler, Result};
 use crate::book::only;
-use crate::facts::{AllocationKind, FactName, Kind, SlaUnit, Target};
+use crate::facts::{AllocationKind, ConcessionValue, FactName, Kind, SlaUnit, Target};
 use crate::spans::{SpanSet, Steps, cut};
 use crate::{ContractId, GpuId, GpuTime, Model, NodeId, Period, Share, Span};
 
-/// A `use` row as far as it holds one GPU.
+/// A `use` or `spot` row as far as it holds one GPU.
 struct Claim<'a> {
     name: &'a FactName,
     span: Span,
@@ -28,6 +28,11 @@ impl<'a> Reconciler<'a> {
                 if tariff.on_demand.is_none() && used.is_positive() {
                     findings.note(FindingKind::UnpricedUse, charges.model).hours(used);
                 }
+                if tariff.spot.is_none() && charges.spot_in(tariff.span).is_positive() {
+                    findings
+                        .note(FindingKind::UnpricedUse, format!("{} spot", charges.model))
+                        .hours(charges.spot_in(tariff.span));
+                }
                 if tariff.list.is_none() && spare.is_positive() {
                     findings.note(FindingKind::NoListPrice, charges.model).hours(spare);
                 }
@@ -35,13 +40,17 @@ impl<'a> Reconciler<'a> {
         }
         self.review_targets(&account.contract.id, bill.window, findings)?;
         self.review_terms(account, findings);
-        let needs_racks = account.contract.sla.as_ref().is_some_and(|sla| sla.unit == SlaUnit::Rack);
+        self.review_reports(account, bill, findings);
+        let needs_racks =
+            account.contract.terms(bill.period).sla.is_some_and(|sla| sla.unit == SlaUnit::Rack);
         for (gpu, holdings) in &account.holdings {
             let in_use: Vec<&Holding> = holdings
                 .iter()
-                .filter(|it| it.kind == AllocationKind::Use && it.span.overlaps(bill.window))
+                .filter(|it| it.kind != AllocationKind::Spare && it.span.overlaps(bill.window))
                 .collect();
-            for holding in in_use.iter().filter(|holding| needs_racks && holding.stay.rack.is_none()) {
+            for holding in in_use.iter().filter(|holding| {
+                needs_racks && holding.kind == AllocationKind::Use && holding.stay.rack.is_none()
+            }) {
                 findings.note(FindingKind::MissingRack, gpu).hours(holding.time_in(bill.window).hours());
             }
             if !in_use.is_empty() {
@@ -49,6 +58,26 @@ impl<'a> Reconciler<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Claims and undelivered capacity that do less than they say.
+    fn review_reports(&self, account: &Account, bill: &Bill, findings: &mut Findings) {
+        let claim = FactName::of_claim(&account.contract.id, bill.period);
+        if self.book.get(&claim).is_some() && bill.claim.is_none_or(|status| status.is_late) {
+            findings.note(FindingKind::IdleClaim, &claim).fact(&claim);
+        }
+        let reports = || self.book.undelivered(&account.contract.id).filter(|(_, it)| it.cause.is_down());
+        for (name, incident) in reports() {
+            let span = incident.span.clip(bill.window);
+            let alike = reports().filter(|(_, other)| other.model == incident.model);
+            let said: Steps =
+                alike.map(|(_, it)| (it.span, i64::from(it.gpu_count) * Share::WHOLE.units())).collect();
+            let counted =
+                account.levels.get(&incident.model).map_or(GpuTime::ZERO, |it| it.undelivered.time_in(span));
+            if said.time_in(span) > counted {
+                findings.note(FindingKind::UndeliveredTooMany, &incident.model).fact(name);
+            }
+        }
     }
 
     /// A slip in a model's name or in a period would otherwise cost money without a word.
@@ -59,8 +88,14 @@ impl<'a> Reconciler<'a> {
         let priced = contract.prices.iter().map(|it| (&own_name, &it.model));
         let credited = only!(Credit, self.book.grants(&contract.id))
             .flat_map(|(name, credit)| credit.models.iter().map(move |model| (name, model)));
+        let conceded =
+            only!(Concession, self.book.grants(&contract.id)).filter_map(|(name, it)| match &it.value {
+                ConcessionValue::Hours(_, model) => Some((name, model.as_ref()?)),
+                _ => None,
+            });
         let held: BTreeSet<&Model> = account.holdings.values().flatten().map(|it| &it.model).collect();
-        for (name, model) in reserved.chain(priced).chain(credited).filter(|(_, model)| !held.contains(model))
+        for (name, model) in
+            reserved.chain(priced).chain(credited).chain(conceded).filter(|(_, model)| !held.contains(model))
         {
             let products = self.inventory.product_names();
             let is_known = |product: &Model| self.book.resolve_model(product, Some(contract)) == *model;
@@ -69,7 +104,7 @@ impl<'a> Reconciler<'a> {
             }
         }
         for (name, concession) in only!(Concession, self.book.grants(&contract.id)) {
-            if !contract.bills(concession.period) {
+            if !contract.period_span(concession.period).overlaps(contract.term) {
                 findings.note(FindingKind::OutsideTerm, name).fact(name);
             }
         }
@@ -101,7 +136,7 @@ impl<'a> Reconciler<'a> {
         Ok(())
     }
 
-    /// Every contract's `use` rows on `gpu` within `window`.
+    /// Every contract's `use` and `spot` rows on `gpu` within `window`.
     fn claims_on(&self, gpu: &GpuId, window: Span) -> Result<BTreeMap<&'a ContractId, Vec<Claim<'a>>>> {
         let own = Target::Gpu(gpu.clone());
         let mut claims: BTreeMap<&ContractId, Vec<Claim>> = BTreeMap::new();
@@ -109,7 +144,7 @@ impl<'a> Reconciler<'a> {
             let Some(present) = stay.service.overlap(window) else { continue };
             let targets = [Some(own.clone()), stay.listed_node().cloned().map(Target::Node)];
             for (name, row) in targets.iter().flatten().flat_map(|target| self.book.allocations_on(target)) {
-                let held = row.span.overlap(present).filter(|_| row.kind == AllocationKind::Use);
+                let held = row.span.overlap(present).filter(|_| row.kind != AllocationKind::Spare);
                 if let Some(span) =
                     held.and_then(|held| held.overlap(self.book.contract(&row.contract)?.term))
                 {
@@ -175,7 +210,7 @@ impl<'a> Reconciler<'a> {
         for (name, concession) in only!(Concession, self.book.of_kind(Kind::Concession)) {
             let kind = match self.book.contract(&concession.contract) {
                 _ if concession.period != period => continue,
-                Some(contract) if contract.bills(period) => continue,
+                Some(contract) if contract.period_span(period).overlaps(contract.term) => continue,
                 Some(_) => FindingKind::OutsideTerm,
                 None => FindingKind::UnknownContract,
             };

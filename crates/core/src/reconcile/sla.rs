@@ -89,7 +89,8 @@ pub(super) fn unit_credits(
         }
     }
     units.retain(|_, members| members.iter().any(|member| member.out().next().is_some()));
-    let rates: Vec<(&Model, Exact)> = charges.iter().map(|it| (it.model, it.average_rate())).collect();
+    let rates: Vec<(&Model, Exact)> =
+        charges.iter().map(|it| (it.model, it.under_sla().average_rate())).collect();
     let assess = |(unit, members): (String, Vec<Member>)| {
         let (downtime, down) = match sla.unit {
             SlaUnit::Pool => (pool_downtime(sla, &members, charges, &rates), [window].into_iter().collect()),
@@ -143,11 +144,11 @@ fn pool_downtime(sla: &Sla, members: &[Member], charges: &[Charges], rates: &[(&
         }
         Excused::Up => GpuTime::ZERO,
     };
-    let billable: Exact = charges.iter().map(|it| it.billable_in(it.window)).sum();
+    let billable: Exact = charges.iter().map(|it| it.under_sla().hours).sum();
     Downtime {
         down_hours: members.iter().map(out).sum::<GpuTime>().hours(),
         counted_hours: billable - members.iter().map(removed).sum::<GpuTime>().hours(),
-        whole_value: charges.iter().map(|it| it.value_in(it.window)).collect(),
+        whole_value: charges.iter().map(|it| it.under_sla().value).collect(),
         lost_value: value_by_model(members, rates, out),
     }
 }

@@ -1,11 +1,13 @@
-//! A contract's statement for one period.
+//! A contract's statement for one period that is not closed.
 
 use super::account::Account;
 use super::activity::Activity;
-use super::balances::Balance;
+use super::balances::{Balance, follow_on};
 use super::bill::Bill;
 use super::charges::Charges;
-use super::figures::{Figures, Hours, Money};
+use super::claims::ClaimStatus;
+use super::corrections::Correction;
+use super::figures::{Figures, Hours};
 use super::findings::{Finding, Findings};
 use super::lines::Line;
 use super::{Reconciler, Result};
@@ -23,34 +25,87 @@ pub struct Statement<'a> {
     pub lines: Vec<Line>,
     pub balances: Vec<Balance>,
     pub findings: Vec<Finding>,
+    pub corrections: Vec<Correction>,
+    pub claim: Option<ClaimStatus>,
 }
 
 impl<'a> Reconciler<'a> {
-    /// The statements from `first` through `last` that the contract's term touches.
+    /// The drafts from `first` through `last`: one for each period after the last closed one that
+    /// the contract bills or, once there are no more of those, one with corrections alone.
     pub fn statements(
         &self,
         contract: &'a Contract,
         first: Period,
         last: Period,
     ) -> Result<Vec<Statement<'a>>> {
+        if self.book.last_closed(&contract.id).is_some_and(|closed| last <= closed.period) {
+            return Ok(Vec::new());
+        }
         let account = self.account(contract)?;
-        self.bills(&account, first, last)?.into_iter().map(|bill| self.statement(&account, bill)).collect()
+        let carrier = self.carrier(contract, first).filter(|period| (first..=last).contains(period));
+        let mut drafts = Vec::new();
+        for bill in self.open_bills(&account, first, last)? {
+            let mut draft = self.statement(&account, bill)?;
+            if let Some(closed) =
+                self.book.last_closed(&contract.id).filter(|_| carrier == Some(draft.period))
+            {
+                draft.corrections = self.corrections(&account, closed)?;
+                for correction in &draft.corrections {
+                    draft.total.money.corrections += correction.amount();
+                    draft.lines.push(correction.line(contract));
+                }
+                follow_on(&mut draft.balances, &closed.balances);
+            }
+            if contract.bills(draft.period) || !draft.corrections.is_empty() {
+                drafts.push(draft);
+            }
+        }
+        Ok(drafts)
     }
 
-    /// The money alone, which is quicker because no sample is read.
-    pub fn money(&self, contract: &'a Contract, first: Period, last: Period) -> Result<Vec<(Period, Money)>> {
-        let account = self.account(contract)?;
-        Ok(self.bills(&account, first, last)?.iter().map(|bill| (bill.period, bill.money)).collect())
+    /// The period whose statement carries the corrections: the next to close. After the term any
+    /// period can, so it is the first from `asked` on.
+    pub fn carrier(&self, contract: &Contract, asked: Period) -> Option<Period> {
+        let after = self.book.last_closed(&contract.id)?.period.next();
+        Some(self.next_to_close(contract).unwrap_or(after.max(asked)))
     }
 
-    fn statement(&self, account: &Account<'a>, bill: Bill) -> Result<Statement<'a>> {
+    /// Of the periods that the contract bills.
+    pub(super) fn next_to_close(&self, contract: &Contract) -> Option<Period> {
+        let after = self.book.last_closed(&contract.id).map(|closed| closed.period.next());
+        after.max(Some(contract.first_period())).filter(|period| contract.bills(*period))
+    }
+
+    /// The bills behind [`Self::statements`], as yet without corrections.
+    pub(super) fn open_bills<'b>(
+        &self,
+        account: &'b Account<'b>,
+        first: Period,
+        last: Period,
+    ) -> Result<Vec<Bill<'b>>> {
+        let contract = account.contract;
+        match (self.next_to_close(contract), self.carrier(contract, first)) {
+            (Some(next), _) => self.bills(account, first.max(next), last),
+            (None, Some(period)) if period <= last => {
+                let end = contract.last_period().unwrap_or(period);
+                let left = self.bills(account, end, end)?.into_iter().flat_map(|bill| bill.balances);
+                let balances = left.map(|balance| balance.carried()).collect();
+                Ok(vec![Bill { balances, ..Bill::new(self.book, account, period, Vec::new()) }])
+            }
+            (None, _) => Ok(Vec::new()),
+        }
+    }
+
+    /// As if nothing had been closed.
+    pub(super) fn statement(&self, account: &Account<'a>, bill: Bill) -> Result<Statement<'a>> {
         let mut activity = vec![Activity::default(); bill.charges.len()];
-        let slot = |_, model: &Model| bill.charges.partition_point(|charges| charges.model < model);
-        let with_invalid = self.observe_account(account, &[bill.window], slot, &mut activity)?;
         let mut findings = Findings::default();
-        findings.note_invalid_samples(with_invalid, activity.iter().map(|it| it.invalid_count).sum());
-        self.review_bill(account, &bill, &mut findings)?;
-
+        if account.contract.bills(bill.period) {
+            let slot = |_, model: &Model| bill.charges.partition_point(|charges| charges.model < model);
+            let with_invalid = self.observe_account(account, &[bill.window], slot, &mut activity)?;
+            findings.note_invalid_samples(with_invalid, activity.iter().map(|it| it.invalid_count).sum());
+            self.review_bill(account, &bill, &mut findings)?;
+        }
         let mut total = Figures { hours: Hours::default(), money: bill.money };
         let mut models = Vec::new();
         for ((charges, money), activity) in bill.charges.iter().zip(&bill.money_by_model).zip(&activity) {
@@ -59,9 +114,20 @@ impl<'a> Reconciler<'a> {
             total.hours += &hours;
             models.push((charges.model.clone(), Figures { hours, money: *money }));
         }
-        let Bill { period, window, lines, balances, .. } = bill;
-        let findings = findings.into_list();
-        Ok(Statement { contract: account.contract, period, window, total, models, lines, balances, findings })
+        let Bill { period, window, lines, balances, claim, .. } = bill;
+        let (contract, findings, corrections) = (account.contract, findings.into_list(), Vec::new());
+        Ok(Statement {
+            contract,
+            period,
+            window,
+            total,
+            models,
+            lines,
+            balances,
+            findings,
+            corrections,
+            claim,
+        })
     }
 }
 
@@ -71,9 +137,11 @@ impl Charges<'_> {
         Hours {
             reserved: self.reserved_in(span),
             allocated: self.allocated_in(span),
-            overage: self.overage_in(span),
+            overage: self.overage.hours_in(span) + self.spot_in(span),
             rounding: self.rounding_in(span),
             spare: self.spare_in(span),
+            spot: self.spot_in(span),
+            undelivered: self.hours(&self.levels.undelivered, span),
             ..Hours::default()
         }
     }

@@ -1,0 +1,71 @@
+//! Whether a contract's period can be closed.
+
+use super::findings::{Finding, FindingKind, Findings};
+use super::statement::Statement;
+use super::{Reconciler, Result};
+use crate::facts::{AllocationKind, Contract};
+use crate::{Closed, Period};
+
+pub enum Readiness<'a> {
+    AlreadyClosed(&'a Closed),
+    /// The period is not billed, and there is nothing to correct.
+    NoStatement,
+    /// No waiver lifts this.
+    TooEarly(Vec<Finding>),
+    /// Its own findings may still block it. The others are warnings.
+    Ready(Box<Statement<'a>>, Vec<Finding>),
+}
+
+impl<'a> Reconciler<'a> {
+    pub fn readiness(&self, contract: &'a Contract, period: Period) -> Result<Readiness<'a>> {
+        if let Some(closed) = self.book.closed_period(&contract.id, period) {
+            return Ok(Readiness::AlreadyClosed(closed));
+        }
+        let mut blockers = Findings::default();
+        let earlier = self.next_to_close(contract).filter(|next| *next < period);
+        let draft = match earlier {
+            Some(earlier) => {
+                blockers.note(FindingKind::EarlierPeriodOpen, earlier);
+                None
+            }
+            None => self.statements(contract, period, period)?.pop(),
+        };
+        let end = contract.period_span(period).end;
+        if self.now < end {
+            blockers.note(FindingKind::PeriodRunning, format!("it ends at {end}"));
+        }
+        Ok(match draft {
+            None if earlier.is_none() => Readiness::NoStatement,
+            Some(draft) if self.now >= end => {
+                let warnings = self.collectors_behind(&draft)?;
+                Readiness::Ready(Box::new(draft), warnings)
+            }
+            _ => Readiness::TooEarly(blockers.into_list()),
+        })
+    }
+
+    /// A spool is sent in order, so a collector that has sent nothing as late as the end of a
+    /// GPU's use may still hold samples of it.
+    fn collectors_behind(&self, draft: &Statement<'a>) -> Result<Vec<Finding>> {
+        let mut warnings = Findings::default();
+        for (gpu, holdings) in &self.account(draft.contract)?.holdings {
+            let Some(collected) = self.book.registrations(gpu).filter(|it| it.live).max_by_key(|it| it.start)
+            else {
+                continue;
+            };
+            let used = holdings.iter().filter(|holding| holding.kind != AllocationKind::Spare);
+            let Some(until) =
+                used.filter_map(|holding| holding.span.overlap(draft.window)).map(|span| span.end).max()
+            else {
+                continue;
+            };
+            if self.telemetry.extent(gpu)?.map_or(collected.start, |sampled| sampled.end) < until {
+                warnings.note(
+                    FindingKind::CollectorBehind,
+                    collected.node.as_ref().map_or(gpu.as_str(), |node| node.as_str()),
+                );
+            }
+        }
+        Ok(warnings.into_list())
+    }
+}

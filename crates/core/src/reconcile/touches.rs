@@ -1,0 +1,204 @@
+//! Which time the facts and samples recorded since a close can have changed. It may name too much,
+//! and never too little.
+
+use std::collections::BTreeSet;
+
+use super::account::Account;
+use super::wallet::Wallet;
+use super::{Reconciler, Result};
+use crate::facts::{Allocation, Contract, Fact, FactName, Incident, Kind, Target, Undelivered, Unobserved};
+use crate::revisions::{Revision, Topic};
+use crate::{Closed, GpuId, Instant, Millis, Period, Span};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Source {
+    Fact(FactName),
+    StreamedSamples,
+    /// An outage that was still open has grown.
+    Time,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Touch {
+    pub(super) source: Source,
+    /// The time that it is about.
+    pub(super) direct: Span,
+    /// That, and where its effects may carry: through an outage, a balance or a session.
+    pub(super) reach: Span,
+}
+
+struct Touches<'a> {
+    contract: &'a Contract,
+    /// Whether money in one period can change a later one.
+    carries: bool,
+    /// How far back an outage that grows can begin to count.
+    margin: Millis,
+    all: Vec<Touch>,
+}
+
+fn from(start: Instant) -> Span {
+    Span::open_ended(start, None)
+}
+
+impl Touches<'_> {
+    fn add(&mut self, source: Source, direct: Span) {
+        if !direct.is_empty() {
+            let reach = if self.carries { from(direct.start + -self.margin) } else { direct };
+            self.all.push(Touch { source, direct, reach });
+        }
+    }
+
+    fn add_far_reaching(&mut self, source: Source, direct: Span) {
+        self.all.push(Touch { source, direct, reach: Span::ALWAYS });
+    }
+}
+
+/// The fact's span, and the fact without its end or its remarks.
+fn without_end(fact: &Fact) -> Option<(Span, Fact)> {
+    let (open, none) = (|span: Span| from(span.start), String::new());
+    Some(match fact {
+        Fact::Allocation(it) => {
+            (it.span, Fact::Allocation(Allocation { span: open(it.span), workload: none, ..it.clone() }))
+        }
+        Fact::Incident(it) => {
+            (it.span, Fact::Incident(Incident { span: open(it.span), note: none, ..it.clone() }))
+        }
+        Fact::Undelivered(it) => {
+            (it.span, Fact::Undelivered(Undelivered { span: open(it.span), note: none, ..it.clone() }))
+        }
+        _ => return None,
+    })
+}
+
+/// Between two ends, and the millisecond before, in which rounding accrues.
+fn between(a: Instant, b: Instant) -> Span {
+    if a == b { Span::default() } else { Span::new(a.min(b) + -1, a.max(b)) }
+}
+
+/// The time in which two versions of a contract can differ.
+fn contract_difference(old: &Contract, new: &Contract) -> Span {
+    let (term, amendments, customer) =
+        (Span::new(new.term.start, old.term.end), old.amendments.clone(), old.customer.clone());
+    if *old != (Contract { term, amendments, customer, support_cost: old.support_cost, ..new.clone() }) {
+        return Span::ALWAYS;
+    }
+    let differing = (old.amendments.iter().filter(|it| !new.amendments.contains(it)))
+        .chain(new.amendments.iter().filter(|it| !old.amendments.contains(it)));
+    let amended = differing.map(|amendment| new.period_span(amendment.period).start);
+    let ended = Some(between(old.term.end, new.term.end)).filter(|span| !span.is_empty());
+    amended.chain(ended.map(|span| span.start)).min().map_or(Span::default(), from)
+}
+
+impl Reconciler<'_> {
+    pub(super) fn touches(&self, account: &Account, since: &Closed) -> Result<Vec<Touch>> {
+        let contract = account.contract;
+        let margin = contract.slas().map(|sla| sla.minimum_outage).max();
+        let carries = margin.is_some() || !Wallet::new(self.book, contract).is_empty();
+        let mut touches = Touches { contract, carries, margin: margin.unwrap_or(0), all: Vec::new() };
+        touches.add(Source::Time, from(since.time));
+
+        let targets = self.targets(contract)?;
+        let hardware = targets.iter().cloned().map(Topic::Hardware);
+        let mut imports = BTreeSet::new();
+        for topic in [Topic::Contract(contract.id.clone()), Topic::Everyone].into_iter().chain(hardware) {
+            for revision in self.book.revisions.after(since.position, &topic) {
+                self.touch_by_fact(account, revision, &mut touches);
+                imports.extend(
+                    revision.sides().map(|it| it.name.clone()).filter(|it| it.is(Kind::SampleImport)),
+                );
+            }
+        }
+        for target in &targets {
+            if let Target::Gpu(gpu) = target {
+                self.touch_by_samples(gpu, (since.position, &imports), &mut touches)?;
+            }
+        }
+        Ok(touches.all)
+    }
+
+    /// Every GPU that the contract's rows can reach, and every node that those have been in.
+    fn targets(&self, contract: &Contract) -> Result<BTreeSet<Target>> {
+        let mut targets: BTreeSet<Target> =
+            self.book.allocations_of(&contract.id).map(|(_, row)| row.target.clone()).collect();
+        for target in targets.clone() {
+            if let Target::Node(node) = target {
+                targets.extend(self.book.gpus_of(&node).cloned().map(Target::Gpu));
+            }
+        }
+        for target in targets.clone().iter().filter(|target| matches!(target, Target::Gpu(_))) {
+            targets.extend(
+                self.inventory.stays(target)?.iter().filter_map(|stay| stay.node.clone()).map(Target::Node),
+            );
+        }
+        Ok(targets)
+    }
+
+    fn touch_by_fact(&self, account: &Account, revision: &Revision, touches: &mut Touches) {
+        let contract = touches.contract;
+        let month = |period: Option<Period>| period.map(|it| contract.period_span(it)).unwrap_or_default();
+        let [old, new] = [&revision.old, &revision.new].map(|side| side.as_ref().map(|it| &it.fact));
+        let narrowed = match (old, new) {
+            (Some(Fact::Contract(old)), Some(Fact::Contract(new))) => Some(contract_difference(old, new)),
+            _ => (old.and_then(without_end).zip(new.and_then(without_end)))
+                .and_then(|((a, old), (b, new))| (old == new).then(|| between(a.end, b.end))),
+        };
+        for side in revision.sides() {
+            let source = Source::Fact(side.name.clone());
+            let own = match &side.fact {
+                Fact::Contract(_) => Span::ALWAYS,
+                Fact::Allocation(row) => row.span,
+                Fact::Incident(incident) => incident.span,
+                Fact::Undelivered(incident) => incident.span,
+                Fact::Gpu(gpu) => gpu.service,
+                Fact::Registration(registration) => from(registration.start),
+                Fact::Credit(credit) => from(credit.start.unwrap_or_default()),
+                Fact::Prepayment(prepayment) => from(prepayment.start.unwrap_or_default()),
+                Fact::Concession(concession) => month(Some(concession.period)),
+                Fact::Claim(claim) => month(Some(claim.period)),
+                Fact::Charge(charge) => month(contract.nearest_period(charge.period)),
+                Fact::Price(price)
+                    if price.currency == contract.currency && account.levels.contains_key(&price.model) =>
+                {
+                    from(price.start.unwrap_or_default())
+                }
+                Fact::Price(_) | Fact::ModelName(_) | Fact::SampleImport(_) => Span::default(),
+            };
+            let direct = narrowed.unwrap_or(own);
+            let is_far_reaching = match &side.fact {
+                // These can change what a GPU is, or where it was, at any time.
+                Fact::Gpu(_) | Fact::Registration(_) | Fact::ModelName(_) => true,
+                Fact::Price(price) => self.book.mapped_model(&price.model).is_some(),
+                Fact::Allocation(row) => row.session.is_some(),
+                _ => false,
+            };
+            if is_far_reaching {
+                touches.add_far_reaching(source, direct)
+            } else {
+                touches.add(source, direct)
+            }
+        }
+    }
+
+    fn touch_by_samples(
+        &self,
+        gpu: &GpuId,
+        (position, imports): (i64, &BTreeSet<FactName>),
+        touches: &mut Touches,
+    ) -> Result<()> {
+        let sets_money = touches.contract.slas().any(|sla| sla.unobserved == Unobserved::Down);
+        let registered = self.book.registrations(gpu).min_by_key(|it| it.start);
+        let registered = registered.filter(|_| self.book.inventory_rows(gpu).next().is_none());
+        for news in self.telemetry.news(gpu, position, imports)? {
+            let (source, span) = (news.import.map_or(Source::StreamedSamples, Source::Fact), news.span);
+            // Outside the inventory, samples decide when a GPU was in service.
+            if registered.is_some_and(|first| !first.live || span.start < first.start) {
+                touches.add_far_reaching(source, span);
+            } else if sets_money {
+                touches.add(source, span);
+            } else {
+                touches.all.push(Touch { source, direct: span, reach: span });
+            }
+        }
+        Ok(())
+    }
+}

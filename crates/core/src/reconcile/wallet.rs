@@ -1,0 +1,156 @@
+//! A contract's balances, rolled forward from period to period.
+
+use rust_decimal::Decimal;
+
+use super::balances::{Balance, BalanceKind};
+use crate::book::only;
+use crate::facts::{Commitment, Contract, Credit, FactName, Prepayment};
+use crate::{Amount, Book, Instant, Period, Span};
+
+pub(super) struct Purse {
+    pub(super) balance: Balance,
+    pub(super) fact: FactName,
+    pub(super) valid: Span,
+    /// Yet to be granted.
+    pending: Amount,
+    /// Yet to be paid back, each with its period.
+    refunds: Vec<(Period, Amount)>,
+}
+
+impl Purse {
+    /// Something that began before `billing_start` is not granted again: it opens with `opening`.
+    fn new(
+        contract: &Contract,
+        mut balance: Balance,
+        fact: &FactName,
+        valid: Span,
+        [size, opening]: [Decimal; 2],
+    ) -> Self {
+        let mut pending = balance.unit.amount(size);
+        if contract.predates_billing(Some(valid.start)) {
+            pending = Amount::ZERO;
+            if valid.end > contract.period_span(contract.first_period()).start {
+                balance.opening = balance.unit.amount(opening);
+            }
+        }
+        Self { balance, fact: fact.clone(), valid, pending, refunds: Vec::new() }
+    }
+
+    /// Granted yet or not.
+    pub(super) fn left(&self) -> Amount {
+        self.balance.closing() + self.pending
+    }
+
+    /// Less what is to be refunded later.
+    pub(super) fn spendable(&self) -> Amount {
+        (self.left() - self.refunds.iter().map(|(_, amount)| *amount).sum()).max(Amount::ZERO)
+    }
+
+    /// What a prepayment's schedule lets `period` draw.
+    pub(super) fn drawable(&self, contract: &Contract, prepayment: &Prepayment, period: Period) -> Amount {
+        if prepayment.per_period.is_none() && prepayment.schedule.is_empty() {
+            return self.spendable();
+        }
+        let first = contract.period_at(self.valid.start.max(contract.term.start));
+        let regular = first.through(period).filter_map(|_| prepayment.per_period);
+        let scheduled = prepayment.schedule.iter().filter(|it| it.period <= period).map(|it| it.amount);
+        let sum = |amounts: &mut dyn Iterator<Item = Decimal>| -> Amount {
+            amounts.map(|it| contract.currency.amount(it)).sum()
+        };
+        let refunds = sum(&mut prepayment.refunds.iter().map(|it| it.amount));
+        let drawn =
+            (contract.currency.amount(prepayment.amount) - refunds - self.spendable()).max(Amount::ZERO);
+        (sum(&mut regular.chain(scheduled)) - drawn).clamp(Amount::ZERO, self.spendable())
+    }
+}
+
+/// Each kind in the order in which it is drawn.
+pub(super) struct Wallet<'a> {
+    pub(super) credits: Vec<(&'a Credit, Purse)>,
+    pub(super) prepayments: Vec<(&'a Prepayment, Purse)>,
+    pub(super) commitments: Vec<(&'a Commitment, Purse)>,
+}
+
+impl<'a> Wallet<'a> {
+    pub(super) fn new(book: &'a Book, contract: &'a Contract) -> Self {
+        let (currency, start) = (contract.currency, contract.term.start);
+        let credit = |(name, it): (&FactName, &'a Credit)| {
+            let valid = Span::open_ended(it.start.unwrap_or(start), it.end);
+            let balance = Balance::empty(BalanceKind::Credit, &it.id, it.unit(currency), valid.end);
+            (it, Purse::new(contract, balance, name, valid, [it.size, it.opening.unwrap_or(it.size)]))
+        };
+        let prepayment = |(name, it): (&FactName, &'a Prepayment)| {
+            let (mut unrefunded, mut refunds) = (it.amount, Vec::new());
+            for refund in &it.refunds {
+                match contract.nearest_period(refund.period) {
+                    None if contract.predates_billing(it.start) => unrefunded -= refund.amount,
+                    period => refunds.push((period.unwrap_or(refund.period), currency.amount(refund.amount))),
+                }
+            }
+            let balance = Balance::empty(BalanceKind::Prepayment, &it.id, currency, Instant::NEVER);
+            let valid = Span::open_ended(it.start.unwrap_or(start), None);
+            (
+                it,
+                Purse {
+                    refunds,
+                    ..Purse::new(
+                        contract,
+                        balance,
+                        name,
+                        valid,
+                        [it.amount, it.opening.unwrap_or(unrefunded)],
+                    )
+                },
+            )
+        };
+        let commitment = |it: &'a Commitment| {
+            let (valid, amount) = (contract.within_term(it.start, it.end), it.amount.unwrap_or_default());
+            let balance = Balance::empty(BalanceKind::Commitment, &it.id, currency, valid.end);
+            let (name, sizes) = (FactName::of_contract(&contract.id), [amount, it.opening.unwrap_or(amount)]);
+            (!valid.is_empty()).then(|| (it, Purse::new(contract, balance, &name, valid, sizes)))
+        };
+        let mut wallet = Self {
+            credits: only!(Credit, book.grants(&contract.id)).map(credit).collect(),
+            prepayments: only!(Prepayment, book.grants(&contract.id)).map(prepayment).collect(),
+            commitments: contract.commitments.iter().filter_map(commitment).collect(),
+        };
+        wallet.credits.sort_by_key(|(credit, purse)| (credit.priority, purse.valid.end, &credit.id));
+        wallet.prepayments.sort_by_key(|(prepayment, purse)| (purse.valid.start, &prepayment.id));
+        wallet
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.credits.is_empty() && self.prepayments.is_empty() && self.commitments.is_empty()
+    }
+
+    pub(super) fn purses(&mut self) -> impl Iterator<Item = &mut Purse> {
+        let credits = self.credits.iter_mut().map(|(_, purse)| purse);
+        let prepayments = self.prepayments.iter_mut().map(|(_, purse)| purse);
+        credits.chain(prepayments).chain(self.commitments.iter_mut().map(|(_, purse)| purse))
+    }
+
+    /// Carries every balance into `period`, grants what starts before it ends, and pays its refunds.
+    pub(super) fn open(&mut self, contract: &Contract, period: Period) {
+        let end = contract.period_span(period).end;
+        for Purse { balance, valid, pending, refunds, .. } in self.purses() {
+            *balance = balance.carried();
+            if valid.start < end {
+                balance.granted = std::mem::take(pending);
+                let due: Amount =
+                    refunds.extract_if(.., |(due, _)| *due <= period).map(|(_, amount)| amount).sum();
+                balance.refunded = due.min(balance.closing());
+            }
+        }
+    }
+
+    /// Expires what has ended by `until`, and returns the balances that the period has to show.
+    pub(super) fn close(&mut self, until: Instant) -> Vec<Balance> {
+        let shown = |Purse { balance, .. }: &mut Purse| {
+            if balance.expires <= until {
+                balance.expired = balance.closing();
+            }
+            (!balance.is_blank()).then(|| balance.clone())
+        };
+        self.purses().filter_map(shown).collect()
+    }
+}

@@ -1,0 +1,72 @@
+//! Which facts changed when, filed by what they can affect, so that a close looks only at those.
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, Vector};
+
+use crate::facts::{Fact, Target};
+use crate::{ContractId, Recorded};
+
+/// One fact, before and after one write.
+#[derive(Debug)]
+pub(crate) struct Revision {
+    pub(crate) position: i64,
+    pub(crate) old: Option<Arc<Recorded>>,
+    pub(crate) new: Option<Arc<Recorded>>,
+}
+
+impl Revision {
+    pub(crate) fn sides(&self) -> impl Iterator<Item = &Recorded> {
+        self.old.iter().chain(&self.new).map(Arc::as_ref)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Topic {
+    Contract(ContractId),
+    Hardware(Target),
+    /// Prices, model names and imports of samples.
+    Everyone,
+}
+
+fn topics(fact: &Fact) -> Vec<Topic> {
+    let targets = match fact {
+        Fact::Incident(incident) => [Some(incident.target.clone()), None],
+        Fact::Gpu(gpu) => [Some(Target::Gpu(gpu.id.clone())), Some(Target::Node(gpu.node.clone()))],
+        Fact::Registration(it) => [Some(Target::Gpu(it.gpu.clone())), it.node.clone().map(Target::Node)],
+        _ => return vec![fact.contract().cloned().map_or(Topic::Everyone, Topic::Contract)],
+    };
+    targets.into_iter().flatten().map(Topic::Hardware).collect()
+}
+
+/// Each topic's are in order of position.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Revisions(OrdMap<Topic, Vector<Arc<Revision>>>);
+
+impl Revisions {
+    pub(crate) fn record(&mut self, revision: Revision) {
+        let mut topics: Vec<Topic> = revision.sides().flat_map(|side| topics(&side.fact)).collect();
+        topics.sort();
+        topics.dedup();
+        let revision = Arc::new(revision);
+        for topic in topics {
+            self.0.entry(topic).or_default().push_back(revision.clone());
+        }
+    }
+
+    /// Newest first.
+    pub(crate) fn after<'a>(
+        &'a self,
+        position: i64,
+        topic: &Topic,
+    ) -> impl Iterator<Item = &'a Arc<Revision>> + use<'a> {
+        self.0.get(topic).into_iter().flatten().rev().take_while(move |revision| revision.position > position)
+    }
+
+    /// Forgets the contract's own revisions that a close at `position` has taken into account.
+    pub(crate) fn settle(&mut self, contract: &ContractId, position: i64) {
+        let topic = Topic::Contract(contract.clone());
+        let later: Vec<Arc<Revision>> = self.after(position, &topic).cloned().collect();
+        self.0.insert(topic, later.into_iter().rev().collect());
+    }
+}

@@ -1,0 +1,37 @@
+//! Balances as they stand.
+
+use gpuledger_api::v1;
+
+use crate::figures;
+use crate::page::{Page, Row, grouped, is_zero, local_time};
+use crate::statement::balance_name;
+
+pub fn balances(contracts: &[v1::ContractBalances]) -> String {
+    let mut page = Page::default();
+    for v1::ContractBalances { contract, currency_code, time_zone, balances, claims } in contracts {
+        let row = |it: &v1::LiveBalance| {
+            let runs_out = match it.run_out_time {
+                _ if is_zero(&it.left) => "empty".to_owned(),
+                None => "does not".to_owned(),
+                time => local_time(time, time_zone),
+            };
+            Row::from_iter([
+                balance_name(&it.kind, &it.id, &it.unit),
+                grouped(&it.left),
+                local_time(it.expire_time, time_zone),
+                runs_out,
+            ])
+        };
+        page.gap();
+        page.title(&format!("Balances of {contract}, in {currency_code}; times in {time_zone}"));
+        if !balances.is_empty() {
+            let header = Row::from_iter(["Balance", "Left", "Ends", "Runs out, at the last 30 days' pace"]);
+            page.table("lrl", header, balances.iter().map(row));
+        }
+        figures::claims(&mut page, claims, time_zone);
+    }
+    if contracts.is_empty() {
+        page.paragraph(0, "There are no credits, prepayments, commitments or claims.");
+    }
+    page.into_text()
+}

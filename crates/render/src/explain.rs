@@ -1,0 +1,50 @@
+//! What is behind one line.
+
+use gpuledger_api::v1;
+
+use crate::page::{Page, Row, grouped, local_time, some_of};
+use crate::{facts, statement};
+
+const FACTS_SHOWN_MAX: usize = 3;
+
+pub fn explanation(answer: &v1::ExplainLineResponse) -> String {
+    let v1::ExplainLineResponse { contract, period, time_zone, currency_code, .. } = answer;
+    let line = answer.line.clone().unwrap_or_default();
+    let mut page = Page::default();
+    page.title(&format!("{} for {period}: {contract}, line {}", statement::name(answer.number), line.id));
+    page.paragraph(0, &format!("{}: {currency_code} {}", line.description, grouped(&line.amount)));
+    for (heading, paragraphs) in [("Clause", &vec![line.clause]), ("Arithmetic", &answer.steps)] {
+        if !paragraphs.is_empty() {
+            page.gap();
+            page.paragraph(0, heading);
+            paragraphs.iter().for_each(|paragraph| page.paragraph(4, paragraph));
+        }
+    }
+    let row = |it: &v1::LineInterval| {
+        let [start, end] = [it.start_time, it.end_time].map(|time| local_time(time, time_zone));
+        let what = if it.gpu.is_empty() { &it.model } else { &it.gpu };
+        Row::from_iter([
+            &it.role,
+            what,
+            &it.node,
+            &start,
+            &end,
+            &grouped(&it.hours),
+            &some_of(&it.facts, FACTS_SHOWN_MAX),
+        ])
+    };
+    if !answer.intervals.is_empty() {
+        let header = Row::from_iter([
+            "Interval",
+            "GPU",
+            "Node",
+            &format!("From, {time_zone}"),
+            "To",
+            "GPU-hours",
+            "Facts",
+        ]);
+        page.table("lllllrl", header, answer.intervals.iter().map(row));
+    }
+    facts::table(&mut page, &answer.facts);
+    page.into_text()
+}

@@ -1,0 +1,33 @@
+//! `gpuledger balances`
+
+use anyhow::Result;
+use gpuledger_api::v1;
+use gpuledger_core::Zone;
+
+use crate::connection::{Client, IfAbsent, Place, all_pages};
+use crate::flags::AsOfFlag;
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Only this contract
+    #[arg(long, value_name = "ID")]
+    contract: Option<String>,
+    #[command(flatten)]
+    as_of: AsOfFlag,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let (contract, as_of) = (self.contract.unwrap_or_default(), self.as_of.read(&Zone::default())?);
+        let request = v1::ListBalancesRequest { contract, as_of, ..Default::default() };
+        let list = async |mut client: Client| Ok(all_pages!(client.list_balances(request).contracts));
+        self.output.show(&self.place.with(IfAbsent::Refuse, list).await?, |it| {
+            gpuledger_render::balances(&it.contracts)
+        })
+    }
+}

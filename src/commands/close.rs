@@ -1,0 +1,73 @@
+//! `gpuledger close`
+
+use anyhow::Result;
+use gpuledger_api::v1;
+
+use crate::connection::{Client, IfAbsent, Place};
+use crate::flags::{Actor, Months};
+use crate::output::{self, Format, Output, flag};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A month such as 2026-06, or a range such as 2026-04..2026-06 to close in order
+    #[arg(long, value_name = "MONTH", value_parser = flag::<Months>)]
+    period: Months,
+    /// Only this contract
+    #[arg(long, value_name = "ID")]
+    contract: Option<String>,
+    /// Close it in spite of findings that block it, for this reason, which is printed on the statement
+    #[arg(long, value_name = "REASON", requires = "contract", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    waive: Option<String>,
+    /// Show what would close, and close nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    actor: Actor,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// It has an exit code of its own, since the other contracts did close.
+#[derive(Debug, thiserror::Error)]
+#[error("statements that are blocked and still open: {0}")]
+pub(crate) struct Blocked(usize);
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let Months(first, last) = self.period;
+        anyhow::ensure!(
+            first == last || !self.dry_run,
+            "a dry run is of one period, since each needs the one before it closed"
+        );
+        let close = async |mut client: Client| {
+            let mut all = v1::ClosePeriodResponse::default();
+            for period in first.through(last) {
+                let request = v1::ClosePeriodRequest {
+                    period: period.to_string(),
+                    contract: self.contract.clone().unwrap_or_default(),
+                    waiver_reason: self.waive.clone().unwrap_or_default(),
+                    validate_only: self.dry_run,
+                    actor: self.actor.name(),
+                };
+                let results = client.close_period(request).await?.into_inner().results;
+                if self.output.format == Format::Text {
+                    let gap = if period == first { "" } else { "\n" };
+                    output::print(&format!(
+                        "{gap}{}",
+                        gpuledger_render::close(&period.to_string(), &results, self.dry_run)
+                    ))?;
+                }
+                all.results.extend(results);
+            }
+            Ok(all)
+        };
+        let all = self.place.with(IfAbsent::Refuse, close).await?;
+        self.output.show(&all, |_| String::new())?;
+        match all.results.iter().filter(|result| result.outcome() == v1::CloseOutcome::Blocked).count() {
+            0 => Ok(()),
+            count => Err(Blocked(count).into()),
+        }
+    }
+}

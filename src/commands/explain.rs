@@ -1,0 +1,46 @@
+//! `gpuledger explain`
+
+use anyhow::Result;
+use gpuledger_api::v1;
+use gpuledger_core::Zone;
+
+use crate::connection::{Client, IfAbsent, Place, all_pages};
+use crate::flags::AsOfFlag;
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A closed statement's number, or CONTRACT/PERIOD such as acme/2026-06
+    #[arg(value_parser = statement)]
+    statement: v1::GetStatementRequest,
+    /// The line's id, as the statement prints it in brackets
+    line: String,
+    #[command(flatten)]
+    as_of: AsOfFlag,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn statement(text: &str) -> Result<v1::GetStatementRequest, &'static str> {
+    match (text.parse(), text.rsplit_once('/')) {
+        (Ok(number @ 1..), _) => Ok(v1::GetStatementRequest { number, ..Default::default() }),
+        (_, Some((contract, period))) => Ok(v1::GetStatementRequest {
+            contract: contract.to_owned(),
+            period: period.to_owned(),
+            ..Default::default()
+        }),
+        _ => Err("write a number, or CONTRACT/PERIOD such as acme/2026-06"),
+    }
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let statement =
+            Some(v1::GetStatementRequest { as_of: self.as_of.read(&Zone::default())?, ..self.statement });
+        let request = v1::ExplainLineRequest { statement, line_id: self.line, ..Default::default() };
+        let explain = async |mut client: Client| Ok(all_pages!(client.explain_line(request).intervals));
+        self.output.show(&self.place.with(IfAbsent::Refuse, explain).await?, gpuledger_render::explanation)
+    }
+}

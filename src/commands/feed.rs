@@ -1,0 +1,48 @@
+//! `gpuledger feed`
+
+use anyhow::Result;
+use gpuledger_api::v1;
+
+use crate::connection::{Client, IfAbsent, Place};
+use crate::output::{self, Format, Output};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Begin after the statement with this number
+    #[arg(long, value_name = "NUMBER", default_value_t = 0)]
+    after: i64,
+    /// Only this contract's
+    #[arg(long, value_name = "ID")]
+    contract: Option<String>,
+    /// Go on, and print each statement as it closes
+    #[arg(long, conflicts_with = "data")]
+    follow: bool,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let request = v1::StreamStatementsRequest {
+            after_number: self.after,
+            contract: self.contract.unwrap_or_default(),
+            follow: self.follow,
+        };
+        let print = async |mut client: Client| {
+            let mut stream = client.stream_statements(request).await?.into_inner();
+            while let Some(statement) = stream.message().await?.and_then(|answer| answer.statement) {
+                let line = match self.output.format {
+                    Format::Text => gpuledger_render::feed_entry(&statement),
+                    Format::Json => format!("{}\n", output::json(&statement)?),
+                };
+                if !output::offer(&line)? {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        self.place.with(IfAbsent::Refuse, print).await
+    }
+}

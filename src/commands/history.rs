@@ -1,0 +1,30 @@
+//! `gpuledger history`
+
+use anyhow::Result;
+use gpuledger_api::v1;
+
+use crate::connection::{Client, IfAbsent, Place, all_pages};
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The fact's name, such as allocations/job-1
+    name: String,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub(crate) async fn versions(client: &mut Client, name: String) -> Result<v1::ListFactVersionsResponse> {
+    let request = v1::ListFactVersionsRequest { name, ..Default::default() };
+    Ok(all_pages!(client.list_fact_versions(request).versions))
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let list = async |mut client: Client| versions(&mut client, self.name).await;
+        self.output
+            .show(&self.place.with(IfAbsent::Refuse, list).await?, |it| gpuledger_render::facts(&it.versions))
+    }
+}

@@ -1,0 +1,64 @@
+//! Flags that several commands share.
+
+use std::str::FromStr;
+
+use anyhow::{Result, anyhow};
+use gpuledger_api::fields::stamp;
+use gpuledger_api::v1;
+use gpuledger_core::{Invalid, Period, Zone};
+
+use crate::output::advice;
+
+#[derive(clap::Args)]
+pub(crate) struct Actor {
+    /// Who is recorded as having done it [default: the user's login name]
+    #[arg(long, value_name = "NAME")]
+    actor: Option<String>,
+}
+
+impl Actor {
+    pub(crate) fn name(&self) -> String {
+        let login = || ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        self.actor
+            .clone()
+            .or_else(login)
+            .unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Months(pub(crate) Period, pub(crate) Period);
+
+impl FromStr for Months {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (first, last) = text.split_once("..").unwrap_or((text, text));
+        let months = Self(first.parse()?, last.parse()?);
+        if months.1 < months.0 {
+            return Err(Invalid::new("the range runs backwards", "give the earlier month first"));
+        }
+        Ok(months)
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct AsOfFlag {
+    /// What was known at this position of the ledger, or at this time
+    #[arg(long, value_name = "POSITION|TIME")]
+    as_of: Option<String>,
+}
+
+impl AsOfFlag {
+    /// A time without an offset is in `zone`.
+    pub(crate) fn read(&self, zone: &Zone) -> Result<Option<v1::AsOf>> {
+        let read = |text: &str| match text.parse() {
+            Ok(position) => Ok(v1::AsOf { position: Some(position), time: None }),
+            Err(_) => match gpuledger_import::parse_time(text, zone) {
+                Ok(time) => Ok(v1::AsOf { position: None, time: stamp(time) }),
+                Err(fault) => Err(anyhow!("--as-of takes a position or a time: {}", advice(fault))),
+            },
+        };
+        self.as_of.as_deref().map(read).transpose()
+    }
+}

@@ -193,6 +193,10 @@ impl<'a> Reconciler<'a> {
     pub(super) fn review_strays(&self, period: Period, window: Span, findings: &mut Findings) -> Result<()> {
         for (name, row) in only!(Allocation, self.book.of_kind(Kind::Allocation)) {
             let Some(span) = row.span.overlap(window) else { continue };
+            // Here too, since a row that comes after its period's close is on no draft.
+            if self.inventory.stays(&row.target)?.is_empty() {
+                findings.note(FindingKind::UnknownTarget, &row.target).fact(name);
+            }
             // A row with no end is simply cut off by the end of the term.
             let is_outside = |term: Span| {
                 span.start < term.start || (span.end > term.end && row.span.end.bounded().is_some())

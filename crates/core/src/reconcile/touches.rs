@@ -150,6 +150,7 @@ impl Reconciler<'_> {
                 Fact::Incident(incident) => incident.span,
                 Fact::Undelivered(incident) => incident.span,
                 Fact::Gpu(gpu) => gpu.service,
+                Fact::Registration(it) if self.book.inventory_rows(&it.gpu).next().is_some() => continue,
                 Fact::Registration(registration) => from(registration.start),
                 Fact::Credit(credit) => from(credit.start.unwrap_or_default()),
                 Fact::Prepayment(prepayment) => from(prepayment.start.unwrap_or_default()),

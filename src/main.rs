@@ -7,6 +7,7 @@ mod connection;
 mod files;
 mod flags;
 mod output;
+mod recording;
 mod signals;
 mod simulation;
 mod upload;
@@ -55,6 +56,10 @@ enum Command {
     Serve(commands::serve::Args),
     /// Meter this node's GPUs, and send the samples to a server
     Collect(commands::collect::Args),
+    /// Show what this node's NVML supports, and whether the server is reachable
+    Doctor(commands::doctor::Args),
+    /// List the collectors, with last contact, backlog, clock skew and version
+    Nodes(commands::nodes::Args),
 }
 
 impl Command {
@@ -74,6 +79,8 @@ impl Command {
             Self::Usage(args) => args.run().await,
             Self::Serve(args) => args.run().await,
             Self::Collect(args) => args.run().await,
+            Self::Doctor(args) => args.run().await,
+            Self::Nodes(args) => args.run().await,
         }
     }
 }

@@ -59,7 +59,8 @@ pub(crate) fn note(text: &str) {
     let _ = writeln!(std::io::stderr(), "note: {}", plain(text));
 }
 
-pub(crate) fn complain(error: &anyhow::Error) {
+/// With its root cause.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
     let text = match error.downcast_ref::<tonic::Status>() {
         Some(status) if status.source().is_some() => {
             "the connection to the server was lost; a write may or may not be stored, and is safe to repeat"
@@ -69,7 +70,11 @@ pub(crate) fn complain(error: &anyhow::Error) {
         None => error.to_string(),
     };
     let cause = error.chain().skip(1).last().map(ToString::to_string).filter(|cause| !text.contains(cause));
-    let text = cause.map_or(text.clone(), |cause| format!("{text}: {cause}"));
+    cause.map_or(text.clone(), |cause| format!("{text}: {cause}"))
+}
+
+pub(crate) fn complain(error: &anyhow::Error) {
+    let text = describe(error);
     let _ = writeln!(std::io::stderr(), "error: {}", text.lines().map(plain).collect::<Vec<_>>().join("\n"));
 }
 

@@ -1,8 +1,12 @@
-//! Turns SIGTERM and SIGINT into a request to stop.
+//! Turns signals into requests.
+
+use std::sync::Arc;
 
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+/// On SIGTERM or SIGINT.
 pub(crate) fn stop_request() -> std::io::Result<CancellationToken> {
     let stop = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
@@ -13,4 +17,16 @@ pub(crate) fn stop_request() -> std::io::Result<CancellationToken> {
         });
     }
     Ok(stop)
+}
+
+/// Notified at each SIGHUP.
+pub(crate) fn hang_ups() -> std::io::Result<Arc<Notify>> {
+    let (mut signals, notify) = (signal(SignalKind::hangup())?, Arc::new(Notify::new()));
+    let notified = notify.clone();
+    tokio::spawn(async move {
+        while signals.recv().await.is_some() {
+            notify.notify_one();
+        }
+    });
+    Ok(notified)
 }

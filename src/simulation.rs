@@ -99,6 +99,7 @@ impl Node {
             let percent = self.random.random_range(load(workload, time));
             Sample {
                 energy_joules: ((70 + 6 * percent) * SAMPLE_LENGTH / SECOND).try_into().ok(),
+                memory_used_mib: Some(if workload.is_empty() { 0 } else { 30_000 }),
                 method: Method::Polling,
                 ..Sample::new(
                     Span::new(time, time + SAMPLE_LENGTH),

@@ -1,25 +1,17 @@
 //! `gpuledger collect`
 
-use std::io::{BufReader, BufWriter, Read, Seek, Write};
-use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use gpuledger_api::v1;
-use gpuledger_collector::{Collector, Delivered, Driver, Sampling};
-use gpuledger_core::{Millis, StreamId};
-use gpuledger_import::{Item, Options, expand};
-use prost::Message;
-use sha2::{Digest, Sha256};
+use anyhow::{Result, anyhow, ensure};
+use gpuledger_collector::{Collector, Delivered, Sampling, XidTable};
+use gpuledger_core::Millis;
 use tonic::transport::Endpoint;
 
 use crate::connection::endpoint;
 use crate::files::{FileFlags, ZoneFlag, interval};
 use crate::output::{self, advice};
-use crate::signals::stop_request;
-
-/// A replayed batch is closed once it holds this many samples and series.
-const BATCH_WEIGHT: usize = 4096;
+use crate::recording::prepare;
+use crate::signals::{hang_ups, stop_request};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,22 +24,45 @@ pub(crate) struct Args {
     /// How much may wait there
     #[arg(long, value_name = "MIB", default_value_t = 1024, value_parser = clap::value_parser!(u32).range(1..))]
     spool_limit_mib: u32,
-    /// The NVML library [default: libnvidia-ml.so.1 on the library path]
-    #[arg(long, value_name = "PATH", conflicts_with = "replay")]
-    nvml_lib: Option<PathBuf>,
-    /// How often each GPU is read
-    #[arg(long, value_name = "LENGTH", default_value = "1s", value_parser = interval, conflicts_with = "replay")]
-    poll_every: Millis,
-    /// How long a sample is
-    #[arg(long, value_name = "LENGTH", default_value = "10s", value_parser = interval, conflicts_with = "replay")]
-    report_every: Millis,
     /// Send a file of samples or an nvidia-smi log instead, and exit once the server has all of it
     #[arg(long, value_name = "FILE")]
     replay: Option<PathBuf>,
     #[command(flatten)]
     zone: ZoneFlag,
     #[command(flatten)]
+    live: Live,
+    #[command(flatten)]
     files: FileFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading NVML")]
+#[group(conflicts_with = "replay")]
+struct Live {
+    /// The NVML library [default: libnvidia-ml.so.1 on the library path]
+    #[arg(long, value_name = "PATH")]
+    nvml_lib: Option<PathBuf>,
+    /// How often each GPU is read
+    #[arg(long, value_name = "LENGTH", default_value = "1s", value_parser = interval)]
+    poll_every: Millis,
+    /// How long a sample is
+    #[arg(long, value_name = "LENGTH", default_value = "10s", value_parser = interval)]
+    report_every: Millis,
+    /// How long the driver is left alone after SIGHUP
+    #[arg(long, value_name = "LENGTH", default_value = "1m", value_parser = interval)]
+    release_for: Millis,
+    /// Whether it sees only some of its node's GPUs, as in a VM or a container [default: as the driver says]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    guest: Option<bool>,
+    /// Where to look for GPUs that are passed through to VMs
+    #[arg(long, value_name = "DIR", default_value = "/sys/bus/pci/devices")]
+    pci_devices: PathBuf,
+    /// The Xids that open an incident
+    #[arg(long, value_name = "XIDS", value_delimiter = ',', num_args = 0..=1, default_values_t = XidTable::HARDWARE)]
+    hardware_xids: Vec<u64>,
+    /// The Xids that need no review
+    #[arg(long, value_name = "XIDS", value_delimiter = ',', num_args = 0..=1, default_values_t = XidTable::HARMLESS)]
+    harmless_xids: Vec<u64>,
 }
 
 impl Args {
@@ -55,9 +70,9 @@ impl Args {
         let open =
             || Collector::open(&self.spool, u64::from(self.spool_limit_mib) << 20, self.server.clone());
         let Some(path) = &self.replay else {
-            let (sampling, driver) = (self.sampling()?, Driver::load(self.nvml_lib.as_deref())?);
+            let (sampling, release, stop) = (self.sampling()?, hang_ups()?, stop_request()?);
             let Delivered { accepted_count, is_complete, .. } =
-                open()?.meter(driver, sampling, stop_request()?).await?;
+                open()?.meter(sampling, env!("GPULEDGER_VERSION"), &release, stop).await?;
             let rest = if is_complete { "the spool is empty" } else { "the rest is sent at the next start" };
             tracing::info!(samples_delivered = accepted_count, "stopped; {rest}");
             return Ok(());
@@ -75,69 +90,28 @@ impl Args {
     }
 
     fn sampling(&self) -> Result<Sampling> {
+        let (live, node) = (&self.live, self.files.node.clone());
         ensure!(
-            self.poll_every <= self.report_every,
+            live.poll_every <= live.report_every,
             "--poll-every is longer than --report-every; shorten it"
         );
         ensure!(
             !self.files.describe_a_file(),
             "the flags for reading files need --replay; see --poll-every for NVML"
         );
-        let host = || rustix::system::uname().nodename().to_string_lossy().parse();
-        let node = (self.files.node.clone().map_or_else(host, Ok))
-            .map_err(|fault| anyhow!("the host's name will not do ({}); give --node", advice(fault)))?;
-        Ok(Sampling { node, poll_interval: self.poll_every, report_interval: self.report_every })
+        let host_name =
+            (node.clone().map_or_else(|| rustix::system::uname().nodename().to_string_lossy().parse(), Ok))
+                .map_err(|fault| anyhow!("the host's name will not do ({}); give --node", advice(fault)))?;
+        Ok(Sampling {
+            library: live.nvml_lib.clone(),
+            node,
+            host_name,
+            is_guest: live.guest,
+            pci_devices: live.pci_devices.clone(),
+            poll_interval: live.poll_every,
+            report_interval: live.report_every,
+            release_time: live.release_for,
+            xids: XidTable { hardware: live.hardware_xids.clone(), harmless: live.harmless_xids.clone() },
+        })
     }
-}
-
-/// Reads the whole recording into a scratch file first, so that a fault in it sends nothing and its
-/// content can name its stream: the same recording always makes the same batches.
-fn prepare(
-    path: &Path,
-    options: &Options,
-    scratch_folder: &Path,
-) -> Result<(StreamId, impl Iterator<Item = std::io::Result<Vec<v1::Series>>> + use<>)> {
-    let failed = || format!("a scratch file in {} failed", scratch_folder.display());
-    let mut scratch = BufWriter::new(tempfile::tempfile_in(scratch_folder).with_context(failed)?);
-    let (mut hasher, mut lengths) = (Sha256::new(), Vec::new());
-    let mut put = |batch: v1::SampleBatch| {
-        let bytes = batch.encode_length_delimited_to_vec();
-        hasher.update(&bytes);
-        lengths.push(bytes.len());
-        scratch.write_all(&bytes).with_context(failed)
-    };
-    let (mut batch, mut weight) = (v1::SampleBatch::default(), 0);
-    for input in expand(&[path.to_owned()])? {
-        let mut take = |item: Item| {
-            let Item::Series(series) = item else {
-                bail!("{} holds facts, not samples; load it with gpuledger import", input.path.display());
-            };
-            weight += series.samples.len() + 1;
-            batch.series.push((&series).into());
-            if weight >= BATCH_WEIGHT {
-                weight = 0;
-                put(std::mem::take(&mut batch))?;
-            }
-            Ok(())
-        };
-        let mut taken = Ok(());
-        let notes = gpuledger_import::read(&input, options, &mut |item| {
-            taken = take(item);
-            if taken.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
-        taken?;
-        notes?.iter().for_each(|text| output::note(text));
-    }
-    if weight > 0 {
-        put(batch)?;
-    }
-    let mut scratch =
-        BufReader::new(scratch.into_inner().map_err(|it| it.into_error()).with_context(failed)?);
-    scratch.rewind().with_context(failed)?;
-    let batches = lengths.into_iter().map(move |length| {
-        let mut bytes = vec![0; length];
-        scratch.read_exact(&mut bytes)?;
-        Ok(v1::SampleBatch::decode_length_delimited(bytes.as_slice())?.series)
-    });
-    Ok((format!("replay-{}", hex::encode(&hasher.finalize()[..16])).parse()?, batches))
 }

@@ -181,7 +181,10 @@ fn batch(sequence: i64, hour: i64, duration_ms: i64, basis_points: i32) -> v1::S
     let samples =
         vec![v1::Sample { start_time_ms, duration_ms, utilization_basis_points, ..Default::default() }];
     let series = vec![v1::Series { gpu: "g".into(), samples, ..Default::default() }];
-    v1::StreamSamplesRequest { batch: Some(v1::SampleBatch { stream_id: "s".into(), sequence, series }) }
+    v1::StreamSamplesRequest {
+        batch: Some(v1::SampleBatch { stream_id: "s".into(), sequence, series, census: None }),
+        probe: false,
+    }
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use std::process::Stdio;
 use gpuledger_api::v1;
 use serde_json::{Value, json};
 
+use crate::node::at;
 use crate::support::{Process, Sandbox, assert_says, eventually, reason};
 
 const PRICE: &str = "[[price]]\nmodel = 'H100'\nrate = 3\n";
@@ -48,7 +49,7 @@ fn ledger(terms: &str) -> Sandbox {
 }
 
 fn pick<const N: usize>(value: &Value, pointers: [&str; N]) -> [String; N] {
-    pointers.map(|pointer| value.pointer(pointer).unwrap().to_string().trim_matches('"').to_owned())
+    pointers.map(|pointer| at(value, pointer))
 }
 
 #[test]
@@ -281,9 +282,11 @@ async fn a_close_warns_of_a_collector_that_is_behind() {
         let found_time = gpuledger_api::fields::stamp(gpuledger_core::Instant::EPOCH + JUNE);
         let series =
             vec![v1::Series { gpu: "g".into(), node: "n".into(), found_time, samples, ..Default::default() }];
-        let batch = Some(v1::SampleBatch { stream_id: "s".into(), sequence, series });
-        let mut answers =
-            client.stream_samples(tokio_stream::once(v1::StreamSamplesRequest { batch })).await.unwrap();
+        let batch = Some(v1::SampleBatch { stream_id: "s".into(), sequence, series, census: None });
+        let mut answers = client
+            .stream_samples(tokio_stream::once(v1::StreamSamplesRequest { batch, probe: false }))
+            .await
+            .unwrap();
         answers.get_mut().message().await.unwrap();
         assert_eq!(warnings()[0]["subjects"], expected);
     }
@@ -411,4 +414,70 @@ fn a_fact_can_be_withdrawn_again_after_it_came_back() {
     }
     assert_says(&sandbox.ok("withdraw allocations/vm --data ledger"), &["allocations/vm: unchanged"]);
     assert_says(&sandbox.refusal("withdraw allocations/typo --data ledger"), &["no fact allocations/typo"]);
+}
+
+#[test]
+fn a_shorter_term_moves_a_sessions_minimum_into_an_earlier_period() {
+    let sandbox = ledger("start = 2026-06-01");
+    let terms = "[[contract]]\nid = 'acme'\nstart = 2026-06-01\nminimum = '1h'\n";
+    sandbox.tell(terms);
+    sandbox.tell("contract,gpu,start,end,session\nacme,g,2026-06-10T00:00Z,2026-06-10T00:10Z,s\nacme,g,2026-08-10T00:00Z,2026-08-10T00:10Z,s\n");
+    sandbox.close("--period 2026-06..2026-08");
+    sandbox.tell(&format!("{terms}through = 2026-07-31\n"));
+    assert_eq!(
+        pick(&sandbox.statement("acme", "2026-09"), ["/lines/0/amount", "/lines/1/amount"]),
+        ["2.50", "-2.50"]
+    );
+}
+
+#[test]
+fn late_facts_that_cannot_be_billed_draw_a_warning() {
+    let sandbox = ledger("start = 2026-06-01\nthrough = 2026-06-30");
+    sandbox.close("--period 2026-06");
+    sandbox.tell("contract,gpu,start\nacme,typo,2026-06-10\n");
+    assert_says(
+        &sandbox.ok("close --period 2026-07 --data ledger"),
+        &["nothing to state", "unknown_target in 2026-06"],
+    );
+    sandbox.tell("contract,gpu,start\nacme,x,2026-06-10\n");
+    assert_says(
+        &sandbox.ok("close --period 2026-07 --data ledger"),
+        &["closed 2 USD 0.00 Warning", "unpriced_use in 2026-06"],
+    );
+}
+
+#[test]
+fn a_refund_after_the_last_close_gets_a_statement() {
+    let sandbox = ledger("start = 2026-06-01\nthrough = 2026-06-30");
+    let deposit = "[[prepayment]]\ncontract = 'acme'\nid = 'p'\namount = 2000\n";
+    sandbox.tell(deposit);
+    sandbox.close("--period 2026-06");
+    sandbox.tell(&format!("{deposit}refund = [{{ period = '2026-07', amount = 560 }}]\n"));
+    assert_eq!(sandbox.close("--period 2026-07..2026-08").as_array().unwrap().len(), 1);
+    assert_eq!(
+        pick(
+            &sandbox.statement("acme", "2026-07"),
+            ["/money/due", "/balances/0/opening", "/balances/0/closing"]
+        ),
+        ["0.00", "560.00", "0.00"]
+    );
+}
+
+#[test]
+fn billing_start_cannot_undo_a_close_restart_a_commitment_or_hide_a_charge() {
+    let sandbox = ledger(
+        "start = 2026-01-01\nbilling_start = '2026-06'\ncharge = [{ id = 'old', period = '2026-05', amount = 9 }]",
+    );
+    assert_eq!(sandbox.statement("acme", "2026-06")["findings"][0]["subjects"], json!(["charges/acme/old"]));
+    sandbox.close("--period 2026-06");
+    for (terms, complaint) in [
+        ("billing_start = '2026-07'", "2026-06 is closed"),
+        (
+            "billing_start = '2026-06'\ncommitment = [{ id = 'c', amount = 9, end = 2027-01-01 }]",
+            "billed again",
+        ),
+    ] {
+        sandbox.write("new.toml", contract("acme", &format!("start = 2026-01-01\n{terms}")));
+        assert_says(&sandbox.refusal("import new.toml --data ledger"), &[complaint]);
+    }
 }

@@ -1,147 +1,264 @@
-//! Collector, server and client as separate processes, with NVML played by the test double.
+//! From the collector to the ledger: every sample once, whatever is killed, copied or restored.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
-use gpuledger_api::v1;
-use gpuledger_core::{Span, Telemetry};
-use gpuledger_frames::{Reader, numbered_files, numbered_path};
+use gpuledger_api::fields::stamp;
+use gpuledger_api::{clock, v1};
+use gpuledger_core::{DAY, SECOND, Span, SpanSet, Telemetry, Totals};
 use gpuledger_ledger::{AsOf, Ledger, Options};
 use prost::Message;
 use serde_json::json;
 
-use crate::support::{Process, Sandbox, assert_says, eventually, figures};
+use crate::node::{Batches, H100, Node, QUICK, at, read_spool, samples_in};
+use crate::support::{Process, Sandbox, assert_says, eventually, figures, succeed};
 use crate::worlds::name;
 
 /// The third reads an impossible value, so each of its samples is counted one by one as invalid.
-const GPUS: &str = "GPU-a,NVIDIA H100 80GB HBM3,75,1024,300\nGPU-b,NVIDIA H100 80GB HBM3,25,!3,!3\n\
-                    GPU-c,NVIDIA H100 80GB HBM3,2619,1,1\n";
-
-fn double() -> PathBuf {
-    std::env::current_exe().unwrap().with_file_name("libnvml_double.so")
+fn node() -> Node {
+    Node::new(&format!(
+        "gpu; uuid=GPU-a; {H100}; utilization=75; memory=1024; watts=300
+         gpu; uuid=GPU-b; {H100}; utilization=25
+         gpu; uuid=GPU-c; {H100}; utilization=4294967295"
+    ))
 }
 
-fn collect(sandbox: &Sandbox, url: &str, report_every: &str) -> Process {
-    sandbox.write("gpus", GPUS);
-    let flags = format!("--spool spool --node n1 --poll-every 10ms --report-every {report_every}");
-    let mut command = sandbox.command(&format!("collect --server {url} {flags} --nvml-lib"));
-    Process::start(command.arg(double()).env(nvml_double::SCRIPT_VARIABLE, sandbox.path("gpus")))
-}
-
-/// Gathers what is in the spool now, by stream and sequence.
-fn read_spool(sandbox: &Sandbox, batches: &mut BTreeMap<(String, i64), v1::SampleBatch>) -> usize {
-    let folder = sandbox.path("spool");
-    for number in numbered_files(&folder, "spool").unwrap_or_default() {
-        let Ok(mut reader) = Reader::open(&numbered_path(&folder, number, "spool"), *b"GLSPOOL1") else {
-            continue;
-        };
-        while let Ok(Some(frame)) = reader.next_frame() {
-            let batch = v1::StreamSamplesRequest::decode(frame.payload.as_slice()).unwrap().batch.unwrap();
-            batches.insert((batch.stream_id.clone(), batch.sequence), batch);
-        }
+impl Node {
+    /// An empty replay sends whatever a spool still holds.
+    fn drain(&self, spool: &str) -> String {
+        self.sandbox.write("none.csv", "gpu,start,end,utilization\n");
+        self.text(&format!("collect --spool {spool} --replay none.csv"))
     }
-    batches.len()
-}
 
-fn position(sandbox: &Sandbox, url: &str) -> i64 {
-    name(
-        sandbox.json(&format!("statement --server {url} --period 2020-01"))["fleet"]["method"]["position"]
-            .as_str()
-            .unwrap(),
-    )
+    fn copy(&self, from: &str, to: &str) {
+        succeed(Command::new("cp").arg("-r").args([from, to].map(|it| self.sandbox.path(it))));
+    }
+
+    fn stored(&mut self, gpu: &str) -> Totals {
+        self.kill_server();
+        let ledger = Ledger::open(&self.sandbox.path("ledger"), Options::default()).unwrap();
+        ledger.snapshot(AsOf::default(), clock::now()).unwrap().totals(&name(gpu), &[Span::ALWAYS]).unwrap()
+            [0]
+    }
+
+    /// The ledger has each of the samples in `made` once, and each instant that they cover once.
+    #[track_caller]
+    fn assert_holds(&mut self, made: &Batches) {
+        assert_eq!(self.stored("GPU-c").invalid_count, samples_in(made, "GPU-c").len() as u64);
+        let spans: SpanSet = samples_in(made, "GPU-a")
+            .into_iter()
+            .map(|it| gpuledger_core::Sample::try_from(it).unwrap().span)
+            .collect();
+        let (length, stored) =
+            (spans.iter().map(Span::length).sum::<i64>(), self.stored("GPU-a").utilization);
+        assert!(length > 0);
+        assert_eq!((stored.covered, stored.sum), (length, i128::from(length) * 7500));
+    }
 }
 
 #[test]
 fn each_sample_is_there_once_after_the_server_and_the_collector_are_killed() {
-    let sandbox = Sandbox::new();
-    let mut server = sandbox.serve();
-    let url = server.url.clone();
-    let collector = collect(&sandbox, &url, "20ms");
-    let mut made = BTreeMap::new();
+    let mut node = node();
+    let collector = node.collect(QUICK);
     for _ in 0..3 {
-        let start = position(&sandbox, &url);
-        eventually("batches arrive", || (position(&sandbox, &url) > start + 5).then_some(()));
-        let address = server.kill();
-        let count = read_spool(&sandbox, &mut made);
-        eventually("batches wait", || (read_spool(&sandbox, &mut made) > count + 5).then_some(()));
-        server = sandbox.serve_at(&address);
+        node.let_pass(5);
+        node.kill_server();
+        let count = node.spooled().len();
+        eventually("batches wait", || (node.spooled().len() > count + 5).then_some(()));
+        node.start_server();
     }
-    // The spool then holds all that was ever made, answered or not, and an empty replay drains it.
     drop(collector);
-    read_spool(&sandbox, &mut made);
-    sandbox.write("none.csv", "gpu,start,end,utilization\n");
-    let report = sandbox.ok(&format!("collect --server {url} --spool spool --replay none.csv"));
+    let report = node.drain("spool");
     assert!(!report.contains("Already on the server: 0."), "{report}");
-    assert_eq!(read_spool(&sandbox, &mut BTreeMap::new()), 0);
-
-    let samples = |gpu: &str| -> Vec<v1::Sample> {
-        let series = made.values().flat_map(|batch| &batch.series).filter(|series| series.gpu == gpu);
-        series.flat_map(|series| series.samples.clone()).collect()
-    };
-    let fleet = &sandbox.json(&format!("statement --server {url}"))["fleet"];
+    let (fleet, made) = (node.ask("statement")["fleet"].take(), node.spooled());
     assert_eq!(fleet["models"][0]["model"], "H100");
-    assert_eq!(fleet["utilization"]["technical"]["value"], "0.500000");
-    let invalid =
-        fleet["findings"].as_array().unwrap().iter().find(|it| it["kind"] == "invalid_samples").unwrap();
+    assert_eq!(node.facts("registration").len(), 3);
+    node.assert_holds(&made);
+    let joules = samples_in(&made, "GPU-a").into_iter().filter_map(|it| it.energy_joules).sum::<i64>();
     assert_eq!(
-        (&invalid["count"], &invalid["subjects"]),
-        (&json!(samples("GPU-c").len().to_string()), &json!(["GPU-c"]))
-    );
-    // One position for the registrations, and one for each batch.
-    assert_eq!(position(&sandbox, &url), 1 + made.len() as i64);
-
-    server.kill();
-    let ledger = Ledger::open(&sandbox.path("ledger"), Options::default()).unwrap();
-    let snapshot = ledger.snapshot(AsOf::default(), gpuledger_api::clock::now()).unwrap();
-    let [a, b] = ["GPU-a", "GPU-b"].map(|gpu| snapshot.totals(&name(gpu), &[Span::ALWAYS]).unwrap()[0]);
-    let length: i64 = samples("GPU-a").iter().map(|sample| sample.duration_ms).sum();
-    assert_eq!((a.utilization.covered, a.utilization.sum), (length, i128::from(length) * 7500));
-    assert_eq!(a.energy.sum, samples("GPU-a").iter().map(|it| i128::from(it.energy_joules.unwrap())).sum());
-    assert_eq!(
-        (a.memory_peak_mib, b.memory_peak_mib, b.energy.covered, b.utilization.covered),
-        (1024, 0, 0, length)
+        (node.stored("GPU-a").energy.sum, node.stored("GPU-a").memory_peak_mib),
+        (joules.into(), 1024)
     );
 }
 
 #[test]
 fn sigterm_sends_the_sample_that_was_still_open() {
-    let sandbox = Sandbox::new();
-    let server = sandbox.serve();
-    let mut collector = collect(&sandbox, &server.url, "1h");
-    eventually("the GPUs are registered", || (position(&sandbox, &server.url) == 2).then_some(()));
-    let technical = || {
-        sandbox.json(&format!("statement --server {}", server.url))["fleet"]["utilization"]["technical"]
-            .take()
-    };
-    assert_eq!(technical()["value"], json!(null));
+    let mut node = node();
+    let mut collector = node.collect("--poll-every 10ms --report-every 24h");
+    eventually("the GPUs are registered", || (node.position() == 2).then_some(()));
     assert!(collector.terminate().success());
-    assert_eq!(technical()["value"], "0.500000");
-    assert_eq!(read_spool(&sandbox, &mut BTreeMap::new()), 0);
+    let made = node.spooled();
+    assert_eq!((made.len(), node.position()), (2, 3));
+    node.assert_holds(&made);
 }
 
 #[test]
 fn sigterm_with_no_server_ends_and_keeps_the_spool() {
-    let sandbox = Sandbox::new();
-    let address = sandbox.serve().kill();
-    let mut collector = collect(&sandbox, &address, "20ms");
-    let count =
-        eventually("batches wait", || Some(read_spool(&sandbox, &mut BTreeMap::new())).filter(|it| *it > 2));
+    let mut node = node();
+    node.kill_server();
+    let mut collector = node.collect(QUICK);
+    node.sample("GPU-a", |_| true);
     assert!(collector.terminate().success());
-    assert!(read_spool(&sandbox, &mut BTreeMap::new()) > count);
+    node.start_server();
+    node.drain("spool");
+    node.assert_holds(&node.spooled());
 }
 
 #[test]
-fn a_missing_driver_is_said_plainly() {
-    let sandbox = Sandbox::new();
-    let line = "collect --server 127.0.0.1:1 --spool spool --nvml-lib";
+fn a_server_restored_from_an_older_backup_gets_the_rest_again() {
+    for restarts_collector in [false, true] {
+        let mut node = node();
+        let mut collector = node.collect(QUICK);
+        node.let_pass(5);
+        node.kill_server();
+        node.copy("ledger", "backup");
+        node.start_server();
+        node.let_pass(10);
+        if restarts_collector {
+            assert!(collector.terminate().success());
+        }
+        node.kill_server();
+        std::fs::remove_dir_all(node.sandbox.path("ledger")).unwrap();
+        node.copy("backup", "ledger");
+        node.start_server();
+        if restarts_collector {
+            collector = node.collect(QUICK);
+        }
+        node.let_pass(5);
+        assert!(collector.terminate().success());
+        node.assert_holds(&node.spooled());
+    }
+}
+
+#[test]
+fn a_cloned_spool_a_wiped_one_and_two_collectors_lose_nothing_new_and_count_no_time_twice() {
+    let mut node = node();
+    let first = node.collect(QUICK);
+    node.let_pass(5);
     assert_says(
-        &sandbox.refusal(&format!("{line} ./absent.so")),
-        &["./absent.so cannot be loaded", "--nvml-lib"],
+        &String::from_utf8_lossy(&node.with_nvml("collect --spool spool").output().unwrap().stderr),
+        &["in use by another"],
     );
-    std::fs::copy(double(), sandbox.path("double.so")).unwrap();
-    assert_says(&sandbox.refusal(&format!("{line} ./double.so")), &["driver is installed but not running"]);
-    assert!(!sandbox.path("spool").exists());
+    drop(first);
+    node.copy("spool", "clone");
+    let mut made = node.spooled();
+    std::fs::remove_dir_all(node.sandbox.path("spool")).unwrap();
+    let mut both =
+        ["spool", "clone"].map(|spool| node.collect_as(&format!("--spool {spool} --node n1 {QUICK}")));
+    eventually("both are listed", || {
+        (node.ask("nodes")["collectors"].as_array().unwrap().len() == 2).then_some(())
+    });
+    node.let_pass(20);
+    for (collector, spool) in both.iter_mut().zip(["spool", "clone"]) {
+        assert!(collector.terminate().success());
+        read_spool(&node.sandbox.path(spool), &mut made);
+    }
+    node.assert_holds(&made);
+}
+
+#[tokio::test]
+async fn a_batch_whose_id_a_clone_has_used_is_sent_again_under_another() {
+    let mut node = node();
+    node.kill_server();
+    let collector = node.collect(QUICK);
+    node.sample("GPU-c", |_| true);
+    drop(collector);
+    node.start_server();
+    let made = node.spooled();
+    let of_clone = made.values().map(|it| v1::StreamSamplesRequest {
+        batch: Some(v1::SampleBatch { series: Vec::new(), census: None, ..it.clone() }),
+        probe: false,
+    });
+    let mut client = node.server.as_ref().unwrap().client().await;
+    let mut answers =
+        client.stream_samples(tokio_stream::iter(of_clone.collect::<Vec<_>>())).await.unwrap().into_inner();
+    while answers.message().await.unwrap().is_some() {}
+    node.drain("spool");
+    node.assert_holds(&made);
+}
+
+#[test]
+fn a_spool_that_is_full_or_cannot_be_written_reports_its_gap() {
+    let gpus =
+        (0..200).map(|index| format!("gpu; uuid=GPU-{index:0>70}; name={}; utilization=1\n", "x".repeat(90)));
+    let mut node = Node::new(&gpus.collect::<String>());
+    node.kill_server();
+    let mut command =
+        node.with_nvml("collect --spool spool --spool-limit-mib 1 --poll-every 100ms --report-every 100ms");
+    let log = std::fs::File::create(node.sandbox.path("log")).unwrap();
+    let collector = Process::with_log(&mut command, log);
+    eventually("it says so", || node.sandbox.read("log").contains("ERROR samples are lost").then_some(()));
+    node.start_server();
+    node.await_status("the spool is full");
+    drop(collector);
+
+    let node = self::node();
+    let _collector = node.collect(QUICK);
+    node.let_pass(3);
+    std::fs::rename(node.sandbox.path("spool"), node.sandbox.path("moved")).unwrap();
+    let _ = std::fs::remove_dir_all(node.sandbox.path("spool"));
+    node.sandbox.write("spool/FORMAT/in-the-way", "");
+    let _ = std::fs::remove_file(node.sandbox.path("spool/LOCK"));
+    node.await_status("the spool cannot be written");
+    std::fs::remove_dir_all(node.sandbox.path("spool/FORMAT")).unwrap();
+    node.let_pass(3);
+    assert_says(&node.text("nodes"), &["GAP from"]);
+}
+
+#[test]
+fn the_default_spool_holds_a_week_of_eight_gpus_in_seven_instances_each() {
+    let instances = |gpu: usize| {
+        (0..7).map(move |slot| format!("mig; uuid=MIG-{gpu}{slot:0>35}; slot={slot}; instance={slot}; slices=1; memory=9000; gpm=50/50/50\n"))
+    };
+    let gpu = |gpu: usize| {
+        format!(
+            "gpu; uuid=GPU-{gpu:0>36}; {H100}; mig=1; gpm=0/0/0; watts=700; memory=70000\n{}",
+            instances(gpu).collect::<String>()
+        )
+    };
+    let node = Node::new(&(0..8).map(gpu).collect::<String>());
+    let _collector = node.collect("--poll-every 130ms --report-every 500ms");
+    let is_full = |batch: &v1::SampleBatch| {
+        batch.series.len() == 64
+            && batch
+                .series
+                .iter()
+                .all(|it| it.samples.len() == 1 && it.samples[0].sm_activity_basis_points.is_some())
+    };
+    let batch = eventually("a full batch comes", || node.spooled().into_values().find(is_full));
+    assert_says(&node.sandbox.ok("collect --help"), &["[default: 1024]", "[default: 10s]"]);
+    assert!(
+        (batch.encoded_len() as i64 + 20) * (7 * DAY / (10 * SECOND)) < 1024 << 20,
+        "{}",
+        batch.encoded_len()
+    );
+}
+
+#[tokio::test]
+async fn nodes_lists_backlog_version_and_skew_and_remembers_a_silent_node() {
+    let mut node = node();
+    let collector = node.collect(QUICK);
+    node.await_status("3 polling 0.1.0");
+    assert_eq!(
+        ["/status/node", "/skewed", "/silent"].map(|it| at(&node.ask("nodes")["collectors"][0], it)),
+        ["n1", "false", "false"]
+    );
+    node.let_pass(1);
+    drop(collector);
+    node.kill_server();
+    node.start_server();
+    let send_time = stamp(clock::now() + 60 * SECOND);
+    let status = Some(v1::CollectorStatus {
+        run_id: "r".into(),
+        node: "n2".into(),
+        send_time,
+        backlog_bytes: 4096,
+        ..Default::default()
+    });
+    let answer =
+        node.server.as_ref().unwrap().client().await.report_status(v1::ReportStatusRequest { status }).await;
+    assert!(answer.unwrap().into_inner().skewed);
+    assert_says(&node.text("nodes"), &["n1 SILENT since the server started", "4,096", "SKEWED"]);
+    assert_eq!(node.ask("nodes")["collectors"][0]["last_contact_time"], json!(null));
 }
 
 #[test]
@@ -156,7 +273,9 @@ fn a_replay_waits_for_the_server_and_for_room_and_gives_the_figures_of_an_import
     let address = sandbox.serve().kill();
     let line = format!("collect --server {address} --spool spool --spool-limit-mib 1 --replay log.csv");
     let mut replay = Process::start(sandbox.command(&line).stdout(Stdio::null()));
-    eventually("the spool fills", || (read_spool(&sandbox, &mut BTreeMap::new()) >= 5).then_some(()));
+    eventually("the spool fills", || {
+        (read_spool(&sandbox.path("spool"), &mut Batches::new()) >= 5).then_some(())
+    });
     let _server = sandbox.serve_at(&address);
     assert!(replay.wait().success());
     assert_eq!(sandbox.ok(&line), "Samples accepted: 0. Already on the server: 100000.\n");
@@ -174,5 +293,8 @@ fn a_faulty_recording_sends_nothing() {
     sandbox.write("bad.csv", sandbox.read("in/samples.csv") + "g,yesterday,today,5\n");
     assert_says(&sandbox.refusal(&format!("{line} bad.csv")), &["bad.csv:", "\"start\""]);
     assert_says(&sandbox.refusal(&format!("{line} in/gpus.csv")), &["holds facts", "gpuledger import"]);
-    assert_eq!(position(&sandbox, &server.url), 0);
+    assert_eq!(
+        sandbox.json(&format!("statement --server {} --period 2026-06", server.url))["fleet"]["method"]["position"],
+        "0"
+    );
 }

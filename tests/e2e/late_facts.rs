@@ -28,9 +28,10 @@ impl Twins {
         self.revision += 1;
         let messages = changes.iter().map(|it| v1::FactChange { revision: self.revision, ..it.into() });
         let request = v1::WriteFactsRequest { changes: messages.collect(), ..Default::default() };
-        for client in &mut self.clients {
-            client.write_facts(request.clone()).await.unwrap();
+        if let Err(status) = self.clients[0].write_facts(request.clone()).await {
+            return assert!(status.message().contains("billing_start: 2026-"), "{status}");
         }
+        self.clients[1].write_facts(request).await.unwrap();
         self.told.extend(changes);
     }
 
@@ -38,7 +39,7 @@ impl Twins {
         self.revision += 1;
         let (mut series, is_import) = (self.dice.series(), self.dice.one_in(2));
         series.device.found = (!is_import && self.dice.one_in(2)).then(|| self.dice.instant());
-        let batch = Batch { stream: name("s"), sequence: self.revision, series: vec![series] };
+        let batch = Batch { stream: name("s"), sequence: self.revision, series: vec![series], census: None };
         let batch = v1::SampleBatch::new(&batch, |series| series.into());
         for client in &mut self.clients {
             if is_import {
@@ -54,7 +55,8 @@ impl Twins {
                     answer.unwrap().into_inner().sample_files.into_iter().map(|it| it.result.unwrap().name);
                 self.told.extend(names.map(|it| Change::withdrawal(name(it))));
             } else {
-                let request = tokio_stream::once(v1::StreamSamplesRequest { batch: Some(batch.clone()) });
+                let request =
+                    tokio_stream::once(v1::StreamSamplesRequest { batch: Some(batch.clone()), probe: false });
                 client.stream_samples(request).await.unwrap().into_inner().next().await.unwrap().unwrap();
             }
         }

@@ -81,7 +81,12 @@ fn every_position_reads_as_the_plain_definition_says_through_seals_restarts_and_
                 }
                 _ => {
                     let stream = name(dice.pick(&["a", "b"]));
-                    let batch = Batch { stream, sequence: 100 - sequence, series: vec![series(&mut dice)] };
+                    let batch = Batch {
+                        stream,
+                        sequence: 100 - sequence,
+                        series: vec![series(&mut dice)],
+                        census: None,
+                    };
                     let stored = ledger.append(vec![batch.clone()], now()).unwrap();
                     assert_eq!(stored, [Appended::New(ledger.position())]);
                     standing.push((None, batch.series[0].clone()));

@@ -12,7 +12,7 @@ use tonic::transport::Channel;
 use tonic_types::StatusExt;
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(90);
 
 pub(crate) type Client = LedgerServiceClient<Channel>;
 
@@ -107,7 +107,11 @@ pub(crate) struct Process(Child);
 
 impl Process {
     pub(crate) fn start(command: &mut Command) -> Self {
-        Self(command.stderr(Stdio::null()).spawn().unwrap())
+        Self::with_log(command, Stdio::null())
+    }
+
+    pub(crate) fn with_log(command: &mut Command, log: impl Into<Stdio>) -> Self {
+        Self(command.stderr(log).spawn().unwrap())
     }
 
     pub(crate) fn wait(&mut self) -> ExitStatus {
@@ -115,8 +119,16 @@ impl Process {
     }
 
     pub(crate) fn terminate(&mut self) -> ExitStatus {
-        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         self.wait()
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    pub(crate) fn thread_count(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/task", self.0.id())).unwrap().count()
     }
 }
 

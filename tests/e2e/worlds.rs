@@ -145,11 +145,11 @@ impl Dice {
     pub(crate) fn contract(&mut self, id: &str) -> Contract {
         let start = beginning() + DAY + self.pick(&[0, 0, 12, 35]) * DAY;
         let end = self.one_in(3).then(|| start + DAY + self.length(60 * DAY));
-        Contract {
+        let mut contract = Contract {
             zone: name(self.pick(&["UTC", "America/New_York", "Asia/Kathmandu"])),
             netting: self.pick(Netting::ALL),
             increment: self.pick(&[0, 15 * MINUTE]),
-            minimum: self.pick(&[0, 2 * HOUR]),
+            minimum: self.pick(&[0, 2 * HOUR, 90 * DAY]),
             support_cost: self.rate(),
             reservations: self.some(2, |dice, _| {
                 let dates = dice.maybe(|dice| dice.span(40 * DAY));
@@ -180,7 +180,12 @@ impl Dice {
             billing_start: self.one_in(8).then(|| self.period()),
             delay_credit: self.pick(&[0, 50]).into(),
             ..Contract::new(name(id), Span::open_ended(start, end))
+        };
+        let billing_start = contract.billing_start.map(|period| contract.period_span(period).start);
+        for commitment in contract.commitments.iter_mut().filter(|it| it.start < billing_start) {
+            commitment.opening = commitment.amount;
         }
+        contract
     }
 
     /// Ids are few, so that many of these amend an earlier one.
@@ -282,7 +287,7 @@ impl Dice {
                     kind,
                     workload: note,
                     billed_as: self.one_in(6).then(|| self.model()),
-                    session: (kind == AllocationKind::Use && self.one_in(4)).then_some(few),
+                    session: (kind == AllocationKind::Use && self.one_in(2)).then_some(few),
                 })
             }
         }

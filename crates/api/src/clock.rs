@@ -2,7 +2,10 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use gpuledger_core::Instant;
+use gpuledger_core::{Instant, Millis, SECOND};
+
+/// A collector's clock that is further than this from the server's is flagged.
+pub const SKEW_MAX: Millis = 5 * SECOND;
 
 #[allow(clippy::disallowed_methods, reason = "this is the clock module")]
 pub fn now() -> Instant {

@@ -4,8 +4,8 @@
 //! for new writes, so that tightening one can never make a stored fact unreadable.
 
 use gpuledger_core::facts::{
-    Allocation, AllocationKind, Cause, Change, Fact, FactName, Gpu, Incident, ModelName, Outcome,
-    Registration, SampleImport, Target, Undelivered,
+    Allocation, AllocationKind, Cause, Change, Fact, FactName, Fault, Gpu, Incident, Instance, ModelName,
+    Outcome, Registration, SampleImport, Target, Undelivered,
 };
 use gpuledger_core::{Invalid, Share};
 
@@ -78,6 +78,22 @@ impl From<&Fact> for v1::Fact {
                 product_name: entry.product_name.to_string(),
                 model: entry.model.to_string(),
             }),
+            Fact::Instance(Instance { id, partition, start }) => {
+                let v1::Partition { gpu, share, profile } = partition.into();
+                Kind::Instance(v1::Instance {
+                    id: id.to_string(),
+                    gpu,
+                    share,
+                    profile,
+                    start_time: stamp(*start),
+                })
+            }
+            Fact::Fault(Fault { gpu, span, evidence }) => Kind::Fault(v1::Fault {
+                gpu: gpu.to_string(),
+                start_time: stamp(span.start),
+                end_time: stamp(span.end),
+                evidence: evidence.clone(),
+            }),
             Fact::Allocation(allocation) => Kind::Allocation(allocation.into()),
             Fact::Incident(incident) => Kind::Incident(incident.into()),
             Fact::SampleImport(import) => Kind::SampleImport(v1::SampleImport {
@@ -116,6 +132,8 @@ impl TryFrom<v1::Fact> for Fact {
             Kind::ModelName(it) => ("model_name", model_name(it).map(Self::ModelName)),
             Kind::Allocation(it) => ("allocation", it.try_into().map(Self::Allocation)),
             Kind::Incident(it) => ("incident", incident(it)),
+            Kind::Instance(it) => ("instance", instance(it).map(Self::Instance)),
+            Kind::Fault(it) => ("fault", fault(it).map(Self::Fault)),
             Kind::Charge(it) => ("charge", it.try_into().map(Self::Charge)),
             Kind::Claim(it) => ("claim", it.try_into().map(Self::Claim)),
             Kind::SampleImport(it) => ("sample_import", sample_import(it).map(Self::SampleImport)),
@@ -267,4 +285,13 @@ fn incident(message: v1::Incident) -> Checked<Fact> {
         }
     };
     Ok(Fact::Incident(Incident { id, target, span, cause, note }))
+}
+
+fn instance(v1::Instance { id, gpu, share, profile, start_time }: v1::Instance) -> Checked<Instance> {
+    let partition = v1::Partition { gpu, share, profile }.try_into()?;
+    Ok(Instance { id: parsed("id", &id)?, partition, start: instant("start_time", start_time)? })
+}
+
+fn fault(v1::Fault { gpu, start_time, end_time, evidence }: v1::Fault) -> Checked<Fault> {
+    Ok(Fault { gpu: parsed("gpu", &gpu)?, span: span(start_time, end_time)?, evidence })
 }

@@ -29,7 +29,7 @@ mod generated {
 
 pub use generated::store::v1 as store;
 pub use generated::v1;
-pub use samples::BATCH_SAMPLES_MAX;
+pub use samples::{BATCH_SAMPLES_MAX, REMARK_BYTES_MAX};
 pub use statements::{balances_message, fleet_message, statement_message, usage_message};
 
 /// The encoded descriptors of the API and its imports.

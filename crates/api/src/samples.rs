@@ -1,13 +1,25 @@
 //! Samples, to and from messages.
 
-use gpuledger_core::{Batch, Device, Instant, Invalid, Method, Sample, Series, Span, Utilization};
+use gpuledger_core::{
+    Batch, Census, Device, HealthReport, Instant, Invalid, Method, Partition, Sample, Series, Span,
+    Utilization,
+};
 
-use crate::fields::{Checked, each, optional, optional_instant, parsed, stamp, text_of};
+use crate::fields::{Checked, each, instant, optional, optional_instant, parsed, stamp, text_of};
 use crate::v1;
 
 pub const BATCH_SAMPLES_MAX: usize = 100_000;
 const BATCH_SERIES_MAX: usize = 10_000;
-const SERIAL_BYTES_MAX: usize = 200;
+const LABEL_BYTES_MAX: usize = 200;
+pub const REMARK_BYTES_MAX: usize = 1000;
+const LIST_LENGTH_MAX: usize = 1000;
+
+fn short(field: &str, length: usize, length_max: usize) -> Checked<()> {
+    if length > length_max {
+        return Err(Invalid::new(format!("it is longer than {length_max}"), "shorten it").at(field));
+    }
+    Ok(())
+}
 
 impl From<&Sample> for v1::Sample {
     fn from(sample: &Sample) -> Self {
@@ -68,6 +80,16 @@ impl From<&Series> for v1::Series {
             product_name: text_of(series.device.product_name.as_ref()),
             serial: series.device.serial.clone(),
             found_time: series.device.found.and_then(stamp),
+            partition: series.device.partition.as_ref().map(Into::into),
+            health: series
+                .device
+                .health
+                .iter()
+                .map(|it| v1::HealthReport {
+                    time: stamp(it.time),
+                    fault: it.fault.clone().unwrap_or_default(),
+                })
+                .collect(),
             ..Self::bare(series)
         }
     }
@@ -77,10 +99,15 @@ impl TryFrom<v1::Series> for Series {
     type Error = Invalid;
 
     fn try_from(message: v1::Series) -> Checked<Self> {
-        if message.serial.len() > SERIAL_BYTES_MAX {
-            return Err(Invalid::new(format!("it is longer than {SERIAL_BYTES_MAX} bytes"), "shorten it")
-                .at("serial"));
-        }
+        short("serial", message.serial.len(), LABEL_BYTES_MAX)?;
+        short("health", message.health.len(), LIST_LENGTH_MAX)?;
+        let report = |it: v1::HealthReport| {
+            short("fault", it.fault.len(), REMARK_BYTES_MAX)?;
+            Ok(HealthReport {
+                time: instant("time", it.time)?,
+                fault: Some(it.fault).filter(|it| !it.is_empty()),
+            })
+        };
         Ok(Self {
             gpu: parsed("gpu", &message.gpu)?,
             node: optional("node", &message.node)?,
@@ -88,6 +115,12 @@ impl TryFrom<v1::Series> for Series {
                 product_name: optional("product_name", &message.product_name)?,
                 serial: message.serial,
                 found: optional_instant("found_time", message.found_time)?,
+                partition: message
+                    .partition
+                    .map(Partition::try_from)
+                    .transpose()
+                    .map_err(|fault| fault.at("partition"))?,
+                health: each("health", message.health, report)?,
             },
             samples: each("samples", message.samples, TryInto::try_into)?,
         })
@@ -95,9 +128,10 @@ impl TryFrom<v1::Series> for Series {
 }
 
 impl v1::SampleBatch {
+    /// Without the census.
     pub fn new(batch: &Batch, series: impl Fn(&Series) -> v1::Series) -> Self {
         let series = batch.series.iter().map(series).collect();
-        Self { stream_id: batch.stream.to_string(), sequence: batch.sequence, series }
+        Self { stream_id: batch.stream.to_string(), sequence: batch.sequence, series, census: None }
     }
 
     pub fn sample_count(&self) -> usize {
@@ -126,6 +160,55 @@ impl TryFrom<v1::SampleBatch> for Batch {
             stream: parsed("stream_id", &message.stream_id)?,
             sequence: message.sequence,
             series: each("series", message.series, TryInto::try_into)?,
+            census: message.census.map(Census::try_from).transpose().map_err(|fault| fault.at("census"))?,
         })
+    }
+}
+
+impl From<&Partition> for v1::Partition {
+    fn from(Partition { gpu, share, profile }: &Partition) -> Self {
+        Self { gpu: gpu.to_string(), share: share.to_string(), profile: profile.clone() }
+    }
+}
+
+impl TryFrom<v1::Partition> for Partition {
+    type Error = Invalid;
+
+    fn try_from(v1::Partition { gpu, share, profile }: v1::Partition) -> Checked<Self> {
+        short("profile", profile.len(), LABEL_BYTES_MAX)?;
+        Ok(Self { gpu: parsed("gpu", &gpu)?, share: parsed("share", &share)?, profile })
+    }
+}
+
+impl From<&Census> for v1::Census {
+    fn from(Census { node, time, gpus }: &Census) -> Self {
+        Self {
+            node: node.to_string(),
+            time: stamp(*time),
+            gpus: gpus.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
+impl TryFrom<v1::Census> for Census {
+    type Error = Invalid;
+
+    fn try_from(v1::Census { node, time, gpus }: v1::Census) -> Checked<Self> {
+        short("gpus", gpus.len(), LIST_LENGTH_MAX)?;
+        Ok(Self {
+            node: parsed("node", &node)?,
+            time: instant("time", time)?,
+            gpus: each("gpus", gpus, |it| it.parse())?,
+        })
+    }
+}
+
+impl v1::CollectorStatus {
+    pub fn check_size(&self) -> Checked<()> {
+        let of_gpus = self.gpus.iter().flat_map(|it| [&it.gpu, &it.problem]);
+        let own = [&self.spool_path, &self.version, &self.driver_version].into_iter().chain(&self.problems);
+        let longest = own.chain(of_gpus).chain(self.gaps.iter().map(|it| &it.cause)).map(String::len).max();
+        short("text", longest.unwrap_or(0), REMARK_BYTES_MAX)?;
+        short("list", self.gpus.len().max(self.problems.len()).max(self.gaps.len()), LIST_LENGTH_MAX)
     }
 }

@@ -6,8 +6,8 @@ use gpuledger_core::exact::{self, Exact, PRINTED_DECIMALS};
 use gpuledger_core::facts::{Contract, FactName};
 use gpuledger_core::reconcile::{
     Balance, Bound, ClaimStatus, Correction, Finding, Fleet, FleetFigures, FleetHours, Granularity, Interval,
-    Line, LiveBalance, Money, Outlook, PrintedHours, RULES_VERSION, Ratio, Ratios, Statement, UnitCredit,
-    Usage,
+    Line, LiveBalance, Money, Outlook, PrintedHours, RULES_VERSION, Ratio, Ratios, Readings, Statement,
+    UnitCredit, Usage,
 };
 use gpuledger_core::{Currency, Issued, IssuedLine, Period, Zone};
 
@@ -35,6 +35,7 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
         hours: Some(figures.hours.printed().into()),
         money: Some(money(&figures.money, currency)),
         utilization: Some(figures.ratios(currency).into()),
+        readings: Some(figures.readings.into()),
     });
     v1::Statement {
         contract: contract.id.to_string(),
@@ -48,6 +49,7 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
         hours: Some(statement.total.hours.printed().into()),
         money: Some(money(&statement.total.money, currency)),
         utilization: Some(statement.total.ratios(currency).into()),
+        readings: Some(statement.total.readings.into()),
         models: models.collect(),
         lines: statement.lines.iter().map(|it| line(it, currency)).collect(),
         balances: statement.balances.iter().map(balance).collect(),
@@ -91,6 +93,7 @@ pub fn fleet_message(
         hours: Some((&figures.hours).into()),
         money: by_currency(figures),
         utilization: Some(figures.ratios(fleet.currency).into()),
+        readings: Some(figures.readings.into()),
     });
     v1::Fleet {
         first_period: first.to_string(),
@@ -101,6 +104,7 @@ pub fn fleet_message(
         hours: Some((&fleet.total.hours).into()),
         money: by_currency(&fleet.total),
         utilization: Some(fleet.total.ratios(fleet.currency).into()),
+        readings: Some(fleet.total.readings.into()),
         models: models.collect(),
         findings: fleet.findings.iter().map(Into::into).collect(),
         method: method(position),
@@ -342,6 +346,23 @@ impl From<&Interval> for v1::LineInterval {
             node: text_of(interval.node.as_ref()),
             hours: print(&interval.hours),
             facts: names(&interval.facts),
+        }
+    }
+}
+
+impl From<Readings> for v1::Readings {
+    fn from(readings: Readings) -> Self {
+        let memory = readings.memory_mib().map(|(mean, peak)| (exact::print(&mean, 0), peak.to_string()));
+        let (memory_mean_mib, memory_peak_mib) = memory.unzip();
+        Self {
+            sm_active_hours: readings.sm.active_hours().as_ref().map(print),
+            sm_observed_hours: print(&readings.sm.observed.hours()),
+            tensor_active_hours: readings.tensor.active_hours().as_ref().map(print),
+            tensor_observed_hours: print(&readings.tensor.observed.hours()),
+            memory_mean_mib,
+            memory_peak_mib,
+            energy_kwh: readings.energy_kwh().as_ref().map(print),
+            energy_observed_hours: print(&readings.energy_observed.hours()),
         }
     }
 }

@@ -1,15 +1,19 @@
-//! From NVML or a recording, through a spool on disk, to the server. A batch leaves the spool only
-//! once the server has answered it.
+//! From NVML or a recording, through a spool on disk, to the server. Only the threads of
+//! `watch` call NVML, so a driver that hangs holds up nothing else.
 //!
 //! Internal to gpuledger. `docs/collector.md` describes it.
 
-#![forbid(unsafe_code)]
-
+mod health;
+mod heartbeat;
 mod meter;
 mod nvml;
+mod probe;
 mod sampler;
 mod spool;
+mod timeline;
+mod tracks;
 mod uplink;
+mod watch;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,19 +22,25 @@ use std::time::Duration;
 
 use gpuledger_api::v1;
 use gpuledger_core::StreamId;
-use tokio::sync::oneshot;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Endpoint;
+use tonic::transport::{Channel, Endpoint};
 
-pub use nvml::Driver;
+pub use nvml::XidTable;
+pub use probe::{Offer, Probed, probe};
 pub use sampler::Sampling;
 pub use uplink::Delivered;
 
+use crate::heartbeat::Losses;
 use crate::spool::{Spool, Stored};
 use crate::uplink::Uplink;
+use crate::watch::Watch;
 
 /// How long a collector that was told to stop goes on delivering.
 const FLUSH_TIME: Duration = Duration::from_secs(5);
+/// Finds a connection that died without a word.
+const PING_TIME: Duration = Duration::from_secs(30);
 const ROOM_RETRY_TIME: Duration = Duration::from_millis(50);
 
 #[derive(Debug, thiserror::Error)]
@@ -49,7 +59,10 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 pub struct Collector {
     spool: Arc<Spool>,
-    server: Endpoint,
+    server: String,
+    /// It connects again by itself at the next call.
+    channel: Channel,
+    losses: Arc<Mutex<Losses>>,
 }
 
 /// The way into the spool, for the thread that makes samples.
@@ -57,16 +70,21 @@ struct Feed {
     spool: Arc<Spool>,
     stream_id: String,
     sequence: i64,
+    losses: Arc<Mutex<Losses>>,
     /// Nothing is sent on it: it closes when the collector is told to stop.
     running: Receiver<()>,
 }
 
 impl Feed {
-    fn store(&mut self, series: Vec<v1::Series>) -> Result<Stored> {
-        let batch = v1::SampleBatch { stream_id: self.stream_id.clone(), sequence: self.sequence, series };
-        let stored = self.spool.append(batch)?;
-        self.sequence += i64::from(stored == Stored::OnDisk);
-        Ok(stored)
+    fn store(&mut self, batch: v1::SampleBatch) -> Result<Stored> {
+        let stored = self.spool.append(v1::SampleBatch {
+            stream_id: self.stream_id.clone(),
+            sequence: self.sequence,
+            ..batch
+        });
+        // A write that failed may still have left its batch behind, so its number is not used again.
+        self.sequence += i64::from(!matches!(stored, Ok(Stored::NoRoom)));
+        stored
     }
 
     /// Returns whether the collector is still meant to run.
@@ -77,23 +95,52 @@ impl Feed {
 
 impl Collector {
     pub fn open(spool: &Path, spool_bytes_max: u64, server: Endpoint) -> Result<Self> {
-        Ok(Self { spool: Arc::new(Spool::open(spool, spool_bytes_max)?), server })
+        let spool = Arc::new(Spool::open(spool, spool_bytes_max)?);
+        let channel = server.clone().http2_keep_alive_interval(PING_TIME).connect_lazy();
+        Ok(Self { spool, server: server.uri().to_string(), channel, losses: Arc::default() })
     }
 
-    /// Meters the node's GPUs until `stop` is cancelled.
+    /// Meters the node's GPUs until `stop` is cancelled, letting go of the driver at each `release`.
     pub async fn meter(
         self,
-        driver: Driver,
         sampling: Sampling,
+        version: &str,
+        release: &Notify,
         stop: CancellationToken,
     ) -> Result<Delivered> {
         // New at each start, so no lost or copied state can make a new batch look like an old one.
         let stream_id = hex::encode(rand::random::<[u8; 16]>());
+        let about = v1::CollectorStatus {
+            run_id: stream_id.clone(),
+            node: sampling.node.as_ref().unwrap_or(&sampling.host_name).to_string(),
+            spool_path: self.spool.folder().display().to_string(),
+            version: version.to_owned(),
+            ..Default::default()
+        };
+        let watch = Arc::new(Watch::new(sampling));
+        let (supervised, sampled) = (watch.clone(), watch.clone());
+        let no_driver = async {
+            match on_thread("driver", move || supervised.supervise().map_err(Error::Driver)).await {
+                Ok(()) => std::future::pending().await,
+                Err(error) => error,
+            }
+        };
+        let releasing = async {
+            loop {
+                release.notified().await;
+                watch.release();
+            }
+        };
         let sample = move |feed: &mut Feed| {
-            sampler::run(&driver, &sampling, feed);
+            sampler::run(&sampled, feed);
             Ok(true)
         };
-        self.run(stream_id, sample, stop).await
+        tokio::select! {
+            delivered = self.run(stream_id, sample, stop) => delivered,
+            error = no_driver => Err(error),
+            never = releasing => never,
+            never = heartbeat::beat(self.channel.clone(), about, &watch, &self.spool, &self.losses) => match never {},
+        }
     }
 
     /// Sends recorded `batches`, and returns once all are answered or `stop` is cancelled. Sending
@@ -112,7 +159,7 @@ impl Collector {
                     if !feed.wait(pause) {
                         return Ok(false);
                     }
-                    match feed.store(series.clone())? {
+                    match feed.store(v1::SampleBatch { series: series.clone(), ..Default::default() })? {
                         Stored::OnDisk => break,
                         Stored::NoRoom => pause = ROOM_RETRY_TIME,
                     }
@@ -123,24 +170,19 @@ impl Collector {
         self.run(stream.to_string(), spool_all, stop).await
     }
 
-    /// `produce` says whether it spooled all that it had. It gets a thread of its own, so that a
-    /// driver call that never returns cannot hold up the exit.
+    /// `produce` says whether it spooled all that it had. It gets a thread of its own, since it blocks.
     async fn run(
-        self,
+        &self,
         stream_id: String,
         produce: impl FnOnce(&mut Feed) -> Result<bool> + Send + 'static,
         stop: CancellationToken,
     ) -> Result<Delivered> {
         let (keep_running, running) = sync_channel(0);
-        let (report, produced) = oneshot::channel();
-        let mut feed = Feed { spool: self.spool.clone(), stream_id, sequence: 0, running };
-        std::thread::Builder::new().name("samples".to_owned()).spawn(move || {
-            let _ = report.send(produce(&mut feed));
-        })?;
+        let (spool, losses) = (self.spool.clone(), self.losses.clone());
+        let mut feed = Feed { spool, stream_id, sequence: 0, losses, running };
         let finished = CancellationToken::new();
         let producing = async {
-            let crashed = |_| Err(std::io::Error::other("the thread that reads them crashed").into());
-            let is_whole = produced.await.unwrap_or_else(crashed)?;
+            let is_whole = on_thread("samples", move || produce(&mut feed)).await?;
             finished.cancel();
             Ok(is_whole)
         };
@@ -149,11 +191,21 @@ impl Collector {
             drop(keep_running);
             tokio::time::sleep(FLUSH_TIME).await;
         };
-        let mut uplink = Uplink::new(&self.spool, &self.server);
+        let mut uplink = Uplink::new(&self.spool, &self.server, self.channel.clone());
         let is_complete = tokio::select! {
-            done = async { tokio::try_join!(producing, uplink.deliver(&finished, &stop)) } => done?.0,
+            done = async { tokio::try_join!(producing, async { uplink.deliver(&finished, &stop).await; Ok::<(), Error>(()) }) } => done?.0,
             () = overdue => false,
         };
         Ok(Delivered { is_complete, ..uplink.delivered })
     }
+}
+
+/// Unlike a task, it does not hold up the process's exit if it never returns.
+async fn on_thread<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (done, outcome) = oneshot::channel();
+    std::thread::Builder::new().name(name.to_owned()).spawn(move || drop(done.send(work())))?;
+    outcome.await.unwrap_or_else(|_| Err(std::io::Error::other("the thread that reads them crashed").into()))
 }

@@ -1,67 +1,129 @@
-//! Folds one GPU's polls into samples.
+//! Folds one GPU's or instance's polls into samples.
 
 use gpuledger_core::{Instant, Method, Millis, Sample, Span, Utilization};
 
-/// A poll stands for the time since the one before it, unless that is more intervals than this.
-const GAP_INTERVALS_MAX: Millis = 3;
+/// A powered GPU always draws energy, so this many polls with a counter that stands still are old
+/// values served again.
+const STALE_POLLS: u32 = 5;
 
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Reading {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Activity {
     pub(crate) utilization: Option<Utilization>,
+    pub(crate) sm: Option<Utilization>,
+    pub(crate) tensor: Option<Utilization>,
+    pub(crate) method: Method,
+}
+
+impl Activity {
+    pub(crate) const UNAVAILABLE: Self = Self::plain(None, Method::Unavailable);
+
+    pub(crate) const fn plain(utilization: Option<Utilization>, method: Method) -> Self {
+        Self { utilization, sm: None, tensor: None, method }
+    }
+
+    fn values(self) -> [Option<Utilization>; 3] {
+        [self.utilization, self.sm, self.tensor]
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Reading {
+    pub(crate) activity: Activity,
     pub(crate) memory_used_mib: Option<u32>,
     /// Since the driver was loaded.
     pub(crate) energy_counter_mj: Option<u64>,
 }
 
+/// A sample that may yet grow, with basis points × milliseconds for each of its activity's values.
+struct Open {
+    sample: Sample,
+    busy: [i64; 3],
+}
+
 #[derive(Default)]
 pub(crate) struct Meter {
     previous: Option<(Instant, Reading)>,
-    /// Each with its basis points × milliseconds.
-    open: Vec<(Sample, i64)>,
+    open: Vec<Open>,
+    /// How often the reading has come again. `None` until the energy counter is seen to run.
+    repeat_count: Option<u32>,
+}
+
+/// Polls can be one sample if they hold the same fields from the same kind of source. An idle GPU's
+/// buffer is often empty, so the buffer and polling count as one kind, recorded as the weaker.
+fn shape(it: &Sample) -> impl PartialEq + use<> {
+    let method = if it.method == Method::DriverBuffer { Method::Polling } else { it.method };
+    (
+        method,
+        [it.utilization, it.sm_activity, it.tensor_activity].map(|it| it.is_some()),
+        it.energy_joules.is_some(),
+    )
 }
 
 impl Meter {
-    /// `None` is a poll that failed, or a break in the clock: the time around it is not covered.
-    pub(crate) fn poll(&mut self, now: Instant, reading: Option<Reading>, interval: Millis) {
+    /// A poll stands for the time since the one before it, up to `gap_max`. `None` is a poll that
+    /// failed: the time on both sides of it is not covered.
+    pub(crate) fn poll(&mut self, now: Instant, reading: Option<Reading>, gap_max: Millis) {
         let previous = std::mem::replace(&mut self.previous, reading.map(|reading| (now, reading)));
         let (Some((since, before)), Some(reading)) = (previous, reading) else { return };
+        let counters = reading.energy_counter_mj.zip(before.energy_counter_mj);
+        self.repeat_count = match counters {
+            Some((now, then)) if now > then => Some(0),
+            Some(_) if reading == before => self.repeat_count.map(|count| count.saturating_add(1)),
+            _ => self.repeat_count.map(|_| 0),
+        };
         let span = Span::new(since, now);
-        if span.is_empty() || span.length() > GAP_INTERVALS_MAX * interval {
+        if span.is_empty() || span.length() > gap_max || self.is_stale() {
             return;
         }
         // Whole joules of the counter, so that nothing is lost between samples. A reset gives none.
-        let counters = reading.energy_counter_mj.zip(before.energy_counter_mj);
         let energy_joules =
             counters.and_then(|(now, then)| (now / 1000).checked_sub(then / 1000)?.try_into().ok());
-        let busy = reading.utilization.map_or(0, |it| i64::from(it.basis_points()) * span.length());
-        let polled = Sample {
+        let Activity { utilization, sm, tensor, method } = reading.activity;
+        let sample = Sample {
+            span,
+            utilization,
+            sm_activity: sm,
+            tensor_activity: tensor,
             memory_used_mib: reading.memory_used_mib,
             energy_joules,
-            method: Method::Polling,
-            ..Sample::new(span, reading.utilization)
+            method,
         };
-        let fields = |it: &Sample| (it.utilization.is_some(), it.energy_joules.is_some());
+        let busy = reading
+            .activity
+            .values()
+            .map(|it| it.map_or(0, |it| i64::from(it.basis_points()) * span.length()));
         match self
             .open
             .last_mut()
-            .filter(|(open, _)| open.span.end == since && fields(open) == fields(&polled))
+            .filter(|open| open.sample.span.end == since && shape(&open.sample) == shape(&sample))
         {
-            Some((open, open_busy)) => {
+            Some(Open { sample: open, busy: open_busy }) => {
                 open.span.end = now;
-                open.memory_used_mib = open.memory_used_mib.max(polled.memory_used_mib);
+                open.memory_used_mib = open.memory_used_mib.max(sample.memory_used_mib);
                 open.energy_joules = open.energy_joules.zip(energy_joules).map(|(a, b)| a.saturating_add(b));
-                *open_busy += busy;
+                open.method = if open.method == method { method } else { Method::Polling };
+                open_busy.iter_mut().zip(busy).for_each(|(sum, more)| *sum += more);
             }
-            None => self.open.push((polled, busy)),
+            None => self.open.push(Open { sample, busy }),
         }
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.repeat_count >= Some(STALE_POLLS)
     }
 
     /// The samples since the last call.
     pub(crate) fn take(&mut self) -> Vec<Sample> {
-        let averaged = |(sample, busy): (Sample, i64)| {
+        let averaged = |Open { mut sample, busy }: Open| {
             let length = sample.span.length();
-            let mean = Utilization::from_basis_points((busy + length / 2) / length);
-            Sample { utilization: sample.utilization.and(mean), ..sample }
+            for (value, busy) in
+                [&mut sample.utilization, &mut sample.sm_activity, &mut sample.tensor_activity]
+                    .into_iter()
+                    .zip(busy)
+            {
+                *value = value.and(Utilization::from_basis_points((busy + length / 2) / length));
+            }
+            sample
         };
         self.open.drain(..).map(averaged).collect()
     }
@@ -76,11 +138,11 @@ mod tests {
         let mut meter = Meter::default();
         for (at, percent, counter) in polls {
             let reading = percent.map(|percent| Reading {
-                utilization: Utilization::from_basis_points(percent * 100),
+                activity: Activity::plain(Utilization::from_basis_points(percent * 100), Method::Polling),
                 memory_used_mib: None,
                 energy_counter_mj: Some(*counter),
             });
-            meter.poll(Instant::EPOCH + *at, reading, 1000);
+            meter.poll(Instant::EPOCH + *at, reading, 3000);
         }
         let brief = |it: Sample| {
             let points = it.utilization.map(Utilization::basis_points);
@@ -119,5 +181,12 @@ mod tests {
     fn a_counter_that_resets_costs_one_poll_of_energy() {
         let polls = [(0, Some(1), 9000), (1000, Some(1), 0), (2000, Some(1), 4000)];
         assert_eq!(samples(&polls), [(0, 1000, Some(100), None), (1000, 2000, Some(100), Some(4))]);
+    }
+
+    #[test]
+    fn values_that_repeat_with_a_frozen_counter_stop_counting() {
+        let counter = |second: i64| if second < 20 { second.min(2) } else { second } as u64 * 1000;
+        let polls: Vec<_> = (0..=21).map(|second| (second * 1000, Some(80), counter(second))).collect();
+        assert_eq!(samples(&polls), [(0, 6000, Some(8000), Some(2)), (19_000, 21_000, Some(8000), Some(19))]);
     }
 }

@@ -1,106 +1,100 @@
-//! Polls every GPU, and spools a batch at each report.
+//! Spools a batch at each report. It never calls NVML, so it goes on whatever the driver does.
 
-use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gpuledger_api::clock;
-use gpuledger_core::{GpuId, Instant, Millis, NodeId, SECOND, Series};
+use gpuledger_api::{clock, v1};
+use gpuledger_core::{Census, Instant, Millis, NodeId, SECOND, Span};
 
 use crate::Feed;
-use crate::meter::Meter;
-use crate::nvml::{Board, Driver};
+use crate::nvml::XidTable;
 use crate::spool::Stored;
+use crate::timeline::{Offset, next_step};
+use crate::watch::Watch;
 
-/// A larger difference from the wall clock is a step or a suspend.
-const DRIFT_MAX: Millis = SECOND;
+const LAST_POLL_TIME: Duration = Duration::from_secs(1);
+const NVIDIA_VENDOR: &str = "0x10de";
 
 #[derive(Debug, Clone)]
 pub struct Sampling {
-    pub node: NodeId,
+    pub library: Option<PathBuf>,
+    /// As the operator gave it. Without it, a host goes by its host name and a guest names no node.
+    pub node: Option<NodeId>,
+    pub host_name: NodeId,
+    /// `None` leaves it to the driver to say.
+    pub is_guest: Option<bool>,
+    /// Where the kernel lists the PCI devices.
+    pub pci_devices: PathBuf,
     pub poll_interval: Millis,
     pub report_interval: Millis,
+    pub release_time: Millis,
+    pub xids: XidTable,
 }
 
-/// Wall-clock time whose lengths come from the monotonic clock.
-struct Timeline {
-    origin: Instant,
-    started: std::time::Instant,
-}
-
-impl Timeline {
-    fn start() -> Self {
-        Self { origin: clock::now(), started: std::time::Instant::now() }
-    }
-
-    fn now(&self) -> Instant {
-        self.origin + self.started.elapsed().as_millis() as Millis
+impl Watch {
+    pub(crate) fn is_guest(&self) -> bool {
+        self.sampling.is_guest.unwrap_or_else(|| self.tracks.lock().is_in_guest)
     }
 }
-
-type Gpus<'a> = BTreeMap<GpuId, (Board<'a>, Meter)>;
 
 /// Returns when the collector is told to stop, with the last samples spooled.
-pub(crate) fn run(driver: &Driver, sampling: &Sampling, feed: &mut Feed) {
-    let mut timeline = Timeline::start();
-    let mut gpus = Gpus::new();
-    let (mut next_poll, mut next_report) = (timeline.origin, timeline.origin);
-    let mut is_running = true;
+pub(crate) fn run(watch: &Watch, feed: &mut Feed) {
+    let Sampling { poll_interval, report_interval, .. } = watch.sampling;
+    let mut offset = Offset::new(clock::now(), watch.clock.now());
+    // A little after a poll, so that a report holds it. The first comes early, to register the GPUs.
+    let lag = poll_interval / 2;
+    let (mut last, mut due) =
+        (Instant::EPOCH, Instant::EPOCH + report_interval.min(SECOND) + lag.min(SECOND));
     loop {
-        let drift = clock::now() - timeline.now();
-        if drift.abs() > DRIFT_MAX {
-            tracing::warn!(drift_ms = drift, "the wall clock jumped; following it");
-            timeline = Timeline::start();
-            (next_poll, next_report) = (timeline.origin, timeline.origin);
-            gpus.values_mut()
-                .for_each(|(_, meter)| meter.poll(timeline.origin, None, sampling.poll_interval));
+        let is_running = feed.wait(watch.clock.until(due));
+        if !is_running {
+            watch.stop(LAST_POLL_TIME);
         }
-        let now = timeline.now();
-        let is_due = now >= next_report;
-        if is_due {
-            find_gpus(driver, now, &mut gpus);
-        }
-        for (board, meter) in gpus.values_mut() {
-            meter.poll(now, board.read(), sampling.poll_interval);
-        }
-        if is_due || !is_running {
-            report(&mut gpus, &sampling.node, feed);
-            next_report = after(next_report, sampling.report_interval, now);
-        }
+        let now = watch.clock.now();
+        let shift = offset.settle(clock::now(), now);
+        let cause = match batch(watch, now + shift, shift).map(|batch| feed.store(batch)) {
+            None | Some(Ok(Stored::OnDisk)) => None,
+            Some(Ok(Stored::NoRoom)) => {
+                Some("the spool is full; reach the server, or raise --spool-limit-mib".to_owned())
+            }
+            Some(Err(error)) => Some(format!("the spool cannot be written: {error}")),
+        };
+        feed.losses.lock().note(Span::new(last + shift, now + shift), cause);
         if !is_running {
             return;
         }
-        next_poll = after(next_poll, sampling.poll_interval, timeline.now());
-        is_running = feed.wait(Duration::from_millis((next_poll - timeline.now()).max(0).cast_unsigned()));
+        (last, due) = (now, next_step(now, report_interval) + lag);
     }
 }
 
-/// The first step from `last` that is later than `now`, so that missed ones are not made up for.
-fn after(last: Instant, step: Millis, now: Instant) -> Instant {
-    last + ((now - last).max(0) / step + 1) * step
+fn batch(watch: &Watch, now: Instant, offset: Millis) -> Option<v1::SampleBatch> {
+    let (sampling, is_guest) = (&watch.sampling, watch.is_guest());
+    let node = sampling.node.as_ref().or(Some(&sampling.host_name).filter(|_| !is_guest));
+    let mut tracks = watch.tracks.lock();
+    let (series, roll) = (tracks.take_series(node, offset), tracks.roll());
+    drop(tracks);
+    let sees_all = |_: &_| !is_guest && !passes_gpus_through(&sampling.pci_devices);
+    let census =
+        node.zip(roll).filter(sees_all).map(|(node, gpus)| Census { node: node.clone(), time: now, gpus });
+    (!series.is_empty() || census.is_some()).then(|| v1::SampleBatch {
+        series: series.iter().map(Into::into).collect(),
+        census: census.as_ref().map(Into::into),
+        ..Default::default()
+    })
 }
 
-fn find_gpus<'a>(driver: &'a Driver, now: Instant, gpus: &mut Gpus<'a>) {
-    for board in driver.boards(now) {
-        gpus.entry(board.gpu.clone()).or_insert_with(|| {
-            let product = board.device.product_name.as_ref().map(ToString::to_string);
-            tracing::info!(gpu = board.gpu.as_str(), product, "found a GPU");
-            (board, Meter::default())
-        });
-    }
-    if gpus.is_empty() {
-        tracing::warn!("the driver lists no GPU; check with nvidia-smi");
-    }
-}
-
-/// A GPU with no samples is still listed, which registers it.
-fn report(gpus: &mut Gpus, node: &NodeId, feed: &mut Feed) {
-    let series = gpus.values_mut().map(|(board, meter)| {
-        let (gpu, device) = (board.gpu.clone(), board.device.clone());
-        (&Series { gpu, node: Some(node.clone()), device, samples: meter.take() }).into()
-    });
-    match feed.store(series.collect()) {
-        Ok(Stored::OnDisk) => {}
-        Ok(Stored::NoRoom) => tracing::error!("the spool is full, so this time will be unobserved"),
-        Err(error) => tracing::error!(%error, "the spool cannot be written, so this time will be unobserved"),
-    }
+/// A GPU that is handed to a VM leaves the host's driver, and must not be taken for missing.
+fn passes_gpus_through(pci_devices: &Path) -> bool {
+    let is_handed_over = |device: &Path| {
+        let driver = device.join("driver").read_link().ok()?;
+        let is_vfio =
+            driver.file_name()?.to_str().is_some_and(|name| name.contains("vfio") || name == "pci-stub");
+        Some(is_vfio && std::fs::read_to_string(device.join("vendor")).ok()?.trim() == NVIDIA_VENDOR)
+    };
+    pci_devices
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|entry| is_handed_over(&entry.path()) == Some(true))
 }

@@ -1,14 +1,17 @@
-//! Batches that the server has not yet answered, in numbered files of frames.
+//! Batches on their way to the server, in numbered files of frames.
 //!
-//! A file is deleted once all of it is answered. No finer record is kept: after a restart the
-//! oldest file is sent from its beginning, and the server counts each batch once.
+//! A file that is wholly answered is kept for a day, in case the server is restored from a backup.
+//! No finer record is kept: after a restart the next file is sent from its beginning, and the
+//! server counts each batch once.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
-use gpuledger_api::v1;
+use gpuledger_api::{clock, v1};
+use gpuledger_core::{DAY, Instant, Millis};
 use gpuledger_frames::{
     AtPath, FIRST_OFFSET, FolderLock, Magic, Reader, Writer, create_folder, numbered_files, numbered_path,
     write_whole,
@@ -23,6 +26,10 @@ const FORMAT: &str = "gpuledger spool format 1\n";
 /// Each frame is an encoded `StreamSamplesRequest`.
 const MAGIC: Magic = *b"GLSPOOL1";
 const EXTENSION: &str = "spool";
+/// Holds the number of the first file that is not wholly answered.
+const CURSOR_FILE: &str = "SENT";
+/// From a file's last change, which is when it was answered.
+const KEEP_TIME: Millis = DAY;
 /// Also the most that a restart sends again.
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
@@ -58,7 +65,15 @@ impl Files {
     fn waiting_bytes(&self) -> u64 {
         let first =
             |number: i64| if number == self.answered.file { self.answered.offset } else { FIRST_OFFSET };
-        self.lengths.iter().map(|(number, length)| length.saturating_sub(first(*number))).sum()
+        self.lengths
+            .range(self.answered.file..)
+            .map(|(number, length)| length.saturating_sub(first(*number)))
+            .sum()
+    }
+
+    /// The oldest file, if it is wholly answered.
+    fn spare(&self) -> Option<i64> {
+        self.lengths.keys().next().copied().filter(|number| *number < self.answered.file)
     }
 }
 
@@ -69,66 +84,155 @@ pub(crate) struct Spool {
     writer: Mutex<Option<(i64, Writer)>>,
     files: Mutex<Files>,
     pub(crate) grown: Notify,
-    _lock: FolderLock,
+    lock: Mutex<FolderLock>,
+}
+
+/// Makes the folder a spool if it is not one yet, and takes its lock.
+fn claim(folder: &Path) -> Result<FolderLock> {
+    let format = folder.join("FORMAT");
+    match fs::read_to_string(&format) {
+        Ok(text) if text == FORMAT => {}
+        Ok(_) => {
+            let problem = "this is not a spool that this gpuledger reads; give a folder of its own, or use a newer gpuledger";
+            return Err(Error::Spool { path: folder.to_owned(), problem });
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => create_folder(folder)?,
+        Err(error) => return Ok(Err(error).at_path(folder)?),
+    }
+    let lock = FolderLock::take(folder)?;
+    if !format.exists() {
+        write_whole(&format, FORMAT.as_bytes())?;
+    }
+    Ok(lock)
 }
 
 impl Spool {
     pub(crate) fn open(folder: &Path, bytes_max: u64) -> Result<Self> {
-        let format = folder.join("FORMAT");
-        match fs::read_to_string(&format) {
-            Ok(text) if text == FORMAT => {}
-            Ok(_) => {
-                let problem = "this is not a spool that this gpuledger reads; give a folder of its own, or use a newer gpuledger";
-                return Err(Error::Spool { path: folder.to_owned(), problem });
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => create_folder(folder)?,
-            Err(error) => return Ok(Err(error).at_path(folder)?),
-        }
-        let lock = FolderLock::take(folder)?;
-        if !format.exists() {
-            write_whole(&format, FORMAT.as_bytes())?;
-        }
-        let mut files = Files::default();
+        let (lock, mut files) = (Mutex::new(claim(folder)?), Files::default());
         for number in numbered_files(folder, EXTENSION)? {
             let path = numbered_path(folder, number, EXTENSION);
             files.lengths.insert(number, fs::metadata(&path).at_path(&path)?.len());
             files.last_number = number;
         }
-        let (writer, files) = (Mutex::default(), Mutex::new(files));
-        Ok(Self { folder: folder.to_owned(), bytes_max, writer, files, grown: Notify::new(), _lock: lock })
+        // A cursor that is lost or garbled only makes more be sent again.
+        let cursor = fs::read_to_string(folder.join(CURSOR_FILE)).ok().and_then(|text| text.parse().ok());
+        let file = cursor.filter(|file| (0..=files.last_number + 1).contains(file)).unwrap_or(0);
+        files.answered = Mark { file, offset: FIRST_OFFSET };
+        let folder = std::path::absolute(folder).at_path(folder)?;
+        let spool = Self {
+            folder,
+            bytes_max,
+            writer: Mutex::default(),
+            files: Mutex::new(files),
+            grown: Notify::new(),
+            lock,
+        };
+        spool.save_cursor(file)?;
+        spool.prune(clock::now(), 0);
+        Ok(spool)
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
     }
 
     fn path(&self, number: i64) -> PathBuf {
         numbered_path(&self.folder, number, EXTENSION)
     }
 
+    fn save_cursor(&self, file: i64) -> Result<()> {
+        let path = self.folder.join(CURSOR_FILE);
+        let saved = write_whole(&path, file.to_string().as_bytes());
+        // An old cursor left in place could be ahead of the files that come next.
+        Ok(saved.or_else(
+            |error| if path.exists() { fs::remove_file(&path).map_err(|_| error) } else { Ok(()) },
+        )?)
+    }
+
+    pub(crate) fn waiting_bytes(&self) -> u64 {
+        self.files.lock().waiting_bytes()
+    }
+
+    /// Deletes answered files that are old, or that stand in the way of `needed_bytes` more.
+    fn prune(&self, now: Instant, needed_bytes: u64) {
+        let mut files = self.files.lock();
+        while let Some(number) = files.spare() {
+            let changed = fs::metadata(self.path(number)).and_then(|it| it.modified()).unwrap_or(UNIX_EPOCH);
+            let changed = changed.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis;
+            let is_in_the_way =
+                files.lengths.values().sum::<u64>().saturating_add(needed_bytes) > self.bytes_max;
+            if !is_in_the_way && now.millis() - changed < KEEP_TIME {
+                break;
+            }
+            let _ = fs::remove_file(self.path(number));
+            files.lengths.remove(&number);
+        }
+    }
+
     pub(crate) fn append(&self, batch: v1::SampleBatch) -> Result<Stored> {
-        let payload = v1::StreamSamplesRequest { batch: Some(batch) }.encode_to_vec();
-        let mut open = self.writer.lock();
-        let files = self.files.lock();
-        let waiting = files.waiting_bytes();
+        let payload = v1::StreamSamplesRequest { batch: Some(batch), probe: false }.encode_to_vec();
+        let waiting = self.waiting_bytes();
         if waiting > 0 && waiting + payload.len() as u64 > self.bytes_max {
             return Ok(Stored::NoRoom);
         }
-        let current = open.take().filter(|(number, writer)| {
-            files.lengths.contains_key(number) && writer.length() < FILE_BYTES_MAX.min(self.bytes_max / 4)
-        });
-        let next = files.last_number + 1;
-        drop(files);
-        let (number, writer) = open.insert(match current {
-            Some(current) => current,
-            None => (next, Writer::open(&self.path(next), MAGIC, |_| Ok::<(), Error>(()))?),
-        });
-        writer.append(&payload)?;
-        let mut files = self.files.lock();
-        files.lengths.insert(*number, writer.length());
-        files.last_number = *number;
+        self.prune(clock::now(), payload.len() as u64);
+        match self.write(&payload) {
+            // On a full disk, new samples matter more than copies of what the server has.
+            Err(Error::File(gpuledger_frames::Error::Io { cause, .. }))
+                if cause.kind() == ErrorKind::StorageFull =>
+            {
+                self.prune(clock::now(), u64::MAX);
+                self.write(&payload)?;
+            }
+            written => written?,
+        }
         self.grown.notify_one();
         Ok(Stored::OnDisk)
     }
 
+    fn write(&self, payload: &[u8]) -> Result<()> {
+        let mut open = self.writer.lock();
+        if !self.folder.join(FolderLock::FILE_NAME).exists() {
+            tracing::error!("the spool was wiped, so whatever waited in it will be unobserved");
+            *self.lock.lock() = claim(&self.folder)?;
+        }
+        let has_room = |writer: &Writer| writer.length() < FILE_BYTES_MAX.min(self.bytes_max / 4);
+        let current = open.take().filter(|(number, writer)| has_room(writer) && self.path(*number).exists());
+        let next = self.files.lock().last_number + 1;
+        let (number, writer) = open.insert(match current {
+            Some(current) => current,
+            None => (next, Writer::open(&self.path(next), MAGIC, |_| Ok::<(), Error>(()))?),
+        });
+        writer.append(payload)?;
+        let mut files = self.files.lock();
+        files.lengths.insert(*number, writer.length());
+        files.last_number = *number;
+        Ok(())
+    }
+
     pub(crate) fn first_unanswered(&self) -> Mark {
         self.files.lock().answered
+    }
+
+    /// The newest batch in the files that are wholly answered.
+    pub(crate) fn last_kept(&self) -> Option<Spooled> {
+        let Files { lengths, answered, .. } = &*self.files.lock();
+        let mut batches = Vec::new();
+        for (file, length) in lengths.range(..answered.file).rev() {
+            // Whatever can still be read of it will do.
+            let _ =
+                self.read_file(Mark { file: *file, offset: FIRST_OFFSET }, *length, usize::MAX, &mut batches);
+            if !batches.is_empty() {
+                break;
+            }
+        }
+        batches.pop()
+    }
+
+    /// Makes all that is kept wait to be sent again.
+    pub(crate) fn rewind(&self) -> Result<()> {
+        self.files.lock().answered = Mark::default();
+        self.save_cursor(0)
     }
 
     /// Up to `count_max` batches from `from` on. A damaged file is set aside, so that the rest go out.
@@ -141,7 +245,7 @@ impl Spool {
             match self.read_file(start, length, count_max, &mut batches) {
                 Ok(()) => {}
                 Err(gpuledger_frames::Error::Damaged { path, offset, .. }) => {
-                    self.set_aside(file, &path, offset)?
+                    self.set_aside(file, &path, offset)
                 }
                 Err(gpuledger_frames::Error::Io { path, cause }) if cause.kind() == ErrorKind::NotFound => {
                     tracing::error!(file = ?path, "a spool file was deleted, so its time will be unobserved");
@@ -178,21 +282,21 @@ impl Spool {
     }
 
     /// What comes before the damage stays in the spool; a copy of the whole file is kept.
-    fn set_aside(&self, number: i64, path: &Path, offset: u64) -> Result<()> {
+    fn set_aside(&self, number: i64, path: &Path, offset: u64) {
         let kept = self.folder.join(format!("{}.damaged", hex::encode(rand::random::<[u8; 8]>())));
-        fs::copy(path, &kept).at_path(&kept)?;
+        // Sending the rest matters more than the copy.
+        let kept = fs::copy(path, &kept).is_ok().then_some(kept);
         tracing::error!(file = ?path, offset, ?kept, "a spool file is damaged, so the time in the rest of it will be unobserved");
         let mut writer = self.writer.lock();
         writer.take_if(|(open, _)| *open == number);
         self.files.lock().lengths.insert(number, offset);
-        Ok(())
     }
 
-    /// Keeps the batch at `start`, which the server refused, for someone to look at.
-    pub(crate) fn keep_refused(&self, start: Mark) -> Result<()> {
+    /// Keeps a batch that the server refused, for someone to look at.
+    pub(crate) fn keep_refused(&self, request: &v1::StreamSamplesRequest) -> Result<()> {
         let mut refused = Writer::open(&self.folder.join("refused"), MAGIC, |_| Ok::<(), Error>(()))?;
-        if let Some(batch) = self.read(start, 1)?.pop().filter(|_| refused.length() < self.bytes_max / 16) {
-            refused.append(&batch.request.encode_to_vec())?;
+        if refused.length() < self.bytes_max / 16 {
+            refused.append(&request.encode_to_vec())?;
         }
         Ok(())
     }
@@ -200,12 +304,18 @@ impl Spool {
     /// Everything before `mark` is answered.
     pub(crate) fn release(&self, mark: Mark) {
         let mut files = self.files.lock();
-        files.answered = mark;
-        let kept = files.lengths.split_off(&mark.file);
-        for number in std::mem::replace(&mut files.lengths, kept).into_keys() {
-            // One that stays is sent again after a restart, which is harmless.
-            let _ = fs::remove_file(self.path(number));
+        let before = std::mem::replace(&mut files.answered, mark).file;
+        if before >= mark.file {
+            return;
         }
+        let done: Vec<i64> = files.lengths.range(before..mark.file).map(|(number, _)| *number).collect();
+        drop(files);
+        // If either fails, a file is kept for less long or sent once more.
+        let now = UNIX_EPOCH + Duration::from_millis(clock::now().millis().cast_unsigned());
+        for number in done {
+            let _ = fs::File::open(self.path(number)).and_then(|file| file.set_modified(now));
+        }
+        let _ = self.save_cursor(mark.file);
     }
 
     /// Everything is answered, and nothing more will be appended.
@@ -216,66 +326,4 @@ impl Spool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn batch(sequence: i64) -> v1::SampleBatch {
-        v1::SampleBatch { stream_id: "s".repeat(100), sequence, series: Vec::new() }
-    }
-
-    fn waiting(spool: &Spool) -> Vec<i64> {
-        let batches = spool.read(spool.first_unanswered(), 1000).unwrap();
-        batches.into_iter().map(|it| it.request.batch.unwrap().sequence).collect()
-    }
-
-    fn filled(folder: &Path, bytes_max: u64, sequences: std::ops::Range<i64>) -> Spool {
-        let spool = Spool::open(folder, bytes_max).unwrap();
-        sequences.for_each(|it| assert_eq!(spool.append(batch(it)).unwrap(), Stored::OnDisk));
-        spool
-    }
-
-    #[test]
-    fn unanswered_batches_outlive_a_restart_and_a_torn_write() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = filled(folder.path(), 1 << 20, 0..3).path(1);
-        let bytes = fs::read(&path).unwrap();
-        fs::write(&path, &bytes[..bytes.len() - 5]).unwrap();
-        assert_eq!(waiting(&filled(folder.path(), 1 << 20, 7..9)), [0, 1, 7, 8]);
-    }
-
-    #[test]
-    fn a_full_spool_keeps_what_it_has_and_takes_more_once_that_is_answered() {
-        let folder = tempfile::tempdir().unwrap();
-        let spool = filled(folder.path(), 1000, 0..8);
-        assert_eq!(spool.append(batch(8)).unwrap(), Stored::NoRoom);
-        spool.release(spool.read(Mark::default(), 4).unwrap()[3].end);
-        assert_eq!(spool.append(batch(8)).unwrap(), Stored::OnDisk);
-        assert_eq!(waiting(&spool), [4, 5, 6, 7, 8]);
-        assert!(!spool.path(1).exists());
-        spool.release_all();
-        assert_eq!(numbered_files(folder.path(), EXTENSION).unwrap(), [0; 0]);
-    }
-
-    #[test]
-    fn damage_costs_the_rest_of_one_file_and_a_copy_is_kept() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = filled(folder.path(), 1 << 20, 0..3).path(1);
-        let mut bytes = fs::read(&path).unwrap();
-        bytes[180] ^= 1;
-        fs::write(&path, &bytes).unwrap();
-        let spool = filled(folder.path(), 1 << 20, 7..8);
-        assert_eq!(waiting(&spool), [0, 7]);
-        assert_eq!(waiting(&spool), [0, 7]);
-        let files = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
-        let kept: Vec<_> = files.filter(|it| it.extension().is_some_and(|it| it == "damaged")).collect();
-        assert_eq!(kept.iter().map(|it| fs::read(it).unwrap()).collect::<Vec<_>>(), [bytes]);
-    }
-
-    #[test]
-    fn a_folder_of_another_format_is_refused_untouched() {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("FORMAT"), "gpuledger spool format 2\n").unwrap();
-        assert!(Spool::open(folder.path(), 1000).err().unwrap().to_string().contains("newer gpuledger"));
-        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
-    }
-}
+mod tests;

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use gpuledger_api::v1;
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
+use prost::Message;
+use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Endpoint;
+use tonic::Streaming;
+use tonic::transport::Channel;
 
-use crate::Result;
-use crate::spool::{Mark, Spool, Spooled};
+use crate::spool::{Mark, Spool, Spooled, Stored};
 
 const UNANSWERED_MAX: usize = 64;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -52,6 +54,12 @@ impl From<&Spooled> for Sent {
 /// Why a connection ended.
 struct Lost(String);
 
+impl Lost {
+    fn ended() -> Self {
+        Self("the server ended the stream".to_owned())
+    }
+}
+
 impl<E: std::error::Error> From<E> for Lost {
     fn from(error: E) -> Self {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
@@ -61,24 +69,37 @@ impl<E: std::error::Error> From<E> for Lost {
 
 pub(crate) struct Uplink<'a> {
     spool: &'a Spool,
-    server: &'a Endpoint,
+    server: &'a str,
+    channel: Channel,
     backoff: Duration,
+    /// The id of the last batch that the server is known to have stored.
+    last_stored: Option<(String, i64)>,
+    last_position: i64,
     pub(crate) delivered: Delivered,
 }
 
 impl<'a> Uplink<'a> {
-    pub(crate) fn new(spool: &'a Spool, server: &'a Endpoint) -> Self {
-        Self { spool, server, backoff: BACKOFF_MIN, delivered: Delivered::default() }
+    pub(crate) fn new(spool: &'a Spool, server: &'a str, channel: Channel) -> Self {
+        let last_stored = spool.last_kept().map(|batch| Sent::from(&batch).id);
+        Self {
+            spool,
+            server,
+            channel,
+            backoff: BACKOFF_MIN,
+            last_stored,
+            last_position: 0,
+            delivered: Delivered::default(),
+        }
     }
 
     /// Returns once `finished` says that no more will be spooled, and all is answered.
-    pub(crate) async fn deliver(
-        &mut self,
-        finished: &CancellationToken,
-        stop: &CancellationToken,
-    ) -> Result<()> {
-        while !(finished.is_cancelled() && self.spool.read(self.spool.first_unanswered(), 1)?.is_empty()) {
-            let Err(Lost(cause)) = self.converse(finished).await else { break };
+    pub(crate) async fn deliver(&mut self, finished: &CancellationToken, stop: &CancellationToken) {
+        while let Err(Lost(cause)) = self.converse(finished).await {
+            let is_idle =
+                || self.spool.read(self.spool.first_unanswered(), 1).is_ok_and(|batches| batches.is_empty());
+            if finished.is_cancelled() && is_idle() {
+                break;
+            }
             // Spread out, so that a fleet does not come back all at once.
             let is_flushing = stop.is_cancelled();
             let pause = if is_flushing {
@@ -86,7 +107,7 @@ impl<'a> Uplink<'a> {
             } else {
                 rand::random_range(self.backoff / 2..=self.backoff)
             };
-            tracing::warn!(server = %self.server.uri(), cause, retry_in = ?pause, "samples stay in the spool for now");
+            tracing::warn!(server = self.server, cause, retry_in = ?pause, "samples stay in the spool for now");
             self.backoff = BACKOFF_MAX.min(self.backoff * 2);
             tokio::select! {
                 () = sleep(pause) => {}
@@ -94,17 +115,17 @@ impl<'a> Uplink<'a> {
             }
         }
         self.spool.release_all();
-        Ok(())
     }
 
-    async fn converse(&mut self, finished: &CancellationToken) -> std::result::Result<(), Lost> {
+    async fn converse(&mut self, finished: &CancellationToken) -> Result<(), Lost> {
         let (requests, outgoing) = mpsc::channel(UNANSWERED_MAX);
         let connecting = async {
-            let mut client = LedgerServiceClient::new(self.server.connect().await?);
+            let mut client = LedgerServiceClient::new(self.channel.clone());
             Ok::<_, Lost>(client.stream_samples(ReceiverStream::new(outgoing)).await?.into_inner())
         };
         let mut answers = timeout(CONNECT_TIME, connecting).await??;
-        tracing::info!(server = %self.server.uri(), "connected");
+        tracing::info!(server = self.server, "connected");
+        timeout(ANSWER_TIME, self.check_for_restore(&requests, &mut answers)).await??;
         let mut sent: VecDeque<Sent> = VecDeque::new();
         let mut next = self.spool.first_unanswered();
         let mut deadline = Instant::now();
@@ -125,7 +146,7 @@ impl<'a> Uplink<'a> {
             }
             tokio::select! {
                 answer = answers.message() => {
-                    let answer = answer?.ok_or_else(|| Lost("the server ended the stream".to_owned()))?;
+                    let answer = answer?.ok_or_else(Lost::ended)?;
                     self.settle(sent.pop_front(), answer)?;
                     deadline = Instant::now() + ANSWER_TIME;
                 }
@@ -138,30 +159,72 @@ impl<'a> Uplink<'a> {
         }
     }
 
-    fn settle(
+    /// Batches are stored in order, so a server that has the last one has them all.
+    async fn check_for_restore(
         &mut self,
-        sent: Option<Sent>,
-        answer: v1::StreamSamplesResponse,
-    ) -> std::result::Result<(), Lost> {
+        requests: &mpsc::Sender<v1::StreamSamplesRequest>,
+        answers: &mut Streaming<v1::StreamSamplesResponse>,
+    ) -> Result<(), Lost> {
+        let Some((stream_id, sequence)) = self.last_stored.clone() else { return Ok(()) };
+        let batch = Some(v1::SampleBatch { stream_id, sequence, ..Default::default() });
+        requests.send(v1::StreamSamplesRequest { batch, probe: true }).await?;
+        if answers.message().await?.ok_or_else(Lost::ended)?.outcome() != v1::BatchOutcome::Duplicate {
+            tracing::warn!(
+                "the server lacks samples that it had acknowledged; sending again all that is kept"
+            );
+            self.spool.rewind()?;
+            (self.last_stored, self.last_position) = (None, 0);
+        }
+        Ok(())
+    }
+
+    /// A running machine that is cloned goes on with the original's stream. What it measures is
+    /// new all the same, so it is spooled again under an id that follows from its content.
+    fn rescue(&self, sent: &Sent, answer: &v1::StreamSamplesResponse) -> Result<bool, Lost> {
+        let Some(Spooled { request, .. }) = self.spool.read(sent.start, 1)?.pop() else { return Ok(false) };
+        if let Some(batch) = request.batch.clone().filter(|_| answer.outcome() == v1::BatchOutcome::Conflict)
+        {
+            let stream_id = format!("again-{}", hex::encode(&Sha256::digest(batch.encode_to_vec())[..16]));
+            if self
+                .spool
+                .append(v1::SampleBatch { stream_id, sequence: 0, ..batch })
+                .is_ok_and(|it| it == Stored::OnDisk)
+            {
+                tracing::warn!(
+                    "another collector uses this one's stream, as in a cloned machine; restart this one"
+                );
+                return Ok(true);
+            }
+        }
+        let kept = self
+            .spool
+            .keep_refused(&request)
+            .err()
+            .map_or("see the spool's file \"refused\"".to_owned(), |it| it.to_string());
+        tracing::error!(cause = answer.message, "the server refused a batch; {kept}");
+        Ok(false)
+    }
+
+    fn settle(&mut self, sent: Option<Sent>, answer: v1::StreamSamplesResponse) -> Result<(), Lost> {
         let Some(sent) = sent.filter(|sent| (&sent.id.0, sent.id.1) == (&answer.stream_id, answer.sequence))
         else {
             return Err(Lost("the server answered another batch than the one that was due".to_owned()));
         };
-        *match answer.outcome() {
-            v1::BatchOutcome::Accepted => &mut self.delivered.accepted_count,
-            v1::BatchOutcome::Duplicate => &mut self.delivered.duplicate_count,
+        match answer.outcome() {
+            v1::BatchOutcome::Accepted => self.delivered.accepted_count += sent.sample_count,
+            v1::BatchOutcome::Duplicate => self.delivered.duplicate_count += sent.sample_count,
             v1::BatchOutcome::Conflict | v1::BatchOutcome::Invalid => {
-                tracing::error!(
-                    cause = answer.message,
-                    "the server refused a batch; see the spool's file \"refused\""
-                );
-                self.spool.keep_refused(sent.start)?;
-                &mut self.delivered.refused_count
+                self.delivered.refused_count +=
+                    if self.rescue(&sent, &answer)? { 0 } else { sent.sample_count };
             }
-            v1::BatchOutcome::Unspecified => {
+            v1::BatchOutcome::Absent | v1::BatchOutcome::Unspecified => {
                 return Err(Lost("the server's answer is not one that this collector knows".to_owned()));
             }
-        } += sent.sample_count;
+        }
+        // A duplicate may have been stored long before, and would then vouch for nothing after it.
+        if answer.outcome() == v1::BatchOutcome::Accepted || self.last_position < answer.position {
+            (self.last_stored, self.last_position) = (Some(sent.id), answer.position);
+        }
         self.spool.release(sent.end);
         self.backoff = BACKOFF_MIN;
         Ok(())

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use crate::facts::{
-    Allocation, Change, Contract, Fact, FactName, Gpu, Incident, Kind, Price, Registration, Target,
-    Undelivered,
+    Allocation, Change, Contract, Fact, FactName, Fault, Gpu, Incident, Instance, Kind, Price, Registration,
+    Target, Undelivered,
 };
 use crate::models::built_in_model;
 use crate::revisions::{Revision, Revisions};
@@ -72,6 +72,9 @@ pub struct Book {
     allocations_by_target: Shelf<Target>,
     incidents: Shelf<Target>,
     undelivered: Shelf<ContractId>,
+    /// Each under its own id and its GPU's.
+    instances: Shelf<GpuId>,
+    faults: Shelf<GpuId>,
     pub(crate) revisions: Revisions,
     /// Each contract's in order of period.
     closed: OrdMap<ContractId, OrdMap<Period, Arc<Closed>>>,
@@ -166,6 +169,11 @@ impl Book {
                 self.allocations_by_target.set(&allocation.target, recorded, stands);
             }
             Fact::Incident(incident) => self.incidents.set(&incident.target, recorded, stands),
+            Fact::Instance(instance) => {
+                self.instances.set(&instance.id, recorded, stands);
+                self.instances.set(&instance.partition.gpu, recorded, stands);
+            }
+            Fact::Fault(fault) => self.faults.set(&fault.gpu, recorded, stands),
             Fact::SampleImport(_) => {}
         }
     }
@@ -230,6 +238,20 @@ impl Book {
         only!(Registration, self.stays_by_gpu.get(gpu)).map(|(_, row)| row)
     }
 
+    /// Those with this id, and those in the GPU with this id.
+    pub(crate) fn instances<'a>(&'a self, id: &GpuId) -> impl Iterator<Item = &'a Instance> + use<'a> {
+        only!(Instance, self.instances.get(id)).map(|(_, instance)| instance)
+    }
+
+    pub(crate) fn faults<'a>(&'a self, gpu: &GpuId) -> impl Iterator<Item = &'a Fault> + use<'a> {
+        only!(Fault, self.faults.get(gpu)).map(|(_, fault)| fault)
+    }
+
+    /// Every node that the inventory or telemetry has named, in order.
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &NodeId> {
+        self.stays_by_node.0.keys()
+    }
+
     pub(crate) fn allocations_of<'a>(
         &'a self,
         contract: &ContractId,
@@ -290,6 +312,15 @@ impl Book {
                     );
                     let remedy = "end or withdraw this contract, and enter the new one under another id";
                     return Err(Invalid::new(problem, remedy).at("currency"));
+                }
+                if let Some(closed) =
+                    self.closed(&contract.id).next().filter(|it| Some(it.period) < contract.billing_start)
+                {
+                    let problem =
+                        format!("{} is closed, and this would credit it back in full", closed.period);
+                    return Err(
+                        Invalid::new(problem, "give that period or an earlier one").at("billing_start")
+                    );
                 }
                 self.grants(&contract.id).try_for_each(|grant| {
                     grant.fact.check_against(contract).map_err(|fault| fault.at(grant.name.as_str()))

@@ -34,6 +34,8 @@ fn topics(fact: &Fact) -> Vec<Topic> {
         Fact::Incident(incident) => [Some(incident.target.clone()), None],
         Fact::Gpu(gpu) => [Some(Target::Gpu(gpu.id.clone())), Some(Target::Node(gpu.node.clone()))],
         Fact::Registration(it) => [Some(Target::Gpu(it.gpu.clone())), it.node.clone().map(Target::Node)],
+        Fact::Instance(instance) => [Some(Target::Gpu(instance.id.clone())), None],
+        Fact::Fault(_) => [None, None],
         _ => return vec![fact.contract().cloned().map_or(Topic::Everyone, Topic::Contract)],
     };
     targets.into_iter().flatten().map(Topic::Hardware).collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use crate::spans::spread;
-use crate::{GpuId, Instant, Millis, NodeId, Span, StreamId, Utilization};
+use crate::{GpuId, Instant, Millis, NodeId, Share, Span, StreamId, Utilization};
 
 /// How a sample's utilization was measured. The numbers are stored.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -16,13 +16,27 @@ pub enum Method {
     PointReading = 1,
     /// The mean of frequent polls.
     Polling = 2,
+    DriverBuffer = 3,
+    Gpm = 4,
+    /// Polled, because GPM said idle while the polls said busy.
+    GpmContradicted = 5,
+    /// The device offers no utilization, so having none is not invalid.
+    Unavailable = 6,
 }
 
 impl Method {
     pub fn from_number(number: i64) -> Option<Self> {
-        [Self::Unspecified, Self::PointReading, Self::Polling]
-            .into_iter()
-            .find(|method| *method as i64 == number)
+        [
+            Self::Unspecified,
+            Self::PointReading,
+            Self::Polling,
+            Self::DriverBuffer,
+            Self::Gpm,
+            Self::GpmContradicted,
+            Self::Unavailable,
+        ]
+        .into_iter()
+        .find(|method| *method as i64 == number)
     }
 }
 
@@ -42,6 +56,10 @@ impl Sample {
     pub fn new(span: Span, utilization: Option<Utilization>) -> Self {
         Self { span, utilization, ..Self::default() }
     }
+
+    pub fn is_invalid(&self) -> bool {
+        self.utilization.is_none() && self.method != Method::Unavailable
+    }
 }
 
 /// What the sender of samples knows of their GPU.
@@ -52,6 +70,33 @@ pub struct Device {
     pub serial: String,
     /// When a running collector found the GPU; `None` for a recording.
     pub found: Option<Instant>,
+    /// If it is a MIG device.
+    pub partition: Option<Partition>,
+    /// In order of time.
+    pub health: Vec<HealthReport>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Partition {
+    pub gpu: GpuId,
+    pub share: Share,
+    pub profile: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HealthReport {
+    /// When the fault or the healthy polls began.
+    pub time: Instant,
+    /// The evidence; `None` means healthy.
+    pub fault: Option<String>,
+}
+
+/// Every GPU that a node's driver lists.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Census {
+    pub node: NodeId,
+    pub time: Instant,
+    pub gpus: Vec<GpuId>,
 }
 
 /// One GPU's samples, in the order in which they were recorded.
@@ -63,12 +108,19 @@ pub struct Series {
     pub samples: Vec<Sample>,
 }
 
+impl Series {
+    pub(crate) fn first_seen(&self) -> Option<Instant> {
+        self.device.found.or_else(|| self.samples.iter().map(|sample| sample.span.start).min())
+    }
+}
+
 /// The unit of delivery. Its stream and sequence identify it, so that it is counted once.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Batch {
     pub stream: StreamId,
     pub sequence: i64,
     pub series: Vec<Series>,
+    pub census: Option<Census>,
 }
 
 /// A reading weighted by time.
@@ -178,7 +230,7 @@ impl Totals {
                 if is_orderly { count(sample.span) } else { covered.claim(sample.span, count) }
             }
         }
-        for sample in samples.iter().filter(|sample| sample.utilization.is_none()) {
+        for sample in samples.iter().filter(|sample| sample.is_invalid()) {
             for (index, _) in spread(Span::moment_before(sample.span.start + 1), spans) {
                 totals[index].invalid_count += 1;
             }

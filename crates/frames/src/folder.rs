@@ -9,7 +9,7 @@ use crate::{AtPath, Error};
 /// Held until dropped, or until the process dies.
 #[derive(Debug)]
 pub struct FolderLock {
-    _file: File,
+    file: File,
 }
 
 impl FolderLock {
@@ -22,7 +22,7 @@ impl FolderLock {
             Ok(()) => {
                 // The id only improves another process's message, so a full disk may refuse it.
                 let _ = file.set_len(0).and_then(|()| write!(file, "{}", std::process::id()));
-                Ok(Self { _file: file })
+                Ok(Self { file })
             }
             Err(TryLockError::WouldBlock) => {
                 let id = fs::read_to_string(&path).ok().and_then(|id| id.parse::<u32>().ok());
@@ -31,6 +31,13 @@ impl FolderLock {
             }
             Err(TryLockError::Error(cause)) => Err(cause).at_path(&path),
         }
+    }
+}
+
+/// Closing the file would not do while a child process that is starting still shares it.
+impl Drop for FolderLock {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
     }
 }
 

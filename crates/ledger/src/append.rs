@@ -14,7 +14,7 @@ use crate::write::Plan;
 use crate::{Ledger, Position, Result};
 
 pub(crate) const LOG_MAGIC: Magic = *b"GLSLOG01";
-/// The actor of the registrations that streamed samples cause.
+/// The actor of the facts that streamed samples cause.
 const COLLECTOR: &str = "collector";
 
 /// Each holds the position of the batch that stands under that id.
@@ -83,9 +83,7 @@ impl Ledger {
     ) -> Result<Position> {
         // First, so that no stored sample is ever without its GPU.
         let mut plan = Plan::new(self);
-        for series in new.iter().flat_map(|(batch, _)| &batch.series) {
-            plan.register(series)?;
-        }
+        new.iter().try_for_each(|(batch, _)| plan.learn_from(batch, now))?;
         plan.commit(writers, (COLLECTOR, now))?;
 
         let recorded = self.state.read().recorded.max(now);
@@ -93,6 +91,11 @@ impl Ledger {
         writers.log.append(&logged.encode_to_vec())?;
         self.state.write().take_batches(new, logged.first_position, recorded);
         Ok(logged.first_position)
+    }
+
+    /// Where the batch with this id was recorded, if it was.
+    pub fn find_batch(&self, stream: &StreamId, sequence: i64) -> Result<Option<Position>> {
+        Ok(self.receipt(stream, sequence)?.map(|receipt| receipt.position))
     }
 
     fn receipt(&self, stream: &StreamId, sequence: i64) -> Result<Option<Receipt>> {

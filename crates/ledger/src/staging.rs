@@ -57,7 +57,7 @@ impl<'a> Staging<'a> {
             return Ok(());
         };
         self.sample_count += samples.len() as u64;
-        self.invalid_count += samples.iter().filter(|sample| sample.utilization.is_none()).count() as u64;
+        self.invalid_count += samples.iter().filter(|sample| sample.is_invalid()).count() as u64;
         self.waiting_count += samples.len();
         let gpu = self.gpus.entry(series.gpu.clone()).or_default();
         for sample in &samples {

@@ -6,8 +6,8 @@ use std::collections::hash_map::Entry;
 use gpuledger_api::store::segment::Origin;
 use gpuledger_api::store::{Request, Segment};
 use gpuledger_api::v1;
-use gpuledger_core::facts::{Change, Fact, FactName, Outcome, Registration};
-use gpuledger_core::{Book, Instant, Invalid, Series};
+use gpuledger_core::facts::{Change, Fact, FactName, Outcome};
+use gpuledger_core::{Batch, Book, GpuId, HealthReport, Instant, Invalid, Series};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
@@ -53,14 +53,18 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn apply(&mut self, change: &Change) -> Result<Outcome> {
-        let history = match self.histories.entry(change.name.clone()) {
+    fn history(&mut self, name: &FactName) -> Result<&mut Vec<Change>> {
+        Ok(match self.histories.entry(name.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                let versions = self.ledger.versions(&change.name, self.position)?;
+                let versions = self.ledger.versions(name, self.position)?;
                 unknown.insert(versions.into_iter().map(|version| version.change).collect())
             }
-        };
+        })
+    }
+
+    fn apply(&mut self, change: &Change) -> Result<Outcome> {
+        let history = self.history(&change.name)?;
         let outcome = change.outcome(history);
         if outcome.is_recorded() {
             history.push(change.clone());
@@ -70,10 +74,36 @@ impl<'a> Plan<'a> {
         Ok(outcome)
     }
 
-    pub(crate) fn register(&mut self, series: &Series) -> Result<()> {
-        Registration::news(series, &self.book)
-            .map(|news| self.apply(&Fact::Registration(news).into()))
-            .transpose()?;
+    fn register(&mut self, series: &Series) -> Result<()> {
+        self.book.news_of(series).map(|news| self.apply(&news.into())).transpose().map(drop)
+    }
+
+    /// The facts that follow from a streamed batch: new GPUs and instances, and faults.
+    pub(crate) fn learn_from(&mut self, batch: &Batch, now: Instant) -> Result<()> {
+        for series in &batch.series {
+            self.register(series)?;
+            series.device.health.iter().try_for_each(|report| self.note_health(&series.gpu, report, now))?;
+        }
+        if let Some(census) = &batch.census {
+            let evidence = format!(
+                "The GPU is missing: the driver of {} lists {} others.",
+                census.node,
+                census.gpus.len()
+            );
+            let report = HealthReport { time: census.time, fault: Some(evidence) };
+            self.book.missing_from(census).iter().try_for_each(|gpu| self.note_health(gpu, &report, now))?;
+        }
+        Ok(())
+    }
+
+    fn note_health(&mut self, gpu: &GpuId, report: &HealthReport, now: Instant) -> Result<()> {
+        // A fault dated in the future by a wrong clock would hide every real one until then.
+        let report = HealthReport { time: report.time.min(now), ..report.clone() };
+        let Some(fault) = self.book.fault_after(gpu, &report) else { return Ok(()) };
+        if self.apply(&Fact::Fault(fault.clone()).into())?.is_recorded() {
+            let incident = fault.next_incident(self.history(&fault.incident().name)?);
+            incident.map(|incident| self.apply(&incident)).transpose()?;
+        }
         Ok(())
     }
 

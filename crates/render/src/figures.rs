@@ -90,6 +90,24 @@ pub(crate) fn ratios(page: &mut Page, ratios: Option<&v1::Utilization>, shows_co
     page.table("lrrrl", header, rows.chain([cost]));
 }
 
+pub(crate) fn readings(page: &mut Page, readings: Option<&v1::Readings>) {
+    let Some(it) = readings else { return };
+    let figures = [
+        ("SM active, GPU-hours", &it.sm_active_hours, it.sm_observed_hours.as_str()),
+        ("Tensor active, GPU-hours", &it.tensor_active_hours, &it.tensor_observed_hours),
+        ("Energy, kWh", &it.energy_kwh, &it.energy_observed_hours),
+        ("Memory in use, mean MiB", &it.memory_mean_mib, ""),
+        ("Memory in use, peak MiB", &it.memory_peak_mib, ""),
+    ];
+    let row = |(label, value, observed): (&str, &Option<String>, &str)| {
+        Some(Row::from_iter([label, &grouped(value.as_ref()?), &grouped(observed)]))
+    };
+    let rows: Vec<Row> = figures.into_iter().filter_map(row).collect();
+    if !rows.is_empty() {
+        page.table("lr", Row::from_iter(["Readings", "Value", "Of GPU-hours"]), rows);
+    }
+}
+
 pub(crate) fn claims(page: &mut Page, claims: &[v1::ClaimStatus], zone: &str) {
     let row = |it: &v1::ClaimStatus| {
         let amounts =

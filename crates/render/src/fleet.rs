@@ -27,6 +27,7 @@ pub fn fleet(fleet: &v1::Fleet) -> String {
     figures::findings(&mut page, &fleet.findings, "Finding");
     let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
     figures::table(&mut page, "GPU-hours", &figures::columns(fleet.hours.as_ref(), hours), HOURS);
+    figures::readings(&mut page, fleet.readings.as_ref());
     for (currency, total) in &fleet.money {
         let money = models.iter().map(|it| (it.model.as_str(), it.money.get(currency)));
         figures::table(&mut page, currency, &figures::columns(Some(total), money), MONEY);

@@ -104,6 +104,7 @@ fn own_figures(page: &mut Page, statement: &v1::Statement) {
     let v1::Statement { models, currency_code, .. } = statement;
     let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
     figures::table(page, "GPU-hours", &figures::columns(statement.hours.as_ref(), hours), HOURS);
+    figures::readings(page, statement.readings.as_ref());
     let money = models.iter().map(|it| (it.model.as_str(), it.money.as_ref()));
     figures::table(page, currency_code, &figures::columns(statement.money.as_ref(), money), MONEY);
     figures::ratios(page, statement.utilization.as_ref(), false);

@@ -63,8 +63,11 @@ fn prepare(
             ..Default::default()
         };
         let outcome = match reconciler.readiness(contract, period)? {
-            Readiness::NoStatement if only.is_none() => continue,
-            Readiness::NoStatement => v1::CloseOutcome::NoStatement,
+            Readiness::NoStatement(warnings) if only.is_none() && warnings.is_empty() => continue,
+            Readiness::NoStatement(warnings) => {
+                result.warnings = messages(&warnings);
+                v1::CloseOutcome::NoStatement
+            }
             Readiness::AlreadyClosed(closed) => {
                 (result.number, result.due) =
                     (Some(closed.number), Some(closed.currency.print(closed.issued.money.due())));

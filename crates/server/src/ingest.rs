@@ -35,6 +35,7 @@ struct Queued {
 
 #[derive(Clone)]
 pub(crate) struct Ingest {
+    ledger: Arc<Ledger>,
     queue: mpsc::Sender<Queued>,
     room: Arc<Semaphore>,
     stop: CancellationToken,
@@ -44,8 +45,8 @@ impl Ingest {
     /// The task ends once `stop` is cancelled and what was queued is on disk.
     pub(crate) fn start(ledger: Arc<Ledger>, stop: CancellationToken) -> (Self, JoinHandle<()>) {
         let (queue, queued) = mpsc::channel(QUEUED_BATCHES_MAX);
-        let task = tokio::spawn(store(ledger, queued, stop.clone()));
-        (Self { queue, room: Arc::new(Semaphore::new(QUEUED_SAMPLES_MAX)), stop }, task)
+        let task = tokio::spawn(store(ledger.clone(), queued, stop.clone()));
+        (Self { ledger, queue, room: Arc::new(Semaphore::new(QUEUED_SAMPLES_MAX)), stop }, task)
     }
 
     pub(crate) fn answer(
@@ -84,7 +85,28 @@ impl Ingest {
             .as_ref()
             .map(|it| (it.stream_id.clone(), it.sequence, it.sample_count() + it.series.len()))
             .unwrap_or_default();
+        let is_probe = request.probe;
         match checked(request) {
+            Ok(batch) if is_probe => {
+                let found =
+                    blocking(&self.ledger, move |ledger| Ok(ledger.find_batch(&batch.stream, sequence)?))
+                        .await;
+                let _ = reply.send(found.map_err(Status::from).map(|position| {
+                    let outcome = if position.is_some() {
+                        v1::BatchOutcome::Duplicate
+                    } else {
+                        v1::BatchOutcome::Absent
+                    };
+                    let (outcome, position) = (outcome.into(), position.unwrap_or(0));
+                    v1::StreamSamplesResponse {
+                        stream_id,
+                        sequence,
+                        outcome,
+                        position,
+                        message: String::new(),
+                    }
+                }));
+            }
             Ok(batch) => {
                 if let Ok(room) = self.room.clone().acquire_many_owned(weight as u32).await {
                     let _ = self.queue.send(Queued { batch, reply, room }).await;

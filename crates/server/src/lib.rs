@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod close;
+mod collectors;
 mod explain;
 mod facts;
 mod failure;
@@ -48,8 +49,13 @@ where
 {
     let ledger = Arc::new(ledger);
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
-    let service = LedgerServiceServer::new(Service { ledger, ingest, feed: Feed::new(stop.clone()) })
-        .max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
+    let service = LedgerServiceServer::new(Service {
+        ledger,
+        ingest,
+        feed: Feed::new(stop.clone()),
+        collectors: Arc::default(),
+    })
+    .max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<LedgerServiceServer<Service>>().await;
     let reflection = || {

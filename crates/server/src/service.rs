@@ -8,6 +8,7 @@ use gpuledger_ledger::Ledger;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::collectors::Collectors;
 use crate::failure::{Answer, Failure};
 use crate::feed::Feed;
 use crate::ingest::Ingest;
@@ -19,6 +20,7 @@ pub(crate) struct Service {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) ingest: Ingest,
     pub(crate) feed: Feed,
+    pub(crate) collectors: Arc<Collectors>,
 }
 
 /// Runs `work` where it may block.
@@ -51,6 +53,23 @@ impl LedgerService for Service {
         request: Request<Streaming<v1::StreamSamplesRequest>>,
     ) -> Reply<Self::StreamSamplesStream> {
         Ok(Response::new(self.ingest.answer(request.into_inner())))
+    }
+
+    async fn report_status(
+        &self,
+        request: Request<v1::ReportStatusRequest>,
+    ) -> Reply<v1::ReportStatusResponse> {
+        Ok(Response::new(self.collectors.report(request.into_inner())?))
+    }
+
+    async fn list_collectors(
+        &self,
+        request: Request<v1::ListCollectorsRequest>,
+    ) -> Reply<v1::ListCollectorsResponse> {
+        let collectors = self.collectors.clone();
+        Ok(Response::new(
+            blocking(&self.ledger, move |ledger| collectors.list(ledger, request.into_inner())).await?,
+        ))
     }
 
     async fn write_facts(&self, request: Request<v1::WriteFactsRequest>) -> Reply<v1::WriteFactsResponse> {

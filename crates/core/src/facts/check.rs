@@ -154,6 +154,8 @@ impl Fact {
             Self::Registration(registration) => text("serial", &registration.serial),
             Self::Allocation(row) => row.span.check_order().and(text("workload", &row.workload)),
             Self::Incident(row) => row.span.check_order().and(text("note", &row.note)),
+            Self::Instance(instance) => text("profile", &instance.partition.profile),
+            Self::Fault(fault) => fault.span.check_order().and(text("evidence", &fault.evidence)),
             Self::ModelName(_) | Self::SampleImport(_) => Ok(()),
         }
     }
@@ -295,6 +297,16 @@ impl Commitment {
                 "end",
                 "with no end, the amount would never be trued up",
                 "give the commitment or the contract an end",
+            )
+        } else if self.amount.is_some()
+            && self.opening.is_none()
+            && contract.predates_billing(self.start)
+            && contract.period_span(contract.first_period()).start < span.end
+        {
+            refuse(
+                "opening",
+                "what was spent before billing_start would be billed again",
+                "give what was then left to spend",
             )
         } else if contract.commitments.iter().any(overlaps) {
             refuse(

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::keyword::keyword_enum;
-use crate::{Book, ContractId, FactId, GpuId, Instant, Model, NodeId, Rack, Series, Share, Span};
+use crate::{Book, ContractId, FactId, GpuId, Instant, Model, NodeId, Partition, Rack, Series, Share, Span};
 
 /// One stay of a GPU in a node, from the inventory.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,9 +34,8 @@ pub struct Registration {
 
 impl Registration {
     /// What `series` says of its GPU, if `book` does not know that yet.
-    pub fn news(series: &Series, book: &Book) -> Option<Self> {
-        let Series { gpu, node, device, samples } = series;
-        let start = device.found.or_else(|| samples.iter().map(|sample| sample.span.start).min())?;
+    pub(crate) fn news(series: &Series, book: &Book) -> Option<Self> {
+        let (Series { gpu, node, device, .. }, start) = (series, series.first_seen()?);
         let in_force =
             book.registrations(gpu).filter(|known| known.start <= start).max_by_key(|known| known.start);
         let known = in_force.or_else(|| book.registrations(gpu).min_by_key(|known| known.start));
@@ -53,6 +52,23 @@ impl Registration {
         };
         (!known.is_some_and(is_known)).then_some(told)
     }
+}
+
+/// A MIG device as telemetry reported it, from `start` until its next such fact.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Instance {
+    pub id: GpuId,
+    pub partition: Partition,
+    pub start: Instant,
+}
+
+/// A time in which collectors found a GPU faulty. It has no effect but through its incident, and so
+/// keeps track of the fault whatever the operator does to that.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    pub gpu: GpuId,
+    pub span: Span,
+    pub evidence: String,
 }
 
 /// The operator's entry in the table of product names.

@@ -16,8 +16,8 @@ pub use contract::{
     Amendment, Commitment, Contract, ContractPrice, Fee, Netting, Price, PriceKind, Reservation,
 };
 pub use fleet::{
-    Allocation, AllocationKind, Cause, Gpu, Incident, ModelName, Registration, SampleImport, Target,
-    Undelivered,
+    Allocation, AllocationKind, Cause, Fault, Gpu, Incident, Instance, ModelName, Registration, SampleImport,
+    Target, Undelivered,
 };
 pub use grants::{Charge, Concession, ConcessionValue, Credit, Instalment, Prepayment};
 pub(crate) use name::escape;
@@ -37,6 +37,8 @@ pub enum Fact {
     Claim(Claim),
     Gpu(Gpu),
     Registration(Registration),
+    Instance(Instance),
+    Fault(Fault),
     ModelName(ModelName),
     Allocation(Allocation),
     Incident(Incident),
@@ -59,6 +61,8 @@ impl Fact {
             Self::Price(_)
             | Self::Gpu(_)
             | Self::Registration(_)
+            | Self::Instance(_)
+            | Self::Fault(_)
             | Self::ModelName(_)
             | Self::Incident(_)
             | Self::SampleImport(_) => None,

@@ -20,6 +20,8 @@ keyword_enum! {
         Claim = "claims",
         Gpu = "gpus",
         Registration = "registrations",
+        Instance = "instances",
+        Fault = "faults",
         ModelName = "models",
         Allocation = "allocations",
         Incident = "incidents",
@@ -141,6 +143,8 @@ impl Fact {
             Self::Registration(found) => {
                 FactName::new(Kind::Registration, &[found.gpu.as_str(), &found.start.to_string()])
             }
+            Self::Instance(it) => FactName::new(Kind::Instance, &[it.id.as_str(), &it.start.to_string()]),
+            Self::Fault(it) => FactName::new(Kind::Fault, &[it.gpu.as_str(), &it.span.start.to_string()]),
             Self::ModelName(entry) => FactName::new(Kind::ModelName, &[entry.product_name.as_str()]),
             Self::Allocation(row) => match &row.id {
                 Some(id) => FactName::with_id(Kind::Allocation, id),

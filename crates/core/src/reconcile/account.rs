@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use super::rounding::{Rounder, Rounding};
 use super::tranches::{Tranche, tranches};
 use super::{Reconciler, Result};
-use crate::facts::{Allocation, AllocationKind, Contract, FactName};
+use crate::facts::{AllocationKind, Contract};
 use crate::inventory::Stay;
-use crate::spans::{SpanSet, Steps, cut};
-use crate::{FactId, GpuId, GpuTime, Instant, Millis, Model, Period, Share, Span};
+use crate::spans::{Steps, cut};
+use crate::{GpuId, GpuTime, Instant, Model, Period, Share, Span};
 
 /// A constant share of one GPU.
 #[derive(Debug, Clone)]
@@ -19,22 +20,14 @@ pub(super) struct Holding {
     pub(super) model: Model,
     pub(super) kind: AllocationKind,
     pub(super) share_units: i64,
+    /// The MIG device whose activity is meant.
+    pub(super) instance: Option<GpuId>,
 }
 
 impl Holding {
     pub(super) fn time_in(&self, span: Span) -> GpuTime {
         GpuTime::new(self.share_units, self.span.clip(span).length())
     }
-}
-
-/// Time that `increment` and `minimum` add to one row on one GPU.
-#[derive(Debug, Clone)]
-pub(super) struct Rounding<'a> {
-    /// The last millisecond of the row, or of its session.
-    pub(super) moment: Instant,
-    pub(super) time: GpuTime,
-    pub(super) allocation: &'a FactName,
-    pub(super) stay: Rc<Stay>,
 }
 
 /// One model's share units over time.
@@ -71,51 +64,36 @@ impl Account<'_> {
 impl<'a> Reconciler<'a> {
     pub(super) fn account(&self, contract: &'a Contract) -> Result<Account<'a>> {
         let elapsed = contract.term.clip(self.past());
-        let rounder = self.rounder(contract);
+        let mut rounder = Rounder::new(self.book, contract, self.now);
         let mut models: HashMap<Model, Model> = HashMap::new();
         let mut claims: BTreeMap<GpuId, Vec<Holding>> = BTreeMap::new();
-        let mut roundings: Vec<Rounding> = Vec::new();
-        for (name, row) in self.book.allocations_of(&contract.id) {
-            let Some(held) = row.span.overlap(elapsed) else { continue };
-            let added = rounder.as_ref().map_or(0, |rounder| rounder.added_time(row));
-            for stay in self.inventory.stays(&row.target)?.iter() {
-                let Some(span) = held.overlap(stay.service) else { continue };
+        let rows = self.book.allocations_of(&contract.id).filter(|(_, row)| row.span.overlaps(elapsed));
+        for (name, row, placed) in
+            rows.flat_map(|(name, row)| self.book.placements(row).into_iter().map(move |it| (name, row, it)))
+        {
+            let held = row.span.clip(elapsed);
+            for stay in self.inventory.stays(&placed.target)?.iter() {
+                let Some(span) = held.clip(placed.span).overlap(stay.service) else { continue };
                 let own = models
                     .entry(stay.model_name.clone())
                     .or_insert_with(|| self.book.resolve_model(&stay.model_name, Some(contract)));
-                let (model, share_units) = (row.billed_as.as_ref().unwrap_or(own).clone(), row.share.units());
-                if added > 0 && span.end == held.end {
-                    let time = GpuTime::new(share_units, added);
-                    roundings.push(Rounding {
-                        moment: held.end + -1,
-                        time,
-                        allocation: name,
-                        stay: stay.clone(),
-                    });
-                }
-                let claim = Holding { span, stay: stay.clone(), model, kind: row.kind, share_units };
+                let (model, share_units) =
+                    (row.billed_as.as_ref().unwrap_or(own).clone(), placed.share.units());
+                rounder.iter_mut().for_each(|rounder| rounder.see((name, row), stay, span, share_units));
+                let claim = Holding {
+                    span,
+                    stay: stay.clone(),
+                    model,
+                    kind: row.kind,
+                    share_units,
+                    instance: placed.instance.cloned(),
+                };
                 claims.entry(stay.gpu.clone()).or_default().push(claim);
             }
         }
         let holdings = claims.into_iter().map(|(gpu, claims)| (gpu, settle_claims(claims))).collect();
-        let levels = self.levels(contract, &holdings, roundings);
+        let levels = self.levels(contract, &holdings, rounder.map(Rounder::finish).unwrap_or_default());
         Ok(Account { contract, elapsed, holdings, levels })
-    }
-
-    /// `None` if the contract never rounds.
-    fn rounder(&self, contract: &'a Contract) -> Option<Rounder<'a>> {
-        let amended = contract.amendments.iter().flat_map(|it| [it.increment, it.minimum]).flatten();
-        amended.chain([contract.increment, contract.minimum]).find(|length| *length > 0)?;
-        let mut rows: HashMap<&FactId, Vec<Span>> = HashMap::new();
-        for (_, row) in self.book.allocations_of(&contract.id) {
-            if let Some(session) = &row.session {
-                rows.entry(session).or_default().push(row.span.clip(contract.term));
-            }
-        }
-        let whole = |spans: SpanSet| Some((spans.length(), spans.iter().last()?.end));
-        let sessions =
-            rows.into_iter().filter_map(|(id, spans)| Some((id, whole(spans.into_iter().collect())?)));
-        Some(Rounder { contract, now: self.now, sessions: sessions.collect() })
     }
 
     fn levels(
@@ -156,28 +134,6 @@ impl<'a> Reconciler<'a> {
     }
 }
 
-struct Rounder<'a> {
-    contract: &'a Contract,
-    now: Instant,
-    /// The length and the end of each.
-    sessions: HashMap<&'a FactId, (Millis, Instant)>,
-}
-
-impl Rounder<'_> {
-    /// A session's time is added to the rows that end with it.
-    fn added_time(&self, row: &Allocation) -> Millis {
-        let own = row.span.clip(self.contract.term);
-        let session = row.session.as_ref().and_then(|session| self.sessions.get(session));
-        let (length, end) = session.copied().unwrap_or((own.length(), own.end));
-        if row.kind != AllocationKind::Use || end > self.now || own.end != end {
-            return 0;
-        }
-        let terms = self.contract.terms(self.contract.period_at(end + -1));
-        let step = terms.increment.max(1);
-        (length.max(terms.minimum) + step - 1) / step * step - length
-    }
-}
-
 /// Turns rows that may overlap into holdings that never exceed the GPU. Of overlapping rows of one
 /// kind, the one that began first says what the GPU is billed as.
 fn settle_claims(mut claims: Vec<Holding>) -> Vec<Holding> {
@@ -192,10 +148,13 @@ fn settle_claims(mut claims: Vec<Holding>) -> Vec<Holding> {
     for piece in pieces {
         current.retain(|claim| claim.span.end > piece.start);
         current.extend(std::iter::from_fn(|| waiting.next_if(|claim| claim.span.start <= piece.start)));
-        current.sort_by_key(|claim| claim.kind);
+        current.sort_by_key(|claim| (claim.kind, claim.instance.clone()));
         let mut free = Share::WHOLE.units();
-        for alike in current.chunk_by(|a, b| a.kind == b.kind) {
-            let share_units = alike.iter().map(|claim| claim.share_units).sum::<i64>().min(free);
+        for alike in current.chunk_by(|a, b| (a.kind, &a.instance) == (b.kind, &b.instance)) {
+            let shares = alike.iter().map(|claim| claim.share_units);
+            // Two rows on one instance still hold only that instance.
+            let share_units =
+                if alike[0].instance.is_some() { shares.max().unwrap_or(0) } else { shares.sum() }.min(free);
             free -= share_units;
             if share_units > 0 {
                 holdings.push(Holding { span: piece, share_units, ..alike[0].clone() });

@@ -1,6 +1,9 @@
 //! Sorts held time into down, unobserved, active and idle.
 
+use std::collections::BTreeMap;
+
 use super::account::Account;
+use super::readings::Readings;
 use super::{Reconciler, Result};
 use crate::facts::AllocationKind;
 use crate::inventory::Trouble;
@@ -14,6 +17,7 @@ pub(super) struct Activity {
     pub(super) active: GpuTime,
     pub(super) idle: GpuTime,
     pub(super) invalid_count: u64,
+    pub(super) readings: Readings,
 }
 
 /// A constant share of one GPU, and which of the caller's totals it adds to.
@@ -26,9 +30,10 @@ pub(super) struct Slice {
 
 impl Reconciler<'_> {
     /// Adds one GPU's sorted, disjoint `slices` to `totals`. Returns its count of invalid samples.
+    /// An instance has activity of its own, and its share of the board's energy.
     pub(super) fn observe(
         &self,
-        gpu: &GpuId,
+        (gpu, instance): (&GpuId, Option<&GpuId>),
         troubles: &[Trouble],
         slices: &[Slice],
         totals: &mut [Activity],
@@ -44,8 +49,14 @@ impl Reconciler<'_> {
         }
         let spans: Vec<Span> = up.iter().map(|(span, _)| *span).collect();
         let mut invalid_count = 0;
-        for ((span, slice), sampled) in up.into_iter().zip(self.telemetry.totals(gpu, &spans)?) {
+        let of_board = self.telemetry.totals(gpu, &spans)?;
+        let own = instance.map(|instance| self.telemetry.totals(instance, &spans)).transpose()?;
+        for (((span, slice), sampled), of_board) in
+            up.into_iter().zip(own.as_ref().unwrap_or(&of_board)).zip(&of_board)
+        {
             let total = &mut totals[slice.slot];
+            total.readings.add_activity(slice.share_units, sampled);
+            total.readings.add_energy(slice.share_units, of_board.energy);
             let active = GpuTime::active(slice.share_units, sampled.utilization.sum);
             total.active += active;
             total.idle += GpuTime::new(slice.share_units, sampled.utilization.covered) - active;
@@ -66,20 +77,20 @@ impl Reconciler<'_> {
         totals: &mut [Activity],
     ) -> Result<Vec<&'g GpuId>> {
         let mut with_invalid = Vec::new();
-        // Each kind apart, since a GPU may be shared between the two.
-        let kinds = [AllocationKind::Use, AllocationKind::Spot];
-        for ((gpu, holdings), kind) in account.holdings.iter().flat_map(|held| kinds.map(|kind| (held, kind)))
-        {
-            let mut slices = Vec::new();
-            for holding in holdings.iter().filter(|holding| holding.kind == kind) {
-                slices.extend(spread(holding.span, buckets).map(|(bucket, span)| Slice {
-                    span,
-                    share_units: holding.share_units,
-                    slot: slot(bucket, &holding.model),
-                }));
+        for (gpu, holdings) in &account.holdings {
+            // Apart, since these may share the GPU at one time.
+            let mut parts: BTreeMap<(AllocationKind, Option<&GpuId>), Vec<Slice>> = BTreeMap::new();
+            for holding in holdings.iter().filter(|holding| holding.kind != AllocationKind::Spare) {
+                for (bucket, span) in spread(holding.span, buckets) {
+                    let slice =
+                        Slice { span, share_units: holding.share_units, slot: slot(bucket, &holding.model) };
+                    parts.entry((holding.kind, holding.instance.as_ref())).or_default().push(slice);
+                }
             }
-            if !slices.is_empty() && self.observe(gpu, &self.inventory.troubles(gpu)?, &slices, totals)? > 0 {
-                with_invalid.push(gpu);
+            for ((_, instance), slices) in parts {
+                if self.observe((gpu, instance), &self.inventory.troubles(gpu)?, &slices, totals)? > 0 {
+                    with_invalid.push(gpu);
+                }
             }
         }
         Ok(with_invalid)

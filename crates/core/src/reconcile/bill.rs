@@ -183,13 +183,18 @@ impl<'a> Bill<'a> {
         }
         // Nothing is credited twice: grants see the charges shrunk by what is already taken off.
         let scale = currency.exact(left) / &charged;
+        // Likewise for hours, but exactly 1 where nothing was taken off.
+        let hours_scale = currency.exact(left) / currency.exact(self.money.gross);
         let mut uncovered = Uncovered::new(&self.charges, self.window);
         let (mut running, mut shown) = (exact::zero(), Amount::ZERO);
         let mut drawn: Vec<(Line, Vec<Exact>)> = Vec::new();
         for (credit, purse) in &mut wallet.credits {
             let limit = purse.balance.unit.exact(purse.balance.closing());
-            let taken =
-                uncovered.take(credit, purse.valid, if credit.is_in_hours { limit } else { limit / &scale });
+            let taken = uncovered.take(
+                credit,
+                purse.valid,
+                limit / if credit.is_in_hours { &hours_scale } else { &scale },
+            );
             let weights: Vec<Exact> = taken.iter().map(|it| it.accrual.value.clone()).collect();
             let (value, hours): (Exact, Exact) =
                 (weights.iter().sum(), taken.iter().map(|it| &it.accrual.hours).sum());
@@ -198,7 +203,8 @@ impl<'a> Bill<'a> {
             }
             running += &value * &scale;
             let amount = currency.round(&running) - shown;
-            purse.balance.used = if credit.is_in_hours { purse.balance.unit.round(&hours) } else { amount };
+            purse.balance.used =
+                if credit.is_in_hours { purse.balance.unit.round(&(&hours * &hours_scale)) } else { amount };
             let mut line = lines::credit_line(credit, purse, amount)
                 .step(format!("It covers {} GPU-hours, charged {}.", unrounded(&hours), unrounded(&value)))
                 .step(format!(

@@ -4,9 +4,10 @@ use num_traits::Zero;
 use rust_decimal::Decimal;
 
 use super::Reconciler;
-use super::account::{Account, Levels, Rounding};
+use super::account::{Account, Levels};
 use super::netting::Overage;
 use super::prices::{Rate, Tariff, tariffs};
+use super::rounding::Rounding;
 use super::tranches::Tranche;
 use crate::exact::{self, Exact};
 use crate::facts::{Fee, Reservation, Terms};

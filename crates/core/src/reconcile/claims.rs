@@ -15,8 +15,8 @@ pub struct ClaimStatus {
     pub pending: Amount,
     pub rejected: Amount,
     pub approved: Amount,
-    /// There is a claim, made at or after the deadline.
-    pub(super) is_late: bool,
+    /// There is a claim, dated before the period or from the deadline on.
+    pub(super) is_untimely: bool,
 }
 
 impl ClaimStatus {
@@ -32,12 +32,13 @@ impl ClaimStatus {
             _ if earned == Amount::ZERO => return None,
             _ => None,
         };
-        let deadline = contract.period_span(period).end + window;
-        let is_late = claim.is_some_and(|claim| claim.made >= deadline);
+        let month = contract.period_span(period);
+        let deadline = month.end + window;
+        let is_untimely = claim.is_some_and(|claim| claim.made < month.start || claim.made >= deadline);
         let [claimable, lapsed, pending, rejected, approved] = [Amount::ZERO; 5];
         let mut status =
-            Self { period, deadline, earned, claimable, lapsed, pending, rejected, approved, is_late };
-        if let Some(claim) = claim.filter(|_| !is_late) {
+            Self { period, deadline, earned, claimable, lapsed, pending, rejected, approved, is_untimely };
+        if let Some(claim) = claim.filter(|_| !is_untimely) {
             let up_to = |limit: Amount, given| {
                 Option::map_or(given, limit, |it| limit.min(contract.currency.amount(it)))
             };

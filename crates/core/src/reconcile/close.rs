@@ -8,8 +8,8 @@ use crate::{Closed, Period};
 
 pub enum Readiness<'a> {
     AlreadyClosed(&'a Closed),
-    /// The period is not billed, and there is nothing to correct.
-    NoStatement,
+    /// The period is not billed, and there is nothing to correct. These are warnings.
+    NoStatement(Vec<Finding>),
     /// No waiver lifts this.
     TooEarly(Vec<Finding>),
     /// Its own findings may still block it. The others are warnings.
@@ -28,16 +28,21 @@ impl<'a> Reconciler<'a> {
                 blockers.note(FindingKind::EarlierPeriodOpen, earlier);
                 None
             }
-            None => self.statements(contract, period, period)?.pop(),
+            None => self.drafts(contract, period, period)?.pop(),
         };
         let end = contract.period_span(period).end;
         if self.now < end {
             blockers.note(FindingKind::PeriodRunning, format!("it ends at {end}"));
         }
-        Ok(match draft {
-            None if earlier.is_none() => Readiness::NoStatement,
+        let late = draft
+            .iter()
+            .flat_map(|draft| &draft.findings)
+            .filter(|it| it.kind == FindingKind::ClosedPeriodBlocker);
+        let mut warnings: Vec<Finding> = late.cloned().collect();
+        Ok(match draft.filter(|draft| self.has_something_to_state(draft)) {
+            None if earlier.is_none() => Readiness::NoStatement(warnings),
             Some(draft) if self.now >= end => {
-                let warnings = self.collectors_behind(&draft)?;
+                warnings.extend(self.collectors_behind(&draft)?);
                 Readiness::Ready(Box::new(draft), warnings)
             }
             _ => Readiness::TooEarly(blockers.into_list()),

@@ -12,10 +12,15 @@ impl Bill<'_> {
     pub(super) fn shortfall_lines(&self, commitment: &Commitment, purse: &mut Purse) -> Vec<Line> {
         let Some(part) = purse.valid.overlap(self.window) else { return Vec::new() };
         let (currency, id, balance) = (self.contract.currency, commitment.id.as_str(), &mut purse.balance);
+        // Undelivered hours count as spent, or the commitment would bill them after all.
         let spend = if part == self.window {
-            self.money.gross
+            self.money.gross + self.money.undelivered
         } else {
-            currency.round(&self.charges.iter().map(|it| it.value_in(part)).sum::<Exact>())
+            let values = self
+                .charges
+                .iter()
+                .map(|it| it.value_in(part) + it.tranche_value(|it| &it.undelivered, part));
+            currency.round(&values.sum::<Exact>())
         };
         let (month, monthly) =
             (self.contract.period_span(self.period), commitment.monthly_minimum.unwrap_or_default());
@@ -38,7 +43,7 @@ impl Bill<'_> {
                     "{monthly} × {part_length} ÷ {month_length} = {}.",
                     rounded(currency, &minimum)
                 ))
-                .step(format!("Less the {} spent = {}.", print(spend), print(top_up)));
+                .step(format!("Less the {} spent or not delivered = {}.", print(spend), print(top_up)));
         let clause = format!("At least {total} is spent from {} to {}.", purse.valid.start, purse.valid.end);
         let truing =
             Line::new(LineKind::TrueUp, &[id], true_up, format!("True-up: {id}"), clause).step(format!(

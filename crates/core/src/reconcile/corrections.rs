@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::account::Account;
 use super::bill::Bill;
-use super::findings::Finding;
+use super::findings::{Finding, FindingKind, Findings};
 use super::lines::{Line, LineKind};
 use super::ratios::Ratios;
 use super::statement::Statement;
@@ -126,7 +126,13 @@ impl<'a> Reconciler<'a> {
         Ok(self.touched_bills(account, last, &self.touches(account, last)?)?.iter().map(change).sum())
     }
 
-    pub(super) fn corrections(&self, account: &Account<'a>, last: &Closed) -> Result<Vec<Correction>> {
+    /// Adds to `findings` what late facts have brought that would have blocked a close.
+    pub(super) fn corrections(
+        &self,
+        account: &Account<'a>,
+        last: &Closed,
+        findings: &mut Findings,
+    ) -> Result<Vec<Correction>> {
         let (contract, touches) = (account.contract, self.touches(account, last)?);
         let mut corrections = Vec::new();
         for bill in self.touched_bills(account, last, &touches)? {
@@ -135,7 +141,20 @@ impl<'a> Reconciler<'a> {
             self.issued_for(contract, fresh.period).for_each(|issued| change.subtract(issued));
             change.money = change.money.printed();
             change.lines.retain(|_, line| (line.hours, line.amount) != (Amount::ZERO, Amount::ZERO));
-            if (change.hours, change.money) == Default::default() {
+            let is_changed = (change.hours, change.money) != Default::default();
+            let is_late = |name: &&FactName| {
+                touches.iter().any(|touch| matches!(&touch.source, Source::Fact(late) if late == *name))
+            };
+            for blocker in fresh.findings.iter().filter(|finding| finding.kind.blocks_close()) {
+                if is_changed || blocker.facts.iter().any(|name| is_late(&name)) {
+                    let evidence = findings.note(
+                        FindingKind::ClosedPeriodBlocker,
+                        format!("{} in {}", blocker.kind, fresh.period),
+                    );
+                    blocker.facts.iter().filter(is_late).for_each(|name| _ = evidence.fact(name));
+                }
+            }
+            if !is_changed {
                 continue;
             }
             let sources = sources(&touches, contract, fresh.period, &change);

@@ -18,7 +18,8 @@ use crate::{GpuId, Model, NodeId, Span};
 
 keyword_enum! {
     Role, "a role" {
-        /// These two add up to the line's quantity.
+        /// These three add up to the line's quantity.
+        Undelivered = "undelivered",
         Charged = "charged",
         Rounding = "rounding",
         Held = "held",
@@ -127,6 +128,7 @@ impl<'a> Reconciler<'a> {
                 (levels.tranches.iter().flat_map(|it| charged(charges, &it.delayed, window)).collect(), None)
             }
         };
+        intervals.iter_mut().filter(|_| held.is_none()).for_each(|it| it.role = Role::Undelivered);
         let billed: SpanSet = intervals.iter().map(|interval| interval.span).collect();
         let holdings = account
             .holdings
@@ -155,13 +157,13 @@ impl<'a> Reconciler<'a> {
     fn held(&self, account: &Account, holding: &Holding, span: Span) -> Interval {
         let stay = &holding.stay;
         let targets = [Some(Target::Gpu(stay.gpu.clone())), stay.listed_node().cloned().map(Target::Node)];
-        let rows = (targets.iter().flatten().flat_map(|target| self.book.allocations_on(target))).filter(
-            |(_, row)| {
-                row.contract == account.contract.id && row.kind == holding.kind && row.span.overlaps(span)
-            },
-        );
+        let rows = (targets.iter().flatten().flat_map(|target| self.book.placed_on(target)))
+            .filter(|(_, row, _)| row.contract == account.contract.id && row.kind == holding.kind)
+            .filter(|(_, _, placed)| {
+                placed.span.overlaps(span) && placed.instance == holding.instance.as_ref()
+            });
         Interval::new(Role::Held, span, &holding.model, holding.time_in(span).hours())
-            .on(stay, rows.map(|(name, _)| name.clone()))
+            .on(stay, rows.map(|(name, ..)| name.clone()))
     }
 
     fn outages(&self, account: &Account, sla: &Sla, window: Span) -> Result<Vec<Interval>> {

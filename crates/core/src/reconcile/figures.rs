@@ -4,6 +4,7 @@ use std::ops::{AddAssign, Neg};
 
 use super::activity::Activity;
 use super::ratios::{RatioInputs, Ratios};
+use super::readings::Readings;
 use crate::exact::Exact;
 use crate::{Amount, Currency};
 
@@ -183,11 +184,12 @@ impl Neg for Money {
 pub struct Figures {
     pub hours: Hours,
     pub money: Money,
+    pub readings: Readings,
 }
 
 impl Figures {
     pub fn ratios(&self, currency: Currency) -> Ratios {
-        let Self { hours, money } = self;
+        let Self { hours, money, .. } = self;
         Ratios::new(&RatioInputs {
             available: &hours.available(),
             reserved: &hours.reserved,

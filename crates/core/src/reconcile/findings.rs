@@ -26,6 +26,7 @@ keyword_enum! {
         UnmatchedIncident = "unmatched_incident",
         UndeliveredTooMany = "undelivered_too_many",
         IdleClaim = "idle_claim",
+        ClosedPeriodBlocker = "closed_period_blocker",
         PeriodRunning = "period_running",
         EarlierPeriodOpen = "earlier_period_open",
         CollectorBehind = "collector_behind",
@@ -52,7 +53,7 @@ impl FindingKind {
                 "Add a list price in the contract's currency or a contract price, or map the product name to a priced model.",
             ),
             Self::OversubscribedGpu => (
-                "Shares in use add up to more than the whole GPU across contracts",
+                "Shares in use add up to more than the whole GPU, or one instance, across contracts",
                 "End, amend or withdraw one of the allocations.",
             ),
             Self::UnknownTarget => (
@@ -88,7 +89,7 @@ impl FindingKind {
                 "Add the contract, or correct or withdraw the fact.",
             ),
             Self::OutsideTerm => (
-                "An allocation or concession falls outside its contract's term, and that part is on no statement",
+                "An allocation, concession or charge falls outside what its contract bills, and that part is on no statement",
                 "Extend the term, or correct the fact.",
             ),
             Self::UndeliveredTooMany => (
@@ -96,8 +97,12 @@ impl FindingKind {
                 "Correct its model, count or dates, or the allocations.",
             ),
             Self::IdleClaim => (
-                "A claim has no effect, since it came after the deadline or the period's SLA needs none",
+                "A claim has no effect, since it is dated before its period or after the deadline, or the period's SLA needs none",
                 "Correct the claim, or honour a late one with a concession.",
+            ),
+            Self::ClosedPeriodBlocker => (
+                "Late facts give a closed period what would have blocked its close, so some use may not be billed",
+                "Mend the facts, and a later statement carries the correction.",
             ),
             Self::PeriodRunning => ("The period is not over", "Close it after that."),
             Self::EarlierPeriodOpen => (

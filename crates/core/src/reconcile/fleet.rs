@@ -9,6 +9,7 @@ use super::figures::Money;
 use super::findings::{Finding, FindingKind, Findings};
 use super::prices::tariffs;
 use super::ratios::{RatioInputs, Ratios};
+use super::readings::Readings;
 use super::{Reconciler, Result};
 use crate::book::only;
 use crate::exact::{self, Exact};
@@ -37,6 +38,7 @@ pub struct FleetFigures {
     pub money: BTreeMap<Currency, Money>,
     /// Of the available hours, in the fleet's one currency.
     pub list_value: Amount,
+    pub readings: Readings,
 }
 
 impl AddAssign<&Self> for FleetFigures {
@@ -55,6 +57,7 @@ impl AddAssign<&Self> for FleetFigures {
             *self.money.entry(*currency).or_default() += *money;
         }
         self.list_value += other.list_value;
+        self.readings += other.readings;
     }
 }
 
@@ -220,7 +223,7 @@ impl<'a> Reconciler<'a> {
                     slices.push(Slice { span, share_units, slot });
                 }
             }
-            if self.observe(gpu, &troubles, &slices, &mut activities)? > 0 {
+            if self.observe((gpu, None), &troubles, &slices, &mut activities)? > 0 {
                 with_invalid.push(gpu);
             }
         }
@@ -279,6 +282,6 @@ impl FleetFigures {
             unobserved: activity.unobserved.hours(),
             ..FleetHours::default()
         };
-        Self { hours, ..Self::default() }
+        Self { hours, readings: activity.readings, ..Self::default() }
     }
 }

@@ -3,7 +3,7 @@
 use num_traits::{Signed, Zero};
 
 use super::account::Account;
-use super::balances::Balance;
+use super::balances::{Balance, BalanceKind};
 use super::charges::Accrual;
 use super::claims::ClaimStatus;
 use super::wallet::{Purse, Wallet};
@@ -54,7 +54,11 @@ impl<'a> Reconciler<'a> {
             left: purse.left(),
             runs_out,
         };
-        let balances = wallet.purses().zip(run_outs).map(live).collect();
+        let mut balances: Vec<LiveBalance> = wallet.purses().zip(run_outs).map(live).collect();
+        // A monthly minimum alone has nothing to run out of.
+        let has_total =
+            |it: &Balance| contract.commitments.iter().any(|own| own.id == it.id && own.amount.is_some());
+        balances.retain(|it| it.balance.kind != BalanceKind::Commitment || has_total(&it.balance));
         Ok(Outlook { balances, claims: bills.iter().filter_map(|bill| bill.claim).collect() })
     }
 

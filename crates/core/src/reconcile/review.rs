@@ -9,15 +9,16 @@ use super::bill::Bill;
 use super::findings::{FindingKind, Findings};
 use super::{Reconciler, Result};
 use crate::book::only;
-use crate::facts::{AllocationKind, ConcessionValue, FactName, Kind, SlaUnit, Target};
+use crate::facts::{AllocationKind, ConcessionValue, Fact, FactName, Kind, SlaUnit, Target};
 use crate::spans::{SpanSet, Steps, cut};
-use crate::{ContractId, GpuId, GpuTime, Model, NodeId, Period, Share, Span};
+use crate::{ContractId, GpuId, GpuTime, Model, NodeId, Period, Recorded, Share, Span};
 
 /// A `use` or `spot` row as far as it holds one GPU.
 struct Claim<'a> {
     name: &'a FactName,
     span: Span,
     share: Share,
+    instance: Option<&'a GpuId>,
 }
 
 impl<'a> Reconciler<'a> {
@@ -63,7 +64,7 @@ impl<'a> Reconciler<'a> {
     /// Claims and undelivered capacity that do less than they say.
     fn review_reports(&self, account: &Account, bill: &Bill, findings: &mut Findings) {
         let claim = FactName::of_claim(&account.contract.id, bill.period);
-        if self.book.get(&claim).is_some() && bill.claim.is_none_or(|status| status.is_late) {
+        if self.book.get(&claim).is_some() && bill.claim.is_none_or(|status| status.is_untimely) {
             findings.note(FindingKind::IdleClaim, &claim).fact(&claim);
         }
         let reports = || self.book.undelivered(&account.contract.id).filter(|(_, it)| it.cause.is_down());
@@ -103,8 +104,13 @@ impl<'a> Reconciler<'a> {
                 findings.note(FindingKind::UnknownModel, model).fact(name);
             }
         }
-        for (name, concession) in only!(Concession, self.book.grants(&contract.id)) {
-            if !contract.period_span(concession.period).overlaps(contract.term) {
+        for Recorded { name, fact } in self.book.grants(&contract.id) {
+            let is_stated = match fact {
+                Fact::Concession(concession) => contract.bills(concession.period),
+                Fact::Charge(charge) => contract.nearest_period(charge.period).is_some(),
+                _ => true,
+            };
+            if !is_stated {
                 findings.note(FindingKind::OutsideTerm, name).fact(name);
             }
         }
@@ -112,12 +118,15 @@ impl<'a> Reconciler<'a> {
 
     fn review_targets(&self, contract: &ContractId, window: Span, findings: &mut Findings) -> Result<()> {
         let mut nodes: BTreeSet<&NodeId> = BTreeSet::new();
-        for (name, row) in self.book.allocations_of(contract) {
-            let Some(span) = row.span.overlap(window) else { continue };
+        let rows = self.book.allocations_of(contract).filter(|(_, row)| row.span.overlaps(window));
+        for (name, row, placed) in
+            rows.flat_map(|(name, row)| self.book.placements(row).into_iter().map(move |it| (name, row, it)))
+        {
+            let Some(span) = placed.span.overlap(window) else { continue };
             if let Target::Node(node) = &row.target {
                 nodes.insert(node);
             }
-            let stays = self.inventory.stays(&row.target)?;
+            let stays = self.inventory.stays(&placed.target)?;
             if stays.is_empty() {
                 findings.note(FindingKind::UnknownTarget, &row.target).fact(name);
             } else if !stays.iter().any(|stay| stay.service.encloses(span)) {
@@ -143,12 +152,18 @@ impl<'a> Reconciler<'a> {
         for stay in self.inventory.stays(&own)?.iter() {
             let Some(present) = stay.service.overlap(window) else { continue };
             let targets = [Some(own.clone()), stay.listed_node().cloned().map(Target::Node)];
-            for (name, row) in targets.iter().flatten().flat_map(|target| self.book.allocations_on(target)) {
-                let held = row.span.overlap(present).filter(|_| row.kind != AllocationKind::Spare);
+            for (name, row, placed) in targets.iter().flatten().flat_map(|target| self.book.placed_on(target))
+            {
+                let held = placed.span.overlap(present).filter(|_| row.kind != AllocationKind::Spare);
                 if let Some(span) =
                     held.and_then(|held| held.overlap(self.book.contract(&row.contract)?.term))
                 {
-                    claims.entry(&row.contract).or_default().push(Claim { name, span, share: row.share });
+                    claims.entry(&row.contract).or_default().push(Claim {
+                        name,
+                        span,
+                        share: placed.share,
+                        instance: placed.instance,
+                    });
                 }
             }
         }
@@ -178,7 +193,12 @@ impl<'a> Reconciler<'a> {
         let Some(own) = claims.get(contract).filter(|_| claims.len() > 1) else { return Ok(()) };
         let all: Steps = claims.values().flat_map(|claims| Self::shares(claims, window)).collect();
         let over = all.above(Share::WHOLE.units());
-        let contested: SpanSet = own.iter().flat_map(|claim| over.inside(claim.span)).collect();
+        let others = || claims.iter().filter(|(id, _)| **id != contract).flat_map(|(_, claims)| claims);
+        let same_instance = own.iter().filter(|claim| claim.instance.is_some()).flat_map(|claim| {
+            others().filter(|other| other.instance == claim.instance).map(|other| other.span.clip(claim.span))
+        });
+        let contested: SpanSet =
+            own.iter().flat_map(|claim| over.inside(claim.span)).chain(same_instance).collect();
         if !contested.is_empty() {
             let evidence = findings.note(FindingKind::OversubscribedGpu, gpu);
             evidence.hours(GpuTime::new(Share::WHOLE.units(), contested.length()).hours());
@@ -194,8 +214,10 @@ impl<'a> Reconciler<'a> {
         for (name, row) in only!(Allocation, self.book.of_kind(Kind::Allocation)) {
             let Some(span) = row.span.overlap(window) else { continue };
             // Here too, since a row that comes after its period's close is on no draft.
-            if self.inventory.stays(&row.target)?.is_empty() {
-                findings.note(FindingKind::UnknownTarget, &row.target).fact(name);
+            for placed in self.book.placements(row) {
+                if self.inventory.stays(&placed.target)?.is_empty() {
+                    findings.note(FindingKind::UnknownTarget, &row.target).fact(name);
+                }
             }
             // A row with no end is simply cut off by the end of the term.
             let is_outside = |term: Span| {

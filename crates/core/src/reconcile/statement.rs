@@ -2,7 +2,7 @@
 
 use super::account::Account;
 use super::activity::Activity;
-use super::balances::{Balance, follow_on};
+use super::balances::{Balance, BalanceKind, follow_on};
 use super::bill::Bill;
 use super::charges::Charges;
 use super::claims::ClaimStatus;
@@ -11,8 +11,9 @@ use super::figures::{Figures, Hours};
 use super::findings::{Finding, Findings};
 use super::lines::Line;
 use super::{Reconciler, Result};
+use crate::book::only;
 use crate::facts::Contract;
-use crate::{Model, Period, Span};
+use crate::{Amount, Model, Period, Span};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Statement<'a> {
@@ -38,27 +39,50 @@ impl<'a> Reconciler<'a> {
         first: Period,
         last: Period,
     ) -> Result<Vec<Statement<'a>>> {
-        if self.book.last_closed(&contract.id).is_some_and(|closed| last <= closed.period) {
+        let mut drafts = self.drafts(contract, first, last)?;
+        drafts.retain(|draft| self.has_something_to_state(draft));
+        Ok(drafts)
+    }
+
+    /// A refund moves no line, and still belongs on record.
+    pub(super) fn has_something_to_state(&self, draft: &Statement) -> bool {
+        let is_refunded = |balance: &Balance| {
+            let mut prepayments = only!(Prepayment, self.book.grants(&draft.contract.id));
+            balance.kind == BalanceKind::Prepayment
+                && balance.corrected != Amount::ZERO
+                && prepayments.any(|(_, it)| it.id == balance.id && !it.refunds.is_empty())
+        };
+        draft.contract.bills(draft.period)
+            || !draft.corrections.is_empty()
+            || draft.balances.iter().any(is_refunded)
+    }
+
+    /// With the one after the term even if it has nothing to state.
+    pub(super) fn drafts(
+        &self,
+        contract: &'a Contract,
+        first: Period,
+        last: Period,
+    ) -> Result<Vec<Statement<'a>>> {
+        let closed = self.book.last_closed(&contract.id);
+        if closed.is_some_and(|closed| last <= closed.period) {
             return Ok(Vec::new());
         }
-        let account = self.account(contract)?;
-        let carrier = self.carrier(contract, first).filter(|period| (first..=last).contains(period));
+        let (account, carrier) = (self.account(contract)?, self.carrier(contract, first));
         let mut drafts = Vec::new();
         for bill in self.open_bills(&account, first, last)? {
             let mut draft = self.statement(&account, bill)?;
-            if let Some(closed) =
-                self.book.last_closed(&contract.id).filter(|_| carrier == Some(draft.period))
-            {
-                draft.corrections = self.corrections(&account, closed)?;
+            if let Some(closed) = closed.filter(|_| carrier == Some(draft.period)) {
+                let mut findings = Findings::default();
+                draft.corrections = self.corrections(&account, closed, &mut findings)?;
+                draft.findings.extend(findings.into_list());
                 for correction in &draft.corrections {
                     draft.total.money.corrections += correction.amount();
                     draft.lines.push(correction.line(contract));
                 }
                 follow_on(&mut draft.balances, &closed.balances);
             }
-            if contract.bills(draft.period) || !draft.corrections.is_empty() {
-                drafts.push(draft);
-            }
+            drafts.push(draft);
         }
         Ok(drafts)
     }
@@ -106,13 +130,15 @@ impl<'a> Reconciler<'a> {
             findings.note_invalid_samples(with_invalid, activity.iter().map(|it| it.invalid_count).sum());
             self.review_bill(account, &bill, &mut findings)?;
         }
-        let mut total = Figures { hours: Hours::default(), money: bill.money };
+        let mut total = Figures { money: bill.money, ..Figures::default() };
         let mut models = Vec::new();
         for ((charges, money), activity) in bill.charges.iter().zip(&bill.money_by_model).zip(&activity) {
             let mut hours = charges.hours_in(bill.window);
             hours.observe(activity);
             total.hours += &hours;
-            models.push((charges.model.clone(), Figures { hours, money: *money }));
+            total.readings += activity.readings;
+            models
+                .push((charges.model.clone(), Figures { hours, money: *money, readings: activity.readings }));
         }
         let Bill { period, window, lines, balances, claim, .. } = bill;
         let (contract, findings, corrections) = (account.contract, findings.into_list(), Vec::new());

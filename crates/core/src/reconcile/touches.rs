@@ -121,8 +121,11 @@ impl Reconciler<'_> {
         let mut targets: BTreeSet<Target> =
             self.book.allocations_of(&contract.id).map(|(_, row)| row.target.clone()).collect();
         for target in targets.clone() {
-            if let Target::Node(node) = target {
-                targets.extend(self.book.gpus_of(&node).cloned().map(Target::Gpu));
+            match target {
+                Target::Node(node) => targets.extend(self.book.gpus_of(&node).cloned().map(Target::Gpu)),
+                Target::Gpu(id) => {
+                    targets.extend(self.book.instances(&id).map(|it| Target::Gpu(it.partition.gpu.clone())))
+                }
             }
         }
         for target in targets.clone().iter().filter(|target| matches!(target, Target::Gpu(_))) {
@@ -152,6 +155,7 @@ impl Reconciler<'_> {
                 Fact::Gpu(gpu) => gpu.service,
                 Fact::Registration(it) if self.book.inventory_rows(&it.gpu).next().is_some() => continue,
                 Fact::Registration(registration) => from(registration.start),
+                Fact::Instance(instance) => from(instance.start),
                 Fact::Credit(credit) => from(credit.start.unwrap_or_default()),
                 Fact::Prepayment(prepayment) => from(prepayment.start.unwrap_or_default()),
                 Fact::Concession(concession) => month(Some(concession.period)),
@@ -162,14 +166,20 @@ impl Reconciler<'_> {
                 {
                     from(price.start.unwrap_or_default())
                 }
-                Fact::Price(_) | Fact::ModelName(_) | Fact::SampleImport(_) => Span::default(),
+                Fact::Price(_) | Fact::ModelName(_) | Fact::Fault(_) | Fact::SampleImport(_) => {
+                    Span::default()
+                }
             };
             let direct = narrowed.unwrap_or(own);
             let is_far_reaching = match &side.fact {
                 // These can change what a GPU is, or where it was, at any time.
-                Fact::Gpu(_) | Fact::Registration(_) | Fact::ModelName(_) => true,
+                Fact::Gpu(_) | Fact::Registration(_) | Fact::Instance(_) | Fact::ModelName(_) => true,
                 Fact::Price(price) => self.book.mapped_model(&price.model).is_some(),
+                // A session that is cut short or extended has its rounding moved to another row.
                 Fact::Allocation(row) => row.session.is_some(),
+                Fact::Contract(_) => {
+                    self.book.allocations_of(&contract.id).any(|(_, it)| it.session.is_some())
+                }
                 _ => false,
             };
             if is_far_reaching {

@@ -104,7 +104,7 @@ impl<'a> Reconciler<'a> {
                 .flat_map(|span| spread(span, buckets))
                 .map(|(slot, span)| Slice { span, share_units: Share::WHOLE.units(), slot })
                 .collect();
-            self.observe(&stay.gpu, &troubles, &slices, activity)?;
+            self.observe((&stay.gpu, None), &troubles, &slices, activity)?;
         }
         for (hours, allocated) in hours.iter_mut().zip(allocated) {
             hours.allocated = allocated.hours();

@@ -46,9 +46,11 @@ impl Purse {
         (self.left() - self.refunds.iter().map(|(_, amount)| *amount).sum()).max(Amount::ZERO)
     }
 
-    /// What a prepayment's schedule lets `period` draw.
+    /// What a prepayment's schedule lets `period` draw. The term's last period may draw it all, or a
+    /// customer who leaves early would be billed with money still on deposit.
     pub(super) fn drawable(&self, contract: &Contract, prepayment: &Prepayment, period: Period) -> Amount {
-        if prepayment.per_period.is_none() && prepayment.schedule.is_empty() {
+        let is_scheduled = prepayment.per_period.is_some() || !prepayment.schedule.is_empty();
+        if !is_scheduled || contract.last_period() == Some(period) {
             return self.spendable();
         }
         let first = contract.period_at(self.valid.start.max(contract.term.start));

@@ -1,0 +1,77 @@
+//! Tells the server how the collector is, whatever the driver and the spool are doing.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use gpuledger_api::fields::stamp;
+use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
+use gpuledger_api::{REMARK_BYTES_MAX, clock, v1};
+use gpuledger_core::{Millis, SECOND, Span};
+use parking_lot::Mutex;
+use tonic::transport::Channel;
+
+use crate::spool::Spool;
+use crate::watch::Watch;
+
+const INTERVAL_MAX: Millis = 10 * SECOND;
+const ANSWER_TIME: Duration = Duration::from_secs(10);
+const GAPS_MAX: usize = 16;
+
+/// The times whose samples were thrown away.
+#[derive(Default)]
+pub(crate) struct Losses {
+    gaps: Vec<v1::Gap>,
+    is_ongoing: bool,
+}
+
+impl Losses {
+    /// `cause` is `None` if the samples of `span` are safe.
+    pub(crate) fn note(&mut self, span: Span, cause: Option<String>) {
+        let was_ongoing = std::mem::replace(&mut self.is_ongoing, cause.is_some());
+        let Some(cause) = cause else { return };
+        tracing::error!(from = %span.start, to = %span.end, "samples are lost, and this time will be unobserved: {cause}");
+        let start_time = self.gaps.pop_if(|_| was_ongoing).map_or(stamp(span.start), |gap| gap.start_time);
+        self.gaps.drain(..self.gaps.len().saturating_sub(GAPS_MAX - 1));
+        self.gaps.push(v1::Gap { start_time, end_time: stamp(span.end), cause });
+    }
+}
+
+pub(crate) async fn beat(
+    channel: Channel,
+    about: v1::CollectorStatus,
+    watch: &Watch,
+    spool: &Spool,
+    losses: &Mutex<Losses>,
+) -> Infallible {
+    let mut client = LedgerServiceClient::new(channel);
+    let interval = Duration::from_millis(watch.sampling.report_interval.min(INTERVAL_MAX).cast_unsigned());
+    let (mut pause, mut was_skewed) = (interval.min(Duration::from_millis(500)), false);
+    loop {
+        tokio::time::sleep(std::mem::replace(&mut pause, interval)).await;
+        let now = watch.clock.now();
+        let mut status = v1::CollectorStatus {
+            guest: watch.is_guest(),
+            uptime_ms: now.millis(),
+            backlog_bytes: spool.waiting_bytes().cast_signed(),
+            gaps: losses.lock().gaps.clone(),
+            ..about.clone()
+        };
+        watch.tracks.lock().describe(now + -2 * watch.gap_max(), &mut status);
+        let causes = status.gaps.iter_mut().map(|gap| &mut gap.cause);
+        for text in causes.chain(&mut status.problems).chain([&mut status.spool_path]) {
+            text.truncate(text.floor_char_boundary(REMARK_BYTES_MAX));
+        }
+        status.send_time = stamp(clock::now());
+        // The uplink already says when the server cannot be reached.
+        let call = client.report_status(v1::ReportStatusRequest { status: Some(status) });
+        if let Ok(Ok(answer)) = tokio::time::timeout(ANSWER_TIME, call).await {
+            let v1::ReportStatusResponse { skew_ms, skewed } = answer.into_inner();
+            if !std::mem::replace(&mut was_skewed, skewed) && skewed {
+                tracing::warn!(
+                    skew_ms,
+                    "this clock differs from the server's, so samples are placed at the wrong time"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! One GPU, and everything that a poll learns of it.
+
+use gpuledger_core::{GpuId, Model, Partition};
+use nvml_wrapper::Device;
+use nvml_wrapper::enum_wrappers::device::GpuVirtualizationMode;
+use nvml_wrapper::enums::device::SampleValue;
+use nvml_wrapper::struct_wrappers::device::MemoryInfo;
+use nvml_wrapper::structs::device::FieldId;
+use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_GET_GPU_RECOVERY_ACTION;
+
+use super::activity::Sources;
+use super::mig::Mig;
+use super::xids::{XidTable, Xids};
+use super::{Driver, Symptoms};
+use crate::meter::{Activity, Reading};
+
+const SERIAL_BYTES_MAX: usize = 200;
+
+/// Read once, since a GPU that has failed may no longer say.
+#[derive(Debug, Clone)]
+pub(crate) struct Identity {
+    pub(crate) gpu: GpuId,
+    pub(crate) product_name: Option<Model>,
+    pub(crate) serial: String,
+    pub(crate) is_in_guest: bool,
+}
+
+pub(crate) struct Board<'a> {
+    pub(crate) identity: Identity,
+    device: Device<'a>,
+    sources: Sources<'a>,
+    /// While MIG is on.
+    mig: Option<Mig<'a>>,
+    xids: Option<Xids<'a>>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Poll {
+    /// `None` if no call gave anything.
+    pub(crate) reading: Option<Reading>,
+    pub(crate) instances: Vec<(GpuId, Partition, Reading)>,
+    pub(crate) symptoms: Symptoms,
+    pub(crate) unlisted_xids: Vec<u64>,
+    /// Whether the driver answers these at all.
+    pub(crate) has_xids: bool,
+    pub(crate) has_recovery_action: bool,
+}
+
+pub(super) fn memory_used_mib(memory: MemoryInfo) -> Option<u32> {
+    (memory.used >> 20).try_into().ok()
+}
+
+impl<'a> Board<'a> {
+    pub(crate) fn open(driver: &'a Driver, index: u32) -> Result<Self, Symptoms> {
+        let mut symptoms = Symptoms::default();
+        let device = symptoms.ok("nvmlDeviceGetHandleByIndex", driver.nvml.device_by_index(index));
+        let gpu =
+            device.as_ref().and_then(|device| symptoms.ok("nvmlDeviceGetUUID", device.uuid())?.parse().ok());
+        let (device, gpu) = device.zip(gpu).ok_or(symptoms)?;
+        let identity = Identity {
+            gpu,
+            product_name: device.name().ok().and_then(|name| name.trim().parse().ok()),
+            serial: device
+                .serial()
+                .ok()
+                .filter(|serial| serial.len() <= SERIAL_BYTES_MAX)
+                .unwrap_or_default(),
+            is_in_guest: matches!(
+                device.virtualization_mode(),
+                Ok(GpuVirtualizationMode::PassThrough | GpuVirtualizationMode::Vgpu)
+            ),
+        };
+        Ok(Self {
+            identity,
+            sources: Sources::new(&device),
+            mig: None,
+            xids: Xids::register(&device),
+            device,
+        })
+    }
+
+    pub(crate) fn poll(&mut self, table: &XidTable) -> Poll {
+        let mut poll = Poll { has_xids: self.xids.is_some(), ..Poll::default() };
+        let (device, symptoms) = (&self.device, &mut poll.symptoms);
+        // First, since an Xid is better evidence than the errors that follow from it.
+        if let Some(xids) = &mut self.xids {
+            if let Some(xid) = xids.drain(table, symptoms) {
+                symptoms.fault = Some(format!("The driver reported Xid {xid}."));
+            }
+            poll.unlisted_xids.extend(&xids.unlisted);
+        }
+        let is_divided =
+            symptoms.ok("nvmlDeviceGetMigMode", device.mig_mode()).is_some_and(|mode| mode.current != 0);
+        if is_divided != self.mig.is_some() {
+            (self.mig, self.sources) = (is_divided.then(Mig::default), Sources::new(device));
+        }
+        let activity = match &mut self.mig {
+            Some(mig) => {
+                let divided = mig.read(device, &self.identity.gpu, symptoms);
+                poll.instances = divided.instances;
+                divided.activity
+            }
+            None => self.sources.read(device, symptoms),
+        };
+        let memory_used_mib =
+            symptoms.ok("nvmlDeviceGetMemoryInfo", device.memory_info()).and_then(memory_used_mib);
+        let energy_counter_mj =
+            symptoms.ok("nvmlDeviceGetTotalEnergyConsumption", device.total_energy_consumption());
+        let action = recovery_action(device, symptoms);
+        poll.has_recovery_action = action.is_some();
+        if let Some(action) =
+            [(1, "a reset of the GPU"), (2, "a reboot of the node")].iter().find(|it| Some(it.0) == action)
+        {
+            symptoms.fault.get_or_insert_with(|| format!("The driver requires {}.", action.1));
+        }
+        let has_answered = activity.is_some()
+            || memory_used_mib.is_some()
+            || energy_counter_mj.is_some()
+            || !poll.instances.is_empty();
+        let activity = activity.unwrap_or(Activity::UNAVAILABLE);
+        poll.reading = has_answered.then_some(Reading { activity, memory_used_mib, energy_counter_mj });
+        poll
+    }
+}
+
+fn recovery_action(device: &Device, symptoms: &mut Symptoms) -> Option<u64> {
+    let fields = symptoms.ok(
+        "nvmlDeviceGetFieldValues",
+        device.field_values_for(&[FieldId(NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)]),
+    )?;
+    // A driver that does not know the field gives an error for it alone.
+    match fields.into_iter().next()?.ok()?.value.ok()? {
+        SampleValue::U32(action) => Some(action.into()),
+        SampleValue::U64(action) => Some(action),
+        SampleValue::I64(action) => action.try_into().ok(),
+        SampleValue::F64(_) => None,
+    }
+}

@@ -1,0 +1,126 @@
+//! The MIG devices in a GPU. A MIG device is a compute instance, and several may share one GPU
+//! instance, which is what GPM measures.
+
+use std::collections::BTreeMap;
+
+use gpuledger_core::{GpuId, Method, Partition, Utilization};
+use nvml_wrapper::Device;
+use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
+
+use super::Symptoms;
+use super::activity::Chain;
+use super::board::memory_used_mib;
+use crate::meter::{Activity, Reading};
+
+const SLOTS_MAX: u32 = 64;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Slot {
+    id: GpuId,
+    /// `None` where the driver does not say.
+    gpu_instance: Option<u32>,
+    gpu_slices: u32,
+    compute_slices: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Mig<'a> {
+    layout: Vec<Slot>,
+    chains: BTreeMap<u32, Chain<'a>>,
+}
+
+pub(super) struct Divided {
+    /// The whole GPU's.
+    pub(super) activity: Option<Activity>,
+    pub(super) instances: Vec<(GpuId, Partition, Reading)>,
+}
+
+#[allow(unsafe_code, reason = "nvml-wrapper has no method for this call")]
+fn gpu_instance_id(device: &Device) -> Result<u32, NvmlError> {
+    let call = nvml_sym(device.nvml().lib().nvmlDeviceGetGpuInstanceId.as_ref())?;
+    let mut id = 0;
+    // SAFETY: the handle is valid while `device` is, and the call writes one integer.
+    nvml_try(unsafe { call(device.handle(), &mut id) })?;
+    Ok(id)
+}
+
+/// `None` for an empty slot.
+fn read_slot(parent: &Device, index: u32) -> Result<Option<(Slot, Option<u32>)>, NvmlError> {
+    let device = match parent.mig_device_by_index(index) {
+        Err(NvmlError::NotFound) => return Ok(None),
+        other => other?,
+    };
+    let (id, attributes) = (device.uuid()?.parse().map_err(|_| NvmlError::Unknown)?, device.attributes()?);
+    let (gpu_slices, compute_slices) =
+        (attributes.gpu_instance_slice_count, attributes.compute_instance_slice_count);
+    let slot = Slot { id, gpu_instance: gpu_instance_id(&device).ok(), gpu_slices, compute_slices };
+    Ok(Some((slot, device.memory_info().ok().and_then(memory_used_mib))))
+}
+
+impl<'a> Mig<'a> {
+    pub(super) fn read(&mut self, parent: &Device<'a>, gpu: &GpuId, symptoms: &mut Symptoms) -> Divided {
+        // The most devices that fit, not how many there are.
+        let slot_count =
+            symptoms.ok("nvmlDeviceGetMaxMigDeviceCount", parent.mig_device_count()).unwrap_or(0);
+        let slots: Vec<_> = (0..slot_count.min(SLOTS_MAX))
+            .map(|index| symptoms.ok("a MIG device's query", read_slot(parent, index)))
+            .collect();
+        let is_whole = slots.iter().all(Option::is_some);
+        let (layout, memory): (Vec<Slot>, Vec<Option<u32>>) = slots.into_iter().flatten().flatten().unzip();
+        // Instance ids are reused, so a kept sample may be of an instance that is gone.
+        let kept: Vec<Option<u32>> =
+            layout.iter().filter(|slot| self.layout.contains(slot)).map(|slot| slot.gpu_instance).collect();
+        self.chains.retain(|id, _| kept.contains(&Some(*id)));
+        self.layout = layout;
+
+        let slices: BTreeMap<u32, u32> =
+            self.layout.iter().filter_map(|it| Some((it.gpu_instance?, it.gpu_slices))).collect();
+        let slice_count = slot_count.max(slices.values().fold(0, |sum, slices| slices.saturating_add(sum)));
+        let has_gpm = Chain::is_offered(parent);
+        let mut measure =
+            |id: u32| self.chains.entry(id).or_default().advance(parent.gpm_mig_sample(id), symptoms);
+        let measured: BTreeMap<u32, Activity> =
+            slices.keys().filter(|_| has_gpm).filter_map(|id| Some((*id, measure(*id)?))).collect();
+        let of = |slot: &Slot| measured.get(&slot.gpu_instance?).copied();
+
+        let instance = |(slot, memory_used_mib): (&Slot, Option<u32>)| {
+            let Slot { gpu_slices, compute_slices, .. } = slot;
+            let profile = if compute_slices == gpu_slices {
+                format!("{gpu_slices}g")
+            } else {
+                format!("{compute_slices}c.{gpu_slices}g")
+            };
+            let partition = Partition {
+                gpu: gpu.clone(),
+                share: format!("{compute_slices}/{slice_count}").parse().ok()?,
+                profile,
+            };
+            let activity = of(slot).unwrap_or(Activity::UNAVAILABLE);
+            Some((slot.id.clone(), partition, Reading { activity, memory_used_mib, energy_counter_mj: None }))
+        };
+        let is_measured =
+            is_whole && !self.layout.is_empty() && self.layout.iter().all(|slot| of(slot).is_some());
+        Divided {
+            activity: is_measured.then(|| whole(&measured, &slices, slice_count)),
+            instances: self.layout.iter().zip(memory).filter_map(instance).collect(),
+        }
+    }
+}
+
+/// Each GPU instance once, by its slices. A slice that is in no instance can run nothing.
+fn whole(measured: &BTreeMap<u32, Activity>, slices: &BTreeMap<u32, u32>, slice_count: u32) -> Activity {
+    let mean = |field: fn(&Activity) -> Option<Utilization>| {
+        let weighted = |(id, activity): (&u32, &Activity)| {
+            Some(i64::from(field(activity)?.basis_points()) * i64::from(*slices.get(id)?))
+        };
+        let (sum, count): (i64, i64) =
+            (measured.iter().map(weighted).sum::<Option<i64>>()?, slice_count.max(1).into());
+        Utilization::from_basis_points((sum + count / 2) / count)
+    };
+    Activity {
+        utilization: mean(|it| it.utilization),
+        sm: mean(|it| it.sm),
+        tensor: mean(|it| it.tensor),
+        method: Method::Gpm,
+    }
+}

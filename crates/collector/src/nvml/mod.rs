@@ -1,0 +1,95 @@
+//! The NVIDIA driver, through nvml-wrapper. Any call in here may never return.
+
+mod activity;
+mod board;
+mod mig;
+mod xids;
+
+use std::path::Path;
+
+use nvml_wrapper::Nvml;
+use nvml_wrapper::error::NvmlError;
+
+pub(crate) use board::{Board, Identity, Poll};
+pub use xids::XidTable;
+
+/// Drivers always ship this name, and not always the bare `.so`.
+const LIBRARY: &str = "libnvidia-ml.so.1";
+
+pub(crate) struct Driver {
+    nvml: Nvml,
+    pub(crate) version: String,
+}
+
+#[derive(Debug)]
+pub(crate) struct LoadFailure {
+    pub(crate) message: String,
+    /// As opposed to a driver that is there and does not work just now.
+    pub(crate) is_absent: bool,
+}
+
+impl Driver {
+    pub(crate) fn load(library: Option<&Path>) -> Result<Self, LoadFailure> {
+        let path = library.unwrap_or(Path::new(LIBRARY));
+        let shown = path.display();
+        let absent = |message: String| LoadFailure { message, is_absent: true };
+        let not_nvml =
+            || absent(format!("{shown} is not the NVML library; give --nvml-lib the path of {LIBRARY}"));
+        let nvml = Nvml::builder().lib_path(path.as_os_str()).init().map_err(|error| match error {
+            NvmlError::LibloadingError(_) if library.is_none() => absent(format!(
+                "no NVIDIA driver was found: {shown} cannot be loaded; install the driver, or give its library with --nvml-lib"
+            )),
+            NvmlError::LibloadingError(cause) => {
+                let cause = std::error::Error::source(&cause).map_or(cause.to_string(), ToString::to_string);
+                absent(format!("{shown} cannot be loaded ({cause}); give --nvml-lib the path of {LIBRARY}"))
+            }
+            NvmlError::FailedToLoadSymbol(_) => not_nvml(),
+            NvmlError::DriverNotLoaded => LoadFailure {
+                message: "the NVIDIA driver is installed but not running; load it, and check with nvidia-smi".to_owned(),
+                is_absent: false,
+            },
+            other => LoadFailure { message: format!("NVML did not start: {other}; check that nvidia-smi works for this user"), is_absent: false },
+        })?;
+        if nvml.lib().nvmlShutdown.is_err() {
+            // Dropping it would panic.
+            std::mem::forget(nvml);
+            return Err(not_nvml());
+        }
+        Ok(Self { version: nvml.sys_driver_version().unwrap_or_default(), nvml })
+    }
+
+    pub(crate) fn count(&self) -> Result<u32, String> {
+        self.nvml.device_count().map_err(|error| format!("the driver does not list its GPUs: {error}"))
+    }
+}
+
+/// What the errors of a GPU's calls say, taken together.
+#[derive(Debug, Default)]
+pub(crate) struct Symptoms {
+    /// Evidence that the GPU is down.
+    pub(crate) fault: Option<String>,
+    /// Why the collector cannot see, though the GPU may be fine.
+    pub(crate) blindness: Option<String>,
+    pub(crate) needs_reload: bool,
+}
+
+impl Symptoms {
+    /// Any error costs this one value.
+    fn ok<T>(&mut self, call: &str, result: Result<T, NvmlError>) -> Option<T> {
+        use NvmlError::*;
+        let error = match result {
+            Ok(value) => return Some(value),
+            Err(error) => error,
+        };
+        let (place, meaning) = match error {
+            NotSupported | FunctionNotFound | FailedToLoadSymbol(_) | NotFound | NoData => return None,
+            GpuLost => (&mut self.fault, "the GPU is lost".to_owned()),
+            ResetRequired => (&mut self.fault, "the GPU requires a reset".to_owned()),
+            InsufficientPower => (&mut self.fault, "the GPU lacks power".to_owned()),
+            _ => (&mut self.blindness, error.to_string()),
+        };
+        place.get_or_insert_with(|| format!("{call} failed: {meaning}"));
+        self.needs_reload |= matches!(error, DriverNotLoaded | LibRmVersionMismatch | Uninitialized);
+        None
+    }
+}

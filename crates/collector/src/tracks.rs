@@ -1,0 +1,187 @@
+//! What the threads that call NVML have learned since the last report. No lock on it is ever held
+//! across such a call. Its times are monotonic.
+
+use std::collections::BTreeMap;
+
+use gpuledger_api::v1;
+use gpuledger_core::{Device, GpuId, Instant, Method, Millis, NodeId, Series, Span};
+
+use crate::health::{Health, Verdict};
+use crate::meter::Meter;
+use crate::nvml::{Identity, Poll};
+
+struct Track {
+    device: Device,
+    meter: Meter,
+    health: Health,
+    method: Method,
+    problem: Option<String>,
+    polled: Instant,
+    /// A thread is polling it, or is stuck in trying.
+    is_watched: bool,
+}
+
+impl Track {
+    fn new(device: Device, now: Instant) -> Self {
+        let (meter, health, method, problem) = Default::default();
+        Self {
+            device: Device { found: Some(now), ..device },
+            meter,
+            health,
+            method,
+            problem,
+            polled: now,
+            is_watched: true,
+        }
+    }
+}
+
+/// What one of the driver's indexes turned out to be.
+#[derive(Debug, Clone)]
+pub(crate) enum Place {
+    Gpu(GpuId),
+    /// Too broken to say which GPU it is.
+    Lost(String),
+    Unknown(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Tracks {
+    tracks: BTreeMap<GpuId, Track>,
+    /// One for each index, while the driver is loaded.
+    pub(crate) places: Vec<Place>,
+    pub(crate) driver_version: String,
+    pub(crate) driver_problem: Option<String>,
+    pub(crate) is_in_guest: bool,
+}
+
+impl Tracks {
+    pub(crate) fn watch(&mut self, identity: &Identity, now: Instant) {
+        let Identity { gpu, product_name, serial, is_in_guest } = identity.clone();
+        self.is_in_guest |= is_in_guest;
+        let new = || {
+            tracing::info!(
+                gpu = gpu.as_str(),
+                product = product_name.as_ref().map(|it| it.as_str()),
+                "found a GPU"
+            );
+            Track::new(Device { product_name, serial, ..Device::default() }, now)
+        };
+        let track = self.tracks.entry(gpu.clone()).or_insert_with(new);
+        (track.is_watched, track.polled) = (true, now);
+    }
+
+    fn instances_of<'a>(&'a mut self, gpu: &'a GpuId) -> impl Iterator<Item = (&'a GpuId, &'a mut Track)> {
+        self.tracks.iter_mut().filter(|(_, it)| it.device.partition.as_ref().is_some_and(|it| it.gpu == *gpu))
+    }
+
+    /// A driver that is loaded again may have begun its counters again.
+    pub(crate) fn unwatch(&mut self, gpu: &GpuId, now: Instant) {
+        self.record(gpu, now, Poll::default(), 0);
+        self.tracks.entry(gpu.clone()).and_modify(|track| track.is_watched = false);
+    }
+
+    pub(crate) fn record(&mut self, gpu: &GpuId, now: Instant, poll: Poll, gap_max: Millis) {
+        for (id, track) in self.instances_of(gpu) {
+            track.is_watched = poll
+                .instances
+                .iter()
+                .any(|(same, partition, _)| same == id && track.device.partition.as_ref() == Some(partition));
+            if !track.is_watched {
+                track.meter.poll(now, None, gap_max);
+            }
+        }
+        for (id, partition, reading) in poll.instances {
+            let device = Device { partition: Some(partition), ..Device::default() };
+            let track = self.tracks.entry(id).or_insert_with(|| Track::new(device.clone(), now));
+            if track.device.partition != device.partition {
+                track.device = Device { found: Some(now), ..device };
+            }
+            track.is_watched = true;
+            track.meter.poll(now, Some(reading), gap_max);
+        }
+        let Some(track) = self.tracks.get_mut(gpu) else { return };
+        track.meter.poll(now, poll.reading, gap_max);
+        let (is_stale, was_faulty) = (track.meter.is_stale(), track.health.fault().is_some());
+        let verdict = match poll.symptoms.fault {
+            Some(evidence) => Verdict::Faulty(evidence),
+            None if poll.reading.is_some() && !is_stale => Verdict::Healthy,
+            None => Verdict::Unknown,
+        };
+        track.health.poll(now, verdict);
+        (track.polled, track.method) = (now, poll.reading.map(|it| it.activity.method).unwrap_or_default());
+        let problem = (track.health.fault().map(|evidence| format!("faulty: {evidence}")))
+            .or(is_stale.then(|| "stale: its readings repeat and its energy counter stands still".to_owned()))
+            .or((track.method == Method::GpmContradicted)
+                .then(|| "contradictory: GPM says idle and polls say busy; using the polls".to_owned()))
+            .or(poll.symptoms.blindness.map(|cause| format!("blind: {cause}")))
+            .or((!poll.unlisted_xids.is_empty())
+                .then(|| format!("to review: Xids in neither list, {:?}", poll.unlisted_xids)));
+        if problem != track.problem && (problem.is_some() || was_faulty) {
+            tracing::warn!(gpu = gpu.as_str(), "{}", problem.as_deref().unwrap_or("healthy again"));
+        }
+        track.problem = problem;
+    }
+
+    /// A GPU with no samples is still listed, which registers it. `offset` places the times.
+    pub(crate) fn take_series(&mut self, node: Option<&NodeId>, offset: Millis) -> Vec<Series> {
+        let series = |(gpu, track): (&GpuId, &mut Track)| {
+            let (mut samples, mut health) = (track.meter.take(), track.health.take());
+            samples
+                .iter_mut()
+                .for_each(|it| it.span = Span::new(it.span.start + offset, it.span.end + offset));
+            health.iter_mut().for_each(|report| report.time = report.time + offset);
+            let device = Device {
+                found: track.device.found.map(|found| found + offset),
+                health,
+                ..track.device.clone()
+            };
+            Series {
+                gpu: gpu.clone(),
+                node: node.filter(|_| device.partition.is_none()).cloned(),
+                device,
+                samples,
+            }
+        };
+        let all = self.tracks.iter_mut().map(series).collect();
+        self.tracks.retain(|_, track| track.is_watched);
+        all
+    }
+
+    /// The GPUs that the driver lists, if every index is accounted for and there is at least one.
+    pub(crate) fn roll(&self) -> Option<Vec<GpuId>> {
+        let named = self.places.iter().map(|place| match place {
+            Place::Gpu(gpu) => Some(Some(gpu.clone())),
+            Place::Lost(_) => Some(None),
+            Place::Unknown(_) => None,
+        });
+        Some(
+            named
+                .collect::<Option<Vec<_>>>()
+                .filter(|places| !places.is_empty())?
+                .into_iter()
+                .flatten()
+                .collect(),
+        )
+    }
+
+    /// A GPU that has not been polled since `overdue` is in a call that hangs.
+    pub(crate) fn describe(&self, overdue: Instant, status: &mut v1::CollectorStatus) {
+        status.driver_version.clone_from(&self.driver_version);
+        status.problems.extend(self.driver_problem.clone());
+        status.problems.extend(self.places.iter().enumerate().filter_map(|(index, place)| match place {
+            Place::Gpu(_) => None,
+            Place::Lost(problem) | Place::Unknown(problem) => {
+                Some(format!("the GPU at index {index}: {problem}"))
+            }
+        }));
+        for (gpu, track) in
+            self.tracks.iter().filter(|(_, it)| it.is_watched && it.device.partition.is_none())
+        {
+            let hang =
+                (track.polled < overdue).then(|| "blind: a call to the driver has not returned".to_owned());
+            let problem = hang.or(track.problem.clone()).unwrap_or_default();
+            status.gpus.push(v1::GpuStatus { gpu: gpu.to_string(), method: track.method as i32, problem });
+        }
+    }
+}

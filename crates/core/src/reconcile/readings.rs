@@ -1,0 +1,75 @@
+//! What the samples say beside utilization: SM and tensor activity, memory and energy.
+
+use std::ops::AddAssign;
+
+use crate::exact::{self, Exact};
+use crate::{GpuTime, Mean, Share, Totals};
+
+const JOULES_PER_KWH: i128 = 3_600_000;
+
+/// Time weighted by a reading, and the time that had one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Busy {
+    active: GpuTime,
+    pub observed: GpuTime,
+}
+
+impl Busy {
+    fn add(&mut self, active: GpuTime, observed: GpuTime) {
+        self.active += active;
+        self.observed += observed;
+    }
+
+    pub fn active_hours(self) -> Option<Exact> {
+        (self.observed > GpuTime::ZERO).then(|| self.active.hours())
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Readings {
+    pub sm: Busy,
+    pub tensor: Busy,
+    memory_mib: Mean,
+    memory_peak_mib: u32,
+    /// Joules × share units.
+    energy: i128,
+    pub energy_observed: GpuTime,
+}
+
+impl Readings {
+    pub(super) fn add_activity(&mut self, share_units: i64, sampled: &Totals) {
+        for (busy, mean) in [(&mut self.sm, sampled.sm_activity), (&mut self.tensor, sampled.tensor_activity)]
+        {
+            busy.add(GpuTime::active(share_units, mean.sum), GpuTime::new(share_units, mean.covered));
+        }
+        self.memory_mib += sampled.memory_used_mib;
+        self.memory_peak_mib = self.memory_peak_mib.max(sampled.memory_peak_mib);
+    }
+
+    pub(super) fn add_energy(&mut self, share_units: i64, of_board: Mean) {
+        self.energy += of_board.sum * i128::from(share_units);
+        self.energy_observed += GpuTime::new(share_units, of_board.covered);
+    }
+
+    /// The mean and the peak.
+    pub fn memory_mib(&self) -> Option<(Exact, u32)> {
+        let Mean { covered, sum } = self.memory_mib;
+        (covered > 0).then(|| (exact::fraction(sum, covered.into()), self.memory_peak_mib))
+    }
+
+    pub fn energy_kwh(&self) -> Option<Exact> {
+        let whole = i128::from(Share::WHOLE.units());
+        (self.energy_observed > GpuTime::ZERO).then(|| exact::fraction(self.energy, JOULES_PER_KWH * whole))
+    }
+}
+
+impl AddAssign for Readings {
+    fn add_assign(&mut self, other: Self) {
+        self.sm.add(other.sm.active, other.sm.observed);
+        self.tensor.add(other.tensor.active, other.tensor.observed);
+        self.memory_mib += other.memory_mib;
+        self.memory_peak_mib = self.memory_peak_mib.max(other.memory_peak_mib);
+        self.energy += other.energy;
+        self.energy_observed += other.energy_observed;
+    }
+}

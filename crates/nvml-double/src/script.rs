@@ -1,0 +1,124 @@
+//! The script that the double plays, read again whenever its file changes.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::Duration;
+
+use nvml_wrapper_sys::bindings::{
+    nvmlDevice_t, nvmlReturn_enum_NVML_ERROR_DRIVER_NOT_LOADED as DRIVER_NOT_LOADED,
+    nvmlReturn_enum_NVML_ERROR_GPU_IS_LOST as GPU_IS_LOST,
+    nvmlReturn_enum_NVML_ERROR_NOT_SUPPORTED as NOT_SUPPORTED, nvmlReturn_t,
+};
+
+pub(crate) type Answer<T> = Result<T, nvmlReturn_t>;
+type Fields = HashMap<String, String>;
+
+static PATH: LazyLock<Option<PathBuf>> =
+    LazyLock::new(|| std::env::var_os(crate::SCRIPT_VARIABLE).map(PathBuf::from));
+static LAST_READ: Mutex<Option<([i64; 3], Arc<Script>)>> = Mutex::new(None);
+/// A handle is a place in this list, so it follows its device when indexes shift.
+static UUIDS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+#[derive(Default)]
+pub(crate) struct Script {
+    driver: Fields,
+    /// Each with the GPU that it is in, if it is a MIG device.
+    devices: Vec<(Option<usize>, Fields)>,
+}
+
+impl Script {
+    fn parse(text: &str) -> Self {
+        let (mut script, mut gpu) = (Self::default(), None);
+        for line in text.lines() {
+            let fields = line
+                .split(';')
+                .filter_map(|it| it.split_once('='))
+                .map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()))
+                .collect();
+            match line.split(';').next().map(str::trim) {
+                Some("driver") => script.driver = fields,
+                Some("gpu") => {
+                    gpu = Some(script.devices.len());
+                    script.devices.push((None, fields));
+                }
+                Some("mig") => script.devices.push((gpu, fields)),
+                _ => {}
+            }
+        }
+        script
+    }
+
+    pub(crate) fn current() -> Answer<Arc<Self>> {
+        let path = PATH.as_ref().ok_or(DRIVER_NOT_LOADED)?;
+        let file = path.metadata().map_err(|_| DRIVER_NOT_LOADED)?;
+        let stamp = [file.ino().cast_signed(), file.mtime_nsec(), file.len().cast_signed()];
+        let mut last = LAST_READ.lock().unwrap_or_else(PoisonError::into_inner);
+        let script = last.take().filter(|(read, _)| *read == stamp).map(|(_, script)| script);
+        let script = script
+            .unwrap_or_else(|| Arc::new(Self::parse(&std::fs::read_to_string(path).unwrap_or_default())));
+        Ok(last.insert((stamp, script)).1.clone())
+    }
+
+    fn position(&self, device: nvmlDevice_t) -> Answer<usize> {
+        let uuids = UUIDS.lock().unwrap_or_else(PoisonError::into_inner);
+        let uuid = uuids.get(device.addr().wrapping_sub(1));
+        self.devices.iter().position(|(_, fields)| fields.get("uuid") == uuid).ok_or(GPU_IS_LOST)
+    }
+
+    /// The GPUs, or the MIG devices in one.
+    pub(crate) fn devices_in(&self, parent: Option<nvmlDevice_t>) -> Answer<Vec<nvmlDevice_t>> {
+        let parent = parent.map(|parent| self.position(parent)).transpose()?;
+        let mut uuids = UUIDS.lock().unwrap_or_else(PoisonError::into_inner);
+        let handle = |uuid: &String| {
+            let known = uuids.iter().position(|known| known == uuid).unwrap_or_else(|| {
+                uuids.push(uuid.clone());
+                uuids.len() - 1
+            });
+            std::ptr::without_provenance_mut(known + 1)
+        };
+        Ok(self
+            .devices
+            .iter()
+            .filter(|(within, _)| *within == parent)
+            .filter_map(|(_, it)| it.get("uuid"))
+            .map(handle)
+            .collect())
+    }
+}
+
+/// A field of a device or, with none, of the driver. It blocks for as long as the script says `hang`.
+pub(crate) fn field<T: FromStr>(device: Option<nvmlDevice_t>, key: &str) -> Answer<T> {
+    loop {
+        let script = Script::current()?;
+        let own = device.map_or(Ok(&script.driver), |device| {
+            Ok::<_, nvmlReturn_t>(&script.devices[script.position(device)?].1)
+        })?;
+        let value = script.driver.get("all").or(own.get("all")).or(own.get(key)).ok_or(NOT_SUPPORTED)?;
+        match value.strip_prefix('!') {
+            Some(code) => return Err(code.parse().unwrap_or(NOT_SUPPORTED)),
+            None if value == "hang" => std::thread::sleep(Duration::from_millis(20)),
+            None => return value.parse().map_err(|_| NOT_SUPPORTED),
+        }
+    }
+}
+
+/// For a call that works unless the script says otherwise.
+pub(crate) fn allow(device: Option<nvmlDevice_t>, key: &str) -> Answer<()> {
+    field::<String>(device, key)
+        .map(drop)
+        .or_else(|code| if code == NOT_SUPPORTED { Ok(()) } else { Err(code) })
+}
+
+/// Appends to the file beside the script, for a test to see.
+pub(crate) fn log(event: &str) {
+    let file = PATH.as_ref().and_then(|path| {
+        std::fs::File::options().create(true).append(true).open(path.with_extension("log")).ok()
+    });
+    if let Some(mut file) = file {
+        let _ = file.write_all(format!("{event}\n").as_bytes());
+    }
+}

@@ -1,0 +1,64 @@
+//! The collectors, as the server last heard of them.
+
+use std::collections::BTreeSet;
+
+use gpuledger_api::v1;
+
+use crate::page::{Page, Row, grouped, local_time};
+
+pub fn method_name(method: v1::SampleMethod) -> String {
+    match method {
+        v1::SampleMethod::Unspecified => "none".to_owned(),
+        known => known.as_str_name().trim_start_matches("SAMPLE_METHOD_").to_lowercase(),
+    }
+}
+
+pub fn nodes(collectors: &[v1::Collector]) -> String {
+    let mut page = Page::default();
+    if collectors.is_empty() {
+        page.paragraph(0, "No collector has been in contact.");
+    } else {
+        let header = ["Node", "Last contact, UTC", "Backlog, bytes", "Skew, ms", "GPUs", "Source", "Version"];
+        page.table("llrrrl", Row::from_iter(header), collectors.iter().map(row));
+    }
+    page.into_text()
+}
+
+fn row(collector: &v1::Collector) -> Row {
+    let status = collector.status.clone().unwrap_or_default();
+    let Some(skew) = collector.skew_ms else {
+        return Row {
+            notes: vec!["SILENT since the server started.".to_owned()],
+            ..Row::from_iter([status.node])
+        };
+    };
+    let sources: BTreeSet<String> = status.gpus.iter().map(|gpu| method_name(gpu.method())).collect();
+    let mut row = Row::from_iter([
+        if status.guest { format!("{} (guest)", status.node) } else { status.node },
+        local_time(collector.last_contact_time, "UTC"),
+        grouped(&status.backlog_bytes.to_string()),
+        grouped(&skew.to_string()),
+        status.gpus.len().to_string(),
+        Vec::from_iter(sources).join(", "),
+        status.version,
+    ]);
+    row.notes.extend(collector.silent.then(|| "SILENT for over a minute.".to_owned()));
+    row.notes.extend(
+        collector
+            .skewed
+            .then(|| "SKEWED: its samples are placed at the wrong time. Set its clock.".to_owned()),
+    );
+    row.notes.extend(status.problems);
+    row.notes.extend(
+        status
+            .gpus
+            .iter()
+            .filter(|it| !it.problem.is_empty())
+            .map(|it| format!("{}: {}", it.gpu, it.problem)),
+    );
+    row.notes.extend(status.gaps.iter().map(|gap| {
+        let [start, end] = [gap.start_time, gap.end_time].map(|time| local_time(time, "UTC"));
+        format!("GAP from {start} to {end}: {}", gap.cause)
+    }));
+    row
+}

@@ -1,0 +1,100 @@
+//! The collectors' latest heartbeats.
+
+use std::collections::BTreeMap;
+
+use gpuledger_api::clock::SKEW_MAX;
+use gpuledger_api::fields::{instant, missing, parsed, stamp};
+use gpuledger_api::{clock, v1};
+use gpuledger_core::{Instant, Invalid, MINUTE, Millis, NodeId, StreamId};
+use gpuledger_ledger::Ledger;
+use parking_lot::Mutex;
+use prost::Message;
+
+use crate::failure::Answer;
+use crate::paging::Paging;
+
+const PAGE_SIZES: (usize, usize) = (100, 1000);
+const SILENCE_MAX: Millis = MINUTE;
+/// These three bound the memory used.
+const NODES_MAX: usize = 200_000;
+const COLLECTORS_PER_NODE_MAX: usize = 64;
+const STATUS_BYTES_MAX: usize = 64 << 10;
+
+struct Heard {
+    status: v1::CollectorStatus,
+    time: Instant,
+    skew: Millis,
+}
+
+#[derive(Default)]
+pub(crate) struct Collectors(Mutex<BTreeMap<String, Vec<Heard>>>);
+
+impl Collectors {
+    pub(crate) fn report(&self, request: v1::ReportStatusRequest) -> Answer<v1::ReportStatusResponse> {
+        let (status, time) = (request.status.ok_or_else(|| missing("status"))?, clock::now());
+        let (node, _): (NodeId, StreamId) =
+            (parsed("status.node", &status.node)?, parsed("status.run_id", &status.run_id)?);
+        status.check_size().map_err(|fault| fault.at("status"))?;
+        let skew = instant("status.send_time", status.send_time)? - time;
+        let mut nodes = self.0.lock();
+        if status.encoded_len() > STATUS_BYTES_MAX
+            || (nodes.len() >= NODES_MAX && !nodes.contains_key(node.as_str()))
+        {
+            let problem =
+                format!("a server keeps {STATUS_BYTES_MAX} bytes of status for each of {NODES_MAX} nodes");
+            return Err(Invalid::new(problem, "send less").at("status").into());
+        }
+        let heard = nodes.entry(node.to_string()).or_default();
+        let before =
+            heard.iter().position(|it| it.status.run_id == status.run_id).map(|index| heard.remove(index));
+        // An earlier run of this collector, as opposed to another that runs beside it.
+        heard.retain(|it| it.status.spool_path != status.spool_path || time - it.time < status.uptime_ms);
+        heard.drain(..heard.len().saturating_sub(COLLECTORS_PER_NODE_MAX - 1));
+        let skewed = skew.abs() > SKEW_MAX;
+        if skewed && before.as_ref().is_none_or(|before| before.skew.abs() <= SKEW_MAX) {
+            tracing::warn!(node = node.as_str(), skew_ms = skew, "a collector's clock is skewed");
+        }
+        let known = before.map(|before| before.status.gaps).unwrap_or_default();
+        for gap in status.gaps.iter().filter(|gap| known.iter().all(|it| it.start_time != gap.start_time)) {
+            tracing::warn!(
+                node = node.as_str(),
+                cause = gap.cause,
+                "a collector has had to throw samples away"
+            );
+        }
+        heard.push(Heard { status, time, skew });
+        Ok(v1::ReportStatusResponse { skew_ms: skew, skewed })
+    }
+
+    /// A page holds all the collectors of each of its nodes.
+    pub(crate) fn list(
+        &self,
+        ledger: &Ledger,
+        mut request: v1::ListCollectorsRequest,
+    ) -> Answer<v1::ListCollectorsResponse> {
+        let page = Paging::take(&mut request.page_size, &mut request.page_token, None)
+            .open(ledger, &request, PAGE_SIZES)?;
+        let (now, after) = (clock::now(), page.cursor.clone().unwrap_or_default());
+        let registered =
+            page.snapshot.book.collected_nodes(now).map(NodeId::as_str).filter(|node| **node > *after);
+        let mut listed: BTreeMap<String, Vec<v1::Collector>> = (registered.take(page.size + 1))
+            .map(|node| {
+                let status = Some(v1::CollectorStatus { node: node.to_owned(), ..Default::default() });
+                (node.to_owned(), vec![v1::Collector { status, silent: true, ..Default::default() }])
+            })
+            .collect();
+        let collector = |Heard { status, time, skew }: &Heard| v1::Collector {
+            status: Some(status.clone()),
+            last_contact_time: stamp(*time),
+            skew_ms: Some(*skew),
+            skewed: skew.abs() > SKEW_MAX,
+            silent: now - *time > SILENCE_MAX,
+        };
+        for (node, heard) in self.0.lock().iter().filter(|(node, _)| **node > after).take(page.size + 1) {
+            listed.insert(node.clone(), heard.iter().map(collector).collect());
+        }
+        let (nodes, next_page_token) = page.fill(listed.into_iter().map(Ok), |(node, _)| node.clone())?;
+        let collectors = nodes.into_iter().flat_map(|(_, collectors)| collectors).collect();
+        Ok(v1::ListCollectorsResponse { collectors, next_page_token, server_time: stamp(now) })
+    }
+}

@@ -1,0 +1,140 @@
+//! `gpuledger doctor`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use gpuledger_api::fields::instant;
+use gpuledger_api::{clock, v1};
+use gpuledger_collector::{Offer, Probed, probe};
+use gpuledger_core::Millis;
+use gpuledger_render::{method_name, plain};
+use serde_json::{Map, Value, json};
+use tonic::transport::Endpoint;
+
+use crate::connection::{connect, endpoint};
+use crate::output::{self, Format, Output};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The server to try, such as http://127.0.0.1:7420
+    #[arg(long, value_name = "URL", value_parser = endpoint)]
+    server: Option<Endpoint>,
+    /// The NVML library [default: libnvidia-ml.so.1 on the library path]
+    #[arg(long, value_name = "PATH")]
+    nvml_lib: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// The same facts for people and for programs.
+#[derive(Default)]
+struct Report {
+    lines: Vec<String>,
+    problem_count: usize,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let mut report = Report::default();
+        let probed = tokio::task::spawn_blocking(move || probe(self.nvml_lib)).await?;
+        let (driver, gpus) = report.driver(probed);
+        let server = match &self.server {
+            Some(server) => {
+                report.server(server, skew(server).await.map_err(|error| output::describe(&error)))
+            }
+            None => {
+                report.lines.push("Server: not tried; give --server".to_owned());
+                Value::Null
+            }
+        };
+        match self.output.format {
+            Format::Text => {
+                output::print(&report.lines.iter().map(|line| plain(line) + "\n").collect::<String>())?
+            }
+            Format::Json => output::print_json(&json!({ "driver": driver, "gpus": gpus, "server": server }))?,
+        }
+        ensure!(report.problem_count == 0, "problems found: {}", report.problem_count);
+        Ok(())
+    }
+}
+
+/// This clock less the server's.
+async fn skew(server: &Endpoint) -> Result<Millis> {
+    let mut client = connect(server).await?;
+    let asked = clock::now();
+    let answer =
+        client.list_collectors(v1::ListCollectorsRequest { page_size: 1, ..Default::default() }).await?;
+    Ok(asked + (clock::now() - asked) / 2 - instant("server_time", answer.into_inner().server_time)?)
+}
+
+impl Report {
+    fn problem(&mut self, problem: Option<&String>) {
+        self.problem_count += usize::from(problem.is_some());
+        self.lines.extend(problem.map(|problem| format!("  PROBLEM: {problem}")));
+    }
+
+    fn driver(&mut self, probed: Result<Probed, String>) -> (Value, Vec<Value>) {
+        let (version, gpus, problem) = match probed {
+            Ok(Probed { driver_version, gpus }) => {
+                let problem =
+                    gpus.is_empty().then(|| "the driver lists no GPU; check with nvidia-smi".to_owned());
+                (Some(driver_version), gpus, problem)
+            }
+            Err(problem) => (None, Vec::new(), Some(problem)),
+        };
+        self.lines.push(format!("NVIDIA driver: {}", version.as_deref().unwrap_or("none")));
+        self.problem(problem.as_ref());
+        let gpu = |(index, offer): (usize, Result<Offer, String>)| match offer {
+            Ok(offer) => self.gpu(index, offer),
+            Err(problem) => {
+                self.lines.push(format!("GPU {index}"));
+                self.problem(Some(&problem));
+                json!({ "index": index, "problem": problem })
+            }
+        };
+        (json!({ "version": version, "problem": problem }), gpus.into_iter().enumerate().map(gpu).collect())
+    }
+
+    fn gpu(&mut self, index: usize, offer: Offer) -> Value {
+        let Offer { gpu, product_name, is_in_guest, method, features, instances, problem } = offer;
+        let (product_name, guest) =
+            (product_name.map(|it| it.to_string()), if is_in_guest { ", in a guest" } else { "" });
+        let source = method_name(v1::SampleMethod::try_from(method as i32).unwrap_or_default());
+        self.lines
+            .push(format!("GPU {index}: {gpu}, {}{guest}", product_name.as_deref().unwrap_or("no name")));
+        self.lines.push(format!("  activity: {source}"));
+        for (label, wanted) in [("supports", true), ("lacks", false)] {
+            let names: Vec<&str> = features.iter().filter(|it| it.1 == wanted).map(|it| it.0).collect();
+            self.lines.extend((!names.is_empty()).then(|| format!("  {label}: {}", names.join(", "))));
+        }
+        let mut listed = Vec::new();
+        for (id, partition, has_activity) in instances {
+            let (profile, share) = (partition.profile, partition.share.to_string());
+            let activity = if has_activity { "with its own activity" } else { "unobserved" };
+            self.lines.push(format!("  instance {id}: {profile}, {share} of the GPU, {activity}"));
+            listed.push(json!({ "id": id.as_str(), "profile": profile, "share": share, "has_activity": has_activity }));
+        }
+        self.problem(problem.as_ref());
+        let supports: Map<String, Value> =
+            features.iter().map(|(name, has)| ((*name).to_owned(), json!(has))).collect();
+        json!({
+            "index": index, "gpu": gpu.as_str(), "product_name": product_name, "guest": is_in_guest,
+            "source": source, "supports": supports, "instances": listed, "problem": problem,
+        })
+    }
+
+    fn server(&mut self, server: &Endpoint, skew: Result<Millis, String>) -> Value {
+        let url = server.uri().to_string();
+        self.lines.push(match &skew {
+            Ok(skew) => format!("Server: {url} answers, and this clock is {skew:+} ms from its"),
+            Err(_) => format!("Server: {url}"),
+        });
+        let is_skewed = skew.as_ref().is_ok_and(|skew| skew.abs() > clock::SKEW_MAX);
+        let problem = skew
+            .clone()
+            .err()
+            .or(is_skewed.then(|| "the clocks differ too much; synchronise them".to_owned()));
+        self.problem(problem.as_ref());
+        json!({ "url": url, "reachable": skew.is_ok(), "skew_ms": skew.ok(), "problem": problem })
+    }
+}

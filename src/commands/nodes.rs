@@ -1,0 +1,25 @@
+//! `gpuledger nodes`
+
+use anyhow::Result;
+use gpuledger_api::v1;
+
+use crate::connection::{Client, IfAbsent, Place, all_pages};
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let request = v1::ListCollectorsRequest::default();
+        let list = async |mut client: Client| Ok(all_pages!(client.list_collectors(request).collectors));
+        self.output.show(&self.place.with(IfAbsent::Refuse, list).await?, |it| {
+            gpuledger_render::nodes(&it.collectors)
+        })
+    }
+}

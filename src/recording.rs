@@ -1,0 +1,69 @@
+//! A file of samples, made into the batches that `collect --replay` sends.
+
+use std::io::{BufReader, BufWriter, Read, Seek, Write};
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use gpuledger_api::v1;
+use gpuledger_core::StreamId;
+use gpuledger_import::{Item, Options, expand};
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use crate::output;
+
+/// A batch is closed once it holds this many samples and series.
+const BATCH_WEIGHT: usize = 4096;
+
+/// Reads the whole recording into a scratch file first, so that a fault in it sends nothing and its
+/// content can name its stream: the same recording always makes the same batches.
+pub(crate) fn prepare(
+    path: &Path,
+    options: &Options,
+    scratch_folder: &Path,
+) -> Result<(StreamId, impl Iterator<Item = std::io::Result<Vec<v1::Series>>> + use<>)> {
+    let failed = || format!("a scratch file in {} failed", scratch_folder.display());
+    let mut scratch = BufWriter::new(tempfile::tempfile_in(scratch_folder).with_context(failed)?);
+    let (mut hasher, mut lengths) = (Sha256::new(), Vec::new());
+    let mut put = |batch: v1::SampleBatch| {
+        let bytes = batch.encode_length_delimited_to_vec();
+        hasher.update(&bytes);
+        lengths.push(bytes.len());
+        scratch.write_all(&bytes).with_context(failed)
+    };
+    let (mut batch, mut weight) = (v1::SampleBatch::default(), 0);
+    for input in expand(&[path.to_owned()])? {
+        let mut take = |item: Item| {
+            let Item::Series(series) = item else {
+                bail!("{} holds facts, not samples; load it with gpuledger import", input.path.display());
+            };
+            weight += series.samples.len() + 1;
+            batch.series.push((&series).into());
+            if weight >= BATCH_WEIGHT {
+                weight = 0;
+                put(std::mem::take(&mut batch))?;
+            }
+            Ok(())
+        };
+        let mut taken = Ok(());
+        let notes = gpuledger_import::read(&input, options, &mut |item| {
+            taken = take(item);
+            if taken.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        taken?;
+        notes?.iter().for_each(|text| output::note(text));
+    }
+    if weight > 0 {
+        put(batch)?;
+    }
+    let mut scratch =
+        BufReader::new(scratch.into_inner().map_err(|it| it.into_error()).with_context(failed)?);
+    scratch.rewind().with_context(failed)?;
+    let batches = lengths.into_iter().map(move |length| {
+        let mut bytes = vec![0; length];
+        scratch.read_exact(&mut bytes)?;
+        Ok(v1::SampleBatch::decode_length_delimited(bytes.as_slice())?.series)
+    });
+    Ok((format!("replay-{}", hex::encode(&hasher.finalize()[..16])).parse()?, batches))
+}

@@ -16,6 +16,9 @@ pub(super) struct Tranche<'a> {
     pub(super) delayed: Steps,
 }
 
+/// A stretch with what is undelivered in it, and what of that is delayed.
+type Shortage = (Span, i64, i64);
+
 fn units(gpu_count: u32) -> i64 {
     i64::from(gpu_count) * Share::WHOLE.units()
 }
@@ -41,7 +44,7 @@ pub(super) fn tranches<'a>(
     let booked: Steps = whole.iter().copied().collect();
     let mut newest_first: Vec<usize> = (0..whole.len()).collect();
     newest_first.sort_by_key(|index| Reverse((whole[*index].0.start, *index)));
-    let mut short: Vec<Vec<(Span, i64, i64)>> = vec![Vec::new(); whole.len()];
+    let mut short: Vec<Vec<Shortage>> = vec![Vec::new(); whole.len()];
     for (span, missing) in missing.pieces(Span::ALWAYS) {
         let own_edges = whole.iter().flat_map(|(span, _)| [span.start, span.end]);
         for piece in cut(span, own_edges.chain(late.edges(span)).chain(allocated.edges(span))) {
@@ -55,16 +58,11 @@ pub(super) fn tranches<'a>(
             }
         }
     }
-    let tranche =
-        |((reservation, whole), short): ((&'a Reservation, (Span, i64)), Vec<(Span, i64, i64)>)| Tranche {
-            reservation,
-            delivered: short
-                .iter()
-                .map(|(span, undelivered, _)| (*span, -undelivered))
-                .chain([whole])
-                .collect(),
-            undelivered: short.iter().map(|(span, undelivered, _)| (*span, *undelivered)).collect(),
-            delayed: short.iter().map(|(span, _, delayed)| (*span, *delayed)).collect(),
-        };
+    let tranche = |((reservation, whole), short): ((&'a Reservation, (Span, i64)), Vec<Shortage>)| Tranche {
+        reservation,
+        delivered: short.iter().map(|(span, undelivered, _)| (*span, -undelivered)).chain([whole]).collect(),
+        undelivered: short.iter().map(|(span, undelivered, _)| (*span, *undelivered)).collect(),
+        delayed: short.iter().map(|(span, _, delayed)| (*span, *delayed)).collect(),
+    };
     reservations.into_iter().zip(whole).zip(short).map(tranche).collect()
 }

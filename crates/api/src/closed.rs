@@ -12,6 +12,19 @@ impl v1::Statement {
         let models = self.models.iter_mut().flat_map(|model| &mut model.utilization);
         self.utilization.iter_mut().chain(models).map(|ratios| &mut ratios.effective_after_support)
     }
+
+    pub fn hide_costs(&mut self) {
+        self.cost_ratios().for_each(|ratio| *ratio = None);
+    }
+
+    /// The text of the note that signs it, which says the gist for those who have nothing else.
+    pub fn signed_text(&self, sha256: &str) -> String {
+        let Self { contract, period, currency_code, .. } = self;
+        let (number, due) = (self.number(), self.money.as_ref().map_or("", |money| &money.due));
+        format!(
+            "gpuledger statement v1\nnumber {number}\ncontract {contract}\nperiod {period}\ndue {due} {currency_code}\nsha256 {sha256}\n"
+        )
+    }
 }
 
 fn hours(message: Option<v1::Hours>) -> Checked<PrintedHours> {
@@ -102,6 +115,9 @@ impl TryFrom<v1::Statement> for Closed {
                     .map(|it| line(it.id, it.description, it.quantity, it.amount))
                     .collect::<Checked<_>>()?,
             },
+            late_facts: each("corrections", it.corrections.clone(), |it| {
+                each("facts", it.facts, |name| name.parse())
+            })?,
             corrections: each("corrections", it.corrections, correction)?,
             models: each("models", it.models, model)?,
             balances: each("balances", it.balances, |it| balance(it, currency))?,

@@ -31,7 +31,7 @@ pub(crate) fn decimal(field: &str, text: &str) -> Checked<Decimal> {
     exact::parse_decimal(text).map_err(|fault| fault.at(field))
 }
 
-pub(crate) fn optional_decimal(field: &str, text: Option<String>) -> Checked<Option<Decimal>> {
+pub fn optional_decimal(field: &str, text: Option<String>) -> Checked<Option<Decimal>> {
     text.map(|text| decimal(field, &text)).transpose()
 }
 

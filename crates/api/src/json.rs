@@ -11,17 +11,42 @@ use serde_json::Value;
 static POOL: LazyLock<DescriptorPool> =
     LazyLock::new(|| DescriptorPool::decode(crate::DESCRIPTORS).unwrap_or_default());
 
-/// `message` must be one of `gpuledger.v1`.
-pub fn to_json<M: Message>(message: &M) -> Result<Value, Box<dyn Error + Send + Sync>> {
+type Converted<T> = Result<T, Box<dyn Error + Send + Sync>>;
+
+pub fn descriptors() -> &'static DescriptorPool {
+    &POOL
+}
+
+fn descriptor_of<M>() -> Converted<MessageDescriptor> {
     let name = std::any::type_name::<M>().rsplit("::").next().unwrap_or_default();
-    let descriptor = POOL
+    Ok(POOL
         .get_message_by_name(&format!("gpuledger.v1.{name}"))
-        .ok_or_else(|| format!("{name} is not in the API"))?;
-    let dynamic = DynamicMessage::decode(descriptor.clone(), message.encode_to_vec().as_slice())?;
+        .ok_or_else(|| format!("{name} is not in the API"))?)
+}
+
+/// `message` must be one of `gpuledger.v1`.
+pub fn to_json<M: Message>(message: &M) -> Converted<Value> {
+    encoded_to_json(&descriptor_of::<M>()?, &message.encode_to_vec())
+}
+
+pub fn encoded_to_json(descriptor: &MessageDescriptor, encoded: &[u8]) -> Converted<Value> {
+    let dynamic = DynamicMessage::decode(descriptor.clone(), encoded)?;
     let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
     let mut json = dynamic.serialize_with_options(serde_json::value::Serializer, &options)?;
-    show_absent(&mut json, &descriptor);
+    show_absent(&mut json, descriptor);
     Ok(json)
+}
+
+/// A field that the message does not have is an error.
+pub fn from_json<M: Message + Default>(json: &[u8]) -> Converted<M> {
+    Ok(M::decode(json_to_encoded(descriptor_of::<M>()?, json)?.as_slice())?)
+}
+
+pub fn json_to_encoded(descriptor: MessageDescriptor, json: &[u8]) -> Converted<Vec<u8>> {
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let message = DynamicMessage::deserialize(descriptor, &mut reader)?;
+    reader.end()?;
+    Ok(message.encode_to_vec())
 }
 
 fn show_absent(json: &mut Value, descriptor: &MessageDescriptor) {

@@ -161,6 +161,7 @@ impl TryFrom<v1::SampleBatch> for Batch {
             sequence: message.sequence,
             series: each("series", message.series, TryInto::try_into)?,
             census: message.census.map(Census::try_from).transpose().map_err(|fault| fault.at("census"))?,
+            actor: None,
         })
     }
 }

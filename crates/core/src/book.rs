@@ -18,6 +18,8 @@ use crate::{Closed, ContractId, GpuId, Invalid, Model, NodeId, Period, Span};
 pub struct Recorded {
     pub name: FactName,
     pub fact: Fact,
+    /// The index of its entry in the journal.
+    pub entry: u64,
 }
 
 /// Facts filed under a key, in order of name.
@@ -79,15 +81,15 @@ pub struct Book {
     /// Each contract's in order of period.
     closed: OrdMap<ContractId, OrdMap<Period, Arc<Closed>>>,
     /// Each with an empty term, so that what was billed under it can be credited.
-    withdrawn_contracts: OrdMap<ContractId, Arc<Contract>>,
+    withdrawn_contracts: OrdMap<ContractId, (Arc<Contract>, Arc<Revision>)>,
 }
 
 impl Book {
-    /// Makes `change`, recorded at `position`, the fact's current version.
-    pub fn apply(&mut self, change: &Change, position: i64) {
+    /// Makes `change`, recorded at `position` in the journal's `entry`, the fact's current version.
+    pub fn apply(&mut self, change: &Change, position: i64, entry: u64) {
         let next = change
             .standing()
-            .map(|fact| Arc::new(Recorded { name: change.name.clone(), fact: fact.clone() }));
+            .map(|fact| Arc::new(Recorded { name: change.name.clone(), fact: fact.clone(), entry }));
         let previous = match &next {
             Some(next) => self.by_name.insert(change.name.clone(), next.clone()),
             None => self.by_name.remove(&change.name),
@@ -98,7 +100,21 @@ impl Book {
         if let Some(next) = &next {
             self.file(next, true);
         }
-        self.revisions.record(Revision { position, old: previous, new: next });
+        let named_contract = change.fact.as_ref().and_then(Fact::contract).cloned();
+        let revision = Arc::new(Revision { position, entry, named_contract, old: previous, new: next });
+        if let Some(Fact::Contract(contract)) = revision.sides().last().map(|it| &it.fact) {
+            let ended = Contract {
+                term: Span::new(contract.term.start, contract.term.start),
+                ..contract.as_ref().clone()
+            };
+            match revision.new {
+                Some(_) => self.withdrawn_contracts.remove(&contract.id),
+                None => {
+                    self.withdrawn_contracts.insert(contract.id.clone(), (Arc::new(ended), revision.clone()))
+                }
+            };
+        }
+        self.revisions.record(revision);
     }
 
     pub fn close(&mut self, closed: Closed) {
@@ -125,7 +141,29 @@ impl Book {
     /// A contract that stands or, if it has closed statements, one that was withdrawn.
     pub fn billed_contract(&self, id: &ContractId) -> Option<&Contract> {
         let withdrawn = || self.withdrawn_contracts.get(id).filter(|_| self.closed.contains_key(id));
-        self.contract(id).or_else(|| withdrawn().map(Arc::as_ref))
+        self.contract(id).or_else(|| withdrawn().map(|(contract, _)| contract.as_ref()))
+    }
+
+    pub(crate) fn withdrawal_of(&self, contract: &ContractId) -> Option<&Revision> {
+        self.withdrawn_contracts.get(contract).map(|(_, revision)| revision.as_ref())
+    }
+
+    /// Its terms, grants, allocations and undelivered capacity.
+    pub(crate) fn facts_of<'a>(&'a self, contract: &'a ContractId) -> impl Iterator<Item = &'a Recorded> {
+        [&self.contracts, &self.grants, &self.allocations_by_contract, &self.undelivered]
+            .into_iter()
+            .flat_map(|shelf| shelf.get(contract))
+    }
+
+    /// Its stays, instances and incidents.
+    pub(crate) fn facts_on<'a>(&'a self, target: &Target) -> Vec<&'a Recorded> {
+        let incidents = self.incidents.get(target);
+        match target {
+            Target::Gpu(gpu) => {
+                self.stays_by_gpu.get(gpu).chain(self.instances.get(gpu)).chain(incidents).collect()
+            }
+            Target::Node(node) => self.stays_by_node.get(node).chain(incidents).collect(),
+        }
     }
 
     /// In order of id.
@@ -136,16 +174,7 @@ impl Book {
 
     fn file(&mut self, recorded: &Arc<Recorded>, stands: bool) {
         match &recorded.fact {
-            Fact::Contract(contract) => {
-                self.contracts.set(&contract.id, recorded, stands);
-                if stands {
-                    self.withdrawn_contracts.remove(&contract.id);
-                } else {
-                    let term = Span::new(contract.term.start, contract.term.start);
-                    let ended = Contract { term, ..contract.as_ref().clone() };
-                    self.withdrawn_contracts.insert(contract.id.clone(), Arc::new(ended));
-                }
-            }
+            Fact::Contract(contract) => self.contracts.set(&contract.id, recorded, stands),
             Fact::Charge(charge) => self.grants.set(&charge.contract, recorded, stands),
             Fact::Claim(claim) => self.grants.set(&claim.contract, recorded, stands),
             Fact::Undelivered(incident) => self.undelivered.set(&incident.contract, recorded, stands),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::facts::FactName;
 use crate::reconcile::{Balance, Money, PrintedHours};
 use crate::{Amount, ContractId, Currency, Instant, Model, Period};
 
@@ -17,6 +18,8 @@ pub struct Closed {
     /// For its own period. Its `money.corrections` is the sum of those below.
     pub issued: Issued,
     pub corrections: Vec<(Period, Issued)>,
+    /// What each of those corrections names as its causes.
+    pub late_facts: Vec<Vec<FactName>>,
     pub models: Vec<(Model, Money)>,
     pub balances: Vec<Balance>,
 }

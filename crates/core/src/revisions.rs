@@ -11,6 +11,9 @@ use crate::{ContractId, Recorded};
 #[derive(Debug)]
 pub(crate) struct Revision {
     pub(crate) position: i64,
+    pub(crate) entry: u64,
+    /// The one that the entry names, which even a withdrawal may.
+    pub(crate) named_contract: Option<ContractId>,
     pub(crate) old: Option<Arc<Recorded>>,
     pub(crate) new: Option<Arc<Recorded>>,
 }
@@ -46,11 +49,11 @@ fn topics(fact: &Fact) -> Vec<Topic> {
 pub(crate) struct Revisions(OrdMap<Topic, Vector<Arc<Revision>>>);
 
 impl Revisions {
-    pub(crate) fn record(&mut self, revision: Revision) {
+    pub(crate) fn record(&mut self, revision: Arc<Revision>) {
         let mut topics: Vec<Topic> = revision.sides().flat_map(|side| topics(&side.fact)).collect();
         topics.sort();
         topics.dedup();
-        let revision = Arc::new(revision);
+
         for topic in topics {
             self.0.entry(topic).or_default().push_back(revision.clone());
         }

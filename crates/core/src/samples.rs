@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
+use std::sync::Arc;
 
-use crate::spans::spread;
+use crate::spans::{SpanSet, Steps, spread};
 use crate::{GpuId, Instant, Millis, NodeId, Share, Span, StreamId, Utilization};
 
 /// How a sample's utilization was measured. The numbers are stored.
@@ -121,6 +122,8 @@ pub struct Batch {
     pub sequence: i64,
     pub series: Vec<Series>,
     pub census: Option<Census>,
+    /// Who sent it, if that is known.
+    pub actor: Option<Arc<str>>,
 }
 
 /// A reading weighted by time.
@@ -152,6 +155,8 @@ pub struct Totals {
     pub energy: Mean,
     /// Samples without a valid utilization, counted where they start.
     pub invalid_count: u64,
+    /// The time for which samples gave different utilizations.
+    pub disputed: Millis,
 }
 
 impl AddAssign for Totals {
@@ -163,6 +168,7 @@ impl AddAssign for Totals {
         self.memory_peak_mib = self.memory_peak_mib.max(other.memory_peak_mib);
         self.energy += other.energy;
         self.invalid_count += other.invalid_count;
+        self.disputed += other.disputed;
     }
 }
 
@@ -230,6 +236,11 @@ impl Totals {
                 if is_orderly { count(sample.span) } else { covered.claim(sample.span, count) }
             }
         }
+        if !is_orderly {
+            for (index, part) in disputes(samples).iter().flat_map(|span| spread(span, spans)) {
+                totals[index].disputed += part.length();
+            }
+        }
         for sample in samples.iter().filter(|sample| sample.is_invalid()) {
             for (index, _) in spread(Span::moment_before(sample.span.start + 1), spans) {
                 totals[index].invalid_count += 1;
@@ -242,6 +253,16 @@ impl Totals {
         Self::accumulate(samples, &[Span::ALWAYS], &mut totals);
         totals[0]
     }
+}
+
+/// Where valid samples overlap and differ.
+fn disputes(samples: &[Sample]) -> SpanSet {
+    let mut by_reading: BTreeMap<Utilization, Vec<Span>> = BTreeMap::new();
+    for (reading, span) in samples.iter().filter_map(|it| Some((it.utilization?, it.span))) {
+        by_reading.entry(reading).or_default().push(span);
+    }
+    let accounts: Vec<SpanSet> = by_reading.into_values().map(SpanSet::from_iter).collect();
+    accounts.iter().flat_map(SpanSet::iter).map(|span| (span, 1)).collect::<Steps>().above(1)
 }
 
 /// The time that earlier samples have taken: starts mapped to ends.

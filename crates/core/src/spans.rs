@@ -26,6 +26,15 @@ impl SpanSet {
         self.0.iter().copied()
     }
 
+    /// From its first instant to its last.
+    pub fn hull(&self) -> Option<Span> {
+        Some(self.0.first()?.hull(*self.0.last()?))
+    }
+
+    pub fn encloses(&self, span: Span) -> bool {
+        self.length_inside(span) == span.length()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::facts::FactName;
-use crate::{GpuId, Sample, Span, Totals};
+use crate::{GpuId, Sample, Span, SpanSet, Totals};
 
 /// The samples could not be read. No figure is made from the rest.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -20,7 +20,7 @@ pub trait Telemetry {
 
     /// Spans, in any order, that together are what valid samples cover of `within`, and perhaps more
     /// outside it.
-    fn observed(&self, gpu: &GpuId, within: Span) -> Result<Vec<Span>, TelemetryError>;
+    fn observed(&self, gpu: &GpuId, within: &SpanSet) -> Result<Vec<Span>, TelemetryError>;
 
     /// The samples that were streamed after `position`, and those of `imports`, withdrawn or not.
     fn news(
@@ -63,7 +63,7 @@ impl Telemetry for MemoryTelemetry {
         Ok(self.samples(gpu).iter().map(|sample| sample.span).reduce(Span::hull))
     }
 
-    fn observed(&self, gpu: &GpuId, _: Span) -> Result<Vec<Span>, TelemetryError> {
+    fn observed(&self, gpu: &GpuId, _: &SpanSet) -> Result<Vec<Span>, TelemetryError> {
         Ok(self.samples(gpu).iter().filter(|it| it.utilization.is_some()).map(|it| it.span).collect())
     }
 

@@ -28,7 +28,8 @@ pub type Magic = [u8; 8];
 pub const FIRST_OFFSET: u64 = size_of::<Magic>() as u64;
 pub const PAYLOAD_BYTES_MAX: usize = 1 << 30;
 
-const HEADER_BYTES: usize = 12;
+/// What comes before a payload.
+pub const HEADER_BYTES: usize = 12;
 /// Never zero, so a frame whose end was not written can be told from one with a flipped bit.
 const END_MARK: u8 = 0xA5;
 

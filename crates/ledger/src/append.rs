@@ -14,7 +14,7 @@ use crate::write::Plan;
 use crate::{Ledger, Position, Result};
 
 pub(crate) const LOG_MAGIC: Magic = *b"GLSLOG01";
-/// The actor of the facts that streamed samples cause.
+/// The actor of the facts that streamed samples cause, where their sender is not known.
 const COLLECTOR: &str = "collector";
 
 /// Each holds the position of the batch that stands under that id.
@@ -82,11 +82,23 @@ impl Ledger {
         now: Instant,
     ) -> Result<Position> {
         // First, so that no stored sample is ever without its GPU.
-        let mut plan = Plan::new(self);
-        new.iter().try_for_each(|(batch, _)| plan.learn_from(batch, now))?;
-        plan.commit(writers, (COLLECTOR, now))?;
+        for alike in new.chunk_by(|a, b| a.0.actor == b.0.actor) {
+            let mut plan = Plan::new(self);
+            alike.iter().try_for_each(|(batch, _)| plan.learn_from(batch, now))?;
+            plan.commit(writers, (alike[0].0.actor.as_deref().unwrap_or(COLLECTOR), now))?;
+        }
 
-        let recorded = self.state.read().recorded.max(now);
+        let state = self.state.read();
+        for (index, (batch, _)) in (0..).zip(&new) {
+            let is_new = |actor: &&str| {
+                state.head.streams.get(&batch.stream).is_none_or(|it| !it.actors.contains(*actor))
+            };
+            logged
+                .actors
+                .extend(batch.actor.as_deref().filter(is_new).map(|actor| (index, actor.to_owned())));
+        }
+        let recorded = state.recorded.max(now);
+        drop(state);
         (logged.first_position, logged.record_time_ms) = (self.position() + 1, recorded.millis());
         writers.log.append(&logged.encode_to_vec())?;
         self.state.write().take_batches(new, logged.first_position, recorded);

@@ -3,9 +3,13 @@
 use gpuledger_api::store;
 use gpuledger_core::{Instant, Mean, Method, Sample, Span, Totals, Utilization};
 
-use crate::Position;
+use prost::Message;
+
+use crate::{Position, columns};
 
 pub(crate) const COLUMN_COUNT: usize = 9;
+/// A boundary that cuts a block makes the reader decode this many samples.
+pub(crate) const BLOCK_SAMPLES_MAX: usize = 2048;
 pub(crate) type Row = [i64; COLUMN_COUNT];
 
 /// In a column that may be absent: 0 for none, and otherwise the value + 1.
@@ -48,12 +52,23 @@ pub(crate) fn from_row(row: Row) -> (Sample, i64) {
     (sample, batch)
 }
 
+/// For bytes that someone else may have made. `None` if they are not a block of samples.
+pub(crate) fn checked_rows(bytes: &[u8]) -> Option<Vec<Row>> {
+    let is_sound = |row: &Row| {
+        row.iter().all(|value| *value >= 0)
+            && row[1] > 0
+            && Instant::from_millis(row[0].saturating_add(row[1])).is_ok()
+    };
+    store::Columns::decode(bytes).ok().filter(|columns| columns.row_count as usize <= BLOCK_SAMPLES_MAX)?;
+    columns::unpack(bytes).filter(|rows| rows.iter().all(is_sound))
+}
+
 pub(crate) fn hull<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Option<Span> {
     samples.into_iter().map(|sample| sample.span).reduce(Span::hull)
 }
 
 /// What a run or a block adds up to.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Summary {
     pub(crate) span: Span,
     pub(crate) first_position: Position,
@@ -82,6 +97,7 @@ impl From<Summary> for store::Summary {
             memory_peak_mib: totals.memory_peak_mib,
             energy: mean(totals.energy),
             invalid_count: totals.invalid_count,
+            disputed_ms: totals.disputed,
         }
     }
 }
@@ -106,6 +122,7 @@ impl From<Option<store::Summary>> for Summary {
                 memory_peak_mib: stored.memory_peak_mib,
                 energy: mean(stored.energy),
                 invalid_count: stored.invalid_count,
+                disputed: stored.disputed_ms,
             },
         }
     }

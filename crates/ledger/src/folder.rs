@@ -1,19 +1,23 @@
 //! The ledger's folder: its layout, format version and lock.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use gpuledger_frames::{AtPath, FolderLock, create_folder, numbered_path, write_whole};
+use tempfile::TempDir;
 
 use crate::{Error, Result, journal};
 
 pub const FORMAT_VERSION: u32 = 1;
 const FORMAT_PREFIX: &str = "gpuledger ledger format ";
+const LOGS: &str = "samples";
+const SEGMENTS: &str = "segments";
 pub(crate) const LOG_EXTENSION: &str = "log";
 
 pub(crate) struct Folder {
     root: PathBuf,
+    segments: PathBuf,
     _lock: FolderLock,
 }
 
@@ -51,7 +55,10 @@ impl Folder {
             gpuledger_frames::Error::InUse { .. } => Error::InUse { source },
             other => other.into(),
         })?;
-        let folder = Self { root: root.to_owned(), _lock: lock };
+        // Followed, so that messages about a copy name the real files.
+        let segments =
+            fs::read_link(root.join(SEGMENTS)).map_or(root.join(SEGMENTS), |target| root.join(target));
+        let folder = Self { root: root.to_owned(), segments, _lock: lock };
         if !format.exists() {
             if !folder.journal().exists() {
                 write_whole(&folder.journal(), &journal::MAGIC)?;
@@ -71,6 +78,37 @@ impl Folder {
         Ok(folder)
     }
 
+    /// The files that opening can change are copied, and the segments linked. It needs no right to write.
+    pub(crate) fn copy(root: &Path) -> Result<TempDir> {
+        let _lock = match root.join(FolderLock::FILE_NAME).exists().then(|| FolderLock::take(root)) {
+            Some(Err(source @ gpuledger_frames::Error::InUse { .. })) => {
+                return Err(Error::Check(format!("{source}; stop it first, or give a copy of the folder")));
+            }
+            other => other,
+        };
+        let copy = tempfile::Builder::new().prefix("gpuledger-").tempdir().at_path(&std::env::temp_dir())?;
+        create_folder(&copy.path().join(LOGS))?;
+        let logs = fs::read_dir(root.join(LOGS))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| Path::new(LOGS).join(it.file_name()));
+        for name in logs.chain(["FORMAT".into(), "journal".into()]).filter(|name| root.join(name).exists()) {
+            let mut source = File::open(root.join(&name)).at_path(&root.join(&name))?;
+            File::create(copy.path().join(&name))
+                .and_then(|mut file| std::io::copy(&mut source, &mut file))
+                .at_path(copy.path())?;
+        }
+        if let Ok(segments) = root.join(SEGMENTS).canonicalize() {
+            std::os::unix::fs::symlink(segments, copy.path().join(SEGMENTS)).at_path(copy.path())?;
+        }
+        Ok(copy)
+    }
+
+    pub(crate) fn keys(&self) -> PathBuf {
+        self.root.join("keys")
+    }
+
     pub(crate) fn journal(&self) -> PathBuf {
         self.root.join("journal")
     }
@@ -80,7 +118,7 @@ impl Folder {
     }
 
     pub(crate) fn logs(&self) -> PathBuf {
-        self.root.join("samples")
+        self.root.join(LOGS)
     }
 
     pub(crate) fn log(&self, number: i64) -> PathBuf {
@@ -88,7 +126,7 @@ impl Folder {
     }
 
     pub(crate) fn segments(&self) -> PathBuf {
-        self.root.join("segments")
+        self.segments.clone()
     }
 
     pub(crate) fn segment(&self, directory_sha256: &[u8]) -> PathBuf {

@@ -1,6 +1,7 @@
 //! The streamed samples that are in the sample logs and not yet in a segment.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use gpuledger_core::{Batch, GpuId, Instant, Sample, StreamId};
 use sha2::{Digest, Sha256};
@@ -24,6 +25,7 @@ pub(crate) fn digest(encoded: &[u8]) -> i64 {
 pub(crate) struct StreamReceipts {
     /// In order of position.
     pub(crate) receipts: Vec<Receipt>,
+    pub(crate) actors: BTreeSet<Arc<str>>,
     by_sequence: HashMap<i64, usize>,
 }
 
@@ -49,6 +51,7 @@ pub(crate) struct Head {
 impl Head {
     pub(crate) fn insert(&mut self, batch: Batch, position: Position, digest: i64) {
         let stream = self.streams.entry(batch.stream.clone()).or_default();
+        stream.actors.extend(batch.actor);
         let index = stream.receipts.len();
         stream.by_sequence.insert(batch.sequence, index);
         stream.receipts.push(Receipt { sequence: batch.sequence, position, digest });

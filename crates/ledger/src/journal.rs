@@ -1,18 +1,21 @@
 //! The journal's entries, to and from bytes.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use gpuledger_api::store::entry::Body;
-use gpuledger_api::store::{Commit, Entry, ProviderCosts, Request, Segment};
+use gpuledger_api::store::{Commit, Entry, ProviderCosts, Request, Segment, SignedStatement};
 use gpuledger_api::v1;
-use gpuledger_core::facts::Change;
+use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::{Closed, Instant};
 use gpuledger_frames::{AtPath, Error, Frame, Magic};
+use gpuledger_proof::{Hash, leaf_hash};
 use prost::Message;
+use sha2::{Digest, Sha256};
 
-use crate::Position;
+use crate::{Note, Position};
 
 pub(crate) const MAGIC: Magic = *b"GLJRNL01";
 
@@ -32,6 +35,10 @@ pub(crate) enum Record {
     Request(Request),
     /// With its figures, read back from it.
     Statement(Box<(v1::Statement, Closed)>),
+    /// Encoded.
+    Inputs(Vec<u8>),
+    KeyNote(String),
+    Note(Box<Note>),
 }
 
 /// Where one record's entries are in the journal.
@@ -49,6 +56,18 @@ pub(crate) struct Decoded {
     pub(crate) recorded: Instant,
     pub(crate) actor: String,
     pub(crate) records: Vec<(Record, Location)>,
+    /// Each entry's leaf hash, and its bytes in the journal.
+    pub(crate) leaves: Vec<(Hash, Range<u64>)>,
+}
+
+impl Record {
+    /// Of two, the first holds the provider's costs.
+    pub(crate) fn entry_count(&self) -> u64 {
+        match self {
+            Self::Change(Change { fact: Some(Fact::Contract(_)), .. }) | Self::Statement(_) => 2,
+            _ => 1,
+        }
+    }
 }
 
 fn contract_in(change: &mut v1::FactChange) -> Option<&mut v1::Contract> {
@@ -58,48 +77,113 @@ fn contract_in(change: &mut v1::FactChange) -> Option<&mut v1::Contract> {
     }
 }
 
-pub(crate) fn encode(position: Position, recorded: Instant, actor: &str, records: Vec<Record>) -> Vec<u8> {
-    let mut commit = Commit::default();
-    let mut push = |body: Body| {
-        let salt = rand::random::<[u8; 16]>().to_vec();
-        let entry = Entry {
-            position,
-            record_time_ms: recorded.millis(),
-            actor: actor.to_owned(),
-            salt,
-            body: Some(body),
-        };
-        commit.entries.push(entry.encode_to_vec());
-    };
-    for record in records {
-        match record {
-            Record::Change(change) => {
-                let mut change = v1::FactChange::from(&change);
-                // Apart from the terms, so that a customer can be given those byte for byte.
-                if let Some(contract) = contract_in(&mut change) {
-                    let support_cost = contract.support_cost.take().unwrap_or_default();
-                    let contract = contract.id.clone();
-                    push(Body::ProviderCosts(ProviderCosts { contract, support_cost, ..Default::default() }));
-                }
-                push(Body::Change(change));
-            }
-            Record::Statement(closed) => {
-                let (mut statement, _) = *closed;
-                let effective_after_support =
-                    statement.cost_ratios().map(|it| it.take().unwrap_or_default()).collect();
-                let contract = statement.contract.clone();
-                push(Body::ProviderCosts(ProviderCosts {
-                    contract,
+/// The bytes that are hashed and signed.
+pub(crate) fn stored_bytes(statement: &v1::Statement) -> Vec<u8> {
+    let mut stored = statement.clone();
+    stored.hide_costs();
+    if let Some(attestation) = &mut stored.attestation {
+        (attestation.sha256, attestation.signature) = Default::default();
+    }
+    stored.encode_to_vec()
+}
+
+/// Without the provider's costs.
+pub fn read_statement(signed: SignedStatement) -> Result<v1::Statement, prost::DecodeError> {
+    let mut statement = v1::Statement::decode(signed.statement.as_slice())?;
+    let attestation = statement.attestation.get_or_insert_default();
+    (attestation.sha256, attestation.signature) =
+        (hex::encode(Sha256::digest(&signed.statement)), signed.signature);
+    Ok(statement)
+}
+
+/// The provider's costs go in an entry of their own, so that a customer can be given the other byte for byte.
+fn bodies(record: Record) -> (Option<ProviderCosts>, Body) {
+    match record {
+        Record::Change(change) => {
+            let mut change = v1::FactChange::from(&change);
+            let costs = contract_in(&mut change).map(|contract| ProviderCosts {
+                contract: contract.id.clone(),
+                support_cost: contract.support_cost.take().unwrap_or_default(),
+                ..Default::default()
+            });
+            (costs, Body::Change(change))
+        }
+        Record::Statement(closed) => {
+            let (mut statement, _) = *closed;
+            let effective_after_support =
+                statement.cost_ratios().map(|it| it.take().unwrap_or_default()).collect();
+            let signature = statement.attestation.as_ref().map(|it| it.signature.clone()).unwrap_or_default();
+            let body = Body::Statement(SignedStatement { statement: stored_bytes(&statement), signature });
+            (
+                Some(ProviderCosts {
+                    contract: statement.contract,
                     effective_after_support,
                     ..Default::default()
-                }));
-                push(Body::Statement(statement.encode_to_vec()));
-            }
-            Record::Segment(segment) => push(Body::Segment(segment)),
-            Record::Request(request) => push(Body::Request(request)),
+                }),
+                body,
+            )
         }
+        Record::Segment(segment) => (None, Body::Segment(segment)),
+        Record::Request(request) => (None, Body::Request(request)),
+        Record::Inputs(inputs) => (None, Body::Inputs(inputs)),
+        Record::KeyNote(note) => (None, Body::KeyNote(note)),
+        Record::Note(note) => (
+            None,
+            match *note {
+                Note::Token(it) => Body::Token(it),
+                Note::Approval(it) => Body::Approval(it),
+                Note::Acknowledgement(it) => Body::Acknowledgement(it),
+                Note::ClockSkew(it) => Body::ClockSkew(it),
+            },
+        ),
     }
-    commit.encode_to_vec()
+}
+
+pub(crate) fn encode(position: Position, recorded: Instant, actor: &str, records: Vec<Record>) -> Vec<u8> {
+    let entry = |body: Body| {
+        let (actor, salt) = (actor.to_owned(), rand::random::<[u8; 16]>().to_vec());
+        Entry { position, record_time_ms: recorded.millis(), actor, salt, body: Some(body) }.encode_to_vec()
+    };
+    let all = records
+        .into_iter()
+        .map(bodies)
+        .flat_map(|(costs, body)| costs.map(Body::ProviderCosts).into_iter().chain([body]));
+    Commit { entries: all.map(entry).collect() }.encode_to_vec()
+}
+
+/// `None` for costs, which wait in `costs` for the entry that they belong to.
+fn record(
+    body: Body,
+    costs: &mut Option<ProviderCosts>,
+) -> Result<Option<Record>, Box<dyn std::error::Error>> {
+    let note = |note: Note| Record::Note(Box::new(note));
+    Ok(Some(match body {
+        Body::ProviderCosts(for_next) => {
+            *costs = Some(for_next);
+            return Ok(None);
+        }
+        Body::Statement(signed) => {
+            let mut statement = read_statement(signed)?;
+            let ratios = costs.take().unwrap_or_default().effective_after_support;
+            statement.cost_ratios().zip(ratios).for_each(|(place, ratio)| *place = Some(ratio));
+            let closed = Closed::try_from(statement.clone())?;
+            Record::Statement(Box::new((statement, closed)))
+        }
+        Body::Change(mut change) => {
+            if let Some(contract) = contract_in(&mut change) {
+                contract.support_cost = costs.take().map(|costs| costs.support_cost);
+            }
+            Record::Change(change.try_into()?)
+        }
+        Body::Segment(segment) => Record::Segment(segment),
+        Body::Request(request) => Record::Request(request),
+        Body::Inputs(inputs) => Record::Inputs(inputs),
+        Body::KeyNote(text) => Record::KeyNote(text),
+        Body::Token(it) => note(Note::Token(it)),
+        Body::Approval(it) => note(Note::Approval(it)),
+        Body::Acknowledgement(it) => note(Note::Acknowledgement(it)),
+        Body::ClockSkew(it) => note(Note::ClockSkew(it)),
+    }))
 }
 
 /// `frame` is a whole commit or any run of its records, which is a commit too.
@@ -113,38 +197,24 @@ pub(crate) fn decode(path: &Path, frame: &Frame) -> Result<Decoded, Error> {
         let offset = frame.offset + start as u64;
         let damaged = |problem: &dyn ToString| Error::damaged(path, offset, problem.to_string());
         end += prost::encoding::bytes::encoded_len(1, bytes);
+        decoded
+            .leaves
+            .push((leaf_hash(bytes), frame.offset + (end - bytes.len()) as u64..frame.offset + end as u64));
         let entry = Entry::decode(bytes.as_slice()).map_err(|error| damaged(&error))?;
         decoded.position = entry.position;
         decoded.recorded = Instant::from_millis(entry.record_time_ms).map_err(|fault| damaged(&fault))?;
         decoded.actor = entry.actor;
-        let record = match entry
-            .body
-            .ok_or_else(|| damaged(&"an entry is of a kind that this gpuledger does not know"))?
-        {
-            Body::ProviderCosts(for_next) => {
-                costs = Some(for_next);
-                continue;
-            }
-            Body::Statement(bytes) => {
-                let mut statement =
-                    v1::Statement::decode(bytes.as_slice()).map_err(|error| damaged(&error))?;
-                let ratios = costs.take().unwrap_or_default().effective_after_support;
-                statement.cost_ratios().zip(ratios).for_each(|(place, ratio)| *place = Some(ratio));
-                let closed = Closed::try_from(statement.clone()).map_err(|fault| damaged(&fault))?;
-                Record::Statement(Box::new((statement, closed)))
-            }
-            Body::Change(mut change) => {
-                if let Some(contract) = contract_in(&mut change) {
-                    contract.support_cost = costs.take().map(|costs| costs.support_cost);
-                }
-                Record::Change(change.try_into().map_err(|fault: gpuledger_core::Invalid| damaged(&fault))?)
-            }
-            Body::Segment(segment) => Record::Segment(segment),
-            Body::Request(request) => Record::Request(request),
-        };
+        let body =
+            entry.body.ok_or_else(|| damaged(&"an entry is of a kind that this gpuledger does not know"))?;
+        let Some(record) = record(body, &mut costs).map_err(|error| damaged(&error))? else { continue };
         let crc = crc32fast::hash(frame.payload.get(start..end).unwrap_or_default());
         decoded.records.push((record, Location { offset, length: (end - start) as u32, crc }));
         start = end;
+    }
+    if decoded.records.iter().map(|(record, _)| record.entry_count()).sum::<u64>()
+        != decoded.leaves.len() as u64
+    {
+        return Err(Error::damaged(path, frame.offset, "an entry of costs is missing or out of place"));
     }
     Ok(decoded)
 }

@@ -7,14 +7,20 @@
 
 mod append;
 mod blocks;
+mod check;
 mod close;
 mod columns;
+mod evidence;
 mod folder;
 mod head;
 mod index;
 mod journal;
+mod keys;
+mod log;
 mod open;
+mod pieces;
 mod query;
+mod registers;
 mod seal;
 mod segment;
 mod snapshot;
@@ -29,15 +35,23 @@ use gpuledger_core::{Book, Invalid};
 use parking_lot::{Mutex, RwLock};
 
 pub use append::Appended;
+pub use check::SampleCounts;
+pub use close::{Closing, Placed};
+pub use evidence::{Grounds, read_spans, read_steps};
 pub use folder::FORMAT_VERSION;
-pub use journal::Version;
+pub use journal::{Version, read_statement};
 pub use open::Options;
+pub use pieces::PieceReader;
+pub use registers::{Note, Registers};
 pub use snapshot::{AsOf, Snapshot};
 pub use staging::{StagedFile, Staging};
 pub use write::{Write, Written};
 
 /// A moment of the ledger's history. Each write and each batch of samples takes the next.
 pub type Position = i64;
+
+/// The actor of what the ledger does by itself.
+pub const OWN_ACTOR: &str = "gpuledger";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -53,6 +67,11 @@ pub enum Error {
         "the index failed: {0}; restart gpuledger, first deleting the ledger's index folder if this recurs"
     )]
     Index(String),
+    #[error("{}: {problem}", path.display())]
+    Key { path: PathBuf, problem: String },
+    /// Found in checking a ledger.
+    #[error("{0}")]
+    Check(String),
     /// `index` counts the changes of the write.
     #[error("{fault}")]
     Invalid { index: usize, fault: Invalid },
@@ -90,6 +109,7 @@ pub struct Ledger {
     /// reads of the past do not replay the journal each time.
     recent_books: Mutex<VecDeque<(Position, Book)>>,
     index: index::Index,
-    /// Last, so that its lock outlives the index.
+    /// After the index, so that its lock outlives that.
     folder: folder::Folder,
+    _copy: Option<tempfile::TempDir>,
 }

@@ -57,7 +57,19 @@ impl Ledger {
             recent_books: Mutex::default(),
             index,
             folder,
+            _copy: None,
         })
+    }
+
+    /// Opens a temporary copy with a new index, and so leaves `root` as it is.
+    pub fn open_copy(root: &Path) -> Result<Self> {
+        let copy = Folder::copy(root)?;
+        let in_root = |error: Error| {
+            Error::Check(error.to_string().replace(&*copy.path().to_string_lossy(), &root.to_string_lossy()))
+        };
+        let ledger =
+            Self::open(copy.path(), Options { create: false, ..Options::default() }).map_err(in_root)?;
+        Ok(Self { _copy: Some(copy), ..ledger })
     }
 }
 
@@ -80,9 +92,8 @@ fn replay_journal(
             Some(last) if last.offset == frame.offset && last == Location::of(&frame) => applied = None,
             Some(_) => {}
         }
-        apply_facts(&mut state.book, &write);
-        state.absorb(folder, &write);
-        Ok::<(), Error>(())
+        apply_facts(&mut state.book, &write, state.tree.size());
+        state.absorb(folder, write)
     })?;
     newly_applied.map(|frame| index.mark_applied(frame)).transpose()?;
     state.journal_length = writer.length();
@@ -128,10 +139,11 @@ fn replay_batches(path: &Path, frame: &Frame, state: &mut State) -> Result<()> {
     let logged = LoggedBatches::decode(frame.payload.as_slice()).map_err(|error| damaged(&error))?;
     let recorded = Instant::from_millis(logged.record_time_ms).map_err(|fault| damaged(&fault))?;
     let mut batches = Vec::new();
-    for bytes in &logged.batches {
+    for (index, bytes) in (0..).zip(&logged.batches) {
         let message = v1::SampleBatch::decode(bytes.as_slice()).map_err(|error| damaged(&error))?;
-        batches
-            .push((Batch::try_from(message).map_err(|fault: Invalid| damaged(&fault))?, head::digest(bytes)));
+        let batch = Batch::try_from(message).map_err(|fault: Invalid| damaged(&fault))?;
+        let actor = logged.actors.get(&index).map(|actor| actor.as_str().into());
+        batches.push((Batch { actor, ..batch }, head::digest(bytes)));
     }
     state.take_batches(batches, logged.first_position, recorded);
     Ok(())

@@ -1,7 +1,7 @@
 //! Answers reconciliation's questions from stored totals, and decodes samples only where a
 //! boundary cuts a block or two accounts overlap.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,12 +14,12 @@ use crate::state::SegmentInfo;
 use crate::{Error, Position, Result, Snapshot};
 
 /// Where a run is stored.
-struct Source {
-    segment: Arc<SegmentInfo>,
+pub(crate) struct Source {
+    pub(crate) segment: Arc<SegmentInfo>,
     receipts: Option<Receipts>,
 }
 
-enum Content {
+pub(crate) enum Content {
     Run(Rc<Source>, Option<Extent>),
     Block(Rc<Source>, Option<Extent>),
     /// From the sample logs, already cut off at the snapshot's position.
@@ -27,10 +27,17 @@ enum Content {
 }
 
 /// Some of one GPU's samples. Among samples of one position, a lower `order` was recorded first.
-struct Part {
+pub(crate) struct Part {
     summary: Summary,
     order: (usize, usize),
-    content: Content,
+    pub(crate) content: Content,
+}
+
+pub(crate) enum Found<'a> {
+    /// A run or a block that stands alone, and lies within the span with this index.
+    Whole(&'a Part, usize),
+    /// In the order recorded. Some may be outside the spans.
+    Cut(Vec<Sample>),
 }
 
 impl Telemetry for Snapshot<'_> {
@@ -45,12 +52,12 @@ impl Telemetry for Snapshot<'_> {
     }
 
     /// A previewed import's values are not known, so it is taken to cover its whole extent.
-    fn observed(&self, gpu: &GpuId, within: Span) -> std::result::Result<Vec<Span>, TelemetryError> {
+    fn observed(&self, gpu: &GpuId, within: &SpanSet) -> std::result::Result<Vec<Span>, TelemetryError> {
         let mut spans: Vec<Span> = self.staged.get(gpu).copied().into_iter().collect();
         let is_whole = |summary: &Summary| summary.totals.utilization.covered == summary.span.length();
         let is_seen = |summary: &Summary| summary.last_position <= self.position;
         let valid = |(_, sample): (Position, Sample)| sample.utilization.map(|_| sample.span);
-        for run in self.runs(gpu, within).map_err(unreadable)? {
+        for run in self.runs(gpu, within.hull().unwrap_or_default()).map_err(unreadable)? {
             self.gather(run, &|it| is_whole(it) && is_seen(it), &valid, &mut spans).map_err(unreadable)?;
         }
         Ok(spans)
@@ -87,7 +94,7 @@ fn clusters(mut parts: Vec<Part>) -> Vec<Vec<Part>> {
 }
 
 /// The first of the sorted `spans` that `span` overlaps.
-fn first_reached(span: Span, spans: &[Span]) -> Option<usize> {
+pub(crate) fn first_reached(span: Span, spans: &[Span]) -> Option<usize> {
     let index = spans.partition_point(|it| it.end <= span.start);
     spans.get(index).filter(|it| it.start < span.end).map(|_| index)
 }
@@ -95,39 +102,55 @@ fn first_reached(span: Span, spans: &[Span]) -> Option<usize> {
 impl Snapshot<'_> {
     fn add_up(&self, gpu: &GpuId, spans: &[Span]) -> Result<Vec<Totals>> {
         let mut totals = vec![Totals::default(); spans.len()];
-        let Some(whole) = spans.iter().copied().reduce(Span::hull) else { return Ok(totals) };
-        let mut blocks = Vec::new();
-        for run in self.add_summaries(self.runs(gpu, whole)?, spans, &mut totals).into_iter().flatten() {
-            blocks.extend(self.blocks(run)?);
-        }
-        for cluster in self.add_summaries(blocks, spans, &mut totals) {
-            let samples: Vec<Sample> =
-                self.samples(cluster, false)?.into_iter().map(|(_, sample)| sample).collect();
-            Totals::accumulate(&samples, spans, &mut totals);
-        }
+        self.find(gpu, spans, |found| {
+            match found {
+                Found::Whole(part, index) => totals[index] += part.summary.totals,
+                Found::Cut(samples) => Totals::accumulate(&samples, spans, &mut totals),
+            }
+            Ok::<(), Error>(())
+        })?;
         Ok(totals)
     }
 
-    /// Adds each part that stands alone and lies within one span. Returns the rest, clustered.
-    fn add_summaries(&self, mut parts: Vec<Part>, spans: &[Span], totals: &mut [Totals]) -> Vec<Vec<Part>> {
-        parts.retain(|part| first_reached(part.summary.span, spans).is_some());
-        let mut clusters = clusters(parts);
-        clusters.retain(|cluster| {
-            let [Part { summary, content: Content::Run(..) | Content::Block(..), .. }] = cluster.as_slice()
-            else {
-                return true;
-            };
-            let within =
-                first_reached(summary.span, spans).filter(|index| spans[*index].encloses(summary.span));
-            match within.filter(|_| summary.last_position <= self.position) {
-                Some(index) => {
-                    totals[index] += summary.totals;
-                    false
+    /// Hands over all that the sorted, disjoint `spans` reach, in lots that share no time.
+    pub(crate) fn find<E: From<Error>>(
+        &self,
+        gpu: &GpuId,
+        spans: &[Span],
+        mut take: impl FnMut(Found) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let Some(whole) = spans.iter().copied().reduce(Span::hull) else { return Ok(()) };
+        let reached = |mut parts: Vec<Part>| {
+            parts.retain(|part| first_reached(part.summary.span, spans).is_some());
+            clusters(parts)
+        };
+        let mut blocks = Vec::new();
+        for cluster in reached(self.runs(gpu, whole)?) {
+            match self.whole(&cluster, spans) {
+                Some(found) => take(found)?,
+                None => {
+                    cluster.into_iter().try_for_each(|run| self.blocks(run).map(|own| blocks.extend(own)))?
                 }
-                None => true,
             }
-        });
-        clusters
+        }
+        for cluster in reached(blocks) {
+            match self.whole(&cluster, spans) {
+                Some(found) => take(found)?,
+                None => take(Found::Cut(
+                    self.samples(cluster, false)?.into_iter().map(|(_, sample)| sample).collect(),
+                ))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn whole<'p>(&self, cluster: &'p [Part], spans: &[Span]) -> Option<Found<'p>> {
+        let [part @ Part { summary, content: Content::Run(..) | Content::Block(..), .. }] = cluster else {
+            return None;
+        };
+        let index =
+            first_reached(summary.span, spans).filter(|index| spans[*index].encloses(summary.span))?;
+        (summary.last_position <= self.position).then_some(Found::Whole(part, index))
     }
 
     /// Adds the span of each stored part that `stands_for_all` its samples, and for the others what
@@ -162,32 +185,28 @@ impl Snapshot<'_> {
         Ok(spans.into_iter().reduce(Span::hull))
     }
 
+    /// In order of import, then time.
     fn stored_news(&self, gpu: &GpuId, since: Position, imports: &BTreeSet<FactName>) -> Result<Vec<News>> {
-        let mut news: Vec<News> =
-            self.staged.get(gpu).map(|span| News { span: *span, import: None }).into_iter().collect();
+        let mut by_import = BTreeMap::from([(None, Vec::from_iter(self.staged.get(gpu).copied()))]);
         for run in self.runs_of(gpu, Span::ALWAYS, |import| imports.contains(import))? {
             let import = match &run.content {
                 Content::Run(source, _) if source.segment.import.is_some() => source.segment.import.clone(),
                 Content::Run(..) if run.summary.last_position <= since => continue,
                 _ => None,
             };
-            let is_all_new = |it: &Summary| {
-                import.is_some() || (since < it.first_position && it.last_position <= self.position)
-            };
-            let mut spans = Vec::new();
+            let is_import = import.is_some();
+            let is_all_new =
+                |it: &Summary| is_import || (since < it.first_position && it.last_position <= self.position);
             self.gather(
                 run,
                 &is_all_new,
                 &|(position, it)| (position > since).then_some(it.span),
-                &mut spans,
+                by_import.entry(import).or_default(),
             )?;
-            news.extend(
-                spans
-                    .into_iter()
-                    .collect::<SpanSet>()
-                    .iter()
-                    .map(|span| News { span, import: import.clone() }),
-            );
+        }
+        let mut news = Vec::new();
+        for (import, spans) in by_import {
+            news.extend(SpanSet::from_iter(spans).iter().map(|span| News { span, import: import.clone() }));
         }
         Ok(news)
     }

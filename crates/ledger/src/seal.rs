@@ -9,13 +9,12 @@ use gpuledger_core::Instant;
 use gpuledger_frames::Writer;
 
 use crate::append::LOG_MAGIC;
+use crate::head::Head;
 use crate::journal::Record;
 use crate::open::remove_logs_through;
 use crate::segment::SegmentWriter;
 use crate::state::Frozen;
-use crate::{Error, Ledger, Result, columns};
-
-const ACTOR: &str = "gpuledger";
+use crate::{Error, Ledger, OWN_ACTOR, Position, Result, columns};
 
 impl Ledger {
     /// How many segments' worth of samples wait in memory. From 1, a seal is due.
@@ -30,9 +29,20 @@ impl Ledger {
         let segment = self.write_segment(&frozen)?;
         let mut writers = self.writers.lock();
         writers.check()?;
-        self.commit(&mut writers, vec![Record::Segment(segment)], None, (ACTOR, now))?;
+        self.commit(&mut writers, vec![Record::Segment(segment)], None, (OWN_ACTOR, now))?;
         drop(writers);
         remove_logs_through(&self.folder, frozen.last_log_number)
+    }
+
+    /// Makes the journal commit to every sample up to `position`.
+    pub(crate) fn seal_through(&self, position: Position, now: Instant) -> Result<()> {
+        let is_logged = |head: &Head| {
+            head.streams.values().any(|it| it.receipts.first().is_some_and(|it| it.position <= position))
+        };
+        while self.state.read().heads().any(is_logged) {
+            self.seal(now)?;
+        }
+        Ok(())
     }
 
     /// Begins a new log, unless a seal that failed has left samples frozen.
@@ -66,7 +76,7 @@ impl Ledger {
             }
         }
         for (stream, receipts) in head.streams.iter().collect::<BTreeMap<_, _>>() {
-            writer.add_receipts(stream, &receipts.receipts)?;
+            writer.add_receipts(stream, receipts)?;
         }
         let clock = writer
             .put(&columns::pack(head.clock.iter().map(|(position, time)| [*position, time.millis()])))?;

@@ -12,14 +12,12 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::blocks::{Summary, hull, to_row};
+use crate::blocks::{BLOCK_SAMPLES_MAX, Summary, hull, to_row};
 use crate::folder::Folder;
-use crate::head::Receipt;
+use crate::head::{Receipt, StreamReceipts};
 use crate::{Position, Result, columns};
 
-const MAGIC: &[u8] = b"GLSEGM01";
-/// A boundary that cuts a block makes the reader decode this many samples.
-const BLOCK_SAMPLES_MAX: usize = 2048;
+pub(crate) const MAGIC: &[u8] = b"GLSEGM01";
 
 /// Writes a segment in the staging folder.
 pub(crate) struct SegmentWriter {
@@ -102,7 +100,11 @@ impl SegmentWriter {
         Ok(())
     }
 
-    pub(crate) fn add_receipts(&mut self, stream: &StreamId, receipts: &[Receipt]) -> Result<()> {
+    pub(crate) fn add_receipts(
+        &mut self,
+        stream: &StreamId,
+        StreamReceipts { receipts, actors, .. }: &StreamReceipts,
+    ) -> Result<()> {
         let columns =
             self.put(&columns::pack(receipts.iter().map(|it| [it.sequence, it.position, it.digest])))?;
         let sequences = || receipts.iter().map(|receipt| receipt.sequence);
@@ -111,6 +113,7 @@ impl SegmentWriter {
             lowest_sequence: sequences().min().unwrap_or_default(),
             highest_sequence: sequences().max().unwrap_or_default(),
             columns: Some(columns),
+            actors: actors.iter().map(ToString::to_string).collect(),
         });
         Ok(())
     }
@@ -153,6 +156,10 @@ impl SegmentFile {
             return Err(damaged("a hash does not match").into());
         }
         Ok(decode(&bytes).ok_or_else(|| damaged("a record cannot be decoded"))?)
+    }
+
+    pub(crate) fn bytes(&self, extent: Option<&Extent>) -> Result<Vec<u8>> {
+        self.read(extent, |bytes| Some(bytes.to_vec()))
     }
 
     pub(crate) fn message<M: Message + Default>(&self, extent: Option<&Extent>) -> Result<M> {

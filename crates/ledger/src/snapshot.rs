@@ -7,10 +7,10 @@ use gpuledger_api::store::SealedLog;
 use gpuledger_core::facts::{FactName, Kind};
 use gpuledger_core::reconcile::Reconciler;
 use gpuledger_core::{Book, GpuId, Instant, Span};
-use gpuledger_frames::{FIRST_OFFSET, Reader};
+use gpuledger_frames::{HEADER_BYTES, Reader};
 
 use crate::journal::{self, Location, Version};
-use crate::state::{SegmentInfo, apply_facts};
+use crate::state::{FactWrite, SegmentInfo, apply_facts};
 use crate::{Error, Ledger, Position, Result};
 
 const RECENT_BOOKS_MAX: usize = 8;
@@ -90,36 +90,43 @@ impl Ledger {
 
     fn book_at(&self, position: Position) -> Result<Book> {
         let state = self.state.read();
-        let known = state.fact_positions.partition_point(|changed| *changed <= position);
-        let last_change = known.checked_sub(1).map_or(0, |index| state.fact_positions[index]);
-        let current = (known == state.fact_positions.len()).then(|| state.book.clone());
-        let journal_length = state.journal_length;
-        drop(state);
-        if let Some((_, book)) = self.recent_books.lock().iter().find(|(changed, _)| *changed == last_change)
-        {
-            return Ok(book.clone());
+        let known = state.fact_writes.partition_point(|write| write.position <= position);
+        let last_change = known.checked_sub(1).map_or(0, |index| state.fact_writes[index].position);
+        let recent = self.recent_books.lock();
+        let nearest =
+            recent.iter().filter(|(changed, _)| *changed <= last_change).max_by_key(|(changed, _)| *changed);
+        let (since, mut book) = nearest.cloned().unwrap_or_default();
+        drop(recent);
+        if since == last_change {
+            return Ok(book);
+        } else if known == state.fact_writes.len() {
+            book = state.book.clone();
+            drop(state);
+        } else {
+            let missed = state.fact_writes
+                [state.fact_writes.partition_point(|it| it.position <= since)..known]
+                .to_vec();
+            let journal_length = state.journal_length;
+            drop(state);
+            self.replay(&mut book, &missed, journal_length)?;
         }
-        let book = current.map_or_else(|| self.replay_book(last_change, journal_length), Ok)?;
         let mut recent = self.recent_books.lock();
         recent.truncate(RECENT_BOOKS_MAX - 1);
         recent.push_front((last_change, book.clone()));
         Ok(book)
     }
 
-    fn replay_book(&self, position: Position, journal_length: u64) -> Result<Book> {
+    fn replay(&self, book: &mut Book, writes: &[FactWrite], journal_length: u64) -> Result<()> {
         let path = self.folder.journal();
         let mut reader = Reader::open(&path, journal::MAGIC)?;
-        reader.seek(FIRST_OFFSET, journal_length)?;
-        let mut book = Book::default();
-        while let Some(frame) = reader.next_frame()? {
-            let write = journal::decode(&path, &frame)?;
-            if write.position > position {
-                return Ok(book);
-            }
-            apply_facts(&mut book, &write);
+        for write in writes {
+            reader.seek(write.offset - HEADER_BYTES as u64, journal_length)?;
+            let frame = reader.next_frame()?.ok_or_else(|| {
+                gpuledger_frames::Error::damaged(&path, write.offset, "a frame is cut short")
+            })?;
+            apply_facts(book, &journal::decode(&path, &frame)?, write.first_entry);
         }
-        reader.expect_end()?;
-        Ok(book)
+        Ok(())
     }
 
     /// Applies `pick` to the journal's clock, to those of the logs, and to those of the segments

@@ -1,19 +1,23 @@
 //! What the ledger holds in memory, and the one path by which a journal write reaches it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use gpuledger_api::fields::{stamp, text_of};
 use gpuledger_api::store::segment::Origin;
-use gpuledger_api::store::{SealedLog, Segment};
+use gpuledger_api::store::{Extent, SealedLog, Segment};
+use gpuledger_api::v1;
 use gpuledger_core::facts::{FactName, Kind};
 use gpuledger_core::{Book, Instant};
 use gpuledger_frames::{Frame, Writer};
+use gpuledger_proof::{KeyChain, Tree};
 
 use crate::folder::Folder;
 use crate::head::Head;
 use crate::index::Index;
 use crate::journal::{self, Decoded, Location, Record};
 use crate::segment::SegmentFile;
-use crate::{Error, Ledger, Position, Result};
+use crate::{Error, Ledger, Placed, Position, Registers, Result};
 
 pub(crate) struct Writers {
     pub(crate) journal: Writer,
@@ -32,6 +36,7 @@ impl Writers {
 #[derive(Debug)]
 pub(crate) struct SegmentInfo {
     pub(crate) file: SegmentFile,
+    pub(crate) directory: Option<Extent>,
     /// Of the journal entry that added it.
     pub(crate) position: Position,
     /// The fact that must stand for its samples to count.
@@ -46,19 +51,34 @@ pub(crate) struct Frozen {
     pub(crate) last_log_number: i64,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct FactWrite {
+    pub(crate) position: Position,
+    /// Of its frame's payload.
+    pub(crate) offset: u64,
+    pub(crate) first_entry: u64,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct State {
     pub(crate) position: Position,
     /// Of the last write. Record times never go backwards.
     pub(crate) recorded: Instant,
     pub(crate) book: Book,
-    /// The positions of the writes that changed the book.
-    pub(crate) fact_positions: Vec<Position>,
+    /// The writes that changed the book.
+    pub(crate) fact_writes: Vec<FactWrite>,
+    pub(crate) tree: Tree,
+    /// Where each leaf's entry is in the journal.
+    pub(crate) entries: Vec<Range<u64>>,
+    pub(crate) keys: KeyChain,
+    /// Each with the index of its entry.
+    pub(crate) key_notes: Vec<(u64, v1::Key)>,
+    pub(crate) registers: Registers,
     /// The position and record time of each journal write.
     pub(crate) clock: Vec<(Position, Instant)>,
     pub(crate) journal_length: u64,
-    /// Each closed statement's position and place in the journal, in order of number.
-    pub(crate) statements: Vec<(Position, Location)>,
+    /// In order of number.
+    pub(crate) statements: Vec<Placed>,
     /// In the journal's order, which numbers them.
     pub(crate) segments: Vec<Arc<SegmentInfo>>,
     pub(crate) frozen: Option<Frozen>,
@@ -76,26 +96,62 @@ impl State {
     }
 
     /// Takes in all of a journal write but its facts, which the caller puts in the book.
-    pub(crate) fn absorb(&mut self, folder: &Folder, write: &Decoded) {
-        self.advance(write.position, write.recorded);
-        self.clock.push((write.position, write.recorded));
-        if write.records.iter().any(|(record, _)| matches!(record, Record::Change(_) | Record::Statement(_)))
-        {
-            self.fact_positions.push(write.position);
+    pub(crate) fn absorb(&mut self, folder: &Folder, write: Decoded) -> Result<()> {
+        let Decoded { position, recorded, actor, records, leaves } = write;
+        self.advance(position, recorded);
+        self.clock.push((position, recorded));
+        let (first_entry, mut next_entry) = (self.tree.size(), self.tree.size());
+        if records.iter().any(|(record, _)| matches!(record, Record::Change(_) | Record::Statement(_))) {
+            self.fact_writes.push(FactWrite { position, offset: records[0].1.offset, first_entry });
         }
-        for (record, location) in &write.records {
+        let first_number = self.statements.len() as i64 + 1;
+        for (hash, bytes) in leaves {
+            self.tree.push(hash);
+            self.entries.push(bytes);
+        }
+        for (record, location) in records {
+            next_entry += record.entry_count();
+            let entry = next_entry - 1;
             match record {
-                Record::Statement(_) => self.statements.push((write.position, *location)),
+                Record::Statement(closed) => {
+                    let sha256 = closed.0.attestation.unwrap_or_default().sha256;
+                    self.statements.push(Placed {
+                        position,
+                        location,
+                        entry,
+                        close: first_entry..self.tree.size(),
+                        first_number,
+                        sha256,
+                    });
+                }
                 Record::Segment(segment) => {
-                    let info = SegmentInfo::new(folder, segment, write.position);
+                    let info = SegmentInfo::new(folder, &segment, position);
                     if info.log.is_some() {
                         self.frozen = None;
                     }
                     self.segments.push(Arc::new(info));
                 }
-                Record::Change(_) | Record::Request(_) => {}
+                Record::KeyNote(note) => {
+                    let damaged = |error| {
+                        gpuledger_frames::Error::damaged(
+                            &folder.journal(),
+                            location.offset,
+                            format!("a key's note {error}"),
+                        )
+                    };
+                    self.keys.push(&note).map_err(damaged)?;
+                    let key = v1::Key {
+                        verifier_key: text_of(self.keys.latest()),
+                        note,
+                        create_time: stamp(recorded),
+                    };
+                    self.key_notes.push((entry, key));
+                }
+                Record::Note(note) => self.registers.take(*note, &actor, recorded),
+                Record::Change(_) | Record::Request(_) | Record::Inputs(_) => {}
             }
         }
+        Ok(())
     }
 }
 
@@ -109,16 +165,17 @@ impl SegmentInfo {
             Some(Origin::Log(log)) => (None, Some(log.clone())),
             None => (None, None),
         };
-        Self { file, position, import, log }
+        Self { file, directory: segment.directory.clone(), position, import, log }
     }
 }
 
-pub(crate) fn apply_facts(book: &mut Book, write: &Decoded) {
+pub(crate) fn apply_facts(book: &mut Book, write: &Decoded, mut next_entry: u64) {
     for (record, _) in &write.records {
+        next_entry += record.entry_count();
         match record {
-            Record::Change(change) => book.apply(change, write.position),
+            Record::Change(change) => book.apply(change, write.position, next_entry - 1),
             Record::Statement(closed) => book.close(closed.1.clone()),
-            Record::Segment(_) | Record::Request(_) => {}
+            _ => {}
         }
     }
 }
@@ -133,7 +190,7 @@ pub(crate) fn index_write(
     for (record, location) in &write.records {
         match record {
             Record::Change(change) => index.add_version(&change.name, write.position, *location)?,
-            Record::Statement(_) => {}
+            Record::Statement(_) | Record::Inputs(_) | Record::KeyNote(_) | Record::Note(_) => {}
             Record::Request(request) => index.add_request(&request.request_id, *location)?,
             Record::Segment(segment) => {
                 let file = SegmentInfo::new(folder, segment, write.position).file;
@@ -179,7 +236,7 @@ impl Ledger {
         let write = indexed
             .inspect_err(|error| writers.failure = Some(format!("an earlier write failed ({error})")))?;
         let mut state = self.state.write();
-        state.absorb(&self.folder, &write);
+        state.absorb(&self.folder, write)?;
         state.journal_length = writers.journal.length();
         if let Some(book) = book {
             state.book = book;

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use crate::journal::{self, Record};
 use crate::state::Writers;
-use crate::{Error, Ledger, Position, Result, Snapshot, StagedFile};
+use crate::{Error, Ledger, Note, Position, Result, Snapshot, StagedFile};
 
 #[derive(Debug, Default)]
 pub struct Write {
@@ -23,6 +23,8 @@ pub struct Write {
     /// Empty for none.
     pub request_id: String,
     pub actor: String,
+    /// Recorded with it, such as the approval that lets it through.
+    pub note: Option<Note>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,6 +41,7 @@ pub(crate) struct Plan<'a> {
     book: Book,
     histories: HashMap<FactName, Vec<Change>>,
     records: Vec<Record>,
+    next_entry: u64,
 }
 
 impl<'a> Plan<'a> {
@@ -50,6 +53,7 @@ impl<'a> Plan<'a> {
             book: state.book.clone(),
             histories: HashMap::new(),
             records: Vec::new(),
+            next_entry: state.tree.size(),
         }
     }
 
@@ -68,8 +72,10 @@ impl<'a> Plan<'a> {
         let outcome = change.outcome(history);
         if outcome.is_recorded() {
             history.push(change.clone());
-            self.book.apply(change, self.position + 1);
-            self.records.push(Record::Change(change.clone()));
+            let record = Record::Change(change.clone());
+            self.next_entry += record.entry_count();
+            self.book.apply(change, self.position + 1, self.next_entry - 1);
+            self.records.push(record);
         }
         Ok(outcome)
     }
@@ -170,10 +176,13 @@ impl Ledger {
         let mut writers = self.writers.lock();
         writers.check()?;
         if let Some(first_answer) = self.first_answer(&write)? {
+            let note = write.note.map(|note| vec![Record::Note(Box::new(note))]);
+            note.map(|note| self.commit(&mut writers, note, None, (&write.actor, now))).transpose()?;
             return Ok(first_answer);
         }
         let mut plan = Plan::new(self);
         let outcomes = plan.apply_write(&write)?;
+        plan.records.extend(write.note.clone().map(|note| Record::Note(Box::new(note))));
         if !write.request_id.is_empty() {
             plan.records.push(Record::Request(Request {
                 request_id: write.request_id.clone(),

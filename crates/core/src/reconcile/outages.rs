@@ -53,7 +53,7 @@ impl<'a> Reconciler<'a> {
             let silences = match sla.unobserved {
                 Unobserved::Up => SpanSet::default(),
                 Unobserved::Down => {
-                    let observed = self.telemetry.observed(gpu, account.elapsed)?;
+                    let observed = self.telemetry.observed(gpu, &in_use)?;
                     in_use.minus(&observed.into_iter().chain(troubles.iter().map(|it| it.span)).collect())
                 }
             };

@@ -104,7 +104,7 @@ impl<'a> Reconciler<'a> {
                 findings.note(FindingKind::UnknownModel, model).fact(name);
             }
         }
-        for Recorded { name, fact } in self.book.grants(&contract.id) {
+        for Recorded { name, fact, .. } in self.book.grants(&contract.id) {
             let is_stated = match fact {
                 Fact::Concession(concession) => contract.bills(concession.period),
                 Fact::Charge(charge) => contract.nearest_period(charge.period).is_some(),
@@ -202,7 +202,8 @@ impl<'a> Reconciler<'a> {
         if !contested.is_empty() {
             let evidence = findings.note(FindingKind::OversubscribedGpu, gpu);
             evidence.hours(GpuTime::new(Share::WHOLE.units(), contested.length()).hours());
-            for claim in claims.values().flatten().filter(|claim| contested.length_inside(claim.span) > 0) {
+            // The other contracts' rows are not for this one's statement. An audit names them.
+            for claim in own.iter().filter(|claim| contested.length_inside(claim.span) > 0) {
                 evidence.fact(claim.name);
             }
         }

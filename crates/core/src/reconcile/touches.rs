@@ -4,10 +4,11 @@
 use std::collections::BTreeSet;
 
 use super::account::Account;
+use super::scope::Scope;
 use super::wallet::Wallet;
 use super::{Reconciler, Result};
-use crate::facts::{Allocation, Contract, Fact, FactName, Incident, Kind, Target, Undelivered, Unobserved};
-use crate::revisions::{Revision, Topic};
+use crate::facts::{Allocation, Contract, Fact, FactName, Incident, Kind, Undelivered, Unobserved};
+use crate::revisions::Revision;
 use crate::{Closed, GpuId, Instant, Millis, Period, Span};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -97,55 +98,28 @@ impl Reconciler<'_> {
         let mut touches = Touches { contract, carries, margin: margin.unwrap_or(0), all: Vec::new() };
         touches.add(Source::Time, from(since.time));
 
-        let targets = self.targets(contract)?;
-        let hardware = targets.iter().cloned().map(Topic::Hardware);
-        let mut imports = BTreeSet::new();
-        for topic in [Topic::Contract(contract.id.clone()), Topic::Everyone].into_iter().chain(hardware) {
-            for revision in self.book.revisions.after(since.position, &topic) {
-                self.touch_by_fact(account, revision, &mut touches);
-                imports.extend(
-                    revision.sides().map(|it| it.name.clone()).filter(|it| it.is(Kind::SampleImport)),
-                );
-            }
+        let (scope, mut imports) = (self.scope(account)?, BTreeSet::new());
+        for revision in scope.revisions_after(self.book, since.position) {
+            self.touch_by_fact(account, &scope, revision, &mut touches);
+            imports.extend(revision.sides().map(|it| it.name.clone()).filter(|it| it.is(Kind::SampleImport)));
         }
-        for target in &targets {
-            if let Target::Gpu(gpu) = target {
-                self.touch_by_samples(gpu, (since.position, &imports), &mut touches)?;
-            }
+        for gpu in scope.gpus() {
+            self.touch_by_samples(gpu, (since.position, &imports), &mut touches)?;
         }
         Ok(touches.all)
     }
 
-    /// Every GPU that the contract's rows can reach, and every node that those have been in.
-    fn targets(&self, contract: &Contract) -> Result<BTreeSet<Target>> {
-        let mut targets: BTreeSet<Target> =
-            self.book.allocations_of(&contract.id).map(|(_, row)| row.target.clone()).collect();
-        for target in targets.clone() {
-            match target {
-                Target::Node(node) => targets.extend(self.book.gpus_of(&node).cloned().map(Target::Gpu)),
-                Target::Gpu(id) => {
-                    targets.extend(self.book.instances(&id).map(|it| Target::Gpu(it.partition.gpu.clone())))
-                }
-            }
-        }
-        for target in targets.clone().iter().filter(|target| matches!(target, Target::Gpu(_))) {
-            targets.extend(
-                self.inventory.stays(target)?.iter().filter_map(|stay| stay.node.clone()).map(Target::Node),
-            );
-        }
-        Ok(targets)
-    }
-
-    fn touch_by_fact(&self, account: &Account, revision: &Revision, touches: &mut Touches) {
+    fn touch_by_fact(&self, account: &Account, scope: &Scope, revision: &Revision, touches: &mut Touches) {
         let contract = touches.contract;
         let month = |period: Option<Period>| period.map(|it| contract.period_span(it)).unwrap_or_default();
-        let [old, new] = [&revision.old, &revision.new].map(|side| side.as_ref().map(|it| &it.fact));
+        let sides = scope.sides(revision);
+        let [old, new] = sides.map(|side| side.map(|it| &it.fact));
         let narrowed = match (old, new) {
             (Some(Fact::Contract(old)), Some(Fact::Contract(new))) => Some(contract_difference(old, new)),
             _ => (old.and_then(without_end).zip(new.and_then(without_end)))
                 .and_then(|((a, old), (b, new))| (old == new).then(|| between(a.end, b.end))),
         };
-        for side in revision.sides() {
+        for side in sides.into_iter().flatten() {
             let source = Source::Fact(side.name.clone());
             let own = match &side.fact {
                 Fact::Contract(_) => Span::ALWAYS,
@@ -153,7 +127,11 @@ impl Reconciler<'_> {
                 Fact::Incident(incident) => incident.span,
                 Fact::Undelivered(incident) => incident.span,
                 Fact::Gpu(gpu) => gpu.service,
-                Fact::Registration(it) if self.book.inventory_rows(&it.gpu).next().is_some() => continue,
+                Fact::Registration(it)
+                    if scope.has_gpu(&it.gpu) && self.book.inventory_rows(&it.gpu).next().is_some() =>
+                {
+                    continue;
+                }
                 Fact::Registration(registration) => from(registration.start),
                 Fact::Instance(instance) => from(instance.start),
                 Fact::Credit(credit) => from(credit.start.unwrap_or_default()),

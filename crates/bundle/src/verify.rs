@@ -1,0 +1,212 @@
+//! Checks a bundle with nothing but a public key.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use gpuledger_api::fields::parsed;
+use gpuledger_api::store::Inputs;
+use gpuledger_api::v1;
+use gpuledger_core::facts::Change;
+use gpuledger_core::reconcile::Reconciler;
+use gpuledger_core::{Book, GpuId, Sample};
+use gpuledger_proof::{Checkpoint, KeyChain, Note, VerifierKey, is_included, is_prefix, leaf_hash};
+
+use crate::entries::{self, Shown};
+use crate::manifest::{CHECKPOINT, CONSISTENCY, ENTRIES, FACTS, Folder, KEYS, MANIFEST, STATEMENT};
+use crate::samples::Samples;
+use crate::statement::{Sight, check_attestation, differences, figures_of, recompute};
+use crate::{Error, Result, about, ensure, unreadable};
+
+pub struct VerifiedBundle {
+    pub statement: v1::Statement,
+    /// Of the log as the close left it.
+    pub checkpoint: Checkpoint,
+    pub keys: KeyChain,
+    pub fact_count: usize,
+    /// The hashes of the contract's statements before it.
+    pub earlier_statements: Vec<String>,
+    samples: Samples,
+    history: History,
+}
+
+/// Proofs that the log at each of some sizes is the beginning of the bundle's.
+struct History(BTreeMap<u64, Vec<Vec<u8>>>);
+
+impl History {
+    /// `None` if there is no proof for that size.
+    fn proves(&self, earlier: &Checkpoint, log: &Checkpoint) -> Option<bool> {
+        self.0.get(&earlier.size).map(|proof| is_prefix(earlier, log, proof))
+    }
+}
+
+/// From a file that holds one, or from the folder of a bundle.
+pub fn read_checkpoint(path: &Path, keys: &KeyChain) -> Result<Checkpoint> {
+    let path = if path.is_dir() { path.join(CHECKPOINT) } else { path.to_owned() };
+    let note = Folder(Path::new("")).text(&path.to_string_lossy())?;
+    // As a mail program or an editor may have saved it.
+    let note = format!("{}\n", note.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim());
+    keys.open_checkpoint(&note).map_err(about(path.display()))
+}
+
+pub fn verify_bundle(path: &Path, trusted: &[VerifierKey]) -> Result<VerifiedBundle> {
+    let folder = Folder(path);
+    ensure(path.is_dir(), || {
+        format!("{} is not a folder; give the one that gpuledger bundle wrote", path.display())
+    })?;
+    let v1::GetKeysResponse { keys } = folder.json(KEYS)?;
+    let keys = KeyChain::read(keys.iter().map(|key| key.note.as_str())).map_err(about(KEYS))?;
+    keys.check_trust(trusted).map_err(about(KEYS))?;
+    let manifest = folder.text(MANIFEST)?;
+    let note = Note::parse(&manifest).map_err(about(MANIFEST))?;
+    // Only the latest key will do, so that one that was given up cannot vouch for anything new.
+    let signed = keys.latest().filter(|_| note.signature_count() == 1).map(|key| note.open(key));
+    let text = signed.unwrap_or(Err(gpuledger_proof::Error::Unsigned)).map_err(about(MANIFEST))?;
+    match (folder.changed_file(text)?, check_contents(folder, keys)) {
+        (None, outcome) => outcome,
+        (Some(file), Ok(_)) => Err(Error::Failed(format!("{file} was changed after the bundle was made"))),
+        (Some(file), Err(how)) => {
+            Err(Error::Failed(format!("{file} was changed after the bundle was made: {how}")))
+        }
+    }
+}
+
+fn check_contents(folder: Folder, keys: KeyChain) -> Result<VerifiedBundle> {
+    let checkpoint = keys.open_checkpoint(&folder.text(CHECKPOINT)?).map_err(about(CHECKPOINT))?;
+    let by_size = |proof: v1::ConsistencyProof| (proof.earlier_tree_size.cast_unsigned(), proof.hashes);
+    let history =
+        History(folder.json_lines(CONSISTENCY)?.map(|proof| proof.map(by_size)).collect::<Result<_>>()?);
+    let mut proven = folder.json_lines(ENTRIES)?.map(|line| {
+        let v1::ProvenEntry { index, entry, hashes } = line?;
+        let is_logged = is_included(leaf_hash(&entry), index.cast_unsigned(), &checkpoint, &hashes);
+        ensure(is_logged, || format!("entry {index} is not the one in the signed log"))
+            .map(|()| (index.cast_unsigned(), entry))
+    });
+    let mut next_bytes = || proven.next().transpose().map(|next| next.unwrap_or_default().1);
+    let statement = entries::statement(&next_bytes()?)?;
+    let inputs = entries::inputs(&next_bytes()?, &statement)?;
+    let Grounds { book, fact_count, mut statements } = Grounds::read(folder, &inputs, proven)?;
+
+    statements.push(statement.clone());
+    let mut hashes = vec![String::new()];
+    for each in &statements {
+        let carried = check_attestation(each, &hashes[hashes.len() - 1], &keys)?;
+        ensure(history.proves(&carried, &checkpoint) == Some(true), || {
+            format!(
+                "the log does not go on from the checkpoint of statement {}, so its history was changed",
+                each.number()
+            )
+        })?;
+        hashes.extend(each.attestation.as_ref().map(|it| it.sha256.clone()));
+    }
+    let shown: v1::Statement = folder.json(STATEMENT)?;
+    ensure(shown == statement, || {
+        format!(
+            "{STATEMENT} is not the statement that was signed: {}",
+            differences(&shown, &statement, "what was signed says")
+        )
+    })?;
+    let samples = Samples::open(folder, &inputs.gpus)?;
+    recompute(
+        &book,
+        &Reconciler::new(&book, &samples, figures_of(&statement)?.time),
+        &statement,
+        Sight::OneContract,
+    )?;
+    let earlier_statements = hashes.drain(1..statements.len()).collect();
+    Ok(VerifiedBundle { statement, checkpoint, keys, fact_count, earlier_statements, samples, history })
+}
+
+/// The facts and the earlier statements.
+#[derive(Default)]
+struct Grounds {
+    book: Book,
+    fact_count: usize,
+    statements: Vec<v1::Statement>,
+}
+
+impl Grounds {
+    fn read(
+        folder: Folder,
+        inputs: &Inputs,
+        mut proven: impl Iterator<Item = Result<(u64, Vec<u8>)>>,
+    ) -> Result<Self> {
+        let (mut grounds, mut readable) = (Self::default(), folder.json_lines::<v1::FactVersion>(FACTS)?);
+        let mut order: BTreeMap<u64, _> =
+            inputs.removals.iter().map(|it| (it.index.cast_unsigned(), Some(it))).collect();
+        order.extend(entries::indexes(inputs)?.into_iter().map(|index| (index, None)));
+        for (index, removal) in order {
+            if let Some(removal) = removal {
+                let name = parsed("name", &removal.name).map_err(unreadable("the list of inputs"))?;
+                grounds.book.apply(&Change::withdrawal(name), removal.position, index);
+                continue;
+            }
+            let left_out =
+                || Error::Failed(format!("entry {index} is left out, though the statement was closed on it"));
+            let (_, bytes) =
+                proven.next().transpose()?.filter(|(given, _)| *given == index).ok_or_else(left_out)?;
+            match entries::shown(index, &bytes)? {
+                Shown::Fact(version) => {
+                    let is_shown = readable.next().transpose()?.as_ref() == Some(&version);
+                    let change = Change::try_from(version.change.unwrap_or_default())
+                        .and_then(|it| it.check().map(|()| it));
+                    let change = change.map_err(unreadable(format!("entry {index}")))?;
+                    ensure(is_shown, || {
+                        format!("{FACTS} leaves out {}, or does not give it as it was recorded", change.name)
+                    })?;
+                    grounds.book.apply(&change, version.position, index);
+                    grounds.fact_count += 1;
+                }
+                Shown::Statement(earlier) => {
+                    grounds.book.close(figures_of(&earlier)?);
+                    grounds.statements.push(*earlier);
+                }
+            }
+        }
+        ensure(proven.next().is_none() && readable.next().is_none(), || {
+            "the bundle holds a fact that the statement was not closed on".to_owned()
+        })?;
+        Ok(grounds)
+    }
+}
+
+impl VerifiedBundle {
+    pub fn sample_count(&self) -> u64 {
+        self.samples.count
+    }
+
+    /// Each GPU's, in the order in which they stand.
+    pub fn samples(&self) -> impl Iterator<Item = Result<(&GpuId, Vec<Sample>)>> {
+        self.samples.gpus().map(|gpu| Ok((gpu, self.samples.of(gpu, std::iter::empty())?)))
+    }
+
+    /// Proves that the log was only appended to since `path`, a bundle or a checkpoint. Returns that checkpoint.
+    pub fn check_follows(&self, path: &Path) -> Result<Checkpoint> {
+        let (earlier, name) = (read_checkpoint(path, &self.keys)?, path.display());
+        ensure(earlier.size <= self.checkpoint.size, || {
+            format!(
+                "{name} has a longer log than this bundle; swap the two if it is the later one, for otherwise history was cut off"
+            )
+        })?;
+        let follows = self.history.proves(&earlier, &self.checkpoint).ok_or_else(|| {
+            Error::Failed(format!(
+                "this bundle's log had no close at the size of {name}: either history was rewritten, or that is a checkpoint from between closes, which gpuledger checkpoint --earlier checks against the server"
+            ))
+        })?;
+        ensure(follows, || {
+            format!("the log does not go on from that of {name}, so its history was rewritten")
+        })?;
+        if path.is_dir() {
+            let keys: Vec<VerifierKey> = self.keys.all().cloned().collect();
+            let issued = verify_bundle(path, &keys)
+                .map_err(|error| Error::Failed(format!("{name}: {error}")))?
+                .statement;
+            let hash = |statement: &v1::Statement| statement.attestation.clone().unwrap_or_default().sha256;
+            let is_kept =
+                self.earlier_statements.contains(&hash(&issued)) || hash(&issued) == hash(&self.statement);
+            ensure(is_kept || issued.contract != self.statement.contract, || {
+                format!("statement {} of {name} is not among those that this one follows", issued.number())
+            })?;
+        }
+        Ok(earlier)
+    }
+}

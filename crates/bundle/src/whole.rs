@@ -1,0 +1,77 @@
+//! Checks a whole ledger: every file, every signature, and every closed statement from its facts.
+
+use std::collections::HashMap;
+
+use gpuledger_api::v1;
+use gpuledger_core::reconcile::Reconciler;
+use gpuledger_core::{Closed, Recorder};
+use gpuledger_ledger::{AsOf, Grounds, Ledger, Placed, SampleCounts};
+use gpuledger_proof::{KeyChain, VerifierKey};
+
+use crate::export::present;
+use crate::statement::{Sight, check_attestation, figures_of, recompute};
+use crate::{Result, about, ensure, entries};
+
+pub struct VerifiedLedger {
+    pub statement_count: i64,
+    pub samples: SampleCounts,
+    /// How many of the log's first entries the last close's checkpoint covers.
+    pub signed_entry_count: u64,
+}
+
+/// With no `trusted` keys, the ledger's own are taken on trust.
+pub fn verify_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<VerifiedLedger> {
+    if !trusted.is_empty() {
+        ensure(!ledger.keys().is_empty(), || {
+            "the ledger has never had a key, so it is not the one that the given key signed".to_owned()
+        })?;
+        ledger.key_chain().check_trust(trusted).map_err(about("the ledger"))?;
+    }
+    let mut verified =
+        VerifiedLedger { statement_count: 0, samples: ledger.check_samples()?, signed_entry_count: 0 };
+    let latest = ledger.snapshot(AsOf::default(), Default::default())?;
+    let mut previous: HashMap<String, String> = HashMap::new();
+    for number in 1..=latest.statement_count() {
+        let (statement, placed) =
+            (present(latest.closed_statement(number)?)?, present(ledger.placed(number))?);
+        ensure(statement.number == Some(number), || {
+            format!("statement {} stands where number {number} should", statement.number())
+        })?;
+        let known =
+            ledger.keys().into_iter().take_while(|(entry, _)| *entry < placed.entry).map(|(_, key)| key.note);
+        let keys = KeyChain::read(known.collect::<Vec<_>>().iter().map(String::as_str))
+            .map_err(about("the ledger"))?;
+        let hash = statement.attestation.clone().unwrap_or_default().sha256;
+        let before = previous.insert(statement.contract.clone(), hash).unwrap_or_default();
+        let carried = check_attestation(&statement, &before, &keys.latest_alone())?;
+        ensure(Some(&carried) == ledger.checkpoint_at(placed.close.start).as_ref(), || {
+            format!(
+                "the journal before statement {number} is not what was signed then: one of its first {} entries was changed, added or removed",
+                carried.size
+            )
+        })?;
+        check_figures(ledger, &statement, &placed)?;
+        (verified.statement_count, verified.signed_entry_count) = (number, carried.size);
+    }
+    Ok(verified)
+}
+
+fn check_figures(ledger: &Ledger, statement: &v1::Statement, placed: &Placed) -> Result<()> {
+    let Closed { number, position, time, .. } = figures_of(statement)?;
+    let snapshot = ledger.snapshot(AsOf { position: Some(position), time: Some(time) }, time)?;
+    ensure(snapshot.statement_count() + 1 == placed.first_number, || {
+        format!("statement {number} was worked out from before an earlier close")
+    })?;
+    let recorder = Recorder::new(&snapshot);
+    let reconciler = Reconciler::new(&snapshot.book, &recorder, time);
+    let contract = recompute(&snapshot.book, &reconciler, statement, Sight::WholeLedger)?;
+    let grounds = Grounds {
+        contract: contract.id.clone(),
+        basis: reconciler.basis(contract)?,
+        consulted: recorder.take(),
+    };
+    let listed = entries::inputs(&present(ledger.entry(placed.inputs_entry())?)?, statement)?;
+    ensure(listed == snapshot.inputs(grounds)?, || {
+        format!("the list of inputs of statement {number} is not what the ledger held for its contract")
+    })
+}

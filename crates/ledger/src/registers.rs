@@ -1,0 +1,91 @@
+//! What the journal holds beside facts and statements. None of it changes a figure.
+
+use std::collections::BTreeMap;
+
+use gpuledger_api::fields::stamp;
+use gpuledger_api::store::{ClockSkew, StoredToken};
+use gpuledger_api::v1;
+use gpuledger_core::{Instant, Millis};
+
+use crate::journal::Record;
+use crate::{Error, Ledger};
+
+/// Who made it, and when, is taken from its entry.
+#[derive(Debug, Clone)]
+pub enum Note {
+    /// A second one with the same id revokes it.
+    Token(StoredToken),
+    /// A second one with the same id decides it.
+    Approval(v1::Approval),
+    Acknowledgement(v1::Acknowledgement),
+    ClockSkew(ClockSkew),
+}
+
+#[derive(Debug, Default)]
+pub struct Registers {
+    pub tokens: BTreeMap<String, StoredToken>,
+    pub approvals: BTreeMap<i64, v1::Approval>,
+    /// The latest for each finding.
+    pub acknowledgements: BTreeMap<String, v1::Acknowledgement>,
+    /// Each node's, in order of the server's time.
+    pub skews: BTreeMap<String, Vec<(Instant, Millis)>>,
+}
+
+impl Registers {
+    pub(crate) fn take(&mut self, note: Note, actor: &str, recorded: Instant) {
+        let (actor, time) = (actor.to_owned(), stamp(recorded));
+        match note {
+            Note::Token(StoredToken { token, secret_sha256 }) => {
+                let token = token.unwrap_or_default();
+                if let Some(known) = self.tokens.get_mut(&token.id).and_then(|it| it.token.as_mut()) {
+                    (known.revoked_by, known.revoke_time) = (actor, time);
+                } else {
+                    let (id, token) =
+                        (token.id.clone(), Some(v1::Token { created_by: actor, create_time: time, ..token }));
+                    self.tokens.insert(id, StoredToken { token, secret_sha256 });
+                }
+            }
+            Note::Approval(approval) => match self.approvals.get_mut(&approval.id) {
+                Some(known) => {
+                    (known.state, known.note, known.decided_by) =
+                        (approval.state, approval.note, approval.decided_by);
+                    known.decide_time = time;
+                }
+                None => {
+                    _ = self.approvals.insert(
+                        approval.id,
+                        v1::Approval { proposed_by: actor, propose_time: time, ..approval },
+                    )
+                }
+            },
+            Note::Acknowledgement(given) => {
+                self.acknowledgements
+                    .insert(given.finding_id.clone(), v1::Acknowledgement { actor, time, ..given });
+            }
+            Note::ClockSkew(ClockSkew { node, skew_ms }) => {
+                self.skews.entry(node).or_default().push((recorded, skew_ms))
+            }
+        }
+    }
+}
+
+impl Ledger {
+    /// `read` holds up writes, and must not call the ledger.
+    pub fn registers<T>(&self, read: impl FnOnce(&Registers) -> T) -> T {
+        read(&self.state.read().registers)
+    }
+
+    /// Records the note that `decide` makes, if any, with no other write in between.
+    pub fn note<E: From<Error>>(
+        &self,
+        author: (&str, Instant),
+        decide: impl FnOnce(&Registers) -> Result<Option<Note>, E>,
+    ) -> Result<(), E> {
+        let mut writers = self.writers.lock();
+        writers.check()?;
+        if let Some(note) = self.registers(decide)? {
+            self.commit(&mut writers, vec![Record::Note(Box::new(note))], None, author)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! A ledger's keys. Each vouches for the one before it and, unless it was lost, for the next.
+
+use crate::{Checkpoint, Error, Note, Result, Signer, VerifierKey};
+
+const TITLE: &str = "gpuledger key v1";
+
+#[derive(Debug, Clone)]
+struct Link {
+    key: VerifierKey,
+    /// The key before it signed its note too.
+    is_handed_over: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct KeyChain(Vec<Link>);
+
+impl KeyChain {
+    pub fn read<'a>(notes: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let mut chain = Self::default();
+        notes.into_iter().try_for_each(|note| chain.push(note)).map(|()| chain)
+    }
+
+    pub fn latest(&self) -> Option<&VerifierKey> {
+        self.0.last().map(|link| &link.key)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &VerifierKey> {
+        self.0.iter().map(|link| &link.key)
+    }
+
+    /// A chain that opens only what the key in use signed.
+    #[must_use]
+    pub fn latest_alone(&self) -> Self {
+        Self(self.0.last().cloned().into_iter().collect())
+    }
+
+    fn text_for(&self, next: &VerifierKey) -> String {
+        let before = self.latest().map_or("none".to_owned(), ToString::to_string);
+        format!("{TITLE}\nkey {next}\nreplaces {before}\n")
+    }
+
+    /// The note that makes `next` the key in use.
+    pub fn handover(&self, current: Option<&Signer>, next: &Signer) -> String {
+        let text = self.text_for(next.public());
+        next.sign(&text) + &current.map(|it| it.signature_line(&text)).unwrap_or_default()
+    }
+
+    pub fn push(&mut self, note: &str) -> Result<()> {
+        let note = Note::parse(note)?;
+        let named = note.text.lines().nth(1).and_then(|line| line.strip_prefix("key "));
+        let key: VerifierKey = named.unwrap_or_default().parse()?;
+        if note.open(&key)? != self.text_for(&key) || self.latest().is_some_and(|it| it.name() != key.name())
+        {
+            return Err(Error::BrokenChain);
+        }
+        let is_handed_over = match self.latest().map(|before| note.open(before)) {
+            None | Some(Err(Error::Unsigned)) => false,
+            Some(opened) => opened.map(|_| true)?,
+        };
+        self.0.push(Link { key, is_handed_over });
+        Ok(())
+    }
+
+    /// Whether someone who trusts any of `keys` may believe the latest, and through it all the others.
+    pub fn check_trust(&self, keys: &[VerifierKey]) -> Result<()> {
+        let latest = || self.latest().map(ToString::to_string).ok_or(Error::Malformed("a list of keys"));
+        let Some(trusted) = self.0.iter().rposition(|link| keys.contains(&link.key)) else {
+            return Err(Error::Stranger(latest()?));
+        };
+        if self.0[trusted + 1..].iter().all(|link| link.is_handed_over) {
+            Ok(())
+        } else {
+            Err(Error::Unvouched(latest()?))
+        }
+    }
+
+    /// The text of a note that any of the keys signed.
+    pub fn open<'a>(&self, note: &'a str) -> Result<&'a str> {
+        let note = Note::parse(note)?;
+        let mut outcomes = self.0.iter().rev().map(|link| note.open(&link.key));
+        outcomes.find(|outcome| *outcome != Err(Error::Unsigned)).unwrap_or(Err(Error::Unsigned))
+    }
+
+    pub fn open_checkpoint(&self, note: &str) -> Result<Checkpoint> {
+        let checkpoint: Checkpoint = self.open(note)?.parse()?;
+        let is_own = self.latest().is_some_and(|key| key.name() == checkpoint.origin);
+        is_own.then_some(checkpoint).ok_or(Error::Malformed("a checkpoint of this ledger"))
+    }
+}

@@ -1,0 +1,95 @@
+//! The tree of RFC 6962, section 2.1, and its proofs for any earlier size.
+
+use std::ops::Range;
+
+use sha2::{Digest, Sha256};
+
+pub type Hash = [u8; 32];
+
+pub fn leaf_hash(entry: &[u8]) -> Hash {
+    Sha256::new().chain_update([0]).chain_update(entry).finalize().into()
+}
+
+pub(crate) fn node_hash(left: &[u8], right: &[u8]) -> Hash {
+    Sha256::new().chain_update([1]).chain_update(left).chain_update(right).finalize().into()
+}
+
+pub(crate) fn empty_root() -> Hash {
+    Sha256::digest([]).into()
+}
+
+/// Where the right side of two or more leaves begins: after the largest power of two below their count.
+fn split(leaves: &Range<u64>) -> u64 {
+    leaves.start + (1 << (leaves.end - leaves.start - 1).ilog2())
+}
+
+/// Level `k` holds the hash of each whole run of 2^k leaves, so the tree takes 64 bytes a leaf.
+#[derive(Debug, Default)]
+pub struct Tree {
+    levels: Vec<Vec<Hash>>,
+}
+
+impl Tree {
+    pub fn size(&self) -> u64 {
+        self.levels.first().map_or(0, |leaves| leaves.len() as u64)
+    }
+
+    pub fn leaf(&self, index: u64) -> Option<Hash> {
+        self.levels.first()?.get(index as usize).copied()
+    }
+
+    pub fn push(&mut self, mut hash: Hash) {
+        for level in &mut self.levels {
+            level.push(hash);
+            match level.as_slice() {
+                [.., left, right] if level.len().is_multiple_of(2) => hash = node_hash(left, right),
+                _ => return,
+            }
+        }
+        self.levels.push(vec![hash]);
+    }
+
+    /// `leaves` are not empty, and are a subtree of the tree at some size.
+    fn hash(&self, leaves: Range<u64>) -> Hash {
+        let count = leaves.end - leaves.start;
+        if count.is_power_of_two() {
+            return self.levels[count.ilog2() as usize][(leaves.start / count) as usize];
+        }
+        let middle = split(&leaves);
+        node_hash(&self.hash(leaves.start..middle), &self.hash(middle..leaves.end))
+    }
+
+    /// `None`, here and below, for a size that the tree has not reached.
+    pub fn root(&self, size: u64) -> Option<Hash> {
+        (size <= self.size()).then(|| if size == 0 { empty_root() } else { self.hash(0..size) })
+    }
+
+    /// Walks toward the leaf at `index` until `is_there`. Returns that subtree, and its siblings upward.
+    fn path(&self, index: u64, size: u64, is_there: impl Fn(&Range<u64>) -> bool) -> (Range<u64>, Vec<Hash>) {
+        let (mut leaves, mut siblings) = (0..size, Vec::new());
+        while !is_there(&leaves) {
+            let middle = split(&leaves);
+            let (left, right) = (leaves.start..middle, middle..leaves.end);
+            let (own, sibling) = if index < middle { (left, right) } else { (right, left) };
+            siblings.push(self.hash(sibling));
+            leaves = own;
+        }
+        siblings.reverse();
+        (leaves, siblings)
+    }
+
+    pub fn inclusion_proof(&self, index: u64, size: u64) -> Option<Vec<Hash>> {
+        (index < size && size <= self.size()).then(|| self.path(index, size, |it| it.end - it.start == 1).1)
+    }
+
+    pub fn consistency_proof(&self, earlier: u64, size: u64) -> Option<Vec<Hash>> {
+        if earlier > size || size > self.size() {
+            return None;
+        } else if earlier == 0 {
+            return Some(Vec::new());
+        }
+        let (last, siblings) = self.path(earlier - 1, size, |it| it.end == earlier);
+        // The verifier already holds the earlier root.
+        Some((last.start > 0).then(|| self.hash(last)).into_iter().chain(siblings).collect())
+    }
+}

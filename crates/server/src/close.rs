@@ -2,37 +2,68 @@
 
 use gpuledger_api::fields::{parsed, stamp};
 use gpuledger_api::{clock, statement_message, v1};
-use gpuledger_core::reconcile::{Finding, Readiness};
-use gpuledger_core::{Invalid, Period};
-use gpuledger_ledger::{Ledger, Snapshot};
+use gpuledger_core::reconcile::{Finding, Readiness, Reconciler};
+use gpuledger_core::{Invalid, Period, Recorder};
+use gpuledger_ledger::{Closing, Grounds, Ledger, Note, Snapshot};
 
-use crate::facts::check_label;
-use crate::failure::Answer;
+use crate::approvals::propose;
+use crate::facts::check_remark;
+use crate::failure::{Answer, Failure};
 use crate::paging::snapshot;
-use crate::reports::optional_contract;
+use crate::reports::{contract, optional_contract};
+use crate::stakes::Limits;
 
-const REASON_BYTES_MAX: usize = 4000;
-
-pub(crate) fn close(ledger: &Ledger, request: v1::ClosePeriodRequest) -> Answer<v1::ClosePeriodResponse> {
+pub(crate) fn close(ledger: &Ledger, limits: &Limits, request: v1::ClosePeriodRequest) -> Answer<v1::ClosePeriodResponse> {
     let period: Period = parsed("period", &request.period)?;
-    check_label("actor", &request.actor)?;
     if !request.waiver_reason.is_empty() {
         check_waiver(&request)?;
     }
-    let results = if request.validate_only {
-        prepare(&snapshot(ledger, None)?, &request, period, None)?.1
-    } else {
-        ledger.close(&request.actor, clock::now, |snapshot, number| {
-            prepare(snapshot, &request, period, Some(number))
-        })?
-    };
+    if request.validate_only {
+        return Ok(v1::ClosePeriodResponse { results: prepare(&snapshot(ledger, None)?, &request, period, None)?.1 });
+    }
+    let outcome = ledger.close((&request.actor, None), clock::now, |snapshot, number| {
+        let (closings, results) = prepare(snapshot, &request, period, Some(number))?;
+        let proposal = closings.first().map(|it| proposal(snapshot, limits, &it.statement)).transpose()?;
+        Answer::Ok(proposal.flatten().map_or((closings, Ok(results)), |it| (Vec::new(), Err(it))))
+    })?;
+    let results = outcome.map_err(|proposal| propose(ledger, &request.actor, proposal))?;
     Ok(v1::ClosePeriodResponse { results })
 }
 
+/// What to ask a second person, if the statement has a waiver that needs one.
+fn proposal(snapshot: &Snapshot, limits: &Limits, statement: &v1::Statement) -> Answer<Option<v1::Approval>> {
+    let Some(v1::Waiver { reason, finding_kinds, .. }) = statement.waiver.clone() else { return Ok(None) };
+    let stake = limits.of_waiver(contract(snapshot, &statement.contract)?, statement)?;
+    let (contract, period) = (statement.contract.clone(), statement.period.clone());
+    let waiver = Some(v1::ProposedWaiver { contract, period, reason, finding_kinds });
+    Ok(stake.map(|stake| v1::Approval { reasons: vec![stake], waiver, ..Default::default() }))
+}
+
+/// Closes with a waiver that `actor` proposed and a second person has approved.
+pub(crate) fn approved(ledger: &Ledger, waiver: &v1::ProposedWaiver, actor: &str, decision: Note) -> Answer<()> {
+    let request = v1::ClosePeriodRequest {
+        period: waiver.period.clone(),
+        contract: waiver.contract.clone(),
+        waiver_reason: waiver.reason.clone(),
+        actor: actor.to_owned(),
+        ..Default::default()
+    };
+    ledger.close((actor, Some(decision)), clock::now, |snapshot, number| {
+        let (closings, results) = prepare(snapshot, &request, parsed("period", &request.period)?, Some(number))?;
+        let mut blockers = results.iter().flat_map(|result| &result.blockers);
+        let problem = match blockers.find(|finding| !waiver.finding_kinds.contains(&finding.kind)) {
+            Some(finding) => format!("the close is now blocked by {} too", finding.kind),
+            None if closings.is_empty() => "the period no longer waits to be closed".to_owned(),
+            None => return Ok((closings, ())),
+        };
+        Err(Failure::CannotApprove(format!("{problem}; reject this waiver")))
+    })
+}
+
 fn check_waiver(request: &v1::ClosePeriodRequest) -> Result<(), Invalid> {
-    if request.waiver_reason.trim().is_empty() || request.waiver_reason.len() > REASON_BYTES_MAX {
-        Err(Invalid::new("a waiver needs a reason", format!("say why, in at most {REASON_BYTES_MAX} bytes"))
-            .at("waiver_reason"))
+    check_remark("waiver_reason", &request.waiver_reason)?;
+    if request.waiver_reason.trim().is_empty() {
+        Err(Invalid::new("a waiver needs a reason", "say why").at("waiver_reason"))
     } else if request.contract.is_empty() {
         Err(Invalid::new("a waiver is for one contract", "name it").at("contract"))
     } else if request.actor.trim().is_empty() {
@@ -52,8 +83,8 @@ fn prepare(
     request: &v1::ClosePeriodRequest,
     period: Period,
     first_number: Option<i64>,
-) -> Answer<(Vec<v1::Statement>, Vec<v1::CloseResult>)> {
-    let (only, reconciler) = (optional_contract(snapshot, &request.contract)?, snapshot.reconciler());
+) -> Answer<(Vec<Closing>, Vec<v1::CloseResult>)> {
+    let (only, recorder) = (optional_contract(snapshot, &request.contract)?, Recorder::new(snapshot));
     let (mut statements, mut results) = (Vec::new(), Vec::new());
     for contract in snapshot.book.billed_contracts().filter(|it| only.is_none_or(|only| only.id == it.id)) {
         let mut result = v1::CloseResult {
@@ -62,7 +93,10 @@ fn prepare(
             currency_code: contract.currency.to_string(),
             ..Default::default()
         };
-        let outcome = match reconciler.readiness(contract, period)? {
+        // Each contract starts afresh, so that its evidence is all that it consulted and no more.
+let reconciler = Reconciler::new(&snapshot.book, &recorder, snapshot.time);
+recorder.take();
+let outcome = match reconciler.readiness(contract, period)? {
             Readiness::NoStatement(warnings) if only.is_none() && warnings.is_empty() => continue,
             Readiness::NoStatement(warnings) => {
                 result.warnings = messages(&warnings);
@@ -85,7 +119,9 @@ fn prepare(
                 result.warnings = messages(&warnings);
                 if result.blockers.is_empty() || !request.waiver_reason.is_empty() {
                     result.number = first_number.map(|first| first + statements.len() as i64);
-                    statements.push(frozen(draft, &result, request, snapshot));
+                    let basis = reconciler.basis(contract)?;
+let grounds = Grounds { contract: contract.id.clone(), basis, consulted: recorder.take() };
+statements.push(Closing { statement: frozen(draft, &result, request, snapshot), grounds });
                     v1::CloseOutcome::Closed
                 } else {
                     v1::CloseOutcome::Blocked

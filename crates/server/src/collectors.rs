@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use gpuledger_api::clock::SKEW_MAX;
 use gpuledger_api::fields::{instant, missing, parsed, stamp};
+use gpuledger_api::store::ClockSkew;
 use gpuledger_api::{clock, v1};
-use gpuledger_core::{Instant, Invalid, MINUTE, Millis, NodeId, StreamId};
-use gpuledger_ledger::Ledger;
+use gpuledger_core::{HOUR, Instant, Invalid, MINUTE, Millis, NodeId, StreamId};
+use gpuledger_ledger::{Ledger, Note, OWN_ACTOR};
 use parking_lot::Mutex;
 use prost::Message;
 
+use crate::access::Caller;
 use crate::failure::Answer;
 use crate::paging::Paging;
 
@@ -29,8 +31,18 @@ struct Heard {
 #[derive(Default)]
 pub(crate) struct Collectors(Mutex<BTreeMap<String, Vec<Heard>>>);
 
+/// For audits. Once a day is enough, unless it has doubled.
+fn record_skew(ledger: &Ledger, node: &NodeId, time: Instant, skew: Millis) -> Answer<()> {
+    let latest = ledger.registers(|it| it.skews.get(node.as_str())?.last().copied());
+    if latest.is_some_and(|(then, known)| time - then < 24 * HOUR && skew.abs() < 2 * known.abs()) {
+        return Ok(());
+    }
+    let note = Note::ClockSkew(ClockSkew { node: node.to_string(), skew_ms: skew });
+    ledger.note((OWN_ACTOR, time), |_| Ok(Some(note)))
+}
+
 impl Collectors {
-    pub(crate) fn report(&self, request: v1::ReportStatusRequest) -> Answer<v1::ReportStatusResponse> {
+    pub(crate) fn report(&self, ledger: &Ledger, request: v1::ReportStatusRequest) -> Answer<v1::ReportStatusResponse> {
         let (status, time) = (request.status.ok_or_else(|| missing("status"))?, clock::now());
         let (node, _): (NodeId, StreamId) =
             (parsed("status.node", &status.node)?, parsed("status.run_id", &status.run_id)?);
@@ -63,6 +75,10 @@ impl Collectors {
             );
         }
         heard.push(Heard { status, time, skew });
+        drop(nodes);
+        if skewed {
+            record_skew(ledger, &node, time, skew)?;
+        }
         Ok(v1::ReportStatusResponse { skew_ms: skew, skewed })
     }
 
@@ -70,13 +86,15 @@ impl Collectors {
     pub(crate) fn list(
         &self,
         ledger: &Ledger,
+        caller: &Caller,
         mut request: v1::ListCollectorsRequest,
     ) -> Answer<v1::ListCollectorsResponse> {
         let page = Paging::take(&mut request.page_size, &mut request.page_token, None)
             .open(ledger, &request, PAGE_SIZES)?;
         let (now, after) = (clock::now(), page.cursor.clone().unwrap_or_default());
-        let registered =
-            page.snapshot.book.collected_nodes(now).map(NodeId::as_str).filter(|node| **node > *after);
+        let is_wanted = |node: &str| *node > *after && caller.node().is_none_or(|own| own == node);
+let registered =
+            page.snapshot.book.collected_nodes(now).map(NodeId::as_str).filter(|node| is_wanted(node));
         let mut listed: BTreeMap<String, Vec<v1::Collector>> = (registered.take(page.size + 1))
             .map(|node| {
                 let status = Some(v1::CollectorStatus { node: node.to_owned(), ..Default::default() });
@@ -90,7 +108,7 @@ impl Collectors {
             skewed: skew.abs() > SKEW_MAX,
             silent: now - *time > SILENCE_MAX,
         };
-        for (node, heard) in self.0.lock().iter().filter(|(node, _)| **node > after).take(page.size + 1) {
+        for (node, heard) in self.0.lock().iter().filter(|(node, _)| is_wanted(node)).take(page.size + 1) {
             listed.insert(node.clone(), heard.iter().map(collector).collect());
         }
         let (nodes, next_page_token) = page.fill(listed.into_iter().map(Ok), |(node, _)| node.clone())?;

@@ -6,12 +6,14 @@ use gpuledger_core::facts::{Change, Fact, FactName, Kind, Outcome};
 use gpuledger_core::{ContractId, Invalid};
 use gpuledger_ledger::{Ledger, Snapshot, Version, Write, Written};
 
+use crate::approvals::Approvals;
 use crate::failure::{Answer, Failure};
 use crate::paging::{Paging, foreign_token, snapshot};
 use crate::preview::due_changes;
 
 const PAGE_SIZES: (usize, usize) = (100, 1000);
 const LABEL_BYTES_MAX: usize = 200;
+const REMARK_BYTES_MAX: usize = 4000;
 
 /// Adds `messages` to `changes`.
 pub(crate) fn read_changes(messages: Vec<v1::FactChange>, changes: &mut Vec<Change>) -> Answer<()> {
@@ -30,16 +32,23 @@ pub(crate) fn check_label(field: &str, label: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
+pub(crate) fn check_remark(field: &str, remark: &str) -> Result<(), Invalid> {
+    if remark.len() > REMARK_BYTES_MAX {
+        return Err(Invalid::new("it is too long", format!("give at most {REMARK_BYTES_MAX} bytes")).at(field));
+    }
+    Ok(())
+}
+
 /// Stores `write`, or with `validate_only` works out what it would do to the amounts due.
 pub(crate) fn apply(
     ledger: &Ledger,
+    approvals: &Approvals,
     write: Write,
     validate_only: bool,
 ) -> Answer<(Written, Vec<v1::DueChange>)> {
     check_label("request_id", &write.request_id)?;
-    check_label("actor", &write.actor)?;
     if !validate_only {
-        return Ok((ledger.write(write, clock::now())?, Vec::new()));
+        return Ok((approvals.write(ledger, write)?, Vec::new()));
     }
     let (written, [before, after]) = ledger.preview(&write, clock::now())?;
     Ok((written, due_changes(&before, &after)?))
@@ -49,11 +58,11 @@ pub(crate) fn result(name: &FactName, outcome: Outcome) -> v1::WriteResult {
     v1::WriteResult { name: name.to_string(), outcome: v1::WriteOutcome::from(outcome).into() }
 }
 
-pub(crate) fn write(ledger: &Ledger, request: v1::WriteFactsRequest) -> Answer<v1::WriteFactsResponse> {
+pub(crate) fn write(ledger: &Ledger, approvals: &Approvals, request: v1::WriteFactsRequest) -> Answer<v1::WriteFactsResponse> {
     let mut write = Write { request_id: request.request_id, actor: request.actor, ..Write::default() };
     read_changes(request.changes, &mut write.changes)?;
     let names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();
-    let (Written { position, outcomes }, due_changes) = apply(ledger, write, request.validate_only)?;
+    let (Written { position, outcomes }, due_changes) = apply(ledger, approvals, write, request.validate_only)?;
     let results = names.iter().zip(outcomes).map(|(name, outcome)| result(name, outcome)).collect();
     Ok(v1::WriteFactsResponse { results, position, due_changes })
 }

@@ -22,6 +22,19 @@ pub(crate) enum Failure {
         "statement {0} has not been issued; if this ledger was restored from a backup, it is behind its reader"
     )]
     NotIssued(i64),
+    #[error("{0}")]
+    NoRoute(String),
+    #[error("{0}")]
+    Unauthenticated(String),
+    #[error("{0}")]
+    Denied(String),
+    #[error(
+        "it waits for a second person, because {}; they can run `gpuledger approvals --approve {id}`",
+        reasons.join(", and ")
+    )]
+    Waiting { id: i64, reasons: Vec<String> },
+    #[error("{0}")]
+    CannotApprove(String),
     #[error(transparent)]
     Ledger(LedgerError),
     #[error(transparent)]
@@ -46,6 +59,16 @@ impl From<LedgerError> for Failure {
     }
 }
 
+impl From<gpuledger_bundle::Error> for Failure {
+    fn from(error: gpuledger_bundle::Error) -> Self {
+        match error {
+            gpuledger_bundle::Error::Failed(problem) => Self::Internal(problem),
+            gpuledger_bundle::Error::Ledger(error) => error.into(),
+            gpuledger_bundle::Error::Telemetry(error) => error.into(),
+        }
+    }
+}
+
 fn parts_of(fault: &Invalid) -> HashMap<String, String> {
     [("field", &fault.field), ("problem", &fault.problem), ("remedy", &fault.remedy)]
         .map(|(key, value)| (key.to_owned(), value.clone()))
@@ -66,6 +89,15 @@ impl From<Failure> for Status {
                 metadata.insert("index".to_owned(), index.to_string());
                 (Code::InvalidArgument, "INVALID_CHANGE")
             }
+            Failure::Waiting { id, .. } => {
+                metadata.insert("approval_id".to_owned(), id.to_string());
+                (Code::FailedPrecondition, "APPROVAL_REQUIRED")
+            }
+            Failure::CannotApprove(_) => (Code::FailedPrecondition, "CANNOT_APPROVE"),
+            Failure::NoRoute(_) => (Code::Unimplemented, "NO_SUCH_ROUTE"),
+            Failure::Unauthenticated(_) => (Code::Unauthenticated, "UNAUTHENTICATED"),
+            Failure::Denied(_) => (Code::PermissionDenied, "PERMISSION_DENIED"),
+            Failure::Ledger(LedgerError::Key { .. }) => (Code::FailedPrecondition, "SIGNING_KEY_UNUSABLE"),
             Failure::NotIssued(_) => (Code::OutOfRange, "NO_SUCH_NUMBER"),
             Failure::NotFound(_) => (Code::NotFound, "NOT_FOUND"),
             Failure::Ledger(LedgerError::RequestIdReused(_)) => (Code::AlreadyExists, "REQUEST_ID_REUSED"),

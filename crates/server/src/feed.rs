@@ -1,5 +1,6 @@
 //! The stream of closed statements.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gpuledger_api::v1;
@@ -11,6 +12,8 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::codegen::BoxStream;
 
+use crate::access::Caller;
+use crate::access::scope::Reply;
 use crate::failure::{Answer, Failure};
 use crate::paging::snapshot;
 use crate::reports::optional_contract;
@@ -39,13 +42,14 @@ impl Feed {
     pub(crate) fn follow(
         &self,
         ledger: Arc<Ledger>,
+        caller: Caller,
         request: v1::StreamStatementsRequest,
     ) -> BoxStream<v1::StreamStatementsResponse> {
         let (outgoing, stream) = mpsc::channel(1);
         let (closes, stop) = (self.closes.subscribe(), self.stop.clone());
         tokio::spawn(async move {
             let outcome = tokio::select! {
-                outcome = send_all(&ledger, request, closes, &outgoing) => outcome,
+                outcome = send_all(&ledger, &caller, request, closes, &outgoing) => outcome,
                 () = outgoing.closed() => Ok(()),
                 () = stop.cancelled() => Err(Failure::Stopping),
             };
@@ -59,25 +63,28 @@ impl Feed {
 
 async fn send_all(
     ledger: &Arc<Ledger>,
+    caller: &Caller,
     mut request: v1::StreamStatementsRequest,
     mut closes: watch::Receiver<()>,
     outgoing: &Outgoing,
 ) -> Answer<()> {
     loop {
-        let asked = request.clone();
-        let statements = blocking(ledger, move |ledger| next_statements(ledger, &asked)).await?;
+        let (asked, reader) = (request.clone(), caller.clone());
+        let statements = blocking(ledger, move |ledger| next_statements(ledger, &reader, &asked)).await?;
         if statements.is_empty() && (!request.follow || closes.changed().await.is_err()) {
             return Ok(());
         }
         for statement in statements {
             request.after_number = statement.number();
-            let _ = outgoing.send(Ok(v1::StreamStatementsResponse { statement: Some(statement) })).await;
+            let response = v1::StreamStatementsResponse { statement: Some(statement) };
+let _ = outgoing.send(Ok(response.for_caller(caller))).await;
         }
     }
 }
 
-fn next_statements(ledger: &Ledger, request: &v1::StreamStatementsRequest) -> Answer<Vec<v1::Statement>> {
-    let (snapshot, after) = (snapshot(ledger, None)?, request.after_number);
+fn next_statements(ledger: &Ledger, caller: &Caller, request: &v1::StreamStatementsRequest) -> Answer<Vec<v1::Statement>> {
+    caller.check_current(ledger)?;
+let (snapshot, after) = (snapshot(ledger, None)?, request.after_number);
     if after < 0 {
         return Err(Invalid::new("it is negative", "give 0 to begin with the first")
             .at("after_number")
@@ -85,18 +92,18 @@ fn next_statements(ledger: &Ledger, request: &v1::StreamStatementsRequest) -> An
     } else if after > snapshot.statement_count() {
         return Err(Failure::NotIssued(after));
     }
-    let numbers: Vec<i64> = match optional_contract(&snapshot, &request.contract)? {
-        Some(contract) => snapshot
-            .book
-            .closed(&contract.id)
-            .map(|it| it.number)
-            .filter(|it| *it > after)
-            .take(READ_AHEAD_MAX)
-            .collect(),
-        None => (after + 1..=snapshot.statement_count()).take(READ_AHEAD_MAX).collect(),
+    let only = optional_contract(&snapshot, &request.contract)?;
+    let numbers: BTreeSet<i64> = if only.is_none() && caller.contracts().is_none() {
+        (after + 1..=snapshot.statement_count()).take(READ_AHEAD_MAX).collect()
+    } else {
+        (snapshot.book.billed_contracts())
+            .filter(|it| caller.sees(it.id.as_str()) && only.is_none_or(|only| only.id == it.id))
+            .flat_map(|it| snapshot.book.closed(&it.id).map(|closed| closed.number))
+            .filter(|number| *number > after)
+            .collect()
     };
     Ok(numbers
-        .into_iter()
+        .into_iter().take(READ_AHEAD_MAX)
         .filter_map(|number| snapshot.closed_statement(number).transpose())
         .collect::<Result<_, _>>()?)
 }

@@ -12,6 +12,9 @@ use gpuledger_ledger::{Ledger, StagedFile, Staging, Write};
 use tokio::runtime::Handle;
 use tonic::{Status, Streaming};
 
+use crate::access::Caller;
+use crate::access::scope::Request;
+use crate::approvals::Approvals;
 use crate::facts::{apply, read_changes, result};
 use crate::failure::Answer;
 use crate::paging::snapshot;
@@ -29,7 +32,7 @@ struct Gathered {
     files: Vec<(String, StagedFile)>,
 }
 
-fn next_part(requests: &mut Streaming<v1::ImportRequest>) -> Answer<Part> {
+fn next_part(ledger: &Ledger, caller: &Caller, requests: &mut Streaming<v1::ImportRequest>) -> Answer<Part> {
     let next =
         Handle::current().block_on(async { tokio::time::timeout(SILENCE_MAX, requests.message()).await });
     let next = next.map_err(|_| {
@@ -37,17 +40,20 @@ fn next_part(requests: &mut Streaming<v1::ImportRequest>) -> Answer<Part> {
     })??;
     let unfinished =
         || Invalid::new("the stream ended without it, so nothing was stored", "send it last").at("commit");
-    Ok(next.ok_or_else(unfinished)?.part.ok_or_else(|| missing("part"))?)
+    let mut next = next.ok_or_else(unfinished)?;
+next.admit(ledger, caller)?;
+Ok(next.part.ok_or_else(|| missing("part"))?)
 }
 
 fn gather(
     ledger: &Ledger,
+    caller: &Caller,
     mut requests: Streaming<v1::ImportRequest>,
 ) -> Answer<(Gathered, v1::ImportCommit)> {
     let mut gathered = Gathered::default();
     let mut current: Option<(String, Staging)> = None;
     loop {
-        let part = next_part(&mut requests)?;
+        let part = next_part(ledger, caller, &mut requests)?;
         if let Some((name, staging)) =
             current.take_if(|_| matches!(part, Part::SampleFile(_) | Part::Commit(_)))
         {
@@ -72,9 +78,9 @@ fn gather(
     }
 }
 
-pub(crate) fn import(ledger: &Ledger, requests: Streaming<v1::ImportRequest>) -> Answer<v1::ImportResponse> {
-    let (Gathered { changes, files }, commit) = gather(ledger, requests)?;
-    let mut write = Write { changes, files: Vec::new(), request_id: commit.request_id, actor: commit.actor };
+pub(crate) fn import(ledger: &Ledger, approvals: &Approvals, caller: &Caller, requests: Streaming<v1::ImportRequest>) -> Answer<v1::ImportResponse> {
+    let (Gathered { changes, files }, commit) = gather(ledger, caller, requests)?;
+    let mut write = Write { changes, request_id: commit.request_id, actor: commit.actor, ..Write::default() };
     let mut names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();
     let mut sample_files = Vec::new();
     for (name, file) in files {
@@ -92,7 +98,7 @@ pub(crate) fn import(ledger: &Ledger, requests: Streaming<v1::ImportRequest>) ->
     }
     let fact_count = write.changes.len();
     let unknown_contracts = unknown_contracts(&snapshot(ledger, None)?.book, &write.changes);
-    let (written, due_changes) = apply(ledger, write, commit.validate_only)?;
+    let (written, due_changes) = apply(ledger, approvals, write, commit.validate_only)?;
     let outcomes: Vec<(&FactName, Outcome)> = names.iter().zip(written.outcomes).collect();
     let (of_facts, of_files) = outcomes.split_at(fact_count.min(outcomes.len()));
     for (file, (name, outcome)) in sample_files.iter_mut().zip(of_files) {

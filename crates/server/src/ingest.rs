@@ -15,7 +15,9 @@ use tokio_util::sync::CancellationToken;
 use tonic::codegen::BoxStream;
 use tonic::{Status, Streaming};
 
-use crate::failure::Failure;
+use crate::access::{Caller, nodes};
+use crate::failure::{Answer, Failure};
+use crate::paging::snapshot;
 use crate::service::blocking;
 
 /// These two bound what waits for the disk, from all streams together.
@@ -51,6 +53,7 @@ impl Ingest {
 
     pub(crate) fn answer(
         &self,
+        caller: Caller,
         mut requests: Streaming<v1::StreamSamplesRequest>,
     ) -> BoxStream<v1::StreamSamplesResponse> {
         let (pending, in_order) = mpsc::channel(UNANSWERED_MAX);
@@ -64,7 +67,7 @@ impl Ingest {
                 let (reply, verdict) = oneshot::channel();
                 place.send(verdict);
                 match request {
-                    Ok(request) => ingest.submit(request, reply).await,
+                    Ok(request) => ingest.submit(&caller, request, reply).await,
                     Err(status) => {
                         let _ = reply.send(Err(status));
                         break;
@@ -78,15 +81,28 @@ impl Ingest {
         Box::pin(ReceiverStream::new(in_order).then(settled))
     }
 
+    fn admit(&self, caller: &Caller, batch: Option<&mut Batch>) -> Answer<()> {
+        caller.check_current(&self.ledger)?;
+        match batch {
+            Some(batch) if caller.name().is_some() => nodes::admit(batch, &snapshot(&self.ledger, None)?.book, caller),
+            _ => Ok(()),
+        }
+    }
+
     /// A reply that is dropped reads as a shutdown, and one that nobody awaits does no harm.
-    async fn submit(&self, request: v1::StreamSamplesRequest, reply: oneshot::Sender<Verdict>) {
+    async fn submit(&self, caller: &Caller, request: v1::StreamSamplesRequest, reply: oneshot::Sender<Verdict>) {
         let (stream_id, sequence, weight) = request
             .batch
             .as_ref()
             .map(|it| (it.stream_id.clone(), it.sequence, it.sample_count() + it.series.len()))
             .unwrap_or_default();
         let is_probe = request.probe;
-        match checked(request) {
+        let mut batch = checked(request);
+        if let Err(failure) = self.admit(caller, batch.as_mut().ok()) {
+            let _ = reply.send(Err(failure.into()));
+            return;
+        }
+        match batch {
             Ok(batch) if is_probe => {
                 let found =
                     blocking(&self.ledger, move |ledger| Ok(ledger.find_batch(&batch.stream, sequence)?))

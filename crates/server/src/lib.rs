@@ -4,18 +4,28 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
+mod approvals;
+mod audit;
+mod bundles;
 mod close;
 mod collectors;
 mod explain;
 mod facts;
 mod failure;
 mod feed;
+mod http;
 mod import;
+mod invoices;
 mod ingest;
 mod paging;
 mod preview;
+mod proofs;
 mod reports;
 mod service;
+mod stakes;
+mod tls;
+mod tokens;
 mod usage;
 
 use std::error::Error;
@@ -27,20 +37,35 @@ use gpuledger_ledger::Ledger;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_stream::Stream;
 use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
 use tonic::transport::server::Connected;
 
+pub use crate::access::Admission;
+use crate::access::gate::{Gate, guard};
+use crate::approvals::Approvals;
+use crate::bundles::Bundles;
+use crate::collectors::Collectors;
 use crate::feed::Feed;
 use crate::ingest::Ingest;
-use crate::service::Service;
+use crate::service::{Service, Shared};
+pub use crate::stakes::ApprovalLimit;
+pub use crate::tls::Tls;
+pub use crate::tokens::has_valid_token;
 
 /// How long calls in progress may take to finish at shutdown.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 /// Finds peers that vanished without closing their connection.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 
+pub struct Policy {
+    pub admission: Admission,
+    pub approval_limits: Vec<ApprovalLimit>,
+}
+
 /// Serves `ledger` on `connections` until `stop` is cancelled or they have all ended.
 pub async fn serve<C>(
     ledger: Ledger,
+    policy: Policy,
     connections: impl Stream<Item = std::io::Result<C>>,
     stop: CancellationToken,
 ) -> Result<(), Box<dyn Error + Send + Sync>>
@@ -49,12 +74,13 @@ where
 {
     let ledger = Arc::new(ledger);
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
-    let service = LedgerServiceServer::new(Service {
+    let gate = Gate { ledger: ledger.clone(), admission: policy.admission };
+let service = LedgerServiceServer::new(Service(Arc::new(Shared {
         ledger,
         ingest,
         feed: Feed::new(stop.clone()),
-        collectors: Arc::default(),
-    })
+        bundles: Bundles::new(stop.clone()), collectors: Collectors::default(), approvals: Approvals::new(policy.approval_limits),
+    })))
     .max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<LedgerServiceServer<Service>>().await;
@@ -63,12 +89,15 @@ where
             .register_encoded_file_descriptor_set(gpuledger_api::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let serving = tonic::transport::Server::builder()
-        .http2_keepalive_interval(Some(PING_INTERVAL))
-        .add_service(service)
+    let grpc = Routes::new(service)
         .add_service(health)
         .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?)
+        .add_service(reflection().build_v1alpha()?);
+    let routes = http::with_json_routes(grpc.into_axum_router()).layer(axum::middleware::from_fn_with_state(gate, guard));
+    let serving = tonic::transport::Server::builder()
+        .accept_http1(true)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .add_routes(routes.into())
         .serve_with_incoming_shutdown(connections, stop.cancelled());
     let overdue = async {
         stop.cancelled().await;

@@ -6,6 +6,7 @@ use gpuledger_core::facts::Contract;
 use gpuledger_core::{ContractId, Invalid, Period, Zone};
 use gpuledger_ledger::{Ledger, Snapshot};
 
+use crate::access::Caller;
 use crate::failure::{Answer, Failure};
 use crate::paging::{Paging, as_of, foreign_token, snapshot};
 
@@ -87,6 +88,7 @@ pub(crate) fn statement(
 
 pub(crate) fn statements(
     ledger: &Ledger,
+    caller: &Caller,
     mut request: v1::ListStatementsRequest,
 ) -> Answer<v1::ListStatementsResponse> {
     let page = Paging::take(&mut request.page_size, &mut request.page_token, request.as_of)
@@ -101,7 +103,7 @@ pub(crate) fn statements(
     let after = page.cursor.as_deref().map(|it| read_cursor(it).ok_or_else(foreign_token)).transpose()?;
     let reconciler = snapshot.reconciler();
     let wanted = (snapshot.book.billed_contracts())
-        .filter(|contract| only.is_none_or(|only| only.id == contract.id))
+        .filter(|it| caller.sees(it.id.as_str()) && only.is_none_or(|only| only.id == it.id))
         .flat_map(|contract| first.through(last).map(move |period| (contract, period)))
         .filter(|(contract, period)| Some((&contract.id, period)) > after.as_ref().map(|it| (&it.0, &it.1)))
         .filter(|(contract, period)| {
@@ -132,27 +134,37 @@ pub(crate) fn fleet(ledger: &Ledger, request: v1::GetFleetRequest) -> Answer<v1:
     Ok(v1::GetFleetResponse { fleet, as_of: as_of(&snapshot) })
 }
 
-pub(crate) fn coverage(ledger: &Ledger, request: v1::GetCoverageRequest) -> Answer<v1::GetCoverageResponse> {
+pub(crate) fn coverage(ledger: &Ledger, caller: &Caller, request: v1::GetCoverageRequest) -> Answer<v1::GetCoverageResponse> {
     let snapshot = snapshot(ledger, request.as_of)?;
     let zone: Zone = optional("time_zone", &request.time_zone)?.unwrap_or_default();
-    let contract = optional_contract(&snapshot, &request.contract)?;
-    let (first, last) = snapshot.reconciler().covered_periods(contract, &zone)?.unzip();
+    let scopes = match optional_contract(&snapshot, &request.contract)? {
+        None if caller.contracts().is_some() => {
+            snapshot.book.billed_contracts().filter(|it| caller.sees(it.id.as_str())).map(Some).collect()
+        }
+        only => vec![only],
+    };
+    let (reconciler, mut ends) = (snapshot.reconciler(), Vec::new());
+    for scope in scopes {
+        ends.extend(reconciler.covered_periods(scope, &zone)?.into_iter().flat_map(<[Period; 2]>::from));
+    }
+    let (first, last) = (ends.iter().min(), ends.iter().max());
     Ok(v1::GetCoverageResponse {
-        first_period: text_of(first.as_ref()),
-        last_period: text_of(last.as_ref()),
+        first_period: text_of(first),
+        last_period: text_of(last),
         as_of: as_of(&snapshot),
     })
 }
 
 pub(crate) fn balances(
     ledger: &Ledger,
+    caller: &Caller,
     mut request: v1::ListBalancesRequest,
 ) -> Answer<v1::ListBalancesResponse> {
     let page = Paging::take(&mut request.page_size, &mut request.page_token, request.as_of)
         .open(ledger, &request, PAGE_SIZES)?;
     let (snapshot, reconciler) = (&page.snapshot, page.snapshot.reconciler());
     let only = optional_contract(snapshot, &request.contract)?;
-    let all = (snapshot.book.contracts())
+    let all = (snapshot.book.contracts()).filter(|it| caller.sees(it.id.as_str()))
         .filter(|it| {
             only.is_none_or(|only| only.id == it.id) && Some(it.id.as_str()) > page.cursor.as_deref()
         })

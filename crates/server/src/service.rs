@@ -8,38 +8,67 @@ use gpuledger_ledger::Ledger;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::access::{Caller, scope};
+use crate::approvals::Approvals;
+use crate::bundles::Bundles;
 use crate::collectors::Collectors;
 use crate::failure::{Answer, Failure};
 use crate::feed::Feed;
 use crate::ingest::Ingest;
-use crate::{close, explain, facts, import, reports, usage};
+use crate::{approvals, audit, bundles, close, explain, facts, import, proofs, reports, tokens, usage};
 
 type Reply<T> = Result<Response<T>, Status>;
 
-pub(crate) struct Service {
+pub(crate) struct Shared {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) ingest: Ingest,
     pub(crate) feed: Feed,
-    pub(crate) collectors: Arc<Collectors>,
+    pub(crate) bundles: Bundles,
+    pub(crate) collectors: Collectors,
+    pub(crate) approvals: Approvals,
 }
 
-/// Runs `work` where it may block.
-pub(crate) async fn blocking<T: Send + 'static>(
-    ledger: &Arc<Ledger>,
-    work: impl FnOnce(&Ledger) -> Answer<T> + Send + 'static,
+pub(crate) struct Service(pub(crate) Arc<Shared>);
+
+/// Runs `work` where it may block. It goes on to its end if the caller hangs up.
+pub(crate) async fn blocking<S: Send + Sync + 'static, T: Send + 'static>(
+    state: &Arc<S>,
+    work: impl FnOnce(&S) -> Answer<T> + Send + 'static,
 ) -> Answer<T> {
-    let ledger = ledger.clone();
-    let done = tokio::task::spawn_blocking(move || work(&ledger)).await;
+    let state = state.clone();
+    let done = tokio::task::spawn_blocking(move || work(&state)).await;
     done.map_err(|error| Failure::Internal(error.to_string()))?
 }
 
 impl Service {
-    async fn call<Q: Send + 'static, A: Send + 'static>(
+    async fn admitted<Q: scope::Request + Send + 'static, T: Send + 'static>(
+        &self,
+        request: Request<Q>,
+        work: impl FnOnce(&Shared, Caller, Q) -> Answer<T> + Send + 'static,
+    ) -> Answer<T> {
+        let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
+        blocking(&self.0, move |shared| {
+            request.admit(&shared.ledger, &caller)?;
+            work(shared, caller, request)
+        })
+        .await
+    }
+
+    async fn call_as<Q: scope::Request + Send + 'static, A: scope::Reply + Send + 'static>(
+        &self,
+        request: Request<Q>,
+        handler: impl FnOnce(&Shared, &Caller, Q) -> Answer<A> + Send + 'static,
+    ) -> Reply<A> {
+        let work = |shared: &Shared, caller, request| Ok(handler(shared, &caller, request)?.for_caller(&caller));
+        Ok(Response::new(self.admitted(request, work).await?))
+    }
+
+    async fn call<Q: scope::Request + Send + 'static, A: scope::Reply + Send + 'static>(
         &self,
         request: Request<Q>,
         handler: fn(&Ledger, Q) -> Answer<A>,
     ) -> Reply<A> {
-        Ok(Response::new(blocking(&self.ledger, move |ledger| handler(ledger, request.into_inner())).await?))
+        self.call_as(request, move |shared, _, request| handler(&shared.ledger, request)).await
     }
 }
 
@@ -47,37 +76,45 @@ impl Service {
 impl LedgerService for Service {
     type StreamStatementsStream = BoxStream<v1::StreamStatementsResponse>;
     type StreamSamplesStream = BoxStream<v1::StreamSamplesResponse>;
+    type ExportBundleStream = BoxStream<v1::ExportBundleResponse>;
 
     async fn stream_samples(
         &self,
         request: Request<Streaming<v1::StreamSamplesRequest>>,
     ) -> Reply<Self::StreamSamplesStream> {
-        Ok(Response::new(self.ingest.answer(request.into_inner())))
-    }
-
-    async fn report_status(
-        &self,
-        request: Request<v1::ReportStatusRequest>,
-    ) -> Reply<v1::ReportStatusResponse> {
-        Ok(Response::new(self.collectors.report(request.into_inner())?))
-    }
-
-    async fn list_collectors(
-        &self,
-        request: Request<v1::ListCollectorsRequest>,
-    ) -> Reply<v1::ListCollectorsResponse> {
-        let collectors = self.collectors.clone();
-        Ok(Response::new(
-            blocking(&self.ledger, move |ledger| collectors.list(ledger, request.into_inner())).await?,
-        ))
-    }
-
-    async fn write_facts(&self, request: Request<v1::WriteFactsRequest>) -> Reply<v1::WriteFactsResponse> {
-        self.call(request, facts::write).await
+        Ok(Response::new(self.0.ingest.answer(Caller::of(&request)?, request.into_inner())))
     }
 
     async fn import(&self, request: Request<Streaming<v1::ImportRequest>>) -> Reply<v1::ImportResponse> {
-        self.call(request, import::import).await
+        let (caller, requests) = (Caller::of(&request)?, request.into_inner());
+        let work = move |shared: &Shared| import::import(&shared.ledger, &shared.approvals, &caller, requests);
+        Ok(Response::new(blocking(&self.0, work).await?))
+    }
+
+    async fn stream_statements(
+        &self,
+        request: Request<v1::StreamStatementsRequest>,
+    ) -> Reply<Self::StreamStatementsStream> {
+        let follow = |shared: &Shared, caller, it| Ok(shared.feed.follow(shared.ledger.clone(), caller, it));
+        Ok(Response::new(self.admitted(request, follow).await?))
+    }
+
+    async fn export_bundle(&self, request: Request<v1::ExportBundleRequest>) -> Reply<Self::ExportBundleStream> {
+        let find = |shared: &Shared, caller, it| Ok((caller, bundles::number(&shared.ledger, &it)?));
+        let (caller, number) = self.admitted(request, find).await?;
+        Ok(Response::new(self.0.bundles.export(self.0.ledger.clone(), caller, number).await?))
+    }
+
+    async fn report_status(&self, request: Request<v1::ReportStatusRequest>) -> Reply<v1::ReportStatusResponse> {
+        self.call_as(request, |shared, _, it| shared.collectors.report(&shared.ledger, it)).await
+    }
+
+    async fn list_collectors(&self, request: Request<v1::ListCollectorsRequest>) -> Reply<v1::ListCollectorsResponse> {
+        self.call_as(request, |shared, caller, it| shared.collectors.list(&shared.ledger, caller, it)).await
+    }
+
+    async fn write_facts(&self, request: Request<v1::WriteFactsRequest>) -> Reply<v1::WriteFactsResponse> {
+        self.call_as(request, |shared, _, it| facts::write(&shared.ledger, &shared.approvals, it)).await
     }
 
     async fn get_fact(&self, request: Request<v1::GetFactRequest>) -> Reply<v1::GetFactResponse> {
@@ -88,50 +125,28 @@ impl LedgerService for Service {
         self.call(request, facts::list).await
     }
 
-    async fn list_fact_versions(
-        &self,
-        request: Request<v1::ListFactVersionsRequest>,
-    ) -> Reply<v1::ListFactVersionsResponse> {
+    async fn list_fact_versions(&self, request: Request<v1::ListFactVersionsRequest>) -> Reply<v1::ListFactVersionsResponse> {
         self.call(request, facts::history).await
     }
 
-    async fn get_statement(
-        &self,
-        request: Request<v1::GetStatementRequest>,
-    ) -> Reply<v1::GetStatementResponse> {
+    async fn get_statement(&self, request: Request<v1::GetStatementRequest>) -> Reply<v1::GetStatementResponse> {
         self.call(request, reports::statement).await
     }
 
-    async fn list_statements(
-        &self,
-        request: Request<v1::ListStatementsRequest>,
-    ) -> Reply<v1::ListStatementsResponse> {
-        self.call(request, reports::statements).await
+    async fn list_statements(&self, request: Request<v1::ListStatementsRequest>) -> Reply<v1::ListStatementsResponse> {
+        self.call_as(request, |shared, caller, it| reports::statements(&shared.ledger, caller, it)).await
     }
 
     async fn close_period(&self, request: Request<v1::ClosePeriodRequest>) -> Reply<v1::ClosePeriodResponse> {
-        // The work goes on if the caller hangs up, and so must the word to the streams.
-        let feed = self.feed.clone();
-        let work = move |ledger: &Ledger| close::close(ledger, request.into_inner()).inspect(|_| feed.wake());
-        Ok(Response::new(blocking(&self.ledger, work).await?))
-    }
-
-    async fn stream_statements(
-        &self,
-        request: Request<v1::StreamStatementsRequest>,
-    ) -> Reply<Self::StreamStatementsStream> {
-        Ok(Response::new(self.feed.follow(self.ledger.clone(), request.into_inner())))
+        self.call_as(request, |shared, _, it| close::close(&shared.ledger, &shared.approvals.limits, it).inspect(|_| shared.feed.wake())).await
     }
 
     async fn explain_line(&self, request: Request<v1::ExplainLineRequest>) -> Reply<v1::ExplainLineResponse> {
         self.call(request, explain::explain).await
     }
 
-    async fn list_balances(
-        &self,
-        request: Request<v1::ListBalancesRequest>,
-    ) -> Reply<v1::ListBalancesResponse> {
-        self.call(request, reports::balances).await
+    async fn list_balances(&self, request: Request<v1::ListBalancesRequest>) -> Reply<v1::ListBalancesResponse> {
+        self.call_as(request, |shared, caller, it| reports::balances(&shared.ledger, caller, it)).await
     }
 
     async fn get_fleet(&self, request: Request<v1::GetFleetRequest>) -> Reply<v1::GetFleetResponse> {
@@ -139,10 +154,58 @@ impl LedgerService for Service {
     }
 
     async fn get_coverage(&self, request: Request<v1::GetCoverageRequest>) -> Reply<v1::GetCoverageResponse> {
-        self.call(request, reports::coverage).await
+        self.call_as(request, |shared, caller, it| reports::coverage(&shared.ledger, caller, it)).await
     }
 
     async fn list_usage(&self, request: Request<v1::ListUsageRequest>) -> Reply<v1::ListUsageResponse> {
         self.call(request, usage::list).await
+    }
+
+    async fn get_audit(&self, request: Request<v1::GetAuditRequest>) -> Reply<v1::GetAuditResponse> {
+        self.call(request, audit::audit).await
+    }
+
+    async fn acknowledge_finding(&self, request: Request<v1::AcknowledgeFindingRequest>) -> Reply<v1::AcknowledgeFindingResponse> {
+        self.call(request, audit::acknowledge).await
+    }
+
+    async fn get_keys(&self, request: Request<v1::GetKeysRequest>) -> Reply<v1::GetKeysResponse> {
+        self.call(request, proofs::keys).await
+    }
+
+    async fn rotate_key(&self, request: Request<v1::RotateKeyRequest>) -> Reply<v1::RotateKeyResponse> {
+        self.call(request, proofs::rotate).await
+    }
+
+    async fn get_checkpoint(&self, request: Request<v1::GetCheckpointRequest>) -> Reply<v1::GetCheckpointResponse> {
+        self.call(request, proofs::checkpoint).await
+    }
+
+    async fn get_inclusion_proof(&self, request: Request<v1::GetInclusionProofRequest>) -> Reply<v1::GetInclusionProofResponse> {
+        self.call(request, proofs::inclusion).await
+    }
+
+    async fn get_consistency_proof(&self, request: Request<v1::GetConsistencyProofRequest>) -> Reply<v1::GetConsistencyProofResponse> {
+        self.call(request, proofs::consistency).await
+    }
+
+    async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Reply<v1::CreateTokenResponse> {
+        self.call_as(request, |shared, caller, it| tokens::create(&shared.ledger, caller, it)).await
+    }
+
+    async fn list_tokens(&self, request: Request<v1::ListTokensRequest>) -> Reply<v1::ListTokensResponse> {
+        self.call(request, tokens::list).await
+    }
+
+    async fn revoke_token(&self, request: Request<v1::RevokeTokenRequest>) -> Reply<v1::RevokeTokenResponse> {
+        self.call(request, tokens::revoke).await
+    }
+
+    async fn list_approvals(&self, request: Request<v1::ListApprovalsRequest>) -> Reply<v1::ListApprovalsResponse> {
+        self.call(request, approvals::list).await
+    }
+
+    async fn decide_approval(&self, request: Request<v1::DecideApprovalRequest>) -> Reply<v1::DecideApprovalResponse> {
+        self.call_as(request, |shared, _, it| shared.approvals.decide(&shared.ledger, it).inspect(|_| shared.feed.wake())).await
     }
 }

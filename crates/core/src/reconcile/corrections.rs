@@ -176,6 +176,13 @@ impl<'a> Reconciler<'a> {
         Ok(corrections)
     }
 
+    /// Every period up to the present as it would be billed now, whether or not it is closed.
+    pub fn restated(&self, contract: &'a Contract) -> Result<Vec<(Period, Money)>> {
+        let account = self.account(contract)?;
+        let bills = self.bills(&account, contract.first_period(), contract.period_at(self.now))?;
+        Ok(bills.iter().map(|bill| (bill.period, bill.money)).collect())
+    }
+
     /// What each statement that is not closed would ask for, up to the present.
     pub fn dues(&self, contract: &'a Contract) -> Result<Vec<(Period, Amount)>> {
         let account = self.account(contract)?;

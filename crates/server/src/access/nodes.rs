@@ -1,0 +1,55 @@
+//! Holds a collector to its own node.
+
+use gpuledger_core::{Batch, Book, GpuId, HOUR, Millis, NodeId, Series, quote};
+
+use crate::access::Caller;
+use crate::failure::{Answer, Failure};
+
+/// An inventory is seldom right to the minute about when a GPU moved.
+const MOVE_SLACK: Millis = 24 * HOUR;
+
+pub(super) fn check_own(caller: &Caller, node: &str) -> Answer<()> {
+    match caller.node() {
+        Some(own) if own != node => Err(Failure::Denied(format!(
+            "this token is for the node {own}, not {}; give --node {own}, or use that node's token",
+            quote(node)
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Also records who sent the batch.
+pub(crate) fn admit(batch: &mut Batch, book: &Book, caller: &Caller) -> Answer<()> {
+    batch.actor = caller.name().map(Into::into);
+    let Some(own) = caller.node() else { return Ok(()) };
+    let own: NodeId = own.parse()?;
+    batch.census.as_ref().map(|census| check_own(caller, census.node.as_str())).transpose()?;
+    for series in &mut batch.series {
+        check_own(caller, series.node.get_or_insert_with(|| own.clone()).as_str())?;
+        let parents = book.lives_of(&series.gpu).into_iter().map(|life| &life.partition.gpu);
+        let stated_parent = series.device.partition.as_ref().map(|it| &it.gpu);
+        let mut gpus = [&series.gpu].into_iter().chain(parents).chain(stated_parent);
+        if let Some(gpu) = gpus.find(|gpu| is_elsewhere(book, gpu, &own, series)) {
+            return Err(Failure::Denied(format!(
+                "this token is for the node {own}, and the ledger has {gpu} on another; if it has moved, say so in the inventory"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The inventory decides. Without it, a GPU is with the node that first reported it.
+fn is_elsewhere(book: &Book, gpu: &GpuId, own: &NodeId, series: &Series) -> bool {
+    if book.inventory_rows(gpu).next().is_none() {
+        return book.registrations(gpu).next().is_some() && book.registrations(gpu).all(|it| it.node != *own);
+    }
+    let here: Vec<_> = book.inventory_rows(gpu).filter(|row| row.node == *own).map(|row| row.span).collect();
+    let away: Vec<_> = book.inventory_rows(gpu).filter(|row| row.node != *own).map(|row| row.span).collect();
+    let is_foreign = |time| {
+        away.iter().any(|span| span.contains(time))
+            && !here.iter().any(|span| span.start - time <= MOVE_SLACK && time - span.end <= MOVE_SLACK)
+    };
+    let device = &series.device;
+    let reports = device.health.iter().map(|report| report.time).chain(device.found);
+    here.is_empty() && series.samples.is_empty() || series.samples.iter().map(|it| it.time).chain(reports).any(is_foreign)
+}

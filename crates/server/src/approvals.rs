@@ -1,0 +1,135 @@
+//! Writes that wait for a second person.
+
+use gpuledger_api::v1::{Approval, ApprovalState};
+use gpuledger_api::{clock, v1};
+use gpuledger_core::Invalid;
+use gpuledger_ledger::{Ledger, Note, Write, Written};
+use parking_lot::Mutex;
+use prost::Message;
+
+use crate::close;
+use crate::facts::{check_remark, read_changes};
+use crate::failure::{Answer, Failure};
+use crate::paging::Paging;
+use crate::stakes::{ApprovalLimit, Limits};
+
+/// These three bound the memory used.
+const PENDING_MAX: usize = 1000;
+const PROPOSAL_BYTES_MAX: usize = 1 << 20;
+const REASONS_MAX: usize = 20;
+const PAGE_SIZES: (usize, usize) = (10, 100);
+
+pub(crate) struct Approvals {
+    pub(crate) limits: Limits,
+    /// Held from a check to its write, or two small concessions at once could make a large one.
+    turn: Mutex<()>,
+}
+
+impl Approvals {
+    pub(crate) fn new(limits: Vec<ApprovalLimit>) -> Self {
+        Self { limits: Limits(limits), turn: Mutex::new(()) }
+    }
+
+    /// Stores `write`, or proposes it and fails.
+    pub(crate) fn write(&self, ledger: &Ledger, write: Write) -> Answer<Written> {
+        let _turn = self.turn.lock();
+        let mut reasons = self.limits.of_write(ledger, &write)?;
+        if reasons.is_empty() {
+            return Ok(ledger.write(write, clock::now())?);
+        }
+        reasons.truncate(REASONS_MAX);
+        let changes = write.changes.iter().map(Into::into).collect();
+        let proposal = Approval { reasons, changes, request_id: write.request_id, ..Approval::default() };
+        if !write.files.is_empty() || proposal.encoded_len() > PROPOSAL_BYTES_MAX {
+            return Err(Failure::CannotApprove(format!(
+                "nothing was stored, because {}; send those changes on their own, without samples and in at most {PROPOSAL_BYTES_MAX} bytes, so that a second person can approve them",
+                proposal.reasons.join(", and ")
+            )));
+        }
+        Err(propose(ledger, &write.actor, proposal))
+    }
+
+    pub(crate) fn decide(&self, ledger: &Ledger, request: v1::DecideApprovalRequest) -> Answer<v1::DecideApprovalResponse> {
+        check_remark("note", &request.note)?;
+        let _turn = self.turn.lock();
+        let (proposal, state) = (find(ledger, request.id)?, request.state());
+        if !matches!(state, ApprovalState::Approved | ApprovalState::Rejected) {
+            return Err(Invalid::new("it is no decision", "give approved or rejected").at("state").into());
+        } else if request.actor.trim().is_empty() {
+            return Err(Invalid::new("a decision records who made it", "name that person").at("actor").into());
+        } else if proposal.state() == state {
+            return Ok(v1::DecideApprovalResponse { approval: Some(proposal) });
+        } else if proposal.state() != ApprovalState::Pending {
+            return Err(Failure::CannotApprove(format!(
+                "{} has already decided {} the other way; make a new write instead",
+                proposal.decided_by, proposal.id
+            )));
+        }
+        let note = Note::Approval(Approval {
+            id: request.id,
+            state: request.state,
+            note: request.note,
+            decided_by: request.actor.clone(),
+            ..Approval::default()
+        });
+        if state == ApprovalState::Rejected {
+            ledger.note((&request.actor, clock::now()), |_| Answer::Ok(Some(note)))?;
+        } else if request.actor.trim().to_lowercase() == proposal.proposed_by.trim().to_lowercase() {
+            return Err(Failure::Denied("whoever proposed it may not approve it; ask a second person".to_owned()));
+        } else {
+            carry_out(ledger, proposal, note)?;
+        }
+        Ok(v1::DecideApprovalResponse { approval: Some(find(ledger, request.id)?) })
+    }
+}
+
+/// The decision is stored with its effect, so that neither is ever there without the other.
+fn carry_out(ledger: &Ledger, proposal: Approval, decision: Note) -> Answer<()> {
+    if let Some(waiver) = &proposal.waiver {
+        return close::approved(ledger, waiver, &proposal.proposed_by, decision);
+    }
+    let (request_id, actor) = (proposal.request_id, proposal.proposed_by);
+    let mut write = Write { request_id, actor, note: Some(decision), ..Write::default() };
+    read_changes(proposal.changes, &mut write.changes)?;
+    ledger.write(write, clock::now())?;
+    Ok(())
+}
+
+fn find(ledger: &Ledger, id: i64) -> Answer<Approval> {
+    let approval = ledger.registers(|it| it.approvals.get(&id).cloned());
+    approval.ok_or_else(|| Failure::NotFound(format!("there is no approval {id}; list them for their ids")))
+}
+
+/// Records `proposal` unless it is already waiting, and gives what to tell its maker.
+pub(crate) fn propose(ledger: &Ledger, actor: &str, mut proposal: Approval) -> Failure {
+    if actor.trim().is_empty() {
+        let problem = format!("{}, so a second person must approve it", proposal.reasons.join(", and "));
+        return Invalid::new(problem, "name the first").at("actor").into();
+    }
+    let recorded = ledger.note((actor, clock::now()), |registers| {
+        let mut pending = registers.approvals.values().filter(|it| it.state() == ApprovalState::Pending);
+        let pending_count = pending.clone().count();
+        let is_same = |it: &&Approval| {
+            (&it.changes, &it.waiver, &it.request_id) == (&proposal.changes, &proposal.waiver, &proposal.request_id)
+        };
+        if let Some(same) = pending.find(is_same) {
+            proposal.id = same.id;
+            return Ok(None);
+        } else if pending_count >= PENDING_MAX {
+            return Err(Failure::CannotApprove(format!("{PENDING_MAX} writes already wait for approval; decide some")));
+        }
+        (proposal.id, proposal.state) = (registers.approvals.len() as i64 + 1, ApprovalState::Pending.into());
+        Ok(Some(Note::Approval(proposal.clone())))
+    });
+    recorded.err().unwrap_or(Failure::Waiting { id: proposal.id, reasons: proposal.reasons })
+}
+
+pub(crate) fn list(ledger: &Ledger, mut request: v1::ListApprovalsRequest) -> Answer<v1::ListApprovalsResponse> {
+    let page = Paging::take(&mut request.page_size, &mut request.page_token, None).open(ledger, &request, PAGE_SIZES)?;
+    let seen = page.number()?.unwrap_or(0);
+    let (approvals, next_page_token) = ledger.registers(|registers| {
+        let is_wanted = |it: &&Approval| it.id > seen && (request.show_decided || it.state() == ApprovalState::Pending);
+        page.fill(registers.approvals.values().filter(is_wanted).cloned().map(Ok), |it| it.id.to_string())
+    })?;
+    Ok(v1::ListApprovalsResponse { approvals, next_page_token })
+}

@@ -15,7 +15,7 @@ pub(crate) struct Placement<'a> {
 
 impl Book {
     /// In order of start.
-    fn lives_of(&self, id: &GpuId) -> Vec<&Instance> {
+    pub fn lives_of(&self, id: &GpuId) -> Vec<&Instance> {
         let mut lives: Vec<&Instance> = self.instances(id).filter(|instance| instance.id == *id).collect();
         lives.sort_by_key(|instance| instance.start);
         lives

@@ -49,14 +49,20 @@ impl Approvals {
         Err(propose(ledger, &write.actor, proposal))
     }
 
-    pub(crate) fn decide(&self, ledger: &Ledger, request: v1::DecideApprovalRequest) -> Answer<v1::DecideApprovalResponse> {
+    pub(crate) fn decide(
+        &self,
+        ledger: &Ledger,
+        request: v1::DecideApprovalRequest,
+    ) -> Answer<v1::DecideApprovalResponse> {
         check_remark("note", &request.note)?;
         let _turn = self.turn.lock();
         let (proposal, state) = (find(ledger, request.id)?, request.state());
         if !matches!(state, ApprovalState::Approved | ApprovalState::Rejected) {
             return Err(Invalid::new("it is no decision", "give approved or rejected").at("state").into());
         } else if request.actor.trim().is_empty() {
-            return Err(Invalid::new("a decision records who made it", "name that person").at("actor").into());
+            return Err(Invalid::new("a decision records who made it", "name that person")
+                .at("actor")
+                .into());
         } else if proposal.state() == state {
             return Ok(v1::DecideApprovalResponse { approval: Some(proposal) });
         } else if proposal.state() != ApprovalState::Pending {
@@ -75,7 +81,9 @@ impl Approvals {
         if state == ApprovalState::Rejected {
             ledger.note((&request.actor, clock::now()), |_| Answer::Ok(Some(note)))?;
         } else if request.actor.trim().to_lowercase() == proposal.proposed_by.trim().to_lowercase() {
-            return Err(Failure::Denied("whoever proposed it may not approve it; ask a second person".to_owned()));
+            return Err(Failure::Denied(
+                "whoever proposed it may not approve it; ask a second person".to_owned(),
+            ));
         } else {
             carry_out(ledger, proposal, note)?;
         }
@@ -110,13 +118,16 @@ pub(crate) fn propose(ledger: &Ledger, actor: &str, mut proposal: Approval) -> F
         let mut pending = registers.approvals.values().filter(|it| it.state() == ApprovalState::Pending);
         let pending_count = pending.clone().count();
         let is_same = |it: &&Approval| {
-            (&it.changes, &it.waiver, &it.request_id) == (&proposal.changes, &proposal.waiver, &proposal.request_id)
+            (&it.changes, &it.waiver, &it.request_id)
+                == (&proposal.changes, &proposal.waiver, &proposal.request_id)
         };
         if let Some(same) = pending.find(is_same) {
             proposal.id = same.id;
             return Ok(None);
         } else if pending_count >= PENDING_MAX {
-            return Err(Failure::CannotApprove(format!("{PENDING_MAX} writes already wait for approval; decide some")));
+            return Err(Failure::CannotApprove(format!(
+                "{PENDING_MAX} writes already wait for approval; decide some"
+            )));
         }
         (proposal.id, proposal.state) = (registers.approvals.len() as i64 + 1, ApprovalState::Pending.into());
         Ok(Some(Note::Approval(proposal.clone())))
@@ -124,11 +135,16 @@ pub(crate) fn propose(ledger: &Ledger, actor: &str, mut proposal: Approval) -> F
     recorded.err().unwrap_or(Failure::Waiting { id: proposal.id, reasons: proposal.reasons })
 }
 
-pub(crate) fn list(ledger: &Ledger, mut request: v1::ListApprovalsRequest) -> Answer<v1::ListApprovalsResponse> {
-    let page = Paging::take(&mut request.page_size, &mut request.page_token, None).open(ledger, &request, PAGE_SIZES)?;
+pub(crate) fn list(
+    ledger: &Ledger,
+    mut request: v1::ListApprovalsRequest,
+) -> Answer<v1::ListApprovalsResponse> {
+    let page = Paging::take(&mut request.page_size, &mut request.page_token, None)
+        .open(ledger, &request, PAGE_SIZES)?;
     let seen = page.number()?.unwrap_or(0);
     let (approvals, next_page_token) = ledger.registers(|registers| {
-        let is_wanted = |it: &&Approval| it.id > seen && (request.show_decided || it.state() == ApprovalState::Pending);
+        let is_wanted =
+            |it: &&Approval| it.id > seen && (request.show_decided || it.state() == ApprovalState::Pending);
         page.fill(registers.approvals.values().filter(is_wanted).cloned().map(Ok), |it| it.id.to_string())
     })?;
     Ok(v1::ListApprovalsResponse { approvals, next_page_token })

@@ -31,9 +31,12 @@ pub(crate) struct Bundles {
 
 pub(crate) fn number(ledger: &Ledger, request: &v1::ExportBundleRequest) -> Answer<i64> {
     let snapshot = snapshot(ledger, None)?;
-    let (id, period): (_, Period) = (&contract(&snapshot, &request.contract)?.id, parsed("period", &request.period)?);
+    let (id, period): (_, Period) =
+        (&contract(&snapshot, &request.contract)?.id, parsed("period", &request.period)?);
     let closed = snapshot.book.closed_period(id, period).map(|closed| closed.number);
-    closed.ok_or_else(|| Failure::NotFound(format!("{id} has no closed statement for {period}; close the period first")))
+    closed.ok_or_else(|| {
+        Failure::NotFound(format!("{id} has no closed statement for {period}; close the period first"))
+    })
 }
 
 impl Bundles {
@@ -55,7 +58,8 @@ impl Bundles {
                 matches!(Handle::current().block_on(sent), Some(Ok(())))
             };
             let mut sink = |file: &'static str, bytes: Vec<u8>| {
-                let part = |it: &[u8]| v1::ExportBundleResponse { file: file.to_owned(), content: it.to_vec() };
+                let part =
+                    |it: &[u8]| v1::ExportBundleResponse { file: file.to_owned(), content: it.to_vec() };
                 let mut parts = bytes.chunks(PART_BYTES_MAX).chain(bytes.is_empty().then_some(&[][..]));
                 let is_sent = caller.check_current(&ledger).is_ok() && parts.all(|it| send(Ok(part(it))));
                 is_sent.then_some(()).ok_or_else(|| Error::Failed("the export was cut short".to_owned()))

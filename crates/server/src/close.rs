@@ -13,13 +13,19 @@ use crate::paging::snapshot;
 use crate::reports::{contract, optional_contract};
 use crate::stakes::Limits;
 
-pub(crate) fn close(ledger: &Ledger, limits: &Limits, request: v1::ClosePeriodRequest) -> Answer<v1::ClosePeriodResponse> {
+pub(crate) fn close(
+    ledger: &Ledger,
+    limits: &Limits,
+    request: v1::ClosePeriodRequest,
+) -> Answer<v1::ClosePeriodResponse> {
     let period: Period = parsed("period", &request.period)?;
     if !request.waiver_reason.is_empty() {
         check_waiver(&request)?;
     }
     if request.validate_only {
-        return Ok(v1::ClosePeriodResponse { results: prepare(&snapshot(ledger, None)?, &request, period, None)?.1 });
+        return Ok(v1::ClosePeriodResponse {
+            results: prepare(&snapshot(ledger, None)?, &request, period, None)?.1,
+        });
     }
     let outcome = ledger.close((&request.actor, None), clock::now, |snapshot, number| {
         let (closings, results) = prepare(snapshot, &request, period, Some(number))?;
@@ -40,7 +46,12 @@ fn proposal(snapshot: &Snapshot, limits: &Limits, statement: &v1::Statement) -> 
 }
 
 /// Closes with a waiver that `actor` proposed and a second person has approved.
-pub(crate) fn approved(ledger: &Ledger, waiver: &v1::ProposedWaiver, actor: &str, decision: Note) -> Answer<()> {
+pub(crate) fn approved(
+    ledger: &Ledger,
+    waiver: &v1::ProposedWaiver,
+    actor: &str,
+    decision: Note,
+) -> Answer<()> {
     let request = v1::ClosePeriodRequest {
         period: waiver.period.clone(),
         contract: waiver.contract.clone(),
@@ -49,7 +60,8 @@ pub(crate) fn approved(ledger: &Ledger, waiver: &v1::ProposedWaiver, actor: &str
         ..Default::default()
     };
     ledger.close((actor, Some(decision)), clock::now, |snapshot, number| {
-        let (closings, results) = prepare(snapshot, &request, parsed("period", &request.period)?, Some(number))?;
+        let (closings, results) =
+            prepare(snapshot, &request, parsed("period", &request.period)?, Some(number))?;
         let mut blockers = results.iter().flat_map(|result| &result.blockers);
         let problem = match blockers.find(|finding| !waiver.finding_kinds.contains(&finding.kind)) {
             Some(finding) => format!("the close is now blocked by {} too", finding.kind),
@@ -94,9 +106,9 @@ fn prepare(
             ..Default::default()
         };
         // Each contract starts afresh, so that its evidence is all that it consulted and no more.
-let reconciler = Reconciler::new(&snapshot.book, &recorder, snapshot.time);
-recorder.take();
-let outcome = match reconciler.readiness(contract, period)? {
+        let reconciler = Reconciler::new(&snapshot.book, &recorder, snapshot.time);
+        recorder.take();
+        let outcome = match reconciler.readiness(contract, period)? {
             Readiness::NoStatement(warnings) if only.is_none() && warnings.is_empty() => continue,
             Readiness::NoStatement(warnings) => {
                 result.warnings = messages(&warnings);
@@ -120,8 +132,10 @@ let outcome = match reconciler.readiness(contract, period)? {
                 if result.blockers.is_empty() || !request.waiver_reason.is_empty() {
                     result.number = first_number.map(|first| first + statements.len() as i64);
                     let basis = reconciler.basis(contract)?;
-let grounds = Grounds { contract: contract.id.clone(), basis, consulted: recorder.take() };
-statements.push(Closing { statement: frozen(draft, &result, request, snapshot), grounds });
+                    let grounds =
+                        Grounds { contract: contract.id.clone(), basis, consulted: recorder.take() };
+                    statements
+                        .push(Closing { statement: frozen(draft, &result, request, snapshot), grounds });
                     v1::CloseOutcome::Closed
                 } else {
                     v1::CloseOutcome::Blocked

@@ -42,7 +42,11 @@ fn record_skew(ledger: &Ledger, node: &NodeId, time: Instant, skew: Millis) -> A
 }
 
 impl Collectors {
-    pub(crate) fn report(&self, ledger: &Ledger, request: v1::ReportStatusRequest) -> Answer<v1::ReportStatusResponse> {
+    pub(crate) fn report(
+        &self,
+        ledger: &Ledger,
+        request: v1::ReportStatusRequest,
+    ) -> Answer<v1::ReportStatusResponse> {
         let (status, time) = (request.status.ok_or_else(|| missing("status"))?, clock::now());
         let (node, _): (NodeId, StreamId) =
             (parsed("status.node", &status.node)?, parsed("status.run_id", &status.run_id)?);
@@ -93,7 +97,7 @@ impl Collectors {
             .open(ledger, &request, PAGE_SIZES)?;
         let (now, after) = (clock::now(), page.cursor.clone().unwrap_or_default());
         let is_wanted = |node: &str| *node > *after && caller.node().is_none_or(|own| own == node);
-let registered =
+        let registered =
             page.snapshot.book.collected_nodes(now).map(NodeId::as_str).filter(|node| is_wanted(node));
         let mut listed: BTreeMap<String, Vec<v1::Collector>> = (registered.take(page.size + 1))
             .map(|node| {

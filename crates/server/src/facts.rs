@@ -34,7 +34,9 @@ pub(crate) fn check_label(field: &str, label: &str) -> Result<(), Invalid> {
 
 pub(crate) fn check_remark(field: &str, remark: &str) -> Result<(), Invalid> {
     if remark.len() > REMARK_BYTES_MAX {
-        return Err(Invalid::new("it is too long", format!("give at most {REMARK_BYTES_MAX} bytes")).at(field));
+        return Err(
+            Invalid::new("it is too long", format!("give at most {REMARK_BYTES_MAX} bytes")).at(field)
+        );
     }
     Ok(())
 }
@@ -58,11 +60,16 @@ pub(crate) fn result(name: &FactName, outcome: Outcome) -> v1::WriteResult {
     v1::WriteResult { name: name.to_string(), outcome: v1::WriteOutcome::from(outcome).into() }
 }
 
-pub(crate) fn write(ledger: &Ledger, approvals: &Approvals, request: v1::WriteFactsRequest) -> Answer<v1::WriteFactsResponse> {
+pub(crate) fn write(
+    ledger: &Ledger,
+    approvals: &Approvals,
+    request: v1::WriteFactsRequest,
+) -> Answer<v1::WriteFactsResponse> {
     let mut write = Write { request_id: request.request_id, actor: request.actor, ..Write::default() };
     read_changes(request.changes, &mut write.changes)?;
     let names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();
-    let (Written { position, outcomes }, due_changes) = apply(ledger, approvals, write, request.validate_only)?;
+    let (Written { position, outcomes }, due_changes) =
+        apply(ledger, approvals, write, request.validate_only)?;
     let results = names.iter().zip(outcomes).map(|(name, outcome)| result(name, outcome)).collect();
     Ok(v1::WriteFactsResponse { results, position, due_changes })
 }

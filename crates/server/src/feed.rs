@@ -77,14 +77,18 @@ async fn send_all(
         for statement in statements {
             request.after_number = statement.number();
             let response = v1::StreamStatementsResponse { statement: Some(statement) };
-let _ = outgoing.send(Ok(response.for_caller(caller))).await;
+            let _ = outgoing.send(Ok(response.for_caller(caller))).await;
         }
     }
 }
 
-fn next_statements(ledger: &Ledger, caller: &Caller, request: &v1::StreamStatementsRequest) -> Answer<Vec<v1::Statement>> {
+fn next_statements(
+    ledger: &Ledger,
+    caller: &Caller,
+    request: &v1::StreamStatementsRequest,
+) -> Answer<Vec<v1::Statement>> {
     caller.check_current(ledger)?;
-let (snapshot, after) = (snapshot(ledger, None)?, request.after_number);
+    let (snapshot, after) = (snapshot(ledger, None)?, request.after_number);
     if after < 0 {
         return Err(Invalid::new("it is negative", "give 0 to begin with the first")
             .at("after_number")
@@ -103,7 +107,8 @@ let (snapshot, after) = (snapshot(ledger, None)?, request.after_number);
             .collect()
     };
     Ok(numbers
-        .into_iter().take(READ_AHEAD_MAX)
+        .into_iter()
+        .take(READ_AHEAD_MAX)
         .filter_map(|number| snapshot.closed_statement(number).transpose())
         .collect::<Result<_, _>>()?)
 }

@@ -33,7 +33,9 @@ pub(crate) fn with_json_routes(grpc: Router) -> Router {
 }
 
 fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().to_ascii_lowercase().starts_with(wanted.as_bytes()))
+    headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|it| it.as_bytes().to_ascii_lowercase().starts_with(wanted.as_bytes()))
 }
 
 /// In the form that the request came in.
@@ -49,7 +51,8 @@ async fn answer(State(grpc): State<Router>, Path(method): Path<String>, request:
 }
 
 fn unary_method(name: &str) -> Option<MethodDescriptor> {
-    let method = json::descriptors().get_service_by_name(SERVICE_NAME)?.methods().find(|it| it.name() == name)?;
+    let method =
+        json::descriptors().get_service_by_name(SERVICE_NAME)?.methods().find(|it| it.name() == name)?;
     (!method.is_client_streaming() && !method.is_server_streaming()).then_some(method)
 }
 
@@ -58,13 +61,17 @@ fn internal(error: impl ToString) -> Failure {
 }
 
 async fn transcode(grpc: Router, name: &str, request: Request) -> Answer<Value> {
-    let method = unary_method(name).ok_or_else(|| Failure::NoRoute(format!("{name} is a stream; call it with gRPC")))?;
+    let method = unary_method(name)
+        .ok_or_else(|| Failure::NoRoute(format!("{name} is a stream; call it with gRPC")))?;
     let (mut head, body) = request.into_parts();
     // A browser sends neither of these to another site without asking it first.
     if head.method != Method::POST || !has_type(&head.headers, JSON) {
-        return Err(Invalid::new("it is not a POST of JSON", format!("POST it with `content-type: {JSON}`")).at("request").into());
+        return Err(Invalid::new("it is not a POST of JSON", format!("POST it with `content-type: {JSON}`"))
+            .at("request")
+            .into());
     }
-    let too_long = || Invalid::new(format!("it is cut short or over {REQUEST_BYTES_MAX} bytes"), "send less").at("body");
+    let too_long =
+        || Invalid::new(format!("it is cut short or over {REQUEST_BYTES_MAX} bytes"), "send less").at("body");
     let (text, input) = (to_bytes(body, REQUEST_BYTES_MAX).await.map_err(|_| too_long())?, method.input());
     let read = move || json::json_to_encoded(input, if text.is_empty() { b"{}" } else { &text });
     let message = tokio::task::spawn_blocking(read).await.map_err(internal)?.map_err(|error| {
@@ -78,8 +85,11 @@ async fn transcode(grpc: Router, name: &str, request: Request) -> Answer<Value> 
     let body = body.collect().await.map_err(internal)?;
     match Status::from_header_map(body.trailers().unwrap_or(&head.headers)) {
         Some(status) if status.code() != Code::Ok => Err(status.into()),
-        _ => json::encoded_to_json(&method.output(), body.to_bytes().get(FRAME_HEAD_BYTES..).unwrap_or_default())
-            .map_err(internal),
+        _ => json::encoded_to_json(
+            &method.output(),
+            body.to_bytes().get(FRAME_HEAD_BYTES..).unwrap_or_default(),
+        )
+        .map_err(internal),
     }
 }
 

@@ -41,8 +41,8 @@ fn next_part(ledger: &Ledger, caller: &Caller, requests: &mut Streaming<v1::Impo
     let unfinished =
         || Invalid::new("the stream ended without it, so nothing was stored", "send it last").at("commit");
     let mut next = next.ok_or_else(unfinished)?;
-next.admit(ledger, caller)?;
-Ok(next.part.ok_or_else(|| missing("part"))?)
+    next.admit(ledger, caller)?;
+    Ok(next.part.ok_or_else(|| missing("part"))?)
 }
 
 fn gather(
@@ -78,7 +78,12 @@ fn gather(
     }
 }
 
-pub(crate) fn import(ledger: &Ledger, approvals: &Approvals, caller: &Caller, requests: Streaming<v1::ImportRequest>) -> Answer<v1::ImportResponse> {
+pub(crate) fn import(
+    ledger: &Ledger,
+    approvals: &Approvals,
+    caller: &Caller,
+    requests: Streaming<v1::ImportRequest>,
+) -> Answer<v1::ImportResponse> {
     let (Gathered { changes, files }, commit) = gather(ledger, caller, requests)?;
     let mut write = Write { changes, request_id: commit.request_id, actor: commit.actor, ..Write::default() };
     let mut names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();

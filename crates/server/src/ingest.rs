@@ -84,13 +84,20 @@ impl Ingest {
     fn admit(&self, caller: &Caller, batch: Option<&mut Batch>) -> Answer<()> {
         caller.check_current(&self.ledger)?;
         match batch {
-            Some(batch) if caller.name().is_some() => nodes::admit(batch, &snapshot(&self.ledger, None)?.book, caller),
+            Some(batch) if caller.name().is_some() => {
+                nodes::admit(batch, &snapshot(&self.ledger, None)?.book, caller)
+            }
             _ => Ok(()),
         }
     }
 
     /// A reply that is dropped reads as a shutdown, and one that nobody awaits does no harm.
-    async fn submit(&self, caller: &Caller, request: v1::StreamSamplesRequest, reply: oneshot::Sender<Verdict>) {
+    async fn submit(
+        &self,
+        caller: &Caller,
+        request: v1::StreamSamplesRequest,
+        reply: oneshot::Sender<Verdict>,
+    ) {
         let (stream_id, sequence, weight) = request
             .batch
             .as_ref()

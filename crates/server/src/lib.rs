@@ -16,8 +16,8 @@ mod failure;
 mod feed;
 mod http;
 mod import;
-mod invoices;
 mod ingest;
+mod invoices;
 mod paging;
 mod preview;
 mod proofs;
@@ -75,11 +75,13 @@ where
     let ledger = Arc::new(ledger);
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
     let gate = Gate { ledger: ledger.clone(), admission: policy.admission };
-let service = LedgerServiceServer::new(Service(Arc::new(Shared {
+    let service = LedgerServiceServer::new(Service(Arc::new(Shared {
         ledger,
         ingest,
         feed: Feed::new(stop.clone()),
-        bundles: Bundles::new(stop.clone()), collectors: Collectors::default(), approvals: Approvals::new(policy.approval_limits),
+        bundles: Bundles::new(stop.clone()),
+        collectors: Collectors::default(),
+        approvals: Approvals::new(policy.approval_limits),
     })))
     .max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
     let (reporter, health) = tonic_health::server::health_reporter();
@@ -93,7 +95,8 @@ let service = LedgerServiceServer::new(Service(Arc::new(Shared {
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
-    let routes = http::with_json_routes(grpc.into_axum_router()).layer(axum::middleware::from_fn_with_state(gate, guard));
+    let routes = http::with_json_routes(grpc.into_axum_router())
+        .layer(axum::middleware::from_fn_with_state(gate, guard));
     let serving = tonic::transport::Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))

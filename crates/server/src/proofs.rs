@@ -22,11 +22,16 @@ pub(crate) fn rotate(ledger: &Ledger, request: v1::RotateKeyRequest) -> Answer<v
 
 pub(crate) fn checkpoint(ledger: &Ledger, _: v1::GetCheckpointRequest) -> Answer<v1::GetCheckpointResponse> {
     let (log, checkpoint) = ledger.sign_checkpoint(clock::now())?;
-    Ok(v1::GetCheckpointResponse { checkpoint, tree_size: log.size.cast_signed(), root_hash: log.root.to_vec() })
+    Ok(v1::GetCheckpointResponse {
+        checkpoint,
+        tree_size: log.size.cast_signed(),
+        root_hash: log.root.to_vec(),
+    })
 }
 
 fn outside(field: &str, value: i64, size: u64) -> Invalid {
-    Invalid::new(format!("{value} is outside a log of {size} entries"), "check it against a checkpoint").at(field)
+    Invalid::new(format!("{value} is outside a log of {size} entries"), "check it against a checkpoint")
+        .at(field)
 }
 
 fn tree_size(ledger: &Ledger, asked: i64) -> Result<u64, Invalid> {
@@ -39,7 +44,10 @@ fn bytes(hashes: Vec<Hash>) -> Vec<Vec<u8>> {
     hashes.into_iter().map(Vec::from).collect()
 }
 
-pub(crate) fn inclusion(ledger: &Ledger, request: v1::GetInclusionProofRequest) -> Answer<v1::GetInclusionProofResponse> {
+pub(crate) fn inclusion(
+    ledger: &Ledger,
+    request: v1::GetInclusionProofRequest,
+) -> Answer<v1::GetInclusionProofResponse> {
     let (index, size) = (request.index.cast_unsigned(), tree_size(ledger, request.tree_size)?);
     let found = ledger.inclusion_proof(index, size).zip(ledger.entry(index)?);
     let (hashes, entry) = found.ok_or_else(|| outside("index", request.index, size))?;

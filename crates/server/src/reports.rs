@@ -134,7 +134,11 @@ pub(crate) fn fleet(ledger: &Ledger, request: v1::GetFleetRequest) -> Answer<v1:
     Ok(v1::GetFleetResponse { fleet, as_of: as_of(&snapshot) })
 }
 
-pub(crate) fn coverage(ledger: &Ledger, caller: &Caller, request: v1::GetCoverageRequest) -> Answer<v1::GetCoverageResponse> {
+pub(crate) fn coverage(
+    ledger: &Ledger,
+    caller: &Caller,
+    request: v1::GetCoverageRequest,
+) -> Answer<v1::GetCoverageResponse> {
     let snapshot = snapshot(ledger, request.as_of)?;
     let zone: Zone = optional("time_zone", &request.time_zone)?.unwrap_or_default();
     let scopes = match optional_contract(&snapshot, &request.contract)? {
@@ -164,7 +168,8 @@ pub(crate) fn balances(
         .open(ledger, &request, PAGE_SIZES)?;
     let (snapshot, reconciler) = (&page.snapshot, page.snapshot.reconciler());
     let only = optional_contract(snapshot, &request.contract)?;
-    let all = (snapshot.book.contracts()).filter(|it| caller.sees(it.id.as_str()))
+    let all = (snapshot.book.contracts())
+        .filter(|it| caller.sees(it.id.as_str()))
         .filter(|it| {
             only.is_none_or(|only| only.id == it.id) && Some(it.id.as_str()) > page.cursor.as_deref()
         })

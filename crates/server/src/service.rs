@@ -59,7 +59,8 @@ impl Service {
         request: Request<Q>,
         handler: impl FnOnce(&Shared, &Caller, Q) -> Answer<A> + Send + 'static,
     ) -> Reply<A> {
-        let work = |shared: &Shared, caller, request| Ok(handler(shared, &caller, request)?.for_caller(&caller));
+        let work =
+            |shared: &Shared, caller, request| Ok(handler(shared, &caller, request)?.for_caller(&caller));
         Ok(Response::new(self.admitted(request, work).await?))
     }
 
@@ -87,7 +88,8 @@ impl LedgerService for Service {
 
     async fn import(&self, request: Request<Streaming<v1::ImportRequest>>) -> Reply<v1::ImportResponse> {
         let (caller, requests) = (Caller::of(&request)?, request.into_inner());
-        let work = move |shared: &Shared| import::import(&shared.ledger, &shared.approvals, &caller, requests);
+        let work =
+            move |shared: &Shared| import::import(&shared.ledger, &shared.approvals, &caller, requests);
         Ok(Response::new(blocking(&self.0, work).await?))
     }
 
@@ -99,17 +101,26 @@ impl LedgerService for Service {
         Ok(Response::new(self.admitted(request, follow).await?))
     }
 
-    async fn export_bundle(&self, request: Request<v1::ExportBundleRequest>) -> Reply<Self::ExportBundleStream> {
+    async fn export_bundle(
+        &self,
+        request: Request<v1::ExportBundleRequest>,
+    ) -> Reply<Self::ExportBundleStream> {
         let find = |shared: &Shared, caller, it| Ok((caller, bundles::number(&shared.ledger, &it)?));
         let (caller, number) = self.admitted(request, find).await?;
         Ok(Response::new(self.0.bundles.export(self.0.ledger.clone(), caller, number).await?))
     }
 
-    async fn report_status(&self, request: Request<v1::ReportStatusRequest>) -> Reply<v1::ReportStatusResponse> {
+    async fn report_status(
+        &self,
+        request: Request<v1::ReportStatusRequest>,
+    ) -> Reply<v1::ReportStatusResponse> {
         self.call_as(request, |shared, _, it| shared.collectors.report(&shared.ledger, it)).await
     }
 
-    async fn list_collectors(&self, request: Request<v1::ListCollectorsRequest>) -> Reply<v1::ListCollectorsResponse> {
+    async fn list_collectors(
+        &self,
+        request: Request<v1::ListCollectorsRequest>,
+    ) -> Reply<v1::ListCollectorsResponse> {
         self.call_as(request, |shared, caller, it| shared.collectors.list(&shared.ledger, caller, it)).await
     }
 
@@ -125,27 +136,42 @@ impl LedgerService for Service {
         self.call(request, facts::list).await
     }
 
-    async fn list_fact_versions(&self, request: Request<v1::ListFactVersionsRequest>) -> Reply<v1::ListFactVersionsResponse> {
+    async fn list_fact_versions(
+        &self,
+        request: Request<v1::ListFactVersionsRequest>,
+    ) -> Reply<v1::ListFactVersionsResponse> {
         self.call(request, facts::history).await
     }
 
-    async fn get_statement(&self, request: Request<v1::GetStatementRequest>) -> Reply<v1::GetStatementResponse> {
+    async fn get_statement(
+        &self,
+        request: Request<v1::GetStatementRequest>,
+    ) -> Reply<v1::GetStatementResponse> {
         self.call(request, reports::statement).await
     }
 
-    async fn list_statements(&self, request: Request<v1::ListStatementsRequest>) -> Reply<v1::ListStatementsResponse> {
+    async fn list_statements(
+        &self,
+        request: Request<v1::ListStatementsRequest>,
+    ) -> Reply<v1::ListStatementsResponse> {
         self.call_as(request, |shared, caller, it| reports::statements(&shared.ledger, caller, it)).await
     }
 
     async fn close_period(&self, request: Request<v1::ClosePeriodRequest>) -> Reply<v1::ClosePeriodResponse> {
-        self.call_as(request, |shared, _, it| close::close(&shared.ledger, &shared.approvals.limits, it).inspect(|_| shared.feed.wake())).await
+        self.call_as(request, |shared, _, it| {
+            close::close(&shared.ledger, &shared.approvals.limits, it).inspect(|_| shared.feed.wake())
+        })
+        .await
     }
 
     async fn explain_line(&self, request: Request<v1::ExplainLineRequest>) -> Reply<v1::ExplainLineResponse> {
         self.call(request, explain::explain).await
     }
 
-    async fn list_balances(&self, request: Request<v1::ListBalancesRequest>) -> Reply<v1::ListBalancesResponse> {
+    async fn list_balances(
+        &self,
+        request: Request<v1::ListBalancesRequest>,
+    ) -> Reply<v1::ListBalancesResponse> {
         self.call_as(request, |shared, caller, it| reports::balances(&shared.ledger, caller, it)).await
     }
 
@@ -165,7 +191,10 @@ impl LedgerService for Service {
         self.call(request, audit::audit).await
     }
 
-    async fn acknowledge_finding(&self, request: Request<v1::AcknowledgeFindingRequest>) -> Reply<v1::AcknowledgeFindingResponse> {
+    async fn acknowledge_finding(
+        &self,
+        request: Request<v1::AcknowledgeFindingRequest>,
+    ) -> Reply<v1::AcknowledgeFindingResponse> {
         self.call(request, audit::acknowledge).await
     }
 
@@ -177,15 +206,24 @@ impl LedgerService for Service {
         self.call(request, proofs::rotate).await
     }
 
-    async fn get_checkpoint(&self, request: Request<v1::GetCheckpointRequest>) -> Reply<v1::GetCheckpointResponse> {
+    async fn get_checkpoint(
+        &self,
+        request: Request<v1::GetCheckpointRequest>,
+    ) -> Reply<v1::GetCheckpointResponse> {
         self.call(request, proofs::checkpoint).await
     }
 
-    async fn get_inclusion_proof(&self, request: Request<v1::GetInclusionProofRequest>) -> Reply<v1::GetInclusionProofResponse> {
+    async fn get_inclusion_proof(
+        &self,
+        request: Request<v1::GetInclusionProofRequest>,
+    ) -> Reply<v1::GetInclusionProofResponse> {
         self.call(request, proofs::inclusion).await
     }
 
-    async fn get_consistency_proof(&self, request: Request<v1::GetConsistencyProofRequest>) -> Reply<v1::GetConsistencyProofResponse> {
+    async fn get_consistency_proof(
+        &self,
+        request: Request<v1::GetConsistencyProofRequest>,
+    ) -> Reply<v1::GetConsistencyProofResponse> {
         self.call(request, proofs::consistency).await
     }
 
@@ -201,11 +239,20 @@ impl LedgerService for Service {
         self.call(request, tokens::revoke).await
     }
 
-    async fn list_approvals(&self, request: Request<v1::ListApprovalsRequest>) -> Reply<v1::ListApprovalsResponse> {
+    async fn list_approvals(
+        &self,
+        request: Request<v1::ListApprovalsRequest>,
+    ) -> Reply<v1::ListApprovalsResponse> {
         self.call(request, approvals::list).await
     }
 
-    async fn decide_approval(&self, request: Request<v1::DecideApprovalRequest>) -> Reply<v1::DecideApprovalResponse> {
-        self.call_as(request, |shared, _, it| shared.approvals.decide(&shared.ledger, it).inspect(|_| shared.feed.wake())).await
+    async fn decide_approval(
+        &self,
+        request: Request<v1::DecideApprovalRequest>,
+    ) -> Reply<v1::DecideApprovalResponse> {
+        self.call_as(request, |shared, _, it| {
+            shared.approvals.decide(&shared.ledger, it).inspect(|_| shared.feed.wake())
+        })
+        .await
     }
 }

@@ -24,7 +24,8 @@ impl FromStr for ApprovalLimit {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let (code, amount) = text.split_once('=').map_or((None, text), |(code, rest)| (Some(code), rest));
         let amount = Decimal::from_str_exact(amount).ok().filter(|it| !it.is_sign_negative());
-        let amount = amount.ok_or_else(|| Invalid::expected("an amount", text, "write it as 5000 or EUR=5000"))?;
+        let amount =
+            amount.ok_or_else(|| Invalid::expected("an amount", text, "write it as 5000 or EUR=5000"))?;
         Ok(Self { currency: code.map(str::parse).transpose()?, amount })
     }
 }
@@ -38,7 +39,11 @@ impl Limits {
         let given = |currency| self.0.iter().rfind(|it| it.currency == currency).map(|it| it.amount);
         let limit = currency.amount(given(Some(currency)).or(given(None)).unwrap_or_default());
         (!self.0.is_empty() && stake > limit).then(|| {
-            format!("{what} {} {currency}, above the limit of {}", currency.print(stake), currency.print(limit))
+            format!(
+                "{what} {} {currency}, above the limit of {}",
+                currency.print(stake),
+                currency.print(limit)
+            )
         })
     }
 
@@ -58,7 +63,9 @@ impl Limits {
         let (mut conceded, mut withdrawals) = (BTreeSet::new(), Vec::new());
         for change in write.changes.iter().filter(|change| is_watched(change)) {
             match (before.book.get(&change.name), after.book.get(&change.name)) {
-                (old, new @ Some(Fact::Concession(it))) if old != new => _ = conceded.insert((&it.contract, it.period)),
+                (old, new @ Some(Fact::Concession(it))) if old != new => {
+                    _ = conceded.insert((&it.contract, it.period))
+                }
                 (Some(_), None) => withdrawals.push(change.clone()),
                 _ => {}
             }
@@ -99,7 +106,9 @@ impl Limits {
         for change in changes {
             let Some(fact) = before.book.get(&change.name) else { continue };
             match (face_value(fact), fact.contract()) {
-                (None, _) => reasons.push(format!("the withdrawal of {} has no final value yet", change.name)),
+                (None, _) => {
+                    reasons.push(format!("the withdrawal of {} has no final value yet", change.name))
+                }
                 (Some(face), Some(id)) => faces.entry(id).or_default().push(face),
                 (Some(_), None) => {}
             }
@@ -107,11 +116,16 @@ impl Limits {
         for contract in before.book.billed_contracts() {
             let (id, currency) = (&contract.id, contract.currency);
             let (old, new) = (restated(before, id)?, restated(after, id)?);
-            let net = |side: &BTreeMap<Period, Money>, period| side.get(period).map_or(Amount::ZERO, Money::net);
+            let net =
+                |side: &BTreeMap<Period, Money>, period| side.get(period).map_or(Amount::ZERO, Money::net);
             let periods: BTreeSet<&Period> = old.keys().chain(new.keys()).collect();
             let effect: Amount = periods.into_iter().map(|it| size(net(&new, it) - net(&old, it))).sum();
             let face: Amount = faces.get(id).into_iter().flatten().map(|it| size(currency.amount(*it))).sum();
-            reasons.extend(self.judge(&format!("what is withdrawn is worth to {id}"), currency, effect.max(face)));
+            reasons.extend(self.judge(
+                &format!("what is withdrawn is worth to {id}"),
+                currency,
+                effect.max(face),
+            ));
         }
         Ok(reasons)
     }

@@ -23,7 +23,8 @@ type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 pub struct Tls(TlsAcceptor);
 
 fn certificates(pem: &[u8], what: &str) -> Outcome<Vec<CertificateDer<'static>>> {
-    let all = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|it| !it.is_empty());
+    let all =
+        CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|it| !it.is_empty());
     Ok(all.ok_or_else(|| format!("{what} is not a certificate in PEM form"))?)
 }
 
@@ -37,7 +38,8 @@ impl Tls {
             verifier = WebPkiClientVerifier::builder(Arc::new(roots)).build()?;
         }
         // The parser's own error may quote the key.
-        let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the key is not an unencrypted key in PEM form")?;
+        let key = PrivateKeyDer::from_pem_slice(key)
+            .map_err(|_| "the key is not an unencrypted key in PEM form")?;
         let mut config = ServerConfig::builder()
             .with_client_cert_verifier(verifier)
             .with_single_cert(certificates(chain, "the certificate")?, key)?;

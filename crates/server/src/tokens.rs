@@ -67,7 +67,8 @@ pub(crate) fn authenticate(ledger: &Ledger, header: &[u8]) -> Answer<Token> {
     };
     proven().ok_or_else(|| {
         Failure::Unauthenticated(
-            "this ledger has no such token; check that it was copied whole, and is for this server".to_owned(),
+            "this ledger has no such token; check that it was copied whole, and is for this server"
+                .to_owned(),
         )
     })
 }
@@ -81,9 +82,14 @@ fn check_new(token: &Token) -> Result<(), Invalid> {
     }
     let (is_collector, is_customer) = (token.role() == Role::Collector, token.role() == Role::Customer);
     if is_collector == token.node.is_empty() {
-        return Err(Invalid::new("a collector's token names its node, and no other does", "change it or the role").at("node"));
+        return Err(Invalid::new(
+            "a collector's token names its node, and no other does",
+            "change it or the role",
+        )
+        .at("node"));
     } else if is_customer == token.contracts.is_empty() || token.contracts.len() > CONTRACTS_MAX {
-        let problem = format!("a customer's token names 1 to {CONTRACTS_MAX} contracts, and no other names any");
+        let problem =
+            format!("a customer's token names 1 to {CONTRACTS_MAX} contracts, and no other names any");
         return Err(Invalid::new(problem, "change them or the role").at("contracts"));
     } else if is_collector {
         parsed::<NodeId>("node", &token.node)?;
@@ -100,7 +106,9 @@ pub(crate) fn create(
     check_new(&asked).map_err(|fault| fault.at("token"))?;
     let expiry = optional_instant("token.expire_time", asked.expire_time)?.unwrap_or(now + DEFAULT_LIFE);
     if expiry <= now {
-        return Err(Invalid::new(format!("{expiry} has passed"), "give a later time").at("token.expire_time").into());
+        return Err(Invalid::new(format!("{expiry} has passed"), "give a later time")
+            .at("token.expire_time")
+            .into());
     } else if caller.is_anonymous() && asked.role() != Role::Admin {
         let problem = format!("once {} has a token, every call needs one", quote(&asked.name));
         return Err(Invalid::new(problem, "create an admin's token first").at("token.role").into());
@@ -109,7 +117,8 @@ pub(crate) fn create(
     let secret = format!("{PREFIX}{id}_{}", random_hex::<32>());
     let Token { name, role, node, contracts, .. } = asked;
     let name = name.trim().to_owned();
-    let token = Token { id: id.clone(), name, role, node, contracts, expire_time: stamp(expiry), ..Token::default() };
+    let token =
+        Token { id: id.clone(), name, role, node, contracts, expire_time: stamp(expiry), ..Token::default() };
     let stored = StoredToken { token: Some(token), secret_sha256: Sha256::digest(&secret).to_vec() };
     ledger.note((&request.actor, now), |_| Answer::Ok(Some(Note::Token(stored))))?;
     Ok(v1::CreateTokenResponse { token: Some(find(ledger, &id)?), secret })
@@ -126,7 +135,8 @@ pub(crate) fn revoke(ledger: &Ledger, request: v1::RevokeTokenRequest) -> Answer
 }
 
 pub(crate) fn list(ledger: &Ledger, mut request: v1::ListTokensRequest) -> Answer<v1::ListTokensResponse> {
-    let page = Paging::take(&mut request.page_size, &mut request.page_token, None).open(ledger, &request, PAGE_SIZES)?;
+    let page = Paging::take(&mut request.page_size, &mut request.page_token, None)
+        .open(ledger, &request, PAGE_SIZES)?;
     let (tokens, next_page_token) = ledger.registers(|registers| {
         let rest = registers.tokens.iter().filter(|(id, _)| Some(*id) > page.cursor.as_ref());
         page.fill(rest.filter_map(|(_, it)| it.token.clone()).map(Ok), |token| token.id.clone())

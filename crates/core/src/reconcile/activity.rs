@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::account::Account;
+use super::account::{Account, Holding};
 use super::readings::Readings;
 use super::{Reconciler, Result};
 use crate::facts::AllocationKind;
@@ -78,21 +78,37 @@ impl Reconciler<'_> {
     ) -> Result<Vec<&'g GpuId>> {
         let mut with_invalid = Vec::new();
         for (gpu, holdings) in &account.holdings {
-            // Apart, since these may share the GPU at one time.
-            let mut parts: BTreeMap<(AllocationKind, Option<&GpuId>), Vec<Slice>> = BTreeMap::new();
-            for holding in holdings.iter().filter(|holding| holding.kind != AllocationKind::Spare) {
-                for (bucket, span) in spread(holding.span, buckets) {
-                    let slice =
-                        Slice { span, share_units: holding.share_units, slot: slot(bucket, &holding.model) };
-                    parts.entry((holding.kind, holding.instance.as_ref())).or_default().push(slice);
-                }
-            }
-            for ((_, instance), slices) in parts {
-                if self.observe((gpu, instance), &self.inventory.troubles(gpu)?, &slices, totals)? > 0 {
-                    with_invalid.push(gpu);
-                }
+            let slot = |bucket: usize, index: usize| slot(bucket, &holdings[index].model);
+            if self.observe_holdings((gpu, holdings), buckets, slot, totals)? > 0 {
+                with_invalid.push(gpu);
             }
         }
         Ok(with_invalid)
+    }
+
+    /// The same for one GPU, with a slot for each bucket and index among its holdings. Returns its
+    /// count of invalid samples.
+    pub(super) fn observe_holdings(
+        &self,
+        (gpu, holdings): (&GpuId, &[Holding]),
+        buckets: &[Span],
+        slot: impl Fn(usize, usize) -> usize,
+        totals: &mut [Activity],
+    ) -> Result<u64> {
+        // Apart, since these may share the GPU at one time.
+        let mut parts: BTreeMap<(AllocationKind, Option<&GpuId>), Vec<Slice>> = BTreeMap::new();
+        for (index, holding) in holdings.iter().enumerate().filter(|(_, it)| it.kind != AllocationKind::Spare)
+        {
+            for (bucket, span) in spread(holding.span, buckets) {
+                let slice = Slice { span, share_units: holding.share_units, slot: slot(bucket, index) };
+                parts.entry((holding.kind, holding.instance.as_ref())).or_default().push(slice);
+            }
+        }
+        let mut invalid_count = 0;
+        for ((_, instance), slices) in parts {
+            invalid_count +=
+                self.observe((gpu, instance), &self.inventory.troubles(gpu)?, &slices, totals)?;
+        }
+        Ok(invalid_count)
     }
 }

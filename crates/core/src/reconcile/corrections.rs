@@ -177,7 +177,7 @@ impl<'a> Reconciler<'a> {
     }
 
     /// Every period up to the present as it would be billed now, whether or not it is closed.
-    pub fn restated(&self, contract: &'a Contract) -> Result<Vec<(Period, Money)>> {
+    pub fn restated(&self, contract: &'a Contract) -> Result<Vec<(Period, super::Money)>> {
         let account = self.account(contract)?;
         let bills = self.bills(&account, contract.first_period(), contract.period_at(self.now))?;
         Ok(bills.iter().map(|bill| (bill.period, bill.money)).collect())

@@ -130,7 +130,7 @@ impl<'a> Reconciler<'a> {
     }
 
     /// With no statement at all, the price list decides.
-    fn fleet_currency(&self, first: Period, last: Period) -> Option<Currency> {
+    pub(super) fn fleet_currency(&self, first: Period, last: Period) -> Option<Currency> {
         let billed = self.book.billed_contracts().filter(|contract| {
             first.through(last).any(|period| {
                 contract.bills(period) || self.book.closed_period(&contract.id, period).is_some()

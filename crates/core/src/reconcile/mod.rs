@@ -2,6 +2,7 @@
 
 mod account;
 mod activity;
+pub mod audit;
 mod balances;
 mod bill;
 mod charge_lines;

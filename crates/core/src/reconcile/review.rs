@@ -14,11 +14,11 @@ use crate::spans::{SpanSet, Steps, cut};
 use crate::{ContractId, GpuId, GpuTime, Model, NodeId, Period, Recorded, Share, Span};
 
 /// A `use` or `spot` row as far as it holds one GPU.
-struct Claim<'a> {
-    name: &'a FactName,
-    span: Span,
-    share: Share,
-    instance: Option<&'a GpuId>,
+pub(super) struct Claim<'a> {
+    pub(super) name: &'a FactName,
+    pub(super) span: Span,
+    pub(super) share: Share,
+    pub(super) instance: Option<&'a GpuId>,
 }
 
 impl<'a> Reconciler<'a> {
@@ -146,7 +146,11 @@ impl<'a> Reconciler<'a> {
     }
 
     /// Every contract's `use` and `spot` rows on `gpu` within `window`.
-    fn claims_on(&self, gpu: &GpuId, window: Span) -> Result<BTreeMap<&'a ContractId, Vec<Claim<'a>>>> {
+    pub(super) fn claims_on(
+        &self,
+        gpu: &GpuId,
+        window: Span,
+    ) -> Result<BTreeMap<&'a ContractId, Vec<Claim<'a>>>> {
         let own = Target::Gpu(gpu.clone());
         let mut claims: BTreeMap<&ContractId, Vec<Claim>> = BTreeMap::new();
         for stay in self.inventory.stays(&own)?.iter() {

@@ -77,7 +77,8 @@ fn is_loopback(authority: &str) -> bool {
 /// by pointing a name of its own at loopback.
 fn check_is_local(request: &Request) -> Answer<()> {
     let all = |name| request.headers().get_all(name).iter().map(|it| it.to_str().unwrap_or_default());
-    let hosts: Vec<&str> = request.uri().authority().map(Authority::as_str).into_iter().chain(all(HOST)).collect();
+    let hosts: Vec<&str> =
+        request.uri().authority().map(Authority::as_str).into_iter().chain(all(HOST)).collect();
     let is_own = |origin: &str| origin.split_once("://").is_some_and(|(_, host)| hosts.contains(&host));
     let problem = if hosts.is_empty() || !hosts.iter().all(|host| is_loopback(host)) {
         "answers only to localhost or a loopback address; call it by one of those"

@@ -51,5 +51,6 @@ fn is_elsewhere(book: &Book, gpu: &GpuId, own: &NodeId, series: &Series) -> bool
     };
     let device = &series.device;
     let reports = device.health.iter().map(|report| report.time).chain(device.found);
-    here.is_empty() && series.samples.is_empty() || series.samples.iter().map(|it| it.time).chain(reports).any(is_foreign)
+    here.is_empty() && series.samples.is_empty()
+        || series.samples.iter().map(|it| it.time).chain(reports).any(is_foreign)
 }

@@ -17,9 +17,18 @@ pub(super) fn allowed(method: &str) -> &'static [Role] {
         "GetFact" | "ListFacts" | "ListFactVersions" | "GetFleet" | "GetAudit" | "ListApprovals" => {
             &[Billing, Operator, Auditor, Admin]
         }
-        "GetStatement" | "ListStatements" | "StreamStatements" | "ExplainLine" | "ListBalances"
-        | "GetCoverage" | "ListUsage" | "GetKeys" | "GetCheckpoint" | "GetInclusionProof"
-        | "GetConsistencyProof" | "ExportBundle" => &[Billing, Operator, Auditor, Customer, Admin],
+        "GetStatement"
+        | "ListStatements"
+        | "StreamStatements"
+        | "ExplainLine"
+        | "ListBalances"
+        | "GetCoverage"
+        | "ListUsage"
+        | "GetKeys"
+        | "GetCheckpoint"
+        | "GetInclusionProof"
+        | "GetConsistencyProof"
+        | "ExportBundle" => &[Billing, Operator, Auditor, Customer, Admin],
         "AcknowledgeFinding" | "DecideApproval" => OPERATORS,
         "ListTokens" => &[Auditor, Admin],
         "CreateToken" | "RevokeToken" | "RotateKey" => &[Admin],
@@ -37,5 +46,7 @@ pub(super) fn require(caller: &Caller, roles: &[Role], action: &str) -> Answer<(
         return Ok(());
     }
     let (own, others) = (word(caller.role()), roles.iter().copied().map(word).collect::<Vec<_>>().join(", "));
-    Err(Failure::Denied(format!("the role {own} may not {action}; use a token with one of these roles: {others}")))
+    Err(Failure::Denied(format!(
+        "the role {own} may not {action}; use a token with one of these roles: {others}"
+    )))
 }

@@ -18,7 +18,10 @@ pub(crate) trait Request {
 pub(crate) trait Reply {
     fn redact_for_customer(&mut self, _caller: &Caller) {}
 
-    fn for_caller(mut self, caller: &Caller) -> Self where Self: Sized {
+    fn for_caller(mut self, caller: &Caller) -> Self
+    where
+        Self: Sized,
+    {
         if caller.contracts().is_some() {
             self.redact_for_customer(caller);
         }
@@ -80,11 +83,30 @@ admit!(ImportRequest => |it, ledger, caller| {
     }
 });
 
-shown_whole!(GetFactResponse, ListFactsResponse, ListFactVersionsResponse, GetFleetResponse, GetAuditResponse,
-    ListApprovalsResponse, ListTokensResponse, ListCollectorsResponse, GetKeysResponse, GetCheckpointResponse,
-    GetConsistencyProofResponse, WriteFactsResponse, AcknowledgeFindingResponse, DecideApprovalResponse,
-    CreateTokenResponse, RevokeTokenResponse, RotateKeyResponse, ListBalancesResponse, GetCoverageResponse,
-    ListUsageResponse, ReportStatusResponse, ClosePeriodResponse);
+shown_whole!(
+    GetFactResponse,
+    ListFactsResponse,
+    ListFactVersionsResponse,
+    GetFleetResponse,
+    GetAuditResponse,
+    ListApprovalsResponse,
+    ListTokensResponse,
+    ListCollectorsResponse,
+    GetKeysResponse,
+    GetCheckpointResponse,
+    GetConsistencyProofResponse,
+    WriteFactsResponse,
+    AcknowledgeFindingResponse,
+    DecideApprovalResponse,
+    CreateTokenResponse,
+    RevokeTokenResponse,
+    RotateKeyResponse,
+    ListBalancesResponse,
+    GetCoverageResponse,
+    ListUsageResponse,
+    ReportStatusResponse,
+    ClosePeriodResponse
+);
 
 /// A token's name is the actor, whatever the request says.
 fn sign(actor: &mut String, caller: &Caller) -> Answer<()> {
@@ -99,7 +121,10 @@ fn check_contract(contract: &str, caller: &Caller) -> Answer<()> {
     if contract.is_empty() || caller.sees(contract) {
         return Ok(());
     }
-    Err(Failure::Denied(format!("this token is not for the contract {}; name one of its own", quote(contract))))
+    Err(Failure::Denied(format!(
+        "this token is not for the contract {}; name one of its own",
+        quote(contract)
+    )))
 }
 
 fn check_number(number: i64, ledger: &Ledger, caller: &Caller) -> Answer<()> {

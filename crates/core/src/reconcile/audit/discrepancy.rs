@@ -1,0 +1,101 @@
+//! Gathers what an audit finds, with one entry for each kind, contract and subject.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::DiscrepancyKind;
+use crate::facts::FactName;
+use crate::{ContractId, Currency, Exact, GpuId, Span, exact};
+
+const SENTENCES_MAX: usize = 20;
+
+#[derive(Debug, Clone)]
+pub struct Discrepancy {
+    pub kind: DiscrepancyKind,
+    pub contract: Option<ContractId>,
+    /// Such as a model or a node. May be empty.
+    pub subject: String,
+    pub gpus: BTreeSet<GpuId>,
+    pub span: Option<Span>,
+    pub hours: Exact,
+    pub value: Option<(Currency, Exact)>,
+    pub evidence: Vec<String>,
+    pub facts: BTreeSet<FactName>,
+}
+
+#[derive(Debug, Default)]
+pub struct Discrepancies(BTreeMap<(DiscrepancyKind, Option<ContractId>, String), Discrepancy>);
+
+impl Discrepancies {
+    pub fn note(
+        &mut self,
+        kind: DiscrepancyKind,
+        contract: Option<&ContractId>,
+        subject: impl ToString,
+    ) -> &mut Discrepancy {
+        self.0.entry((kind, contract.cloned(), subject.to_string())).or_insert_with(|| Discrepancy {
+            kind,
+            contract: contract.cloned(),
+            subject: subject.to_string(),
+            gpus: BTreeSet::new(),
+            span: None,
+            hours: exact::zero(),
+            value: None,
+            evidence: Vec::new(),
+            facts: BTreeSet::new(),
+        })
+    }
+
+    /// Most money first, then most hours. Currencies are not converted.
+    pub fn largest_first(self) -> Vec<Discrepancy> {
+        use num_traits::Signed;
+        let mut all: Vec<Discrepancy> = self.0.into_values().collect();
+        all.sort_by_cached_key(|it| {
+            std::cmp::Reverse((
+                it.value.as_ref().map_or_else(exact::zero, |(_, value)| value.abs()),
+                it.hours.abs(),
+            ))
+        });
+        all
+    }
+}
+
+impl Discrepancy {
+    pub fn during(&mut self, span: impl Into<Option<Span>>) -> &mut Self {
+        self.span = self.span.into_iter().chain(span.into()).reduce(Span::hull);
+        self
+    }
+
+    pub fn hours(&mut self, hours: &Exact) -> &mut Self {
+        self.hours += hours;
+        self
+    }
+
+    pub fn worth(&mut self, value: impl Into<Option<(Currency, Exact)>>) -> &mut Self {
+        if let Some((currency, value)) = value.into() {
+            self.value.get_or_insert((currency, exact::zero())).1 += value;
+        }
+        self
+    }
+
+    pub fn gpu(&mut self, gpu: &GpuId) -> &mut Self {
+        self.gpus.insert(gpu.clone());
+        self
+    }
+
+    pub fn facts<'n>(&mut self, names: impl IntoIterator<Item = &'n FactName>) -> &mut Self {
+        self.facts.extend(names.into_iter().cloned());
+        self
+    }
+
+    /// The first few sentences are kept.
+    pub fn say(&mut self, sentence: String) -> &mut Self {
+        if self.evidence.len() < SENTENCES_MAX && !self.evidence.contains(&sentence) {
+            self.evidence.push(sentence);
+        }
+        self
+    }
+}
+
+pub(super) fn printed(hours: &Exact) -> String {
+    Currency::GPU_HOURS.print(Currency::GPU_HOURS.round(hours))
+}

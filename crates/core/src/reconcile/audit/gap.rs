@@ -1,0 +1,279 @@
+//! Accounts for every hour between what a contract reserved and what was active.
+
+use std::collections::BTreeSet;
+
+use super::discrepancy::printed;
+use super::{Discrepancies, DiscrepancyKind as Kind, Scope};
+use crate::facts::{AllocationKind, FactName};
+use crate::inventory::Trouble;
+use crate::reconcile::account::{Account, Holding};
+use crate::reconcile::activity::Activity;
+use crate::reconcile::bill::Bill;
+use crate::reconcile::charges::{Accrual, Charges};
+use crate::reconcile::{LineKind, Reconciler, Result};
+use crate::spans::cut;
+use crate::{Amount, ContractId, Exact, GpuId, GpuTime, Span, SpanSet, Target, exact};
+
+/// `reserved - active = in_findings + below_thresholds + credited_down - overage`.
+#[derive(Debug, Clone)]
+pub struct HoursGap {
+    pub contract: ContractId,
+    pub reserved: Exact,
+    pub active: Exact,
+    pub in_findings: Exact,
+    pub below_thresholds: Exact,
+    pub credited_down: Exact,
+    /// With spot hours.
+    pub overage: Exact,
+}
+
+impl HoursGap {
+    /// Passes `is_finding` on, so that no hour is reported without being counted.
+    fn count(&mut self, hours: &Exact, is_finding: bool) -> bool {
+        *if is_finding { &mut self.in_findings } else { &mut self.below_thresholds } += hours;
+        is_finding
+    }
+}
+
+/// One GPU as one model on one bill.
+struct Held<'h> {
+    gpu: &'h GpuId,
+    bill: &'h Bill<'h>,
+    charges: &'h Charges<'h>,
+    rate: &'h Exact,
+    holdings: Vec<(&'h Holding, Activity)>,
+    troubles: Vec<Trouble<'h>>,
+}
+
+impl Held<'_> {
+    fn sum(&self, part: fn(&Activity) -> GpuTime) -> Exact {
+        self.holdings.iter().map(|(_, activity)| part(activity)).sum::<GpuTime>().hours()
+    }
+
+    fn span_of(&self, holding: &Holding) -> Span {
+        holding.span.clip(self.bill.window)
+    }
+
+    fn down(&self, is_wanted: impl Fn(&Trouble) -> bool) -> SpanSet {
+        self.troubles.iter().filter(|it| is_wanted(it)).map(|it| it.span).collect()
+    }
+
+    fn incidents_in(&self, span: Option<Span>) -> impl Iterator<Item = &FactName> {
+        self.troubles
+            .iter()
+            .filter(move |it| span.is_some_and(|span| span.overlaps(it.span)))
+            .map(|it| it.name)
+    }
+
+    fn note<'d>(
+        &self,
+        kind: Kind,
+        hours: &Exact,
+        found: &'d mut Discrepancies,
+    ) -> &'d mut super::Discrepancy {
+        let contract = self.bill.contract;
+        let entry = found.note(kind, Some(&contract.id), self.charges.model);
+        entry.gpu(self.gpu).hours(hours).worth((contract.currency, hours * self.rate))
+    }
+
+    fn is_credited(&self, holding: &Holding, trouble: &Trouble) -> bool {
+        let lines = self
+            .bill
+            .lines
+            .iter()
+            .filter(|it| it.kind == LineKind::DowntimeCredit && it.amount != Amount::ZERO);
+        let stay = &holding.stay;
+        let (node, rack) =
+            (stay.node.as_ref().map(|it| it.as_str()), stay.rack.as_ref().map(|it| it.as_str()));
+        let own_units = [Some(self.gpu.as_str()), node, rack, Some("cluster"), Some("pool")];
+        holding.kind != AllocationKind::Spot
+            && lines.flat_map(|line| &line.sla_units).any(|it| {
+                it.credit > exact::zero()
+                    && it.incidents.contains(trouble.name)
+                    && own_units.contains(&Some(&it.unit))
+            })
+    }
+}
+
+impl Reconciler<'_> {
+    pub(super) fn audit_gap(
+        &self,
+        account: &Account,
+        bill: &Bill,
+        scope: &Scope,
+        found: &mut Discrepancies,
+    ) -> Result<HoursGap> {
+        let zero = exact::zero;
+        let mut gap = HoursGap {
+            contract: bill.contract.id.clone(),
+            reserved: zero(),
+            active: zero(),
+            in_findings: zero(),
+            below_thresholds: zero(),
+            credited_down: zero(),
+            overage: zero(),
+        };
+        let mut rates = Vec::new();
+        for charges in &bill.charges {
+            audit_reservation(bill, charges, scope, &mut gap, found);
+            rates.push(
+                Accrual { hours: charges.billable_in(bill.window), value: charges.value_in(bill.window) }
+                    .average_rate(),
+            );
+        }
+        for (gpu, holdings) in &account.holdings {
+            let mut activities = vec![Activity::default(); holdings.len()];
+            self.observe_holdings((gpu, holdings), &[bill.window], |_, index| index, &mut activities)?;
+            for (charges, rate) in bill.charges.iter().zip(&rates) {
+                let is_counted = |it: &Holding| {
+                    it.model == *charges.model
+                        && it.kind != AllocationKind::Spare
+                        && it.span.overlaps(bill.window)
+                };
+                let holdings: Vec<_> =
+                    holdings.iter().zip(activities.iter().copied()).filter(|it| is_counted(it.0)).collect();
+                if !holdings.is_empty() {
+                    let troubles =
+                        self.inventory.troubles(gpu)?.into_iter().filter(|it| it.cause.is_down()).collect();
+                    let held = Held { gpu, bill, charges, rate, holdings, troubles };
+                    self.audit_activity(&held, scope, &mut gap, found)?;
+                    self.audit_outages(&held, scope, &mut gap, found)?;
+                }
+            }
+        }
+        Ok(gap)
+    }
+
+    fn audit_activity(
+        &self,
+        held: &Held,
+        scope: &Scope,
+        gap: &mut HoursGap,
+        found: &mut Discrepancies,
+    ) -> Result<()> {
+        let (limits, gpu) = (&scope.thresholds, held.gpu);
+        let (active, idle, unobserved) =
+            (held.sum(|it| it.active), held.sum(|it| it.idle), held.sum(|it| it.unobserved));
+        let observed = &active + &idle;
+        let allocated = &observed + &unobserved + held.sum(|it| it.down);
+        gap.active += active;
+        if gap.count(&idle, limits.counts_as_part(&idle, limits.idle_percent, &observed)) {
+            let spans =
+                held.holdings.iter().filter(|it| it.1.idle > GpuTime::ZERO).map(|it| held.span_of(it.0));
+            let span = spans.reduce(Span::hull);
+            (held.note(Kind::AllocatedIdle, &idle, found).during(span).facts(self.rows_behind(held, span)))
+                .say(format!(
+                    "{gpu} was idle for {} of {} observed hours.",
+                    printed(&idle),
+                    printed(&observed)
+                ));
+        }
+        if gap.count(&unobserved, limits.counts_as_part(&unobserved, limits.unobserved_percent, &allocated)) {
+            let (down, mut blind) = (held.down(|_| true), Vec::new());
+            for (holding, _) in held.holdings.iter().filter(|it| it.1.unobserved > GpuTime::ZERO) {
+                let up: SpanSet = down.outside(held.span_of(holding)).collect();
+                let seen = self.telemetry.observed(holding.instance.as_ref().unwrap_or(gpu), &up)?;
+                blind.extend(up.minus(&seen.into_iter().collect()).hull());
+            }
+            let span = blind.into_iter().reduce(Span::hull);
+            (held
+                .note(Kind::Unobserved, &unobserved, found)
+                .during(span)
+                .facts(self.rows_behind(held, span)))
+            .say(format!(
+                "{gpu} has no samples for {} of {} allocated hours.",
+                printed(&unobserved),
+                printed(&allocated)
+            ));
+        }
+        Ok(())
+    }
+
+    fn audit_outages(
+        &self,
+        held: &Held,
+        scope: &Scope,
+        gap: &mut HoursGap,
+        found: &mut Discrepancies,
+    ) -> Result<()> {
+        let (down, gpu) = (held.down(|_| true), held.gpu);
+        let (mut uncredited, mut working) = ((GpuTime::ZERO, Vec::new()), (GpuTime::ZERO, Vec::new()));
+        for (holding, _) in held.holdings.iter().filter(|it| it.1.down > GpuTime::ZERO) {
+            let down: SpanSet = down.inside(held.span_of(holding)).collect();
+            let unpaid = down.minus(&held.down(|trouble| held.is_credited(holding, trouble)));
+            uncredited.0 += GpuTime::new(holding.share_units, unpaid.length());
+            uncredited.1.extend(unpaid.hull());
+            let busy = self.busy(holding.instance.as_ref().unwrap_or(gpu), &down, scope)?;
+            working.0 += GpuTime::new(holding.share_units, busy.length());
+            working.1.extend(busy.span);
+        }
+        let whole =
+            |(time, spans): (GpuTime, Vec<Span>)| (time.hours(), spans.into_iter().reduce(Span::hull));
+        let ((hours, span), down) = (whole(uncredited), held.sum(|it| it.down));
+        gap.credited_down += &down - &hours;
+        if gap.count(&hours, scope.thresholds.counts(&hours)) {
+            (held.note(Kind::DownUncredited, &hours, found).during(span).facts(held.incidents_in(span))).say(
+                format!(
+                    "{gpu} was down for {} hours, and no SLA credit covers {}.",
+                    printed(&down),
+                    printed(&hours)
+                ),
+            );
+        }
+        let (hours, span) = whole(working);
+        if scope.thresholds.counts(&hours) {
+            (held.note(Kind::ActiveInOutage, &hours, found).during(span).facts(held.incidents_in(span))).say(
+                format!(
+                    "{gpu} was active in {} of the {} hours that it was down.",
+                    printed(&hours),
+                    printed(&down)
+                ),
+            );
+        }
+        Ok(())
+    }
+
+    /// The contract's allocations of the GPU, or of its node, that touch `span`.
+    fn rows_behind(&self, held: &Held, span: Option<Span>) -> Vec<&FactName> {
+        let nodes: BTreeSet<_> =
+            held.holdings.iter().filter_map(|(it, _)| it.stay.listed_node().cloned()).collect();
+        (nodes.into_iter().map(Target::Node).chain([Target::Gpu(held.gpu.clone())]))
+            .flat_map(|target| self.book.placed_on(&target))
+            .filter(|(_, row, placed)| {
+                row.contract == held.bill.contract.id && span.is_some_and(|it| it.overlaps(placed.span))
+            })
+            .map(|(name, ..)| name)
+            .collect()
+    }
+}
+
+fn audit_reservation(
+    bill: &Bill,
+    charges: &Charges,
+    scope: &Scope,
+    gap: &mut HoursGap,
+    found: &mut Discrepancies,
+) {
+    let (window, levels, contract) = (bill.window, charges.levels, bill.contract);
+    let ([reserved, _], overage) = (charges.accruals_in(window), charges.overage.hours_in(window));
+    let used = charges.hours(&levels.allocated, window) - &overage;
+    let unused = &reserved.hours - &used;
+    gap.reserved += &reserved.hours;
+    gap.overage += overage + charges.spot_in(window);
+    let limits = &scope.thresholds;
+    if gap.count(&unused, limits.counts_as_part(&unused, limits.unallocated_percent, &reserved.hours)) {
+        let pieces = cut(window, levels.reserved.edges(window).chain(levels.allocated.edges(window)));
+        let short =
+            pieces.into_iter().filter(|it| levels.reserved.at(it.start) > levels.allocated.at(it.start));
+        (found.note(Kind::ReservedUnallocated, Some(&contract.id), charges.model))
+            .during(short.reduce(Span::hull))
+            .hours(&unused)
+            .worth((contract.currency, &unused * reserved.average_rate()))
+            .facts([&FactName::of_contract(&contract.id)])
+            .say(format!(
+                "{} hours were reserved, and {} of them allocated.",
+                printed(&reserved.hours),
+                printed(&used)
+            ));
+    }
+}

@@ -1,0 +1,105 @@
+//! The kinds of discrepancy, and what is said of each.
+
+keyword_enum! {
+    DiscrepancyKind, "a kind of discrepancy" {
+        ReservedUnallocated = "reserved_unallocated",
+        AllocatedIdle = "allocated_idle",
+        Unobserved = "unobserved",
+        DownUncredited = "down_uncredited",
+        ActiveInOutage = "active_in_outage",
+        ActiveUnallocated = "active_unallocated",
+        SharesAboveOne = "shares_above_one",
+        OverCapacity = "over_capacity",
+        OutsideTerm = "outside_term",
+        UnpricedUse = "unpriced_use",
+        UnknownGpu = "unknown_gpu",
+        InvalidSamples = "invalid_samples",
+        ConflictingSamples = "conflicting_samples",
+        SkewedClock = "skewed_clock",
+        Backdated = "backdated",
+        LargeConcession = "large_concession",
+        InvoiceDiffers = "invoice_differs",
+        InvoiceMissing = "invoice_missing",
+        InvoiceUnmatched = "invoice_unmatched",
+    }
+}
+
+impl DiscrepancyKind {
+    /// Whether its hours are a part of the gap between reserved and active hours.
+    pub fn is_in_gap(self) -> bool {
+        matches!(
+            self,
+            Self::ReservedUnallocated | Self::AllocatedIdle | Self::Unobserved | Self::DownUncredited
+        )
+    }
+
+    pub fn summary(self, subject: &str, hours: &str) -> String {
+        match self {
+            Self::ReservedUnallocated => format!("{hours} reserved hours of {subject} were not allocated."),
+            Self::AllocatedIdle => format!("{hours} allocated hours of {subject} were idle."),
+            Self::Unobserved => format!("{hours} allocated hours of {subject} have no samples."),
+            Self::DownUncredited => {
+                format!("{hours} hours of {subject} were billed while down, with no credit.")
+            }
+            Self::ActiveInOutage => format!("{subject} was active for {hours} hours in a recorded outage."),
+            Self::ActiveUnallocated => format!("{subject} was active for {hours} hours with no allocation."),
+            Self::SharesAboveOne => format!("{subject} together held {hours} hours more than the GPUs had."),
+            Self::OverCapacity => {
+                format!("{hours} hours of {subject} were reserved above what the fleet had.")
+            }
+            Self::OutsideTerm => {
+                format!("{hours} allocated hours are outside any contract's term, and are not billed.")
+            }
+            Self::UnpricedUse => format!("{hours} hours of {subject} have no price."),
+            Self::UnknownGpu => format!("{subject} is not in the inventory."),
+            Self::InvalidSamples => format!("Some samples of {subject} are invalid, and were left out."),
+            Self::ConflictingSamples => format!("Samples of {subject} disagree about {hours} hours."),
+            Self::SkewedClock => {
+                format!("The clock of {subject} was off, so its samples may be in the wrong hours.")
+            }
+            Self::Backdated => format!("{subject} was changed after it closed."),
+            Self::LargeConcession => "Concessions are a large part of gross.".to_owned(),
+            Self::InvoiceDiffers => "The invoice differs from the statement.".to_owned(),
+            Self::InvoiceMissing => "There is a statement and no invoice.".to_owned(),
+            Self::InvoiceUnmatched => "There is an invoice and no statement.".to_owned(),
+        }
+    }
+
+    pub fn next_step(self) -> &'static str {
+        match self {
+            Self::ReservedUnallocated => {
+                "Check that no allocation is missing. If none is, ask whether the customer needs the reservation."
+            }
+            Self::AllocatedIdle => {
+                "The hours are billable. Tell the customer, who may release the GPUs or load them better."
+            }
+            Self::Unobserved => {
+                "Check the collectors on those nodes and import their samples, or record the outage that explains it."
+            }
+            Self::DownUncredited => {
+                "Check the incidents against the contract's SLA. If it owes nothing, consider a concession."
+            }
+            Self::ActiveInOutage => {
+                "Check the incident's times and target, and amend it if the GPUs were working."
+            }
+            Self::ActiveUnallocated => {
+                "Find who ran on those GPUs, and add the allocation so that it is billed."
+            }
+            Self::SharesAboveOne => "Correct the times or shares of those allocations.",
+            Self::OverCapacity => {
+                "Add the missing GPUs to the inventory, or record the reservations as undelivered."
+            }
+            Self::OutsideTerm => "Extend or add the contract, or correct the allocations.",
+            Self::UnpricedUse => "Add a price for the model, in the contract or the price list.",
+            Self::UnknownGpu => "Add it to the inventory, or correct the name.",
+            Self::InvalidSamples => "Check the exporter or the driver on those nodes.",
+            Self::ConflictingSamples => "Find the second source, and stop it or withdraw its import.",
+            Self::SkewedClock => "Synchronize the node's clock.",
+            Self::Backdated => "Check who made the changes and why, with `gpuledger history`.",
+            Self::LargeConcession => "Check their reasons, and who approved them.",
+            Self::InvoiceDiffers => "Compare the two line by line, with `gpuledger explain`.",
+            Self::InvoiceMissing => "Check whether the other system billed it, perhaps under another id.",
+            Self::InvoiceUnmatched => "Check the contract's id and term, and import it if it is missing.",
+        }
+    }
+}

@@ -4,14 +4,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use gpuledger_api::client::{Bearer, Link, Remote};
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
 use gpuledger_ledger::{Ledger, Options};
+use gpuledger_server::{Admission, Policy, Tls};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio_stream::StreamExt;
 use tokio_util::sync::CancellationToken;
+use tonic::transport::Endpoint;
 use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Channel, Endpoint};
+
+use crate::credentials::Credentials;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// A call may take any time, as long as the server answers pings.
@@ -19,10 +23,10 @@ const PING_TIME: Duration = Duration::from_secs(10);
 const PIPE_BYTES: usize = 1 << 20;
 const ANSWER_BYTES_MAX: usize = 1 << 30;
 
-pub(crate) type Client = LedgerServiceClient<Channel>;
+pub(crate) type Client = LedgerServiceClient<Link>;
 
 #[derive(clap::Args)]
-#[group(required = true, multiple = false)]
+#[group(required = true, multiple = false, args = ["data", "server"])]
 pub(crate) struct Place {
     /// The ledger's folder
     #[arg(long, value_name = "DIR")]
@@ -30,6 +34,8 @@ pub(crate) struct Place {
     /// A running server, such as http://127.0.0.1:7420
     #[arg(long, value_name = "URL", value_parser = endpoint)]
     server: Option<Endpoint>,
+    #[command(flatten)]
+    credentials: Credentials,
 }
 
 /// What a command does where `--data` names no ledger.
@@ -43,8 +49,9 @@ pub(crate) enum IfAbsent {
 
 pub(crate) fn endpoint(text: &str) -> Result<Endpoint, String> {
     let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
-    let endpoint = Endpoint::from_shared(url).ok().filter(|it| it.uri().scheme_str() == Some("http"));
-    Ok(endpoint.ok_or("write it as http://HOST:PORT")?.connect_timeout(CONNECT_TIME))
+    let endpoint =
+        Endpoint::from_shared(url).ok().filter(|it| matches!(it.uri().scheme_str(), Some("http" | "https")));
+    Ok(endpoint.ok_or("write it as https://HOST:PORT or http://HOST:PORT")?.connect_timeout(CONNECT_TIME))
 }
 
 impl Place {
@@ -62,7 +69,10 @@ impl Place {
                 with_temporary(work).await
             }
             (Some(data), _) => with_folder(data, if_absent == IfAbsent::Create, work).await,
-            (None, server) => work(connect(server.as_ref().context("give --data or --server")?).await?).await,
+            (None, server) => {
+                let server = self.credentials.reach(server.as_ref().context("give --data or --server")?)?;
+                work(connect(&server).await?).await
+            }
         }
     }
 }
@@ -85,20 +95,20 @@ macro_rules! all_pages {
 
 pub(crate) use all_pages;
 
-fn client(channel: Channel) -> Client {
-    Client::new(channel).max_decoding_message_size(ANSWER_BYTES_MAX)
+fn client(link: Link) -> Client {
+    Client::new(link).max_decoding_message_size(ANSWER_BYTES_MAX)
 }
 
-pub(crate) async fn connect(server: &Endpoint) -> Result<Client> {
-    let server = server.clone().http2_keep_alive_interval(PING_TIME).keep_alive_timeout(PING_TIME);
+pub(crate) async fn connect(remote: &Remote) -> Result<Client> {
+    let server = remote.endpoint.clone().http2_keep_alive_interval(PING_TIME).keep_alive_timeout(PING_TIME);
     let channel = server.connect().await.map_err(|error| {
         let cause = anyhow::Error::from(error).root_cause().to_string();
         anyhow::anyhow!(
-            "no server answers at {} ({cause}); check the address, and that it runs",
+            "no server answers at {} ({cause}); check the address and its scheme, and that it runs",
             server.uri()
         )
     })?;
-    Ok(client(channel))
+    Ok(client(remote.bearer.over(channel)))
 }
 
 pub(crate) fn temporary_folder() -> Result<tempfile::TempDir> {
@@ -119,22 +129,31 @@ async fn with_folder<T>(data: &Path, create: bool, work: impl AsyncFnOnce(Client
     let (near, far) = tokio::io::duplex(PIPE_BYTES);
     let connections = tokio_stream::once(Ok(far)).chain(tokio_stream::pending());
     let stop = CancellationToken::new();
-    let serving = tokio::spawn(gpuledger_server::serve(ledger, connections, stop.clone()));
+    let policy = Policy { admission: Admission::Owner, approval_limits: Vec::new() };
+    let serving = tokio::spawn(gpuledger_server::serve(ledger, policy, connections, stop.clone()));
     let mut near = Some(near);
     let connector = tower::service_fn(move |_| {
         std::future::ready(
             near.take().map(TokioIo::new).ok_or_else(|| std::io::Error::other("the ledger closed")),
         )
     });
-    let outcome =
-        work(client(Endpoint::from_static("http://localhost").connect_with_connector(connector).await?))
-            .await;
+    let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await?;
+    let outcome = work(client(Bearer::default().over(channel))).await;
     stop.cancel();
     serving.await?.map_err(anyhow::Error::from_boxed)?;
     outcome
 }
 
-pub(crate) async fn serve(ledger: Ledger, listener: TcpListener, stop: CancellationToken) -> Result<()> {
+pub(crate) async fn serve(
+    ledger: Ledger,
+    policy: Policy,
+    (listener, tls): (TcpListener, Option<Tls>),
+    stop: CancellationToken,
+) -> Result<()> {
     let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
-    gpuledger_server::serve(ledger, connections, stop).await.map_err(anyhow::Error::from_boxed)
+    let served = match tls {
+        Some(tls) => gpuledger_server::serve(ledger, policy, tls.accept(connections), stop).await,
+        None => gpuledger_server::serve(ledger, policy, connections, stop).await,
+    };
+    served.map_err(anyhow::Error::from_boxed)
 }

@@ -11,7 +11,7 @@ use crate::output::advice;
 
 #[derive(clap::Args)]
 pub(crate) struct Actor {
-    /// Who is recorded as having done it [default: the user's login name]
+    /// Who is recorded as having done it, where no token says [default: the user's login name]
     #[arg(long, value_name = "NAME")]
     actor: Option<String>,
 }

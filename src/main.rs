@@ -4,6 +4,7 @@
 
 mod commands;
 mod connection;
+mod credentials;
 mod files;
 mod flags;
 mod output;
@@ -16,6 +17,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tonic_types::StatusExt;
 use tracing_subscriber::EnvFilter;
 
 /// GPU metering and billing reconciliation
@@ -52,7 +54,22 @@ enum Command {
     Withdraw(commands::withdraw::Args),
     /// Print hours by the day or the hour for a contract, a node or a GPU
     Usage(commands::usage::Args),
-    /// Serve a ledger over gRPC
+    /// List a period's discrepancies, largest first
+    Audit(commands::audit::Args),
+    /// Write a closed statement with the facts, samples and proofs behind it
+    Bundle(commands::bundle::Args),
+    /// Check a bundle or a whole ledger, and recompute its statements
+    Verify(commands::verify::Args),
+    /// Print the public key that verifies statements, or rotate it
+    Key(commands::key::Args),
+    /// Print a signed checkpoint of the ledger's log
+    Checkpoint(commands::checkpoint::Args),
+    /// Create, list and revoke tokens
+    #[command(subcommand)]
+    Token(commands::token::Command),
+    /// List, approve and reject what waits for a second person
+    Approvals(commands::approvals::Args),
+    /// Serve a ledger over gRPC and HTTP
     Serve(commands::serve::Args),
     /// Meter this node's GPUs, and send the samples to a server
     Collect(commands::collect::Args),
@@ -77,11 +94,29 @@ impl Command {
             Self::History(args) => args.run().await,
             Self::Withdraw(args) => args.run().await,
             Self::Usage(args) => args.run().await,
+            Self::Audit(args) => args.run().await,
+            Self::Bundle(args) => args.run().await,
+            Self::Key(args) => args.run().await,
+            Self::Checkpoint(args) => args.run().await,
+            Self::Token(args) => args.run().await,
+            Self::Approvals(args) => args.run().await,
+            Self::Verify(args) => args.run(),
             Self::Serve(args) => args.run().await,
             Self::Collect(args) => args.run().await,
             Self::Doctor(args) => args.run().await,
             Self::Nodes(args) => args.run().await,
         }
+    }
+}
+
+fn exit_code(error: &anyhow::Error) -> ExitCode {
+    let details = error.downcast_ref::<tonic::Status>().and_then(StatusExt::get_details_error_info);
+    if error.is::<commands::close::Blocked>() {
+        ExitCode::from(3)
+    } else if details.is_some_and(|it| it.reason == "APPROVAL_REQUIRED") {
+        ExitCode::from(4)
+    } else {
+        ExitCode::FAILURE
     }
 }
 
@@ -108,7 +143,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::complain(&error);
-            if error.is::<commands::close::Blocked>() { ExitCode::from(3) } else { ExitCode::FAILURE }
+            exit_code(&error)
         }
     }
 }

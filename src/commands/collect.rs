@@ -8,6 +8,7 @@ use gpuledger_core::Millis;
 use tonic::transport::Endpoint;
 
 use crate::connection::endpoint;
+use crate::credentials::Credentials;
 use crate::files::{FileFlags, ZoneFlag, interval};
 use crate::output::{self, advice};
 use crate::recording::prepare;
@@ -33,6 +34,8 @@ pub(crate) struct Args {
     live: Live,
     #[command(flatten)]
     files: FileFlags,
+    #[command(flatten)]
+    credentials: Credentials,
 }
 
 #[derive(clap::Args)]
@@ -67,8 +70,8 @@ struct Live {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        let open =
-            || Collector::open(&self.spool, u64::from(self.spool_limit_mib) << 20, self.server.clone());
+        let server = self.credentials.reach(&self.server)?;
+        let open = || Collector::open(&self.spool, u64::from(self.spool_limit_mib) << 20, server.clone());
         let Some(path) = &self.replay else {
             let (sampling, release, stop) = (self.sampling()?, hang_ups()?, stop_request()?);
             let Delivered { accepted_count, is_complete, .. } =

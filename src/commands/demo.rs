@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use gpuledger_api::client::Remote;
 use gpuledger_api::v1;
 use gpuledger_collector::Collector;
 use gpuledger_ledger::{Ledger, Options};
+use gpuledger_server::{Admission, Policy};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -35,9 +37,10 @@ impl Args {
         let ledger = Ledger::open(&data, Options::default())?;
         ensure!(ledger.position() == 0, "{} already holds a ledger; give a new folder", data.display());
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let server = Endpoint::from_shared(format!("http://{}", listener.local_addr()?))?;
+        let server = Remote::from(Endpoint::from_shared(format!("http://{}", listener.local_addr()?))?);
+        let policy = Policy { admission: Admission::OpenUntilTokens, approval_limits: Vec::new() };
         let stop = crate::signals::stop_request()?;
-        let serving = tokio::spawn(connection::serve(ledger, listener, stop.clone()));
+        let serving = tokio::spawn(connection::serve(ledger, policy, (listener, None), stop.clone()));
         let shown = stop.run_until_cancelled(show(&server, scratch.path(), self.output)).await;
         stop.cancel();
         serving.await??;
@@ -45,7 +48,7 @@ impl Args {
     }
 }
 
-async fn show(server: &Endpoint, scratch: &Path, output: Output) -> Result<()> {
+async fn show(server: &Remote, scratch: &Path, output: Output) -> Result<()> {
     note("This fleet is simulated: its GPUs, customers and outage are made up.");
     let mut client = connection::connect(server).await?;
     let mut paths = Vec::new();
@@ -72,7 +75,7 @@ async fn show(server: &Endpoint, scratch: &Path, output: Output) -> Result<()> {
     }
     note(&format!(
         "{collector_count} collectors streamed {sample_count} samples to a server at {}",
-        server.uri()
+        server.endpoint.uri()
     ));
     let mut selection = Selection::default();
     selection.output = output;

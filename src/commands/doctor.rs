@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 use tonic::transport::Endpoint;
 
 use crate::connection::{connect, endpoint};
+use crate::credentials::Credentials;
 use crate::output::{self, Format, Output};
 
 #[derive(clap::Args)]
@@ -24,6 +25,8 @@ pub(crate) struct Args {
     nvml_lib: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    credentials: Credentials,
 }
 
 /// The same facts for people and for programs.
@@ -39,9 +42,10 @@ impl Args {
         let probed = tokio::task::spawn_blocking(move || probe(self.nvml_lib)).await?;
         let (driver, gpus) = report.driver(probed);
         let server = match &self.server {
-            Some(server) => {
-                report.server(server, skew(server).await.map_err(|error| output::describe(&error)))
-            }
+            Some(server) => report.server(
+                server,
+                skew(server, &self.credentials).await.map_err(|error| output::describe(&error)),
+            ),
             None => {
                 report.lines.push("Server: not tried; give --server".to_owned());
                 Value::Null
@@ -59,8 +63,8 @@ impl Args {
 }
 
 /// This clock less the server's.
-async fn skew(server: &Endpoint) -> Result<Millis> {
-    let mut client = connect(server).await?;
+async fn skew(server: &Endpoint, credentials: &Credentials) -> Result<Millis> {
+    let mut client = connect(&credentials.reach(server)?).await?;
     let asked = clock::now();
     let answer =
         client.list_collectors(v1::ListCollectorsRequest { page_size: 1, ..Default::default() }).await?;

@@ -1,11 +1,14 @@
 //! `gpuledger serve`
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use gpuledger_ledger::{Ledger, Options};
+use gpuledger_server::{Admission, ApprovalLimit, Policy, Tls, has_valid_token};
 use tokio::net::TcpListener;
 
+use crate::credentials::{read_private, read_small};
 use crate::{connection, output, signals};
 
 #[derive(clap::Args)]
@@ -13,23 +16,76 @@ pub(crate) struct Args {
     /// The ledger's folder; a new or empty one becomes a ledger
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
-    /// The address to listen on; with port 0, a free one is chosen
+    /// The address to listen on; with port 0, a free one is chosen. Beyond loopback it takes tokens and TLS
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420")]
     listen: String,
+    /// The server's certificate, followed by any that lead to its authority
+    #[arg(long, value_name = "PEM", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "PEM", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Let in only clients with a certificate from this authority
+    #[arg(long, value_name = "PEM", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+    /// A proxy in front of the server provides TLS; tokens are still needed
+    #[arg(long, conflicts_with = "tls_cert")]
+    tls_by_proxy: bool,
+    /// Concessions, withdrawals and waivers above this wait for a second person; repeat it for each currency
+    #[arg(long, value_name = "[CURRENCY=]AMOUNT", value_parser = output::flag::<ApprovalLimit>)]
+    approval_above: Vec<ApprovalLimit>,
 }
 
 impl Args {
-    pub(crate) async fn run(self) -> Result<()> {
-        let ledger = Ledger::open(&self.data, Options::default())?;
-        let listener = TcpListener::bind(&self.listen).await.map_err(|error| {
-            anyhow!("cannot listen on {}: {error}; give --listen a free address, as HOST:PORT", self.listen)
-        })?;
-        let (address, stop) = (listener.local_addr()?, signals::stop_request()?);
-        if !address.ip().is_loopback() {
-            tracing::warn!(%address, "anyone who can reach this address can read and write the ledger");
+    fn tls(&self) -> Result<Option<Tls>> {
+        let Some((certificate, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else {
+            return Ok(None);
+        };
+        let authority = self.tls_client_ca.as_deref().map(read_small).transpose()?;
+        let tls = Tls::new(&read_small(certificate)?, &read_private(key)?, authority.as_deref());
+        tls.map(Some).map_err(|error| {
+            anyhow!("TLS cannot be set up: {error}; check the files given to the --tls flags")
+        })
+    }
+
+    fn admission(&self, addresses: &[SocketAddr], ledger: &Ledger) -> Result<Admission> {
+        if !self.tls_by_proxy && addresses.iter().all(|it| it.ip().to_canonical().is_loopback()) {
+            return Ok(Admission::OpenUntilTokens);
         }
+        ensure!(
+            self.tls_by_proxy || self.tls_cert.is_some(),
+            "other machines can reach {}, so it needs TLS; give --tls-cert and --tls-key, or --tls-by-proxy",
+            self.listen
+        );
+        ensure!(
+            has_valid_token(ledger),
+            "other machines can reach this server, so it needs tokens; run `gpuledger token create --data {} --name NAME --role admin`",
+            self.data.display()
+        );
+        Ok(Admission::Tokens)
+    }
+
+    pub(crate) async fn run(self) -> Result<()> {
+        let unusable = |error| {
+            anyhow!("cannot listen on {}: {error}; give --listen a free address, as HOST:PORT", self.listen)
+        };
+        let addresses: Vec<SocketAddr> =
+            tokio::net::lookup_host(&self.listen).await.map_err(unusable)?.collect();
+        let (tls, ledger) = (self.tls()?, Ledger::open(&self.data, Options::default())?);
+        let admission = self.admission(&addresses, &ledger)?;
+        let listener = TcpListener::bind(addresses.as_slice()).await.map_err(unusable)?;
+        let (address, stop) = (listener.local_addr()?, signals::stop_request()?);
         tracing::info!(data = ?self.data, position = ledger.position(), "opened the ledger");
-        output::print(&format!("Listening on http://{address}\n"))?;
-        connection::serve(ledger, listener, stop).await
+        output::print(&format!(
+            "Listening on {}://{address}\n",
+            if tls.is_some() { "https" } else { "http" }
+        ))?;
+        connection::serve(
+            ledger,
+            Policy { admission, approval_limits: self.approval_above },
+            (listener, tls),
+            stop,
+        )
+        .await
     }
 }

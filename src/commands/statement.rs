@@ -119,7 +119,11 @@ impl Selection {
             Some(_) => {}
             None => {
                 let request = v1::GetFleetRequest { first_period, last_period, time_zone, as_of };
-                report.fleet = client.get_fleet(request).await?.into_inner().fleet;
+                report.fleet = match client.get_fleet(request).await {
+                    // A customer gets its statements alone.
+                    Err(status) if status.code() == tonic::Code::PermissionDenied => None,
+                    answer => answer?.into_inner().fleet,
+                };
             }
         }
         Ok(report)

@@ -3,12 +3,12 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use gpuledger_api::client::Link;
 use gpuledger_api::fields::stamp;
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
 use gpuledger_api::{REMARK_BYTES_MAX, clock, v1};
 use gpuledger_core::{Millis, SECOND, Span};
 use parking_lot::Mutex;
-use tonic::transport::Channel;
 
 use crate::spool::Spool;
 use crate::watch::Watch;
@@ -37,7 +37,7 @@ impl Losses {
 }
 
 pub(crate) async fn beat(
-    channel: Channel,
+    channel: Link,
     about: v1::CollectorStatus,
     watch: &Watch,
     spool: &Spool,

@@ -20,12 +20,12 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
+use gpuledger_api::client::{Link, Remote};
 use gpuledger_api::v1;
 use gpuledger_core::StreamId;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
-use tonic::transport::{Channel, Endpoint};
 
 pub use nvml::XidTable;
 pub use probe::{Offer, Probed, probe};
@@ -61,7 +61,7 @@ pub struct Collector {
     spool: Arc<Spool>,
     server: String,
     /// It connects again by itself at the next call.
-    channel: Channel,
+    channel: Link,
     losses: Arc<Mutex<Losses>>,
 }
 
@@ -94,10 +94,11 @@ impl Feed {
 }
 
 impl Collector {
-    pub fn open(spool: &Path, spool_bytes_max: u64, server: Endpoint) -> Result<Self> {
+    pub fn open(spool: &Path, spool_bytes_max: u64, server: Remote) -> Result<Self> {
         let spool = Arc::new(Spool::open(spool, spool_bytes_max)?);
-        let channel = server.clone().http2_keep_alive_interval(PING_TIME).connect_lazy();
-        Ok(Self { spool, server: server.uri().to_string(), channel, losses: Arc::default() })
+        let channel =
+            server.bearer.over(server.endpoint.clone().http2_keep_alive_interval(PING_TIME).connect_lazy());
+        Ok(Self { spool, server: server.endpoint.uri().to_string(), channel, losses: Arc::default() })
     }
 
     /// Meters the node's GPUs until `stop` is cancelled, letting go of the driver at each `release`.

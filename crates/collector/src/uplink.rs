@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use gpuledger_api::client::Link;
 use gpuledger_api::v1;
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
 use prost::Message;
@@ -12,7 +13,6 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Streaming;
-use tonic::transport::Channel;
 
 use crate::spool::{Mark, Spool, Spooled, Stored};
 
@@ -70,7 +70,7 @@ impl<E: std::error::Error> From<E> for Lost {
 pub(crate) struct Uplink<'a> {
     spool: &'a Spool,
     server: &'a str,
-    channel: Channel,
+    channel: Link,
     backoff: Duration,
     /// The id of the last batch that the server is known to have stored.
     last_stored: Option<(String, i64)>,
@@ -79,7 +79,7 @@ pub(crate) struct Uplink<'a> {
 }
 
 impl<'a> Uplink<'a> {
-    pub(crate) fn new(spool: &'a Spool, server: &'a str, channel: Channel) -> Self {
+    pub(crate) fn new(spool: &'a Spool, server: &'a str, channel: Link) -> Self {
         let last_stored = spool.last_kept().map(|batch| Sent::from(&batch).id);
         Self {
             spool,

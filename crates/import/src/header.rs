@@ -37,6 +37,7 @@ pub(crate) enum TableKind {
     Incidents,
     Samples,
     NvidiaSmi,
+    Invoices,
 }
 
 impl TableKind {
@@ -47,6 +48,7 @@ impl TableKind {
             Self::Incidents => "a table of incidents",
             Self::Samples => "a table of samples",
             Self::NvidiaSmi => "an nvidia-smi log",
+            Self::Invoices => "a table of invoices",
         }
     }
 
@@ -67,6 +69,10 @@ impl TableKind {
                 &["gpu", "start", "end", "utilization"],
                 &["node", "model", "sm_activity", "tensor_activity", "memory_used_mib", "energy_joules"],
             ),
+            Self::Invoices => (
+                &["contract"],
+                &["period", "model", "currency", "hours", "amount", "net", "gross", "invoice"],
+            ),
             Self::NvidiaSmi => (
                 &["utilization"],
                 &["timestamp", "gpu", "index", "pci.bus_id", "serial", "name", "node", "memory_used_mib"],
@@ -75,7 +81,7 @@ impl TableKind {
     }
 
     fn known(self) -> impl Iterator<Item = &'static str> + Clone {
-        let holds_facts = !matches!(self, Self::Samples | Self::NvidiaSmi);
+        let holds_facts = !matches!(self, Self::Samples | Self::NvidiaSmi | Self::Invoices);
         let versioning: &[&str] =
             if holds_facts { &["void", "revision", "reason", "reference"] } else { &[] };
         let (required, optional) = self.columns();
@@ -110,6 +116,14 @@ pub(crate) struct Layout {
     pub(crate) titles: Vec<String>,
     pub(crate) names: Vec<String>,
 }
+
+const INVOICE_SYNONYMS: &[(&str, &[&str])] = &[
+    ("hours", &["billed_hours", "billable_hours", "gpu_hours", "billable"]),
+    ("amount", &["billed_amount", "amount_due", "due", "total"]),
+    ("period", &["month"]),
+    ("currency", &["currency_code"]),
+    ("invoice", &["invoice_id", "invoice_number", "reference"]),
+];
 
 fn normalise(title: &str) -> String {
     let lower = title.trim().trim_matches(['"', '\'', '#', '*', ' ']).to_lowercase();
@@ -156,6 +170,27 @@ impl Layout {
                 "name the log's columns in order, utilization.gpu among them",
             )
         })
+    }
+
+    /// Invoices are never imported, so they are looked for only where they are expected.
+    pub(crate) fn find_invoices(head: &str) -> Option<Self> {
+        let of_line = |(line, text): (u64, &str)| {
+            DELIMITERS.iter().find_map(|&delimiter| {
+                let titles = split(text, delimiter);
+                let mut names: Vec<String> = titles.iter().map(|title| normalise(title)).collect();
+                for (known, others) in INVOICE_SYNONYMS {
+                    let index = [*known]
+                        .iter()
+                        .chain(*others)
+                        .find_map(|it| names.iter().position(|name| name == it));
+                    index.into_iter().for_each(|index| names[index] = (*known).to_owned());
+                }
+                let layout = Self { kind: TableKind::Invoices, delimiter, line, titles, names };
+                let has_figure = crate::invoices::FIGURES.iter().any(|it| layout.column(it).is_some());
+                (has_figure && layout.column("contract").is_some()).then_some(layout)
+            })
+        };
+        (1..).zip(head.lines().take(PREAMBLE_LINES_MAX)).find_map(of_line)
     }
 
     pub(crate) fn column(&self, name: &str) -> Option<usize> {

@@ -8,6 +8,7 @@ mod contracts;
 mod grants;
 mod header;
 mod inputs;
+mod invoices;
 mod native;
 mod readings;
 mod report;
@@ -24,6 +25,7 @@ use gpuledger_core::facts::Change;
 use gpuledger_core::{Instant, Millis, NodeId, Series, Zone};
 
 pub use inputs::{Input, expand};
+pub use invoices::{Invoice, read_invoices};
 pub use report::{Problem, Problems};
 pub use times::{DateOrder, parse_duration, parse_time};
 
@@ -85,6 +87,7 @@ fn read_into(input: &Input, options: &Options, report: &mut Report) -> Result<()
     let mut table = Table::new(text, layout?, options, report)?;
     match table.kind() {
         TableKind::Gpus | TableKind::Allocations | TableKind::Incidents => native::read(&mut table, report),
+        TableKind::Invoices => Ok(()),
         TableKind::Samples => samples::read(&mut table, report),
         TableKind::NvidiaSmi => smi::read(&mut table, &input.label, report),
     }

@@ -4,6 +4,8 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
+mod audit;
 mod balances;
 mod close;
 mod explain;
@@ -16,6 +18,8 @@ mod statement;
 mod usage;
 mod writes;
 
+pub use access::{approvals, tokens};
+pub use audit::{audit, audit_finding};
 pub use balances::balances;
 pub use close::{close, feed_entry};
 pub use explain::explanation;

@@ -42,6 +42,9 @@ pub fn statement(statement: &v1::Statement) -> String {
         let by = if actor.is_empty() { String::new() } else { format!(" by {actor}") };
         page.paragraph(0, &format!("Closed {}{by}", local_time(statement.close_time, time_zone)));
     }
+    if let Some(attestation) = &statement.attestation {
+        page.paragraph(0, &format!("Signed SHA-256 {}", attestation.sha256));
+    }
     if let Some(v1::Waiver { actor, reason, finding_kinds }) = &statement.waiver {
         page.paragraph(0, &format!("{actor} waived {}: {reason}", finding_kinds.join(", ")));
     }

@@ -2,8 +2,9 @@
 
 use gpuledger_api::fields::{missing, optional, parsed, stamp};
 use gpuledger_api::{clock, v1};
+use gpuledger_core::exact::Exact;
 use gpuledger_core::reconcile::audit::{Discrepancy, HoursGap, Scope, Thresholds};
-use gpuledger_core::{Currency, Exact, Invalid, Period, Zone, exact, quote};
+use gpuledger_core::{Currency, Invalid, Period, Zone, exact, quote};
 use gpuledger_ledger::{Ledger, Note, Snapshot};
 use rust_decimal::Decimal;
 
@@ -55,7 +56,7 @@ fn whole_audit(
             .flat_map(|(node, all)| all.iter().map(move |(time, skew)| (Clone::clone(&node), *time, *skew)))
             .collect()
     });
-    let (only, sampled) = (optional_contract(snapshot, &request.contract)?, ledger.sampled_gpus());
+    let (only, sampled) = (optional_contract(snapshot, &request.contract)?, ledger.sampled_gpus()?);
     let scope = Scope { period, zone, only, thresholds, sampled, skews };
     let (mut found, gaps) = snapshot.reconciler().audit(&scope)?;
     if request.compare_invoices || !request.invoices.is_empty() {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use gpuledger_api::fields::{optional, parsed};
 use gpuledger_api::v1;
+use gpuledger_core::exact::Exact;
 use gpuledger_core::reconcile::audit::{Discrepancies, DiscrepancyKind as Kind, Scope, reaches};
-use gpuledger_core::{ContractId, Currency, Exact, Invalid, Model, exact, quote};
+use gpuledger_core::{ContractId, Currency, Invalid, Model, exact, quote};
 use gpuledger_ledger::Snapshot;
 use rust_decimal::Decimal;
 

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use gpuledger_api::{clock, v1};
 use gpuledger_core::facts::{Change, ConcessionValue, Contract, Fact, Kind};
-use gpuledger_core::{Amount, ContractId, Currency, Invalid, Money, Period};
+use gpuledger_core::reconcile::Money;
+use gpuledger_core::{Amount, ContractId, Currency, Invalid, Period};
 use gpuledger_ledger::{Ledger, Snapshot, Write};
 use rust_decimal::Decimal;
 

@@ -26,6 +26,8 @@ pub struct Hours {
 
 /// In [`Currency::GPU_HOURS`], and in the order of the API's `Hours`.
 pub type PrintedHours = [Amount; 15];
+/// An index into [`PrintedHours`].
+pub(super) const BILLABLE: usize = 6;
 
 impl Hours {
     pub fn reserved_used(&self) -> Exact {

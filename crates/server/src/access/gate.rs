@@ -1,6 +1,5 @@
 //! What every request passes first, whether gRPC or HTTP.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -8,6 +7,7 @@ use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::middleware::Next;
 use axum::response::Response;
+use gpuledger_api::client::is_loopback;
 use gpuledger_api::v1::ledger_service_server::SERVICE_NAME;
 use gpuledger_core::quote;
 use gpuledger_ledger::Ledger;
@@ -66,13 +66,6 @@ impl Gate {
     }
 }
 
-fn is_loopback(authority: &str) -> bool {
-    authority.parse::<Authority>().is_ok_and(|it| {
-        let host = it.host().trim_matches(['[', ']']);
-        host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|it: IpAddr| it.is_loopback())
-    })
-}
-
 /// Without it any web page could reach an open server through its visitor's browser, directly or
 /// by pointing a name of its own at loopback.
 fn check_is_local(request: &Request) -> Answer<()> {
@@ -80,7 +73,9 @@ fn check_is_local(request: &Request) -> Answer<()> {
     let hosts: Vec<&str> =
         request.uri().authority().map(Authority::as_str).into_iter().chain(all(HOST)).collect();
     let is_own = |origin: &str| origin.split_once("://").is_some_and(|(_, host)| hosts.contains(&host));
-    let problem = if hosts.is_empty() || !hosts.iter().all(|host| is_loopback(host)) {
+    let problem = if hosts.is_empty()
+        || !hosts.iter().all(|it| it.parse().is_ok_and(|it: Authority| is_loopback(it.host())))
+    {
         "answers only to localhost or a loopback address; call it by one of those"
     } else if !all(ORIGIN).all(is_own) {
         "takes no request from another site's page; call it directly"

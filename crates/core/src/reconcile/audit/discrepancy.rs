@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use num_traits::Signed;
+
 use super::DiscrepancyKind;
+use crate::exact::Exact;
 use crate::facts::FactName;
-use crate::{ContractId, Currency, Exact, GpuId, Span, exact};
+use crate::{ContractId, Currency, GpuId, Span, exact};
 
 const SENTENCES_MAX: usize = 20;
 
@@ -47,7 +50,6 @@ impl Discrepancies {
 
     /// Most money first, then most hours. Currencies are not converted.
     pub fn largest_first(self) -> Vec<Discrepancy> {
-        use num_traits::Signed;
         let mut all: Vec<Discrepancy> = self.0.into_values().collect();
         all.sort_by_cached_key(|it| {
             std::cmp::Reverse((

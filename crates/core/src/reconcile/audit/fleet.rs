@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::discrepancy::printed;
 use super::{Discrepancies, DiscrepancyKind as Kind, Scope, reaches};
-use crate::facts::{self, FactName};
+use crate::exact::Exact;
+use crate::facts::FactName;
+use crate::facts::Target;
 use crate::inventory::Stay;
 use crate::reconcile::account::Account;
 use crate::reconcile::charges::priced;
@@ -13,9 +15,7 @@ use crate::reconcile::prices::tariffs;
 use crate::reconcile::review::Claim;
 use crate::reconcile::{Reconciler, Result};
 use crate::spans::{Steps, cut};
-use crate::{
-    ContractId, Currency, Exact, GpuId, GpuTime, Millis, Model, Share, Span, SpanSet, Target, exact,
-};
+use crate::{ContractId, Currency, GpuId, GpuTime, Millis, Model, Share, Span, SpanSet, exact};
 
 /// One model's reservations, less its GPUs.
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl<'a> Reconciler<'a> {
         found: &mut Discrepancies,
     ) -> Result<()> {
         let (window, currency) = (self.fleet_window(scope), self.fleet_currency(scope.period, scope.period));
-        let has_inventory = self.book.of_kind(facts::Kind::Gpu).next().is_some();
+
         let mut nodes = BTreeMap::<_, Vec<&GpuId>>::new();
         for gpu in self.book.gpus() {
             let (stays, claims) =
@@ -94,10 +94,10 @@ impl<'a> Reconciler<'a> {
                 nodes.entry(stay.node.clone()).or_default().push(gpu);
                 self.audit_samples(gpu, &model, span, found)?;
                 self.audit_shares((gpu, &model), &claims, (span, currency), scope, found);
-                if stay.is_unlisted && has_inventory {
+                if stay.is_unlisted {
                     (found.note(Kind::UnknownGpu, None, Target::Gpu(gpu.clone())).during(span).gpu(gpu))
                         .hours(&whole_gpu_hours(span.length()))
-                        .say("A collector reports it.".to_owned());
+                        .say("Telemetry has it on a node whose inventory leaves it out.".to_owned());
                 }
                 if scope.only.is_none() {
                     self.audit_unallocated((stay, &model), (span, currency), scope, found)?;

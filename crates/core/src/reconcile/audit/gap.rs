@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use super::discrepancy::printed;
 use super::{Discrepancies, DiscrepancyKind as Kind, Scope};
+use crate::exact::Exact;
+use crate::facts::Target;
 use crate::facts::{AllocationKind, FactName};
 use crate::inventory::Trouble;
 use crate::reconcile::account::{Account, Holding};
@@ -12,7 +14,7 @@ use crate::reconcile::bill::Bill;
 use crate::reconcile::charges::{Accrual, Charges};
 use crate::reconcile::{LineKind, Reconciler, Result};
 use crate::spans::cut;
-use crate::{Amount, ContractId, Exact, GpuId, GpuTime, Span, SpanSet, Target, exact};
+use crate::{Amount, ContractId, GpuId, GpuTime, Span, SpanSet, exact};
 
 /// `reserved - active = in_findings + below_thresholds + credited_down - overage`.
 #[derive(Debug, Clone)]

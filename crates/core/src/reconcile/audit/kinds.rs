@@ -1,5 +1,7 @@
 //! The kinds of discrepancy, and what is said of each.
 
+use crate::facts::keyword::keyword_enum;
+
 keyword_enum! {
     DiscrepancyKind, "a kind of discrepancy" {
         ReservedUnallocated = "reserved_unallocated",

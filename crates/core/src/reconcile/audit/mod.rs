@@ -12,9 +12,10 @@ pub use kinds::DiscrepancyKind;
 use rust_decimal::Decimal;
 
 use super::{Granularity, Reconciler, Result};
+use crate::exact::Exact;
 use crate::facts::Contract;
 use crate::spans::spread;
-use crate::{Exact, GpuId, Instant, Millis, NodeId, Period, Span, SpanSet, Zone, exact};
+use crate::{GpuId, Instant, Millis, NodeId, Period, Span, SpanSet, Zone, exact};
 
 /// More than any month has.
 const HOURS_MAX: usize = 1000;

@@ -7,6 +7,7 @@ use super::{Discrepancies, DiscrepancyKind as Kind, Scope, reaches};
 use crate::facts::{self, Allocation, Fact, FactName};
 use crate::reconcile::account::Account;
 use crate::reconcile::bill::Bill;
+use crate::reconcile::figures::BILLABLE;
 use crate::reconcile::findings::Findings;
 use crate::reconcile::{LineKind, Reconciler, Result};
 use crate::{Currency, GpuTime, Issued, Period, Span, SpanSet, exact};
@@ -60,7 +61,7 @@ impl<'a> Reconciler<'a> {
         };
         let mut note = |(corrected, carrier): (Period, Period), change: &Issued, facts: &[FactName]| {
             let (currency, due) = (contract.currency, change.money.due());
-            let hours = Currency::GPU_HOURS.exact(change.hours.billable());
+            let hours = Currency::GPU_HOURS.exact(change.hours[BILLABLE]);
             if [corrected, carrier].contains(&period) && (!facts.is_empty() || due != crate::Amount::ZERO) {
                 (found
                     .note(Kind::Backdated, Some(&contract.id), corrected)

@@ -1,0 +1,54 @@
+//! A way to a server that carries the caller's token.
+
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Request, Status};
+
+pub type Link = InterceptedService<Channel, Bearer>;
+
+#[derive(Clone, Default)]
+pub struct Bearer(Option<AsciiMetadataValue>);
+
+#[derive(Clone)]
+pub struct Remote {
+    pub endpoint: Endpoint,
+    pub bearer: Bearer,
+}
+
+impl Bearer {
+    /// `None` unless `secret` is one word of visible ASCII.
+    pub fn new(secret: &str) -> Option<Self> {
+        let is_word = !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic());
+        let mut value: AsciiMetadataValue = format!("Bearer {secret}").parse().ok().filter(|_| is_word)?;
+        // Keeps it out of traces.
+        value.set_sensitive(true);
+        Some(Self(Some(value)))
+    }
+
+    pub fn over(&self, channel: Channel) -> Link {
+        InterceptedService::new(channel, self.clone())
+    }
+}
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(value) = &self.0 {
+            request.metadata_mut().insert("authorization", value.clone());
+        }
+        Ok(request)
+    }
+}
+
+impl From<Endpoint> for Remote {
+    fn from(endpoint: Endpoint) -> Self {
+        Self { endpoint, bearer: Bearer::default() }
+    }
+}
+
+/// Whether `host`, as a URL has it, can only be this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|it| it.to_canonical().is_loopback())
+}

@@ -1,0 +1,132 @@
+//! What another system billed, for a comparison.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use gpuledger_core::{ContractId, Currency, Invalid, Model, Period, exact};
+use rust_decimal::Decimal;
+
+use crate::header::Layout;
+use crate::report::{Fault, Report};
+use crate::table::{Row, Table};
+use crate::text::Text;
+use crate::{Options, Problems};
+
+pub(crate) const FIGURES: [&str; 4] = ["hours", "amount", "net", "gross"];
+const ROWS_MAX: usize = 100_000;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Invoice {
+    pub contract: ContractId,
+    pub model: Option<Model>,
+    pub currency: Option<Currency>,
+    /// Hours, amount, net and gross.
+    pub figures: [Option<Decimal>; 4],
+    pub reference: String,
+}
+
+/// The rows for `period`, and notes for the user.
+pub fn read_invoices(path: &Path, period: Period) -> Result<(Vec<Invoice>, Vec<String>), Problems> {
+    let (mut invoices, mut ignore) = (Vec::new(), |_| ControlFlow::Continue(()));
+    let mut report = Report::new(path, &mut ignore);
+    if let Err(fault) = read_into(path, period, &mut invoices, &mut report) {
+        report.fail(fault.line, fault.invalid);
+    }
+    Ok((invoices, report.finish()?))
+}
+
+fn read_into(
+    path: &Path,
+    period: Period,
+    invoices: &mut Vec<Invoice>,
+    report: &mut Report,
+) -> Result<(), Fault> {
+    let (text, options) = (Text::open(path)?, Options::default());
+    let layout = Layout::find_invoices(&text.head()).ok_or_else(|| {
+        Fault::new(
+            0,
+            "no header names a contract and a figure",
+            "give the columns contract, hours and amount",
+        )
+    })?;
+    let (has_commas, mut other_count) = (layout.delimiter == b',', 0);
+    Table::new(text, layout, &options, report)?.each_row(report, |row, _| {
+        if row.optional::<Period>("period")?.is_some_and(|own| own != period) {
+            other_count += 1;
+        } else if invoices.len() >= ROWS_MAX {
+            return Err(Invalid::new(format!("there are over {ROWS_MAX} rows"), "add them up by contract"));
+        } else {
+            invoices.push(invoice(row, has_commas)?);
+        }
+        Ok(())
+    })?;
+    if other_count > 0 {
+        report.note(format!("rows left out, as they are not for {period}: {other_count}"));
+    }
+    Ok(())
+}
+
+fn invoice(row: &Row, has_commas: bool) -> Result<Invoice, Invalid> {
+    let mut figures = [None; 4];
+    for (figure, column) in figures.iter_mut().zip(FIGURES) {
+        *figure = row.optional_with(column, |text| number(text, has_commas))?;
+    }
+    if figures == [None; 4] {
+        return Err(Invalid::new("the row has no figure", "give its hours or its amount"));
+    }
+    Ok(Invoice {
+        contract: row.required("contract")?,
+        model: row.optional("model")?,
+        currency: row.optional_with("currency", |text| text.to_uppercase().parse())?,
+        figures,
+        reference: row.text("invoice").into_owned(),
+    })
+}
+
+/// As a spreadsheet prints it: with a symbol, groups of digits, and brackets for a negative.
+/// Where commas part the cells, none is a decimal one before three digits.
+fn number(text: &str, has_commas: bool) -> Result<Decimal, Invalid> {
+    let mut bare: String = text.chars().filter(|it| !it.is_whitespace() && !"$€£¥'".contains(*it)).collect();
+    if let Some(inner) = bare.strip_prefix('(').and_then(|it| it.strip_suffix(')')) {
+        bare = format!("-{inner}");
+    }
+    if let Some((before, after)) = bare.rsplit_once(',') {
+        let may_group =
+            after.len() == 3 && !before.contains('.') && !before.trim_start_matches('-').starts_with('0');
+        let is_grouped = after.find('.') == Some(3) || (may_group && (has_commas || before.contains(',')));
+        if may_group && !is_grouped {
+            return Err(Invalid::expected(
+                "a number that can be read only one way",
+                text,
+                "write it without grouping, and with a decimal point",
+            ));
+        }
+        bare =
+            if is_grouped { bare.replace(',', "") } else { format!("{}.{after}", before.replace('.', "")) };
+    }
+    exact::parse_decimal(&bare).map_err(|_| Invalid::expected("a number", text, "write it as 1234.50"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::number;
+
+    #[test]
+    fn numbers_are_read_as_spreadsheets_print_them() {
+        let cases = [
+            ("$1,234,567.50", "1234567.50"),
+            ("1.234,50 €", "1234.50"),
+            ("(12.00)", "-12.00"),
+            ("-$3", "-3"),
+            ("0,125", "0.125"),
+            ("1\u{a0}234,5", "1234.5"),
+            ("1,234", "1234"),
+        ];
+        for (text, plain) in cases {
+            assert_eq!(number(text, true).unwrap().to_string(), plain, "{text}");
+        }
+        for text in ["1,234", "1,2,3", "12 USD", "1,23.4"] {
+            assert!(number(text, false).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! `gpuledger approvals`
+
+use anyhow::Result;
+use gpuledger_api::v1::{self, ApprovalState};
+
+use crate::connection::{Client, IfAbsent, Place, all_pages};
+use crate::flags::Actor;
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// List those that were decided too
+    #[arg(long, conflicts_with = "decision")]
+    all: bool,
+    /// Approve this one, which carries it out
+    #[arg(long, value_name = "ID", group = "decision")]
+    approve: Option<i64>,
+    /// Reject this one
+    #[arg(long, value_name = "ID", group = "decision")]
+    reject: Option<i64>,
+    /// What to record with the decision
+    #[arg(long, value_name = "TEXT", requires = "decision")]
+    note: Option<String>,
+    #[command(flatten)]
+    actor: Actor,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let approved = self.approve.map(|id| (id, ApprovalState::Approved));
+        let work = async |mut client: Client| {
+            let Some((id, state)) = approved.or(self.reject.map(|id| (id, ApprovalState::Rejected))) else {
+                let request = v1::ListApprovalsRequest { show_decided: self.all, ..Default::default() };
+                let answer = all_pages!(client.list_approvals(request).approvals);
+                return self.output.show(&answer, |it| gpuledger_render::approvals(&it.approvals));
+            };
+            let (note, actor) = (self.note.unwrap_or_default(), self.actor.name());
+            let request = v1::DecideApprovalRequest { id, state: state.into(), note, actor };
+            let answer = client.decide_approval(request).await?.into_inner();
+            self.output.show(&answer, |it| gpuledger_render::approvals(it.approval.as_slice()))
+        };
+        self.place.with(IfAbsent::Refuse, work).await
+    }
+}

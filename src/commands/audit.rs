@@ -1,0 +1,147 @@
+//! `gpuledger audit`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gpuledger_api::fields::text_of;
+use gpuledger_api::v1;
+use gpuledger_core::{ContractId, Period, Zone};
+use gpuledger_import::{Invoice, read_invoices};
+
+use crate::connection::{Client, IfAbsent, Place, all_pages};
+use crate::flags::{Actor, AsOfFlag};
+use crate::output::{self, Output, flag};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The month, such as 2026-06
+    #[arg(long, value_name = "MONTH", value_parser = flag::<Period>)]
+    period: Period,
+    /// Only what concerns this contract
+    #[arg(long, value_name = "ID", value_parser = flag::<ContractId>)]
+    contract: Option<ContractId>,
+    /// For times, and for the month of whatever belongs to no contract
+    #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = flag::<Zone>)]
+    timezone: Zone,
+    /// Also compare with what another system billed: a CSV file with contract, hours and amount
+    #[arg(long, value_name = "FILE")]
+    against: Option<PathBuf>,
+    /// Acknowledge the finding with this id
+    #[arg(long, value_name = "ID", requires = "note")]
+    acknowledge: Option<String>,
+    /// What to record with the acknowledgement
+    #[arg(long, value_name = "TEXT", requires = "acknowledge")]
+    note: Option<String>,
+    #[command(flatten)]
+    as_of: AsOfFlag,
+    #[command(flatten)]
+    actor: Actor,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    thresholds: Thresholds,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Thresholds")]
+struct Thresholds {
+    /// The fewest GPU-hours of activity or unused time to report [default: 0.1]
+    #[arg(long, value_name = "HOURS")]
+    min_hours: Option<String>,
+    /// Of a model's reserved hours [default: 1]
+    #[arg(long, value_name = "PERCENT")]
+    unallocated_percent: Option<String>,
+    /// Of a GPU's observed hours [default: 30]
+    #[arg(long, value_name = "PERCENT")]
+    idle_percent: Option<String>,
+    /// Of a GPU's allocated hours [default: 1]
+    #[arg(long, value_name = "PERCENT")]
+    unobserved_percent: Option<String>,
+    /// The mean utilization at which an unallocated or down hour is active [default: 5]
+    #[arg(long, value_name = "PERCENT")]
+    active_percent: Option<String>,
+    /// Of gross, for a period's concessions together [default: 10]
+    #[arg(long, value_name = "PERCENT")]
+    concession_percent: Option<String>,
+    /// Of a collector's clock [default: 5]
+    #[arg(long, value_name = "SECONDS")]
+    skew_seconds: Option<String>,
+    /// The difference from an invoice in hours [default: 0.01]
+    #[arg(long, value_name = "HOURS")]
+    invoice_hours: Option<String>,
+    /// The difference from an invoice in money [default: 0.01]
+    #[arg(long, value_name = "AMOUNT")]
+    invoice_amount: Option<String>,
+}
+
+fn line(Invoice { contract, model, currency, figures, reference }: Invoice) -> v1::InvoiceLine {
+    let [hours, amount, net, gross] = figures.map(|figure| figure.map(|it| it.to_string()));
+    let (model, currency_code) = (text_of(model.as_ref()), text_of(currency.as_ref()));
+    v1::InvoiceLine {
+        contract: contract.to_string(),
+        model,
+        currency_code,
+        hours,
+        amount,
+        gross,
+        net,
+        reference,
+    }
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let invoices = self.against.as_deref().map(|path| read_invoices(path, self.period)).transpose()?;
+        let (invoices, notes) = invoices.unwrap_or_default();
+        notes.iter().for_each(|note| output::note(note));
+        let Thresholds {
+            min_hours,
+            unallocated_percent,
+            idle_percent,
+            unobserved_percent,
+            active_percent,
+            concession_percent,
+            skew_seconds,
+            invoice_hours,
+            invoice_amount,
+        } = self.thresholds;
+        let request = v1::GetAuditRequest {
+            period: self.period.to_string(),
+            contract: text_of(self.contract.as_ref()),
+            time_zone: self.timezone.to_string(),
+            thresholds: Some(v1::Thresholds {
+                min_hours,
+                unallocated_percent,
+                idle_percent,
+                unobserved_percent,
+                active_percent,
+                concession_percent,
+                skew_seconds,
+                invoice_hours,
+                invoice_amount,
+            }),
+            compare_invoices: self.against.is_some(),
+            invoices: invoices.into_iter().map(line).collect(),
+            as_of: self.as_of.read(&self.timezone)?,
+            ..Default::default()
+        };
+        let work = async |mut client: Client| {
+            let Some((finding_id, note)) = self.acknowledge.zip(self.note) else {
+                return self
+                    .output
+                    .show(&all_pages!(client.get_audit(request).findings), gpuledger_render::audit);
+            };
+            let request = v1::AcknowledgeFindingRequest {
+                finding_id,
+                note,
+                audit: Some(request),
+                actor: self.actor.name(),
+            };
+            let finding = client.acknowledge_finding(request).await?.into_inner().finding.unwrap_or_default();
+            self.output.show(&finding, |it| gpuledger_render::audit_finding(it, &self.timezone.to_string()))
+        };
+        self.place.with(IfAbsent::Refuse, work).await
+    }
+}

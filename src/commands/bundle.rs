@@ -1,0 +1,70 @@
+//! `gpuledger bundle`
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use gpuledger_api::v1;
+use gpuledger_bundle::{FILES, MANIFEST};
+use gpuledger_core::{ContractId, Period};
+
+use crate::connection::{Client, IfAbsent, Place};
+use crate::output::{self, flag};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The contract's id
+    #[arg(long, value_name = "ID", value_parser = flag::<ContractId>)]
+    contract: ContractId,
+    /// A closed month, such as 2026-06
+    #[arg(long, value_name = "MONTH", value_parser = flag::<Period>)]
+    period: Period,
+    /// A new or empty folder for the bundle
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    #[command(flatten)]
+    place: Place,
+}
+
+async fn download(mut client: Client, request: v1::ExportBundleRequest, folder: &Path) -> Result<()> {
+    let mut parts = client.export_bundle(request).await?.into_inner();
+    while let Some(v1::ExportBundleResponse { file, content }) = parts.message().await? {
+        // The server does not choose where to write.
+        ensure!(
+            file == MANIFEST || FILES.contains(&file.as_str()),
+            "the bundle has an unknown file; upgrade gpuledger"
+        );
+        let opened = File::options().create(true).append(true).open(folder.join(&file));
+        opened
+            .and_then(|mut it| it.write_all(&content))
+            .with_context(|| format!("{file} cannot be written"))?;
+    }
+    ensure!(folder.join(MANIFEST).exists(), "the bundle was cut short; run it again");
+    Ok(())
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let (out, name) = (&self.out, self.out.display());
+        let was_there = out.exists();
+        let unusable = || format!("{name} cannot be written; give --out another folder");
+        std::fs::create_dir_all(out).with_context(unusable)?;
+        ensure!(
+            out.read_dir().with_context(unusable)?.next().is_none(),
+            "{name} is not empty; give --out a new folder"
+        );
+        let request =
+            v1::ExportBundleRequest { contract: self.contract.to_string(), period: self.period.to_string() };
+        let outcome =
+            self.place.with(IfAbsent::Refuse, async |client| download(client, request, out).await).await;
+        if outcome.is_err() {
+            FILES.iter().chain([&MANIFEST]).for_each(|file| _ = std::fs::remove_file(out.join(file)));
+            if !was_there {
+                let _ = std::fs::remove_dir(out);
+            }
+        }
+        outcome?;
+        output::print(&format!("Wrote {name}. Check it with `gpuledger verify {name} --key KEY`.\n"))
+    }
+}

@@ -1,0 +1,43 @@
+//! `gpuledger key`
+
+use anyhow::Result;
+use gpuledger_api::v1;
+
+use crate::connection::{Client, IfAbsent, Place};
+use crate::flags::Actor;
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Print every key that the ledger has had, oldest first
+    #[arg(long)]
+    all: bool,
+    /// Sign with a new key from now on; the old one vouches for it
+    #[arg(long)]
+    rotate: bool,
+    /// Rotate without the old key; everyone who verifies must then be given the new one
+    #[arg(long, requires = "rotate")]
+    lost: bool,
+    #[command(flatten)]
+    actor: Actor,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let fetch = async |mut client: Client| {
+            if self.rotate {
+                client.rotate_key(v1::RotateKeyRequest { actor: self.actor.name(), lost: self.lost }).await?;
+            }
+            Ok(client.get_keys(v1::GetKeysRequest {}).await?.into_inner())
+        };
+        let mut answer = self.place.with(IfAbsent::Refuse, fetch).await?;
+        if !self.all {
+            answer.keys.drain(..answer.keys.len().saturating_sub(1));
+        }
+        self.output.show(&answer, |it| it.keys.iter().map(|key| key.verifier_key.clone() + "\n").collect())
+    }
+}

@@ -1,0 +1,158 @@
+//! `gpuledger token`
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gpuledger_api::fields::stamp;
+use gpuledger_api::{clock, v1};
+use gpuledger_core::{HOUR, Instant, Zone};
+
+use crate::connection::{Client, IfAbsent, Place, all_pages};
+use crate::flags::Actor;
+use crate::output::{self, Output};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Make a token, and print its secret this once
+    Create(Create),
+    /// List the tokens
+    List(List),
+    /// End a token at once, in open streams too
+    Revoke(Revoke),
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Role {
+    /// Sends one node's samples
+    Collector,
+    /// Writes facts, closes periods and reads everything that is billed
+    Billing,
+    /// As billing; also sends any samples, waives, approves and acknowledges
+    Operator,
+    /// Reads everything, and writes nothing
+    Auditor,
+    /// Reads its own contracts, without the provider's costs
+    Customer,
+    /// As operator; also manages tokens and keys
+    Admin,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Create {
+    /// The person or system, recorded with whatever the token writes
+    #[arg(long, value_name = "NAME")]
+    name: String,
+    /// What it may do
+    #[arg(long, value_enum)]
+    role: Role,
+    /// A collector's node
+    #[arg(long, value_name = "NODE")]
+    node: Option<String>,
+    /// A customer's contract; may be repeated
+    #[arg(long, value_name = "ID")]
+    contract: Vec<String>,
+    /// A number of days such as 90d, or a time in UTC [default: 365d]
+    #[arg(long, value_name = "DAYS|TIME", value_parser = expiry)]
+    expires: Option<Instant>,
+    /// Write the secret to this new file, which only you can read, instead of printing it
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    actor: Actor,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct List {
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Revoke {
+    /// The token's id, as the list has it
+    id: String,
+    #[command(flatten)]
+    actor: Actor,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+}
+
+fn expiry(text: &str) -> Result<Instant, String> {
+    match text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok()) {
+        Some(days) => Ok(clock::now() + i64::from(days) * 24 * HOUR),
+        None => gpuledger_import::parse_time(text, &Zone::default()).map_err(output::advice),
+    }
+}
+
+fn private_file(path: &Path) -> Result<File> {
+    (File::options().write(true).create_new(true).mode(0o600).open(path))
+        .with_context(|| format!("{} cannot be made; give --out a new file", path.display()))
+}
+
+impl Create {
+    async fn run(self) -> Result<()> {
+        let role = match self.role {
+            Role::Collector => v1::Role::Collector,
+            Role::Billing => v1::Role::Billing,
+            Role::Operator => v1::Role::Operator,
+            Role::Auditor => v1::Role::Auditor,
+            Role::Customer => v1::Role::Customer,
+            Role::Admin => v1::Role::Admin,
+        };
+        let token = v1::Token {
+            name: self.name,
+            role: role.into(),
+            node: self.node.unwrap_or_default(),
+            contracts: self.contract,
+            expire_time: self.expires.and_then(stamp),
+            ..Default::default()
+        };
+        let request = v1::CreateTokenRequest { token: Some(token), actor: self.actor.name() };
+        // First, so that no token is made whose secret has nowhere to go.
+        let file = self.out.as_deref().map(private_file).transpose()?;
+        let create = async |mut client: Client| Ok(client.create_token(request).await?.into_inner());
+        let answer = self.place.with(IfAbsent::Create, create).await;
+        let answer =
+            answer.inspect_err(|_| self.out.iter().for_each(|path| _ = std::fs::remove_file(path)))?;
+        let Some(mut file) = file else { return self.output.show(&answer, |it| format!("{}\n", it.secret)) };
+        writeln!(file, "{}", answer.secret)
+            .and_then(|()| file.sync_all())
+            .context("the secret could not be saved; revoke the token")?;
+        let answer = v1::CreateTokenResponse { secret: String::new(), ..answer };
+        self.output.show(&answer, |it| gpuledger_render::tokens(it.token.as_slice()))
+    }
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Result<()> {
+        match self {
+            Self::Create(args) => args.run().await,
+            Self::List(List { output, place }) => {
+                let list = async |mut client: Client| {
+                    Ok(all_pages!(client.list_tokens(v1::ListTokensRequest::default()).tokens))
+                };
+                output.show(&place.with(IfAbsent::Refuse, list).await?, |it| {
+                    gpuledger_render::tokens(&it.tokens)
+                })
+            }
+            Self::Revoke(Revoke { id, actor, output, place }) => {
+                let request = v1::RevokeTokenRequest { id, actor: actor.name() };
+                let revoke = async |mut client: Client| Ok(client.revoke_token(request).await?.into_inner());
+                output.show(&place.with(IfAbsent::Refuse, revoke).await?, |it| {
+                    gpuledger_render::tokens(it.token.as_slice())
+                })
+            }
+        }
+    }
+}

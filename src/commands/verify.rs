@@ -1,0 +1,140 @@
+//! `gpuledger verify`: the one command that asks no server, since it trusts none.
+
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gpuledger_bundle::{VerifiedBundle, verify_bundle, verify_ledger};
+use gpuledger_core::{Sample, Utilization};
+use gpuledger_ledger::Ledger;
+use gpuledger_proof::VerifierKey;
+use serde_json::{Value, json};
+
+use crate::credentials::{read_small, trimmed};
+use crate::output::{self, Format, Output};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A bundle's folder
+    #[arg(value_name = "DIR", required_unless_present = "data", conflicts_with = "data", requires = "key")]
+    bundle: Option<PathBuf>,
+    /// A key that you trust, as `gpuledger key` prints it, or a file that holds one; may be repeated
+    #[arg(long, value_name = "KEY", value_parser = key)]
+    key: Vec<VerifierKey>,
+    /// An earlier bundle or checkpoint: prove that history was only appended to since
+    #[arg(long, value_name = "PATH", conflicts_with = "data")]
+    earlier: Option<PathBuf>,
+    /// Also write the bundle's samples to this CSV file, to recompute with other tools
+    #[arg(long, value_name = "FILE", conflicts_with = "data")]
+    samples: Option<PathBuf>,
+    /// Check a whole ledger instead, and change nothing in it
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn key(text: &str) -> Result<VerifierKey, String> {
+    let held =
+        Path::new(text).is_file().then(|| read_small(Path::new(text)).map_err(|error| error.to_string()));
+    trimmed(&held.transpose()?.unwrap_or_else(|| text.into())).parse().map_err(|error| format!("{error}"))
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<()> {
+        let (lines, value) = match (&self.bundle, &self.data) {
+            (Some(path), _) => self.bundle(path)?,
+            (None, data) => self.ledger(data.as_ref().context("give a bundle's folder, or --data")?)?,
+        };
+        match self.output.format {
+            Format::Text => {
+                output::print(&lines.iter().map(|it| gpuledger_render::plain(it) + "\n").collect::<String>())
+            }
+            Format::Json => output::print_json(&value),
+        }
+    }
+
+    fn bundle(&self, path: &Path) -> Result<(Vec<String>, Value)> {
+        let bundle = verify_bundle(path, &self.key)?;
+        let earlier = self.earlier.as_deref().map(|earlier| bundle.check_follows(earlier)).transpose()?;
+        if let Some(file) = &self.samples {
+            write_samples(&bundle, file).with_context(|| format!("{} cannot be written", file.display()))?;
+        }
+        let (statement, size, sample_count) =
+            (&bundle.statement, bundle.checkpoint.size, bundle.sample_count());
+        let due = statement.money.as_ref().map_or("", |money| &money.due);
+        let mut lines = vec![
+            format!(
+                "Verified: statement {} for {}, {}, with {due} {} due.",
+                statement.number(),
+                statement.contract,
+                statement.period,
+                statement.currency_code
+            ),
+            format!("It is signed, and in a log of {size} entries."),
+            format!(
+                "Every figure was recomputed. Facts: {}. Samples: {sample_count}. None is missing.",
+                bundle.fact_count
+            ),
+        ];
+        lines.extend(
+            earlier
+                .as_ref()
+                .map(|it| format!("The log was only appended to since it had {} entries.", it.size)),
+        );
+        let value = json!({
+            "statement": output::json(statement)?,
+            "tree_size": size,
+            "earlier_tree_size": earlier.map(|it| it.size),
+            "fact_count": bundle.fact_count,
+            "sample_count": sample_count,
+        });
+        Ok((lines, value))
+    }
+
+    fn ledger(&self, path: &Path) -> Result<(Vec<String>, Value)> {
+        let ledger = Ledger::open_copy(path)?;
+        let (checked, size) = (verify_ledger(&ledger, &self.key)?, ledger.tree_size());
+        let (count, signed, samples) = (checked.statement_count, checked.signed_entry_count, checked.samples);
+        let mut lines = vec![
+            format!("Verified: {}.", path.display()),
+            format!("Statements recomputed: {count}."),
+            format!("Log entries: {size}, of which signed by a close: {signed}."),
+            format!("Samples: {} in the log, and {} not yet.", samples.in_segments, samples.in_logs),
+        ];
+        if self.key.is_empty() {
+            lines.push("The keys are the ledger's own word. Give --key to check them.".to_owned());
+        }
+        let value = json!({
+            "statement_count": count,
+            "tree_size": size,
+            "signed_tree_size": signed,
+            "sample_count": samples.in_segments,
+            "uncommitted_sample_count": samples.in_logs,
+        });
+        Ok((lines, value))
+    }
+}
+
+fn write_samples(bundle: &VerifiedBundle, path: &Path) -> Result<()> {
+    let mut file = BufWriter::new(std::fs::File::create(path)?);
+    writeln!(file, "gpu,start,end,utilization,sm_activity,tensor_activity,memory_used_mib,energy_joules")?;
+    let percent = |it: Utilization| format!("{}.{:02}", it.basis_points() / 100, it.basis_points() % 100);
+    for of_gpu in bundle.samples() {
+        let (gpu, samples) = of_gpu?;
+        // A spreadsheet would run it as a formula.
+        let mark = if gpu.as_str().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+        let gpu = format!("\"{mark}{}\"", gpu.as_str().replace('"', "\"\""));
+        for Sample {
+            span, utilization, sm_activity, tensor_activity, memory_used_mib, energy_joules, ..
+        } in samples
+        {
+            let shares =
+                [utilization, sm_activity, tensor_activity].map(|it| it.map(percent).unwrap_or_default());
+            let counts =
+                [memory_used_mib, energy_joules].map(|it| it.map(|it| it.to_string()).unwrap_or_default());
+            writeln!(file, "{gpu},{},{},{},{}", span.start, span.end, shares.join(","), counts.join(","))?;
+        }
+    }
+    Ok(file.flush()?)
+}

@@ -22,7 +22,7 @@ pub(crate) struct Args {
     contract: Option<ContractId>,
     /// For times, and for the month of whatever belongs to no contract
     #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = flag::<Zone>)]
-    timezone: Zone,
+    time_zone: Zone,
     /// Also compare with what another system billed: a CSV file with contract, hours and amount
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
@@ -110,7 +110,7 @@ impl Args {
         let request = v1::GetAuditRequest {
             period: self.period.to_string(),
             contract: text_of(self.contract.as_ref()),
-            time_zone: self.timezone.to_string(),
+            time_zone: self.time_zone.to_string(),
             thresholds: Some(v1::Thresholds {
                 min_hours,
                 unallocated_percent,
@@ -124,7 +124,7 @@ impl Args {
             }),
             compare_invoices: self.against.is_some(),
             invoices: invoices.into_iter().map(line).collect(),
-            as_of: self.as_of.read(&self.timezone)?,
+            as_of: self.as_of.read(&self.time_zone)?,
             ..Default::default()
         };
         let work = async |mut client: Client| {
@@ -140,7 +140,7 @@ impl Args {
                 actor: self.actor.name(),
             };
             let finding = client.acknowledge_finding(request).await?.into_inner().finding.unwrap_or_default();
-            self.output.show(&finding, |it| gpuledger_render::audit_finding(it, &self.timezone.to_string()))
+            self.output.show(&finding, |it| gpuledger_render::audit_finding(it, &self.time_zone.to_string()))
         };
         self.place.with(IfAbsent::Refuse, work).await
     }

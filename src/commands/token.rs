@@ -139,6 +139,7 @@ impl Command {
         match self {
             Self::Create(args) => args.run().await,
             Self::List(List { output, place }) => {
+                let request = v1::ListTokensRequest::default();
                 let list = async |mut client: Client| {
                     Ok(all_pages!(client.list_tokens(v1::ListTokensRequest::default()).tokens))
                 };

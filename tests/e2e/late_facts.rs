@@ -39,7 +39,13 @@ impl Twins {
         self.revision += 1;
         let (mut series, is_import) = (self.dice.series(), self.dice.one_in(2));
         series.device.found = (!is_import && self.dice.one_in(2)).then(|| self.dice.instant());
-        let batch = Batch { stream: name("s"), sequence: self.revision, series: vec![series], census: None };
+        let batch = Batch {
+            stream: name("s"),
+            sequence: self.revision,
+            series: vec![series],
+            census: None,
+            actor: None,
+        };
         let batch = v1::SampleBatch::new(&batch, |series| series.into());
         for client in &mut self.clients {
             if is_import {

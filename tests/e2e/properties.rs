@@ -22,7 +22,7 @@ struct World {
 fn worlds() -> impl Iterator<Item = World> {
     (0..SEEDS).map(|seed| {
         let (mut dice, mut book) = (Dice::new(seed), Book::default());
-        dice.facts().iter().for_each(|change| book.apply(change, 1));
+        dice.facts().iter().for_each(|change| book.apply(change, 1, 0));
         World { seed, book, series: (0..15).map(|_| dice.series()).collect() }
     })
 }

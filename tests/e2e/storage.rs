@@ -86,6 +86,7 @@ fn every_position_reads_as_the_plain_definition_says_through_seals_restarts_and_
                         sequence: 100 - sequence,
                         series: vec![series(&mut dice)],
                         census: None,
+                        actor: None,
                     };
                     let stored = ledger.append(vec![batch.clone()], now()).unwrap();
                     assert_eq!(stored, [Appended::New(ledger.position())]);

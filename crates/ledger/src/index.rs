@@ -217,7 +217,6 @@ impl Index {
         self.from(Table::Runs, gpu.as_str(), instant.millis() + 1).map(decode).collect()
     }
 
-    /// The sealed receipts of `stream` that may include `sequence`, each with its segment.
     pub(crate) fn gpus(&self) -> Result<Vec<GpuId>> {
         let (mut gpus, mut from) = (Vec::new(), vec![Table::Runs as u8]);
         while let Some(found) = self.db.range(from..vec![Table::Runs as u8 + 1]).keys().next().transpose()? {
@@ -228,6 +227,7 @@ impl Index {
         Ok(gpus)
     }
 
+    /// The sealed receipts of `stream` that may include `sequence`, each with its segment.
     pub(crate) fn receipts(&self, stream: &StreamId, sequence: i64) -> Result<Vec<(usize, Receipts)>> {
         let mut found = Vec::new();
         for entry in self.from(Table::Receipts, stream.as_str(), sequence) {

@@ -179,7 +179,7 @@ impl Ledger {
 impl Ledger {
     /// Every id that has ever had a sample, in order.
     pub fn sampled_gpus(&self) -> Result<Vec<GpuId>> {
-        let mut gpus: BTreeSet<GpuId> = {
+        let mut gpus: std::collections::BTreeSet<GpuId> = {
             let state = self.state.read();
             let frozen = state.frozen.iter().flat_map(|frozen| frozen.head.runs.keys());
             state.head.runs.keys().chain(frozen).cloned().collect()

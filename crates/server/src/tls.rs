@@ -31,16 +31,23 @@ fn certificates(pem: &[u8], what: &str) -> Outcome<Vec<CertificateDer<'static>>>
 impl Tls {
     /// Each is the text of a PEM file. With `client_ca`, every client needs a certificate from it.
     pub fn new(chain: &[u8], key: &[u8], client_ca: Option<&[u8]>) -> Outcome<Self> {
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds in seconds, as the client does"
+        )]
+        let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
         let mut verifier = WebPkiClientVerifier::no_client_auth();
         if let Some(pem) = client_ca {
             let mut roots = RootCertStore::empty();
             certificates(pem, "the clients' authority")?.into_iter().try_for_each(|it| roots.add(it))?;
-            verifier = WebPkiClientVerifier::builder(Arc::new(roots)).build()?;
+            verifier =
+                WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build()?;
         }
         // The parser's own error may quote the key.
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| "the key is not an unencrypted key in PEM form")?;
-        let mut config = ServerConfig::builder()
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier)
             .with_single_cert(certificates(chain, "the certificate")?, key)?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];

@@ -41,16 +41,16 @@ pub(crate) fn admit(batch: &mut Batch, book: &Book, caller: &Caller) -> Answer<(
 /// The inventory decides. Without it, a GPU is with the node that first reported it.
 fn is_elsewhere(book: &Book, gpu: &GpuId, own: &NodeId, series: &Series) -> bool {
     if book.inventory_rows(gpu).next().is_none() {
-        return book.registrations(gpu).next().is_some() && book.registrations(gpu).all(|it| it.node != *own);
+        let nodes: Vec<&NodeId> = book.registrations(gpu).filter_map(|it| it.node.as_ref()).collect();
+        return !nodes.is_empty() && !nodes.contains(&own);
     }
-    let here: Vec<_> = book.inventory_rows(gpu).filter(|row| row.node == *own).map(|row| row.span).collect();
-    let away: Vec<_> = book.inventory_rows(gpu).filter(|row| row.node != *own).map(|row| row.span).collect();
+    let (here, away): (Vec<_>, Vec<_>) = book.inventory_rows(gpu).partition(|row| row.node == *own);
     let is_foreign = |time| {
-        away.iter().any(|span| span.contains(time))
-            && !here.iter().any(|span| span.start - time <= MOVE_SLACK && time - span.end <= MOVE_SLACK)
+        away.iter().any(|row| row.service.contains(time))
+            && !here
+                .iter()
+                .any(|row| row.service.start - time <= MOVE_SLACK && time - row.service.end <= MOVE_SLACK)
     };
-    let device = &series.device;
-    let reports = device.health.iter().map(|report| report.time).chain(device.found);
-    here.is_empty() && series.samples.is_empty()
-        || series.samples.iter().map(|it| it.time).chain(reports).any(is_foreign)
+    let reports = series.device.health.iter().map(|report| report.time).chain(series.device.found);
+    series.samples.iter().map(|sample| sample.span.start).chain(reports).any(is_foreign)
 }

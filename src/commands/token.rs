@@ -140,9 +140,7 @@ impl Command {
             Self::Create(args) => args.run().await,
             Self::List(List { output, place }) => {
                 let request = v1::ListTokensRequest::default();
-                let list = async |mut client: Client| {
-                    Ok(all_pages!(client.list_tokens(v1::ListTokensRequest::default()).tokens))
-                };
+                let list = async |mut client: Client| Ok(all_pages!(client.list_tokens(request).tokens));
                 output.show(&place.with(IfAbsent::Refuse, list).await?, |it| {
                     gpuledger_render::tokens(&it.tokens)
                 })

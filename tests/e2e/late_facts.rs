@@ -10,7 +10,8 @@ use rust_decimal::Decimal;
 use serde_json::Value;
 use tokio_stream::StreamExt;
 
-use crate::support::{Client, Sandbox};
+use crate::audit::assert_gaps_are_accounted_for;
+use crate::support::{Client, Sandbox, Server};
 use crate::worlds::{CONTRACTS, Dice, GPU_COUNT, months, name};
 
 const SEEDS: u64 = 24;
@@ -173,6 +174,33 @@ fn assert_balances_follow_on(statements: &[&v1::Statement], seed: u64) {
     }
 }
 
+/// Every statement is recomputed from its bundle alone, and the audit accounts for every hour.
+fn assert_outsiders_agree([sandbox, fresh]: &[Sandbox; 2], servers: [Server; 2], count: usize, seed: u64) {
+    let [server, _] = &servers;
+    let (place, key) =
+        (format!("--server {}", server.url), sandbox.ok(&format!("key --server {}", server.url)));
+    let feed = sandbox.ok(&format!("feed {place} --format json"));
+    let closed = serde_json::Deserializer::from_str(&feed).into_iter::<Value>().map(Result::unwrap);
+    assert_eq!(feed.matches("\"signature\"").count(), count, "seed {seed}");
+    for (index, statement) in closed.enumerate().filter(|(index, _)| (*index as u64 + seed).is_multiple_of(3))
+    {
+        let [contract, period] =
+            ["contract", "period"].map(|field| statement[field].as_str().unwrap().to_owned());
+        sandbox.ok(&format!("bundle --contract {contract} --period {period} --out {seed}-{index} {place}"));
+        sandbox.ok(&format!("verify {seed}-{index} --key {key}"));
+    }
+    drop(servers.map(Server::kill));
+    assert_eq!(
+        sandbox.json(&format!("verify --data ledger --key {key}"))["statement_count"],
+        count,
+        "seed {seed}"
+    );
+    let month = format!("--data ledger --period {}", months().1);
+    sandbox.ok(&format!("audit {month}"));
+    let statements = fresh.json(&format!("statement {month}"))["statements"].take();
+    assert_gaps_are_accounted_for(&fresh.json(&format!("audit {month}")), statements.as_array().unwrap());
+}
+
 #[tokio::test]
 async fn what_was_issued_adds_up_to_a_fresh_calculation_and_never_changes() {
     let seeds = std::env::var("GPULEDGER_SEEDS").map_or(SEEDS, name);
@@ -223,6 +251,7 @@ async fn what_was_issued_adds_up_to_a_fresh_calculation_and_never_changes() {
                 }
             }
         }
+        assert_outsiders_agree(&sandboxes, [server, fresh_server], frozen.len(), seed);
     }
     assert!(up > 10 && down > 10 && after_the_term > 10, "{up} {down} {after_the_term}");
 }

@@ -2,19 +2,26 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod access;
 mod activity;
 mod api;
+mod approvals;
+mod audit;
 mod cases;
 mod close;
 mod collector;
 mod commands;
+mod evidence;
 mod files;
+mod guarded;
 mod guide;
 mod health;
 mod late_facts;
 mod node;
+mod planted;
 mod properties;
 mod real_gpu;
 mod storage;
 mod support;
+mod tls;
 mod worlds;

@@ -55,7 +55,11 @@ impl Sandbox {
     /// `line` is split at spaces.
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gpuledger"));
-        command.args(line.split_whitespace()).current_dir(self.0.path()).env_remove("RUST_LOG");
+        command
+            .args(line.split_whitespace())
+            .current_dir(self.0.path())
+            .env_remove("RUST_LOG")
+            .env_remove("GPULEDGER_TOKEN");
         command
     }
 
@@ -84,11 +88,16 @@ impl Sandbox {
     }
 
     pub(crate) fn serve_at(&self, address: &str) -> Server {
-        let mut command = self.command(&format!("serve --data ledger --listen {address}"));
-        let mut process = Process::start(command.stdout(Stdio::piped()));
+        Server::start(&mut self.command(&format!("serve --data ledger --listen {address}")), Stdio::null())
+    }
+}
+
+impl Server {
+    pub(crate) fn start(command: &mut Command, log: impl Into<Stdio>) -> Self {
+        let mut process = Process::with_log(command.stdout(Stdio::piped()), log);
         let mut line = String::new();
         BufReader::new(process.0.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        Server {
+        Self {
             url: line.trim().strip_prefix("Listening on ").expect("the server starts").to_owned(),
             process,
         }

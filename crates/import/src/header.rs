@@ -237,7 +237,7 @@ impl Layout {
         }
         let (required, _) = self.kind.columns();
         let has_target = self.column("gpu").or(self.column("node")).is_some()
-            || self.kind == TableKind::NvidiaSmi
+            || matches!(self.kind, TableKind::NvidiaSmi | TableKind::Invoices)
             || (self.kind == TableKind::Incidents && self.column("contract").is_some());
         if let Some(missing) = required
             .iter()

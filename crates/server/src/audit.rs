@@ -2,9 +2,8 @@
 
 use gpuledger_api::fields::{missing, optional, parsed, stamp};
 use gpuledger_api::{clock, v1};
-use gpuledger_core::exact::Exact;
-use gpuledger_core::reconcile::audit::{Discrepancy, HoursGap, Scope, Thresholds};
-use gpuledger_core::{Currency, Invalid, Period, Zone, exact, quote};
+use gpuledger_core::reconcile::audit::{Discrepancy, HoursGap, Scope, Thresholds, printed};
+use gpuledger_core::{Invalid, Period, Zone, exact, quote};
 use gpuledger_ledger::{Ledger, Note, Snapshot};
 use rust_decimal::Decimal;
 
@@ -84,10 +83,6 @@ fn attach(acknowledgement: Option<v1::Acknowledgement>, finding: &mut v1::AuditF
         size(&finding.hours) > size(&then.hours) || size(finding.amount()) > size(then.amount())
     });
     finding.acknowledgement = acknowledgement;
-}
-
-fn printed(hours: &Exact) -> String {
-    Currency::GPU_HOURS.print(Currency::GPU_HOURS.round(hours))
 }
 
 fn message(found: Discrepancy, period: Period) -> v1::AuditFinding {

@@ -6,7 +6,7 @@ use num_traits::Signed;
 
 use super::DiscrepancyKind;
 use crate::exact::Exact;
-use crate::facts::FactName;
+use crate::facts::{FactName, Target};
 use crate::{ContractId, Currency, GpuId, Span, exact};
 
 const SENTENCES_MAX: usize = 20;
@@ -98,6 +98,14 @@ impl Discrepancy {
     }
 }
 
-pub(super) fn printed(hours: &Exact) -> String {
+/// With no space, since it is a part of an id that people type.
+pub(super) fn subject_of(target: &Target) -> String {
+    match target {
+        Target::Gpu(gpu) => format!("gpu:{gpu}"),
+        Target::Node(node) => format!("node:{node}"),
+    }
+}
+
+pub fn printed(hours: &Exact) -> String {
     Currency::GPU_HOURS.print(Currency::GPU_HOURS.round(hours))
 }

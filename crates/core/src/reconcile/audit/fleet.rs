@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::discrepancy::printed;
+use super::discrepancy::{printed, subject_of};
 use super::{Discrepancies, DiscrepancyKind as Kind, Scope, reaches};
 use crate::exact::Exact;
 use crate::facts::FactName;
@@ -95,9 +95,12 @@ impl<'a> Reconciler<'a> {
                 self.audit_samples(gpu, &model, span, found)?;
                 self.audit_shares((gpu, &model), &claims, (span, currency), scope, found);
                 if stay.is_unlisted {
-                    (found.note(Kind::UnknownGpu, None, Target::Gpu(gpu.clone())).during(span).gpu(gpu))
-                        .hours(&whole_gpu_hours(span.length()))
-                        .say("Telemetry has it on a node whose inventory leaves it out.".to_owned());
+                    (found
+                        .note(Kind::UnknownGpu, None, subject_of(&Target::Gpu(gpu.clone())))
+                        .during(span)
+                        .gpu(gpu))
+                    .hours(&whole_gpu_hours(span.length()))
+                    .say("Telemetry has it on a node whose inventory leaves it out.".to_owned());
                 }
                 if scope.only.is_none() {
                     self.audit_unallocated((stay, &model), (span, currency), scope, found)?;
@@ -232,7 +235,7 @@ impl<'a> Reconciler<'a> {
             if self.inventory.stays(&target)?.is_empty() {
                 let seen: SpanSet = self.telemetry.observed(gpu, &window)?.into_iter().collect();
                 if !seen.is_empty() {
-                    (found.note(Kind::UnknownGpu, None, target).during(seen.hull()).gpu(gpu))
+                    (found.note(Kind::UnknownGpu, None, subject_of(&target)).during(seen.hull()).gpu(gpu))
                         .hours(&whole_gpu_hours(seen.length()))
                         .say("It has samples.".to_owned());
                 }

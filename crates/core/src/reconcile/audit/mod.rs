@@ -6,7 +6,7 @@ mod gap;
 mod kinds;
 mod records;
 
-pub use discrepancy::{Discrepancies, Discrepancy};
+pub use discrepancy::{Discrepancies, Discrepancy, printed};
 pub use gap::HoursGap;
 pub use kinds::DiscrepancyKind;
 use rust_decimal::Decimal;

@@ -2,7 +2,7 @@
 
 use num_traits::Signed;
 
-use super::discrepancy::printed;
+use super::discrepancy::{printed, subject_of};
 use super::{Discrepancies, DiscrepancyKind as Kind, Scope, reaches};
 use crate::facts::{self, Allocation, Fact, FactName};
 use crate::reconcile::account::Account;
@@ -101,7 +101,7 @@ impl<'a> Reconciler<'a> {
                     let span = incident.span.overlap(self.fleet_window(scope));
                     if span.is_some() && self.inventory.stays(&incident.target)?.is_empty() {
                         (found
-                            .note(Kind::UnknownGpu, None, &incident.target)
+                            .note(Kind::UnknownGpu, None, subject_of(&incident.target))
                             .during(span)
                             .facts([&recorded.name]))
                         .say("An incident names it.".to_owned());
@@ -132,7 +132,7 @@ impl<'a> Reconciler<'a> {
             });
             if stays.is_empty() {
                 (found
-                    .note(Kind::UnknownGpu, Some(id), &row.target)
+                    .note(Kind::UnknownGpu, Some(id), subject_of(&row.target))
                     .during(span)
                     .hours(&hours_of(span))
                     .facts([name]))

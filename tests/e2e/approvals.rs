@@ -1,0 +1,118 @@
+//! What is large waits for a second person.
+
+use std::process::Stdio;
+
+use serde_json::Value;
+
+use crate::guarded::ledger_with_tokens;
+use crate::support::{Sandbox, Server, assert_says};
+
+struct Desk {
+    server: Server,
+    sandbox: Sandbox,
+}
+
+impl Desk {
+    fn new() -> Self {
+        let sandbox = ledger_with_tokens();
+        Self { server: Self::serve(&sandbox), sandbox }
+    }
+
+    fn serve(sandbox: &Sandbox) -> Server {
+        Server::start(
+            &mut sandbox.command("serve --data ledger --listen 127.0.0.1:0 --approval-above 1000"),
+            Stdio::null(),
+        )
+    }
+
+    fn line(&self, role: &str, command: &str) -> String {
+        format!("{command} {}", self.server.flags(role))
+    }
+
+    fn ok(&self, role: &str, command: &str) -> String {
+        self.sandbox.ok(&self.line(role, command))
+    }
+
+    fn refusal(&self, role: &str, command: &str) -> String {
+        self.sandbox.refusal(&self.line(role, command))
+    }
+
+    #[track_caller]
+    fn waits(&self, role: &str, command: &str) -> String {
+        let output = self.sandbox.command(&self.line(role, command)).output().unwrap();
+        let complaint = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(4), "{command}: {complaint}");
+        complaint
+    }
+
+    fn statement(&self, contract: &str) -> Value {
+        self.sandbox.json(&self.line("auditor", &format!("statement --period 2026-06 --contract {contract}")))
+            ["statements"][0]
+            .take()
+    }
+
+    fn concede(&self, id: &str, value: &str) -> &'static str {
+        let text = format!(
+            "[[concession]]\ncontract='borealis'\nid='{id}'\nperiod='2026-06'\n{value}\nreason='r'\n"
+        );
+        self.sandbox.write("concession.toml", text);
+        "import concession.toml"
+    }
+}
+
+#[test]
+fn a_large_concession_waits_even_in_parts_and_across_a_restart() {
+    let mut desk = Desk::new();
+    desk.ok("operator", desk.concede("first", "amount='1000'"));
+    for _ in 0..2 {
+        assert_says(
+            &desk.waits("operator", desk.concede("second", "amount='0.01'")),
+            &["1000.01 USD", "--approve 1"],
+        );
+    }
+    assert_eq!(desk.statement("borealis")["money"]["due"], "12824.00");
+    desk.server.kill();
+    desk.server = Desk::serve(&desk.sandbox);
+    assert_says(&desk.ok("auditor", "approvals"), &["1: pending", "by operator", "0.01"]);
+    assert_says(&desk.refusal("operator", "approvals --approve 1 --actor admin"), &["second person"]);
+    desk.ok("admin", "approvals --approve 1 --note fine");
+    assert_eq!(desk.statement("borealis")["money"]["due"], "12823.99");
+    desk.ok("operator", "import concession.toml");
+    assert_says(&desk.refusal("admin", "approvals --reject 1"), &["already decided"]);
+    assert_says(&desk.waits("billing", desk.concede("third", "percent='50'")), &["7912.01 USD"]);
+    desk.ok("operator", "approvals --reject 2");
+    assert_eq!(desk.statement("borealis")["money"]["due"], "12823.99");
+    assert_says(&desk.ok("auditor", "approvals --all"), &["1: approved", "by admin. fine", "2: rejected"]);
+}
+
+#[test]
+fn a_withdrawal_waits_if_it_is_worth_enough() {
+    let desk = Desk::new();
+    desk.ok("billing", "withdraw allocations/acme-eval");
+    desk.waits("billing", "withdraw contracts/borealis");
+    desk.sandbox.write("job.csv", "id,contract,node,start,end\nbig,borealis,node-1,2026-07-01,2026-07-31\nbig2,borealis,node-2,2026-07-01,2026-07-31\n");
+    desk.ok("billing", "import job.csv");
+    desk.ok("billing", "withdraw allocations/big allocations/big2 --dry-run");
+    assert_says(&desk.waits("billing", "withdraw allocations/big allocations/big2"), &["worth to borealis"]);
+    desk.ok("operator", "approvals --approve 2");
+    let history = desk.sandbox.json(&desk.line("auditor", "history allocations/big"));
+    assert!(history["versions"][1]["actor"] == "billing" && history["versions"][1]["change"]["void"] == true);
+}
+
+#[test]
+fn a_waiver_waits_and_covers_only_the_findings_that_were_proposed() {
+    let desk = Desk::new();
+    let import = |row: &str| {
+        desk.sandbox.write("row.csv", format!("id,contract,gpu,start,end\n{row},2026-06-02,2026-06-03\n"));
+        desk.ok("billing", "import row.csv");
+    };
+    import("lost,borealis,no-such-gpu");
+    desk.waits("operator", "close --period 2026-06 --contract borealis --waive typo");
+    import("double,borealis,node-1-gpu-0");
+    assert_says(&desk.refusal("admin", "approvals --approve 1"), &["now blocked by oversubscribed_gpu"]);
+    assert_eq!(desk.statement("borealis")["number"], Value::Null);
+    desk.ok("billing", "withdraw allocations/double");
+    desk.ok("admin", "approvals --approve 1");
+    let statement = desk.statement("borealis");
+    assert!(statement["number"] == "1" && statement["waiver"]["actor"] == "operator", "{statement}");
+}

@@ -151,3 +151,18 @@ fn invoices_are_compared_with_the_statements() {
         &["invoices.csv:2", "amount", "1234.50"],
     );
 }
+
+#[test]
+fn a_gpu_that_works_on_after_its_service_is_found_and_one_on_trial_is_not() {
+    let sandbox = Sandbox::new();
+    sandbox.write("gpus.csv", "gpu,node,model,start,end\ng,n,H100,2026-06-10,2026-06-20\n");
+    sandbox.write(
+        "samples.csv",
+        "gpu,start,end,utilization\ng,2026-06-08,2026-06-09,90\ng,2026-06-22T00:00,2026-06-22T07:00,90\n",
+    );
+    sandbox.ok("import --data ledger .");
+    assert_eq!(
+        findings(&sandbox.json(AUDIT)),
+        [("2026-06/unknown_gpu/gpu:g".to_owned(), (7.into(), None))].into()
+    );
+}

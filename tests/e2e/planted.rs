@@ -128,7 +128,8 @@ impl Fleet {
             "down_uncredited" | "active_in_outage" | "credited_outage" => {
                 self.add("incidents.csv", format!("{first},{},provider", times(&odd)));
             }
-            "active_unallocated" | "unknown_gpu" => self.sample("samples.csv", &extra, odd.clone(), busy),
+            "active_unallocated" => self.sample("samples.csv", &extra, odd.clone(), busy),
+            "unknown_gpu" => self.sample("samples.csv", &extra, odd.clone(), 0),
             "backdated" => self.sample("samples.csv", &extra, 5..9, busy),
             "conflicting_samples" => self.sample("second.csv", &first, odd.clone(), busy - 1),
             "overage" => {

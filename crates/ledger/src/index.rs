@@ -217,16 +217,6 @@ impl Index {
         self.from(Table::Runs, gpu.as_str(), instant.millis() + 1).map(decode).collect()
     }
 
-    pub(crate) fn gpus(&self) -> Result<Vec<GpuId>> {
-        let (mut gpus, mut from) = (Vec::new(), vec![Table::Runs as u8]);
-        while let Some(found) = self.db.range(from..vec![Table::Runs as u8 + 1]).keys().next().transpose()? {
-            let name = std::str::from_utf8(split_key::<3>(&found)?.0).map_err(|_| garbled())?;
-            gpus.push(name.parse().map_err(|_| garbled())?);
-            from = key(Table::Runs, name, &[-1]);
-        }
-        Ok(gpus)
-    }
-
     /// The sealed receipts of `stream` that may include `sequence`, each with its segment.
     pub(crate) fn receipts(&self, stream: &StreamId, sequence: i64) -> Result<Vec<(usize, Receipts)>> {
         let mut found = Vec::new();

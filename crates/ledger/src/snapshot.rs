@@ -175,17 +175,3 @@ impl Ledger {
         Ok(self.read_clocks(holds, first_from)?.into_iter().min().unwrap_or_default())
     }
 }
-
-impl Ledger {
-    /// Every id that has ever had a sample, in order.
-    pub fn sampled_gpus(&self) -> Result<Vec<GpuId>> {
-        let mut gpus: std::collections::BTreeSet<GpuId> = {
-            let state = self.state.read();
-            let frozen = state.frozen.iter().flat_map(|frozen| frozen.head.runs.keys());
-            state.head.runs.keys().chain(frozen).cloned().collect()
-        };
-        // Last, so that a seal in between hides none.
-        gpus.extend(self.index.gpus()?);
-        Ok(gpus.into_iter().collect())
-    }
-}

@@ -55,8 +55,8 @@ fn whole_audit(
             .flat_map(|(node, all)| all.iter().map(move |(time, skew)| (Clone::clone(&node), *time, *skew)))
             .collect()
     });
-    let (only, sampled) = (optional_contract(snapshot, &request.contract)?, ledger.sampled_gpus()?);
-    let scope = Scope { period, zone, only, thresholds, sampled, skews };
+    let only = optional_contract(snapshot, &request.contract)?;
+    let scope = Scope { period, zone, only, thresholds, skews };
     let (mut found, gaps) = snapshot.reconciler().audit(&scope)?;
     if request.compare_invoices || !request.invoices.is_empty() {
         invoices::compare(snapshot, &scope, &request.invoices, tolerance, &mut found)?;

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::discrepancy::{printed, subject_of};
 use super::{Discrepancies, DiscrepancyKind as Kind, Scope, reaches};
 use crate::exact::Exact;
-use crate::facts::FactName;
-use crate::facts::Target;
+use crate::facts::{self, FactName, Target};
 use crate::inventory::Stay;
 use crate::reconcile::account::Account;
 use crate::reconcile::charges::priced;
@@ -76,11 +75,15 @@ impl<'a> Reconciler<'a> {
     ) -> Result<()> {
         let (window, currency) = (self.fleet_window(scope), self.fleet_currency(scope.period, scope.period));
 
+        let has_inventory = self.book.of_kind(facts::Kind::Gpu).next().is_some();
         let mut nodes = BTreeMap::<_, Vec<&GpuId>>::new();
         for gpu in self.book.gpus() {
             let (stays, claims) =
                 (self.inventory.stays(&Target::Gpu(gpu.clone()))?, self.claims_on(gpu, window)?);
             let is_in_scope = scope.only.is_none_or(|only| claims.contains_key(&only.id));
+            if is_in_scope && has_inventory {
+                self.audit_listing(gpu, scope, found)?;
+            }
             for stay in stays.iter().filter(|stay| stay.service.overlaps(window)) {
                 let model = self.book.resolve_model(&stay.model_name, None);
                 if let Some(excess) = excesses.get_mut(&model) {
@@ -94,22 +97,12 @@ impl<'a> Reconciler<'a> {
                 nodes.entry(stay.node.clone()).or_default().push(gpu);
                 self.audit_samples(gpu, &model, span, found)?;
                 self.audit_shares((gpu, &model), &claims, (span, currency), scope, found);
-                if stay.is_unlisted {
-                    (found
-                        .note(Kind::UnknownGpu, None, subject_of(&Target::Gpu(gpu.clone())))
-                        .during(span)
-                        .gpu(gpu))
-                    .hours(&whole_gpu_hours(span.length()))
-                    .say("Telemetry has it on a node whose inventory leaves it out.".to_owned());
-                }
                 if scope.only.is_none() {
                     self.audit_unallocated((stay, &model), (span, currency), scope, found)?;
                 }
             }
         }
-        if scope.only.is_none() {
-            self.audit_strangers(scope, found)?;
-        }
+
         let limit = exact::from_decimal(scope.thresholds.skew_seconds);
         for (node, time, skew) in scope.skews.iter().filter(|(_, time, _)| window.contains(*time)) {
             let (gpus, seconds) = (nodes.get(&Some(node.clone())), exact::fraction(skew.abs().into(), 1000));
@@ -227,19 +220,25 @@ impl<'a> Reconciler<'a> {
         Ok(())
     }
 
-    /// Samples of GPUs that the book knows nothing of.
-    fn audit_strangers(&self, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
-        let window: SpanSet = [self.fleet_window(scope)].into_iter().collect();
-        for gpu in scope.sampled.iter().filter(|gpu| self.book.lives_of(gpu).is_empty()) {
-            let target = Target::Gpu(gpu.clone());
-            if self.inventory.stays(&target)?.is_empty() {
-                let seen: SpanSet = self.telemetry.observed(gpu, &window)?.into_iter().collect();
-                if !seen.is_empty() {
-                    (found.note(Kind::UnknownGpu, None, subject_of(&target)).during(seen.hull()).gpu(gpu))
-                        .hours(&whole_gpu_hours(seen.length()))
-                        .say("It has samples.".to_owned());
-                }
-            }
+    /// A GPU that the inventory never lists, or that works on after it has left. Before its first
+    /// day of service it is only being tried out.
+    fn audit_listing(&self, gpu: &GpuId, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
+        let listed: SpanSet = self.book.inventory_rows(gpu).map(|row| row.service).collect();
+        let window = self.fleet_window(scope);
+        let (length, span, sentence) = if let Some(service) = listed.hull() {
+            let unlisted = listed.outside(window).filter(|it| it.start >= service.start).collect();
+            let busy = self.busy(gpu, &unlisted, scope)?;
+            let span = busy.span.filter(|_| scope.thresholds.counts(&whole_gpu_hours(busy.length())));
+            (busy.length(), span, "It was active after it left service.")
+        } else {
+            let seen: SpanSet =
+                self.telemetry.observed(gpu, &[window].into_iter().collect())?.into_iter().collect();
+            let seen: SpanSet = seen.inside(window).collect();
+            (seen.length(), seen.hull(), "It has samples.")
+        };
+        if span.is_some() {
+            let entry = found.note(Kind::UnknownGpu, None, subject_of(&Target::Gpu(gpu.clone())));
+            entry.during(span).gpu(gpu).hours(&whole_gpu_hours(length)).say(sentence.to_owned());
         }
         Ok(())
     }

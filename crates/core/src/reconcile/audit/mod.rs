@@ -38,8 +38,6 @@ pub struct Scope<'a> {
     pub zone: Zone,
     pub only: Option<&'a Contract>,
     pub thresholds: Thresholds,
-    /// Every id that has samples, which the book need not know.
-    pub sampled: Vec<GpuId>,
     /// When a node's clock was found to be off, and by how much.
     pub skews: Vec<(NodeId, Instant, Millis)>,
 }

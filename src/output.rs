@@ -63,7 +63,7 @@ pub(crate) fn note(text: &str) {
 pub(crate) fn describe(error: &anyhow::Error) -> String {
     let text = match error.downcast_ref::<tonic::Status>() {
         Some(status) if status.source().is_some() => {
-            "the connection to the server was lost; a write may or may not be stored, and is safe to repeat"
+            "the connection to the server was lost, or it wants other TLS settings; a write may or may not be stored, and is safe to repeat"
                 .to_owned()
         }
         Some(status) => status.message().to_owned(),

@@ -4,7 +4,7 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use gpuledger_bundle::{VerifiedBundle, verify_bundle, verify_ledger};
+use gpuledger_bundle::{FILES, MANIFEST, VerifiedBundle, verify_bundle, verify_ledger};
 use gpuledger_core::{Sample, Utilization};
 use gpuledger_ledger::Ledger;
 use gpuledger_proof::VerifierKey;
@@ -56,6 +56,11 @@ impl Args {
 
     fn bundle(&self, path: &Path) -> Result<(Vec<String>, Value)> {
         let bundle = verify_bundle(path, &self.key)?;
+        for name in path.read_dir()?.flatten().map(|entry| entry.file_name()) {
+            if name != MANIFEST && FILES.iter().all(|known| name != *known) {
+                output::note(&format!("{} is no part of the bundle, and was not checked", name.display()));
+            }
+        }
         let earlier = self.earlier.as_deref().map(|earlier| bundle.check_follows(earlier)).transpose()?;
         if let Some(file) = &self.samples {
             write_samples(&bundle, file).with_context(|| format!("{} cannot be written", file.display()))?;

@@ -64,7 +64,8 @@ async fn every_rpc_and_route_admits_only_its_roles() {
             let expected = match code {
                 // A customer must say which of its contracts.
                 Code::PermissionDenied if (role, name) == ("customer", "ListUsage") => 403,
-                _ if !allowed.contains(role) => (code == Code::PermissionDenied).then_some(403).unwrap_or(0),
+                Code::PermissionDenied if !allowed.contains(role) => 403,
+                _ if !allowed.contains(role) => 0,
                 Code::Ok | Code::InvalidArgument if is_stream => 404,
                 Code::Ok => 200,
                 Code::InvalidArgument => 400,

@@ -269,3 +269,16 @@ fn doctor_shows_what_is_supported_and_whether_the_server_answers() {
         assert!(report.pointer(problem).unwrap().is_string());
     }
 }
+
+#[test]
+fn the_instances_of_a_stale_gpu_are_not_metered_either() {
+    let node = Node::new(&divided(H100, true));
+    let _collector = node.collect(FOR_GPM);
+    node.sample("MIG-3", by(SampleMethod::Gpm));
+    node.edit("watts=700", "energy=5");
+    node.await_status("GPU-p: stale");
+    node.let_pass(2);
+    let samples = node.samples("MIG-3");
+    node.let_pass(4);
+    assert_eq!(node.samples("MIG-3"), samples);
+}

@@ -92,7 +92,7 @@ fn a_withdrawal_waits_if_it_is_worth_enough() {
     desk.waits("billing", "withdraw contracts/borealis");
     desk.sandbox.write("job.csv", "id,contract,node,start,end\nbig,borealis,node-1,2026-07-01,2026-07-31\nbig2,borealis,node-2,2026-07-01,2026-07-31\n");
     desk.ok("billing", "import job.csv");
-    desk.ok("billing", "withdraw allocations/big allocations/big2 --dry-run");
+    assert_says(&desk.ok("billing", "withdraw allocations/big allocations/big2 --dry-run"), &["would wait"]);
     assert_says(&desk.waits("billing", "withdraw allocations/big allocations/big2"), &["worth to borealis"]);
     desk.ok("operator", "approvals --approve 2");
     let history = desk.sandbox.json(&desk.line("auditor", "history allocations/big"));

@@ -255,3 +255,62 @@ fn a_gpu_that_is_passed_through_is_metered_in_the_guest_and_missing_on_neither_s
         json!(["n1", "n1", "n1"])
     );
 }
+
+#[test]
+fn a_hardware_xid_opens_an_incident_before_or_during_a_hang() {
+    let node = node_of(2);
+    let _collector = node.collect(QUICK);
+    node.await_gpus(2);
+    node.set(0, "xids=62; utilization=hang");
+    node.set(1, "utilization=hang");
+    node.await_status("GPU-1: blind: a call to the driver has not returned");
+    node.set(1, "xids=119; utilization=hang");
+    for (incident, xid) in node.incidents(2, 2).iter().zip(["Xid 62", "Xid 119"]) {
+        assert_says(&at(incident, "/note"), &[xid]);
+    }
+}
+
+#[test]
+fn polls_that_cannot_see_do_not_close_an_incident() {
+    let node = node_of(2);
+    let _collector = node.collect(QUICK);
+    node.set(1, "energy=!999");
+    node.await_gpus(2);
+    node.set(0, "recovery=4");
+    node.set(1, "energy=!999; recovery=7");
+    node.incidents(2, 2);
+    node.set(0, "utilization=!999");
+    node.set(1, "energy=!999; recovery=3");
+    node.let_pass(10);
+    assert!(node.incidents(2, 1).iter().any(|it| it["gpu"] == "GPU-0" && it["end_time"].is_null()));
+    node.set(0, "recovery=3");
+    node.incidents(2, 0);
+    node.await_status("GPU-0: to review: the driver asks for recovery action 3");
+}
+
+#[test]
+fn a_gpu_that_hangs_and_leaves_does_not_cost_its_neighbours_their_samples() {
+    let node = node_of(3);
+    let collector = node.collect(QUICK);
+    node.await_gpus(3);
+    node.set(1, "utilization=stuck");
+    node.await_status("GPU-1: blind: a call to the driver has not returned");
+    node.edit(&format!("{}utilization=stuck\n", gpu(1).trim_end()), "");
+    assert_eq!(node.incidents(1, 1)[0]["gpu"], "GPU-1");
+    node.set(2, "utilization=77");
+    node.sample("GPU-2", |sample| sample.utilization_basis_points == Some(7700));
+    collector.signal(Signal::HUP);
+    node.await_status("not released yet");
+}
+
+#[test]
+fn a_registration_for_xids_that_fails_is_pointed_out_and_tried_again() {
+    let node = node_of(1);
+    node.set(0, "xids=!999");
+    let _collector = node.collect(QUICK);
+    node.await_status("nvmlDeviceRegisterEvents failed");
+    node.set(0, "");
+    node.let_pass(3);
+    node.set(0, "xids=79");
+    node.incidents(1, 0);
+}

@@ -79,6 +79,7 @@ fn both_ends_check_certificates_and_no_secret_reaches_a_log_or_the_journal() {
     let mut secrets =
         ["admin", "collector", "new"].map(|name| sandbox.read(name).trim()[30..].to_owned()).to_vec();
     secrets.push(sandbox.read("server.key").lines().nth(2).unwrap().to_owned());
+    assert_eq!(sandbox.path("ledger").metadata().unwrap().permissions().mode() & 0o077, 0);
     for key in sandbox.path("ledger/keys").read_dir().unwrap().map(|it| it.unwrap().path()) {
         assert_eq!(key.metadata().unwrap().permissions().mode() & 0o077, 0);
         let text = std::fs::read_to_string(key).unwrap();

@@ -5,6 +5,8 @@ use gpuledger_core::{Instant, Method, Millis, Sample, Span, Utilization};
 /// A powered GPU always draws energy, so this many polls with a counter that stands still are old
 /// values served again.
 const STALE_POLLS: u32 = 5;
+/// Several times what any GPU draws. A counter that gains faster has been misread.
+const KILOWATTS_MAX: i64 = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Activity {
@@ -76,8 +78,9 @@ impl Meter {
             return;
         }
         // Whole joules of the counter, so that nothing is lost between samples. A reset gives none.
-        let energy_joules =
-            counters.and_then(|(now, then)| (now / 1000).checked_sub(then / 1000)?.try_into().ok());
+        let energy_joules = counters
+            .and_then(|(now, then)| (now / 1000).checked_sub(then / 1000)?.try_into().ok())
+            .filter(|joules: &u32| i64::from(*joules) <= KILOWATTS_MAX * (span.length() + gap_max));
         let Activity { utilization, sm, tensor, method } = reading.activity;
         let sample = Sample {
             span,
@@ -181,6 +184,18 @@ mod tests {
     fn a_counter_that_resets_costs_one_poll_of_energy() {
         let polls = [(0, Some(1), 9000), (1000, Some(1), 0), (2000, Some(1), 4000)];
         assert_eq!(samples(&polls), [(0, 1000, Some(100), None), (1000, 2000, Some(100), Some(4))]);
+    }
+
+    #[test]
+    fn one_misread_counter_does_not_add_its_lifetime() {
+        let life = 900_000_000_000;
+        let polls = [
+            (0, Some(1), life),
+            (1000, Some(1), 0),
+            (2000, Some(1), life + 9000),
+            (3000, Some(1), life + 12_000),
+        ];
+        assert_eq!(samples(&polls), [(0, 2000, Some(100), None), (2000, 3000, Some(100), Some(3))]);
     }
 
     #[test]

@@ -65,10 +65,10 @@ fn offer(driver: &Driver, index: u32) -> Result<Offer, String> {
         .map_err(|it| it.fault.or(it.blindness).unwrap_or_else(|| "it has no UUID".to_owned()))?;
     let table = XidTable { hardware: XidTable::HARDWARE.into(), harmless: Vec::new() };
     for _ in 0..2 {
-        board.poll(&table);
+        board.poll(&table, drop);
         std::thread::sleep(POLL_GAP);
     }
-    let Poll { reading, instances, symptoms, has_xids, has_recovery_action, .. } = board.poll(&table);
+    let Poll { reading, instances, symptoms, has_xids, has_recovery_action, .. } = board.poll(&table, drop);
     Ok(Offer {
         gpu: board.identity.gpu.clone(),
         product_name: board.identity.product_name.clone(),

@@ -7,7 +7,7 @@ use gpuledger_api::v1;
 use gpuledger_core::{Device, GpuId, Instant, Method, Millis, NodeId, Series, Span};
 
 use crate::health::{Health, Verdict};
-use crate::meter::Meter;
+use crate::meter::{Activity, Meter};
 use crate::nvml::{Identity, Poll};
 
 struct Track {
@@ -16,12 +16,39 @@ struct Track {
     health: Health,
     method: Method,
     problem: Option<String>,
+    /// What failed even while it had no fault, and so says nothing of one.
+    usual_blindness: Option<String>,
     polled: Instant,
     /// A thread is polling it, or is stuck in trying.
     is_watched: bool,
 }
 
 impl Track {
+    fn set_problem(&mut self, gpu: &GpuId, problem: Option<String>) {
+        if let Some(problem) = problem.as_ref().filter(|_| problem != self.problem) {
+            tracing::warn!(gpu = gpu.as_str(), "{problem}");
+        }
+        self.problem = problem;
+    }
+
+    /// A poll in which calls fail that used to work does not show that a fault is over.
+    fn verdict(&mut self, poll: &Poll) -> Verdict {
+        let blindness = &poll.symptoms.blindness;
+        let has_activity =
+            !poll.instances.is_empty() || poll.reading.is_some_and(|it| it.activity != Activity::UNAVAILABLE);
+        if let Some(evidence) = &poll.symptoms.fault {
+            return Verdict::Faulty(evidence.clone());
+        } else if self.health.fault().is_none() && has_activity {
+            self.usual_blindness.clone_from(blindness);
+        }
+        let sees = blindness.is_none() || (has_activity && *blindness == self.usual_blindness);
+        if poll.reading.is_some() && sees && !self.meter.is_stale() {
+            Verdict::Healthy
+        } else {
+            Verdict::Unknown
+        }
+    }
+
     fn new(device: Device, now: Instant) -> Self {
         let (meter, health, method, problem) = Default::default();
         Self {
@@ -30,6 +57,7 @@ impl Track {
             health,
             method,
             problem,
+            usual_blindness: None,
             polled: now,
             is_watched: true,
         }
@@ -56,7 +84,11 @@ pub(crate) struct Tracks {
 }
 
 impl Tracks {
-    pub(crate) fn watch(&mut self, identity: &Identity, now: Instant) {
+    /// Returns false if another thread has it, which may know it by an earlier index.
+    pub(crate) fn watch(&mut self, identity: &Identity, now: Instant) -> bool {
+        if self.tracks.get(&identity.gpu).is_some_and(|track| track.is_watched) {
+            return false;
+        }
         let Identity { gpu, product_name, serial, is_in_guest } = identity.clone();
         self.is_in_guest |= is_in_guest;
         let new = || {
@@ -69,6 +101,15 @@ impl Tracks {
         };
         let track = self.tracks.entry(gpu.clone()).or_insert_with(new);
         (track.is_watched, track.polled) = (true, now);
+        true
+    }
+
+    /// For a fault that is heard of between polls.
+    pub(crate) fn record_fault(&mut self, gpu: &GpuId, now: Instant, evidence: String) {
+        let Some(track) = self.tracks.get_mut(gpu) else { return };
+        track.health.poll(now, Verdict::Faulty(evidence));
+        let problem = track.health.fault().map(|evidence| format!("faulty: {evidence}"));
+        track.set_problem(gpu, problem);
     }
 
     fn instances_of<'a>(&'a mut self, gpu: &'a GpuId) -> impl Iterator<Item = (&'a GpuId, &'a mut Track)> {
@@ -82,6 +123,10 @@ impl Tracks {
     }
 
     pub(crate) fn record(&mut self, gpu: &GpuId, now: Instant, poll: Poll, gap_max: Millis) {
+        let Some(track) = self.tracks.get_mut(gpu) else { return };
+        track.meter.poll(now, poll.reading, gap_max);
+        let (is_stale, was_faulty, verdict) =
+            (track.meter.is_stale(), track.health.fault().is_some(), track.verdict(&poll));
         for (id, track) in self.instances_of(gpu) {
             track.is_watched = poll
                 .instances
@@ -98,16 +143,10 @@ impl Tracks {
                 track.device = Device { found: Some(now), ..device };
             }
             track.is_watched = true;
-            track.meter.poll(now, Some(reading), gap_max);
+            // An instance has no energy counter of its own to show that its values are old.
+            track.meter.poll(now, Some(reading).filter(|_| !is_stale), gap_max);
         }
         let Some(track) = self.tracks.get_mut(gpu) else { return };
-        track.meter.poll(now, poll.reading, gap_max);
-        let (is_stale, was_faulty) = (track.meter.is_stale(), track.health.fault().is_some());
-        let verdict = match poll.symptoms.fault {
-            Some(evidence) => Verdict::Faulty(evidence),
-            None if poll.reading.is_some() && !is_stale => Verdict::Healthy,
-            None => Verdict::Unknown,
-        };
         track.health.poll(now, verdict);
         (track.polled, track.method) = (now, poll.reading.map(|it| it.activity.method).unwrap_or_default());
         let problem = (track.health.fault().map(|evidence| format!("faulty: {evidence}")))
@@ -115,12 +154,15 @@ impl Tracks {
             .or((track.method == Method::GpmContradicted)
                 .then(|| "contradictory: GPM says idle and polls say busy; using the polls".to_owned()))
             .or(poll.symptoms.blindness.map(|cause| format!("blind: {cause}")))
+            .or(poll
+                .other_action
+                .map(|action| format!("to review: the driver asks for recovery action {action}")))
             .or((!poll.unlisted_xids.is_empty())
                 .then(|| format!("to review: Xids in neither list, {:?}", poll.unlisted_xids)));
-        if problem != track.problem && (problem.is_some() || was_faulty) {
-            tracing::warn!(gpu = gpu.as_str(), "{}", problem.as_deref().unwrap_or("healthy again"));
+        if was_faulty && problem.is_none() {
+            tracing::warn!(gpu = gpu.as_str(), "healthy again");
         }
-        track.problem = problem;
+        track.set_problem(gpu, problem);
     }
 
     /// A GPU with no samples is still listed, which registers it. `offset` places the times.
@@ -180,7 +222,8 @@ impl Tracks {
         {
             let hang =
                 (track.polled < overdue).then(|| "blind: a call to the driver has not returned".to_owned());
-            let problem = hang.or(track.problem.clone()).unwrap_or_default();
+            let problem =
+                hang.filter(|_| track.health.fault().is_none()).or(track.problem.clone()).unwrap_or_default();
             status.gpus.push(v1::GpuStatus { gpu: gpu.to_string(), method: track.method as i32, problem });
         }
     }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -20,6 +21,9 @@ const GAP_MIN: Millis = SECOND / 2;
 const GPU_COUNT_MAX: u32 = 256;
 /// The driver is tried again, and its GPUs counted again, once in so many polls.
 const RECHECK_POLLS: Millis = 10;
+
+/// By the driver's count of GPUs and the index, since with another count an index is another GPU.
+type Pollers = BTreeMap<(u32, u32), JoinHandle<()>>;
 
 #[derive(Default)]
 struct Orders {
@@ -91,15 +95,21 @@ impl Watch {
 
     /// Runs until told to stop. It fails only if there is no NVML library to begin with.
     pub(crate) fn supervise(self: &Arc<Self>) -> Result<(), String> {
-        let mut pollers: BTreeMap<u32, JoinHandle<()>> = BTreeMap::new();
+        let mut pollers: Pollers = BTreeMap::new();
         let mut is_first_try = true;
         loop {
             let Orders { session, released_until, is_stopping, .. } = *self.orders.lock();
             if is_stopping {
                 return Ok(());
             } else if self.clock.now() < released_until {
-                self.set_problem(Some("blind: the driver is released for an upgrade".to_owned()));
-                self.sleep(session, released_until);
+                let is_held = pollers.values().any(|poller| !poller.is_finished());
+                let state = if is_held {
+                    "not released yet: a call to it has not returned"
+                } else {
+                    "released for an upgrade"
+                };
+                self.set_problem(Some(format!("blind: the driver is {state}")));
+                self.sleep(session, released_until.min(self.clock.now() + self.gap_max()));
                 continue;
             }
             let outcome = match Driver::load(self.sampling.library.as_deref()) {
@@ -125,7 +135,7 @@ impl Watch {
         self: &Arc<Self>,
         driver: &Arc<Driver>,
         session: u64,
-        pollers: &mut BTreeMap<u32, JoinHandle<()>>,
+        pollers: &mut Pollers,
     ) -> Result<(), String> {
         let count = driver.count()?;
         tracing::info!(version = driver.version, gpus = count, "loaded the NVIDIA driver");
@@ -138,7 +148,7 @@ impl Watch {
         loop {
             pollers.retain(|_, poller| !poller.is_finished());
             for index in (0..count.min(GPU_COUNT_MAX))
-                .filter(|index| !pollers.contains_key(index))
+                .filter(|index| !pollers.contains_key(&(count, *index)))
                 .collect::<Vec<u32>>()
             {
                 let (watch, driver) = (self.clone(), driver.clone());
@@ -147,8 +157,10 @@ impl Watch {
                     watch.poll_index(&driver, index, session);
                     watch.order(|orders| orders.polling_count -= 1);
                 });
-                pollers
-                    .insert(index, poller.map_err(|error| format!("no thread could be started: {error}"))?);
+                pollers.insert(
+                    (count, index),
+                    poller.map_err(|error| format!("no thread could be started: {error}"))?,
+                );
             }
             let recheck = self.clock.now() + RECHECK_POLLS * self.sampling.poll_interval;
             if !self.sleep(session, recheck) || driver.count()? != count {
@@ -176,13 +188,40 @@ impl Watch {
                 return self.set_place((index, session), symptoms.fault.map_or(unknown, Place::Lost));
             }
         };
-        let (gpu, interval) = (board.identity.gpu.clone(), self.sampling.poll_interval);
-        self.tracks.lock().watch(&board.identity, self.clock.now());
+        let (gpu, xids) = (board.identity.gpu.clone(), board.xids.clone());
+        let is_mine = self.tracks.lock().watch(&board.identity, self.clock.now());
         self.set_place((index, session), Place::Gpu(gpu.clone()));
+        if !is_mine {
+            return;
+        }
+        let on_xid = |evidence| self.tracks.lock().record_fault(&gpu, self.clock.now(), evidence);
+        let (polling, ended) = sync_channel::<()>(0);
+        // The Xids that matter most come while a call hangs, so a second thread listens for them.
+        let listen = || {
+            let (ended, pause) = (ended, Duration::from_millis(self.gap_max().cast_unsigned()));
+            while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let heard =
+                    xids.try_lock().and_then(|mut it| it.drain(&self.sampling.xids, &mut Default::default()));
+                heard.into_iter().for_each(on_xid);
+            }
+        };
+        std::thread::scope(|scope| {
+            if let Err(error) =
+                std::thread::Builder::new().name(format!("xids {index}")).spawn_scoped(scope, listen)
+            {
+                tracing::warn!(gpu = gpu.as_str(), "Xids will not be read while a call hangs: {error}");
+            }
+            self.poll_board(&mut board, session, on_xid);
+            drop(polling);
+        });
+    }
+
+    fn poll_board(&self, board: &mut Board, session: u64, on_xid: impl Fn(String)) {
+        let (gpu, interval) = (board.identity.gpu.clone(), self.sampling.poll_interval);
         let (mut due, mut is_current) = (self.clock.now(), true);
         loop {
             let began = self.clock.now();
-            let mut poll = board.poll(&self.sampling.xids);
+            let mut poll = board.poll(&self.sampling.xids, &on_xid);
             let now = self.clock.now();
             if now - began > self.gap_max() {
                 // Part of it was read before the call that hung.

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use crate::{AtPath, Error};
@@ -54,7 +55,8 @@ pub fn create_folder(folder: &Path) -> Result<(), Error> {
     if folder.is_dir() {
         return Ok(());
     }
-    fs::create_dir_all(folder).at_path(folder)?;
+    // Whoever can read the files needs no token.
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).at_path(folder)?;
     sync_folder(parent_of(folder))
 }
 

@@ -92,7 +92,7 @@ impl<'a> Plan<'a> {
         }
         if let Some(census) = &batch.census {
             let evidence = format!(
-                "The GPU is missing: the driver of {} lists {} others.",
+                "The GPU is missing: the driver of {} names {} others, and not it.",
                 census.node,
                 census.gpus.len()
             );

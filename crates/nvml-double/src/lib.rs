@@ -11,7 +11,7 @@
 //! ```
 //!
 //! A field that is left out is not supported. In place of a value, `!15` returns that error and
-//! `hang` blocks. The field `all` stands for every call on its device, or on the whole driver.
+//! `hang` blocks, and `stuck` does even once the script changes. The field `all` stands for every call on its device, or on the whole driver.
 
 #![allow(unsafe_code, reason = "this is the NVML boundary")]
 #![allow(clippy::missing_safety_doc, reason = "each function has the contract that nvml.h gives it")]

@@ -101,6 +101,9 @@ pub(crate) fn field<T: FromStr>(device: Option<nvmlDevice_t>, key: &str) -> Answ
         match value.strip_prefix('!') {
             Some(code) => return Err(code.parse().unwrap_or(NOT_SUPPORTED)),
             None if value == "hang" => std::thread::sleep(Duration::from_millis(20)),
+            None if value == "stuck" => loop {
+                std::thread::park()
+            },
             None => return value.parse().map_err(|_| NOT_SUPPORTED),
         }
     }

@@ -24,6 +24,7 @@ pub fn import(answer: &v1::ImportResponse, is_dry_run: bool) -> String {
         page.gap();
         notes.iter().for_each(|note| page.paragraph(0, note));
     }
+    warn_of_wait(&mut page, &answer.approval_reasons);
     conclude(&mut page, is_dry_run.then_some(&answer.due_changes), answer.position);
     page.into_text()
 }
@@ -34,6 +35,7 @@ pub fn write(answer: &v1::WriteFactsResponse, is_dry_run: bool) -> String {
         let outcome = result.outcome().as_str_name().trim_start_matches("WRITE_OUTCOME_").to_lowercase();
         page.paragraph(0, &format!("{}: {outcome}", result.name));
     }
+    warn_of_wait(&mut page, &answer.approval_reasons);
     conclude(&mut page, is_dry_run.then_some(&answer.due_changes), answer.position);
     page.into_text()
 }
@@ -60,6 +62,13 @@ fn surprise(result: &v1::WriteResult) -> String {
         _ => "a later version stands; to go back on purpose, give a higher revision",
     };
     format!("{}: {what}", result.name)
+}
+
+fn warn_of_wait(page: &mut Page, reasons: &[String]) {
+    if !reasons.is_empty() {
+        page.gap();
+        page.paragraph(0, &format!("It would wait for a second person, because {}.", reasons.join(", and ")));
+    }
 }
 
 /// `due_changes` are given for a dry run.

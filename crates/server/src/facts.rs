@@ -9,7 +9,7 @@ use gpuledger_ledger::{Ledger, Snapshot, Version, Write, Written};
 use crate::approvals::Approvals;
 use crate::failure::{Answer, Failure};
 use crate::paging::{Paging, foreign_token, snapshot};
-use crate::preview::due_changes;
+use crate::preview::{Preview, due_changes};
 
 const PAGE_SIZES: (usize, usize) = (100, 1000);
 const LABEL_BYTES_MAX: usize = 200;
@@ -47,13 +47,14 @@ pub(crate) fn apply(
     approvals: &Approvals,
     write: Write,
     validate_only: bool,
-) -> Answer<(Written, Vec<v1::DueChange>)> {
+) -> Answer<(Written, Preview)> {
     check_label("request_id", &write.request_id)?;
     if !validate_only {
-        return Ok((approvals.write(ledger, write)?, Vec::new()));
+        return Ok((approvals.write(ledger, write)?, Preview::default()));
     }
     let (written, [before, after]) = ledger.preview(&write, clock::now())?;
-    Ok((written, due_changes(&before, &after)?))
+    let approval_reasons = approvals.limits.of_write(ledger, &write)?;
+    Ok((written, Preview { due_changes: due_changes(&before, &after)?, approval_reasons }))
 }
 
 pub(crate) fn result(name: &FactName, outcome: Outcome) -> v1::WriteResult {
@@ -68,10 +69,10 @@ pub(crate) fn write(
     let mut write = Write { request_id: request.request_id, actor: request.actor, ..Write::default() };
     read_changes(request.changes, &mut write.changes)?;
     let names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();
-    let (Written { position, outcomes }, due_changes) =
+    let (Written { position, outcomes }, Preview { due_changes, approval_reasons }) =
         apply(ledger, approvals, write, request.validate_only)?;
     let results = names.iter().zip(outcomes).map(|(name, outcome)| result(name, outcome)).collect();
-    Ok(v1::WriteFactsResponse { results, position, due_changes })
+    Ok(v1::WriteFactsResponse { results, position, due_changes, approval_reasons })
 }
 
 pub(crate) fn message(version: &Version) -> v1::FactVersion {

@@ -18,6 +18,7 @@ use crate::approvals::Approvals;
 use crate::facts::{apply, read_changes, result};
 use crate::failure::Answer;
 use crate::paging::snapshot;
+use crate::preview::Preview;
 
 const FACTS_MAX: usize = 2_000_000;
 const FILES_MAX: usize = 100_000;
@@ -103,7 +104,8 @@ pub(crate) fn import(
     }
     let fact_count = write.changes.len();
     let unknown_contracts = unknown_contracts(&snapshot(ledger, None)?.book, &write.changes);
-    let (written, due_changes) = apply(ledger, approvals, write, commit.validate_only)?;
+    let (written, Preview { due_changes, approval_reasons }) =
+        apply(ledger, approvals, write, commit.validate_only)?;
     let outcomes: Vec<(&FactName, Outcome)> = names.iter().zip(written.outcomes).collect();
     let (of_facts, of_files) = outcomes.split_at(fact_count.min(outcomes.len()));
     for (file, (name, outcome)) in sample_files.iter_mut().zip(of_files) {
@@ -121,6 +123,7 @@ pub(crate) fn import(
         position: written.position,
         due_changes,
         unknown_contracts,
+        approval_reasons,
     })
 }
 

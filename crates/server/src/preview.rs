@@ -9,6 +9,12 @@ use gpuledger_ledger::Snapshot;
 
 use crate::failure::Answer;
 
+#[derive(Default)]
+pub(crate) struct Preview {
+    pub(crate) due_changes: Vec<v1::DueChange>,
+    pub(crate) approval_reasons: Vec<String>,
+}
+
 fn dues(
     snapshot: &Snapshot,
     reconciler: &Reconciler<'_>,

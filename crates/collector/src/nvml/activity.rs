@@ -26,8 +26,12 @@ pub(super) struct Chain<'a>(Option<GpmSample<'a>>);
 
 impl<'a> Chain<'a> {
     /// nvml-wrapper panics on dropping a sample that it cannot free.
-    pub(super) fn is_offered(device: &Device) -> bool {
-        device.nvml().lib().nvmlGpmSampleFree.is_ok() && device.gpm_support().unwrap_or(false)
+    /// `None` if the driver failed to say.
+    pub(super) fn is_offered(device: &Device) -> Option<bool> {
+        match device.gpm_support() {
+            Ok(is_supported) => Some(is_supported && device.nvml().lib().nvmlGpmSampleFree.is_ok()),
+            Err(error) => super::is_unsupported(&error).then_some(false),
+        }
     }
 
     pub(super) fn advance(
@@ -48,7 +52,9 @@ impl<'a> Chain<'a> {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Sources<'a> {
+    knows_of_gpm: bool,
     gpm: Option<Chain<'a>>,
     /// The newest stamp seen in the driver's buffer. What it counts from is not known.
     cursor: Option<u64>,
@@ -56,11 +62,12 @@ pub(super) struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    pub(super) fn new(device: &Device<'a>) -> Self {
-        Self { gpm: Chain::is_offered(device).then(Chain::default), cursor: None, was_busy: false }
-    }
-
     pub(super) fn read(&mut self, device: &Device<'a>, symptoms: &mut Symptoms) -> Option<Activity> {
+        if !self.knows_of_gpm
+            && let Some(is_offered) = Chain::is_offered(device)
+        {
+            (self.knows_of_gpm, self.gpm) = (true, is_offered.then(Chain::default));
+        }
         let polled = symptoms.ok("nvmlDeviceGetUtilizationRates", device.utilization_rates());
         let polled = polled.map(|rates| Activity::plain(percent(rates.gpu.into()), Method::Polling));
         let is_busy = polled.and_then(|it| it.utilization).is_some_and(|it| it.basis_points() >= BUSY_FROM);

@@ -1,5 +1,7 @@
 //! One GPU, and everything that a poll learns of it.
 
+use std::sync::Arc;
+
 use gpuledger_core::{GpuId, Model, Partition};
 use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::GpuVirtualizationMode;
@@ -7,6 +9,7 @@ use nvml_wrapper::enums::device::SampleValue;
 use nvml_wrapper::struct_wrappers::device::MemoryInfo;
 use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_GET_GPU_RECOVERY_ACTION;
+use parking_lot::Mutex;
 
 use super::activity::Sources;
 use super::mig::Mig;
@@ -15,6 +18,14 @@ use super::{Driver, Symptoms};
 use crate::meter::{Activity, Reading};
 
 const SERIAL_BYTES_MAX: usize = 200;
+/// The other recovery actions are about links between GPUs, and leave this one usable.
+const DISABLING_ACTIONS: [(u64, &str); 5] = [
+    (1, "a reset of the GPU"),
+    (2, "a reboot of the node"),
+    (4, "that the GPU be drained and reset"),
+    (6, "a reset of the bus"),
+    (7, "a reboot of the system"),
+];
 
 /// Read once, since a GPU that has failed may no longer say.
 #[derive(Debug, Clone)]
@@ -31,7 +42,8 @@ pub(crate) struct Board<'a> {
     sources: Sources<'a>,
     /// While MIG is on.
     mig: Option<Mig<'a>>,
-    xids: Option<Xids<'a>>,
+    /// Shared with the thread that listens while a poll hangs.
+    pub(crate) xids: Arc<Mutex<Xids<'a>>>,
 }
 
 #[derive(Debug, Default)]
@@ -41,6 +53,8 @@ pub(crate) struct Poll {
     pub(crate) instances: Vec<(GpuId, Partition, Reading)>,
     pub(crate) symptoms: Symptoms,
     pub(crate) unlisted_xids: Vec<u64>,
+    /// A recovery action that opens no incident.
+    pub(crate) other_action: Option<u64>,
     /// Whether the driver answers these at all.
     pub(crate) has_xids: bool,
     pub(crate) has_recovery_action: bool,
@@ -70,29 +84,26 @@ impl<'a> Board<'a> {
                 Ok(GpuVirtualizationMode::PassThrough | GpuVirtualizationMode::Vgpu)
             ),
         };
-        Ok(Self {
-            identity,
-            sources: Sources::new(&device),
-            mig: None,
-            xids: Xids::register(&device),
-            device,
-        })
+        Ok(Self { identity, sources: Sources::default(), mig: None, xids: Arc::default(), device })
     }
 
-    pub(crate) fn poll(&mut self, table: &XidTable) -> Poll {
-        let mut poll = Poll { has_xids: self.xids.is_some(), ..Poll::default() };
+    /// `on_xid` hears of a hardware Xid at once, since the calls that follow one may hang.
+    pub(crate) fn poll(&mut self, table: &XidTable, on_xid: impl Fn(String)) -> Poll {
+        let mut poll = Poll::default();
         let (device, symptoms) = (&self.device, &mut poll.symptoms);
         // First, since an Xid is better evidence than the errors that follow from it.
-        if let Some(xids) = &mut self.xids {
-            if let Some(xid) = xids.drain(table, symptoms) {
-                symptoms.fault = Some(format!("The driver reported Xid {xid}."));
-            }
-            poll.unlisted_xids.extend(&xids.unlisted);
+        let mut xids = self.xids.lock();
+        poll.has_xids = xids.register(device, symptoms);
+        if let Some(evidence) = xids.drain(table, symptoms) {
+            on_xid(evidence.clone());
+            symptoms.fault = Some(evidence);
         }
+        poll.unlisted_xids.extend(&xids.unlisted);
+        drop(xids);
         let is_divided =
             symptoms.ok("nvmlDeviceGetMigMode", device.mig_mode()).is_some_and(|mode| mode.current != 0);
         if is_divided != self.mig.is_some() {
-            (self.mig, self.sources) = (is_divided.then(Mig::default), Sources::new(device));
+            (self.mig, self.sources) = (is_divided.then(Mig::default), Sources::default());
         }
         let activity = match &mut self.mig {
             Some(mig) => {
@@ -108,10 +119,11 @@ impl<'a> Board<'a> {
             symptoms.ok("nvmlDeviceGetTotalEnergyConsumption", device.total_energy_consumption());
         let action = recovery_action(device, symptoms);
         poll.has_recovery_action = action.is_some();
-        if let Some(action) =
-            [(1, "a reset of the GPU"), (2, "a reboot of the node")].iter().find(|it| Some(it.0) == action)
-        {
-            symptoms.fault.get_or_insert_with(|| format!("The driver requires {}.", action.1));
+        match DISABLING_ACTIONS.iter().find(|(code, _)| Some(*code) == action) {
+            Some((_, what)) => {
+                _ = symptoms.fault.get_or_insert_with(|| format!("The driver requires {what}."))
+            }
+            None => poll.other_action = action.filter(|action| *action != 0),
         }
         let has_answered = activity.is_some()
             || memory_used_mib.is_some()

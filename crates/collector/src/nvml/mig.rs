@@ -76,7 +76,7 @@ impl<'a> Mig<'a> {
         let slices: BTreeMap<u32, u32> =
             self.layout.iter().filter_map(|it| Some((it.gpu_instance?, it.gpu_slices))).collect();
         let slice_count = slot_count.max(slices.values().fold(0, |sum, slices| slices.saturating_add(sum)));
-        let has_gpm = Chain::is_offered(parent);
+        let has_gpm = Chain::is_offered(parent) == Some(true);
         let mut measure =
             |id: u32| self.chains.entry(id).or_default().advance(parent.gpm_mig_sample(id), symptoms);
         let measured: BTreeMap<u32, Activity> =

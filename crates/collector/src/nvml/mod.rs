@@ -73,6 +73,10 @@ pub(crate) struct Symptoms {
     pub(crate) needs_reload: bool,
 }
 
+fn is_unsupported(error: &NvmlError) -> bool {
+    matches!(error, NvmlError::NotSupported | NvmlError::FunctionNotFound | NvmlError::FailedToLoadSymbol(_))
+}
+
 impl Symptoms {
     /// Any error costs this one value.
     fn ok<T>(&mut self, call: &str, result: Result<T, NvmlError>) -> Option<T> {
@@ -82,7 +86,8 @@ impl Symptoms {
             Err(error) => error,
         };
         let (place, meaning) = match error {
-            NotSupported | FunctionNotFound | FailedToLoadSymbol(_) | NotFound | NoData => return None,
+            NotFound | NoData => return None,
+            _ if is_unsupported(&error) => return None,
             GpuLost => (&mut self.fault, "the GPU is lost".to_owned()),
             ResetRequired => (&mut self.fault, "the GPU requires a reset".to_owned()),
             InsufficientPower => (&mut self.fault, "the GPU lacks power".to_owned()),

@@ -7,7 +7,7 @@ use nvml_wrapper::enums::event::XidError;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, EventSet};
 
-use super::Symptoms;
+use super::{Symptoms, is_unsupported};
 
 /// One fault can bring thousands. Any more wait for the next poll.
 const EVENTS_PER_POLL_MAX: usize = 20_000;
@@ -30,26 +30,34 @@ impl XidTable {
 }
 
 /// One GPU's own set, since a registration that fails frees the whole set.
-pub(super) struct Xids<'a> {
-    events: EventSet<'a>,
+#[derive(Default)]
+pub(crate) struct Xids<'a> {
+    events: Option<EventSet<'a>>,
+    is_unsupported: bool,
     pub(super) unlisted: BTreeSet<u64>,
 }
 
 impl<'a> Xids<'a> {
-    pub(super) fn register(device: &Device<'a>) -> Option<Self> {
-        let nvml = device.nvml();
+    /// Tries again at each call, until it works or the driver says that it cannot. Returns whether it works.
+    pub(super) fn register(&mut self, device: &Device<'a>, symptoms: &mut Symptoms) -> bool {
+        let (nvml, lib) = (device.nvml(), device.nvml().lib());
         // nvml-wrapper panics on dropping a set that it cannot free.
-        nvml.lib().nvmlEventSetFree.as_ref().ok()?;
-        let events =
-            device.register_events(EventTypes::CRITICAL_XID_ERROR, nvml.create_event_set().ok()?).ok()?;
-        Some(Self { events, unlisted: BTreeSet::new() })
+        self.is_unsupported |= lib.nvmlEventSetFree.is_err() || lib.nvmlEventSetWait_v2.is_err();
+        if self.events.is_none() && !self.is_unsupported {
+            let register =
+                |set| device.register_events(EventTypes::CRITICAL_XID_ERROR, set).map_err(|it| it.error);
+            let outcome = nvml.create_event_set().and_then(register);
+            self.is_unsupported = outcome.as_ref().is_err_and(is_unsupported);
+            self.events = symptoms.ok("nvmlDeviceRegisterEvents", outcome);
+        }
+        self.events.is_some()
     }
 
-    /// The first hardware Xid since the last call.
-    pub(super) fn drain(&mut self, table: &XidTable, symptoms: &mut Symptoms) -> Option<u64> {
-        let mut first = None;
+    /// The first hardware Xid since the last call, as evidence.
+    pub(crate) fn drain(&mut self, table: &XidTable, symptoms: &mut Symptoms) -> Option<String> {
+        let (events, mut first) = (self.events.as_ref()?, None);
         for _ in 0..EVENTS_PER_POLL_MAX {
-            let event = match self.events.wait(0) {
+            let event = match events.wait(0) {
                 Err(NvmlError::Timeout) => None,
                 other => symptoms.ok("nvmlEventSetWait", other),
             };
@@ -64,6 +72,6 @@ impl<'a> Xids<'a> {
                 self.unlisted.insert(xid);
             }
         }
-        first
+        first.map(|xid| format!("The driver reported Xid {xid}."))
     }
 }

@@ -103,9 +103,14 @@ pub(crate) async fn connect(remote: &Remote) -> Result<Client> {
     let server = remote.endpoint.clone().http2_keep_alive_interval(PING_TIME).keep_alive_timeout(PING_TIME);
     let channel = server.connect().await.map_err(|error| {
         let cause = anyhow::Error::from(error).root_cause().to_string();
+        let uri = server.uri();
+        if cause.contains("certificate") {
+            let remedy =
+                "give --tls-ca its authority; it must name this host, and not itself be an authority";
+            return anyhow::anyhow!("the certificate of {uri} is not accepted ({cause}); {remedy}");
+        }
         anyhow::anyhow!(
-            "no server answers at {} ({cause}); check the address and its scheme, and that it runs",
-            server.uri()
+            "no server answers at {uri} ({cause}); check the address and its scheme, and that it runs"
         )
     })?;
     Ok(client(remote.bearer.over(channel)))

@@ -87,7 +87,7 @@ impl Credentials {
         let endpoint = server
             .clone()
             .tls_config(tls)
-            .context("TLS cannot be set up; check --tls-ca, --tls-cert and --tls-key")?;
+            .context("TLS cannot be set up; check --tls-ca, --tls-cert and --tls-key, and that each certificate is of version 3")?;
         Ok(Remote { endpoint, bearer: bearer.unwrap_or_default() })
     }
 }

@@ -282,3 +282,20 @@ fn the_instances_of_a_stale_gpu_are_not_metered_either() {
     node.let_pass(4);
     assert_eq!(node.samples("MIG-3"), samples);
 }
+
+#[test]
+fn an_audit_finds_a_busy_instance_that_nobody_holds_and_a_file_does_not_make_it_a_gpu() {
+    let node = Node::new(&divided(H100, true));
+    node.allocate("quiet", &["MIG-2"]);
+    let _collector = node.collect(FOR_GPM);
+    node.sample("MIG-3", by(SampleMethod::Gpm));
+    node.let_pass(3);
+    let period = gpuledger_core::Period::containing(gpuledger_api::clock::now(), &Default::default());
+    let audit = node.ask(&format!("audit --period {period} --min-hours 0"));
+    let leak =
+        audit["findings"].as_array().unwrap().iter().find(|it| it["kind"] == "active_unallocated").unwrap();
+    let gpus = leak["gpus"].to_string();
+    assert!(gpus.contains("MIG-3") && !gpus.contains("MIG-2"), "{gpus}");
+    node.tell("gpu,start,end,utilization\nMIG-3,2026-06-01,2026-06-02,50\n");
+    assert_eq!(node.facts("registration").len(), 1);
+}

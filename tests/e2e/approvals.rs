@@ -79,7 +79,9 @@ fn a_large_concession_waits_even_in_parts_and_across_a_restart() {
     assert_eq!(desk.statement("borealis")["money"]["due"], "12823.99");
     desk.ok("operator", "import concession.toml");
     assert_says(&desk.refusal("admin", "approvals --reject 1"), &["already decided"]);
-    assert_says(&desk.waits("billing", desk.concede("third", "percent='50'")), &["7912.01 USD"]);
+    assert_says(&desk.waits("billing", desk.concede("third", "percent='50'")), &["no final value"]);
+    desk.ok("billing", "close --period 2026-06");
+    assert_says(&desk.waits("billing", "import concession.toml"), &["7912.01 USD"]);
     desk.ok("operator", "approvals --reject 2");
     assert_eq!(desk.statement("borealis")["money"]["due"], "12823.99");
     assert_says(&desk.ok("auditor", "approvals --all"), &["1: approved", "by admin. fine", "2: rejected"]);
@@ -115,4 +117,16 @@ fn a_waiver_waits_and_covers_only_the_findings_that_were_proposed() {
     desk.ok("admin", "approvals --approve 1");
     let statement = desk.statement("borealis");
     assert!(statement["number"] == "1" && statement["waiver"]["actor"] == "operator", "{statement}");
+}
+
+#[test]
+fn a_waiver_of_unpriced_use_waits_however_small_the_statement() {
+    let desk = Desk::new();
+    desk.sandbox.write("euro.toml", "[[contract]]\nid='euro'\ncurrency='EUR'\nstart=2026-06-01\n");
+    desk.sandbox.write("euro.csv", "contract,gpu,start,end\neuro,node-3-gpu-0,2026-05-20,2026-06-01T01:00\n");
+    desk.ok("billing", "import euro.toml euro.csv");
+    assert_says(
+        &desk.waits("operator", "close --period 2026-06 --contract euro --waive x"),
+        &["unpriced_use"],
+    );
 }

@@ -132,6 +132,8 @@ fn invoices_are_compared_with_the_statements() {
     };
     let right = "Contract,Month,Total\nacme,2026-06,\"$12,714.68\"\nborealis,2026-06,13000\nborealis,2026-06,824\ncobalt,2026-06,2158.79\nacme,2026-07,5\n";
     assert_eq!(differences(right), BTreeSet::new());
+    let by_model = "contract,model,Amount (USD),Amount due\nacme,H100,24427.20,\nacme,,-11712.52,\nborealis,H100,13824,\ncobalt,,€2158.79,\n";
+    assert_eq!(differences(by_model), ["2026-06/invoice_differs/cobalt 0 0".to_owned()].into());
     let wrong =
         "contract;hours;amount;currency\nborealis;5750;13.823,99;USD\ncobalt;;2158,79;EUR\nghost;3;7;USD\n";
     let found = differences(wrong);
@@ -165,4 +167,21 @@ fn a_gpu_that_works_on_after_its_service_is_found_and_one_on_trial_is_not() {
         findings(&sandbox.json(AUDIT)),
         [("2026-06/unknown_gpu/gpu:g".to_owned(), (7.into(), None))].into()
     );
+}
+
+#[test]
+fn only_the_time_that_an_sla_paid_for_is_credited_and_spot_has_its_own_rate() {
+    let sandbox = Sandbox::new();
+    let prices = "[[price]]\nmodel='H100'\nrate='3'\n[[price]]\nmodel='H100'\nrate='1'\nkind='spot'\n";
+    let sla = "[contract.sla]\nunit='gpu'\ntiers=[{below='99.99',credit='10'}]\n";
+    sandbox.write("contracts.toml", format!("{prices}[[contract]]\nid='c'\nstart=2026-06-01\n{sla}"));
+    sandbox.write("gpus.csv", "gpu,node,model,start\nfirm,n,H100,2026-06-01\nspot,n,H100,2026-06-01\n");
+    sandbox
+        .write("allocations.csv", "contract,gpu,start,kind\nc,firm,2026-06-01,use\nc,spot,2026-06-01,spot\n");
+    sandbox.write("incidents.csv", "gpu,start,end,cause\nfirm,2026-06-01,2026-06-11,maintenance\nfirm,2026-06-02,2026-06-11T01:00,provider\n");
+    sandbox.ok("import --data ledger .");
+    let expected = [("down_uncredited", 240, 720), ("unobserved", 479 + 720, 479 * 3 + 720)];
+    let expected = expected
+        .map(|(kind, hours, amount)| (format!("2026-06/{kind}/c/H100"), (hours.into(), Some(amount.into()))));
+    assert_eq!(findings(&sandbox.json(AUDIT)), expected.into());
 }

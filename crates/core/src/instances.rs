@@ -62,7 +62,9 @@ impl Book {
     /// What `series` says of its GPU or instance, if the book does not know that yet.
     pub fn news_of(&self, series: &Series) -> Option<Fact> {
         let Some(partition) = series.device.partition.clone() else {
-            return Registration::news(series, self).map(Fact::Registration);
+            // A file of samples does not say that an id is an instance's, but the book may know.
+            let is_gpu = self.lives_of(&series.gpu).is_empty();
+            return Registration::news(series, self).filter(|_| is_gpu).map(Fact::Registration);
         };
         let (start, lives) = (series.first_seen()?, self.lives_of(&series.gpu));
         let known = lives.iter().rfind(|life| life.start <= start).or(lives.first());

@@ -177,7 +177,8 @@ impl Layout {
         let of_line = |(line, text): (u64, &str)| {
             DELIMITERS.iter().find_map(|&delimiter| {
                 let titles = split(text, delimiter);
-                let mut names: Vec<String> = titles.iter().map(|title| normalise(title)).collect();
+                let mut names: Vec<String> =
+                    titles.iter().map(|title| normalise(crate::invoices::currency_in(title).0)).collect();
                 for (known, others) in INVOICE_SYNONYMS {
                     let index = [*known]
                         .iter()

@@ -25,6 +25,13 @@ pub struct Invoice {
     pub reference: String,
 }
 
+/// A title such as "Amount (USD)", parted into "Amount" and the currency.
+pub(crate) fn currency_in(title: &str) -> (&str, Option<Currency>) {
+    let parts = title.trim().trim_end_matches([')', ']']).rsplit_once([' ', '(', '[', '_']);
+    let parted = parts.and_then(|(name, code)| Some((name, Some(code.to_uppercase().parse().ok()?))));
+    parted.filter(|(name, _)| !name.trim().is_empty()).unwrap_or((title, None))
+}
+
 /// The rows for `period`, and notes for the user.
 pub fn read_invoices(path: &Path, period: Period) -> Result<(Vec<Invoice>, Vec<String>), Problems> {
     let (mut invoices, mut ignore) = (Vec::new(), |_| ControlFlow::Continue(()));
@@ -49,6 +56,7 @@ fn read_into(
             "give the columns contract, hours and amount",
         )
     })?;
+    let of_header = FIGURES.iter().find_map(|it| currency_in(&layout.titles[layout.column(it)?]).1);
     let (has_commas, mut other_count) = (layout.delimiter == b',', 0);
     Table::new(text, layout, &options, report)?.each_row(report, |row, _| {
         if row.optional::<Period>("period")?.is_some_and(|own| own != period) {
@@ -56,7 +64,7 @@ fn read_into(
         } else if invoices.len() >= ROWS_MAX {
             return Err(Invalid::new(format!("there are over {ROWS_MAX} rows"), "add them up by contract"));
         } else {
-            invoices.push(invoice(row, has_commas)?);
+            invoices.push(invoice(row, has_commas, of_header)?);
         }
         Ok(())
     })?;
@@ -66,7 +74,12 @@ fn read_into(
     Ok(())
 }
 
-fn invoice(row: &Row, has_commas: bool) -> Result<Invoice, Invalid> {
+fn invoice(row: &Row, has_commas: bool, of_header: Option<Currency>) -> Result<Invoice, Invalid> {
+    // The other symbols stand for several currencies.
+    let is_used =
+        |(symbol, _): &(char, &str)| FIGURES.iter().any(|column| row.text(column).contains(*symbol));
+    let by_symbol =
+        [('€', "EUR"), ('£', "GBP")].into_iter().find(is_used).and_then(|(_, code)| code.parse().ok());
     let mut figures = [None; 4];
     for (figure, column) in figures.iter_mut().zip(FIGURES) {
         *figure = row.optional_with(column, |text| number(text, has_commas))?;
@@ -77,7 +90,10 @@ fn invoice(row: &Row, has_commas: bool) -> Result<Invoice, Invalid> {
     Ok(Invoice {
         contract: row.required("contract")?,
         model: row.optional("model")?,
-        currency: row.optional_with("currency", |text| text.to_uppercase().parse())?,
+        currency: row
+            .optional_with("currency", |text| text.to_uppercase().parse())?
+            .or(by_symbol)
+            .or(of_header),
         figures,
         reference: row.text("invoice").into_owned(),
     })
@@ -90,16 +106,26 @@ fn number(text: &str, has_commas: bool) -> Result<Decimal, Invalid> {
     if let Some(inner) = bare.strip_prefix('(').and_then(|it| it.strip_suffix(')')) {
         bare = format!("-{inner}");
     }
+    let ambiguous = || {
+        Invalid::expected(
+            "a number that can be read only one way",
+            text,
+            "write it without grouping, and with other than three decimals",
+        )
+    };
+    let may_be_thousands = |(before, after): (&str, &str)| {
+        let before = before.trim_start_matches('-');
+        after.len() == 3 && (1..=3).contains(&before.len()) && !before.starts_with('0') && !bare.contains(',')
+    };
+    if !has_commas && bare.split_once('.').is_some_and(may_be_thousands) {
+        return Err(ambiguous());
+    }
     if let Some((before, after)) = bare.rsplit_once(',') {
         let may_group =
             after.len() == 3 && !before.contains('.') && !before.trim_start_matches('-').starts_with('0');
         let is_grouped = after.find('.') == Some(3) || (may_group && (has_commas || before.contains(',')));
         if may_group && !is_grouped {
-            return Err(Invalid::expected(
-                "a number that can be read only one way",
-                text,
-                "write it without grouping, and with a decimal point",
-            ));
+            return Err(ambiguous());
         }
         bare =
             if is_grouped { bare.replace(',', "") } else { format!("{}.{after}", before.replace('.', "")) };
@@ -125,7 +151,7 @@ mod tests {
         for (text, plain) in cases {
             assert_eq!(number(text, true).unwrap().to_string(), plain, "{text}");
         }
-        for text in ["1,234", "1,2,3", "12 USD", "1,23.4"] {
+        for text in ["1,234", "2.880", "1,2,3", "12 USD", "1,23.4"] {
             assert!(number(text, false).is_err(), "{text}");
         }
     }

@@ -1,6 +1,6 @@
 //! Compares what another system billed with the statements.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_api::fields::{optional, parsed};
 use gpuledger_api::v1;
@@ -84,8 +84,13 @@ pub(crate) fn compare(
     found: &mut Discrepancies,
 ) -> Answer<()> {
     let mut invoices = Invoices::new();
+    // A line with no model, such as a credit, belongs to the whole, so then only the whole is compared.
+    let whole: BTreeSet<&String> =
+        lines.iter().filter(|it| it.model.is_empty()).map(|it| &it.contract).collect();
     for (index, line) in lines.iter().enumerate() {
-        add(line, &mut invoices).map_err(|fault| fault.at(&format!("invoices[{index}]")))?;
+        let model = if whole.contains(&line.contract) { String::new() } else { line.model.clone() };
+        add(&v1::InvoiceLine { model, ..line.clone() }, &mut invoices)
+            .map_err(|fault| fault.at(&format!("invoices[{index}]")))?;
     }
     for contract in snapshot.book.billed_contracts() {
         invoices.entry(contract.id.clone()).or_default();

@@ -5,12 +5,14 @@ use std::str::FromStr;
 
 use gpuledger_api::{clock, v1};
 use gpuledger_core::facts::{Change, ConcessionValue, Contract, Fact, Kind};
-use gpuledger_core::reconcile::Money;
+use gpuledger_core::reconcile::{FindingKind, Money};
 use gpuledger_core::{Amount, ContractId, Currency, Invalid, Period};
 use gpuledger_ledger::{Ledger, Snapshot, Write};
 use rust_decimal::Decimal;
 
 use crate::failure::Answer;
+
+const UNBILLED: [FindingKind; 2] = [FindingKind::UnpricedUse, FindingKind::UnknownTarget];
 
 /// Written `AMOUNT`, for every currency, or `CURRENCY=AMOUNT`.
 #[derive(Debug, Clone, Copy)]
@@ -49,6 +51,15 @@ impl Limits {
     }
 
     pub(crate) fn of_waiver(&self, contract: &Contract, statement: &v1::Statement) -> Answer<Option<String>> {
+        let mut waived = statement.waiver.iter().flat_map(|waiver| &waiver.finding_kinds);
+        if let Some(kind) =
+            waived.find(|it| !self.0.is_empty() && UNBILLED.iter().any(|kind| kind.as_str() == *it))
+        {
+            return Ok(Some(format!(
+                "waiving {kind} leaves hours unbilled for {}, whose value is not known",
+                contract.id
+            )));
+        }
         let (money, currency) = (statement.money.clone().unwrap_or_default(), contract.currency);
         let stake = currency.read(&money.gross)?.max(size(currency.read(&money.due)?));
         let what = format!("the waiver closes {} for {} at", statement.period, contract.id);
@@ -94,7 +105,8 @@ impl Limits {
             match it.value {
                 _ if (&it.contract, it.period) != (id, period) => {}
                 ConcessionValue::Amount(amount) => faces += contract.currency.amount(amount),
-                _ if contract.period_span(period).end > after.time => return Ok(unknown),
+                // Until then, usage that is added later would raise it unseen.
+                _ if after.book.closed_period(id, period).is_none() => return Ok(unknown),
                 _ => {}
             }
         }

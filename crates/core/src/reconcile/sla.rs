@@ -25,6 +25,8 @@ pub struct UnitCredit {
     pub value: Exact,
     pub credit: Exact,
     pub incidents: BTreeSet<FactName>,
+    /// The time that counted as down, for each GPU of the unit.
+    pub(super) out: BTreeMap<crate::GpuId, SpanSet>,
     pub(super) credit_by_model: Vec<Exact>,
 }
 
@@ -96,7 +98,20 @@ pub(super) fn unit_credits(
             SlaUnit::Pool => (pool_downtime(sla, &members, charges, &rates), [window].into_iter().collect()),
             _ => unit_downtime(sla, &members, &rates),
         };
-        downtime.down_hours.is_positive().then(|| credit(unit, sla, downtime, incidents(&members, &down)))
+        let mut out: BTreeMap<_, Vec<Span>> = BTreeMap::new();
+        for member in &members {
+            let counted = if sla.unit == SlaUnit::Pool {
+                member.out().collect()
+            } else {
+                down.iter().collect::<Vec<_>>()
+            };
+            out.entry(member.holding.stay.gpu.clone()).or_default().extend(counted);
+        }
+        let out = out.into_iter().map(|(gpu, spans)| (gpu, spans.into_iter().collect())).collect();
+        downtime
+            .down_hours
+            .is_positive()
+            .then(|| UnitCredit { out, ..credit(unit, sla, downtime, incidents(&members, &down)) })
     };
     units.into_iter().filter_map(assess).collect()
 }
@@ -169,6 +184,7 @@ fn incidents(members: &[Member], down: &SpanSet) -> BTreeSet<FactName> {
 fn credit(unit: String, sla: &Sla, downtime: Downtime, incidents: BTreeSet<FactName>) -> UnitCredit {
     let Downtime { down_hours, counted_hours, whole_value, lost_value } = downtime;
     let mut earned = UnitCredit {
+        out: BTreeMap::new(),
         unit,
         down_hours,
         counted_hours,

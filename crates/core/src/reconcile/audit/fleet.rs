@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::discrepancy::{printed, subject_of};
 use super::{Discrepancies, DiscrepancyKind as Kind, Scope, reaches};
 use crate::exact::Exact;
-use crate::facts::{self, FactName, Target};
+use crate::facts::{self, Fact, FactName, Instance, Target};
 use crate::inventory::Stay;
 use crate::reconcile::account::Account;
 use crate::reconcile::charges::priced;
@@ -34,7 +34,7 @@ impl<'a> Reconciler<'a> {
         scope.period.span(&scope.zone).clip(self.past())
     }
 
-    /// `hours` are taken as spread evenly over `span`.
+    /// `hours` are taken as spread evenly over `span`. Without a `currency`, it is that of the model's first list price.
     pub(super) fn at_list_price(
         &self,
         model: &Model,
@@ -42,6 +42,8 @@ impl<'a> Reconciler<'a> {
         span: Span,
         hours: &Exact,
     ) -> Option<(Currency, Exact)> {
+        let currency =
+            currency.or_else(|| self.book.list_prices(model).next().map(|(_, price)| price.currency));
         let share_of = |part: Span| exact::fraction(part.length().into(), span.length().max(1).into());
         let values = (tariffs(self.book, None, currency?, model, span).into_iter())
             .filter_map(|tariff| Some(priced(hours * share_of(tariff.span), tariff.list?.per_hour)));
@@ -76,6 +78,12 @@ impl<'a> Reconciler<'a> {
         let (window, currency) = (self.fleet_window(scope), self.fleet_currency(scope.period, scope.period));
 
         let has_inventory = self.book.of_kind(facts::Kind::Gpu).next().is_some();
+        let mut instances = BTreeMap::<&GpuId, Vec<&Instance>>::new();
+        for recorded in self.book.of_kind(facts::Kind::Instance) {
+            if let Fact::Instance(life) = &recorded.fact {
+                instances.entry(&life.partition.gpu).or_default().push(life);
+            }
+        }
         let mut nodes = BTreeMap::<_, Vec<&GpuId>>::new();
         for gpu in self.book.gpus() {
             let (stays, claims) =
@@ -98,7 +106,8 @@ impl<'a> Reconciler<'a> {
                 self.audit_samples(gpu, &model, span, found)?;
                 self.audit_shares((gpu, &model), &claims, (span, currency), scope, found);
                 if scope.only.is_none() {
-                    self.audit_unallocated((stay, &model), (span, currency), scope, found)?;
+                    let parts = instances.get(gpu).map_or(&[][..], Vec::as_slice);
+                    self.audit_unallocated((stay, &model, parts), (span, currency), scope, found)?;
                 }
             }
         }
@@ -196,25 +205,45 @@ impl<'a> Reconciler<'a> {
         }
     }
 
+    /// The whole GPU while nobody holds any of it, and each MIG instance while only others are held.
     fn audit_unallocated(
         &self,
-        (stay, model): (&Stay, &Model),
+        (stay, model, instances): (&Stay, &Model, &[&Instance]),
         (span, currency): (Span, Option<Currency>),
         scope: &Scope,
         found: &mut Discrepancies,
     ) -> Result<()> {
         let (gpu, node) = (&stay.gpu, stay.listed_node().cloned().map(Target::Node));
-        let rows = [Target::Gpu(gpu.clone())].into_iter().chain(node).flat_map(|it| self.book.placed_on(&it));
-        let held: SpanSet =
-            rows.filter_map(|(_, row, placed)| placed.span.overlap(self.claimed(row))).collect();
-        let busy = self.busy(gpu, &held.outside(span).collect(), scope)?;
-        let hours = whole_gpu_hours(busy.length());
-        if scope.thresholds.counts(&hours) {
-            let entry =
-                found.note(Kind::ActiveUnallocated, None, model).during(busy.span).gpu(gpu).hours(&hours);
-            entry.say(format!("{gpu} was active in {} hours that nobody held it.", printed(&hours)));
-            for (part, length) in busy.parts {
-                entry.worth(self.at_list_price(model, currency, part, &whole_gpu_hours(length)));
+        let rows: Vec<_> = [Target::Gpu(gpu.clone())]
+            .into_iter()
+            .chain(node)
+            .flat_map(|it| self.book.placed_on(&it))
+            .collect();
+        let held = |id: Option<&GpuId>| -> SpanSet {
+            let reaching = rows
+                .iter()
+                .filter(|(.., placed)| id.is_none() || placed.instance.is_none() || placed.instance == id);
+            reaching.filter_map(|(_, row, placed)| placed.span.overlap(self.claimed(row))).collect()
+        };
+        let partly_held = held(None);
+        let mut devices = vec![(gpu, Share::WHOLE, partly_held.outside(span).collect::<SpanSet>())];
+        for life in instances {
+            let end =
+                self.book.lives_of(&life.id).into_iter().map(|it| it.start).find(|start| *start > life.start);
+            let within: SpanSet = partly_held.inside(Span::open_ended(life.start, end).clip(span)).collect();
+            devices.push((&life.id, life.partition.share, within.minus(&held(Some(&life.id)))));
+        }
+        for (id, share, free) in devices {
+            let (busy, hours_of) =
+                (self.busy(id, &free, scope)?, |length| GpuTime::new(share.units(), length).hours());
+            let hours = hours_of(busy.length());
+            if scope.thresholds.counts(&hours) {
+                let entry =
+                    found.note(Kind::ActiveUnallocated, None, model).during(busy.span).gpu(id).hours(&hours);
+                entry.say(format!("{id} was active in {} hours that nobody held it.", printed(&hours)));
+                for (part, length) in busy.parts {
+                    entry.worth(self.at_list_price(model, currency, part, &hours_of(length)));
+                }
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use crate::reconcile::account::{Account, Holding};
 use crate::reconcile::activity::Activity;
 use crate::reconcile::bill::Bill;
 use crate::reconcile::charges::{Accrual, Charges};
-use crate::reconcile::{LineKind, Reconciler, Result};
+use crate::reconcile::{Line, LineKind, Reconciler, Result};
 use crate::spans::cut;
 use crate::{Amount, ContractId, GpuId, GpuTime, Span, SpanSet, exact};
 
@@ -37,11 +37,12 @@ impl HoursGap {
     }
 }
 
-/// One GPU as one model on one bill.
+/// One GPU as one model on one bill, either as spot or not.
 struct Held<'h> {
     gpu: &'h GpuId,
     bill: &'h Bill<'h>,
     charges: &'h Charges<'h>,
+    is_spot: bool,
     rate: &'h Exact,
     holdings: Vec<(&'h Holding, Activity)>,
     troubles: Vec<Trouble<'h>>,
@@ -56,8 +57,8 @@ impl Held<'_> {
         holding.span.clip(self.bill.window)
     }
 
-    fn down(&self, is_wanted: impl Fn(&Trouble) -> bool) -> SpanSet {
-        self.troubles.iter().filter(|it| is_wanted(it)).map(|it| it.span).collect()
+    fn down(&self) -> SpanSet {
+        self.troubles.iter().map(|it| it.span).collect()
     }
 
     fn incidents_in(&self, span: Option<Span>) -> impl Iterator<Item = &FactName> {
@@ -78,22 +79,12 @@ impl Held<'_> {
         entry.gpu(self.gpu).hours(hours).worth((contract.currency, hours * self.rate))
     }
 
-    fn is_credited(&self, holding: &Holding, trouble: &Trouble) -> bool {
-        let lines = self
-            .bill
-            .lines
-            .iter()
-            .filter(|it| it.kind == LineKind::DowntimeCredit && it.amount != Amount::ZERO);
-        let stay = &holding.stay;
-        let (node, rack) =
-            (stay.node.as_ref().map(|it| it.as_str()), stay.rack.as_ref().map(|it| it.as_str()));
-        let own_units = [Some(self.gpu.as_str()), node, rack, Some("cluster"), Some("pool")];
-        holding.kind != AllocationKind::Spot
-            && lines.flat_map(|line| &line.sla_units).any(|it| {
-                it.credit > exact::zero()
-                    && it.incidents.contains(trouble.name)
-                    && own_units.contains(&Some(&it.unit))
-            })
+    /// The time that an SLA counted as down, and paid for.
+    fn credited(&self) -> SpanSet {
+        let is_paid = |line: &&Line| line.kind == LineKind::DowntimeCredit && line.amount != Amount::ZERO;
+        let units = self.bill.lines.iter().filter(is_paid).flat_map(|line| &line.sla_units);
+        let paid = units.filter(|unit| !self.is_spot && unit.credit > exact::zero());
+        paid.filter_map(|unit| unit.out.get(self.gpu)).flat_map(SpanSet::iter).collect()
     }
 }
 
@@ -118,26 +109,27 @@ impl Reconciler<'_> {
         let mut rates = Vec::new();
         for charges in &bill.charges {
             audit_reservation(bill, charges, scope, &mut gap, found);
-            rates.push(
-                Accrual { hours: charges.billable_in(bill.window), value: charges.value_in(bill.window) }
-                    .average_rate(),
-            );
+            let firm = charges.under_sla();
+            let spot = Accrual {
+                hours: charges.spot_in(bill.window),
+                value: charges.value_in(bill.window) - &firm.value,
+            };
+            rates.extend([(charges, false, firm.average_rate()), (charges, true, spot.average_rate())]);
         }
         for (gpu, holdings) in &account.holdings {
             let mut activities = vec![Activity::default(); holdings.len()];
             self.observe_holdings((gpu, holdings), &[bill.window], |_, index| index, &mut activities)?;
-            for (charges, rate) in bill.charges.iter().zip(&rates) {
+            for &(charges, is_spot, ref rate) in &rates {
+                let kind = if is_spot { AllocationKind::Spot } else { AllocationKind::Use };
                 let is_counted = |it: &Holding| {
-                    it.model == *charges.model
-                        && it.kind != AllocationKind::Spare
-                        && it.span.overlaps(bill.window)
+                    it.model == *charges.model && it.kind == kind && it.span.overlaps(bill.window)
                 };
                 let holdings: Vec<_> =
                     holdings.iter().zip(activities.iter().copied()).filter(|it| is_counted(it.0)).collect();
                 if !holdings.is_empty() {
                     let troubles =
                         self.inventory.troubles(gpu)?.into_iter().filter(|it| it.cause.is_down()).collect();
-                    let held = Held { gpu, bill, charges, rate, holdings, troubles };
+                    let held = Held { gpu, bill, charges, is_spot, rate, holdings, troubles };
                     self.audit_activity(&held, scope, &mut gap, found)?;
                     self.audit_outages(&held, scope, &mut gap, found)?;
                 }
@@ -171,7 +163,7 @@ impl Reconciler<'_> {
                 ));
         }
         if gap.count(&unobserved, limits.counts_as_part(&unobserved, limits.unobserved_percent, &allocated)) {
-            let (down, mut blind) = (held.down(|_| true), Vec::new());
+            let (down, mut blind) = (held.down(), Vec::new());
             for (holding, _) in held.holdings.iter().filter(|it| it.1.unobserved > GpuTime::ZERO) {
                 let up: SpanSet = down.outside(held.span_of(holding)).collect();
                 let seen = self.telemetry.observed(holding.instance.as_ref().unwrap_or(gpu), &up)?;
@@ -198,11 +190,11 @@ impl Reconciler<'_> {
         gap: &mut HoursGap,
         found: &mut Discrepancies,
     ) -> Result<()> {
-        let (down, gpu) = (held.down(|_| true), held.gpu);
+        let (down, gpu) = (held.down(), held.gpu);
         let (mut uncredited, mut working) = ((GpuTime::ZERO, Vec::new()), (GpuTime::ZERO, Vec::new()));
         for (holding, _) in held.holdings.iter().filter(|it| it.1.down > GpuTime::ZERO) {
             let down: SpanSet = down.inside(held.span_of(holding)).collect();
-            let unpaid = down.minus(&held.down(|trouble| held.is_credited(holding, trouble)));
+            let unpaid = down.minus(&held.credited());
             uncredited.0 += GpuTime::new(holding.share_units, unpaid.length());
             uncredited.1.extend(unpaid.hull());
             let busy = self.busy(holding.instance.as_ref().unwrap_or(gpu), &down, scope)?;

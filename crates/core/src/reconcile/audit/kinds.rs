@@ -53,7 +53,10 @@ impl DiscrepancyKind {
                 format!("{hours} allocated hours are outside any contract's term, and are not billed.")
             }
             Self::UnpricedUse => format!("{hours} hours of {subject} have no price."),
-            Self::UnknownGpu => format!("The inventory has no {}.", subject.replacen(':', " ", 1)),
+            Self::UnknownGpu => format!(
+                "The inventory does not account for {}, in {hours} hours.",
+                subject.replacen(':', " ", 1)
+            ),
             Self::InvalidSamples => format!("Some samples of {subject} are invalid, and were left out."),
             Self::ConflictingSamples => format!("Samples of {subject} disagree about {hours} hours."),
             Self::SkewedClock => {

@@ -83,7 +83,7 @@ impl<'a> Reconciler<'a> {
             self.audit_corrections(&account, scope.period, &mut found)?;
             for bill in self.bills(&account, scope.period, scope.period)? {
                 gaps.push(self.audit_gap(&account, &bill, scope, &mut found)?);
-                records::audit_bill(&bill, scope, &mut found);
+                records::audit_bill(&account, &bill, scope, &mut found);
             }
         }
         self.audit_rows(scope, &mut found)?;

@@ -12,7 +12,7 @@ use crate::reconcile::findings::Findings;
 use crate::reconcile::{LineKind, Reconciler, Result};
 use crate::{Currency, GpuTime, Issued, Period, Span, SpanSet, exact};
 
-pub(super) fn audit_bill(bill: &Bill, scope: &Scope, found: &mut Discrepancies) {
+pub(super) fn audit_bill(account: &Account, bill: &Bill, scope: &Scope, found: &mut Discrepancies) {
     let (id, currency) = (Some(&bill.contract.id), bill.contract.currency);
     for charges in &bill.charges {
         for tariff in &charges.tariffs {
@@ -23,12 +23,18 @@ pub(super) fn audit_bill(bill: &Bill, scope: &Scope, found: &mut Discrepancies) 
             for (name, _, hours) in
                 uses.iter().filter(|(_, rate, hours)| rate.is_none() && hours.is_positive())
             {
-                (found.note(Kind::UnpricedUse, id, charges.model).during(tariff.span).hours(hours)).say(
-                    format!(
-                        "{} {name} hours are billed at nothing: no {currency} price covers them.",
-                        printed(hours)
-                    ),
-                );
+                let entry = found.note(Kind::UnpricedUse, id, charges.model).hours(hours);
+                for (gpu, holdings) in &account.holdings {
+                    let held = holdings
+                        .iter()
+                        .filter(|it| it.model == *charges.model)
+                        .filter_map(|it| it.span.overlap(tariff.span));
+                    held.for_each(|span| _ = entry.gpu(gpu).during(span));
+                }
+                entry.say(format!(
+                    "{} {name} hours are billed at nothing: no {currency} price covers them.",
+                    printed(hours)
+                ));
             }
         }
     }

@@ -134,7 +134,7 @@ async fn with_folder<T>(data: &Path, create: bool, work: impl AsyncFnOnce(Client
     let (near, far) = tokio::io::duplex(PIPE_BYTES);
     let connections = tokio_stream::once(Ok(far)).chain(tokio_stream::pending());
     let stop = CancellationToken::new();
-    let policy = Policy { admission: Admission::Owner, approval_limits: Vec::new() };
+    let policy = Policy::from(Admission::Owner);
     let serving = tokio::spawn(gpuledger_server::serve(ledger, policy, connections, stop.clone()));
     let mut near = Some(near);
     let connector = tower::service_fn(move |_| {

@@ -31,14 +31,14 @@ pub(crate) struct Credentials {
 }
 
 pub(crate) fn read_small(path: &Path) -> Result<Vec<u8>> {
+    read_at_most(path, FILE_BYTES_MAX)
+}
+
+pub(crate) fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    (std::fs::File::open(path).and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)))
+    (std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)))
         .with_context(|| format!("{} cannot be read", path.display()))?;
-    ensure!(
-        bytes.len() as u64 <= FILE_BYTES_MAX,
-        "{} is over {FILE_BYTES_MAX} bytes; check the path",
-        path.display()
-    );
+    ensure!(bytes.len() as u64 <= limit, "{} is over {limit} bytes; check the path", path.display());
     Ok(bytes)
 }
 

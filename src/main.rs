@@ -7,6 +7,7 @@ mod connection;
 mod credentials;
 mod files;
 mod flags;
+mod letterhead;
 mod output;
 mod recording;
 mod signals;
@@ -69,7 +70,7 @@ enum Command {
     Token(commands::token::Command),
     /// List, approve and reject what waits for a second person
     Approvals(commands::approvals::Args),
-    /// Serve a ledger over gRPC and HTTP
+    /// Serve a ledger over gRPC and HTTP, with its portal
     Serve(commands::serve::Args),
     /// Meter this node's GPUs, and send the samples to a server
     Collect(commands::collect::Args),

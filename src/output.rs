@@ -47,9 +47,9 @@ pub(crate) fn print(text: &str) -> Result<()> {
 }
 
 /// Returns whether anyone is still reading.
-pub(crate) fn offer(text: &str) -> Result<bool> {
+pub(crate) fn offer(text: impl AsRef<[u8]>) -> Result<bool> {
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true).context("the output could not be written"),
     }

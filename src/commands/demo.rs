@@ -1,9 +1,10 @@
 //! `gpuledger demo`: only the GPUs are simulated. The server, the collectors and the ledger are real.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gpuledger_api::client::Remote;
+use gpuledger_api::client::{Bearer, Remote};
 use gpuledger_api::v1;
 use gpuledger_collector::Collector;
 use gpuledger_ledger::{Ledger, Options};
@@ -13,12 +14,13 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Endpoint;
 
-use super::statement::Selection;
-use crate::connection::{self, temporary_folder};
-use crate::output::{Output, note};
+use super::statement::{Format, Selection};
+use crate::connection::{self, Client, temporary_folder};
+use crate::output::{self, Output, note};
 use crate::simulation::{self, FILES};
 use crate::upload::Upload;
 
+const PROVIDER: &str = "Example GPU Cloud";
 const SPOOL_BYTES_MAX: u64 = 64 << 20;
 
 #[derive(clap::Args)]
@@ -26,6 +28,12 @@ pub(crate) struct Args {
     /// Keep the ledger in this new folder, to try the other commands on it
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Close the month, and keep the server and its portal running
+    #[arg(long)]
+    serve: bool,
+    /// The loopback address for that
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420", requires = "serve")]
+    listen: SocketAddr,
     #[command(flatten)]
     output: Output,
 }
@@ -36,19 +44,37 @@ impl Args {
         let data = self.data.unwrap_or_else(|| scratch.path().join("ledger"));
         let ledger = Ledger::open(&data, Options::default())?;
         ensure!(ledger.position() == 0, "{} already holds a ledger; give a new folder", data.display());
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        ensure!(self.listen.ip().is_loopback(), "the demo has no TLS; give --listen a loopback address");
+        let address = SocketAddr::new(self.listen.ip(), if self.serve { self.listen.port() } else { 0 });
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}; give --listen another"))?;
         let server = Remote::from(Endpoint::from_shared(format!("http://{}", listener.local_addr()?))?);
-        let policy = Policy { admission: Admission::OpenUntilTokens, approval_limits: Vec::new() };
+        let mut policy = Policy::from(Admission::OpenUntilTokens);
+        PROVIDER.clone_into(&mut policy.letterhead.provider);
         let stop = crate::signals::stop_request()?;
         let serving = tokio::spawn(connection::serve(ledger, policy, (listener, None), stop.clone()));
-        let shown = stop.run_until_cancelled(show(&server, scratch.path(), self.output)).await;
+        let work = async {
+            let mut client = load(&server, scratch.path()).await?;
+            if self.serve {
+                return open_portal(client, &server).await;
+            }
+            let mut selection = Selection::default();
+            selection.format =
+                if self.output.format == output::Format::Json { Format::Json } else { Format::Text };
+            selection.print(&mut client, None).await
+        };
+        let shown = stop.run_until_cancelled(work).await;
+        if self.serve && matches!(shown, Some(Ok(()))) {
+            stop.cancelled().await;
+        }
         stop.cancel();
         serving.await??;
         shown.context("interrupted")?
     }
 }
 
-async fn show(server: &Remote, scratch: &Path, output: Output) -> Result<()> {
+async fn load(server: &Remote, scratch: &Path) -> Result<Client> {
     note("This fleet is simulated: its GPUs, customers and outage are made up.");
     let mut client = connection::connect(server).await?;
     let mut paths = Vec::new();
@@ -77,7 +103,40 @@ async fn show(server: &Remote, scratch: &Path, output: Output) -> Result<()> {
         "{collector_count} collectors streamed {sample_count} samples to a server at {}",
         server.endpoint.uri()
     ));
-    let mut selection = Selection::default();
-    selection.output = output;
-    selection.print(&mut client, None).await
+    Ok(client)
+}
+
+/// Closes the month for all but one contract, so that there is a draft to see too.
+async fn open_portal(mut client: Client, server: &Remote) -> Result<()> {
+    let period = client.get_coverage(v1::GetCoverageRequest::default()).await?.into_inner().first_period;
+    for contract in ["acme", "borealis"] {
+        let (period, contract, actor) = (period.clone(), contract.to_owned(), "demo".to_owned());
+        client.close_period(v1::ClosePeriodRequest { period, contract, actor, ..Default::default() }).await?;
+    }
+    let mut text = format!(
+        "Portal: {}portal/?period={period}\nSign in with one of these tokens, and press Ctrl-C to stop.\n",
+        server.endpoint.uri()
+    );
+    for (name, role) in
+        [("admin", v1::Role::Admin), ("auditor", v1::Role::Auditor), ("customer", v1::Role::Customer)]
+    {
+        let contracts = (role == v1::Role::Customer).then(|| "acme".to_owned()).into_iter().collect();
+        let token =
+            Some(v1::Token { name: name.to_owned(), role: role.into(), contracts, ..Default::default() });
+        let secret = client
+            .create_token(v1::CreateTokenRequest { token, actor: "demo".to_owned() })
+            .await?
+            .into_inner()
+            .secret;
+        // With its first token the server is no longer open.
+        if role == v1::Role::Admin {
+            client = connection::connect(&Remote {
+                bearer: Bearer::new(&secret).unwrap_or_default(),
+                ..server.clone()
+            })
+            .await?;
+        }
+        text += &format!("  {name:<9} {secret}\n");
+    }
+    output::print(&text)
 }

@@ -9,6 +9,7 @@ use gpuledger_server::{Admission, ApprovalLimit, Policy, Tls, has_valid_token};
 use tokio::net::TcpListener;
 
 use crate::credentials::{read_private, read_small};
+use crate::letterhead::LetterheadFlags;
 use crate::{connection, output, signals};
 
 #[derive(clap::Args)]
@@ -34,6 +35,8 @@ pub(crate) struct Args {
     /// Concessions, withdrawals and waivers above this wait for a second person; repeat it for each currency
     #[arg(long, value_name = "[CURRENCY=]AMOUNT", value_parser = output::flag::<ApprovalLimit>)]
     approval_above: Vec<ApprovalLimit>,
+    #[command(flatten)]
+    letterhead: LetterheadFlags,
 }
 
 impl Args {
@@ -71,7 +74,8 @@ impl Args {
         };
         let addresses: Vec<SocketAddr> =
             tokio::net::lookup_host(&self.listen).await.map_err(unusable)?.collect();
-        let (tls, ledger) = (self.tls()?, Ledger::open(&self.data, Options::default())?);
+        let (tls, letterhead, ledger) =
+            (self.tls()?, self.letterhead.read()?, Ledger::open(&self.data, Options::default())?);
         let admission = self.admission(&addresses, &ledger)?;
         let listener = TcpListener::bind(addresses.as_slice()).await.map_err(unusable)?;
         let (address, stop) = (listener.local_addr()?, signals::stop_request()?);
@@ -80,9 +84,10 @@ impl Args {
             "Listening on {}://{address}\n",
             if tls.is_some() { "https" } else { "http" }
         ))?;
+        let has_tls = tls.is_some() || self.tls_by_proxy;
         connection::serve(
             ledger,
-            Policy { admission, approval_limits: self.approval_above },
+            Policy { admission, approval_limits: self.approval_above, letterhead, has_tls },
             (listener, tls),
             stop,
         )

@@ -1,13 +1,17 @@
 //! `gpuledger statement`
 
-use anyhow::Result;
-use gpuledger_api::v1;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use gpuledger_api::v1::{self, ExportFormat};
 use serde_json::{Value, json};
 
 use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::files::ZoneFlag;
 use crate::flags::{AsOfFlag, Months};
-use crate::output::{self, Format, Output, flag};
+use crate::letterhead::LetterheadFlags;
+use crate::output::{self, flag};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -31,7 +35,7 @@ impl Args {
                 let request = v1::GetStatementRequest { number, as_of, ..Default::default() };
                 let statements =
                     client.get_statement(request).await?.into_inner().statement.into_iter().collect();
-                Report { statements, fleet: None }.print(self.selection.output)
+                self.selection.deliver(&mut client, Report { statements, fleet: None, as_of }).await
             }
         };
         self.place.with(IfAbsent::Refuse, print).await
@@ -47,8 +51,17 @@ pub(crate) struct Selection {
     /// Only this contract, and not the fleet
     #[arg(long, value_name = "ID")]
     contract: Option<String>,
+    /// How to print them
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) format: Format,
+    /// Write them to this file instead of printing them
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// The customer's copy leaves out the provider's costs, and the fleet
+    #[arg(long, value_enum, default_value_t)]
+    audience: Audience,
     #[command(flatten)]
-    pub(crate) output: Output,
+    letterhead: LetterheadFlags,
     #[command(flatten)]
     pub(crate) zone: ZoneFlag,
 }
@@ -58,25 +71,105 @@ struct Report {
     statements: Vec<v1::Statement>,
     /// Over all the months together.
     fleet: Option<v1::Fleet>,
+    as_of: Option<v1::AsOf>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+    Html,
+    Pdf,
+    /// The lines
+    Csv,
+    Xlsx,
+    /// FOCUS 1.2, as CSV
+    Focus,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Audience {
+    #[default]
+    Provider,
+    Customer,
 }
 
 impl Report {
-    fn print(self, output: Output) -> Result<()> {
-        if output.format == Format::Json {
-            let statements: Vec<Value> = self.statements.iter().map(output::json).collect::<Result<_>>()?;
-            let fleet = self.fleet.as_ref().map(output::json).transpose()?;
-            return output::print_json(&json!({ "statements": statements, "fleet": fleet }));
-        }
+    fn json(&self) -> Result<String> {
+        let statements: Vec<Value> = self.statements.iter().map(output::json).collect::<Result<_>>()?;
+        let fleet = self.fleet.as_ref().map(output::json).transpose()?;
+        Ok(format!("{:#}\n", json!({ "statements": statements, "fleet": fleet })))
+    }
+
+    fn text(&self) -> String {
         let pages = self.statements.iter().map(gpuledger_render::statement);
-        output::print(
-            &pages.chain(self.fleet.iter().map(gpuledger_render::fleet)).collect::<Vec<_>>().join("\n\n"),
-        )
+        pages.chain(self.fleet.iter().map(gpuledger_render::fleet)).collect::<Vec<_>>().join("\n\n")
     }
 }
 
 impl Selection {
     pub(crate) async fn print(&self, client: &mut Client, as_of: Option<v1::AsOf>) -> Result<()> {
-        self.fetch(client, as_of).await?.print(self.output)
+        let report = self.fetch(client, as_of).await?;
+        self.deliver(client, report).await
+    }
+
+    async fn deliver(&self, client: &mut Client, mut report: Report) -> Result<()> {
+        let is_unreadable = matches!(self.format, Format::Pdf | Format::Xlsx) && self.out.is_none();
+        ensure!(
+            !(is_unreadable && std::io::stdout().is_terminal()),
+            "that format is not text; give --out FILE"
+        );
+        if self.audience == Audience::Customer {
+            report.statements.iter_mut().for_each(v1::Statement::hide_costs);
+        }
+        let content = match self.format {
+            Format::Text => report.text().into_bytes(),
+            Format::Json => report.json()?.into_bytes(),
+            Format::Html => self.export(client, report, ExportFormat::Html).await?,
+            Format::Pdf => self.export(client, report, ExportFormat::Pdf).await?,
+            Format::Csv => self.export(client, report, ExportFormat::Csv).await?,
+            Format::Xlsx => self.export(client, report, ExportFormat::Xlsx).await?,
+            Format::Focus => self.export(client, report, ExportFormat::Focus).await?,
+        };
+        match &self.out {
+            Some(path) => {
+                std::fs::write(path, content).with_context(|| format!("{} cannot be written", path.display()))
+            }
+            None => output::offer(content).map(drop),
+        }
+    }
+
+    /// Made here and not by the server, so that it can hold several statements and use local fonts.
+    async fn export(&self, client: &mut Client, report: Report, format: ExportFormat) -> Result<Vec<u8>> {
+        let is_for_reading = matches!(format, ExportFormat::Html | ExportFormat::Pdf);
+        ensure!(
+            !(is_for_reading && report.statements.is_empty()),
+            "there is no statement; check --period and --contract"
+        );
+        let (letterhead, mut documents) = (self.letterhead.read()?, Vec::new());
+        let audience =
+            if self.audience == Audience::Customer { v1::Audience::Customer } else { v1::Audience::Provider };
+        for v1::Statement { contract, period, .. } in report.statements {
+            let statement =
+                Some(v1::GetStatementRequest { contract, period, as_of: report.as_of, number: 0 });
+            let request = v1::GetStatementDocumentRequest { statement, audience: audience.into() };
+            let mut document =
+                client.get_statement_document(request).await?.into_inner().document.unwrap_or_default();
+            if !letterhead.provider.is_empty() {
+                document.provider.clone_from(&letterhead.provider);
+            }
+            documents.push(document);
+        }
+        if (is_for_reading || format == ExportFormat::Focus)
+            && documents.iter().any(|it| it.provider.is_empty())
+        {
+            output::note("the provider has no name; give --provider");
+        }
+        let file = gpuledger_render::export(&documents, format, &letterhead.fonts)
+            .map_err(anyhow::Error::from_boxed)?;
+        file.warnings.iter().for_each(|warning| output::note(warning));
+        Ok(file.content)
     }
 
     /// Every call after the first is made at the first one's moment, so that the parts agree.
@@ -109,15 +202,16 @@ impl Selection {
         };
         let v1::ListStatementsResponse { statements, as_of, .. } =
             all_pages!(client.list_statements(request).statements);
-        let mut report = Report { statements, fleet: None };
+        let mut report = Report { statements, fleet: None, as_of };
         match &self.contract {
             Some(id) if report.statements.is_empty() => {
                 output::note(&format!(
                     "{id} has no statement for that period: it is outside what the contract bills, or was billed as a correction"
                 ));
             }
-            Some(_) => {}
-            None => {
+            None if self.audience == Audience::Provider
+                && matches!(self.format, Format::Text | Format::Json) =>
+            {
                 let request = v1::GetFleetRequest { first_period, last_period, time_zone, as_of };
                 report.fleet = match client.get_fleet(request).await {
                     // A customer gets its statements alone.
@@ -125,6 +219,7 @@ impl Selection {
                     answer => answer?.into_inner().fleet,
                 };
             }
+            _ => {}
         }
         Ok(report)
     }

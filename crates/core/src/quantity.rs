@@ -100,6 +100,11 @@ impl GpuTime {
     pub(crate) fn part_of(self, whole: Self) -> Exact {
         exact::fraction(self.0, whole.0)
     }
+
+    /// Rounded up, and at most 100. Of nothing it is 0.
+    pub fn percent_of(self, whole: Self) -> u8 {
+        (self.0 * 100 + whole.0 - 1).checked_div(whole.0).map_or(0, |percent| percent.clamp(0, 100) as u8)
+    }
 }
 
 impl Add for GpuTime {

@@ -2,7 +2,7 @@
 
 use gpuledger_api::v1;
 
-use crate::page::{Page, Row, counted, grouped, local_time, some_of, window};
+use crate::page::{Page, Row, Surface, counted, grouped, local_time, some_of, window};
 
 const NAMES_MAX: usize = 4;
 const SENTENCES_MAX: usize = 5;
@@ -14,6 +14,11 @@ pub fn audit(audit: &v1::GetAuditResponse) -> String {
         page.gap();
         describe(&mut page, finding, &audit.time_zone);
     }
+    audit_gaps(&mut page, audit);
+    page.into_text()
+}
+
+pub fn audit_gaps(page: &mut impl Surface, audit: &v1::GetAuditResponse) {
     if !audit.gaps.is_empty() {
         page.gap();
         let header =
@@ -22,7 +27,6 @@ pub fn audit(audit: &v1::GetAuditResponse) -> String {
     }
     page.gap();
     page.paragraph(0, &format!("Thresholds: {}.", thresholds(&audit.thresholds.clone().unwrap_or_default())));
-    page.into_text()
 }
 
 pub fn audit_finding(finding: &v1::AuditFinding, zone: &str) -> String {

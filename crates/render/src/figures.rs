@@ -3,14 +3,14 @@
 use gpuledger_api::v1;
 use rust_decimal::Decimal;
 
-use crate::page::{Page, Row, grouped, grouped_if_any, is_zero, local_time};
+use crate::page::{Row, Surface, grouped, grouped_if_any, is_zero, local_time};
 
 /// A label, and where its figure is.
 pub(crate) type Figure<T> = (&'static str, fn(&T) -> &String);
 
 /// One row for each of `figures`, one column for each of `columns`. A row whose label is indented
 /// is a detail, and is left out if it is zero throughout.
-pub(crate) fn table<T>(page: &mut Page, title: &str, columns: &[(&str, &T)], figures: &[Figure<T>]) {
+pub(crate) fn table<T>(page: &mut impl Surface, title: &str, columns: &[(&str, &T)], figures: &[Figure<T>]) {
     let shown = figures.iter().filter(|(label, figure)| {
         !label.starts_with(' ') || columns.iter().any(|(_, values)| !is_zero(figure(values)))
     });
@@ -32,7 +32,7 @@ pub(crate) fn columns<'a, T>(
 }
 
 /// These belong to no model.
-const WHOLE_CONTRACT: [&str; 5] =
+pub(crate) const WHOLE_CONTRACT: [&str; 5] =
     ["  + shortfall", "  + one-off charges", "  - prepaid", "  + corrections", "Due"];
 
 pub(crate) const MONEY: &[Figure<v1::Money>] = &[
@@ -56,7 +56,16 @@ pub(crate) fn percent(ratio: &str) -> String {
     shifted.map_or_else(|| ratio.to_owned(), |percent| format!("{percent:.4}%"))
 }
 
-fn ratio_row(name: &str, meaning: &str, ratio: Option<&v1::Ratio>, print: fn(&str) -> String) -> Row {
+pub(crate) fn shows_costs(ratios: &v1::Utilization) -> bool {
+    ratios.effective_after_support.is_some() && ratios.effective_after_support != ratios.effective
+}
+
+pub(crate) fn ratio_row(
+    name: &str,
+    meaning: &str,
+    ratio: Option<&v1::Ratio>,
+    print: fn(&str) -> String,
+) -> Row {
     let ratio = ratio.cloned().unwrap_or_default();
     let bound = match ratio.bound.as_deref() {
         Some("lower") => "at least ",
@@ -68,8 +77,7 @@ fn ratio_row(name: &str, meaning: &str, ratio: Option<&v1::Ratio>, print: fn(&st
     Row::from_iter([name, &value, &above, &below, meaning])
 }
 
-/// The provider's costs are for the fleet view alone: a statement goes to the customer.
-pub(crate) fn ratios(page: &mut Page, ratios: Option<&v1::Utilization>, shows_costs: bool) {
+pub(crate) fn ratios(page: &mut impl Surface, ratios: Option<&v1::Utilization>) {
     let Some(it) = ratios else { return };
     let mut shares = vec![
         ("Reserved", "reserved / available", &it.reserved),
@@ -80,7 +88,7 @@ pub(crate) fn ratios(page: &mut Page, ratios: Option<&v1::Utilization>, shows_co
         ("Coverage", "observed / observable", &it.coverage),
         ("Effective", "net / available at list", &it.effective),
     ];
-    if shows_costs && it.effective_after_support != it.effective {
+    if shows_costs(it) {
         shares.push(("Effective after support", "the same, less support cost", &it.effective_after_support));
     }
     let rows =
@@ -90,7 +98,7 @@ pub(crate) fn ratios(page: &mut Page, ratios: Option<&v1::Utilization>, shows_co
     page.table("lrrrl", header, rows.chain([cost]));
 }
 
-pub(crate) fn readings(page: &mut Page, readings: Option<&v1::Readings>) {
+pub(crate) fn readings(page: &mut impl Surface, readings: Option<&v1::Readings>) {
     let Some(it) = readings else { return };
     let figures = [
         ("SM active, GPU-hours", &it.sm_active_hours, it.sm_observed_hours.as_str()),
@@ -108,7 +116,7 @@ pub(crate) fn readings(page: &mut Page, readings: Option<&v1::Readings>) {
     }
 }
 
-pub(crate) fn claims(page: &mut Page, claims: &[v1::ClaimStatus], zone: &str) {
+pub(crate) fn claims(page: &mut impl Surface, claims: &[v1::ClaimStatus], zone: &str) {
     let row = |it: &v1::ClaimStatus| {
         let amounts =
             [&it.earned, &it.claimable, &it.lapsed, &it.claimed, &it.pending, &it.rejected, &it.approved];
@@ -126,7 +134,7 @@ pub(crate) fn claims(page: &mut Page, claims: &[v1::ClaimStatus], zone: &str) {
 }
 
 /// `blocking` is the label of those that block a close.
-pub(crate) fn findings(page: &mut Page, findings: &[v1::Finding], blocking: &str) {
+pub(crate) fn findings(page: &mut impl Surface, findings: &[v1::Finding], blocking: &str) {
     for finding in findings {
         let label = if finding.blocks_close { blocking } else { "Finding" };
         let hours =
@@ -137,7 +145,7 @@ pub(crate) fn findings(page: &mut Page, findings: &[v1::Finding], blocking: &str
     }
 }
 
-pub(crate) fn method(page: &mut Page, method: Option<&v1::Method>) {
+pub(crate) fn method(page: &mut impl Surface, method: Option<&v1::Method>) {
     if let Some(v1::Method { rules_version, position }) = method {
         page.gap();
         page.paragraph(

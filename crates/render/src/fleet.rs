@@ -32,7 +32,7 @@ pub fn fleet(fleet: &v1::Fleet) -> String {
         let money = models.iter().map(|it| (it.model.as_str(), it.money.get(currency)));
         figures::table(&mut page, currency, &figures::columns(Some(total), money), MONEY);
     }
-    figures::ratios(&mut page, fleet.utilization.as_ref(), true);
+    figures::ratios(&mut page, fleet.utilization.as_ref());
     figures::method(&mut page, fleet.method.as_ref());
     page.into_text()
 }

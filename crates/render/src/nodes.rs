@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use gpuledger_api::v1;
 
-use crate::page::{Page, Row, grouped, local_time};
+use crate::page::{Page, Row, Surface, grouped, local_time};
 
 pub fn method_name(method: v1::SampleMethod) -> String {
     match method {
@@ -15,13 +15,17 @@ pub fn method_name(method: v1::SampleMethod) -> String {
 
 pub fn nodes(collectors: &[v1::Collector]) -> String {
     let mut page = Page::default();
+    node_table(&mut page, collectors);
+    page.into_text()
+}
+
+pub fn node_table(page: &mut impl Surface, collectors: &[v1::Collector]) {
     if collectors.is_empty() {
         page.paragraph(0, "No collector has been in contact.");
     } else {
         let header = ["Node", "Last contact, UTC", "Backlog, bytes", "Skew, ms", "GPUs", "Source", "Version"];
         page.table("llrrrl", Row::from_iter(header), collectors.iter().map(row));
     }
-    page.into_text()
 }
 
 fn row(collector: &v1::Collector) -> Row {

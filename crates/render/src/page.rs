@@ -15,7 +15,7 @@ pub fn plain(text: &str) -> String {
 }
 
 /// A decimal string with its thousands set apart.
-pub(crate) fn grouped(number: &str) -> String {
+pub fn grouped(number: &str) -> String {
     let (sign, digits) = number.split_at(usize::from(number.starts_with('-')));
     let (whole, fraction) = digits.split_at(digits.find('.').unwrap_or(digits.len()));
     let mut text = sign.to_owned();
@@ -37,14 +37,14 @@ pub(crate) fn is_zero(number: &str) -> bool {
 }
 
 /// On the clocks of `zone`, with seconds only where there are any.
-pub(crate) fn local_time(stamp: Option<Timestamp>, zone: &str) -> String {
+pub fn local_time(stamp: Option<Timestamp>, zone: &str) -> String {
     let zone: Zone = zone.parse().unwrap_or_default();
     let Ok(Some(instant)) = optional_instant("", stamp) else { return String::new() };
     let local = zone.local(instant);
     local.strftime(if local.second() == 0 { "%F %R" } else { "%F %T" }).to_string()
 }
 
-pub(crate) fn window(start: Option<Timestamp>, end: Option<Timestamp>, zone: &str) -> String {
+pub fn window(start: Option<Timestamp>, end: Option<Timestamp>, zone: &str) -> String {
     if start == end {
         return "No time has accrued in this period.".to_owned();
     }
@@ -52,12 +52,12 @@ pub(crate) fn window(start: Option<Timestamp>, end: Option<Timestamp>, zone: &st
 }
 
 /// The first `count_max` of `names`, and how many more there are.
-pub(crate) fn some_of(names: &[String], count_max: usize) -> String {
+pub fn some_of(names: &[String], count_max: usize) -> String {
     let shown = names[..names.len().min(count_max)].join(", ");
     if names.len() > count_max { format!("{shown} and {} more", names.len() - count_max) } else { shown }
 }
 
-pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(0) {
         1 => format!("1 {noun}"),
         count => format!("{} {noun}s", grouped(&count.to_string())),
@@ -66,14 +66,38 @@ pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 
 /// A row of a table, and paragraphs that go under it.
 #[derive(Default)]
-pub(crate) struct Row {
-    pub(crate) cells: Vec<String>,
-    pub(crate) notes: Vec<String>,
+pub struct Row {
+    pub cells: Vec<String>,
+    pub notes: Vec<String>,
+    /// Where its first cell leads, in the portal.
+    pub link: Option<String>,
 }
 
 impl<T: ToString> FromIterator<T> for Row {
     fn from_iter<I: IntoIterator<Item = T>>(cells: I) -> Self {
-        Self { cells: cells.into_iter().map(|cell| cell.to_string()).collect(), notes: Vec::new() }
+        Self { cells: cells.into_iter().map(|cell| cell.to_string()).collect(), ..Self::default() }
+    }
+}
+
+/// What tables and paragraphs are put on: a page of text, or a sheet for HTML and PDF.
+pub trait Surface {
+    fn gap(&mut self);
+    fn paragraph(&mut self, indent: usize, text: &str);
+    /// `alignment` has an `l` or an `r` for each column, and its last stands for the rest.
+    fn table(&mut self, alignment: &str, header: Row, rows: impl IntoIterator<Item = Row>);
+}
+
+impl Surface for Page {
+    fn gap(&mut self) {
+        Self::gap(self);
+    }
+
+    fn paragraph(&mut self, indent: usize, text: &str) {
+        Self::paragraph(self, indent, text);
+    }
+
+    fn table(&mut self, alignment: &str, header: Row, rows: impl IntoIterator<Item = Row>) {
+        Self::table(self, alignment, header, rows);
     }
 }
 

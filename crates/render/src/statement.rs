@@ -4,14 +4,14 @@ use gpuledger_api::v1;
 use gpuledger_core::Currency;
 
 use crate::figures::{self, Figure, MONEY, percent};
-use crate::page::{Page, Row, grouped, grouped_if_any, is_zero, local_time, some_of, window};
+use crate::page::{Page, Row, Surface, grouped, grouped_if_any, is_zero, local_time, some_of, window};
 
 /// More are in the JSON.
 const UNITS_SHOWN_MAX: usize = 8;
 const INCIDENTS_SHOWN_MAX: usize = 3;
 const CAUSES_SHOWN_MAX: usize = 8;
 
-const HOURS: &[Figure<v1::Hours>] = &[
+pub(crate) const HOURS: &[Figure<v1::Hours>] = &[
     ("Reserved", |it| &it.reserved),
     ("  + overage and on demand", |it| &it.overage),
     ("  + rounding", |it| &it.rounding),
@@ -60,6 +60,7 @@ pub fn statement(statement: &v1::Statement) -> String {
     statement.corrections.iter().for_each(|it| correction(&mut page, it, currency_code));
     if statement.start_time != statement.end_time || statement.corrections.is_empty() {
         own_figures(&mut page, statement);
+        figures::ratios(&mut page, statement.utilization.as_ref());
     }
     figures::claims(&mut page, statement.claim.as_slice(), time_zone);
     balances(&mut page, &statement.balances, time_zone);
@@ -71,7 +72,7 @@ pub(crate) fn name(number: Option<i64>) -> String {
     number.map_or("DRAFT statement".to_owned(), |number| format!("Statement {number}"))
 }
 
-fn correction(page: &mut Page, correction: &v1::Correction, currency_code: &str) {
+pub(crate) fn correction(page: &mut impl Surface, correction: &v1::Correction, currency_code: &str) {
     let change = |it: &v1::LineChange| {
         let hours = if is_zero(&it.quantity) { String::new() } else { grouped(&it.quantity) };
         Row::from_iter([it.description.clone(), hours, grouped(&it.amount)])
@@ -103,14 +104,13 @@ fn correction(page: &mut Page, correction: &v1::Correction, currency_code: &str)
     figures::findings(page, &correction.findings, &format!("Finding in {}", correction.period));
 }
 
-fn own_figures(page: &mut Page, statement: &v1::Statement) {
+pub(crate) fn own_figures(page: &mut impl Surface, statement: &v1::Statement) {
     let v1::Statement { models, currency_code, .. } = statement;
     let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
     figures::table(page, "GPU-hours", &figures::columns(statement.hours.as_ref(), hours), HOURS);
     figures::readings(page, statement.readings.as_ref());
     let money = models.iter().map(|it| (it.model.as_str(), it.money.as_ref()));
     figures::table(page, currency_code, &figures::columns(statement.money.as_ref(), money), MONEY);
-    figures::ratios(page, statement.utilization.as_ref(), false);
 }
 
 fn line(line: &v1::Line) -> Row {
@@ -145,7 +145,7 @@ fn unit(unit: &v1::SlaUnitCredit) -> String {
     )
 }
 
-fn balances(page: &mut Page, balances: &[v1::Balance], zone: &str) {
+pub(crate) fn balances(page: &mut impl Surface, balances: &[v1::Balance], zone: &str) {
     let row = |it: &v1::Balance| -> Row {
         let amounts =
             [&it.opening, &it.corrected, &it.granted, &it.used, &it.expired, &it.refunded, &it.closing];

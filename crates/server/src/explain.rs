@@ -7,8 +7,8 @@ use gpuledger_ledger::{Ledger, Snapshot};
 
 use crate::facts::message;
 use crate::failure::{Answer, Failure};
-use crate::paging::{Paging, snapshot};
-use crate::reports::{contract, find_statement};
+use crate::paging::Paging;
+use crate::reports::{at_close, contract, find_statement};
 
 const PAGE_SIZES: (usize, usize) = (1000, 10_000);
 const FACTS_MAX: usize = 1000;
@@ -29,8 +29,7 @@ pub(crate) fn explain(
             ids.join(", ")
         )));
     };
-    let at_close = v1::AsOf { position: shown.method.as_ref().map(|it| it.position), time: shown.close_time };
-    let at_close = shown.number.map(|_| snapshot(ledger, Some(at_close))).transpose()?;
+    let at_close = at_close(ledger, &shown)?;
     let basis = at_close.as_ref().unwrap_or(&page.snapshot);
     let (reconciler, period) = (basis.reconciler(), parsed("period", &shown.period)?);
     let line = shown.lines[index].clone();

@@ -10,10 +10,12 @@ mod audit;
 mod bundles;
 mod close;
 mod collectors;
+mod documents;
 mod explain;
 mod facts;
 mod failure;
 mod feed;
+mod heat;
 mod http;
 mod import;
 mod ingest;
@@ -45,6 +47,7 @@ use crate::access::gate::{Gate, guard};
 use crate::approvals::Approvals;
 use crate::bundles::Bundles;
 use crate::collectors::Collectors;
+pub use crate::documents::Letterhead;
 use crate::feed::Feed;
 use crate::ingest::Ingest;
 use crate::service::{Service, Shared};
@@ -60,6 +63,15 @@ const PING_INTERVAL: Duration = Duration::from_secs(60);
 pub struct Policy {
     pub admission: Admission,
     pub approval_limits: Vec<ApprovalLimit>,
+    pub letterhead: Letterhead,
+    /// Browsers reach it over TLS, its own or a proxy's.
+    pub has_tls: bool,
+}
+
+impl From<Admission> for Policy {
+    fn from(admission: Admission) -> Self {
+        Self { admission, approval_limits: Vec::new(), letterhead: Letterhead::default(), has_tls: false }
+    }
 }
 
 /// Serves `ledger` on `connections` until `stop` is cancelled or they have all ended.
@@ -82,6 +94,7 @@ where
         bundles: Bundles::new(stop.clone()),
         collectors: Collectors::default(),
         approvals: Approvals::new(policy.approval_limits),
+        letterhead: policy.letterhead,
     })))
     .max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
     let (reporter, health) = tonic_health::server::health_reporter();
@@ -95,8 +108,9 @@ where
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
-    let routes = http::with_json_routes(grpc.into_axum_router())
-        .layer(axum::middleware::from_fn_with_state(gate, guard));
+    let (grpc, gate) = (grpc.into_axum_router(), axum::middleware::from_fn_with_state(gate, guard));
+    let portal = gpuledger_portal::routes(grpc.clone().layer(gate.clone()), policy.has_tls);
+    let routes = http::with_json_routes(grpc).merge(portal).layer(gate);
     let serving = tonic::transport::Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))

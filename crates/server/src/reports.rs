@@ -75,6 +75,13 @@ pub(crate) fn find_statement(
     draft.ok_or_else(|| Failure::NotFound(format!("{} has no statement for {period}: {why}", contract.id)))
 }
 
+/// What was known when `statement` closed, if it has.
+pub(crate) fn at_close<'a>(ledger: &'a Ledger, statement: &v1::Statement) -> Answer<Option<Snapshot<'a>>> {
+    let moment =
+        v1::AsOf { position: statement.method.as_ref().map(|it| it.position), time: statement.close_time };
+    statement.number.map(|_| snapshot(ledger, Some(moment))).transpose()
+}
+
 pub(crate) fn statement(
     ledger: &Ledger,
     request: v1::GetStatementRequest,

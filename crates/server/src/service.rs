@@ -12,10 +12,13 @@ use crate::access::{Caller, scope};
 use crate::approvals::Approvals;
 use crate::bundles::Bundles;
 use crate::collectors::Collectors;
+use crate::documents::Letterhead;
 use crate::failure::{Answer, Failure};
 use crate::feed::Feed;
 use crate::ingest::Ingest;
-use crate::{approvals, audit, bundles, close, explain, facts, import, proofs, reports, tokens, usage};
+use crate::{
+    approvals, audit, bundles, close, documents, explain, facts, heat, import, proofs, reports, tokens, usage,
+};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -26,6 +29,7 @@ pub(crate) struct Shared {
     pub(crate) bundles: Bundles,
     pub(crate) collectors: Collectors,
     pub(crate) approvals: Approvals,
+    pub(crate) letterhead: Letterhead,
 }
 
 pub(crate) struct Service(pub(crate) Arc<Shared>);
@@ -254,5 +258,42 @@ impl LedgerService for Service {
             shared.approvals.decide(&shared.ledger, it).inspect(|_| shared.feed.wake())
         })
         .await
+    }
+
+    async fn get_caller(&self, request: Request<v1::GetCallerRequest>) -> Reply<v1::GetCallerResponse> {
+        self.call_as(request, |shared, caller, _| {
+            Ok(v1::GetCallerResponse { token: caller.token(), provider: shared.letterhead.provider.clone() })
+        })
+        .await
+    }
+
+    async fn get_statement_document(
+        &self,
+        request: Request<v1::GetStatementDocumentRequest>,
+    ) -> Reply<v1::GetStatementDocumentResponse> {
+        self.call_as(request, |shared, _, it| {
+            Ok(v1::GetStatementDocumentResponse {
+                document: Some(documents::document(&shared.ledger, &shared.letterhead, it)?),
+            })
+        })
+        .await
+    }
+
+    async fn export_statement(
+        &self,
+        request: Request<v1::ExportStatementRequest>,
+    ) -> Reply<v1::ExportStatementResponse> {
+        self.call_as(request, |shared, _, it| documents::export(&shared.ledger, &shared.letterhead, it)).await
+    }
+
+    async fn list_contracts(
+        &self,
+        request: Request<v1::ListContractsRequest>,
+    ) -> Reply<v1::ListContractsResponse> {
+        self.call_as(request, |shared, caller, it| documents::contracts(&shared.ledger, caller, it)).await
+    }
+
+    async fn get_heat_map(&self, request: Request<v1::GetHeatMapRequest>) -> Reply<v1::GetHeatMapResponse> {
+        self.call(request, heat::heat_map).await
     }
 }

@@ -46,7 +46,8 @@ impl Gate {
         }
         let path = request.uri().path();
         let (service, method) = path.strip_prefix('/').and_then(|it| it.split_once('/')).unwrap_or_default();
-        if service == PUBLIC_SERVICE {
+        // The portal has no data of its own: it makes calls, which come back through here.
+        if service == PUBLIC_SERVICE || gpuledger_portal::serves(path) {
             return Ok(());
         }
         let token = credentials.map(|it| tokens::authenticate(&self.ledger, it.as_bytes())).transpose()?;

@@ -46,6 +46,10 @@ impl Caller {
         self.token.as_ref().map_or(Role::Admin, |token| token.role())
     }
 
+    pub(crate) fn token(&self) -> Option<Token> {
+        self.token.as_deref().cloned()
+    }
+
     pub(crate) fn name(&self) -> Option<&str> {
         self.token.as_ref().map(|token| token.name.as_str())
     }

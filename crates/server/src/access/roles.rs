@@ -6,14 +6,18 @@ use crate::access::Caller;
 use crate::failure::{Answer, Failure};
 
 pub(super) const EVERYONE: &[Role] = &[Collector, Billing, Operator, Auditor, Customer, Admin];
+pub(super) const WRITERS: &[Role] = &[Billing, Operator, Admin];
 pub(super) const OPERATORS: &[Role] = &[Operator, Admin];
 
 /// A method that is not named here is for nobody.
 pub(super) fn allowed(method: &str) -> &'static [Role] {
     match method {
         "StreamSamples" | "ReportStatus" => &[Collector, Operator, Admin],
+        "GetCaller" => EVERYONE,
         "ListCollectors" => &[Collector, Billing, Operator, Auditor, Admin],
-        "WriteFacts" | "Import" | "ClosePeriod" => &[Billing, Operator, Admin],
+        "WriteFacts" | "Import" => WRITERS,
+        // An auditor may only ask what it would do.
+        "ClosePeriod" => &[Billing, Operator, Auditor, Admin],
         "GetFact" | "ListFacts" | "ListFactVersions" | "GetFleet" | "GetAudit" | "ListApprovals" => {
             &[Billing, Operator, Auditor, Admin]
         }
@@ -28,7 +32,11 @@ pub(super) fn allowed(method: &str) -> &'static [Role] {
         | "GetCheckpoint"
         | "GetInclusionProof"
         | "GetConsistencyProof"
-        | "ExportBundle" => &[Billing, Operator, Auditor, Customer, Admin],
+        | "ExportBundle"
+        | "GetStatementDocument"
+        | "ExportStatement"
+        | "ListContracts"
+        | "GetHeatMap" => &[Billing, Operator, Auditor, Customer, Admin],
         "AcknowledgeFinding" | "DecideApproval" => OPERATORS,
         "ListTokens" => &[Auditor, Admin],
         "CreateToken" | "RevokeToken" | "RotateKey" => &[Admin],

@@ -47,17 +47,27 @@ macro_rules! shown_whole {
 // The role is all that limits these.
 admit!(GetFactRequest, ListFactsRequest, ListFactVersionsRequest, GetFleetRequest, GetAuditRequest,
     ListApprovalsRequest, ListTokensRequest, ListCollectorsRequest, GetKeysRequest, GetCheckpointRequest,
-    GetInclusionProofRequest, GetConsistencyProofRequest => |_, _, _| Ok(()));
+    GetInclusionProofRequest, GetConsistencyProofRequest, GetCallerRequest => |_, _, _| Ok(()));
 admit!(WriteFactsRequest, AcknowledgeFindingRequest, DecideApprovalRequest, CreateTokenRequest,
     RevokeTokenRequest, RotateKeyRequest => |it, _, caller| sign(&mut it.actor, caller));
 // With no contract named, their handlers leave out what the caller does not see.
 admit!(ListStatementsRequest, StreamStatementsRequest, ListBalancesRequest, GetCoverageRequest,
-    ExportBundleRequest => |it, _, caller| check_contract(&it.contract, caller));
+    ExportBundleRequest, ListContractsRequest => |it, _, caller| check_contract(&it.contract, caller));
 admit!(GetStatementRequest => |it, ledger, caller| {
     check_contract(&it.contract, caller).and_then(|()| check_number(it.number, ledger, caller))
 });
 admit!(ExplainLineRequest => |it, ledger, caller| {
     it.statement.as_mut().map_or(Ok(()), |statement| statement.admit(ledger, caller))
+});
+admit!(GetStatementDocumentRequest, ExportStatementRequest => |it, ledger, caller| {
+    if caller.contracts().is_some() {
+        it.audience = v1::Audience::Customer.into();
+    }
+    it.statement.as_mut().map_or(Ok(()), |statement| statement.admit(ledger, caller))
+});
+admit!(GetHeatMapRequest => |it, _, caller| match caller.contracts() {
+    Some(_) if it.contract.is_empty() => Err(Failure::Denied("a customer may not see the fleet; name a contract".to_owned())),
+    _ => check_contract(&it.contract, caller),
 });
 admit!(ListUsageRequest => |it, _, caller| match &it.scope {
     Some(Scope::Contract(contract)) => check_contract(contract, caller),
@@ -68,6 +78,9 @@ admit!(ReportStatusRequest => |it, _, caller| {
     it.status.as_ref().map_or(Ok(()), |status| nodes::check_own(caller, &status.node))
 });
 admit!(ClosePeriodRequest => |it, _, caller| {
+    if !it.validate_only {
+        roles::require(caller, roles::WRITERS, "close a period")?;
+    }
     if !it.waiver_reason.is_empty() {
         roles::require(caller, roles::OPERATORS, "waive a finding")?;
     }
@@ -105,7 +118,12 @@ shown_whole!(
     GetCoverageResponse,
     ListUsageResponse,
     ReportStatusResponse,
-    ClosePeriodResponse
+    ClosePeriodResponse,
+    GetCallerResponse,
+    ListContractsResponse,
+    GetHeatMapResponse,
+    GetStatementDocumentResponse,
+    ExportStatementResponse
 );
 
 /// A token's name is the actor, whatever the request says.

@@ -1,0 +1,112 @@
+//! What is around every page.
+
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{Html, IntoResponse, Response};
+use gpuledger_core::Period;
+use gpuledger_render::plain;
+use maud::{DOCTYPE, Markup, html};
+use tonic::{Code, Status};
+
+use crate::visit::{Visit, address};
+
+const STAFF_PAGES: [(&str, &str); 4] =
+    [("fleet", "Fleet"), ("collectors", "Collectors"), ("findings", "Findings"), ("close", "Close")];
+const HEADERS: [(&str, &str); 4] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("cache-control", "no-store"),
+    ("referrer-policy", "same-origin"),
+    ("x-content-type-options", "nosniff"),
+];
+
+pub(crate) async fn protect(mut response: Response) -> Response {
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+pub(crate) fn document(code: StatusCode, title: &str, body: &Markup) -> Response {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (plain(title)) }
+                link rel="icon" href="data:,";
+                link rel="stylesheet" href="/portal/style.css";
+            }
+            body { (body) }
+        }
+    };
+    (code, Html(page.into_string())).into_response()
+}
+
+/// `section` is the page of the menu that it belongs under. `trail` leads to it, as labels and addresses.
+pub(crate) fn page(
+    visit: &Visit,
+    (section, title): (&str, &str),
+    trail: &[(String, String)],
+    content: &Markup,
+) -> Response {
+    let (period, provider) = (visit.asked("period"), &visit.caller.provider);
+    let pages = [("", "Contracts")].into_iter().chain(STAFF_PAGES.into_iter().filter(|_| visit.is_staff()));
+    let body = html! {
+        a.skip href="#main" { "Skip to the content" }
+        header {
+            b { @if provider.is_empty() { "gpuledger" } @else { (plain(provider)) } }
+            nav aria-label="Main" {
+                @for (page, label) in pages {
+                    a href=(address(page, &[("period", &period)])) aria-current=[(page == section).then_some("page")] { (label) }
+                }
+            }
+            @if let Some(token) = &visit.caller.token {
+                form method="post" action="/portal/sign-out" { span.note { (plain(&token.name)) } button { "Sign out" } }
+            }
+        }
+        main #main {
+            @if !trail.is_empty() {
+                nav.trail aria-label="Breadcrumbs" { @for (label, link) in trail { a href=(link) { (plain(label)) } " / " } }
+            }
+            (content)
+        }
+    };
+    document(StatusCode::OK, title, &body)
+}
+
+/// A title, with links to the months on either side.
+pub(crate) fn monthly(title: &str, period: Period, page: &str, query: &[(&str, &str)]) -> Markup {
+    let link = |period: Period| address(page, &[query, &[("period", &period.to_string())]].concat());
+    html! {
+        div.bar {
+            h1 { (plain(title)) ", " (period) }
+            nav aria-label="Months" {
+                a.button href=(link(period.previous())) rel="prev" { "← " (period.previous()) }
+                a.button href=(link(period.next())) rel="next" { (period.next()) " →" }
+            }
+        }
+    }
+}
+
+pub(crate) fn more(page: &str, query: &[(&str, &str)], token: &str) -> Markup {
+    html! { @if !token.is_empty() { p { a.button href=(address(page, &[query, &[("page", token)]].concat())) { "Next page" } } } }
+}
+
+pub(crate) fn sentence(message: &str) -> String {
+    let mut rest = message.chars();
+    plain(&format!("{}{}.", rest.next().unwrap_or(' ').to_uppercase(), rest.as_str()))
+}
+
+pub(crate) fn refusal(visit: &Visit, status: &Status) -> Response {
+    let (code, title) = match status.code() {
+        Code::PermissionDenied | Code::Unauthenticated => (StatusCode::FORBIDDEN, "Not yours to see"),
+        Code::NotFound => (StatusCode::NOT_FOUND, "Not found"),
+        Code::InvalidArgument | Code::OutOfRange => (StatusCode::BAD_REQUEST, "That address is not right"),
+        _ => (StatusCode::INTERNAL_SERVER_ERROR, "Something failed"),
+    };
+    let content = html! { h1 { (title) } p { (sentence(status.message())) } };
+    (code, page(visit, ("error", title), &[], &content)).into_response()
+}

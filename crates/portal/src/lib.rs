@@ -1,0 +1,75 @@
+//! The web portal: pages made on the server, with no script.
+//!
+//! It is a client of the gRPC service with the visitor's token, so it has no access rules of its own.
+
+#![forbid(unsafe_code)]
+
+mod contracts;
+mod frame;
+mod heat;
+mod oversight;
+mod session;
+mod statements;
+mod visit;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use gpuledger_render::sheet::html::STYLE;
+use tonic::{Code, Status};
+
+use crate::visit::Visit;
+
+const HOME: &str = "/portal/";
+
+#[derive(Clone)]
+struct Portal {
+    api: Router,
+    has_tls: bool,
+}
+
+pub fn serves(path: &str) -> bool {
+    matches!(path, "/" | "/portal") || path.starts_with(HOME)
+}
+
+/// `api` is the gRPC service behind its access rules.
+pub fn routes(api: Router, has_tls: bool) -> Router {
+    let style = async || {
+        ([(CONTENT_TYPE, "text/css; charset=utf-8")], format!("{STYLE}{}", include_str!("portal.css")))
+    };
+    Router::new()
+        .route("/", get(async || Redirect::to(HOME)))
+        .route("/portal", get(async || Redirect::to(HOME)))
+        .route("/portal/style.css", get(style))
+        .route("/portal/sign-in", post(session::sign_in).get(async || Redirect::to(HOME)))
+        .route("/portal/sign-out", post(session::sign_out))
+        .route(HOME, get(page))
+        .route("/portal/{*page}", get(page))
+        .layer(axum::middleware::map_response(frame::protect))
+        .with_state(Portal { api, has_tls })
+}
+
+async fn page(State(portal): State<Portal>, request: Request) -> Response {
+    let (head, _) = request.into_parts();
+    let secret = session::secret(&head.headers);
+    let mut visit = match Visit::begin(&portal, secret, head.uri.query().unwrap_or_default()).await {
+        Ok(visit) => visit,
+        Err(status) => return session::form(secret.map(|_| status.message()), &head.uri.to_string()),
+    };
+    let outcome = match head.uri.path().strip_prefix(HOME).unwrap_or_default() {
+        "" => contracts::list(&mut visit).await,
+        "contract" => contracts::one(&mut visit).await,
+        "statement" => statements::show(&mut visit).await,
+        "download" => statements::download(&mut visit).await,
+        "line" => statements::line(&mut visit).await,
+        "map" => heat::page(&mut visit).await,
+        "fleet" => oversight::fleet(&mut visit).await,
+        "collectors" => oversight::collectors(&mut visit).await,
+        "findings" => oversight::findings(&mut visit).await,
+        "close" => oversight::close(&mut visit).await,
+        _ => Err(Status::new(Code::NotFound, "there is no such page")),
+    };
+    outcome.unwrap_or_else(|status| frame::refusal(&visit, &status)).into_response()
+}

@@ -1,0 +1,218 @@
+//! FOCUS 1.2, the FinOps billing format.
+
+use gpuledger_api::v1;
+use gpuledger_core::exact::{self, Exact};
+use gpuledger_core::{Currency, Period, Span, Zone};
+
+use super::Outcome;
+use super::tables::{Cell, Grid, number as numeric, text};
+use crate::sheet::number;
+
+/// FOCUS allows no row without one.
+const UNNAMED_PROVIDER: &str = "GPU provider";
+const HOURS_UNIT: &str = "GPU-Hours";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Whole,
+    /// A reservation is bought, and then used or not.
+    Purchase,
+    Used,
+    Unused,
+}
+
+struct Charge<'a> {
+    line: &'a v1::Line,
+    part: Part,
+    hours: Option<Exact>,
+    billed: Exact,
+    effective: Exact,
+    list: Exact,
+    active: Option<Exact>,
+}
+
+impl Charge<'_> {
+    fn category(&self) -> &'static str {
+        match (self.part, self.line.kind.as_str()) {
+            (Part::Purchase, _) => "Purchase",
+            (Part::Used | Part::Unused, _) | (_, "on_demand" | "spot") => "Usage",
+            (_, "downtime_credit" | "delay_credit" | "concession" | "free_credit") => "Credit",
+            _ => "Adjustment",
+        }
+    }
+}
+
+fn rounded(value: &Exact, decimals: u32) -> Exact {
+    exact::fraction(exact::round(value, decimals), 10_i128.pow(decimals))
+}
+
+/// Parts in proportion to `weights`, which add up to `whole` after rounding too.
+fn apportion(whole: &Exact, weights: &[Exact], decimals: u32) -> Vec<Exact> {
+    let (total, mut so_far, mut given): (Exact, _, _) = (weights.iter().sum(), exact::zero(), exact::zero());
+    let part = |weight: &Exact| {
+        so_far += weight;
+        let due = if total == exact::zero() {
+            whole.clone()
+        } else {
+            rounded(&(whole * &so_far / &total), decimals)
+        };
+        &due - std::mem::replace(&mut given, due.clone())
+    };
+    weights.iter().map(part).collect()
+}
+
+fn charges(statement: &v1::Statement, decimals: u32) -> Vec<Charge<'_>> {
+    let mut all = Vec::new();
+    for line in &statement.lines {
+        let (amount, hours) = (number(&line.amount), line.quantity.as_deref().map(number));
+        let charge = |part, hours, billed: &Exact, effective: &Exact| Charge {
+            line,
+            part,
+            hours,
+            billed: billed.clone(),
+            effective: effective.clone(),
+            list: billed.clone(),
+            active: None,
+        };
+        let of_model =
+            statement.models.iter().find(|it| it.model == line.model()).and_then(|it| it.hours.as_ref());
+        match (line.kind.as_str(), of_model) {
+            ("reservation", Some(model)) => {
+                let weights = [&model.reserved_used, &model.reserved_unused].map(|it| number(it));
+                all.push(charge(Part::Purchase, hours.clone(), &amount, &exact::zero()));
+                let shares = apportion(&hours.unwrap_or_else(exact::zero), &weights, 6)
+                    .into_iter()
+                    .zip(apportion(&amount, &weights, decimals));
+                for (part, (hours, cost)) in [Part::Used, Part::Unused].into_iter().zip(shares) {
+                    if hours != exact::zero() || cost != exact::zero() {
+                        all.push(charge(part, Some(hours), &exact::zero(), &cost));
+                    }
+                }
+            }
+            // It changes how the charges are paid, and not what they cost.
+            ("prepayment", _) => {
+                all.push(Charge { list: exact::zero(), ..charge(Part::Whole, None, &amount, &exact::zero()) })
+            }
+            ("on_demand" | "spot", _) => all.push(charge(Part::Whole, hours, &amount, &amount)),
+            _ => all.push(charge(Part::Whole, None, &amount, &amount)),
+        }
+    }
+    for model in &statement.models {
+        let mut usage: Vec<&mut Charge> =
+            all.iter_mut().filter(|it| it.category() == "Usage" && it.line.model() == model.model).collect();
+        let weights = |usage: &[&mut Charge], skipped: Option<Part>| -> Vec<Exact> {
+            usage
+                .iter()
+                .map(|it| it.hours.clone().filter(|_| Some(it.part) != skipped).unwrap_or_else(exact::zero))
+                .collect()
+        };
+        let lists = apportion(
+            &number(model.money.as_ref().map_or("", |it| &it.list)),
+            &weights(&usage, None),
+            decimals,
+        );
+        let actives = apportion(
+            &number(model.hours.as_ref().map_or("", |it| &it.active)),
+            &weights(&usage, Some(Part::Unused)),
+            6,
+        );
+        for ((charge, list), active) in usage.iter_mut().zip(lists).zip(actives) {
+            (charge.list, charge.active) = (list, Some(active));
+        }
+    }
+    all
+}
+
+fn row(provider: &str, statement: &v1::Statement, charge: &Charge) -> Outcome<Vec<(&'static str, Cell)>> {
+    let (line, zone, currency): (_, Zone, Currency) =
+        (charge.line, statement.time_zone.parse()?, statement.currency_code.parse()?);
+    let month = |period: &str| -> Outcome<Span> { Ok(period.parse::<Period>()?.span(&zone)) };
+    let corrected = line.id.strip_prefix("correction/");
+    let (billing, charged) = (month(&statement.period)?, month(corrected.unwrap_or(&statement.period))?);
+    let money = |value: &Exact| numeric(exact::print(value, currency.decimals()));
+    let hours = |value: Option<&Exact>| numeric(value.map(|it| exact::print(it, 6)).unwrap_or_default());
+    let when = |is_so: bool, value: &str| text(if is_so { value } else { "" });
+    let (category, is_committed, id) =
+        (charge.category(), charge.part != Part::Whole, format!("{}/{}", statement.contract, line.id));
+    let (is_priced, is_consumed) =
+        (charge.hours.is_some(), category == "Usage" && charge.part != Part::Unused);
+    let (frequency, contracted) = match category {
+        "Usage" => ("Usage-Based", &charge.effective),
+        "Purchase" => ("Recurring", &charge.billed),
+        _ => ("One-Time", &charge.effective),
+    };
+    let pricing = match line.kind.as_str() {
+        "spot" => "Dynamic",
+        _ if is_committed && category == "Usage" => "Committed",
+        _ => "Standard",
+    };
+    let status = [(Part::Used, "Used"), (Part::Unused, "Unused")]
+        .into_iter()
+        .find(|it| it.0 == charge.part)
+        .map_or("", |it| it.1);
+    Ok(vec![
+        ("BilledCost", money(&charge.billed)),
+        ("BillingAccountId", text(&statement.contract)),
+        ("BillingAccountName", text(&statement.customer)),
+        ("BillingAccountType", text("Contract")),
+        ("BillingCurrency", text(&statement.currency_code)),
+        ("BillingPeriodEnd", text(billing.end.to_string())),
+        ("BillingPeriodStart", text(billing.start.to_string())),
+        ("ChargeCategory", text(category)),
+        ("ChargeClass", when(corrected.is_some(), "Correction")),
+        ("ChargeDescription", text(&line.description)),
+        ("ChargeFrequency", text(frequency)),
+        ("ChargePeriodEnd", text(charged.end.to_string())),
+        ("ChargePeriodStart", text(charged.start.to_string())),
+        ("CommitmentDiscountCategory", when(is_committed, "Usage")),
+        ("CommitmentDiscountId", when(is_committed, &id)),
+        ("CommitmentDiscountName", when(is_committed, &line.description)),
+        ("CommitmentDiscountQuantity", hours(charge.hours.as_ref().filter(|_| is_committed))),
+        ("CommitmentDiscountStatus", text(status)),
+        ("CommitmentDiscountType", when(is_committed, "Reservation")),
+        ("CommitmentDiscountUnit", when(is_committed, HOURS_UNIT)),
+        ("ConsumedQuantity", hours(charge.hours.as_ref().filter(|_| is_consumed))),
+        ("ConsumedUnit", when(is_consumed, HOURS_UNIT)),
+        ("ContractedCost", money(contracted)),
+        ("EffectiveCost", money(&charge.effective)),
+        ("InvoiceId", text(statement.number.map(|number| format!("statement-{number}")).unwrap_or_default())),
+        ("InvoiceIssuerName", text(provider)),
+        ("ListCost", money(&charge.list)),
+        ("PricingCategory", when(is_priced, pricing)),
+        ("PricingQuantity", hours(charge.hours.as_ref())),
+        ("PricingUnit", when(is_priced, HOURS_UNIT)),
+        ("ProviderName", text(provider)),
+        ("PublisherName", text(provider)),
+        ("ResourceId", when(matches!(charge.part, Part::Purchase | Part::Unused), &id)),
+        ("ServiceCategory", text("Compute")),
+        ("ServiceName", text("GPU compute")),
+        ("ServiceSubcategory", text("Other (Compute)")),
+        ("SkuId", when(is_priced, line.model())),
+        ("x_ActiveGpuHours", hours(charge.active.as_ref())),
+        ("x_LineId", text(&line.id)),
+        ("x_LineKind", text(&line.kind)),
+        ("x_Rate", numeric(line.rate())),
+    ])
+}
+
+pub(super) fn table(documents: &[v1::StatementDocument]) -> Outcome<Grid> {
+    let mut rows = Vec::new();
+    for (document, statement) in documents.iter().filter_map(|it| Some((it, it.statement.as_ref()?))) {
+        let provider = if document.provider.is_empty() { UNNAMED_PROVIDER } else { &document.provider };
+        for charge in charges(statement, statement.currency_code.parse::<Currency>()?.decimals()) {
+            rows.push(row(provider, statement, &charge)?.into_iter().map(|(_, cell)| cell).collect());
+        }
+    }
+    // A made-up row gives the titles, which a file with no charges needs too.
+    let [period, time_zone, currency_code] = ["2000-01", "UTC", "USD"].map(str::to_owned);
+    let blank = v1::Statement {
+        period,
+        time_zone,
+        currency_code,
+        lines: vec![v1::Line::default()],
+        ..Default::default()
+    };
+    let header =
+        row("", &blank, &charges(&blank, 0)[0])?.into_iter().map(|(title, _)| title.to_owned()).collect();
+    Ok(Grid { header, rows })
+}

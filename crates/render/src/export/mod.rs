@@ -1,0 +1,54 @@
+//! Statements as files.
+
+mod focus;
+mod fonts;
+mod layout;
+mod pdf;
+mod tables;
+mod xlsx;
+
+use std::error::Error;
+
+pub use fonts::Fonts;
+use gpuledger_api::v1::{self, ExportFormat};
+
+use crate::sheet::{self, Sheet};
+
+type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
+
+/// One file that holds all of `documents`.
+pub fn export(
+    documents: &[v1::StatementDocument],
+    format: ExportFormat,
+    fonts: &Fonts,
+) -> Outcome<v1::ExportStatementResponse> {
+    let statements = || documents.iter().flat_map(|document| &document.statement);
+    let sheets = || -> Vec<Sheet> { documents.iter().map(|it| sheet::statement(it, &|_| None)).collect() };
+    let mut warnings = Vec::new();
+    let (content, extension, media_type) = match format {
+        ExportFormat::Text | ExportFormat::Unspecified => {
+            let pages: Vec<String> = statements().map(crate::statement).collect();
+            (pages.join("\n\n").into_bytes(), "txt", "text/plain; charset=utf-8")
+        }
+        ExportFormat::Json => {
+            let values = statements().map(|it| Ok(format!("{:#}\n", gpuledger_api::json::to_json(it)?)));
+            (values.collect::<Outcome<String>>()?.into_bytes(), "json", "application/json")
+        }
+        ExportFormat::Html => (sheet::html::file(&sheets()).into_bytes(), "html", "text/html; charset=utf-8"),
+        ExportFormat::Pdf => (pdf::file(&sheets(), fonts, &mut warnings)?, "pdf", "application/pdf"),
+        ExportFormat::Csv => (tables::lines(documents).to_csv()?, "csv", "text/csv; charset=utf-8"),
+        ExportFormat::Xlsx => (
+            xlsx::file(documents)?,
+            "xlsx",
+            "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        ),
+        ExportFormat::Focus => (focus::table(documents)?.to_csv()?, "focus.csv", "text/csv; charset=utf-8"),
+    };
+    let stem = match statements().collect::<Vec<_>>()[..] {
+        [it] => format!("{}-{}{}", it.contract, it.period, if it.number.is_none() { "-draft" } else { "" }),
+        _ => "all".to_owned(),
+    };
+    let stem = stem.replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "_");
+    let file_name = format!("statement-{stem}.{extension}");
+    Ok(v1::ExportStatementResponse { content, media_type: media_type.to_owned(), file_name, warnings })
+}

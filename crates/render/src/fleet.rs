@@ -3,7 +3,7 @@
 use gpuledger_api::v1;
 
 use crate::figures::{self, Figure, MONEY};
-use crate::page::{Page, window};
+use crate::page::{Page, Surface, window};
 
 const HOURS: &[Figure<v1::FleetHours>] = &[
     ("Installed", |it| &it.installed),
@@ -18,21 +18,26 @@ const HOURS: &[Figure<v1::FleetHours>] = &[
 ];
 
 pub fn fleet(fleet: &v1::Fleet) -> String {
-    let v1::Fleet { first_period, last_period, time_zone, models, .. } = fleet;
+    let v1::Fleet { first_period, last_period, time_zone, .. } = fleet;
     let mut page = Page::default();
     let through = if first_period == last_period { String::new() } else { format!(" to {last_period}") };
     page.title(&format!("The fleet in {first_period}{through}: all GPUs, allocated or not"));
 
     page.paragraph(0, &window(fleet.start_time, fleet.end_time, time_zone));
-    figures::findings(&mut page, &fleet.findings, "Finding");
+    fleet_figures(&mut page, fleet);
+    page.into_text()
+}
+
+pub fn fleet_figures(page: &mut impl Surface, fleet: &v1::Fleet) {
+    let models = &fleet.models;
+    figures::findings(page, &fleet.findings, "Finding");
     let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
-    figures::table(&mut page, "GPU-hours", &figures::columns(fleet.hours.as_ref(), hours), HOURS);
-    figures::readings(&mut page, fleet.readings.as_ref());
+    figures::table(page, "GPU-hours", &figures::columns(fleet.hours.as_ref(), hours), HOURS);
+    figures::readings(page, fleet.readings.as_ref());
     for (currency, total) in &fleet.money {
         let money = models.iter().map(|it| (it.model.as_str(), it.money.get(currency)));
-        figures::table(&mut page, currency, &figures::columns(Some(total), money), MONEY);
+        figures::table(page, currency, &figures::columns(Some(total), money), MONEY);
     }
-    figures::ratios(&mut page, fleet.utilization.as_ref());
-    figures::method(&mut page, fleet.method.as_ref());
-    page.into_text()
+    figures::ratios(page, fleet.utilization.as_ref());
+    figures::method(page, fleet.method.as_ref());
 }

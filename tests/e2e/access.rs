@@ -11,7 +11,12 @@ use crate::guarded::{ROLES, ledger_with_tokens};
 use crate::support::{Sandbox, Server, assert_says, eventually, reason};
 
 /// Written apart from the server's table, so that a change to either shows.
-const ALLOWED: [(&str, &str); 8] = [
+const ALLOWED: [(&str, &str); 10] = [
+    ("GetCaller", "collector billing operator auditor customer admin"),
+    (
+        "GetStatementDocument ExportStatement ListContracts GetHeatMap",
+        "billing operator auditor customer admin",
+    ),
     ("StreamSamples ReportStatus", "collector operator admin"),
     ("ListCollectors", "collector billing operator auditor admin"),
     ("WriteFacts Import ClosePeriod", "billing operator admin"),
@@ -63,7 +68,11 @@ async fn every_rpc_and_route_admits_only_its_roles() {
             let is_stream = method.is_client_streaming() || method.is_server_streaming();
             let expected = match code {
                 // A customer must say which of its contracts.
-                Code::PermissionDenied if (role, name) == ("customer", "ListUsage") => 403,
+                Code::PermissionDenied
+                    if role == "customer" && ["ListUsage", "GetHeatMap"].contains(&name) =>
+                {
+                    403
+                }
                 Code::PermissionDenied if !allowed.contains(role) => 403,
                 _ if !allowed.contains(role) => 0,
                 Code::Ok | Code::InvalidArgument if is_stream => 404,
@@ -109,10 +118,20 @@ fn a_customer_sees_its_own_contracts_and_no_costs() {
     assert_eq!(gpuledger_api::json::to_json(&whole).unwrap(), statement(&secret));
     for contract in ["cobalt", "nobody"] {
         let asked = json!({ "contract": contract });
-        for method in ["GetStatement", "ListStatements", "ListBalances", "GetCoverage", "ListUsage"] {
+        for method in [
+            "GetStatement",
+            "ListStatements",
+            "ListBalances",
+            "GetCoverage",
+            "ListUsage",
+            "ListContracts",
+            "GetHeatMap",
+        ] {
             assert_eq!(server.post(method, &secret, &asked).0, 403, "{method}");
         }
-        assert_eq!(server.post("ExplainLine", &secret, &json!({ "statement": asked })).0, 403);
+        for method in ["ExplainLine", "GetStatementDocument", "ExportStatement"] {
+            assert_eq!(server.post(method, &secret, &json!({ "statement": asked })).0, 403, "{method}");
+        }
         for command in ["feed", "bundle --period 2026-06 --out theirs"] {
             assert_says(
                 &sandbox.refusal(&format!("{command} --contract {contract} {customer}")),

@@ -39,8 +39,8 @@ impl Server {
         LedgerServiceClient::new(self.link(secret).await)
     }
 
-    /// `head` is the request line and the headers. Gives the status and the body.
-    pub(crate) fn http(&self, head: &str, body: &str) -> (u16, Value) {
+    /// `head` is the request line and the headers. Gives the status and the whole answer.
+    pub(crate) fn http_text(&self, head: &str, body: &str) -> (u16, String) {
         let (mut socket, mut answer) =
             (TcpStream::connect(self.url.trim_start_matches("http://")).unwrap(), String::new());
         let request = format!("{head}\nConnection: close\nContent-Length: {}\n\n", body.len())
@@ -48,8 +48,13 @@ impl Server {
             + body;
         socket.write_all(request.as_bytes()).unwrap();
         socket.read_to_string(&mut answer).unwrap();
+        (answer[9..12].parse().unwrap(), answer)
+    }
+
+    pub(crate) fn http(&self, head: &str, body: &str) -> (u16, Value) {
+        let (status, answer) = self.http_text(head, body);
         let body = answer.find('{').zip(answer.rfind('}')).map(|(start, end)| &answer[start..=end]);
-        (answer[9..12].parse().unwrap(), body.map_or(Value::Null, |it| serde_json::from_str(it).unwrap()))
+        (status, body.map_or(Value::Null, |it| serde_json::from_str(it).unwrap()))
     }
 
     pub(crate) fn post(&self, method: &str, secret: &str, body: &Value) -> (u16, Value) {

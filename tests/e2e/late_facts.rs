@@ -11,6 +11,7 @@ use serde_json::Value;
 use tokio_stream::StreamExt;
 
 use crate::audit::assert_gaps_are_accounted_for;
+use crate::exports::assert_exports_add_up;
 use crate::support::{Client, Sandbox, Server};
 use crate::worlds::{CONTRACTS, Dice, GPU_COUNT, months, name};
 
@@ -197,6 +198,8 @@ fn assert_outsiders_agree([sandbox, fresh]: &[Sandbox; 2], servers: [Server; 2],
     );
     let month = format!("--data ledger --period {}", months().1);
     sandbox.ok(&format!("audit {month}"));
+    let all = format!("statement --data ledger --period {}..2026-09", months().0);
+    assert_exports_add_up(sandbox, &all);
     let statements = fresh.json(&format!("statement {month}"))["statements"].take();
     assert_gaps_are_accounted_for(&fresh.json(&format!("audit {month}")), statements.as_array().unwrap());
 }

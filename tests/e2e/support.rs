@@ -59,7 +59,8 @@ impl Sandbox {
             .args(line.split_whitespace())
             .current_dir(self.0.path())
             .env_remove("RUST_LOG")
-            .env_remove("GPULEDGER_TOKEN");
+            .env_remove("GPULEDGER_TOKEN")
+            .env_remove("GPULEDGER_PROVIDER");
         command
     }
 

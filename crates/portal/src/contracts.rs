@@ -18,7 +18,7 @@ pub(crate) async fn list(visit: &mut Visit) -> Shown {
             last.map(|last| format!("{} {}", grouped(last.due()), it.currency_code)).unwrap_or_default();
         let open_count = it.statements.iter().filter(|it| it.number.is_none()).count().to_string();
         let row = Row::from_iter([
-            &it.contract,
+            it.contract.as_str(),
             &it.customer,
             last.map_or("none yet", |it| &it.period),
             &due,

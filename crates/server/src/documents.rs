@@ -61,7 +61,7 @@ pub(crate) fn document(
         provider: letterhead.provider.clone(),
         audience: audience.into(),
         days: days.iter().map(|day| usage_message(day, true)).collect(),
-        outages: reconciler.outages(contract, period)?.into_iter().map(outage_message).collect(),
+        outages: reconciler.felt_outages(contract, period)?.into_iter().map(outage_message).collect(),
     })
 }
 

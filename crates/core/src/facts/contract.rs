@@ -137,7 +137,7 @@ impl Contract {
     }
 
     /// The first period that it bills, if it bills any.
-    pub(crate) fn first_period(&self) -> Period {
+    pub fn first_period(&self) -> Period {
         let first = self.period_at(self.term.start);
         first.max(self.billing_start.unwrap_or(first))
     }

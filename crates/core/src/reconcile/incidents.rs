@@ -19,7 +19,7 @@ pub struct Outage {
 
 impl<'a> Reconciler<'a> {
     /// In order of start.
-    pub fn outages(&self, contract: &'a Contract, period: Period) -> Result<Vec<Outage>> {
+    pub fn felt_outages(&self, contract: &'a Contract, period: Period) -> Result<Vec<Outage>> {
         let (account, mut all) = (self.account(contract)?, BTreeMap::new());
         let window = account.window(period);
         for (gpu, holdings) in &account.holdings {

@@ -84,7 +84,7 @@ async fn every_rpc_and_route_admits_only_its_roles() {
             assert_eq!(status, expected, "{role} calls {name}: {code:?}");
         }
     }
-    for path in ["/gpuledger.v1.LedgerService/Erase", "/other.Service/GetKeys", "/"] {
+    for path in ["/gpuledger.v1.LedgerService/Erase", "/other.Service/GetKeys", "/other"] {
         assert_eq!(
             [grpc(&server, path, "").await, grpc(&server, path, &admin).await],
             [Code::Unauthenticated, Code::Unimplemented]

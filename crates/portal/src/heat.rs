@@ -6,7 +6,7 @@ use std::fmt::Write;
 use gpuledger_api::v1::{self, GetHeatMapResponse, HeatRow};
 use gpuledger_render::plain;
 use gpuledger_render::sheet::html::blocks;
-use gpuledger_render::sheet::{Row, Sheet, Surface, brief, counted, local_time};
+use gpuledger_render::sheet::{Row, Sheet, Surface, counted, local_time, tenths};
 use maud::{Markup, html};
 
 use crate::visit::{Shown, Visit, address};
@@ -143,7 +143,7 @@ pub(crate) fn map(map: &GetHeatMapResponse, asked: &v1::GetHeatMapRequest) -> Ma
                     tr {
                         th scope="row" { a href=(link(row)) title=(plain(&label(row))) { (plain(&label(row))) } }
                         td { (strip(&(0..count).map(|hour| state(row, hour)).collect::<Vec<_>>(), width)) }
-                        @for hours in [&row.active_hours, &row.idle_hours, &row.down_hours] { td.number { (brief(hours)) } }
+                        @for hours in [&row.active_hours, &row.idle_hours, &row.down_hours] { td.number { (tenths(hours)) } }
                     }
                 }
             }

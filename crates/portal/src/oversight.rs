@@ -3,7 +3,7 @@
 use gpuledger_api::v1::{self, CloseOutcome};
 use gpuledger_render::sheet::html::blocks;
 use gpuledger_render::sheet::{
-    Answer, Block, Row, Sheet, Surface, brief, brief_percent, counted, grouped, some_of, window,
+    Answer, Block, Row, Sheet, Surface, brief, brief_percent, counted, grouped, some_of, tenths, window,
 };
 use maud::html;
 
@@ -69,7 +69,7 @@ fn finding_row(finding: &v1::AuditFinding, audit: &v1::GetAuditResponse) -> Row 
         .as_ref()
         .map(|it| format!("{} {}", grouped(it), finding.currency_code()))
         .unwrap_or_default();
-    let mut row = Row::from_iter([&finding.summary, finding.contract(), &brief(&finding.hours), &stake]);
+    let mut row = Row::from_iter([&finding.summary, finding.contract(), &tenths(&finding.hours), &stake]);
     let gpus = if finding.gpu_count == 0 {
         String::new()
     } else {

@@ -160,7 +160,8 @@ fn row(provider: &str, statement: &v1::Statement, charge: &Charge) -> Outcome<Ve
         ("BillingPeriodStart", text(billing.start.to_string())),
         ("ChargeCategory", text(category)),
         ("ChargeClass", when(corrected.is_some(), "Correction")),
-        ("ChargeDescription", text(&line.description)),
+        // The FinOps validator takes only ASCII here.
+        ("ChargeDescription", text(line.description.replace('×', "x"))),
         ("ChargeFrequency", text(frequency)),
         ("ChargePeriodEnd", text(charged.end.to_string())),
         ("ChargePeriodStart", text(charged.start.to_string())),

@@ -235,7 +235,7 @@ impl Layout<'_> {
     }
 
     fn days(&mut self, chart: &Days) {
-        let (height, step) = (13_000, WIDTH / chart.days.len().max(28) as i64);
+        let (height, step) = (10_000, WIDTH / chart.days.len().max(28) as i64);
         self.reserve(height + 4600);
         self.write(Days::TITLE, (MARGIN, self.y), STRONG, INK);
         let keys = [
@@ -285,14 +285,16 @@ impl Layout<'_> {
     fn table(&mut self, table: &Table) {
         let (widths, size) = self.columns(table);
         let (header, mut needs_header) = (Row::from_iter(&table.header), true);
-        for row in &table.rows {
+        for (index, row) in table.rows.iter().enumerate() {
             let style = Type { size, is_bold: Table::is_total(row) };
             let cells = self.cells(row, &widths, style);
             let notes: Vec<String> =
                 row.notes.iter().flat_map(|note| self.wrap(note, SMALL, WIDTH)).collect();
             let height =
                 (cells.iter().map(Vec::len).max().unwrap_or(0) + notes.len()) as i64 * LINE + 2 * PAD;
-            if self.reserve(height + if needs_header { 3 * LINE } else { 0 }) || needs_header {
+            // Neither the header nor the last row is left alone on a page.
+            let company = if needs_header || index + 2 == table.rows.len() { 3 * LINE } else { 0 };
+            if self.reserve(height + company) || needs_header {
                 let style = Type { size: size.min(SMALL.size), is_bold: false };
                 self.set_cells(table, &self.cells(&header, &widths, style), &widths, style, FAINT);
                 (self.y, needs_header) = (self.y + PAD / 2, false);

@@ -112,6 +112,11 @@ pub fn brief(hours: &str) -> String {
     grouped(exact::print(&number(hours), 2).trim_end_matches('0').trim_end_matches('.'))
 }
 
+/// For a column.
+pub fn tenths(hours: &str) -> String {
+    grouped(&exact::print(&number(hours), 1))
+}
+
 pub fn brief_percent(ratio: Option<&gpuledger_api::v1::Ratio>) -> Option<String> {
     Some(format!("{}%", exact::print(&(number(ratio?.value.as_ref()?) * exact::whole(100)), 1)))
 }

@@ -278,7 +278,7 @@ fn verification(sheet: &mut Sheet, statement: &v1::Statement) {
     };
     sheet.text(
         "It is signed, and recorded in a log that can only be added to. Get the provider's public key and this \
-         statement's bundle of facts and samples. The last command needs no server: it checks the signatures and \
+         statement's bundle of facts and samples, with your token in GPULEDGER_TOKEN. The last command needs no server: it checks the signatures and \
          recomputes every figure. It cannot show that the collectors told the truth.",
     );
     let (contract, period) = (&statement.contract, &statement.period);

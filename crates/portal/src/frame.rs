@@ -82,7 +82,7 @@ pub(crate) fn monthly(title: &str, period: Period, page: &str, query: &[(&str, &
     let link = |period: Period| address(page, &[query, &[("period", &period.to_string())]].concat());
     html! {
         div.bar {
-            h1 { (plain(title)) ", " (period) }
+            h1 { (plain(title)) ", " span.whole-word { (period) } }
             nav aria-label="Months" {
                 a.button href=(link(period.previous())) rel="prev" { "← " (period.previous()) }
                 a.button href=(link(period.next())) rel="next" { (period.next()) " →" }

@@ -69,7 +69,13 @@ fn finding_row(finding: &v1::AuditFinding, audit: &v1::GetAuditResponse) -> Row 
         .as_ref()
         .map(|it| format!("{} {}", grouped(it), finding.currency_code()))
         .unwrap_or_default();
-    let mut row = Row::from_iter([&finding.summary, finding.contract(), &tenths(&finding.hours), &stake]);
+    let mut row = Row::from_iter([
+        frame::sentence(&finding.kind.replace('_', " ")).trim_end_matches('.'),
+        finding.contract(),
+        &tenths(&finding.hours),
+        &stake,
+    ]);
+    row.notes.push(finding.summary.clone());
     let gpus = if finding.gpu_count == 0 {
         String::new()
     } else {

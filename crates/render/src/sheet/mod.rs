@@ -76,7 +76,7 @@ impl Sheet {
         };
         if !balances.balances.is_empty() {
             self.table(
-                "lrl",
+                "lr",
                 Row::from_iter(["Balance", "Left", "Expires", "Runs out, at this rate"]),
                 balances.balances.iter().map(row),
             );

@@ -24,6 +24,18 @@ pub(crate) struct FileFlags {
     /// The usual time between a log's readings, such as 1s [default: the median]
     #[arg(long, value_name = "LENGTH", value_parser = interval)]
     interval: Option<Millis>,
+    /// Read a column as a field, such as "Customer No=contract"; may be repeated
+    #[arg(long, value_name = "COLUMN=FIELD", value_parser = rename)]
+    map: Vec<(String, String)>,
+    /// Make allocations from the pods that dcgm-exporter's labels name
+    #[arg(long)]
+    pods: bool,
+}
+
+fn rename(text: &str) -> Result<(String, String), &'static str> {
+    text.rsplit_once('=')
+        .map(|(column, field)| (column.to_owned(), field.to_owned()))
+        .ok_or("write it as COLUMN=FIELD")
 }
 
 #[derive(Clone, Default, clap::Args)]
@@ -48,6 +60,8 @@ impl FileFlags {
             || !self.columns.is_empty()
             || self.start.is_some()
             || self.interval.is_some()
+            || !self.map.is_empty()
+            || self.pods
     }
 
     pub(crate) fn options(&self, zone: &Zone) -> Result<Options> {
@@ -59,6 +73,9 @@ impl FileFlags {
             columns: self.columns.clone(),
             start: start.map_err(|fault| anyhow!("--start: {}", advice(fault)))?,
             interval: self.interval,
+            renames: self.map.clone(),
+            reads_pods: self.pods,
+            progress: Default::default(),
         })
     }
 }

@@ -10,6 +10,7 @@ mod flags;
 mod letterhead;
 mod output;
 mod recording;
+mod rental;
 mod signals;
 mod simulation;
 mod upload;
@@ -33,6 +34,8 @@ struct Cli {
 enum Command {
     /// Run a simulated month through a real server and collectors, and print its statements
     Demo(commands::demo::Args),
+    /// Write commented starter files, to fill with your own data
+    Init(commands::init::Args),
     /// Print draft statements from files, and keep nothing
     Reconcile(commands::reconcile::Args),
     /// Add files to a ledger, whole or not at all
@@ -84,6 +87,7 @@ impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Demo(args) => args.run().await,
+            Self::Init(args) => args.run(),
             Self::Reconcile(args) => args.run().await,
             Self::Import(args) => args.run().await,
             Self::Statement(args) => args.run().await,

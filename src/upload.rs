@@ -2,12 +2,14 @@
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use gpuledger_api::v1;
 use gpuledger_api::v1::import_request::Part;
 use gpuledger_core::Invalid;
 use gpuledger_import::{Input, Item, Options, Problem, Problems, expand};
+use indicatif::{ProgressBar, ProgressStyle};
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -74,6 +76,10 @@ impl Upload {
         Ok(Self { inputs: expand(paths)?, options })
     }
 
+    pub(crate) fn add(&mut self, input: Input) {
+        self.inputs.push(input);
+    }
+
     pub(crate) async fn send(
         self,
         client: &mut Client,
@@ -99,15 +105,24 @@ impl Upload {
         let (facts, origins) = Default::default();
         let mut sender = Sender { parts, facts, fact_bytes: 0, origins, sample_file: None };
         let mut problems = Problems::default();
+        // It is drawn only on a terminal.
+        let style = ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left")
+            .unwrap_or(ProgressStyle::default_bar());
+        let (bar, mut done) =
+            (ProgressBar::new(self.inputs.iter().map(Input::size).sum()).with_style(style), 0);
         for input in self.inputs.iter().enumerate() {
             let is_clean = problems.0.is_empty();
-            let mut sink =
-                |item: Item| if is_clean { sender.take(input, item) } else { ControlFlow::Continue(()) };
+            let mut sink = |item: Item| {
+                bar.set_position(done + self.options.progress.load(Ordering::Relaxed));
+                if is_clean { sender.take(input, item) } else { ControlFlow::Continue(()) }
+            };
             match gpuledger_import::read(input.1, &self.options, &mut sink) {
-                Ok(notes) => notes.iter().for_each(|text| note(text)),
+                Ok(notes) => bar.suspend(|| notes.iter().for_each(|text| note(text))),
                 Err(found) => problems.0.extend(found.0),
             }
+            done += input.1.size();
         }
+        bar.finish_and_clear();
         if !problems.0.is_empty() {
             return Err(problems);
         }

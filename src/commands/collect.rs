@@ -63,6 +63,9 @@ struct Live {
     /// The Xids that open an incident
     #[arg(long, value_name = "XIDS", value_delimiter = ',', num_args = 0..=1, default_values_t = XidTable::HARDWARE)]
     hardware_xids: Vec<u64>,
+    /// Make allocations of the pods that hold GPUs, as the kubelet tells on this socket
+    #[arg(long, value_name = "SOCKET", num_args = 0..=1, default_missing_value = "/var/lib/kubelet/pod-resources/kubelet.sock", conflicts_with = "replay")]
+    kubelet: Option<PathBuf>,
     /// The Xids that need no review
     #[arg(long, value_name = "XIDS", value_delimiter = ',', num_args = 0..=1, default_values_t = XidTable::HARMLESS)]
     harmless_xids: Vec<u64>,
@@ -106,6 +109,7 @@ impl Args {
             (node.clone().map_or_else(|| rustix::system::uname().nodename().to_string_lossy().parse(), Ok))
                 .map_err(|fault| anyhow!("the host's name will not do ({}); give --node", advice(fault)))?;
         Ok(Sampling {
+            kubelet: self.kubelet.clone(),
             library: live.nvml_lib.clone(),
             node,
             host_name,

@@ -2,20 +2,34 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use gpuledger_api::v1;
+use anyhow::{Result, anyhow, ensure};
+use gpuledger_api::{clock, v1};
+use gpuledger_core::Span;
+use gpuledger_import::{Backfill, Input, parse_time};
 
 use crate::connection::{IfAbsent, Place};
 use crate::files::{FileFlags, ZoneFlag};
 use crate::flags::Actor;
-use crate::output::Output;
+use crate::output::{Output, advice};
 use crate::upload::Upload;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Files or folders, read in this order
-    #[arg(required = true, value_name = "PATH")]
+    /// Files or folders, read in this order; - is standard input
+    #[arg(required_unless_present = "prometheus", value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Also fetch dcgm-exporter's metrics from this Prometheus, with any token in PROMETHEUS_TOKEN
+    #[arg(long, value_name = "URL", requires_all = ["from", "to"])]
+    prometheus: Option<String>,
+    /// The start of the time to fetch
+    #[arg(long, value_name = "TIME", requires = "prometheus")]
+    from: Option<String>,
+    /// Its end
+    #[arg(long, value_name = "TIME", requires = "prometheus")]
+    to: Option<String>,
+    /// Only the series with these labels, such as cluster="a"
+    #[arg(long = "match", value_name = "MATCHERS", requires = "prometheus")]
+    matchers: Option<String>,
     #[command(flatten)]
     place: Place,
     /// Show what would change, with the effect on each amount due, and store nothing
@@ -35,8 +49,26 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    fn backfill(&self, url: &str) -> Result<Backfill> {
+        let time = |flag: &str, text: &Option<String>| {
+            parse_time(text.as_deref().unwrap_or_default(), &self.zone.time_zone)
+                .map_err(|fault| anyhow!("{flag}: {}", advice(fault)))
+        };
+        let (start, end) = (time("--from", &self.from)?, time("--to", &self.to)?.min(clock::now()));
+        ensure!(start < end, "--from must be before --to, and in the past");
+        Ok(Backfill {
+            url: if url.contains("://") { url.to_owned() } else { format!("http://{url}") },
+            span: Span::new(start, end),
+            matchers: self.matchers.clone().unwrap_or_default(),
+            token: std::env::var("PROMETHEUS_TOKEN").ok(),
+        })
+    }
+
     pub(crate) async fn run(self) -> Result<()> {
-        let upload = Upload::new(&self.paths, self.files.options(&self.zone.time_zone)?)?;
+        let mut upload = Upload::new(&self.paths, self.files.options(&self.zone.time_zone)?)?;
+        if let Some(url) = &self.prometheus {
+            upload.add(Input::of_prometheus(self.backfill(url)?));
+        }
         let commit = v1::ImportCommit {
             request_id: String::new(),
             validate_only: self.dry_run,

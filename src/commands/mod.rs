@@ -14,6 +14,7 @@ pub(crate) mod facts;
 pub(crate) mod feed;
 pub(crate) mod history;
 pub(crate) mod import;
+pub(crate) mod init;
 pub(crate) mod key;
 pub(crate) mod nodes;
 pub(crate) mod reconcile;

@@ -12,9 +12,12 @@ use crate::upload::Upload;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Files or folders, read in this order
+    /// Files or folders, read in this order; - is standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// For a renter with only a log: the price of a GPU-hour, to print what an active hour cost
+    #[arg(long, value_name = "PRICE", value_parser = crate::rental::rate, conflicts_with_all = ["contract", "out", "audience"])]
+    rate: Option<rust_decimal::Decimal>,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -26,7 +29,14 @@ impl Args {
         let upload = Upload::new(&self.paths, self.files.options(&self.selection.zone.time_zone)?)?;
         with_temporary(async |mut client| {
             upload.send(&mut client, v1::ImportCommit::default()).await?;
-            self.selection.print(&mut client, None).await
+            match self.rate {
+                Some(rate) => crate::rental::print(
+                    self.selection.fleet(&mut client).await?,
+                    rate,
+                    self.selection.format,
+                ),
+                None => self.selection.print(&mut client, None).await,
+            }
         })
         .await
     }

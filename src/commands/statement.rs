@@ -114,6 +114,10 @@ impl Selection {
         self.deliver(client, report).await
     }
 
+    pub(crate) async fn fleet(&self, client: &mut Client) -> Result<Option<v1::Fleet>> {
+        Ok(self.fetch(client, None).await?.fleet)
+    }
+
     async fn deliver(&self, client: &mut Client, mut report: Report) -> Result<()> {
         let is_unreadable = matches!(self.format, Format::Pdf | Format::Xlsx) && self.out.is_none();
         ensure!(

@@ -199,3 +199,29 @@ fn a_name_stays_text_and_a_missing_glyph_is_reported() {
     assert_eq!(warnings("⌓", "--font mono.ttf"), "");
     assert_says(&sandbox.refusal(&format!("{command} --format pdf --font contracts.toml")), &["not a font"]);
 }
+
+#[test]
+fn focus_follows_the_billing_day_and_each_reservations_own_use() {
+    let sandbox = Sandbox::new();
+    let reserve = |id: &str, rate: u32, when: &str| {
+        format!(
+            "[[contract.reservation]]\nid='{id}'\nmodel='H100'\ngpus=1\nrate='{rate}'\n{when}=2026-06-30\n"
+        )
+    };
+    let contract = "[[contract]]\nid='c'\ncurrency='JPY'\nstart=2026-06-15\nbilling_day=15\n";
+    sandbox.write(
+        "contracts.toml",
+        format!("{contract}{}{}", reserve("used", 1, "end"), reserve("unused", 9, "start")),
+    );
+    sandbox.write("gpus.csv", "gpu,node,model,start\ng,n,H100,2026-06-01\n");
+    sandbox.write("allocations.csv", "contract,gpu,start,end\nc,g,2026-06-15,2026-06-30\n");
+    let charges = records(&sandbox.ok("reconcile . --period 2026-06 --format focus"));
+    let drawn = charges.iter().filter(|it| it["ChargeCategory"] == "Usage");
+    let mut drawn = Vec::from_iter(drawn.map(|it| {
+        ["x_LineId", "CommitmentDiscountStatus", "EffectiveCost"].map(|column| &*it[column]).join(" ")
+    }));
+    drawn.sort();
+    assert_eq!(drawn, ["reservation/unused Unused 3240.00", "reservation/used Used 360.00"]);
+    assert!(charges.iter().all(|it| it["BillingPeriodStart"] == "2026-06-15T00:00:00Z"
+        && it["ChargePeriodEnd"] == "2026-07-15T00:00:00Z"));
+}

@@ -65,7 +65,7 @@ async fn one_gpus_outage_shows_among_a_thousand_and_a_band_opens_to_it() {
     );
     sandbox.write("allocations.csv", "contract,node,start\nc,n97,2026-06-01T01:00\n");
     sandbox.write("incidents.csv", "gpu,start,end,cause\ng777,2026-06-01T02:10,2026-06-01T02:11,provider\n");
-    sandbox.write("samples.csv", "gpu,start,end,utilization\ng777,2026-06-01T03:00,2026-06-01T04:00,40\n");
+    sandbox.write("samples.csv", "gpu,start,end,utilization\ng777,2026-06-01T03:00,2026-06-01T04:00,40\ng777,2026-06-01T04:00,2026-06-01T05:00,0\n");
     sandbox.ok("import --data ledger .");
     let server = sandbox.serve();
     let map = async |contract: &str, offset: i64, gpu_count: i64| {
@@ -89,6 +89,7 @@ async fn one_gpus_outage_shows_among_a_thousand_and_a_band_opens_to_it() {
     assert!(whole.rows.len() <= 64 && whole.rows.iter().map(|row| row.gpu_count).sum::<i64>() == 1000);
     assert_eq!((whole.hour_start_times.len(), &whole.unallocated[..2]), (720, &[100, 20][..]));
     let band = down(&whole);
+    assert_eq!(band.idle[3..5], [0, 7]);
     assert_eq!((band.first_node.as_str(), band.last_node.as_str()), ("n96", "n97"));
     for row in [down(&map("", band.offset, band.gpu_count).await), down(&map("c", 0, 0).await)] {
         assert_eq!((row.first_gpu.as_str(), row.active_hours.as_str()), ("g777", "0.400000"));

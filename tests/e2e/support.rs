@@ -201,3 +201,28 @@ pub(crate) fn figures(mut report: Value) -> Value {
     report["statements"].as_array_mut().unwrap().iter_mut().for_each(|it| drop(it["method"].take()));
     report
 }
+
+/// Public files that real tools wrote, where they are at hand.
+pub(crate) fn corpus(name: &str) -> Option<String> {
+    std::env::var("GPULEDGER_CORPUS").ok().map(|folder| format!("{folder}/{name}"))
+}
+
+/// What a command that must succeed says beside its result.
+pub(crate) fn notes(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+/// Active, idle and unobserved, with no trailing zeros.
+pub(crate) fn fleet_hours(report: &Value) -> [String; 3] {
+    ["active", "idle", "unobserved"].map(|it| {
+        report["fleet"]["hours"][it]
+            .as_str()
+            .unwrap()
+            .parse::<rust_decimal::Decimal>()
+            .unwrap()
+            .normalize()
+            .to_string()
+    })
+}

@@ -288,6 +288,8 @@ impl Dice {
                     workload: note,
                     billed_as: self.one_in(6).then(|| self.model()),
                     session: (kind == AllocationKind::Use && self.one_in(2)).then_some(few),
+                    gpu_count: None,
+                    account: String::new(),
                 })
             }
         }

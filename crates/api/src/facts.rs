@@ -220,6 +220,8 @@ impl From<&Allocation> for v1::Allocation {
             workload: allocation.workload.clone(),
             billed_as: text_of(allocation.billed_as.as_ref()),
             session: text_of(allocation.session.as_ref()),
+            gpu_count: allocation.gpu_count.map(u32::cast_signed),
+            account: allocation.account.clone(),
         }
     }
 }
@@ -230,7 +232,11 @@ impl TryFrom<v1::Allocation> for Allocation {
     fn try_from(message: v1::Allocation) -> Checked<Self> {
         Ok(Self {
             id: optional("id", &message.id)?,
-            contract: parsed("contract", &message.contract)?,
+            contract: if message.contract.is_empty() && !message.account.is_empty() {
+                gpuledger_core::accounts::unmapped(&message.account)?
+            } else {
+                parsed("contract", &message.contract)?
+            },
             target: match message.target.ok_or_else(|| missing("target"))? {
                 v1::allocation::Target::Gpu(gpu) => Target::Gpu(parsed("gpu", &gpu)?),
                 v1::allocation::Target::Node(node) => Target::Node(parsed("node", &node)?),
@@ -241,6 +247,8 @@ impl TryFrom<v1::Allocation> for Allocation {
             workload: message.workload,
             billed_as: optional("billed_as", &message.billed_as)?,
             session: optional("session", &message.session)?,
+            gpu_count: message.gpu_count.map(i32::cast_unsigned),
+            account: message.account,
         })
     }
 }

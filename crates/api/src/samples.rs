@@ -1,5 +1,6 @@
 //! Samples, to and from messages.
 
+use gpuledger_core::accounts::{Account, Tenant};
 use gpuledger_core::{
     Batch, Census, Device, HealthReport, Instant, Invalid, Method, Partition, Sample, Series, Span,
     Utilization,
@@ -181,9 +182,19 @@ impl TryFrom<v1::Partition> for Partition {
     }
 }
 
+const TENANTS_MAX: usize = 4096;
+const KUBERNETES_NAME_BYTES_MAX: usize = 253;
+
 impl From<&Census> for v1::Census {
-    fn from(Census { node, time, gpus }: &Census) -> Self {
+    fn from(Census { node, time, gpus, tenants }: &Census) -> Self {
+        let tenant = |Tenant { gpu, share, namespace, pod }: &Tenant| v1::Tenant {
+            gpu: gpu.to_string(),
+            share: share.to_string(),
+            namespace: namespace.clone(),
+            pod: pod.clone(),
+        };
         Self {
+            tenancy: tenants.as_ref().map(|all| v1::Tenancy { tenants: all.iter().map(tenant).collect() }),
             node: node.to_string(),
             time: stamp(*time),
             gpus: gpus.iter().map(ToString::to_string).collect(),
@@ -194,9 +205,21 @@ impl From<&Census> for v1::Census {
 impl TryFrom<v1::Census> for Census {
     type Error = Invalid;
 
-    fn try_from(v1::Census { node, time, gpus }: v1::Census) -> Checked<Self> {
+    fn try_from(v1::Census { node, time, gpus, tenancy }: v1::Census) -> Checked<Self> {
         short("gpus", gpus.len(), LIST_LENGTH_MAX)?;
+        short("tenancy.tenants", tenancy.as_ref().map_or(0, |it| it.tenants.len()), TENANTS_MAX)?;
+        let tenant = |v1::Tenant { gpu, share, namespace, pod }| {
+            short("namespace", namespace.len(), KUBERNETES_NAME_BYTES_MAX)?;
+            short("pod", pod.len(), KUBERNETES_NAME_BYTES_MAX)?;
+            Ok(Tenant {
+                gpu: parsed("gpu", &gpu)?,
+                share: parsed("share", &share)?,
+                namespace: parsed::<Account>("namespace", &namespace)?.0,
+                pod,
+            })
+        };
         Ok(Self {
+            tenants: tenancy.map(|it| each("tenancy.tenants", it.tenants, tenant)).transpose()?,
             node: parsed("node", &node)?,
             time: instant("time", time)?,
             gpus: each("gpus", gpus, |it| it.parse())?,

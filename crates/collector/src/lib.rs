@@ -5,6 +5,7 @@
 
 mod health;
 mod heartbeat;
+mod kubelet;
 mod meter;
 mod nvml;
 mod probe;
@@ -140,6 +141,7 @@ impl Collector {
             delivered = self.run(stream_id, sample, stop) => delivered,
             error = no_driver => Err(error),
             never = releasing => never,
+            never = kubelet::follow(&watch) => match never {},
             never = heartbeat::beat(self.channel.clone(), about, &watch, &self.spool, &self.losses) => match never {},
         }
     }

@@ -17,6 +17,8 @@ const NVIDIA_VENDOR: &str = "0x10de";
 
 #[derive(Debug, Clone)]
 pub struct Sampling {
+    /// The pod-resources socket, if pods are to become allocations.
+    pub kubelet: Option<std::path::PathBuf>,
     pub library: Option<PathBuf>,
     /// As the operator gave it. Without it, a host goes by its host name and a guest names no node.
     pub node: Option<NodeId>,
@@ -71,11 +73,15 @@ fn batch(watch: &Watch, now: Instant, offset: Millis) -> Option<v1::SampleBatch>
     let (sampling, is_guest) = (&watch.sampling, watch.is_guest());
     let node = sampling.node.as_ref().or(Some(&sampling.host_name).filter(|_| !is_guest));
     let mut tracks = watch.tracks.lock();
-    let (series, roll) = (tracks.take_series(node, offset), tracks.roll());
+    let (series, roll, tenants) = (tracks.take_series(node, offset), tracks.roll(), tracks.tenants.clone());
     drop(tracks);
     let sees_all = |_: &_| !is_guest && !passes_gpus_through(&sampling.pci_devices);
-    let census =
-        node.zip(roll).filter(sees_all).map(|(node, gpus)| Census { node: node.clone(), time: now, gpus });
+    let census = node.zip(roll).filter(sees_all).map(|(node, gpus)| Census {
+        node: node.clone(),
+        time: now,
+        gpus,
+        tenants,
+    });
     (!series.is_empty() || census.is_some()).then(|| v1::SampleBatch {
         series: series.iter().map(Into::into).collect(),
         census: census.as_ref().map(Into::into),

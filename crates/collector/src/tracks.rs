@@ -78,6 +78,8 @@ pub(crate) struct Tracks {
     tracks: BTreeMap<GpuId, Track>,
     /// One for each index, while the driver is loaded.
     pub(crate) places: Vec<Place>,
+    pub(crate) tenants: Option<Vec<gpuledger_core::accounts::Tenant>>,
+    pub(crate) kubelet_problem: Option<String>,
     pub(crate) driver_version: String,
     pub(crate) driver_problem: Option<String>,
     pub(crate) is_in_guest: bool,
@@ -210,7 +212,7 @@ impl Tracks {
     /// A GPU that has not been polled since `overdue` is in a call that hangs.
     pub(crate) fn describe(&self, overdue: Instant, status: &mut v1::CollectorStatus) {
         status.driver_version.clone_from(&self.driver_version);
-        status.problems.extend(self.driver_problem.clone());
+        status.problems.extend(self.driver_problem.iter().chain(&self.kubelet_problem).cloned());
         status.problems.extend(self.places.iter().enumerate().filter_map(|(index, place)| match place {
             Place::Gpu(_) => None,
             Place::Lost(problem) | Place::Unknown(problem) => {

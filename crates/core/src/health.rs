@@ -31,7 +31,7 @@ impl Book {
 
     /// The GPUs that should be in the census and are not. An inventory that names none of the
     /// node's GPUs as the driver does proves nothing, and nor does one that a GPU has moved away from.
-    pub fn missing_from(&self, Census { node, time, gpus }: &Census) -> Vec<GpuId> {
+    pub fn missing_from(&self, Census { node, time, gpus, .. }: &Census) -> Vec<GpuId> {
         let shares_names = gpus.iter().any(|gpu| self.inventory_rows(gpu).any(|row| row.node == *node));
         let is_expected = |gpu: &&GpuId| {
             let is_found_here =

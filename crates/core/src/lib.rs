@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod accounts;
 mod book;
 mod closed;
 pub mod exact;
@@ -73,3 +74,6 @@ pub fn quote(text: &str) -> String {
         None => format!("{text:?}"),
     }
 }
+
+/// The Xids that mean a GPU cannot be used, unless the operator says otherwise.
+pub const HARDWARE_XIDS: [u64; 15] = [46, 48, 54, 62, 64, 79, 95, 110, 119, 120, 136, 140, 143, 156, 158];

@@ -98,6 +98,8 @@ pub struct Census {
     pub node: NodeId,
     pub time: Instant,
     pub gpus: Vec<GpuId>,
+    /// All the pods that hold them, if the collector asks the kubelet and it answered.
+    pub tenants: Option<Vec<crate::accounts::Tenant>>,
 }
 
 /// One GPU's samples, in the order in which they were recorded.

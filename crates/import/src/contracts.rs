@@ -50,15 +50,20 @@ pub(crate) fn is_toml(head: &str) -> bool {
 pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Read<()> {
     let mut bytes = Vec::new();
     if text.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > FILE_BYTES_MAX {
-        return Err(Fault::new(0, "a TOML file may be at most 64 MiB", "split it"));
+        return Err(Fault::new(0, "a file of contracts may be at most 64 MiB", "split it"));
     }
-    let text = decode(&bytes);
+    let mut text = decode(&bytes);
+    let is_json = crate::json::is_json(&text);
+    if is_json {
+        text = format!("top={}", crate::json::as_toml(&text)).into();
+    }
     let source = Source::new(&text, options.date_order);
     let document = toml_edit::Document::parse(text.as_ref()).map_err(|error| {
         let remedy = "correct the TOML; text and lengths such as \"15m\" go in straight quotes";
         Fault::new(source.line(error.span()).unwrap_or(0), error.message().replace('\n', ", "), remedy)
     })?;
-    let top = Fields::new(&source, document.as_table(), 1);
+    let inner = document.get("top").filter(|_| is_json).and_then(toml_edit::Item::as_table_like);
+    let top = Fields::new(&source, inner.unwrap_or(document.as_table()), 1);
     let mut reader = Reader { report, keys: Keys::default() };
     for fields in top.tables("price")? {
         let read = reader.emit(&fields, price(&fields, &options.zone).map(Into::into), true);
@@ -184,6 +189,11 @@ fn contract(fields: &Fields) -> Read<Contract> {
         increment: fields.optional_with("increment", parse_duration)?.unwrap_or(0),
         minimum: fields.optional_with("minimum", parse_duration)?.unwrap_or(0),
         support_cost: fields.optional_with("support_cost", parse_decimal)?.unwrap_or_default(),
+        accounts: fields
+            .list::<gpuledger_core::accounts::Account>("accounts")?
+            .into_iter()
+            .map(|it| it.0)
+            .collect(),
         reservations: fields.each("reservation", |fields| reservation(fields, &zone))?,
         prices: fields.each("price", own_price)?,
         sla: only_sla(fields)?,

@@ -14,7 +14,8 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("gpu", &["gpu_id", "gpu_uuid", "uuid"]),
     ("node", &["node_id", "node_name", "host", "hostname"]),
     ("contract", &["contract_id"]),
-    ("gpus", &["gpu_count"]),
+    ("gpus", &["gpu_count", "num_gpus", "ngpus", "count"]),
+    ("account", &["namespace"]),
     ("model", &["gpu_model", "gpu_type"]),
     ("start", &["start_time", "start_date", "started", "started_at", "begin", "from"]),
     ("end", &["end_time", "end_date", "ended", "ended_at", "stop", "until", "to"]),
@@ -38,6 +39,7 @@ pub(crate) enum TableKind {
     Samples,
     NvidiaSmi,
     Invoices,
+    Grafana,
 }
 
 impl TableKind {
@@ -49,6 +51,7 @@ impl TableKind {
             Self::Samples => "a table of samples",
             Self::NvidiaSmi => "an nvidia-smi log",
             Self::Invoices => "a table of invoices",
+            Self::Grafana => "a Grafana panel",
         }
     }
 
@@ -59,8 +62,21 @@ impl TableKind {
                 (&["gpu", "node", "model", "start"], &["end", "installed", "rack", "site", "serial"])
             }
             Self::Allocations => (
-                &["contract", "start"],
-                &["gpu", "node", "end", "id", "share", "kind", "workload", "billed_as", "session"],
+                &["start"],
+                &[
+                    "contract",
+                    "gpu",
+                    "node",
+                    "end",
+                    "id",
+                    "share",
+                    "kind",
+                    "workload",
+                    "billed_as",
+                    "session",
+                    "gpus",
+                    "account",
+                ],
             ),
             Self::Incidents => {
                 (&["start"], &["gpu", "node", "end", "id", "cause", "note", "contract", "model", "gpus"])
@@ -73,6 +89,7 @@ impl TableKind {
                 &["contract"],
                 &["period", "model", "currency", "hours", "amount", "net", "gross", "invoice"],
             ),
+            Self::Grafana => (&["timestamp"], &[]),
             Self::NvidiaSmi => (
                 &["utilization"],
                 &["timestamp", "gpu", "index", "pci.bus_id", "serial", "name", "node", "memory_used_mib"],
@@ -81,7 +98,7 @@ impl TableKind {
     }
 
     fn known(self) -> impl Iterator<Item = &'static str> + Clone {
-        let holds_facts = !matches!(self, Self::Samples | Self::NvidiaSmi | Self::Invoices);
+        let holds_facts = !matches!(self, Self::Samples | Self::NvidiaSmi | Self::Invoices | Self::Grafana);
         let versioning: &[&str] =
             if holds_facts { &["void", "revision", "reason", "reference"] } else { &[] };
         let (required, optional) = self.columns();
@@ -95,7 +112,7 @@ impl TableKind {
             return Some(if has(&["start", "end"]) { Self::Samples } else { Self::NvidiaSmi });
         } else if has(&["cause"]) || (has(&["gpus"]) && has(&["model"]) && !has(&["gpu", "node"])) {
             Self::Incidents
-        } else if has(&["contract", "share", "workload"]) {
+        } else if has(&["contract", "share", "workload", "account"]) {
             Self::Allocations
         } else if has(&["model", "installed"]) {
             Self::Gpus
@@ -137,7 +154,7 @@ fn normalise(title: &str) -> String {
 }
 
 impl Layout {
-    fn new(titles: Vec<String>, delimiter: u8, line: u64) -> Option<Self> {
+    fn new(titles: Vec<String>, delimiter: u8, line: u64, renames: &[(String, String)]) -> Option<Self> {
         let mut names: Vec<String> = titles.iter().map(|title| normalise(title)).collect();
         // Beside a column that has the proper name, a synonym is just another column.
         let proper: Vec<String> = titles.iter().map(|title| title.trim().to_lowercase()).collect();
@@ -146,14 +163,40 @@ impl Layout {
         {
             name.clone_from(own);
         }
-        Some(Self { kind: TableKind::of(&names)?, delimiter, line, titles, names })
+        for (left, right) in renames {
+            let as_meant = |(title, field): (&String, &String)| {
+                let (index, field) =
+                    (proper.iter().position(|own| *own == title.trim().to_lowercase())?, normalise(field));
+                is_known_anywhere(&field).then_some((index, field))
+            };
+            if let Some((index, field)) = as_meant((left, right)).or_else(|| as_meant((right, left))) {
+                names.iter_mut().filter(|name| **name == field).for_each(|name| name.push('*'));
+                names[index] = field;
+            }
+        }
+        let is_series =
+            |title: &String| title.contains("gpu") || title.contains("dcgm_") || title.contains('{');
+        let is_panel = proper.first().is_some_and(|it| it == "time")
+            && proper.iter().any(is_series)
+            && !names.iter().any(|it| it == "utilization");
+        if is_panel {
+            names =
+                (0..names.len()).map(|index| if index == 0 { "timestamp" } else { "" }.to_owned()).collect();
+        }
+        Some(Self {
+            kind: if is_panel { TableKind::Grafana } else { TableKind::of(&names)? },
+            delimiter,
+            line,
+            titles,
+            names,
+        })
     }
 
     pub(crate) fn find(head: &str, options: &Options) -> Result<Self, Fault> {
         for (number, line) in (1..).zip(head.lines().take(PREAMBLE_LINES_MAX)) {
-            let layouts = DELIMITERS
-                .iter()
-                .filter_map(|delimiter| Self::new(split(line, *delimiter), *delimiter, number));
+            let layouts = DELIMITERS.iter().filter_map(|delimiter| {
+                Self::new(split(line, *delimiter), *delimiter, number, &options.renames)
+            });
             if let Some(layout) = layouts.rev().max_by_key(|layout| layout.names.len()) {
                 return Ok(layout);
             }
@@ -163,7 +206,7 @@ impl Layout {
         }
         let first = head.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
         let delimiter = [b';', b'\t'].into_iter().find(|it| first.as_bytes().contains(it)).unwrap_or(b',');
-        Self::new(options.columns.clone(), delimiter, 0).ok_or_else(|| {
+        Self::new(options.columns.clone(), delimiter, 0, &[]).ok_or_else(|| {
             Fault::new(
                 0,
                 "--columns names no table that gpuledger reads",
@@ -200,23 +243,27 @@ impl Layout {
 
     /// The columns that this kind of table has no use for.
     pub(crate) fn extra(&self) -> impl Iterator<Item = usize> {
-        (0..self.names.len()).filter(|index| {
+        (0..self.names.len()).filter(|_| self.kind != TableKind::Grafana).filter(|index| {
             !self.names[*index].is_empty() && !self.kind.known().any(|it| it == self.names[*index])
         })
     }
 
     /// Refuses a header that could be misread. An extra column is otherwise no fault.
     pub(crate) fn check(&self) -> Result<(), Invalid> {
+        if self.kind == TableKind::Allocations && self.column("contract").or(self.column("account")).is_none()
+        {
+            return Err(Invalid::new(
+                "this looks like a table of allocations, but that column is missing",
+                "add it, or name the column that holds it with --map",
+            )
+            .at("contract"));
+        } else if self.kind == TableKind::Grafana {
+            return Ok(());
+        }
         let what = self.kind.description();
         let absent = self.kind.known().filter(|known| self.column(known).is_none());
         for index in self.extra().filter(|_| self.kind != TableKind::NvidiaSmi) {
             let (name, title) = (self.names[index].as_str(), &self.titles[index]);
-            if self.kind == TableKind::Allocations && ["gpus", "count"].contains(&name) {
-                let problem = "a count of GPUs is not read, and the whole node would be billed";
-                return Err(
-                    Invalid::new(problem, "give one row for each GPU, or remove the column").at(title)
-                );
-            }
             let is_slip = |known: &&str| {
                 known.len() > 2 && strsim::damerau_levenshtein(name, known) <= 1 + known.len() / 8
             };
@@ -250,7 +297,11 @@ impl Layout {
                 "this looks like {what}, but that column is missing from {}",
                 quote(&self.titles.join(","))
             );
-            return Err(Invalid::new(problem, "add it, or rename the column that holds it").at(missing));
+            return Err(Invalid::new(
+                problem,
+                "add it, or rename the column that holds it, such as with --map",
+            )
+            .at(missing));
         }
         // Every native table has a GPU or node and a start, so those alone do not make incidents.
         match self.extra().next() {

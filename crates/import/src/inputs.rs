@@ -19,14 +19,31 @@ pub struct Input {
     pub(crate) label: String,
     /// If it is not recognised, that is a note and not an error.
     pub(crate) may_be_skipped: bool,
+    pub(crate) backfill: Option<crate::Backfill>,
 }
 
 impl Input {
     fn new(path: PathBuf, is_in_folder: bool) -> Self {
-        let label = text_of(path.file_stem());
+        let unpacked = if path.extension().is_some_and(|it| it == "gz") {
+            path.with_extension("")
+        } else {
+            path.clone()
+        };
+        let label = if path == Path::new("-") { "stdin".to_owned() } else { text_of(unpacked.file_stem()) };
         let is_companion = COMPANION_EXTENSIONS.contains(&text_of(path.extension()).to_lowercase().as_str())
             || label.eq_ignore_ascii_case("readme");
-        Self { path, label, may_be_skipped: is_in_folder && is_companion }
+        Self { path, label, may_be_skipped: is_in_folder && is_companion, backfill: None }
+    }
+
+    pub fn of_prometheus(backfill: crate::Backfill) -> Self {
+        // Not the address, which may hold a password.
+        Self { backfill: Some(backfill), ..Self::new("prometheus".into(), false) }
+    }
+
+    /// In bytes or, for a backfill, in milliseconds of its range. 0 if it is not known.
+    pub fn size(&self) -> u64 {
+        let of_file = || self.path.metadata().map_or(0, |it| it.len());
+        self.backfill.as_ref().map_or_else(of_file, |it| it.span.length().cast_unsigned())
     }
 }
 

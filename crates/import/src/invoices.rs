@@ -8,9 +8,9 @@ use rust_decimal::Decimal;
 
 use crate::header::Layout;
 use crate::report::{Fault, Report};
+use crate::source::Source;
 use crate::table::{Row, Table};
-use crate::text::Text;
-use crate::{Options, Problems};
+use crate::{Options, Problems, json};
 
 pub(crate) const FIGURES: [&str; 4] = ["hours", "amount", "net", "gross"];
 const ROWS_MAX: usize = 100_000;
@@ -48,7 +48,15 @@ fn read_into(
     invoices: &mut Vec<Invoice>,
     report: &mut Report,
 ) -> Result<(), Fault> {
-    let (text, options) = (Text::open(path)?, Options::default());
+    let options = Options::default();
+    let source = Source::open(path, &options.progress)?.into_iter().next();
+    let mut source = source.ok_or_else(|| Fault::new(0, "the workbook is empty", "check the path"))?;
+    if json::is_json(&source.text()?.head())
+        && let json::Content::Table(table) = json::read(source.text()?)?
+    {
+        (source, report.added_lines) = (table, 1);
+    }
+    let text = source.text()?;
     let layout = Layout::find_invoices(&text.head()).ok_or_else(|| {
         Fault::new(
             0,

@@ -5,15 +5,25 @@
 #![forbid(unsafe_code)]
 
 mod contracts;
+mod dates;
+pub mod dcgm;
+mod dmon;
+mod exposition;
+mod grafana;
 mod grants;
 mod header;
 mod inputs;
 mod invoices;
+mod json;
 mod native;
+mod prometheus;
 mod readings;
 mod report;
+mod sacct;
 mod samples;
+mod scrapes;
 mod smi;
+mod source;
 mod table;
 mod text;
 mod times;
@@ -26,13 +36,15 @@ use gpuledger_core::{Instant, Millis, NodeId, Series, Zone};
 
 pub use inputs::{Input, expand};
 pub use invoices::{Invoice, read_invoices};
+pub use prometheus::Backfill;
 pub use report::{Problem, Problems};
 pub use times::{DateOrder, parse_duration, parse_time};
 
 use crate::header::{Layout, TableKind};
-use crate::report::Report;
+use crate::json::Content;
+use crate::report::{Fault, Report};
+use crate::source::Source;
 use crate::table::Table;
-use crate::text::Text;
 
 /// What a file may leave unsaid.
 #[derive(Debug, Clone, Default)]
@@ -40,11 +52,17 @@ pub struct Options {
     /// For times without an offset, outside contracts.
     pub zone: Zone,
     pub date_order: Option<DateOrder>,
-    /// These four are for nvidia-smi logs.
+    /// These four are for logs and metrics.
     pub node: Option<NodeId>,
     pub columns: Vec<String>,
     pub start: Option<Instant>,
     pub interval: Option<Millis>,
+    /// Pairs of a column's title and the field that it holds, either way round.
+    pub renames: Vec<(String, String)>,
+    /// Whether dcgm-exporter's pod labels become allocations.
+    pub reads_pods: bool,
+    /// Set to how much of the input has been read, of [`Input::size`].
+    pub progress: std::sync::Arc<std::sync::atomic::AtomicU64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -70,25 +88,96 @@ pub fn read(input: &Input, options: &Options, sink: Sink) -> Result<Vec<String>,
     report.finish()
 }
 
-fn read_into(input: &Input, options: &Options, report: &mut Report) -> Result<(), report::Fault> {
-    let text = Text::open(&input.path);
-    let head = text.as_ref().map(Text::head).unwrap_or_default();
-    let layout = if contracts::is_toml(&head) { None } else { Some(Layout::find(&head, options)) };
-    if input.may_be_skipped && (text.is_err() || matches!(layout, Some(Err(_)))) {
+fn read_into(input: &Input, options: &Options, report: &mut Report) -> Result<(), Fault> {
+    if let Some(backfill) = &input.backfill {
+        return backfill.read(options, report);
+    }
+    let sources = match Source::open(&input.path, &options.progress) {
+        Err(_) if input.may_be_skipped => Vec::new(),
+        other => other?,
+    };
+    let (mut unknown, mut is_any_read) = (Vec::new(), false);
+    for source in &sources {
+        report.sheet.clone_from(&source.sheet);
+        match read_source(source, &input.label, options, report)? {
+            Ok(()) => is_any_read = true,
+            Err(fault) => unknown.push((source.sheet.clone(), fault)),
+        }
+    }
+    if sources.is_empty() {
+        report.note("skipped: it holds nothing that gpuledger reads");
+    }
+    for (sheet, fault) in unknown {
+        report.sheet = sheet;
+        if !is_any_read && !input.may_be_skipped {
+            return Err(fault);
+        }
         report.note("skipped: it is not one of gpuledger's input files");
-        return Ok(());
     }
-    let text = text?;
-    if head.trim().is_empty() && text.is_all_in_head() {
+    Ok(())
+}
+
+/// The inner fault is for something that is not recognised at all.
+fn read_source(
+    source: &Source,
+    label: &str,
+    options: &Options,
+    report: &mut Report,
+) -> Result<Result<(), Fault>, Fault> {
+    let text = match source.text() {
+        Ok(text) => text,
+        Err(fault) => return Ok(Err(fault)),
+    };
+    let head = text.head();
+    let rewritten = if head.trim().is_empty() && text.is_all_in_head() {
         report.note("the file is empty");
-        return Ok(());
-    }
-    let Some(layout) = layout else { return contracts::read(text, options, report) };
-    let mut table = Table::new(text, layout?, options, report)?;
+        return Ok(Ok(()));
+    } else if json::is_json(&head) {
+        match json::read(text)? {
+            Content::Table(table) => table,
+            Content::Contracts => return contracts::read(source.text()?, options, report).map(Ok),
+            Content::Prometheus(answer) => return prometheus::read(&answer, options, report).map(Ok),
+            Content::Nothing => {
+                report.note("the file has no entries");
+                return Ok(Ok(()));
+            }
+        }
+    } else if contracts::is_toml(&head) {
+        return contracts::read(text, options, report).map(Ok);
+    } else if exposition::is_exposition(&head) {
+        return exposition::read(text, options, report).map(Ok);
+    } else if let Some(header) = sacct::Header::find(&head) {
+        return sacct::read(text, &header, options, report).map(Ok);
+    } else if dmon::is_dmon(&head) {
+        dmon::as_table(text, report)?
+    } else {
+        return read_table(source, label, options, report);
+    };
+    report.added_lines = 1;
+    read_table(&rewritten, label, options, report)
+}
+
+fn read_table(
+    source: &Source,
+    label: &str,
+    options: &Options,
+    report: &mut Report,
+) -> Result<Result<(), Fault>, Fault> {
+    let layout = match Layout::find(&source.text()?.head(), options) {
+        Ok(layout) => layout,
+        Err(fault) => return Ok(Err(fault)),
+    };
+    let date_order = options
+        .date_order
+        .map_or_else(|| dates::settle(source, &layout, options, report), |given| Ok(Some(given)))?;
+    let options = Options { date_order, ..options.clone() };
+    let mut table = Table::new(source.text()?, layout, &options, report)?;
     match table.kind() {
         TableKind::Gpus | TableKind::Allocations | TableKind::Incidents => native::read(&mut table, report),
         TableKind::Invoices => Ok(()),
         TableKind::Samples => samples::read(&mut table, report),
-        TableKind::NvidiaSmi => smi::read(&mut table, &input.label, report),
+        TableKind::NvidiaSmi => smi::read(&mut table, label, report),
+        TableKind::Grafana => grafana::read(&mut table, label, report),
     }
+    .map(Ok)
 }

@@ -148,10 +148,22 @@ fn gpu(row: &Row) -> Result<Gpu, Invalid> {
 }
 
 fn allocation(row: &Row) -> Result<Allocation, Invalid> {
+    let (account, target) = (row.text("account").into_owned(), target(row)?);
+    let by_account = row.text("contract").is_empty() && !account.is_empty();
+    // Beside a GPU's name, a count of 1 says nothing more.
+    let gpu_count = row
+        .optional_with("gpus", parse_whole)?
+        .filter(|count| *count != 1 || matches!(target, Target::Node(_)));
     Ok(Allocation {
         id: row.optional("id")?,
-        contract: row.required("contract")?,
-        target: target(row)?,
+        contract: if by_account {
+            gpuledger_core::accounts::unmapped(&account)?
+        } else {
+            row.required("contract")?
+        },
+        account,
+        gpu_count,
+        target,
         span: span(row)?,
         share: row.optional_with("share", parse_share)?.unwrap_or(Share::WHOLE),
         kind: row.optional("kind")?.unwrap_or_default(),

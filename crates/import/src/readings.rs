@@ -7,11 +7,15 @@ const GAPS_CONSIDERED: usize = 101;
 /// A longer gap than this many usual intervals is a hole in the log.
 const INTERVALS_BRIDGED: Millis = 3;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Reading {
     pub(crate) time: Instant,
     pub(crate) utilization: Option<Utilization>,
+    pub(crate) sm_activity: Option<Utilization>,
+    pub(crate) tensor_activity: Option<Utilization>,
     pub(crate) memory_used_mib: Option<u32>,
+    /// Since the reading before.
+    pub(crate) energy_joules: Option<u32>,
 }
 
 #[derive(Debug)]
@@ -53,11 +57,26 @@ impl Readings {
             self.waiting.dedup_by_key(|reading| reading.time);
             return Vec::new();
         };
-        let sample = |Reading { time, utilization, memory_used_mib }: Reading| {
+        let sample = |Reading {
+                          time,
+                          utilization,
+                          sm_activity,
+                          tensor_activity,
+                          memory_used_mib,
+                          energy_joules,
+                      }: Reading| {
             let gap = self.previous.replace(time).map(|previous| time - previous);
             let length = gap.filter(|gap| (0..=INTERVALS_BRIDGED * usual).contains(gap)).unwrap_or(usual);
             let span = Span::new(time + -length, time).overlap(Span::ALWAYS)?;
-            Some(Sample { memory_used_mib, method: Method::PointReading, ..Sample::new(span, utilization) })
+            let energy_joules = energy_joules.filter(|_| gap == Some(length));
+            Some(Sample {
+                sm_activity,
+                tensor_activity,
+                energy_joules,
+                memory_used_mib,
+                method: Method::PointReading,
+                ..Sample::new(span, utilization)
+            })
         };
         std::mem::take(&mut self.waiting).into_iter().filter_map(sample).collect()
     }

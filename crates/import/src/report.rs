@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use gpuledger_core::Invalid;
+use gpuledger_core::facts::{Allocation, Change, Fact, Incident};
 
 use crate::{Item, Sink};
 
@@ -60,14 +61,58 @@ pub(crate) struct Report<'a> {
     problems: Vec<Problem>,
     notes: Vec<String>,
     is_stopped: bool,
+    /// The worksheet that is being read.
+    pub(crate) sheet: Option<String>,
+    /// How many lines were put above the file's own in making a table of it.
+    pub(crate) added_lines: u64,
+    /// Samples and facts are cut to this.
+    pub(crate) within: gpuledger_core::Span,
 }
 
 impl<'a> Report<'a> {
     pub(crate) fn new<'s: 'a>(path: &'a Path, sink: Sink<'s>) -> Self {
-        Self { path, sink, problems: Vec::new(), notes: Vec::new(), is_stopped: false }
+        Self {
+            path,
+            sink,
+            problems: Vec::new(),
+            notes: Vec::new(),
+            is_stopped: false,
+            sheet: None,
+            added_lines: 0,
+            within: gpuledger_core::Span::ALWAYS,
+        }
     }
 
-    pub(crate) fn emit(&mut self, item: Item) {
+    fn place(&self) -> PathBuf {
+        self.sheet
+            .as_ref()
+            .map_or(self.path.to_owned(), |sheet| format!("{}[{sheet}]", self.path.display()).into())
+    }
+
+    pub(crate) fn change(&mut self, mut change: Change, line: u64) {
+        if let Some(Fact::Allocation(Allocation { span, .. }) | Fact::Incident(Incident { span, .. })) =
+            &mut change.fact
+        {
+            let Some(part) = span.overlap(self.within) else { return };
+            *span = part;
+        }
+        self.emit(Item::Change { change: Box::new(change), line });
+    }
+
+    pub(crate) fn emit(&mut self, mut item: Item) {
+        match &mut item {
+            Item::Change { line, .. } => *line = line.saturating_sub(self.added_lines),
+            Item::Series(series) => {
+                series.samples.retain_mut(|sample| {
+                    let part = sample.span.overlap(self.within);
+                    sample.energy_joules = sample.energy_joules.filter(|_| part == Some(sample.span));
+                    part.map(|part| sample.span = part).is_some()
+                });
+                if series.samples.is_empty() {
+                    return;
+                }
+            }
+        }
         if self.problems.is_empty() && !self.is_stopped {
             self.is_stopped = (self.sink)(item).is_break();
         }
@@ -79,12 +124,16 @@ impl<'a> Report<'a> {
             self.is_stopped = true;
         }
         if self.problems.len() <= PROBLEMS_MAX {
-            self.problems.push(Problem { path: self.path.to_owned(), line, invalid });
+            self.problems.push(Problem {
+                path: self.place(),
+                line: line.saturating_sub(self.added_lines),
+                invalid,
+            });
         }
     }
 
     pub(crate) fn note(&mut self, note: impl fmt::Display) {
-        self.notes.push(format!("{}: {note}", self.path.display()));
+        self.notes.push(format!("{}: {note}", self.place().display()));
     }
 
     pub(crate) fn has_failed(&self) -> bool {

@@ -131,6 +131,7 @@ impl Log<'_> {
             time,
             utilization,
             memory_used_mib: row.quantity("memory_used_mib", "MiB")?,
+            ..Reading::default()
         });
         Ok(())
     }

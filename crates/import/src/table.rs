@@ -253,7 +253,10 @@ impl Row<'_> {
         }
         let number = text.strip_suffix(unit).unwrap_or(&text).trim_end();
         // A percentage has no thousands, so its comma is a decimal one.
-        let number = if unit == "%" && number.contains(',') {
+        let has_decimal_comma = |(_, decimals): (&str, &str)| {
+            unit == "%" || (self.layout.delimiter != b',' && decimals.len() != 3)
+        };
+        let number = if number.split_once(',').is_some_and(has_decimal_comma) {
             Cow::Owned(number.replace(',', "."))
         } else {
             number.into()

@@ -1,9 +1,7 @@
 //! A file as text, whatever its encoding and line ends.
 
 use std::borrow::Cow;
-use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::path::Path;
 
 use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -12,6 +10,7 @@ use crate::report::Fault;
 
 /// How much of a file is looked at to recognise it.
 const HEAD_BYTES: u64 = 256 << 10;
+const LINE_BYTES_MAX: u64 = 1 << 20;
 
 /// UTF-8 where the bytes are that, and otherwise Windows-1252.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -19,7 +18,11 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 pub(crate) fn unreadable(error: io::Error) -> Fault {
-    Fault::new(0, format!("the file cannot be read: {error}"), "check the path and its permissions")
+    Fault::new(
+        0,
+        format!("the file cannot be read: {error}"),
+        "check the path, its permissions and that it is whole",
+    )
 }
 
 fn read_head(reader: &mut impl Read) -> Result<Vec<u8>, Fault> {
@@ -35,20 +38,9 @@ pub(crate) struct Text {
 }
 
 impl Text {
-    pub(crate) fn open(path: &Path) -> Result<Self, Fault> {
-        let mut file = File::open(path).map_err(unreadable)?;
+    pub(crate) fn new(mut file: Box<dyn Read>) -> Result<Self, Fault> {
         let raw = read_head(&mut file)?;
         let encoding = match raw.as_slice() {
-            [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
-                return Err(Fault::new(
-                    0,
-                    "this is a spreadsheet or an archive, not text",
-                    "save or unpack it as CSV",
-                ));
-            }
-            [0x1F, 0x8B, ..] => {
-                return Err(Fault::new(0, "the file is compressed with gzip", "unpack it first"));
-            }
             [1..=0x7F, 0, 1..=0x7F, 0, ..] => Some(UTF_16LE),
             [0, 1..=0x7F, 0, 1..=0x7F, ..] => Some(UTF_16BE),
             _ => None,
@@ -62,7 +54,7 @@ impl Text {
         let mut rest = Box::new(LineEnds { inner: decoded, after_return: false });
         let head = read_head(&mut rest)?;
         if head.iter().take(1024).any(|byte| *byte == 0) {
-            return Err(Fault::new(0, "this is not a text file", "give CSV or TOML"));
+            return Err(Fault::new(0, "this is not a text file", "give CSV, xlsx, JSON or TOML"));
         }
         Ok(Self { head: Cursor::new(head), rest })
     }
@@ -117,4 +109,30 @@ impl<R: Read> Read for LineEnds<R> {
             }
         }
     }
+}
+
+/// Calls `on_line` with each line and its number, until it fails or returns false.
+pub(crate) fn each_line(
+    text: Text,
+    mut on_line: impl FnMut(u64, &str) -> Result<bool, Fault>,
+) -> Result<(), Fault> {
+    let (mut reader, mut line) = (io::BufReader::new(text), Vec::new());
+    for number in 1.. {
+        line.clear();
+        match io::BufRead::read_until(&mut (&mut reader).take(LINE_BYTES_MAX + 1), b'\n', &mut line)
+            .map_err(unreadable)? as u64
+        {
+            0 => break,
+            length if length > LINE_BYTES_MAX => {
+                return Err(Fault::new(
+                    number,
+                    "the line is longer than 1 MiB",
+                    "look for missing line breaks",
+                ));
+            }
+            _ if !on_line(number, &decode(&line))? => break,
+            _ => {}
+        }
+    }
+    Ok(())
 }

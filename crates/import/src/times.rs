@@ -60,6 +60,9 @@ impl Written {
         if let Some(millis) = epoch_millis(text) {
             return Instant::from_millis(millis).map(Self::Absolute);
         }
+        if let Some(local) = spreadsheet_serial(text) {
+            return Ok(if text.contains(['.', ',']) { Self::Local(local) } else { Self::Date(local.date()) });
+        }
         let clock_start =
             text.find(':').map(|colon| text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
         let (date, clock) = text.split_at(clock_start.unwrap_or(text.len()));
@@ -121,6 +124,15 @@ fn epoch_millis(text: &str) -> Option<i64> {
 }
 
 struct Ambiguous;
+
+/// Days as a spreadsheet counts them, from 2009 to 2064, to the nearest second.
+fn spreadsheet_serial(text: &str) -> Option<DateTime> {
+    let days = gpuledger_core::exact::parse_decimal(&text.replace(',', ".")).ok()?;
+    let seconds = gpuledger_core::exact::from_decimal(days) * gpuledger_core::exact::whole(86_400);
+    let seconds = Some(seconds).filter(|_| (40_000.into()..60_000.into()).contains(&days))?;
+    let length = jiff::SignedDuration::from_secs(gpuledger_core::exact::round(&seconds, 0) as i64);
+    DateTime::constant(1899, 12, 30, 0, 0, 0, 0).checked_add(length).ok()
+}
 
 fn position_in(names: &[&str], word: &str) -> Option<usize> {
     names.iter().position(|name| {

@@ -67,7 +67,25 @@ impl<'a> Plan<'a> {
         })
     }
 
+    /// Also finds the contracts of allocations that have only an account, whichever comes first.
     fn apply(&mut self, change: &Change) -> Result<Outcome> {
+        let mapped = match &change.fact {
+            Some(Fact::Allocation(row)) => self.book.mapped(row),
+            _ => None,
+        };
+        let mapped = mapped.map(|row| Change { fact: Some(Fact::Allocation(row)), ..change.clone() });
+        let outcome = self.record(mapped.as_ref().unwrap_or(change))?;
+        if let Some(Fact::Contract(contract)) = change.standing().filter(|_| outcome.is_recorded()) {
+            for (name, row) in self.book.claimed_by(contract) {
+                let revision = self.history(&name)?.last().map_or(0, |last| last.revision);
+                let reason = "A contract now lists its account.".to_owned();
+                self.record(&Change { revision, reason, ..Fact::Allocation(row).into() })?;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn record(&mut self, change: &Change) -> Result<Outcome> {
         let history = self.history(&change.name)?;
         let outcome = change.outcome(history);
         if outcome.is_recorded() {
@@ -98,6 +116,11 @@ impl<'a> Plan<'a> {
             );
             let report = HealthReport { time: census.time, fault: Some(evidence) };
             self.book.missing_from(census).iter().try_for_each(|gpu| self.note_health(gpu, &report, now))?;
+            for fact in self.book.tenancies_after(census, now) {
+                let change = Change::from(fact);
+                let revision = self.history(&change.name)?.last().map_or(0, |last| last.revision);
+                self.apply(&Change { revision, ..change })?;
+            }
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ use crate::visit::{Shown, Visit, address};
 use crate::{frame, statements};
 
 const IDLE_BELOW_PERCENT: u8 = 5;
+const IDLE_PART_PERCENT: u8 = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct State {
@@ -50,14 +51,20 @@ fn state(row: &HeatRow, hour: usize) -> Option<State> {
     }
 }
 
-/// One path for each class, so that a page stays small.
+/// In a band that is active on the whole, it marks the hours in which some of its GPUs sat idle.
+fn idle_part(row: &HeatRow, hour: usize) -> Option<State> {
+    let is_active = row.gpu_count > 1 && state(row, hour).is_some_and(|it| ACTIVE.contains(&it));
+    (is_active && row.idle.get(hour) >= Some(&IDLE_PART_PERCENT)).then_some(IDLE)
+}
+
+/// One path for each class, so that a page stays small. `states` may hold a second layer after the first `width`.
 fn strip(states: &[Option<State>], width: usize) -> Markup {
     let (mut paths, mut x) = (BTreeMap::<&str, String>::new(), 0);
-    for run in states.chunk_by(PartialEq::eq) {
+    for run in states.chunks(width.max(1)).flat_map(|layer| layer.chunk_by(PartialEq::eq)) {
         if let Some(State { class, top, height, .. }) = run[0] {
             let _ = write!(paths.entry(class).or_default(), "M{x} {top}h{0}v{height}h-{0}z", run.len());
         }
-        x += run.len();
+        x = (x + run.len()) % width.max(1);
     }
     html! {
         svg.strip viewBox=(format!("0 0 {width} 10")) preserveAspectRatio="none" aria-hidden="true" {
@@ -82,7 +89,8 @@ pub(crate) fn address_of(contract: &str, period: &str, narrowing: &[(&str, &str)
 
 fn label(row: &HeatRow) -> String {
     match (row.gpu_count, row.first_node == row.last_node) {
-        (1, _) => row.first_gpu.clone(),
+        (1, _) if row.first_gpu.contains(&row.first_node) => row.first_gpu.clone(),
+        (1, _) => format!("{} · {}", row.first_node, row.first_gpu),
         (_, true) if !row.first_node.is_empty() => format!("{} ({})", row.first_node, row.gpu_count),
         (_, false) if !row.first_node.is_empty() => {
             format!("{} to {} ({})", row.first_node, row.last_node, row.gpu_count)
@@ -124,7 +132,7 @@ pub(crate) fn map(map: &GetHeatMapResponse, asked: &v1::GetHeatMapRequest) -> Ma
         @if map.rows.is_empty() && map.unallocated.is_empty() { p { "No GPU was held or in service here in this month." } } @else {
             (legend())
             @if map.rows.iter().any(|row| row.gpu_count > 1) {
-                p.note { "Each row is several GPUs, and is marked down if any of them is. Open a row to see them." }
+                p.note { "Each row is several GPUs, and is marked down if any of them is, and idle too if one in twenty is. Open a row to see them." }
             }
             table.map {
                 thead { tr {
@@ -142,7 +150,7 @@ pub(crate) fn map(map: &GetHeatMapResponse, asked: &v1::GetHeatMapRequest) -> Ma
                 @for row in &map.rows {
                     tr {
                         th scope="row" { a href=(link(row)) title=(plain(&label(row))) { (plain(&label(row))) } }
-                        td { (strip(&(0..count).map(|hour| state(row, hour)).collect::<Vec<_>>(), width)) }
+                        td { (strip(&(0..width).map(|hour| state(row, hour)).chain((0..count).map(|hour| idle_part(row, hour))).collect::<Vec<_>>(), width)) }
                         @for hours in [&row.active_hours, &row.idle_hours, &row.down_hours] { td.number { (tenths(hours)) } }
                     }
                 }
@@ -160,6 +168,15 @@ fn timeline(map: &GetHeatMapResponse, row: &HeatRow) -> Markup {
     let word = |state: &Option<State>| {
         state.map_or("Not allocated", |it| if ACTIVE.contains(&it) { "Active" } else { it.label })
     };
+    // A day on which the clocks change has an hour missing, or one twice.
+    let by_clock = |hours: std::ops::Range<usize>| {
+        let mut day = [None; 24];
+        for hour in hours {
+            let slot = time(hour).get(11..13).and_then(|it| day.get_mut(it.parse::<usize>().ok()?));
+            slot.into_iter().filter(|slot| **slot != Some(DOWN)).for_each(|slot| *slot = states[hour]);
+        }
+        day
+    };
     let (mut sheet, mut start) = (Sheet::default(), 0);
     let stretches = states.chunk_by(|a, b| word(a) == word(b)).map(|run| {
         let hours = start..start + run.len();
@@ -175,7 +192,7 @@ fn timeline(map: &GetHeatMapResponse, row: &HeatRow) -> Markup {
         table.map.calendar {
             thead { tr { th { "Hour, " (map.time_zone) } td { ol.axis { @for hour in 0..24 { li { span { (hour) } } } } } } }
             @for ((date, first), end) in days.iter().zip(ends) {
-                tr { th scope="row" { (date) } td { (strip(&states[*first..end], (end - first).max(24))) } }
+                tr { th scope="row" { (date) } td { (strip(&by_clock(*first..end), 24)) } }
             }
         }
         p.note { "An hour counts as down if any of it was. The statement counts to the millisecond." }

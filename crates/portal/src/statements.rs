@@ -127,6 +127,9 @@ fn nodes(sheet: &mut Sheet, all: &v1::ExplainLineResponse) {
         return;
     }
     sheet.heading("Where");
+    if all.intervals.iter().any(|it| it.role == "held") {
+        sheet.text("These are all the GPUs of the model that were in use at those times, since a charge belongs to no one GPU.");
+    }
     if places.len() > ROWS_SHOWN_MAX || !all.next_page_token.is_empty() {
         sheet.text("This list is cut short. The statement's GPUs by hour has every node.");
     }

@@ -56,7 +56,22 @@ pub(crate) fn document(
         audience = v1::Audience::Customer;
         statement.hide_costs();
     }
+    let mut periods = Vec::new();
+    for name in [&statement.period].into_iter().chain(statement.corrections.iter().map(|it| &it.period)) {
+        let span = contract.period_span(parsed("period", name)?);
+        periods.push(v1::PeriodSpan {
+            period: name.clone(),
+            start_time: stamp(span.start),
+            end_time: stamp(span.end),
+        });
+    }
     Ok(v1::StatementDocument {
+        periods,
+        unused_hours: reconciler
+            .unused_hours(contract, period)?
+            .into_iter()
+            .map(|(id, hours)| (id, printed(&hours)))
+            .collect(),
         statement: Some(statement),
         provider: letterhead.provider.clone(),
         audience: audience.into(),

@@ -35,6 +35,7 @@ fn row(offset: usize, seats: &[Seat], hours: &[Span], cells: &[HeatCell]) -> v1:
         last_gpu,
         observed: of_band(|it| it.active + it.idle),
         unobserved: of_band(|it| it.unobserved),
+        idle: of_band(|it| it.wholly_idle),
         down: of_band(|it| it.down),
         utilization: cells.iter().map(|it| it.active.percent_of(it.active + it.idle)).collect(),
         active_hours: total(|it| it.active),
@@ -56,7 +57,7 @@ pub(crate) fn heat_map(ledger: &Ledger, request: v1::GetHeatMapRequest) -> Answe
         usize::try_from(given).map_err(|_| Invalid::new("it is negative", "leave it out").at(field))
     };
     let (offset, gpu_count) = (count("offset", request.offset)?, count("gpu_count", request.gpu_count)?);
-    let month = period.span(&zone);
+    let month = contract.map_or(period.span(&zone), |it| it.period_span(period));
     let hours = Granularity::Hour.buckets(
         Span::new(month.start, month.end.min(snapshot.time).max(month.start)),
         &zone,

@@ -81,6 +81,13 @@ impl Ingest {
         Box::pin(ReceiverStream::new(in_order).then(settled))
     }
 
+    /// Returns once the batch is on disk, or refused.
+    pub(crate) async fn store(&self, caller: &Caller, batch: v1::SampleBatch) -> Verdict {
+        let (reply, verdict) = oneshot::channel();
+        self.submit(caller, v1::StreamSamplesRequest { batch: Some(batch), probe: false }, reply).await;
+        verdict.await.unwrap_or_else(|_| Err(Failure::Stopping.into()))
+    }
+
     fn admit(&self, caller: &Caller, batch: Option<&mut Batch>) -> Answer<()> {
         caller.check_current(&self.ledger)?;
         match batch {

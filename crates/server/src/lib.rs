@@ -23,6 +23,7 @@ mod invoices;
 mod paging;
 mod preview;
 mod proofs;
+mod remote_write;
 mod reports;
 mod service;
 mod stakes;
@@ -86,6 +87,8 @@ where
 {
     let ledger = Arc::new(ledger);
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
+    let remote_write =
+        axum::routing::post(remote_write::answer).with_state(remote_write::Receiver::new(ingest.clone()));
     let gate = Gate { ledger: ledger.clone(), admission: policy.admission };
     let service = LedgerServiceServer::new(Service(Arc::new(Shared {
         ledger,
@@ -110,7 +113,8 @@ where
         .add_service(reflection().build_v1alpha()?);
     let (grpc, gate) = (grpc.into_axum_router(), axum::middleware::from_fn_with_state(gate, guard));
     let portal = gpuledger_portal::routes(grpc.clone().layer(gate.clone()), policy.has_tls);
-    let routes = http::with_json_routes(grpc).merge(portal).layer(gate);
+    let routes =
+        http::with_json_routes(grpc).route(remote_write::PATH, remote_write).merge(portal).layer(gate);
     let serving = tonic::transport::Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))

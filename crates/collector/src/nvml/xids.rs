@@ -25,7 +25,7 @@ pub struct XidTable {
 }
 
 impl XidTable {
-    pub const HARDWARE: [u64; 15] = [46, 48, 54, 62, 64, 79, 95, 110, 119, 120, 136, 140, 143, 156, 158];
+    pub const HARDWARE: [u64; 15] = gpuledger_core::HARDWARE_XIDS;
     pub const HARMLESS: [u64; 17] = [11, 13, 25, 31, 32, 43, 45, 63, 68, 69, 80, 92, 94, 121, 154, 171, 172];
 }
 

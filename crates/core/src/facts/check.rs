@@ -11,6 +11,8 @@ use super::{
 };
 use crate::{Currency, DAY, Instant, Invalid, Millis, Span};
 
+const NODE_GPUS_MAX: u32 = 1024;
+const ACCOUNT_BYTES_MAX: usize = 253;
 const TEXT_BYTES_MAX: usize = 4000;
 const LIST_LENGTH_MAX: usize = 1000;
 const GPU_COUNT_MAX: u32 = 10_000_000;
@@ -139,6 +141,20 @@ impl Fact {
                 }
                 up_to("gpus", row.gpu_count.into(), GPU_COUNT_MAX.into())?;
                 row.span.check_order().and(text("note", &row.note))
+            }
+            Self::Allocation(row)
+                if row.gpu_count.is_some_and(|count| {
+                    !(1..=NODE_GPUS_MAX).contains(&count) || matches!(row.target, super::Target::Gpu(_))
+                }) =>
+            {
+                refuse(
+                    "gpus",
+                    &format!("a count is of 1 to {NODE_GPUS_MAX} GPUs on a node"),
+                    "name the node and no GPU, or leave the count out",
+                )
+            }
+            Self::Allocation(row) if row.account.len() > ACCOUNT_BYTES_MAX => {
+                refuse("account", "it is too long", "shorten it")
             }
             Self::Allocation(row) if row.session.is_some() && row.kind != AllocationKind::Use => {
                 refuse("session", &format!("a {} row is never rounded", row.kind), "leave the session out")

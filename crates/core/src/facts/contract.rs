@@ -51,6 +51,8 @@ pub struct Contract {
     pub minimum: Millis,
     /// The provider's cost per billable GPU-hour. Never shown to the customer.
     pub support_cost: Decimal,
+    /// The accounts and namespaces whose use is billed to it.
+    pub accounts: Vec<String>,
     pub reservations: Vec<Reservation>,
     pub prices: Vec<ContractPrice>,
     pub sla: Option<Sla>,
@@ -109,6 +111,7 @@ impl Contract {
             increment: 0,
             minimum: 0,
             support_cost: Decimal::ZERO,
+            accounts: Vec::new(),
             reservations: Vec::new(),
             prices: Vec::new(),
             sla: None,

@@ -118,6 +118,10 @@ pub struct Allocation {
     pub billed_as: Option<Model>,
     /// A contract's rows with the same session are rounded as one.
     pub session: Option<FactId>,
+    /// With a node: so many of its GPUs, without saying which.
+    pub gpu_count: Option<u32>,
+    /// A scheduler's account or a namespace, from which `contract` was found. May be empty.
+    pub account: String,
 }
 
 keyword_enum! {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use super::counts::{Counts, portions};
 use super::rounding::{Rounder, Rounding};
 use super::tranches::{Tranche, tranches};
 use super::{Reconciler, Result};
@@ -67,19 +68,22 @@ impl<'a> Reconciler<'a> {
         let mut rounder = Rounder::new(self.book, contract, self.now);
         let mut models: HashMap<Model, Model> = HashMap::new();
         let mut claims: BTreeMap<GpuId, Vec<Holding>> = BTreeMap::new();
+        let mut counts = Counts::default();
         let rows = self.book.allocations_of(&contract.id).filter(|(_, row)| row.span.overlaps(elapsed));
         for (name, row, placed) in
             rows.flat_map(|(name, row)| self.book.placements(row).into_iter().map(move |it| (name, row, it)))
         {
             let held = row.span.clip(elapsed);
-            for stay in self.inventory.stays(&placed.target)?.iter() {
-                let Some(span) = held.clip(placed.span).overlap(stay.service) else { continue };
+            let (stays, is_count) = (self.inventory.stays(&placed.target)?, counts.take(row, held));
+            for (stay, span, share_units) in portions(row, placed.share, &stays, held.clip(placed.span)) {
+                rounder.iter_mut().for_each(|rounder| rounder.see((name, row), stay, span, share_units));
+                if is_count {
+                    continue;
+                }
                 let own = models
                     .entry(stay.model_name.clone())
                     .or_insert_with(|| self.book.resolve_model(&stay.model_name, Some(contract)));
-                let (model, share_units) =
-                    (row.billed_as.as_ref().unwrap_or(own).clone(), placed.share.units());
-                rounder.iter_mut().for_each(|rounder| rounder.see((name, row), stay, span, share_units));
+                let model = row.billed_as.as_ref().unwrap_or(own).clone();
                 let claim = Holding {
                     span,
                     stay: stay.clone(),
@@ -91,6 +95,7 @@ impl<'a> Reconciler<'a> {
                 claims.entry(stay.gpu.clone()).or_default().push(claim);
             }
         }
+        self.spread_counts(contract, counts, &mut claims)?;
         let holdings = claims.into_iter().map(|(gpu, claims)| (gpu, settle_claims(claims))).collect();
         let levels = self.levels(contract, &holdings, rounder.map(Rounder::finish).unwrap_or_default());
         Ok(Account { contract, elapsed, holdings, levels })

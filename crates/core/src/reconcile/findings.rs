@@ -18,6 +18,7 @@ keyword_enum! {
         MissingRack = "missing_rack",
         NotInService = "not_in_service",
         NoListPrice = "no_list_price",
+        EstimatedActivity = "estimated_activity",
         InvalidSamples = "invalid_samples",
         UnlistedGpu = "unlisted_gpu",
         UnknownModel = "unknown_model",
@@ -67,6 +68,10 @@ impl FindingKind {
             Self::NotInService => (
                 "An allocation holds no GPU in service for some of its time, which is not billed",
                 "If that is wrong, correct the dates in the inventory or in the allocation.",
+            ),
+            Self::EstimatedActivity => (
+                "The allocations do not say which of a node's GPUs they held, so activity and downtime are estimated from all of them",
+                "For exact figures, name the GPUs.",
             ),
             Self::NoListPrice => (
                 "Hours with no list price are worth 0 in the effective ratio",

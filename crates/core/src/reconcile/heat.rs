@@ -9,6 +9,8 @@ use crate::facts::{Contract, Target};
 use crate::spans::{Steps, cut, spread};
 use crate::{GpuId, GpuTime, NodeId, Share, Span};
 
+const IDLE_PERCENT_MAX: u8 = 4;
+
 /// A GPU in a node. One that moved has two.
 pub type Seat = (Option<NodeId>, GpuId);
 
@@ -18,6 +20,8 @@ pub struct HeatCell {
     pub idle: GpuTime,
     pub down: GpuTime,
     pub unobserved: GpuTime,
+    /// The held time of the GPUs that did next to nothing, which a mean would hide.
+    pub wholly_idle: GpuTime,
 }
 
 /// What one contract held or, with none, the fleet.
@@ -78,23 +82,22 @@ impl Heat<'_, '_> {
                 self.reconciler.observe_holdings((gpu, holdings), self.hours, slot, &mut totals)?;
             } else {
                 self.observe_hardware((node, gpu), &mut totals)?;
-                for (cell, free) in
-                    cells.iter_mut().zip(&mut totals[count..]).map(|(cell, it)| (cell, std::mem::take(it)))
-                {
-                    cell.down += free.down;
-                    if free.active > GpuTime::ZERO {
-                        (cell.active, cell.idle) = (cell.active + free.active, cell.idle + free.idle);
-                    }
+            }
+            for (hour, cell) in cells.iter_mut().enumerate() {
+                let [held, other] = [hour, count + hour].map(|slot| std::mem::take(&mut totals[slot]));
+                cell.add(&held);
+                cell.unobserved += held.unobserved;
+                if held.active.percent_of(held.active + held.idle) <= IDLE_PERCENT_MAX {
+                    cell.wholly_idle += held.active + held.idle;
+                }
+                match self.account {
+                    None if other.active > GpuTime::ZERO => cell.add(&other),
+                    None => cell.down += other.down,
+                    Some(_) => {}
                 }
             }
         }
-        let add = |(cell, held): (HeatCell, Activity)| HeatCell {
-            active: cell.active + held.active,
-            idle: cell.idle + held.idle,
-            down: cell.down + held.down,
-            unobserved: held.unobserved,
-        };
-        Ok(cells.into_iter().zip(totals).map(add).collect())
+        Ok(cells)
     }
 
     fn observe_hardware(
@@ -140,5 +143,13 @@ impl Heat<'_, '_> {
         }
         let [unused, reserved] = [unused, reserved].map(Steps::from_iter);
         Ok(self.hours.iter().map(|hour| (unused.time_in(*hour), reserved.time_in(*hour))).collect())
+    }
+}
+
+impl HeatCell {
+    fn add(&mut self, activity: &Activity) {
+        self.active += activity.active;
+        self.idle += activity.idle;
+        self.down += activity.down;
     }
 }

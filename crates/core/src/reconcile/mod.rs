@@ -11,6 +11,7 @@ mod claims;
 mod close;
 mod commitments;
 mod corrections;
+mod counts;
 mod coverage;
 mod explain;
 mod figures;
@@ -33,6 +34,7 @@ mod sla;
 mod statement;
 mod touches;
 mod tranches;
+mod unused;
 mod usage;
 mod wallet;
 

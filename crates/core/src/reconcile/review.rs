@@ -23,6 +23,7 @@ pub(super) struct Claim<'a> {
 
 impl<'a> Reconciler<'a> {
     pub(super) fn review_bill(&self, account: &Account, bill: &Bill, findings: &mut Findings) -> Result<()> {
+        self.review_counts(account, bill.window, findings)?;
         for charges in &bill.charges {
             for tariff in &charges.tariffs {
                 let (used, spare) = (charges.on_demand_in(tariff.span), charges.spare_in(tariff.span));
@@ -158,7 +159,10 @@ impl<'a> Reconciler<'a> {
             let targets = [Some(own.clone()), stay.listed_node().cloned().map(Target::Node)];
             for (name, row, placed) in targets.iter().flatten().flat_map(|target| self.book.placed_on(target))
             {
-                let held = placed.span.overlap(present).filter(|_| row.kind != AllocationKind::Spare);
+                let held = placed
+                    .span
+                    .overlap(present)
+                    .filter(|_| row.kind != AllocationKind::Spare && row.gpu_count.is_none());
                 if let Some(span) =
                     held.and_then(|held| held.overlap(self.book.contract(&row.contract)?.term))
                 {
@@ -175,7 +179,7 @@ impl<'a> Reconciler<'a> {
     }
 
     /// Each contract's share of `gpu`, which is never more than all of it.
-    fn shares(claims: &[Claim], window: Span) -> Vec<(Span, i64)> {
+    pub(super) fn shares(claims: &[Claim], window: Span) -> Vec<(Span, i64)> {
         let held: Steps = claims.iter().map(|claim| (claim.span, claim.share.units())).collect();
         let pieces = cut(window, held.edges(window));
         pieces.into_iter().map(|piece| (piece, held.at(piece.start).min(Share::WHOLE.units()))).collect()
@@ -183,7 +187,8 @@ impl<'a> Reconciler<'a> {
 
     /// The share units of `gpu` in use under all contracts together.
     pub(super) fn use_of(&self, gpu: &GpuId, window: Span) -> Result<Steps> {
-        Ok(self.claims_on(gpu, window)?.values().flat_map(|claims| Self::shares(claims, window)).collect())
+        let (named, counted) = (self.claims_on(gpu, window)?, self.counted_shares(gpu, window)?);
+        Ok(named.values().flat_map(|claims| Self::shares(claims, window)).chain(counted).collect())
     }
 
     fn review_shares(

@@ -1,8 +1,9 @@
 //! FOCUS 1.2, the FinOps billing format.
 
+use gpuledger_api::fields::instant;
 use gpuledger_api::v1;
 use gpuledger_core::exact::{self, Exact};
-use gpuledger_core::{Currency, Period, Span, Zone};
+use gpuledger_core::{Currency, Span};
 
 use super::Outcome;
 use super::tables::{Cell, Grid, number as numeric, text};
@@ -10,6 +11,8 @@ use crate::sheet::number;
 
 /// FOCUS allows no row without one.
 const UNNAMED_PROVIDER: &str = "GPU provider";
+/// A reader takes a column with no decimal point for integers, which FOCUS does not allow.
+const DECIMALS_MIN: u32 = 2;
 const HOURS_UNIT: &str = "GPU-Hours";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +64,11 @@ fn apportion(whole: &Exact, weights: &[Exact], decimals: u32) -> Vec<Exact> {
     weights.iter().map(part).collect()
 }
 
-fn charges(statement: &v1::Statement, decimals: u32) -> Vec<Charge<'_>> {
+fn charges<'a>(
+    document: &v1::StatementDocument,
+    statement: &'a v1::Statement,
+    decimals: u32,
+) -> Vec<Charge<'a>> {
     let mut all = Vec::new();
     for line in &statement.lines {
         let (amount, hours) = (number(&line.amount), line.quantity.as_deref().map(number));
@@ -74,11 +81,10 @@ fn charges(statement: &v1::Statement, decimals: u32) -> Vec<Charge<'_>> {
             list: billed.clone(),
             active: None,
         };
-        let of_model =
-            statement.models.iter().find(|it| it.model == line.model()).and_then(|it| it.hours.as_ref());
-        match (line.kind.as_str(), of_model) {
-            ("reservation", Some(model)) => {
-                let weights = [&model.reserved_used, &model.reserved_unused].map(|it| number(it));
+        match (line.kind.as_str(), document.unused_hours.get(&line.id)) {
+            ("reservation", unused) => {
+                let unused = number(unused.map_or("", String::as_str));
+                let weights = [number(line.quantity()) - &unused, unused];
                 all.push(charge(Part::Purchase, hours.clone(), &amount, &exact::zero()));
                 let shares = apportion(&hours.unwrap_or_else(exact::zero), &weights, 6)
                     .into_iter()
@@ -123,13 +129,21 @@ fn charges(statement: &v1::Statement, decimals: u32) -> Vec<Charge<'_>> {
     all
 }
 
-fn row(provider: &str, statement: &v1::Statement, charge: &Charge) -> Outcome<Vec<(&'static str, Cell)>> {
-    let (line, zone, currency): (_, Zone, Currency) =
-        (charge.line, statement.time_zone.parse()?, statement.currency_code.parse()?);
-    let month = |period: &str| -> Outcome<Span> { Ok(period.parse::<Period>()?.span(&zone)) };
+fn row(
+    document: &v1::StatementDocument,
+    statement: &v1::Statement,
+    charge: &Charge,
+) -> Outcome<Vec<(&'static str, Cell)>> {
+    let (line, currency): (_, Currency) = (charge.line, statement.currency_code.parse()?);
+    let provider = if document.provider.is_empty() { UNNAMED_PROVIDER } else { &document.provider };
+    let month = |period: &str| -> Outcome<Span> {
+        let span =
+            document.periods.iter().find(|it| it.period == period).ok_or("the document lacks a period")?;
+        Ok(Span::new(instant("start_time", span.start_time)?, instant("end_time", span.end_time)?))
+    };
     let corrected = line.id.strip_prefix("correction/");
     let (billing, charged) = (month(&statement.period)?, month(corrected.unwrap_or(&statement.period))?);
-    let money = |value: &Exact| numeric(exact::print(value, currency.decimals()));
+    let money = |value: &Exact| numeric(exact::print(value, currency.decimals().max(DECIMALS_MIN)));
     let hours = |value: Option<&Exact>| numeric(value.map(|it| exact::print(it, 6)).unwrap_or_default());
     let when = |is_so: bool, value: &str| text(if is_so { value } else { "" });
     let (category, is_committed, id) =
@@ -199,21 +213,22 @@ fn row(provider: &str, statement: &v1::Statement, charge: &Charge) -> Outcome<Ve
 pub(super) fn table(documents: &[v1::StatementDocument]) -> Outcome<Grid> {
     let mut rows = Vec::new();
     for (document, statement) in documents.iter().filter_map(|it| Some((it, it.statement.as_ref()?))) {
-        let provider = if document.provider.is_empty() { UNNAMED_PROVIDER } else { &document.provider };
-        for charge in charges(statement, statement.currency_code.parse::<Currency>()?.decimals()) {
-            rows.push(row(provider, statement, &charge)?.into_iter().map(|(_, cell)| cell).collect());
+        for charge in charges(document, statement, statement.currency_code.parse::<Currency>()?.decimals()) {
+            rows.push(row(document, statement, &charge)?.into_iter().map(|(_, cell)| cell).collect());
         }
     }
-    // A made-up row gives the titles, which a file with no charges needs too.
-    let [period, time_zone, currency_code] = ["2000-01", "UTC", "USD"].map(str::to_owned);
+    // A blank row gives the titles, which a file with no charges needs too.
+    let span = v1::PeriodSpan {
+        period: String::new(),
+        start_time: Some(Default::default()),
+        end_time: Some(Default::default()),
+    };
+    let document = v1::StatementDocument { periods: vec![span], ..Default::default() };
     let blank = v1::Statement {
-        period,
-        time_zone,
-        currency_code,
+        currency_code: "USD".to_owned(),
         lines: vec![v1::Line::default()],
         ..Default::default()
     };
-    let header =
-        row("", &blank, &charges(&blank, 0)[0])?.into_iter().map(|(title, _)| title.to_owned()).collect();
-    Ok(Grid { header, rows })
+    let header = row(&document, &blank, &charges(&document, &blank, 0)[0])?;
+    Ok(Grid { header: header.into_iter().map(|(title, _)| title.to_owned()).collect(), rows })
 }

@@ -35,7 +35,11 @@ pub(super) struct Type {
     pub(super) is_bold: bool,
 }
 
-/// Text in one font.
+pub(super) fn is_right_to_left(character: char) -> bool {
+    matches!(character, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}')
+}
+
+/// Text in one font and one direction.
 pub(super) struct Run {
     pub(super) font: usize,
     pub(super) text: String,
@@ -71,7 +75,9 @@ impl<'a> Ruler<'a> {
                 self.find(char::REPLACEMENT_CHARACTER, style)
             });
             let Some((font, shown, width)) = found else { continue };
-            match runs.last_mut().filter(|run| run.font == font) {
+            match runs.last_mut().filter(|run| {
+                run.font == font && run.text.starts_with(is_right_to_left) == is_right_to_left(shown)
+            }) {
                 Some(run) => {
                     run.text.push(shown);
                     run.width += width;

@@ -9,7 +9,7 @@ use krilla::surface::Surface;
 use krilla::text::{Font, TextDirection};
 
 use super::Outcome;
-use super::fonts::{Fonts, Ruler};
+use super::fonts::{Fonts, Ruler, is_right_to_left};
 use super::layout::{Mark, PAGE, Shape, pages};
 use crate::sheet::Sheet;
 
@@ -54,10 +54,20 @@ pub(super) fn file(sheets: &[Sheet], fonts: &Fonts, warnings: &mut Vec<String>) 
     let title = if let [sheet] = sheets { sheet.title.clone() } else { "Statements".to_owned() };
     document
         .set_metadata(Metadata::new().title(title).language("en".to_owned()).creator("gpuledger".to_owned()));
+    let mut has_right_to_left = false;
     for marks in sheets.iter().flat_map(|sheet| pages(sheet, &ruler)) {
+        has_right_to_left |= marks
+            .iter()
+            .any(|it| matches!(&it.shape, Shape::Text { run, .. } if run.text.starts_with(is_right_to_left)));
         let mut page = document.start_page_with(a4.clone());
         let mut surface = page.surface();
         marks.into_iter().for_each(|mark| paint(&mut surface, &loaded, mark));
+    }
+    if has_right_to_left {
+        warnings.push(
+            "the PDF sets right-to-left words in left-to-right order; check them, or use --format html"
+                .to_owned(),
+        );
     }
     let missing = ruler.missing.take();
     if !missing.is_empty() {

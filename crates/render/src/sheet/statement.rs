@@ -118,6 +118,21 @@ pub fn glance(statement: &v1::Statement) -> Block {
     let answer =
         |question, figure, unit: &str, detail| Answer { question, figure, unit: unit.to_owned(), detail };
     let settled = nonzero(&[("prepaid", &money.prepaid), ("of corrections", &money.corrections)]);
+    let used = match (
+        number(&hours.unobserved) > exact::zero(),
+        number(&hours.active) + number(&hours.idle) > exact::zero(),
+    ) {
+        (true, false) => ("You used", "Unknown".to_owned()),
+        (true, true) => ("You used at least", brief(&hours.active)),
+        (false, _) => ("You used", brief(&hours.active)),
+    };
+    let mut credit_detail = sentence("", nonzero(&credits), "No credit for this period.");
+    credit_detail.extend(
+        money
+            .corrections
+            .strip_prefix('-')
+            .map(|it| format!(" {} more corrects earlier statements.", grouped(it))),
+    );
     let owed = match (money.due.starts_with('-'), statement.number) {
         (true, _) => "Owed to you",
         (false, Some(_)) => "You owe",
@@ -136,13 +151,8 @@ pub fn glance(statement: &v1::Statement) -> Block {
             "GPU-hours",
             format!("{} billable in all.", brief(&hours.billable)),
         ),
-        answer("You used", brief(&hours.active), "active GPU-hours", usage),
-        answer(
-            "You were credited",
-            grouped(&credited),
-            code,
-            sentence("", nonzero(&credits), "No credit applied."),
-        ),
+        answer(used.0, used.1, "active GPU-hours", usage),
+        answer("You were credited", grouped(&credited), code, credit_detail),
     ])
 }
 
@@ -243,7 +253,12 @@ pub(crate) fn defined(it: &v1::Utilization) -> Vec<(&'static str, bool, &'static
         ),
         ("Active", true, "Active hours, of billable hours.", &it.active),
         ("Coverage", false, "Hours observed, of the hours that were allocated and not down.", &it.coverage),
-        ("Effective", false, "Net, of what the available hours cost at list prices.", &it.effective),
+        (
+            "Effective",
+            false,
+            "Net without one-off charges, of what the available hours cost at list prices.",
+            &it.effective,
+        ),
     ];
     if shows_costs(it) {
         all.push((
@@ -253,7 +268,12 @@ pub(crate) fn defined(it: &v1::Utilization) -> Vec<(&'static str, bool, &'static
             &it.effective_after_support,
         ));
     }
-    all.push(("Cost per active hour", true, "Net, divided by active hours.", &it.cost_per_active_hour));
+    all.push((
+        "Cost per active hour",
+        true,
+        "Net without one-off charges, divided by active hours.",
+        &it.cost_per_active_hour,
+    ));
     all.into_iter()
         .map(|(name, is_sampled, meaning, ratio)| (name, is_sampled, meaning, ratio.as_ref()))
         .collect()
@@ -281,7 +301,9 @@ fn verification(sheet: &mut Sheet, statement: &v1::Statement) {
          statement's bundle of facts and samples, with your token in GPULEDGER_TOKEN. The last command needs no server: it checks the signatures and \
          recomputes every figure. It cannot show that the collectors told the truth.",
     );
-    let (contract, period) = (&statement.contract, &statement.period);
+    let (id, period) = (&statement.contract, &statement.period);
+    let is_plain = id.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it));
+    let contract = if is_plain { id.clone() } else { format!("'{}'", id.replace('\'', "'\\''")) };
     sheet.blocks.push(Block::Code(format!(
         "gpuledger key --server URL > provider.key\ngpuledger bundle --server URL --contract {contract} --period {period} --out evidence\ngpuledger verify evidence --key provider.key"
     )));

@@ -55,6 +55,7 @@ impl Gate {
         caller.check_current(&self.ledger)?;
         let allowed = match service {
             SERVICE_NAME | http::PREFIX => roles::allowed(method),
+            _ if path == crate::remote_write::PATH => roles::allowed("StreamSamples"),
             _ if REFLECTION_SERVICES.contains(&service) => roles::EVERYONE,
             _ => &[],
         };

@@ -112,6 +112,16 @@ impl<'a> Reconciler<'a> {
             }
         }
 
+        for node in nodes.keys().flatten().filter(|_| scope.only.is_none()) {
+            for (span, units) in self.excess_on(node, window)? {
+                (found.note(Kind::SharesAboveOne, None, format!("jobs@{node}")).during(span))
+                    .hours(&GpuTime::new(units, span.length()).hours())
+                    .say(format!(
+                        "More GPUs were allocated on {node} than it had from {} to {}.",
+                        span.start, span.end
+                    ));
+            }
+        }
         let limit = exact::from_decimal(scope.thresholds.skew_seconds);
         for (node, time, skew) in scope.skews.iter().filter(|(_, time, _)| window.contains(*time)) {
             let (gpus, seconds) = (nodes.get(&Some(node.clone())), exact::fraction(skew.abs().into(), 1000));

@@ -133,21 +133,21 @@ impl<'a> Reconciler<'a> {
         let term: SpanSet = contract.map(|it| it.term).into_iter().collect();
         for placed in self.book.placements(row) {
             let Some(span) = placed.span.overlap(held) else { continue };
-            let (stays, hours_of) = (self.inventory.stays(&placed.target)?, |it: Span| {
-                GpuTime::new(placed.share.units(), it.length()).hours()
+            let (stays, hours_of) = (self.inventory.stays(&placed.target)?, |it: Span, units: i64| {
+                GpuTime::new(units, it.length()).hours()
             });
             if stays.is_empty() {
                 (found
                     .note(Kind::UnknownGpu, Some(id), subject_of(&row.target))
                     .during(span)
-                    .hours(&hours_of(span))
+                    .hours(&hours_of(span, placed.share.units() * i64::from(row.gpu_count.unwrap_or(1))))
                     .facts([name]))
-                .say("An allocation names it, and is not billed. Its hours count it as one GPU.".to_owned());
+                .say("An allocation names it, and is not billed. Its hours count it as one GPU, unless it gives a count.".to_owned());
             }
-            for stay in stays.iter() {
-                for outside in span.overlap(stay.service).into_iter().flat_map(|it| term.outside(it)) {
+            for (stay, span, units) in crate::reconcile::counts::portions(row, placed.share, &stays, span) {
+                for outside in term.outside(span) {
                     let (currency, hours) =
-                        (contract.map(|it| it.currency).or(fleet_currency), hours_of(outside));
+                        (contract.map(|it| it.currency).or(fleet_currency), hours_of(outside, units));
                     (found
                         .note(Kind::OutsideTerm, Some(id), "")
                         .during(outside)

@@ -1,0 +1,121 @@
+//! Use that is known by a scheduler's account or a namespace, and whose contract is looked up.
+
+use std::str::FromStr;
+
+use crate::facts::{Allocation, AllocationKind, Contract, Fact, FactName, Target};
+use crate::{Book, Census, ContractId, GpuId, Instant, Invalid, Share, Span};
+
+/// No contract has such an id unless someone makes it, so the use shows as a finding.
+const UNMAPPED: &str = "unmapped.";
+const POD: &str = "pod.";
+const ID_PART_BYTES_MAX: usize = 48;
+
+pub struct Account(pub String);
+
+impl FromStr for Account {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        unmapped(text).map(|_| Self(text.to_owned()))
+    }
+}
+
+/// A pod that holds a GPU or a MIG instance.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tenant {
+    pub gpu: GpuId,
+    pub share: Share,
+    pub namespace: String,
+    pub pod: String,
+}
+
+/// `text` as a part of an id. One that is too long or odd ends in a checksum, to keep it apart.
+pub fn id_part(text: &str) -> String {
+    let is_plain = |it: &char| it.is_ascii_alphanumeric() || "._-".contains(*it);
+    let kept: String = text.chars().filter(is_plain).take(ID_PART_BYTES_MAX).collect();
+    let sum = text.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(257).wrapping_add(byte.into()));
+    if kept == text { kept } else { format!("{kept}-{sum:08x}") }
+}
+
+pub fn unmapped(account: &str) -> Result<ContractId, Invalid> {
+    if account.trim().is_empty() {
+        return Err(Invalid::new("it is empty", "name the account").at("account"));
+    }
+    format!("{UNMAPPED}{}", id_part(account)).parse()
+}
+
+impl Tenant {
+    /// `index` tells apart the tenants that a GPU gains at one instant.
+    pub fn allocation(&self, span: Span, index: usize) -> Result<Allocation, Invalid> {
+        Ok(Allocation {
+            id: Some(format!("{POD}{}.{}.{index}", id_part(self.gpu.as_str()), span.start.millis()).parse()?),
+            contract: unmapped(&self.namespace)?,
+            target: Target::Gpu(self.gpu.clone()),
+            span,
+            share: self.share,
+            kind: AllocationKind::Use,
+            workload: self.pod.clone(),
+            billed_as: None,
+            session: None,
+            gpu_count: None,
+            account: self.namespace.clone(),
+        })
+    }
+
+    fn is(&self, row: &Allocation) -> bool {
+        matches!(&row.target, Target::Gpu(gpu) if *gpu == self.gpu)
+            && (&row.account, &row.workload, row.share) == (&self.namespace, &self.pod, self.share)
+    }
+}
+
+impl Book {
+    /// `row` with its contract, if it has none yet and one lists its account. Of several, it takes
+    /// the latest to begin among those whose term holds its start, or else touches it.
+    pub fn mapped(&self, row: &Allocation) -> Option<Allocation> {
+        if !row.contract.as_str().starts_with(UNMAPPED) {
+            return None;
+        }
+        let listing =
+            self.contracts().filter(|it| it.accounts.contains(&row.account) && it.term.overlaps(row.span));
+        let contract = listing.max_by_key(|it| (it.term.contains(row.span.start), it.term.start))?;
+        Some(Allocation { contract: contract.id.clone(), ..row.clone() })
+    }
+
+    /// The unmapped rows that `contract` now claims.
+    pub fn claimed_by(&self, contract: &Contract) -> Vec<(FactName, Allocation)> {
+        let ids: Vec<ContractId> =
+            contract.accounts.iter().filter_map(|account| unmapped(account).ok()).collect();
+        let rows = ids.iter().flat_map(|id| self.allocations_of(id));
+        rows.filter_map(|(name, row)| Some((name.clone(), self.mapped(row)?))).collect()
+    }
+
+    /// The allocations that end and begin, if `census` says who holds its GPUs.
+    pub fn tenancies_after(&self, census: &Census, now: Instant) -> Vec<Fact> {
+        let (Some(tenants), time, mut changed) = (&census.tenants, census.time.min(now), Vec::new()) else {
+            return Vec::new();
+        };
+        for gpu in &census.gpus {
+            let rows = self.placed_on(&Target::Gpu(gpu.clone())).into_iter().map(|(_, row, _)| row);
+            let rows: Vec<&Allocation> =
+                rows.filter(|row| row.id.as_ref().is_some_and(|id| id.as_str().starts_with(POD))).collect();
+            // A census that comes late is older news than these.
+            if rows.iter().any(|row| row.span.end.bounded().unwrap_or(row.span.start) >= time) {
+                continue;
+            }
+            let open = || rows.iter().filter(|row| row.span.end.bounded().is_none());
+            let ended = open().filter(|row| !tenants.iter().any(|tenant| tenant.is(row)));
+            changed.extend(
+                ended.map(|row| Allocation { span: Span::new(row.span.start, time), ..(*row).clone() }),
+            );
+            let is_here = |it: &&Tenant| {
+                it.gpu == *gpu || self.lives_of(&it.gpu).last().is_some_and(|life| life.partition.gpu == *gpu)
+            };
+            let new = tenants.iter().filter(is_here).filter(|tenant| !open().any(|row| tenant.is(row)));
+            changed.extend(
+                new.enumerate()
+                    .filter_map(|(index, it)| it.allocation(Span::open_ended(time, None), index).ok()),
+            );
+        }
+        changed.into_iter().map(Fact::Allocation).collect()
+    }
+}

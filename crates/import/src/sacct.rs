@@ -1,0 +1,262 @@
+//! Slurm's `sacct --parsable2`: each job's GPUs become a count on each of its nodes.
+
+use gpuledger_core::accounts::{id_part, unmapped};
+use gpuledger_core::facts::{Allocation, AllocationKind, Change, Fact, Target};
+use gpuledger_core::{GpuTime, Instant, Invalid, Share, Span, exact};
+
+use crate::Options;
+use crate::report::{Fault, Report};
+use crate::text::{Text, each_line};
+use crate::times::Written;
+
+const NODES_MAX: usize = 100_000;
+const RECORD_BYTES_MAX: usize = 1 << 20;
+const FORMAT: &str = "run sacct --allusers --allocations --duplicates --parsable2 --format JobID,Account,State,Start,End,NodeList,AllocTRES";
+
+pub(crate) struct Header {
+    delimiter: String,
+    names: Vec<String>,
+}
+
+impl Header {
+    pub(crate) fn find(head: &str) -> Option<Self> {
+        let line = head.lines().find(|line| !line.trim().is_empty())?.trim();
+        let after = line.trim_start_matches(|it: char| it.is_ascii_alphanumeric());
+        let delimiter: String = after.chars().take_while(|it| !it.is_ascii_alphanumeric()).collect();
+        let names: Vec<String> = line.split(&delimiter).map(|it| it.trim().to_lowercase()).collect();
+        let has = |wanted: &[&str]| names.iter().any(|name| wanted.contains(&name.as_str()));
+        let is_sacct =
+            has(&["jobid", "jobidraw"]) && has(&["alloctres", "allocgres", "nodelist", "exitcode"]);
+        (is_sacct || (line.contains("JobID ") && delimiter.trim().is_empty()))
+            .then_some(Self { delimiter, names })
+    }
+
+    fn index(&self, names: &[&str]) -> Option<usize> {
+        names.iter().find_map(|name| self.names.iter().position(|own| own == name))
+    }
+}
+
+/// `n[01-03,7],m1` as its names.
+fn expand_nodes(list: &str) -> Option<Vec<String>> {
+    let (mut all, mut names, mut rest) = (Vec::new(), vec![String::new()], list);
+    while let Some(first) = rest.chars().next() {
+        rest = &rest[first.len_utf8()..];
+        match first {
+            ',' => all.append(&mut std::mem::replace(&mut names, vec![String::new()])),
+            '[' => {
+                let (ranges, mut longer) = (rest.split_once(']')?, Vec::new());
+                for range in ranges.0.split(',') {
+                    let (low, high) = range.split_once('-').unwrap_or((range, range));
+                    let numbers = low.parse::<u32>().ok()?..=high.parse().ok()?;
+                    let count = numbers.end().checked_sub(*numbers.start())? as usize + 1;
+                    (all.len() + longer.len() + count * names.len() <= NODES_MAX && low.len() <= 10)
+                        .then_some(())?;
+                    longer.extend(numbers.flat_map(|number| {
+                        names.iter().map(move |name| format!("{name}{number:0width$}", width = low.len()))
+                    }));
+                }
+                (names, rest) = (longer, ranges.1);
+            }
+            _ if names[0].len() > 255 => return None,
+            _ => names.iter_mut().for_each(|name| name.push(first)),
+        }
+    }
+    Some([all, names].concat()).filter(|all| all.iter().all(|name| !name.is_empty()))
+}
+
+/// In sevenths of a GPU, since a type such as `1g.10gb` is a MIG slice. The untyped count repeats the typed ones.
+fn sevenths(resources: &str) -> Result<u64, Invalid> {
+    let (mut typed, mut untyped) = (None, 0);
+    for resource in resources.split(',') {
+        let Some((name, count)) = resource.rsplit_once('=').or(resource.rsplit_once(':')) else { continue };
+        let Some(kind) = name
+            .trim()
+            .trim_start_matches("gres/")
+            .strip_prefix("gpu")
+            .filter(|it| it.is_empty() || it.starts_with(':'))
+        else {
+            continue;
+        };
+        let count =
+            u64::from(crate::native::parse_whole::<u32>(count).map_err(|fault| fault.at("AllocTRES"))?);
+        let slices = kind
+            .split([':', '_', '.'])
+            .find_map(|part| part.strip_suffix('g')?.parse().ok())
+            .filter(|it| (1..7).contains(it) && kind.contains("g."));
+        match kind {
+            "" => untyped = 7 * count,
+            _ => typed = Some(typed.unwrap_or(0) + slices.unwrap_or(7) * count),
+        }
+    }
+    Ok(typed.unwrap_or(untyped))
+}
+
+#[derive(Default)]
+struct Tally {
+    finished_count: u64,
+    running_count: u64,
+    finished: GpuTime,
+    is_uneven: bool,
+}
+
+fn job(
+    header: &Header,
+    cells: &[&str],
+    options: &Options,
+    tally: &mut Tally,
+) -> Result<Vec<Change>, Invalid> {
+    let cell =
+        |names: &[&str]| header.index(names).and_then(|index| cells.get(index)).map_or("", |it| it.trim());
+    let time = |name: &'static str| -> Result<Option<[Instant; 2]>, Invalid> {
+        let text = Some(cell(&[name])).filter(|it| !["", "Unknown", "None"].contains(it));
+        text.map(|it| Written::parse(it, options.date_order)?.instants(&options.zone))
+            .transpose()
+            .map_err(|fault| fault.at(name))
+    };
+    let id = cell(&["jobidraw", "jobid"]);
+    // A step runs on its job's GPUs. The header comes again where exports are joined.
+    if id.contains('.') || id.to_lowercase().starts_with("jobid") {
+        return Ok(Vec::new());
+    }
+    let (sevenths, state) = (sevenths(cell(&["alloctres", "allocgres"]))?, cell(&["state"]));
+    let Some([start, _]) = time("start")?.filter(|_| sevenths > 0 && state != "PENDING") else {
+        return Ok(Vec::new());
+    };
+    // For a job that still runs, the end is only its time limit.
+    let end = time("end")?
+        .filter(|_| !["RUNNING", "SUSPENDED"].contains(&state))
+        .map(|[first, second]| if first < start { second } else { first });
+    let (span, list, account) = (Span::open_ended(start, end), cell(&["nodelist"]), cell(&["account"]));
+    if end == Some(start) || list.starts_with("None") {
+        return Ok(Vec::new());
+    }
+    span.check_order()?;
+    let nodes = expand_nodes(list).ok_or_else(|| {
+        Invalid::expected("a list of at most 100,000 nodes", list, "write it as n[01-03,7]").at("NodeList")
+    })?;
+    let (unit, share) = if sevenths % 7 == 0 { (7, Share::WHOLE) } else { (1, "1/7".parse()?) };
+    let (count, node_count) = (sevenths / unit, nodes.len() as u64);
+    tally.is_uneven |= count % node_count != 0;
+    *if end.is_some() { &mut tally.finished_count } else { &mut tally.running_count } += 1;
+    let mut changes = Vec::new();
+    for (index, node) in (0..).zip(nodes) {
+        let gpu_count =
+            u32::try_from(count / node_count + u64::from(index < count % node_count)).unwrap_or(u32::MAX);
+        // A job that is requeued keeps its id and has a new start.
+        let key = format!("slurm.{}.{}.{}", id_part(id), start.millis() / 1000, id_part(&node));
+        let row = Allocation {
+            id: Some(key.parse()?),
+            contract: unmapped(account)?,
+            target: Target::Node(node.parse().map_err(|fault: Invalid| fault.at("NodeList"))?),
+            span,
+            share,
+            kind: AllocationKind::Use,
+            workload: format!("job {}", cell(&["jobid", "jobidraw"])),
+            billed_as: None,
+            session: None,
+            gpu_count: Some(gpu_count),
+            account: account.to_owned(),
+        };
+        // So that an older export, in which it still ran, cannot reopen it.
+        let change = Change { revision: end.is_some().into(), ..Fact::Allocation(row).into() };
+        if gpu_count > 0 {
+            change.check()?;
+            tally.finished +=
+                GpuTime::new(i64::from(gpu_count) * share.units(), end.map_or(0, |end| end - start));
+            changes.push(change);
+        }
+    }
+    Ok(changes)
+}
+
+pub(crate) fn read(text: Text, header: &Header, options: &Options, report: &mut Report) -> Result<(), Fault> {
+    if header.delimiter.trim_matches(' ').is_empty() {
+        return Err(Fault::new(1, "sacct cuts the values in its table short", FORMAT));
+    }
+    let needed: [&[&str]; 5] =
+        [&["account"], &["start"], &["end"], &["nodelist"], &["alloctres", "allocgres"]];
+    if let Some(names) = needed.iter().find(|names| header.index(names).is_none()) {
+        return Err(Fault::new(1, format!("this is sacct's output, but has no {} column", names[0]), FORMAT));
+    }
+    let (mut record, mut first_line, mut tally) = (String::new(), 0, Tally::default());
+    let mut cell_count = 1;
+    each_line(text, |number, line| {
+        if record.trim().is_empty() {
+            (record, first_line, cell_count) = (String::new(), number, 1);
+        }
+        record += line;
+        cell_count += line.matches(&header.delimiter).count();
+        if record.len() > RECORD_BYTES_MAX {
+            return Err(Fault::new(first_line, "the row is longer than 1 MiB", FORMAT));
+        }
+        // Otherwise a field, such as a submit line, has a line break in it.
+        if cell_count >= header.names.len() {
+            let whole = std::mem::take(&mut record);
+            let mut cells: Vec<&str> = whole.split(&header.delimiter).collect();
+            // Users choose their jobs' names, and may put the delimiter in one.
+            if let Some(at) = header.index(&["jobname"]).filter(|_| cells.len() > header.names.len()) {
+                cells.drain(at..at + cells.len() - header.names.len());
+            }
+            let wide = || {
+                Invalid::new(
+                    "a value holds the delimiter",
+                    "leave out the columns of free text, or give sacct another --delimiter",
+                )
+            };
+            match if cells.len() == header.names.len() {
+                job(header, &cells, options, &mut tally)
+            } else {
+                Err(wide())
+            } {
+                Ok(changes) => changes.into_iter().for_each(|change| report.change(change, first_line)),
+                Err(invalid) => report.fail(first_line, invalid),
+            }
+        }
+        Ok(!report.is_stopped())
+    })?;
+    if !record.trim().is_empty() && !report.is_stopped() {
+        return Err(Fault::new(
+            first_line,
+            "the last row is short, so the file may be cut off",
+            "export it again",
+        ));
+    }
+    let Tally { finished_count, running_count, finished, is_uneven } = tally;
+    let hours = exact::print(&finished.hours(), 6);
+    report.note(format!("{finished_count} finished GPU jobs hold {hours} GPU-hours, and {running_count} still run; import a later export to end those"));
+    report.note(format!("times without an offset are read as {}; --time-zone changes that", options.zone));
+    if is_uneven {
+        report.note("some jobs' GPUs do not divide evenly among their nodes, so the first nodes are taken to hold one more");
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn node_lists_are_expanded_within_a_limit() {
+        assert_eq!(
+            expand_nodes("n[08-10,7],r[1-2]c[1,3],m").unwrap().join(" "),
+            "n08 n09 n10 n7 r1c1 r2c1 r1c3 r2c3 m"
+        );
+        for list in ["", "n[1-", "n[3-1]", "n[0-4294967295]", "a[1-999]b[1-999]", "n,", "n[]"] {
+            assert_eq!(expand_nodes(list), None, "{list}");
+        }
+    }
+
+    #[test]
+    fn typed_and_untyped_gres_are_the_same_gpus() {
+        let cases = [
+            ("gres/gpu:a100=1,gres/gpu:h100=2,gres/gpu=3", 21),
+            ("gres/gpu=2,gres/gpumem=80G", 14),
+            ("gpu:a100:4", 28),
+            ("gres/gpu:a100_3g.40gb=1,gres/gpu=1", 3),
+            ("cpu=4", 0),
+        ];
+        for (resources, expected) in cases {
+            assert_eq!(sevenths(resources), Ok(expected), "{resources}");
+        }
+    }
+}

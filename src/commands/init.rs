@@ -1,0 +1,38 @@
+//! `gpuledger init`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::output;
+
+const FILES: [(&str, &str); 5] = [
+    ("contracts.toml", include_str!("../../examples/starter/contracts.toml")),
+    ("gpus.csv", include_str!("../../examples/starter/gpus.csv")),
+    ("allocations.csv", include_str!("../../examples/starter/allocations.csv")),
+    ("incidents.csv", include_str!("../../examples/starter/incidents.csv")),
+    ("samples.csv", include_str!("../../examples/starter/samples.csv")),
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The folder to write them in; no file is replaced
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<()> {
+        let name = self.folder.display();
+        for (file, _) in FILES {
+            ensure!(!self.folder.join(file).exists(), "{name} already has {file}; give another folder");
+        }
+        let write = || FILES.iter().try_for_each(|(file, text)| std::fs::write(self.folder.join(file), text));
+        std::fs::create_dir_all(&self.folder)
+            .and_then(|()| write())
+            .with_context(|| format!("{name} cannot be written"))?;
+        output::print(&format!(
+            "Wrote starter files to {name}. Put your own data in them, and run `gpuledger reconcile {name}`.\n"
+        ))
+    }
+}

@@ -109,7 +109,7 @@ impl Args {
             (node.clone().map_or_else(|| rustix::system::uname().nodename().to_string_lossy().parse(), Ok))
                 .map_err(|fault| anyhow!("the host's name will not do ({}); give --node", advice(fault)))?;
         Ok(Sampling {
-            kubelet: self.kubelet.clone(),
+            kubelet: live.kubelet.clone(),
             library: live.nvml_lib.clone(),
             node,
             host_name,

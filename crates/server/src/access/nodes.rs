@@ -25,10 +25,10 @@ pub(crate) fn admit(batch: &mut Batch, book: &Book, caller: &Caller) -> Answer<(
     let own: NodeId = own.parse()?;
     batch.census.as_ref().map(|census| check_own(caller, census.node.as_str())).transpose()?;
     // A tenancy becomes a charge, so it too is only for the node's own GPUs.
-    if let Some(census) = batch.census.as_ref().filter(|census| census.tenants.is_some()) {
-        if let Some(gpu) = census.gpus.iter().find(|gpu| is_elsewhere(book, gpu, &own, [census.time])) {
-            return Err(foreign(gpu, &own));
-        }
+    if let Some(census) = batch.census.as_ref().filter(|census| census.tenants.is_some())
+        && let Some(gpu) = census.gpus.iter().find(|gpu| is_elsewhere(book, gpu, &own, [census.time]))
+    {
+        return Err(foreign(gpu, &own));
     }
     for series in &mut batch.series {
         check_own(caller, series.node.get_or_insert_with(|| own.clone()).as_str())?;

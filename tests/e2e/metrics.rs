@@ -87,7 +87,7 @@ fn successive_pods_are_one_gpu_with_a_tenancy_each() {
     sandbox.write("pods", [pod("a", 1), pod("b", 2), pod("b", 3), pod("c", 4)].concat());
     sandbox.write("terms.toml", "[[contract]]\nid='c'\nstart=2026-06-01\naccounts=['lab']");
     sandbox.ok("import --data ledger pods terms.toml --pods");
-    assert_eq!(sandbox.json("facts allocation --data ledger")["versions"].as_array().unwrap().len(), 3);
+    assert_eq!(sandbox.json("facts allocations --data ledger")["versions"].as_array().unwrap().len(), 3);
     let report = sandbox.json("statement --data ledger --period 2026-06");
     assert_eq!(
         [&report["statements"][0]["hours"]["allocated"], &report["statements"][0]["hours"]["active"]],

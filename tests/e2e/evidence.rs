@@ -199,3 +199,29 @@ async fn independent_libraries_agree_with_the_proofs_and_the_signatures() {
     }
     assert_eq!(log.root_hash, tree.root().as_bytes().to_vec());
 }
+
+#[tokio::test]
+async fn a_ledger_verifies_where_late_samples_with_a_gap_were_sealed_by_the_close() {
+    let sandbox = closed();
+    let server = sandbox.serve();
+    let samples = [0, 20 * 86_400_000].map(|offset| v1::Sample {
+        start_time_ms: 1_780_272_000_000 + offset,
+        duration_ms: 60_000,
+        ..Default::default()
+    });
+    let series =
+        vec![v1::Series { gpu: "node-1-gpu-1".to_owned(), samples: samples.into(), ..Default::default() }];
+    let batch = Some(v1::SampleBatch { stream_id: "late".to_owned(), sequence: 1, series, census: None });
+    let answers = server
+        .client()
+        .await
+        .stream_samples(tokio_stream::once(v1::StreamSamplesRequest { batch, probe: false }))
+        .await;
+    assert_eq!(
+        answers.unwrap().into_inner().message().await.unwrap().unwrap().outcome(),
+        v1::BatchOutcome::Accepted
+    );
+    server.kill();
+    sandbox.ok("close --data ledger --period 2026-07");
+    sandbox.ok("verify --data ledger --key key");
+}

@@ -10,7 +10,7 @@ use gpuledger_core::{Amount, Book, Currency, DAY, MemoryTelemetry, Sample, Serie
 
 use crate::worlds::{Dice, beginning, months};
 
-const SEEDS: u64 = 100;
+const SEEDS: u64 = 160;
 const CHARGED: [LineKind; 3] = [LineKind::Reservation, LineKind::OnDemand, LineKind::Spot];
 
 struct World {

@@ -167,3 +167,37 @@ fn input_past_a_limit_is_refused_with_its_cause() {
         assert_says(&sandbox.refusal("reconcile input"), &[cause]);
     }
 }
+
+#[test]
+fn what_a_workbook_does_not_show_plainly_is_named() {
+    let sandbox = starter();
+    let save = |change: fn(&mut rust_xlsxwriter::Worksheet)| {
+        let mut book = Workbook::new();
+        book.add_worksheet().write_row(0, 0, ["gpu", "node", "model", "start"]).unwrap();
+        let sheet = book.add_worksheet().write_row(0, 0, ["contract", "node", "start", "end"]).unwrap();
+        change(
+            sheet
+                .write_row_matrix(1, 0, [["example", "a", "2026-06-01"], ["example", "b", "2026-06-01"]])
+                .unwrap(),
+        );
+        book.save(sandbox.path("book.xlsx")).unwrap();
+    };
+    save(|sheet| _ = sheet.merge_range(1, 3, 2, 3, "2026-06-02", &Format::new()).unwrap());
+    assert_says(&sandbox.refusal("reconcile book.xlsx"), &["book.xlsx[Sheet2]", "merged down from row 2"]);
+    save(|sheet| _ = sheet.set_formula_result_default("").write_formula(1, 3, "=C2+1").unwrap());
+    sandbox.ok("reconcile book.xlsx");
+    // That formula gave empty text. Some libraries write one with no result at all.
+    let mut whole = zip::ZipArchive::new(std::fs::File::open(sandbox.path("book.xlsx")).unwrap()).unwrap();
+    let mut bare = zip::ZipWriter::new(std::fs::File::create(sandbox.path("bare.xlsx")).unwrap());
+    for index in 0..whole.len() {
+        let member = whole.by_index(index).unwrap();
+        bare.start_file(member.enclosed_name().unwrap().display(), zip::write::SimpleFileOptions::default())
+            .unwrap();
+        bare.write_all(std::io::read_to_string(member).unwrap().replace(r#" t="str""#, "").as_bytes())
+            .unwrap();
+    }
+    bare.finish().unwrap();
+    assert_says(&sandbox.refusal("reconcile bare.xlsx"), &["row 2 has never been calculated"]);
+    save(|sheet| _ = sheet.set_hidden(true));
+    assert_says(&crate::support::notes(&mut sandbox.command("reconcile book.xlsx")), &["[Sheet2]", "hidden"]);
+}

@@ -102,3 +102,43 @@ fn real_exports_give_their_stated_hours() {
     assert_says(&read(&sonar), &["47 finished GPU jobs hold 30.656389 GPU-hours"]);
     assert_says(&read(&multiline), &["finished GPU jobs"]);
 }
+
+#[test]
+fn a_job_across_a_renewal_is_billed_once_to_each_term_and_follows_a_change_of_terms() {
+    let sandbox = cluster(&["n"], 2);
+    let terms = |day: u8| {
+        format!(
+            "[[contract]]\nid='a'\nstart=2026-06-01\nend=2026-06-{day}\naccounts=['lab']\n[[contract]]\nid='b'\nstart=2026-06-{day}\naccounts=['lab']"
+        )
+    };
+    let job = format!("{HEADER}1|lab|COMPLETED|2026-06-10T00:00:00|2026-06-13T00:00:00|n|gres/gpu=1|x\n");
+    for (day, dues) in [(11, ["24.00", "48.00"]), (20, ["72.00", "0.00"])] {
+        june(&sandbox, &terms(day));
+        let report = june(&sandbox, &job);
+        assert_eq!([0, 1].map(|index| &report["statements"][index]["money"]["due"]), dues);
+        assert_eq!(kinds(&report["fleet"]), [""; 0]);
+        assert!(!sandbox.ok("import --data ledger input").contains("unmapped"));
+    }
+}
+
+#[test]
+fn a_row_with_an_account_and_no_id_is_one_row_whenever_its_contract_comes() {
+    let (sandbox, head) = (cluster(&["n"], 2), "account,node,gpus,start,end\n");
+    let [known, later] = ["lab", "later"].map(|account| format!("{account},n,1,2026-06-01,2026-06-02\n"));
+    june(&sandbox, &format!("{head}{known}{later}"));
+    let report = june(&sandbox, "[[contract]]\nid='b'\nstart=2026-06-01\naccounts=['later']");
+    assert_eq!([0, 1].map(|index| &report["statements"][index]["money"]["due"]), ["24.00"; 2]);
+    assert_eq!(kinds(&report["fleet"]), [""; 0]);
+    sandbox.write("input", format!("{head}{known}{known}"));
+    assert_says(&sandbox.refusal("import --data ledger input"), &["input:3", "repeats line 2"]);
+}
+
+#[test]
+fn the_elapsed_time_settles_a_start_in_a_repeated_hour() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs", "JobID|Account|Start|End|Elapsed|NodeList|AllocTRES\n1|a|2026-10-25T02:30:00|2026-10-25T04:00:00|01:30:00|n|gres/gpu=1\n");
+    assert_says(
+        &notes(&mut sandbox.command("reconcile jobs --time-zone Europe/Berlin")),
+        &["hold 1.500000 GPU-hours"],
+    );
+}

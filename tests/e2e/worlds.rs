@@ -278,17 +278,20 @@ impl Dice {
             }
             _ => {
                 let kind = if self.one_in(3) { self.pick(AllocationKind::ALL) } else { AllocationKind::Use };
+                let target = self.target();
+                let gpu_count =
+                    (matches!(target, Target::Node(_)) && self.one_in(2)).then(|| self.pick(&[1, 2, 3, 9]));
                 Fact::Allocation(Allocation {
                     id: many,
                     contract,
-                    target: self.target(),
+                    target,
                     span: self.maybe_open(40 * DAY),
                     share: name(self.pick(&["1", "1", "1/7", "0.5"])),
                     kind,
                     workload: note,
                     billed_as: self.one_in(6).then(|| self.model()),
                     session: (kind == AllocationKind::Use && self.one_in(2)).then_some(few),
-                    gpu_count: None,
+                    gpu_count,
                     account: String::new(),
                 })
             }

@@ -3,10 +3,12 @@
 use std::str::FromStr;
 
 use crate::facts::{Allocation, AllocationKind, Contract, Fact, FactName, Target};
-use crate::{Book, Census, ContractId, GpuId, Instant, Invalid, Share, Span};
+use crate::spans::cut;
+use crate::{Book, Census, ContractId, FactId, GpuId, Instant, Invalid, Share, Span};
 
 /// No contract has such an id unless someone makes it, so the use shows as a finding.
 const UNMAPPED: &str = "unmapped.";
+const PARTS_MAX: usize = 9;
 const POD: &str = "pod.";
 const ID_PART_BYTES_MAX: usize = 48;
 
@@ -35,6 +37,11 @@ pub fn id_part(text: &str) -> String {
     let kept: String = text.chars().filter(is_plain).take(ID_PART_BYTES_MAX).collect();
     let sum = text.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(257).wrapping_add(byte.into()));
     if kept == text { kept } else { format!("{kept}-{sum:08x}") }
+}
+
+/// The first part keeps the row's id.
+pub fn part_id(id: &FactId, index: usize) -> Option<FactId> {
+    if index == 0 { Some(id.clone()) } else { format!("{id}.part{}", index + 1).parse().ok() }
 }
 
 pub fn unmapped(account: &str) -> Result<ContractId, Invalid> {
@@ -81,6 +88,32 @@ impl Book {
         Some(Allocation { contract: contract.id.clone(), ..row.clone() })
     }
 
+    /// `row` with its contracts: in several parts, named by [`part_id`], where it runs across the end
+    /// of one term or the start of another. Empty if it has a contract already.
+    pub fn mapped_parts(&self, row: &Allocation) -> Vec<Allocation> {
+        if row.account.is_empty() || !row.contract.as_str().starts_with(UNMAPPED) {
+            return Vec::new();
+        }
+        let terms = self
+            .contracts()
+            .filter(|it| it.accounts.contains(&row.account))
+            .flat_map(|it| [it.term.start, it.term.end]);
+        let can_part = row.span.end.bounded().is_some()
+            && row.id.as_ref().is_some_and(|id| part_id(id, PARTS_MAX).is_some());
+        let mut parts: Vec<Allocation> = Vec::new();
+        for span in cut(row.span, terms.filter(|_| can_part)) {
+            let part = Allocation { span, ..row.clone() };
+            let (part, count) = (self.mapped(&part).unwrap_or(part), parts.len());
+            match parts.last_mut().filter(|last| last.contract == part.contract || count == PARTS_MAX) {
+                Some(last) => last.span.end = span.end,
+                None => {
+                    parts.push(Allocation { id: row.id.as_ref().and_then(|id| part_id(id, count)), ..part })
+                }
+            }
+        }
+        parts
+    }
+
     /// The unmapped rows that `contract` now claims.
     pub fn claimed_by(&self, contract: &Contract) -> Vec<(FactName, Allocation)> {
         let ids: Vec<ContractId> =
@@ -103,14 +136,18 @@ impl Book {
                 continue;
             }
             let open = || rows.iter().filter(|row| row.span.end.bounded().is_none());
-            let ended = open().filter(|row| !tenants.iter().any(|tenant| tenant.is(row)));
+            // A pod that outlives its contract begins again, under whichever contract comes next.
+            let goes_on = |tenant: &Tenant, row: &Allocation| {
+                tenant.is(row) && self.contract(&row.contract).is_none_or(|it| time < it.term.end)
+            };
+            let ended = open().filter(|row| !tenants.iter().any(|tenant| goes_on(tenant, row)));
             changed.extend(
                 ended.map(|row| Allocation { span: Span::new(row.span.start, time), ..(*row).clone() }),
             );
             let is_here = |it: &&Tenant| {
                 it.gpu == *gpu || self.lives_of(&it.gpu).last().is_some_and(|life| life.partition.gpu == *gpu)
             };
-            let new = tenants.iter().filter(is_here).filter(|tenant| !open().any(|row| tenant.is(row)));
+            let new = tenants.iter().filter(is_here).filter(|tenant| !open().any(|row| goes_on(tenant, row)));
             changed.extend(
                 new.enumerate()
                     .filter_map(|(index, it)| it.allocation(Span::open_ended(time, None), index).ok()),

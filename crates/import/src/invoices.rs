@@ -49,7 +49,7 @@ fn read_into(
     report: &mut Report,
 ) -> Result<(), Fault> {
     let options = Options::default();
-    let source = Source::open(path, &options.progress)?.into_iter().next();
+    let source = Source::open(path, &options.progress)?.into_iter().find(|it| !it.is_hidden);
     let mut source = source.ok_or_else(|| Fault::new(0, "the workbook is empty", "check the path"))?;
     if json::is_json(&source.text()?.head())
         && let json::Content::Table(table) = json::read(source.text()?)?

@@ -99,6 +99,10 @@ fn read_into(input: &Input, options: &Options, report: &mut Report) -> Result<()
     let (mut unknown, mut is_any_read) = (Vec::new(), false);
     for source in &sources {
         report.sheet.clone_from(&source.sheet);
+        if source.is_hidden {
+            report.note("skipped: the worksheet is hidden; show it to have it read");
+            continue;
+        }
         match read_source(source, &input.label, options, report)? {
             Ok(()) => is_any_read = true,
             Err(fault) => unknown.push((source.sheet.clone(), fault)),
@@ -167,6 +171,9 @@ fn read_table(
         Ok(layout) => layout,
         Err(fault) => return Ok(Err(fault)),
     };
+    if let Some(invalid) = source.doubt.clone() {
+        return Err(Fault { line: 0, invalid });
+    }
     let date_order = options
         .date_order
         .map_or_else(|| dates::settle(source, &layout, options, report), |given| Ok(Some(given)))?;

@@ -27,6 +27,12 @@ impl Keys {
                 ),
                 "keep one of them, or give each its own id if both are meant",
             )),
+            Entry::Occupied(first) if matches!(&change.fact, Some(Fact::Allocation(row)) if row.gpu_count.is_some()) => {
+                Err(Invalid::new(
+                    format!("this repeats line {}, and may be a second job or the same one", first.get().0),
+                    "keep one of them, or give each its own id if both are meant",
+                ))
+            }
             entry => {
                 entry.or_insert_with(|| (line, change.clone()));
                 Ok(())

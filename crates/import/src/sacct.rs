@@ -2,13 +2,16 @@
 
 use gpuledger_core::accounts::{id_part, unmapped};
 use gpuledger_core::facts::{Allocation, AllocationKind, Change, Fact, Target};
-use gpuledger_core::{GpuTime, Instant, Invalid, Share, Span, exact};
+use gpuledger_core::{GpuTime, Instant, Invalid, Millis, Share, Span, exact};
 
 use crate::Options;
 use crate::report::{Fault, Report};
 use crate::text::{Text, each_line};
 use crate::times::Written;
 
+/// Sevenths and quarters alike are a whole number of these.
+const PARTS: u64 = 28;
+const A30_PROFILES: [&str; 3] = ["1g.6gb", "2g.12gb", "4g.24gb"];
 const NODES_MAX: usize = 100_000;
 const RECORD_BYTES_MAX: usize = 1 << 20;
 const FORMAT: &str = "run sacct --allusers --allocations --duplicates --parsable2 --format JobID,Account,State,Start,End,NodeList,AllocTRES";
@@ -20,7 +23,7 @@ pub(crate) struct Header {
 
 impl Header {
     pub(crate) fn find(head: &str) -> Option<Self> {
-        let line = head.lines().find(|line| !line.trim().is_empty())?.trim();
+        let line = head.lines().find(|line| !line.trim().is_empty())?.trim().replace('"', "");
         let after = line.trim_start_matches(|it: char| it.is_ascii_alphanumeric());
         let delimiter: String = after.chars().take_while(|it| !it.is_ascii_alphanumeric()).collect();
         let names: Vec<String> = line.split(&delimiter).map(|it| it.trim().to_lowercase()).collect();
@@ -64,9 +67,9 @@ fn expand_nodes(list: &str) -> Option<Vec<String>> {
     Some([all, names].concat()).filter(|all| all.iter().all(|name| !name.is_empty()))
 }
 
-/// In sevenths of a GPU, since a type such as `1g.10gb` is a MIG slice. The untyped count repeats the typed ones.
-fn sevenths(resources: &str) -> Result<u64, Invalid> {
-    let (mut typed, mut untyped) = (None, 0);
+/// In [`PARTS`] of a GPU, since a type such as `1g.10gb` is a MIG slice. The untyped count includes the typed ones.
+fn parts(resources: &str) -> Result<u64, Invalid> {
+    let (mut typed_parts, mut typed_count, mut all_count) = (0, 0, 0);
     for resource in resources.split(',') {
         let Some((name, count)) = resource.rsplit_once('=').or(resource.rsplit_once(':')) else { continue };
         let Some(kind) = name
@@ -81,14 +84,23 @@ fn sevenths(resources: &str) -> Result<u64, Invalid> {
             u64::from(crate::native::parse_whole::<u32>(count).map_err(|fault| fault.at("AllocTRES"))?);
         let slices = kind
             .split([':', '_', '.'])
-            .find_map(|part| part.strip_suffix('g')?.parse().ok())
+            .find_map(|part| part.strip_suffix('g')?.parse::<u64>().ok())
             .filter(|it| (1..7).contains(it) && kind.contains("g."));
-        match kind {
-            "" => untyped = 7 * count,
-            _ => typed = Some(typed.unwrap_or(0) + slices.unwrap_or(7) * count),
+        let slice_count = if A30_PROFILES.iter().any(|profile| kind.ends_with(profile)) { 4 } else { 7 };
+        if kind.is_empty() {
+            all_count = count;
+        } else {
+            typed_count += count;
+            typed_parts += slices.map_or(PARTS, |slices| slices * PARTS / slice_count) * count;
         }
     }
-    Ok(typed.unwrap_or(untyped))
+    Ok(typed_parts + all_count.saturating_sub(typed_count) * PARTS)
+}
+
+/// Seconds, or `[DAYS-]HH:MM:SS`.
+fn elapsed(text: &str) -> Option<Millis> {
+    let numbers = text.rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
+    numbers.map(|(digits, unit)| Some(i64::from(digits.parse::<u32>().ok()?) * unit * 1000)).sum()
 }
 
 #[derive(Default)]
@@ -105,27 +117,35 @@ fn job(
     options: &Options,
     tally: &mut Tally,
 ) -> Result<Vec<Change>, Invalid> {
-    let cell =
-        |names: &[&str]| header.index(names).and_then(|index| cells.get(index)).map_or("", |it| it.trim());
+    let cell = |names: &[&str]| {
+        header.index(names).and_then(|index| cells.get(index)).map_or("", |it| it.trim().trim_matches('"'))
+    };
     let time = |name: &'static str| -> Result<Option<[Instant; 2]>, Invalid> {
         let text = Some(cell(&[name])).filter(|it| !["", "Unknown", "None"].contains(it));
         text.map(|it| Written::parse(it, options.date_order)?.instants(&options.zone))
             .transpose()
             .map_err(|fault| fault.at(name))
     };
-    let id = cell(&["jobidraw", "jobid"]);
+    let id = cell(&["jobid", "jobidraw"]);
     // A step runs on its job's GPUs. The header comes again where exports are joined.
-    if id.contains('.') || id.to_lowercase().starts_with("jobid") {
+    if id.contains(['.', ',']) || id.to_lowercase().starts_with("jobid") {
         return Ok(Vec::new());
     }
-    let (sevenths, state) = (sevenths(cell(&["alloctres", "allocgres"]))?, cell(&["state"]));
-    let Some([start, _]) = time("start")?.filter(|_| sevenths > 0 && state != "PENDING") else {
+    let (parts, state) = (parts(cell(&["alloctres", "allocgres"]))?, cell(&["state"]));
+    let Some(starts) = time("start")?.filter(|_| parts > 0 && state != "PENDING") else {
         return Ok(Vec::new());
     };
     // For a job that still runs, the end is only its time limit.
-    let end = time("end")?
-        .filter(|_| !["RUNNING", "SUSPENDED"].contains(&state))
-        .map(|[first, second]| if first < start { second } else { first });
+    let ends = time("end")?.filter(|_| !["RUNNING", "SUSPENDED"].contains(&state));
+    // In an hour that the clocks repeat, the time that the job took says which is meant.
+    let mut readings =
+        starts.into_iter().flat_map(|start| ends.into_iter().flatten().map(move |end| (start, end)));
+    let took = elapsed(cell(&["elapsedraw", "elapsed"]));
+    let meant = readings
+        .clone()
+        .find(|(start, end)| Some(*end - *start) == took)
+        .or_else(|| readings.find(|(start, end)| start <= end));
+    let (start, end) = meant.map_or((starts[0], ends.map(|it| it[0])), |(start, end)| (start, Some(end)));
     let (span, list, account) = (Span::open_ended(start, end), cell(&["nodelist"]), cell(&["account"]));
     if end == Some(start) || list.starts_with("None") {
         return Ok(Vec::new());
@@ -134,8 +154,10 @@ fn job(
     let nodes = expand_nodes(list).ok_or_else(|| {
         Invalid::expected("a list of at most 100,000 nodes", list, "write it as n[01-03,7]").at("NodeList")
     })?;
-    let (unit, share) = if sevenths % 7 == 0 { (7, Share::WHOLE) } else { (1, "1/7".parse()?) };
-    let (count, node_count) = (sevenths / unit, nodes.len() as u64);
+    let unit =
+        [PARTS, PARTS / 4, PARTS / 7].into_iter().find(|unit| parts.is_multiple_of(*unit)).unwrap_or(1);
+    let share: Share = format!("{unit}/{PARTS}").parse()?;
+    let (count, node_count) = (parts / unit, nodes.len() as u64);
     tally.is_uneven |= count % node_count != 0;
     *if end.is_some() { &mut tally.finished_count } else { &mut tally.running_count } += 1;
     let mut changes = Vec::new();
@@ -151,7 +173,7 @@ fn job(
             span,
             share,
             kind: AllocationKind::Use,
-            workload: format!("job {}", cell(&["jobid", "jobidraw"])),
+            workload: format!("job {id}"),
             billed_as: None,
             session: None,
             gpu_count: Some(gpu_count),
@@ -173,6 +195,13 @@ pub(crate) fn read(text: Text, header: &Header, options: &Options, report: &mut 
     if header.delimiter.trim_matches(' ').is_empty() {
         return Err(Fault::new(1, "sacct cuts the values in its table short", FORMAT));
     }
+    if header.delimiter.trim() == "," {
+        return Err(Fault::new(
+            1,
+            "this is sacct's output saved again with commas, which its values hold too",
+            "give the file as sacct wrote it",
+        ));
+    }
     let needed: [&[&str]; 5] =
         [&["account"], &["start"], &["end"], &["nodelist"], &["alloctres", "allocgres"]];
     if let Some(names) = needed.iter().find(|names| header.index(names).is_none()) {
@@ -183,6 +212,17 @@ pub(crate) fn read(text: Text, header: &Header, options: &Options, report: &mut 
     each_line(text, |number, line| {
         if record.trim().is_empty() {
             (record, first_line, cell_count) = (String::new(), number, 1);
+        }
+        if !line.ends_with('\n')
+            && header.index(needed[4]) == Some(header.names.len() - 1)
+            && !line.contains("node=")
+            && line.contains('=')
+        {
+            return Err(Fault::new(
+                number,
+                "the last row ends early, so the file may be cut off",
+                "export it again, or end the row with a line break",
+            ));
         }
         record += line;
         cell_count += line.matches(&header.delimiter).count();
@@ -249,14 +289,16 @@ mod tests {
     #[test]
     fn typed_and_untyped_gres_are_the_same_gpus() {
         let cases = [
-            ("gres/gpu:a100=1,gres/gpu:h100=2,gres/gpu=3", 21),
-            ("gres/gpu=2,gres/gpumem=80G", 14),
-            ("gpu:a100:4", 28),
-            ("gres/gpu:a100_3g.40gb=1,gres/gpu=1", 3),
+            ("gres/gpu:a100=1,gres/gpu:h100=2,gres/gpu=3", 84),
+            ("gres/gpu:h100=2,gres/gpu=4", 112),
+            ("gres/gpu=2,gres/gpumem=80G", 56),
+            ("gpu:a100:4", 112),
+            ("gres/gpu:a100_3g.40gb=1,gres/gpu=1", 12),
+            ("gres/gpu:1g.6gb=1", 7),
             ("cpu=4", 0),
         ];
         for (resources, expected) in cases {
-            assert_eq!(sevenths(resources), Ok(expected), "{resources}");
+            assert_eq!(parts(resources), Ok(expected), "{resources}");
         }
     }
 }

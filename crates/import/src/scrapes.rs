@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_core::accounts::{Tenant, id_part};
-use gpuledger_core::facts::{Cause, Fact, Incident, Target};
+use gpuledger_core::facts::{Cause, Change, Fact, Incident, Target};
 use gpuledger_core::{
     GpuId, HARDWARE_XIDS, Instant, Invalid, MINUTE, Millis, Sample, Series, Share, Span, Utilization, exact,
 };
@@ -185,6 +185,9 @@ impl<'a> Scrapes<'a> {
                 "say how long it stands for, such as --interval 30s",
             ));
         }
+        if self.tracks.values().any(|track| !track.readings.waiting.is_empty()) {
+            report.note("some GPUs have a single point, which covers no time without --interval");
+        }
         self.notes.iter().for_each(|note| report.note(note));
         self.scale.warn(report);
         Ok(())
@@ -273,7 +276,9 @@ impl Track {
                 namespace,
                 pod,
             };
-            report.change(Fact::Allocation(tenant.allocation(span, index)?).into(), 0);
+            // So that an import of a shorter range cannot cut it short.
+            let revision = span.overlap(report.within).map_or(0, Span::length);
+            report.change(Change { revision, ..Fact::Allocation(tenant.allocation(span, index)?).into() }, 0);
         }
         Ok(())
     }

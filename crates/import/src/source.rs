@@ -1,5 +1,6 @@
 //! Unpacks a file to the text or texts in it.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek};
 use std::path::Path;
@@ -8,6 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use calamine::{DataRef, Reader, Xlsx};
 use flate2::read::MultiGzDecoder;
+
+use gpuledger_core::Invalid;
 
 use crate::report::Fault;
 use crate::text::{Text, unreadable};
@@ -23,6 +26,9 @@ pub(crate) struct Source {
     file: File,
     /// The name of the worksheet that it was.
     pub(crate) sheet: Option<String>,
+    pub(crate) is_hidden: bool,
+    /// Why a table in it could be misread.
+    pub(crate) doubt: Option<Invalid>,
     /// How many of the input's bytes have been read.
     progress: Arc<AtomicU64>,
 }
@@ -65,10 +71,10 @@ fn spooled(mut reader: impl Read) -> io::Result<File> {
 
 impl Source {
     pub(crate) fn of(file: File) -> Self {
-        Self { file, sheet: None, progress: Arc::default() }
+        Self { file, sheet: None, is_hidden: false, doubt: None, progress: Arc::default() }
     }
 
-    /// `-` is standard input. A workbook gives one for each visible worksheet.
+    /// `-` is standard input. A workbook gives one for each worksheet.
     pub(crate) fn open(path: &Path, progress: &Arc<AtomicU64>) -> Result<Vec<Self>, Fault> {
         let file = if path == "-" { spooled(io::stdin().lock()) } else { File::open(path) };
         let file = file.and_then(|file| if file.metadata()?.is_file() { Ok(file) } else { spooled(file) });
@@ -151,12 +157,26 @@ fn worksheets(mut file: File) -> Result<Vec<Source>, Fault> {
     file.rewind().map_err(unreadable)?;
     let (mut book, mut sources) =
         (Xlsx::new(io::BufReader::new(file)).map_err(|error| broken(&error))?, Vec::new());
-    let is_shown = |it: &&calamine::Sheet| {
-        it.typ == calamine::SheetType::WorkSheet && it.visible == calamine::SheetVisible::Visible
-    };
-    for name in
-        book.sheets_metadata().iter().filter(is_shown).map(|sheet| sheet.name.clone()).collect::<Vec<_>>()
+    for sheet in
+        book.sheets_metadata().to_vec().into_iter().filter(|it| it.typ == calamine::SheetType::WorkSheet)
     {
+        let (name, is_hidden) = (sheet.name, sheet.visible != calamine::SheetVisible::Visible);
+        let merges = book.merge_cells_by_sheet_name(&name).map_err(|error| broken(&error))?;
+        let mut doubt = merges.iter().find(|it| it.start.0 != it.end.0).map(|it| {
+            Invalid::new(
+                format!(
+                    "cells are merged down from row {}, so only the first has a value",
+                    u64::from(it.start.0) + 1
+                ),
+                "unmerge them, and fill in each",
+            )
+        });
+        let mut formulas = HashSet::new();
+        let mut cells = book.worksheet_cells_reader(&name).map_err(|error| broken(&error))?;
+        while let Some(cell) = cells.next_formula().map_err(|error| broken(&error))? {
+            formulas.extend((!cell.get_value().is_empty()).then(|| cell.get_position()));
+        }
+        drop(cells);
         let (mut cells, mut rows) = (
             book.worksheet_cells_reader(&name).map_err(|error| broken(&error))?,
             Rows::new().map_err(unreadable)?,
@@ -166,6 +186,13 @@ fn worksheets(mut file: File) -> Result<Vec<Source>, Fault> {
             let ((down, across), text) = (cell.get_position(), cell_text(cell.get_value()));
             if down > 1 << 20 || across >= COLUMNS_MAX {
                 return Err(broken(&"a cell is outside the sheet"));
+            }
+            if *cell.get_value() == DataRef::Empty && formulas.contains(&(down, across)) {
+                let problem = format!("a formula in row {} has never been calculated", down + 1);
+                doubt.get_or_insert(Invalid::new(
+                    problem,
+                    "open the workbook in a spreadsheet program, and save it",
+                ));
             }
             while number < down && !text.is_empty() {
                 rows.push(&std::mem::take(&mut row)).map_err(unreadable)?;
@@ -178,7 +205,12 @@ fn worksheets(mut file: File) -> Result<Vec<Source>, Fault> {
         }
         rows.push(&row).map_err(unreadable)?;
         if rows.width > 0 {
-            sources.push(Source { sheet: Some(name), ..rows.finish(None).map_err(unreadable)? });
+            sources.push(Source {
+                sheet: Some(name),
+                is_hidden,
+                doubt,
+                ..rows.finish(None).map_err(unreadable)?
+            });
         }
     }
     Ok(sources)

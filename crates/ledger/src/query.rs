@@ -185,7 +185,8 @@ impl Snapshot<'_> {
         Ok(spans.into_iter().reduce(Span::hull))
     }
 
-    /// In order of import, then time.
+    /// One span for each import, from its first new sample to its last. A close commits to these,
+    /// and anything finer would change when samples are sealed into blocks.
     fn stored_news(&self, gpu: &GpuId, since: Position, imports: &BTreeSet<FactName>) -> Result<Vec<News>> {
         let mut by_import = BTreeMap::from([(None, Vec::from_iter(self.staged.get(gpu).copied()))]);
         for run in self.runs_of(gpu, Span::ALWAYS, |import| imports.contains(import))? {
@@ -204,11 +205,10 @@ impl Snapshot<'_> {
                 by_import.entry(import).or_default(),
             )?;
         }
-        let mut news = Vec::new();
-        for (import, spans) in by_import {
-            news.extend(SpanSet::from_iter(spans).iter().map(|span| News { span, import: import.clone() }));
-        }
-        Ok(news)
+        let whole = |(import, spans): (_, Vec<Span>)| {
+            Some(News { span: spans.into_iter().reduce(Span::hull)?, import })
+        };
+        Ok(by_import.into_iter().filter_map(whole).collect())
     }
 
     /// The runs of `gpu` that overlap `within` and of which the snapshot sees at least a part.

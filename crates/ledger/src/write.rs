@@ -6,7 +6,8 @@ use std::collections::hash_map::Entry;
 use gpuledger_api::store::segment::Origin;
 use gpuledger_api::store::{Request, Segment};
 use gpuledger_api::v1;
-use gpuledger_core::facts::{Change, Fact, FactName, Outcome};
+use gpuledger_core::accounts::part_id;
+use gpuledger_core::facts::{Allocation, Change, Fact, FactName, Kind, Outcome};
 use gpuledger_core::{Batch, Book, GpuId, HealthReport, Instant, Invalid, Series};
 use prost::Message;
 use sha2::{Digest, Sha256};
@@ -69,12 +70,10 @@ impl<'a> Plan<'a> {
 
     /// Also finds the contracts of allocations that have only an account, whichever comes first.
     fn apply(&mut self, change: &Change) -> Result<Outcome> {
-        let mapped = match &change.fact {
-            Some(Fact::Allocation(row)) => self.book.mapped(row),
-            _ => None,
+        let outcome = match &change.fact {
+            Some(Fact::Allocation(row)) if !row.account.is_empty() => self.record_parts(change, row)?,
+            _ => self.record(change)?,
         };
-        let mapped = mapped.map(|row| Change { fact: Some(Fact::Allocation(row)), ..change.clone() });
-        let outcome = self.record(mapped.as_ref().unwrap_or(change))?;
         if let Some(Fact::Contract(contract)) = change.standing().filter(|_| outcome.is_recorded()) {
             for (name, row) in self.book.claimed_by(contract) {
                 let revision = self.history(&name)?.last().map_or(0, |last| last.revision);
@@ -85,7 +84,32 @@ impl<'a> Plan<'a> {
         Ok(outcome)
     }
 
+    /// The outcome is the first part's.
+    fn record_parts(&mut self, change: &Change, row: &Allocation) -> Result<Outcome> {
+        let part = |row| {
+            let Change { name, fact, .. } = Fact::Allocation(row).into();
+            Change { name, fact, ..change.clone() }
+        };
+        let parts: Vec<Change> = self.book.mapped_parts(row).into_iter().map(part).collect();
+        let outcome = self.record(parts.first().unwrap_or(change))?;
+        if parts.is_empty() || outcome == Outcome::Superseded {
+            return Ok(outcome);
+        }
+        parts.iter().skip(1).try_for_each(|part| self.record(part).map(drop))?;
+        // It may have had more parts, under other terms.
+        for id in (parts.len()..).map_while(|index| part_id(row.id.as_ref()?, index)) {
+            let name = FactName::with_id(Kind::Allocation, &id);
+            if self.book.get(&name).is_none() {
+                break;
+            }
+            self.record(&Change { revision: change.revision, ..Change::withdrawal(name) })?;
+        }
+        Ok(outcome)
+    }
+
     fn record(&mut self, change: &Change) -> Result<Outcome> {
+        // What the ledger derives is checked too: the journal could not be read with a bad one in it.
+        change.check().map_err(|fault| Error::Check(format!("{} cannot be stored: {fault}", change.name)))?;
         let history = self.history(&change.name)?;
         let outcome = change.outcome(history);
         if outcome.is_recorded() {
@@ -119,7 +143,9 @@ impl<'a> Plan<'a> {
             for fact in self.book.tenancies_after(census, now) {
                 let change = Change::from(fact);
                 let revision = self.history(&change.name)?.last().map_or(0, |last| last.revision);
-                self.apply(&Change { revision, ..change })?;
+                if change.check().is_ok() {
+                    self.apply(&Change { revision, ..change })?;
+                }
             }
         }
         Ok(())

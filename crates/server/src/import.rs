@@ -129,7 +129,11 @@ pub(crate) fn import(
 
 fn unknown_contracts(book: &Book, changes: &[Change]) -> Vec<String> {
     let facts = changes.iter().filter_map(Change::standing);
-    let mut named: BTreeSet<&ContractId> = facts.clone().filter_map(Fact::contract).collect();
+    let new = facts.clone().filter_map(|fact| if let Fact::Contract(it) = fact { Some(&**it) } else { None });
+    let listed: BTreeSet<&String> = book.contracts().chain(new).flat_map(|it| &it.accounts).collect();
+    let is_mapped = |fact: &&Fact| matches!(fact, Fact::Allocation(row) if listed.contains(&row.account));
+    let mut named: BTreeSet<&ContractId> =
+        facts.clone().filter(|fact| !is_mapped(fact)).filter_map(Fact::contract).collect();
     for fact in facts {
         if let Fact::Contract(contract) = fact {
             named.remove(&contract.id);

@@ -150,10 +150,13 @@ impl Fact {
                 Some(id) => FactName::with_id(Kind::Allocation, id),
                 None => {
                     let ([scope, target], start) = (target_parts(&row.target), row.span.start.to_string());
-                    FactName::new(
-                        Kind::Allocation,
-                        &[row.contract.as_str(), scope, target, row.kind.as_str(), &start],
-                    )
+                    // Its name must stay the same when its contract is found.
+                    let holder = if row.account.is_empty() {
+                        row.contract.as_str()
+                    } else {
+                        &format!("@{}", row.account)
+                    };
+                    FactName::new(Kind::Allocation, &[holder, scope, target, row.kind.as_str(), &start])
                 }
             },
             Self::Incident(row) => match &row.id {

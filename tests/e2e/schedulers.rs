@@ -100,7 +100,7 @@ fn real_exports_give_their_stated_hours() {
     };
     let read = |path: &str| notes(&mut Sandbox::new().command(&format!("import --data ledger {path}")));
     assert_says(&read(&sonar), &["47 finished GPU jobs hold 30.656389 GPU-hours"]);
-    assert_says(&read(&multiline), &["finished GPU jobs"]);
+    assert_says(&read(&multiline), &["2 finished GPU jobs hold 28795.733333 GPU-hours"]);
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod exposition;
 mod grafana;
 mod grants;
 mod header;
+mod hostlist;
 mod inputs;
 mod invoices;
 mod json;

@@ -1,10 +1,13 @@
 //! Slurm's `sacct --parsable2`: each job's GPUs become a count on each of its nodes.
 
+use std::collections::HashSet;
+
 use gpuledger_core::accounts::{id_part, unmapped};
 use gpuledger_core::facts::{Allocation, AllocationKind, Change, Fact, Target};
 use gpuledger_core::{GpuTime, Instant, Invalid, Millis, Share, Span, exact};
 
 use crate::Options;
+use crate::hostlist::expand_nodes;
 use crate::report::{Fault, Report};
 use crate::text::{Text, each_line};
 use crate::times::Written;
@@ -12,7 +15,6 @@ use crate::times::Written;
 /// Sevenths and quarters alike are a whole number of these.
 const PARTS: u64 = 28;
 const A30_PROFILES: [&str; 3] = ["1g.6gb", "2g.12gb", "4g.24gb"];
-const NODES_MAX: usize = 100_000;
 const RECORD_BYTES_MAX: usize = 1 << 20;
 const FORMAT: &str = "run sacct --allusers --allocations --duplicates --parsable2 --format JobID,Account,State,Start,End,NodeList,AllocTRES";
 
@@ -37,34 +39,6 @@ impl Header {
     fn index(&self, names: &[&str]) -> Option<usize> {
         names.iter().find_map(|name| self.names.iter().position(|own| own == name))
     }
-}
-
-/// `n[01-03,7],m1` as its names.
-fn expand_nodes(list: &str) -> Option<Vec<String>> {
-    let (mut all, mut names, mut rest) = (Vec::new(), vec![String::new()], list);
-    while let Some(first) = rest.chars().next() {
-        rest = &rest[first.len_utf8()..];
-        match first {
-            ',' => all.append(&mut std::mem::replace(&mut names, vec![String::new()])),
-            '[' => {
-                let (ranges, mut longer) = (rest.split_once(']')?, Vec::new());
-                for range in ranges.0.split(',') {
-                    let (low, high) = range.split_once('-').unwrap_or((range, range));
-                    let numbers = low.parse::<u32>().ok()?..=high.parse().ok()?;
-                    let count = numbers.end().checked_sub(*numbers.start())? as usize + 1;
-                    (all.len() + longer.len() + count * names.len() <= NODES_MAX && low.len() <= 10)
-                        .then_some(())?;
-                    longer.extend(numbers.flat_map(|number| {
-                        names.iter().map(move |name| format!("{name}{number:0width$}", width = low.len()))
-                    }));
-                }
-                (names, rest) = (longer, ranges.1);
-            }
-            _ if names[0].len() > 255 => return None,
-            _ => names.iter_mut().for_each(|name| name.push(first)),
-        }
-    }
-    Some([all, names].concat()).filter(|all| all.iter().all(|name| !name.is_empty()))
 }
 
 /// In [`PARTS`] of a GPU, since a type such as `1g.10gb` is a MIG slice. The untyped count includes the typed ones.
@@ -109,6 +83,8 @@ struct Tally {
     running_count: u64,
     finished: GpuTime,
     is_uneven: bool,
+    /// Ids and starts, since a job may be listed several times.
+    seen: HashSet<(String, Instant)>,
 }
 
 fn job(
@@ -159,7 +135,8 @@ fn job(
     let share: Share = format!("{unit}/{PARTS}").parse()?;
     let (count, node_count) = (parts / unit, nodes.len() as u64);
     tally.is_uneven |= count % node_count != 0;
-    *if end.is_some() { &mut tally.finished_count } else { &mut tally.running_count } += 1;
+    let is_new = tally.seen.insert((id.to_owned(), start));
+    *if end.is_some() { &mut tally.finished_count } else { &mut tally.running_count } += u64::from(is_new);
     let mut changes = Vec::new();
     for (index, node) in (0..).zip(nodes) {
         let gpu_count =
@@ -183,8 +160,10 @@ fn job(
         let change = Change { revision: end.is_some().into(), ..Fact::Allocation(row).into() };
         if gpu_count > 0 {
             change.check()?;
-            tally.finished +=
-                GpuTime::new(i64::from(gpu_count) * share.units(), end.map_or(0, |end| end - start));
+            tally.finished += GpuTime::new(
+                i64::from(gpu_count) * share.units(),
+                end.filter(|_| is_new).map_or(0, |end| end - start),
+            );
             changes.push(change);
         }
     }
@@ -261,7 +240,7 @@ pub(crate) fn read(text: Text, header: &Header, options: &Options, report: &mut 
             "export it again",
         ));
     }
-    let Tally { finished_count, running_count, finished, is_uneven } = tally;
+    let Tally { finished_count, running_count, finished, is_uneven, .. } = tally;
     let hours = exact::print(&finished.hours(), 6);
     report.note(format!("{finished_count} finished GPU jobs hold {hours} GPU-hours, and {running_count} still run; import a later export to end those"));
     report.note(format!("times without an offset are read as {}; --time-zone changes that", options.zone));
@@ -274,17 +253,6 @@ pub(crate) fn read(text: Text, header: &Header, options: &Options, report: &mut 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn node_lists_are_expanded_within_a_limit() {
-        assert_eq!(
-            expand_nodes("n[08-10,7],r[1-2]c[1,3],m").unwrap().join(" "),
-            "n08 n09 n10 n7 r1c1 r2c1 r1c3 r2c3 m"
-        );
-        for list in ["", "n[1-", "n[3-1]", "n[0-4294967295]", "a[1-999]b[1-999]", "n,", "n[]"] {
-            assert_eq!(expand_nodes(list), None, "{list}");
-        }
-    }
 
     #[test]
     fn typed_and_untyped_gres_are_the_same_gpus() {

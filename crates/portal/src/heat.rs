@@ -13,7 +13,8 @@ use crate::visit::{Shown, Visit, address};
 use crate::{frame, statements};
 
 const IDLE_BELOW_PERCENT: u8 = 5;
-const IDLE_PART_PERCENT: u8 = 5;
+/// Any fleet has a few idle GPUs at each hour, and marking those would hide the rest.
+const IDLE_PART_PERCENT: u8 = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct State {
@@ -132,7 +133,7 @@ pub(crate) fn map(map: &GetHeatMapResponse, asked: &v1::GetHeatMapRequest) -> Ma
         @if map.rows.is_empty() && map.unallocated.is_empty() { p { "No GPU was held or in service here in this month." } } @else {
             (legend())
             @if map.rows.iter().any(|row| row.gpu_count > 1) {
-                p.note { "Each row is several GPUs, and is marked down if any of them is, and idle too if one in twenty is. Open a row to see them." }
+                p.note { "Each row is several GPUs, and is marked down if any of them is, and idle too if one in five is. Open a row to see them." }
             }
             table.map {
                 thead { tr {
@@ -140,7 +141,7 @@ pub(crate) fn map(map: &GetHeatMapResponse, asked: &v1::GetHeatMapRequest) -> Ma
                     td { ol.axis { @for (date, _) in &days { li { span { (date.get(8..).unwrap_or_default().trim_start_matches('0')) } } } } }
                     @for title in ["Active h", "Idle h", "Down h"] { th.number scope="col" { (title) } }
                 } }
-                @if !map.unallocated.is_empty() {
+                @if map.unallocated.iter().any(|percent| *percent > 0) {
                     tr.reservation {
                         th scope="row" { "Reserved, not allocated" }
                         td { (strip(&map.unallocated.iter().map(unallocated).collect::<Vec<_>>(), width)) }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use gpuledger_api::fields::stamp;
 use gpuledger_api::{clock, v1};
-use gpuledger_core::{HOUR, Instant, Zone};
+use gpuledger_core::{DAY, Instant, Zone};
 
 use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::flags::Actor;
@@ -90,7 +90,7 @@ pub(crate) struct Revoke {
 
 fn expiry(text: &str) -> Result<Instant, String> {
     match text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok()) {
-        Some(days) => Ok(clock::now() + i64::from(days) * 24 * HOUR),
+        Some(days) => Ok(clock::now() + i64::from(days) * DAY),
         None => gpuledger_import::parse_time(text, &Zone::default()).map_err(output::advice),
     }
 }

@@ -1,12 +1,10 @@
 //! Folds one GPU's or instance's polls into samples.
 
-use gpuledger_core::{Instant, Method, Millis, Sample, Span, Utilization};
+use gpuledger_core::{Instant, KILOWATTS_MAX, Method, Millis, Sample, Span, Utilization};
 
 /// A powered GPU always draws energy, so this many polls with a counter that stands still are old
 /// values served again.
 const STALE_POLLS: u32 = 5;
-/// Several times what any GPU draws. A counter that gains faster has been misread.
-const KILOWATTS_MAX: i64 = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Activity {

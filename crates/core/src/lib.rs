@@ -77,3 +77,5 @@ pub fn quote(text: &str) -> String {
 
 /// The Xids that mean a GPU cannot be used, unless the operator says otherwise.
 pub const HARDWARE_XIDS: [u64; 15] = [46, 48, 54, 62, 64, 79, 95, 110, 119, 120, 136, 140, 143, 156, 158];
+/// Several times what any GPU draws. An energy counter that gains faster has been misread.
+pub const KILOWATTS_MAX: i64 = 20;

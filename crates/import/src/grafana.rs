@@ -97,6 +97,6 @@ pub(crate) fn read(table: &mut Table, file_label: &str, report: &mut Report) -> 
     if has_unnamed {
         report.note("read as a Grafana panel of GPU utilization in percent");
     }
-    report.note(format!("times without an offset are read as {}; --time-zone changes that", options.zone));
+    report.note_zone(&options.zone);
     scrapes.finish(report)
 }

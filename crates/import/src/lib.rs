@@ -38,6 +38,7 @@ use gpuledger_core::{Instant, Millis, NodeId, Series, Zone};
 pub use inputs::{Input, expand};
 pub use invoices::{Invoice, read_invoices};
 pub use prometheus::Backfill;
+pub use readings::INTERVALS_BRIDGED;
 pub use report::{Problem, Problems};
 pub use times::{DateOrder, parse_duration, parse_time};
 

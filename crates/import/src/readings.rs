@@ -5,7 +5,7 @@ use gpuledger_core::{Instant, Method, Millis, Sample, Span, Utilization};
 /// The usual interval is the median of this many gaps.
 const GAPS_CONSIDERED: usize = 101;
 /// A longer gap than this many usual intervals is a hole in the log.
-const INTERVALS_BRIDGED: Millis = 3;
+pub const INTERVALS_BRIDGED: Millis = 3;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Reading {

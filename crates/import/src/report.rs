@@ -136,6 +136,10 @@ impl<'a> Report<'a> {
         self.notes.push(format!("{}: {note}", self.place().display()));
     }
 
+    pub(crate) fn note_zone(&mut self, zone: &gpuledger_core::Zone) {
+        self.note(format!("times without an offset are read as {zone}; --time-zone changes that"));
+    }
+
     pub(crate) fn has_failed(&self) -> bool {
         !self.problems.is_empty()
     }

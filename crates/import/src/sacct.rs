@@ -243,7 +243,7 @@ pub(crate) fn read(text: Text, header: &Header, options: &Options, report: &mut 
     let Tally { finished_count, running_count, finished, is_uneven, .. } = tally;
     let hours = exact::print(&finished.hours(), 6);
     report.note(format!("{finished_count} finished GPU jobs hold {hours} GPU-hours, and {running_count} still run; import a later export to end those"));
-    report.note(format!("times without an offset are read as {}; --time-zone changes that", options.zone));
+    report.note_zone(&options.zone);
     if is_uneven {
         report.note("some jobs' GPUs do not divide evenly among their nodes, so the first nodes are taken to hold one more");
     }

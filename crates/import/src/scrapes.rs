@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuledger_core::accounts::{Tenant, id_part};
 use gpuledger_core::facts::{Cause, Change, Fact, Incident, Target};
 use gpuledger_core::{
-    GpuId, HARDWARE_XIDS, Instant, Invalid, MINUTE, Millis, Sample, Series, Share, Span, Utilization, exact,
+    GpuId, HARDWARE_XIDS, Instant, Invalid, KILOWATTS_MAX, MINUTE, Millis, Sample, Series, Share, Span,
+    Utilization, exact,
 };
 use rust_decimal::Decimal;
 
@@ -17,7 +18,6 @@ use crate::{Item, Options};
 
 /// The exporter repeats its values until it next collects, every 30 s by default.
 const FROZEN_MAX: Millis = 5 * MINUTE;
-const KILOWATTS_MAX: i64 = 20;
 
 /// A second point for the same instant repeats the first, as for each pod that shares a GPU.
 #[derive(Default, Clone, PartialEq)]

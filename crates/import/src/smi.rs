@@ -167,10 +167,7 @@ impl Log<'_> {
                 .note(format!("GPUs with a single reading, which covers no time: {single_count}; {remedy}"));
         }
         if self.has_times {
-            report.note(format!(
-                "times without an offset are read as {}; --time-zone changes that",
-                self.options.zone
-            ));
+            report.note_zone(&self.options.zone);
         }
         if self.has_conflicts {
             report.note("a GPU has different readings with the same time, and the first stands; has a spreadsheet cut the seconds off?");

@@ -121,7 +121,7 @@ fn nodes(sheet: &mut Sheet, all: &v1::ExplainLineResponse) {
         let (gpus, hours) =
             places.entry(if it.node.is_empty() { ("gpu", &it.gpu) } else { ("node", &it.node) }).or_default();
         gpus.insert(&it.gpu);
-        *hours += exact::from_decimal(exact::parse_decimal(&it.hours).unwrap_or_default());
+        *hours += sheet::number(&it.hours);
     }
     if places.is_empty() {
         return;

@@ -6,7 +6,7 @@ use gpuledger_api::clock::SKEW_MAX;
 use gpuledger_api::fields::{instant, missing, parsed, stamp};
 use gpuledger_api::store::ClockSkew;
 use gpuledger_api::{clock, v1};
-use gpuledger_core::{HOUR, Instant, Invalid, MINUTE, Millis, NodeId, StreamId};
+use gpuledger_core::{DAY, Instant, Invalid, MINUTE, Millis, NodeId, StreamId};
 use gpuledger_ledger::{Ledger, Note, OWN_ACTOR};
 use parking_lot::Mutex;
 use prost::Message;
@@ -34,7 +34,7 @@ pub(crate) struct Collectors(Mutex<BTreeMap<String, Vec<Heard>>>);
 /// For audits. Once a day is enough, unless it has doubled.
 fn record_skew(ledger: &Ledger, node: &NodeId, time: Instant, skew: Millis) -> Answer<()> {
     let latest = ledger.registers(|it| it.skews.get(node.as_str())?.last().copied());
-    if latest.is_some_and(|(then, known)| time - then < 24 * HOUR && skew.abs() < 2 * known.abs()) {
+    if latest.is_some_and(|(then, known)| time - then < DAY && skew.abs() < 2 * known.abs()) {
         return Ok(());
     }
     let note = Note::ClockSkew(ClockSkew { node: node.to_string(), skew_ms: skew });

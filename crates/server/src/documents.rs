@@ -11,7 +11,7 @@ use gpuledger_render::Fonts;
 use crate::access::Caller;
 use crate::failure::{Answer, Failure};
 use crate::paging::{Paging, snapshot};
-use crate::reports::{at_close, contract, find_statement, optional_contract};
+use crate::reports::{at_close, contract, find_statement, visible_contracts};
 
 const PAGE_SIZES: (usize, usize) = (100, 1000);
 const DAYS_MAX: usize = 32;
@@ -103,9 +103,9 @@ pub(crate) fn contracts(
     let page = Paging::take(&mut request.page_size, &mut request.page_token, None)
         .open(ledger, &request, PAGE_SIZES)?;
     let (snapshot, reconciler) = (&page.snapshot, page.snapshot.reconciler());
-    let only = optional_contract(snapshot, &request.contract)?;
-    let wanted = (snapshot.book.billed_contracts())
-        .filter(|it| caller.sees(it.id.as_str()) && only.is_none_or(|only| only.id == it.id))
+
+    let wanted = visible_contracts(snapshot, caller, &request.contract)?
+        .into_iter()
         .filter(|it| Some(it.id.as_str()) > page.cursor.as_deref());
     let summaries = wanted.map(|contract| {
         let closed = snapshot.book.closed(&contract.id).map(|it| v1::StatementSummary {

@@ -16,7 +16,7 @@ use crate::access::Caller;
 use crate::access::scope::Reply;
 use crate::failure::{Answer, Failure};
 use crate::paging::snapshot;
-use crate::reports::optional_contract;
+use crate::reports::visible_contracts;
 use crate::service::blocking;
 
 /// A reader that stops reading holds up this many statements, and no thread.
@@ -96,12 +96,12 @@ fn next_statements(
     } else if after > snapshot.statement_count() {
         return Err(Failure::NotIssued(after));
     }
-    let only = optional_contract(&snapshot, &request.contract)?;
-    let numbers: BTreeSet<i64> = if only.is_none() && caller.contracts().is_none() {
+
+    let numbers: BTreeSet<i64> = if request.contract.is_empty() && caller.contracts().is_none() {
         (after + 1..=snapshot.statement_count()).take(READ_AHEAD_MAX).collect()
     } else {
-        (snapshot.book.billed_contracts())
-            .filter(|it| caller.sees(it.id.as_str()) && only.is_none_or(|only| only.id == it.id))
+        visible_contracts(&snapshot, caller, &request.contract)?
+            .into_iter()
             .flat_map(|it| snapshot.book.closed(&it.id).map(|closed| closed.number))
             .filter(|number| *number > after)
             .collect()

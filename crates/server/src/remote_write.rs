@@ -10,6 +10,7 @@ use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use gpuledger_api::{BATCH_SAMPLES_MAX, REQUEST_BYTES_MAX, v1};
 use gpuledger_core::{GpuId, Instant, MINUTE, Method, Millis, Sample, Series, Span, Utilization};
+use gpuledger_import::INTERVALS_BRIDGED;
 use gpuledger_import::dcgm::Gauge;
 use prost::Message;
 use tokio::sync::Mutex;
@@ -24,7 +25,6 @@ const UNPACKED_BYTES_MAX: usize = 32 << 20;
 const STALE_BITS: u64 = 0x7ff0_0000_0000_0002;
 /// As Prometheus looks back.
 const GAP_MAX: Millis = 5 * MINUTE;
-const INTERVALS_BRIDGED: Millis = 3;
 const DEVICES_MAX: usize = 2_000_000;
 const SERIES_PER_BATCH_MAX: usize = 200;
 

@@ -24,6 +24,19 @@ pub(crate) fn optional_contract<'a>(snapshot: &'a Snapshot, id: &str) -> Answer<
     (!id.is_empty()).then(|| contract(snapshot, id)).transpose()
 }
 
+/// The billed contracts that `caller` sees or, if `id` is given, that one.
+pub(crate) fn visible_contracts<'a>(
+    snapshot: &'a Snapshot,
+    caller: &Caller,
+    id: &str,
+) -> Answer<Vec<&'a Contract>> {
+    let asked = match optional_contract(snapshot, id)? {
+        Some(only) => vec![only],
+        None => snapshot.book.billed_contracts().collect(),
+    };
+    Ok(asked.into_iter().filter(|it| caller.sees(it.id.as_str())).collect())
+}
+
 fn months(first: &str, last: &str) -> Answer<(Period, Period)> {
     let first: Period = parsed("first_period", first)?;
     let last = optional("last_period", last)?.unwrap_or(first);
@@ -102,15 +115,15 @@ pub(crate) fn statements(
         .open(ledger, &request, PAGE_SIZES)?;
     let snapshot = &page.snapshot;
     let (first, last) = months(&request.first_period, &request.last_period)?;
-    let only = optional_contract(snapshot, &request.contract)?;
+    let contracts = visible_contracts(snapshot, caller, &request.contract)?;
     let read_cursor = |cursor: &str| -> Option<(ContractId, Period)> {
         let (period, id) = cursor.split_once(' ')?;
         Some((id.parse().ok()?, period.parse().ok()?))
     };
     let after = page.cursor.as_deref().map(|it| read_cursor(it).ok_or_else(foreign_token)).transpose()?;
     let reconciler = snapshot.reconciler();
-    let wanted = (snapshot.book.billed_contracts())
-        .filter(|it| caller.sees(it.id.as_str()) && only.is_none_or(|only| only.id == it.id))
+    let wanted = contracts
+        .into_iter()
         .flat_map(|contract| first.through(last).map(move |period| (contract, period)))
         .filter(|(contract, period)| Some((&contract.id, period)) > after.as_ref().map(|it| (&it.0, &it.1)))
         .filter(|(contract, period)| {

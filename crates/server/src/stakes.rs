@@ -100,10 +100,10 @@ impl Limits {
         let unknown = Some(format!("{what} have no final value yet"));
         let Some(contract) = after.book.billed_contract(id) else { return Ok(unknown) };
         let mut faces = Amount::ZERO;
-        for recorded in after.book.of_kind(Kind::Concession) {
+        for recorded in after.book.grants(id) {
             let Fact::Concession(it) = &recorded.fact else { continue };
             match it.value {
-                _ if (&it.contract, it.period) != (id, period) => {}
+                _ if it.period != period => {}
                 ConcessionValue::Amount(amount) => faces += contract.currency.amount(amount),
                 // Until then, usage that is added later would raise it unseen.
                 _ if after.book.closed_period(id, period).is_none() => return Ok(unknown),
@@ -145,7 +145,7 @@ impl Limits {
 }
 
 fn size(amount: Amount) -> Amount {
-    amount.max(Amount::ZERO - amount)
+    amount.max(-amount)
 }
 
 fn restated(snapshot: &Snapshot, id: &ContractId) -> Answer<BTreeMap<Period, Money>> {

@@ -4,7 +4,7 @@ use gpuledger_api::fields::{instant, missing, optional_instant, parsed, stamp};
 use gpuledger_api::store::StoredToken;
 use gpuledger_api::v1::{Role, Token};
 use gpuledger_api::{clock, v1};
-use gpuledger_core::{ContractId, HOUR, Instant, Invalid, Millis, NodeId, quote};
+use gpuledger_core::{ContractId, DAY, Instant, Invalid, Millis, NodeId, quote};
 use gpuledger_ledger::{Ledger, Note};
 use rand::RngCore;
 use sha2::{Digest, Sha256};
@@ -17,7 +17,7 @@ use crate::paging::Paging;
 
 /// Lets secret scanners find one.
 const PREFIX: &str = "glt_";
-const DEFAULT_LIFE: Millis = 365 * 24 * HOUR;
+const DEFAULT_LIFE: Millis = 365 * DAY;
 const CONTRACTS_MAX: usize = 1000;
 const PAGE_SIZES: (usize, usize) = (100, 1000);
 

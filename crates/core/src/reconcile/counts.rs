@@ -119,13 +119,21 @@ impl Reconciler<'_> {
         Ok(())
     }
 
+    /// Every contract's counted `use` and `spot` rows on `node`, cut to its term and to `window`.
+    fn counts_on(&self, node: &Target, window: Span) -> Vec<(&Allocation, Span)> {
+        let rows = self.book.allocations_on(node).map(|(_, row)| row);
+        rows.filter(|row| row.gpu_count.is_some() && row.kind != AllocationKind::Spare)
+            .filter_map(|row| {
+                Some((row, row.span.overlap(self.book.contract(&row.contract)?.term)?.overlap(window)?))
+            })
+            .collect()
+    }
+
     /// By how much all the contracts' rows on `node` exceed its GPUs, while any of them is a count.
     pub(super) fn excess_on(&self, node: &NodeId, window: Span) -> Result<Vec<(Span, i64)>> {
         let target = Target::Node(node.clone());
-        let counted = self.book.allocations_on(&target).filter(|(_, row)| row.kind != AllocationKind::Spare);
-        let counted = counted.filter_map(|(_, row)| {
-            Some((row.span.overlap(self.book.contract(&row.contract)?.term)?.overlap(window)?, units(row)?))
-        });
+        let counted =
+            self.counts_on(&target, window).into_iter().filter_map(|(row, span)| Some((span, units(row)?)));
         let mut parts: Vec<(Span, i64)> = counted.collect();
         let (when, stays): (SpanSet, _) =
             (parts.iter().map(|it| it.0).collect(), self.inventory.stays(&target)?);
@@ -194,18 +202,7 @@ impl Reconciler<'_> {
             else {
                 continue;
             };
-            for (_, row) in self
-                .book
-                .allocations_on(&target)
-                .filter(|(_, row)| row.gpu_count.is_some() && row.kind != AllocationKind::Spare)
-            {
-                let Some(span) = self
-                    .book
-                    .contract(&row.contract)
-                    .and_then(|it| row.span.overlap(it.term)?.overlap(present))
-                else {
-                    continue;
-                };
+            for (row, span) in self.counts_on(&target, present) {
                 let stays = self.inventory.stays(&target)?;
                 shares.extend(
                     portions(row, row.share, &stays, span)

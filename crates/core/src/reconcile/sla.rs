@@ -1,6 +1,7 @@
 //! Uptime of each SLA unit, and the credit that it earns.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use num_traits::Signed;
 
@@ -26,7 +27,7 @@ pub struct UnitCredit {
     pub credit: Exact,
     pub incidents: BTreeSet<FactName>,
     /// The time that counted as down, for each GPU of the unit.
-    pub(super) out: BTreeMap<crate::GpuId, SpanSet>,
+    pub(super) out: BTreeMap<crate::GpuId, Arc<SpanSet>>,
     pub(super) credit_by_model: Vec<Exact>,
 }
 
@@ -98,22 +99,26 @@ pub(super) fn unit_credits(
             SlaUnit::Pool => (pool_downtime(sla, &members, charges, &rates), [window].into_iter().collect()),
             _ => unit_downtime(sla, &members, &rates),
         };
-        let mut out: BTreeMap<_, Vec<Span>> = BTreeMap::new();
-        for member in &members {
-            let counted = if sla.unit == SlaUnit::Pool {
-                member.out().collect()
-            } else {
-                down.iter().collect::<Vec<_>>()
-            };
-            out.entry(member.holding.stay.gpu.clone()).or_default().extend(counted);
-        }
-        let out = out.into_iter().map(|(gpu, spans)| (gpu, spans.into_iter().collect())).collect();
+        let down = Arc::new(down);
+        let out = counted_down(sla, &members, &down);
         downtime
             .down_hours
             .is_positive()
             .then(|| UnitCredit { out, ..credit(unit, sla, downtime, incidents(&members, &down)) })
     };
     units.into_iter().filter_map(assess).collect()
+}
+
+fn counted_down(sla: &Sla, members: &[Member], down: &Arc<SpanSet>) -> BTreeMap<crate::GpuId, Arc<SpanSet>> {
+    if sla.unit != SlaUnit::Pool {
+        // Shared, since every bill works this out and a cluster has thousands of GPUs.
+        return members.iter().map(|member| (member.holding.stay.gpu.clone(), down.clone())).collect();
+    }
+    let mut out: BTreeMap<_, Vec<Span>> = BTreeMap::new();
+    for member in members {
+        out.entry(member.holding.stay.gpu.clone()).or_default().extend(member.out());
+    }
+    out.into_iter().map(|(gpu, spans)| (gpu, Arc::new(spans.into_iter().collect()))).collect()
 }
 
 fn value_by_model(

@@ -33,8 +33,7 @@ impl<'a> Reconciler<'a> {
                 }
             }
             // Netting fills some of that time with use from other moments.
-            let unused = charges.reserved_in(window) - charges.hours(&levels.allocated, window)
-                + charges.overage.hours_in(window);
+            let unused = charges.hours_in(window).reserved_unused();
             let total: Exact = weights.iter().sum();
             for (tranche, weight) in
                 levels.tranches.iter().enumerate().zip(weights).filter(|_| total > exact::zero())

@@ -103,7 +103,7 @@ impl Surface for Sheet {
     }
 }
 
-pub(crate) fn number(text: &str) -> exact::Exact {
+pub fn number(text: &str) -> exact::Exact {
     exact::from_decimal(exact::parse_decimal(text).unwrap_or_default())
 }
 

@@ -1,12 +1,12 @@
 //! Holds a collector to its own node.
 
-use gpuledger_core::{Batch, Book, GpuId, HOUR, Instant, Millis, NodeId, quote};
+use gpuledger_core::{Batch, Book, DAY, GpuId, Instant, Millis, NodeId, quote};
 
 use crate::access::Caller;
 use crate::failure::{Answer, Failure};
 
 /// An inventory is seldom right to the minute about when a GPU moved.
-const MOVE_SLACK: Millis = 24 * HOUR;
+const MOVE_SLACK: Millis = DAY;
 
 pub(super) fn check_own(caller: &Caller, node: &str) -> Answer<()> {
     match caller.node() {

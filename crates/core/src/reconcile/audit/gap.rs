@@ -84,7 +84,7 @@ impl Held<'_> {
         let is_paid = |line: &&Line| line.kind == LineKind::DowntimeCredit && line.amount != Amount::ZERO;
         let units = self.bill.lines.iter().filter(is_paid).flat_map(|line| &line.sla_units);
         let paid = units.filter(|unit| !self.is_spot && unit.credit > exact::zero());
-        paid.filter_map(|unit| unit.out.get(self.gpu)).flat_map(SpanSet::iter).collect()
+        paid.filter_map(|unit| unit.out.get(self.gpu)).flat_map(|spans| spans.iter()).collect()
     }
 }
 
@@ -249,11 +249,10 @@ fn audit_reservation(
     found: &mut Discrepancies,
 ) {
     let (window, levels, contract) = (bill.window, charges.levels, bill.contract);
-    let ([reserved, _], overage) = (charges.accruals_in(window), charges.overage.hours_in(window));
-    let used = charges.hours(&levels.allocated, window) - &overage;
-    let unused = &reserved.hours - &used;
+    let ([reserved, _], hours) = (charges.accruals_in(window), charges.hours_in(window));
+    let (used, unused) = (hours.reserved_used(), hours.reserved_unused());
     gap.reserved += &reserved.hours;
-    gap.overage += overage + charges.spot_in(window);
+    gap.overage += hours.overage;
     let limits = &scope.thresholds;
     if gap.count(&unused, limits.counts_as_part(&unused, limits.unallocated_percent, &reserved.hours)) {
         let pieces = cut(window, levels.reserved.edges(window).chain(levels.allocated.edges(window)));

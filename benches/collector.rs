@@ -3,43 +3,30 @@
 
 #![allow(clippy::float_arithmetic, reason = "these are no hours and no money")]
 
+mod running;
+
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+
+use crate::running::Running;
 
 const WARM_UP: Duration = Duration::from_secs(5);
 const LENGTH: Duration = Duration::from_secs(60);
 const CPU_PERCENT_GOAL: f64 = 0.2;
 const MEGABYTES_GOAL: f64 = 25.0;
 
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+/// Finer than clock ticks, but only of the threads that it has now.
+fn thread_time(process: &Running) -> Result<Duration> {
+    let mut nanos = 0;
+    for task in fs::read_dir(format!("/proc/{}/task", process.0.id()))? {
+        let stat = fs::read_to_string(task?.path().join("schedstat"))?;
+        nanos += stat.split(' ').next().context("schedstat is empty")?.parse::<u64>()?;
     }
-}
-
-impl Running {
-    fn cpu_time(&self) -> Result<Duration> {
-        let mut nanos = 0;
-        for task in fs::read_dir(format!("/proc/{}/task", self.0.id()))? {
-            let stat = fs::read_to_string(task?.path().join("schedstat"))?;
-            nanos += stat.split(' ').next().context("schedstat is empty")?.parse::<u64>()?;
-        }
-        Ok(Duration::from_nanos(nanos))
-    }
-
-    fn peak_megabytes(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
-        let line =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("there is no VmHWM")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
-    }
+    Ok(Duration::from_nanos(nanos))
 }
 
 /// With `instance_count` MIG devices in each GPU.
@@ -63,21 +50,15 @@ fn measure(instance_count: usize) -> Result<(f64, f64)> {
         }));
     }
     fs::write(folder.path().join("script"), script)?;
-    let mut server = Running(
-        gpuledger(&["serve", "--data", "ledger", "--listen", "127.0.0.1:0"])
-            .stdout(Stdio::piped())
-            .spawn()?,
-    );
-    let mut greeting = String::new();
-    BufReader::new(server.0.stdout.take().context("the server has no output")?).read_line(&mut greeting)?;
-    let url = greeting.trim().trim_start_matches("Listening on ");
+    let (_server, url) = Running::server(&mut gpuledger(&["serve", "--data", "ledger"]))?;
+    let url = url.as_str();
     let double = std::env::current_exe()?.with_file_name("libnvml_double.so");
     let mut collect = gpuledger(&["collect", "--server", url, "--spool", "spool", "--nvml-lib"]);
     let collector = Running(collect.arg(double).env(nvml_double::SCRIPT_VARIABLE, "script").spawn()?);
     std::thread::sleep(WARM_UP);
-    let (started, used) = (Instant::now(), collector.cpu_time()?);
+    let (started, used) = (Instant::now(), thread_time(&collector)?);
     std::thread::sleep(LENGTH);
-    let percent = 100.0 * (collector.cpu_time()? - used).div_duration_f64(started.elapsed());
+    let percent = 100.0 * (thread_time(&collector)? - used).div_duration_f64(started.elapsed());
     let report: serde_json::Value = serde_json::from_slice(
         &gpuledger(&["statement", "--server", url, "--format", "json"]).output()?.stdout,
     )?;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use gpuledger_ledger::{Ledger, Options};
 use gpuledger_server::{Admission, ApprovalLimit, Policy, Tls, has_valid_token};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 
 use crate::credentials::{read_private, read_small};
@@ -35,8 +36,19 @@ pub(crate) struct Args {
     /// Concessions, withdrawals and waivers above this wait for a second person; repeat it for each currency
     #[arg(long, value_name = "[CURRENCY=]AMOUNT", value_parser = output::flag::<ApprovalLimit>)]
     approval_above: Vec<ApprovalLimit>,
+    /// The most streamed samples that gather in memory, at about 9 bytes each, before they are sealed
+    #[arg(long, value_name = "COUNT", default_value_t = Options::default().segment_samples as u32, value_parser = clap::value_parser!(u32).range(1000..=200_000_000))]
+    seal_samples: u32,
     #[command(flatten)]
     letterhead: LetterheadFlags,
+}
+
+/// The usual soft limit of 1,024 open files would turn away all but that many collectors.
+fn allow_a_connection_for_each_node() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!(limit = limit.current, "the limit on open files cannot be raised: {error}");
+    }
 }
 
 impl Args {
@@ -74,8 +86,12 @@ impl Args {
         };
         let addresses: Vec<SocketAddr> =
             tokio::net::lookup_host(&self.listen).await.map_err(unusable)?.collect();
-        let (tls, letterhead, ledger) =
-            (self.tls()?, self.letterhead.read()?, Ledger::open(&self.data, Options::default())?);
+        let (tls, letterhead) = (self.tls()?, self.letterhead.read()?);
+        allow_a_connection_for_each_node();
+        let ledger = Ledger::open(
+            &self.data,
+            Options { segment_samples: self.seal_samples as usize, ..Options::default() },
+        )?;
         let admission = self.admission(&addresses, &ledger)?;
         let listener = TcpListener::bind(addresses.as_slice()).await.map_err(unusable)?;
         let (address, stop) = (listener.local_addr()?, signals::stop_request()?);

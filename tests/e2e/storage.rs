@@ -61,7 +61,7 @@ fn every_position_reads_as_the_plain_definition_says_through_seals_restarts_and_
         let mut expectations = Vec::new();
         for sequence in 0..30 {
             match dice.below(10) {
-                0 => ledger.seal(now()).unwrap(),
+                0 => ledger.seal(now()).and_then(|()| ledger.compact()).unwrap(),
                 1 => {
                     drop(ledger);
                     if dice.one_in(2) {
@@ -88,7 +88,7 @@ fn every_position_reads_as_the_plain_definition_says_through_seals_restarts_and_
                         census: None,
                         actor: None,
                     };
-                    let stored = ledger.append(vec![batch.clone()], now()).unwrap();
+                    let stored = ledger.append(vec![batch.clone().into()], now()).unwrap();
                     assert_eq!(stored, [Appended::New(ledger.position())]);
                     standing.push((None, batch.series[0].clone()));
                     sent.push((batch, ledger.position()));
@@ -106,7 +106,7 @@ fn every_position_reads_as_the_plain_definition_says_through_seals_restarts_and_
         let last = ledger.position();
         for (batch, position) in sent {
             let other = Batch { series: Vec::new(), ..batch.clone() };
-            let answers = ledger.append(vec![batch, other], now()).unwrap();
+            let answers = ledger.append(vec![batch.into(), other.into()], now()).unwrap();
             assert_eq!(answers, [Appended::Duplicate(position), Appended::Conflict(position)], "seed {seed}");
         }
         assert_eq!(ledger.position(), last);

@@ -2,8 +2,8 @@
 
 use gpuledger_core::accounts::{Account, Tenant};
 use gpuledger_core::{
-    Batch, Census, Device, HealthReport, Instant, Invalid, Method, Partition, Sample, Series, Span,
-    Utilization,
+    Batch, Census, DAY, Device, HealthReport, Instant, Invalid, Method, Millis, Partition, Sample, Series,
+    Span, Utilization,
 };
 
 use crate::fields::{Checked, each, instant, optional, optional_instant, parsed, stamp, text_of};
@@ -11,6 +11,8 @@ use crate::v1;
 
 pub const BATCH_SAMPLES_MAX: usize = 100_000;
 const BATCH_SERIES_MAX: usize = 10_000;
+const SAMPLE_LENGTH_MAX: Millis = 366 * DAY;
+const LEAD_MAX: Millis = DAY;
 const LABEL_BYTES_MAX: usize = 200;
 pub const REMARK_BYTES_MAX: usize = 1000;
 const LIST_LENGTH_MAX: usize = 1000;
@@ -139,12 +141,43 @@ impl v1::SampleBatch {
         self.series.iter().map(|series| series.samples.len()).sum()
     }
 
-    /// The limits for a new batch.
-    pub fn check_size(&self) -> Checked<()> {
+    /// About what it takes of memory, in samples.
+    pub fn weight(&self) -> usize {
+        let census = self
+            .census
+            .iter()
+            .map(|it| it.gpus.len() + it.tenancy.as_ref().map_or(0, |it| 4 * it.tenants.len()));
+        self.series.iter().map(|it| 4 + it.samples.len() + 4 * it.health.len()).chain(census).sum()
+    }
+
+    /// The limits for a new batch. The first sample of a time stands, so one that is absurdly long
+    /// or far ahead would hide the true ones.
+    pub fn check_limits(&self, now: Instant) -> Checked<()> {
         if self.series.len() > BATCH_SERIES_MAX || self.sample_count() > BATCH_SAMPLES_MAX {
             let problem =
                 format!("a batch holds at most {BATCH_SAMPLES_MAX} samples and {BATCH_SERIES_MAX} series");
             return Err(Invalid::new(problem, "split it").at("series"));
+        }
+        for (index, series) in self.series.iter().enumerate() {
+            let fault = |at: usize, problem: &str, remedy: &str| {
+                Err(Invalid::new(problem, remedy).at(&format!("series[{index}].samples[{at}]")))
+            };
+            for (at, sample) in series.samples.iter().enumerate() {
+                if sample.duration_ms > SAMPLE_LENGTH_MAX {
+                    return fault(
+                        at,
+                        "the sample is longer than 366 days",
+                        "give its length in milliseconds",
+                    );
+                } else if sample.start_time_ms.saturating_add(sample.duration_ms) > (now + LEAD_MAX).millis()
+                {
+                    return fault(
+                        at,
+                        "the sample ends over a day ahead of the server's clock",
+                        "correct the clock that is wrong",
+                    );
+                }
+            }
         }
         Ok(())
     }

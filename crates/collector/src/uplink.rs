@@ -16,7 +16,8 @@ use tonic::Streaming;
 
 use crate::spool::{Mark, Spool, Spooled, Stored};
 
-const UNANSWERED_MAX: usize = 64;
+/// When a whole fleet comes back at once, the server holds this many of each collector's batches.
+const UNANSWERED_MAX: usize = 16;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// A server that owes an answer for this long is taken for gone.
 const ANSWER_TIME: Duration = Duration::from_secs(60);

@@ -118,7 +118,7 @@ impl Book {
     pub fn claimed_by(&self, contract: &Contract) -> Vec<(FactName, Allocation)> {
         let ids: Vec<ContractId> =
             contract.accounts.iter().filter_map(|account| unmapped(account).ok()).collect();
-        let rows = ids.iter().flat_map(|id| self.allocations_of(id));
+        let rows = ids.iter().flat_map(|id| self.allocations_of(id, Instant::EPOCH));
         rows.filter_map(|(name, row)| Some((name.clone(), self.mapped(row)?))).collect()
     }
 
@@ -128,7 +128,7 @@ impl Book {
             return Vec::new();
         };
         for gpu in &census.gpus {
-            let rows = self.placed_on(&Target::Gpu(gpu.clone())).into_iter().map(|(_, row, _)| row);
+            let rows = self.placed_on(&Target::Gpu(gpu.clone()), time).into_iter().map(|(_, row, _)| row);
             let rows: Vec<&Allocation> =
                 rows.filter(|row| row.id.as_ref().is_some_and(|id| id.as_str().starts_with(POD))).collect();
             // A census that comes late is older news than these.

@@ -11,7 +11,8 @@ use crate::facts::{
 };
 use crate::models::built_in_model;
 use crate::revisions::{Revision, Revisions};
-use crate::{Closed, ContractId, GpuId, Invalid, Model, NodeId, Period, Span};
+use crate::shelves::{Archive, Shelf, Tally};
+use crate::{Closed, ContractId, GpuId, Instant, Invalid, Model, NodeId, Period, Span};
 
 /// A fact with the name under which it stands.
 #[derive(Debug, PartialEq, Eq)]
@@ -20,31 +21,6 @@ pub struct Recorded {
     pub fact: Fact,
     /// The index of its entry in the journal.
     pub entry: u64,
-}
-
-/// Facts filed under a key, in order of name.
-#[derive(Debug, Clone)]
-struct Shelf<K: Ord + Clone>(OrdMap<K, OrdMap<FactName, Arc<Recorded>>>);
-
-impl<K: Ord + Clone> Default for Shelf<K> {
-    fn default() -> Self {
-        Self(OrdMap::new())
-    }
-}
-
-impl<K: Ord + Clone> Shelf<K> {
-    fn set(&mut self, key: &K, recorded: &Arc<Recorded>, is_standing: bool) {
-        let facts = self.0.entry(key.clone()).or_default();
-        if is_standing {
-            facts.insert(recorded.name.clone(), recorded.clone());
-        } else if facts.remove(&recorded.name).is_some() && facts.is_empty() {
-            self.0.remove(key);
-        }
-    }
-
-    fn get<'a>(&'a self, key: &K) -> impl Iterator<Item = &'a Recorded> + use<'a, K> {
-        self.0.get(key).into_iter().flat_map(|facts| facts.values().map(Arc::as_ref))
-    }
 }
 
 /// Narrows an iterator of [`Recorded`] to one kind, as pairs of name and fact.
@@ -70,8 +46,10 @@ pub struct Book {
     /// Inventory rows and registrations.
     stays_by_gpu: Shelf<GpuId>,
     stays_by_node: Shelf<NodeId>,
-    allocations_by_contract: Shelf<ContractId>,
-    allocations_by_target: Shelf<Target>,
+    allocations_by_contract: Archive<ContractId>,
+    allocations_by_target: Archive<Target>,
+    targets: OrdMap<ContractId, Tally<Target>>,
+    product_names: Tally<Model>,
     incidents: Shelf<Target>,
     undelivered: Shelf<ContractId>,
     /// Each under its own id and its GPU's.
@@ -148,11 +126,29 @@ impl Book {
         self.withdrawn_contracts.get(contract).map(|(_, revision)| revision.as_ref())
     }
 
-    /// Its terms, grants, allocations and undelivered capacity.
-    pub(crate) fn facts_of<'a>(&'a self, contract: &'a ContractId) -> impl Iterator<Item = &'a Recorded> {
-        [&self.contracts, &self.grants, &self.allocations_by_contract, &self.undelivered]
+    /// Its terms, grants and undelivered capacity, and the allocations that had not ended before `since`.
+    pub(crate) fn facts_of<'a>(
+        &'a self,
+        contract: &'a ContractId,
+        since: Instant,
+    ) -> impl Iterator<Item = &'a Recorded> {
+        let lasting = [&self.contracts, &self.grants, &self.undelivered]
             .into_iter()
-            .flat_map(|shelf| shelf.get(contract))
+            .flat_map(|shelf| shelf.get(contract));
+        lasting.chain(self.allocations_by_contract.get(contract, since))
+    }
+
+    /// What its allocations name, each once.
+    pub(crate) fn targets_of<'a>(
+        &'a self,
+        contract: &ContractId,
+    ) -> impl Iterator<Item = &'a Target> + use<'a> {
+        self.targets.get(contract).into_iter().flat_map(Tally::keys)
+    }
+
+    /// Of every GPU that there has ever been.
+    pub(crate) fn product_names(&self) -> impl Iterator<Item = &Model> {
+        self.product_names.keys()
     }
 
     /// Its stays, instances and incidents.
@@ -168,7 +164,7 @@ impl Book {
 
     /// In order of id.
     pub fn billed_contracts(&self) -> impl Iterator<Item = &Contract> {
-        let ids: BTreeSet<&ContractId> = self.contracts.0.keys().chain(self.closed.keys()).collect();
+        let ids: BTreeSet<&ContractId> = self.contracts.keys().chain(self.closed.keys()).collect();
         ids.into_iter().filter_map(|id| self.billed_contract(id))
     }
 
@@ -184,18 +180,24 @@ impl Book {
             Fact::Concession(concession) => self.grants.set(&concession.contract, recorded, stands),
             Fact::Prepayment(prepayment) => self.grants.set(&prepayment.contract, recorded, stands),
             Fact::Gpu(gpu) => {
+                self.product_names.count(&gpu.model, stands);
                 self.stays_by_gpu.set(&gpu.id, recorded, stands);
                 self.stays_by_node.set(&gpu.node, recorded, stands);
             }
             Fact::Registration(registration) => {
+                registration.product_name.iter().for_each(|name| self.product_names.count(name, stands));
                 self.stays_by_gpu.set(&registration.gpu, recorded, stands);
                 if let Some(node) = &registration.node {
                     self.stays_by_node.set(node, recorded, stands);
                 }
             }
             Fact::Allocation(allocation) => {
-                self.allocations_by_contract.set(&allocation.contract, recorded, stands);
-                self.allocations_by_target.set(&allocation.target, recorded, stands);
+                self.allocations_by_contract.set(&allocation.contract, allocation.span.end, recorded, stands);
+                self.allocations_by_target.set(&allocation.target, allocation.span.end, recorded, stands);
+                self.targets
+                    .entry(allocation.contract.clone())
+                    .or_default()
+                    .count(&allocation.target, stands);
             }
             Fact::Incident(incident) => self.incidents.set(&incident.target, recorded, stands),
             Fact::Instance(instance) => {
@@ -225,7 +227,7 @@ impl Book {
 
     /// In order of id.
     pub fn contracts(&self) -> impl Iterator<Item = &Contract> {
-        self.contracts.0.keys().filter_map(|id| self.contract(id))
+        self.contracts.keys().filter_map(|id| self.contract(id))
     }
 
     /// The facts that hang on a contract and are in its currency, such as credits and charges.
@@ -242,7 +244,7 @@ impl Book {
 
     /// Every GPU in the inventory or registered by telemetry.
     pub fn gpus(&self) -> impl Iterator<Item = &GpuId> {
-        self.stays_by_gpu.0.keys()
+        self.stays_by_gpu.keys()
     }
 
     /// The GPUs that have ever been in `node`, some more than once.
@@ -278,21 +280,24 @@ impl Book {
 
     /// Every node that the inventory or telemetry has named, in order.
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &NodeId> {
-        self.stays_by_node.0.keys()
+        self.stays_by_node.keys()
     }
 
+    /// Those that end at `since` or later, in order of end, here and below.
     pub(crate) fn allocations_of<'a>(
         &'a self,
         contract: &ContractId,
+        since: Instant,
     ) -> impl Iterator<Item = (&'a FactName, &'a Allocation)> + use<'a> {
-        only!(Allocation, self.allocations_by_contract.get(contract))
+        only!(Allocation, self.allocations_by_contract.get(contract, since))
     }
 
     pub(crate) fn allocations_on<'a>(
         &'a self,
         target: &Target,
+        since: Instant,
     ) -> impl Iterator<Item = (&'a FactName, &'a Allocation)> + use<'a> {
-        only!(Allocation, self.allocations_by_target.get(target))
+        only!(Allocation, self.allocations_by_target.get(target, since))
     }
 
     pub(crate) fn incidents_on<'a>(
@@ -321,7 +326,7 @@ impl Book {
     pub(crate) fn resolve_model(&self, name: &Model, contract: Option<&Contract>) -> Model {
         let Some(resolved) = self.mapped_model(name) else { return name.clone() };
         let is_named = |model: &Model| contract.is_some_and(|contract| contract.names_model(model));
-        if is_named(name) || (!is_named(&resolved) && self.prices.0.contains_key(name)) {
+        if is_named(name) || (!is_named(&resolved) && self.prices.get(name).next().is_some()) {
             name.clone()
         } else {
             resolved

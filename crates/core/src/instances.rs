@@ -48,12 +48,16 @@ impl Book {
     }
 
     /// The rows on `target`, and on any instance in it, as far as they are placed there.
-    pub(crate) fn placed_on(&self, target: &Target) -> Vec<(&FactName, &Allocation, Placement<'_>)> {
+    pub(crate) fn placed_on(
+        &self,
+        target: &Target,
+        since: Instant,
+    ) -> Vec<(&FactName, &Allocation, Placement<'_>)> {
         let mut named = BTreeSet::from([target.clone()]);
         if let Target::Gpu(gpu) = target {
             named.extend(self.instances(gpu).map(|instance| Target::Gpu(instance.id.clone())));
         }
-        let rows = named.iter().flat_map(|named| self.allocations_on(named));
+        let rows = named.iter().flat_map(|named| self.allocations_on(named, since));
         let placed =
             rows.flat_map(|(name, row)| self.placements(row).into_iter().map(move |it| (name, row, it)));
         placed.filter(|(_, _, placement)| placement.target == *target).collect()

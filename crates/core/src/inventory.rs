@@ -1,11 +1,10 @@
 //! Where each GPU was in service, and the incidents that reached it there.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use crate::book::only;
-use crate::facts::{Cause, FactName, Gpu, Kind, Registration, Target};
+use crate::facts::{Cause, FactName, Gpu, Registration, Target};
 use crate::models::unknown_model;
 use crate::{Book, GpuId, Instant, Model, NodeId, Rack, Span, Telemetry, TelemetryError};
 
@@ -40,21 +39,11 @@ pub(crate) struct Inventory<'a> {
     telemetry: &'a dyn Telemetry,
     now: Instant,
     known: RefCell<HashMap<Target, Stays>>,
-    product_names: OnceCell<BTreeSet<Model>>,
 }
 
 impl<'a> Inventory<'a> {
     pub(crate) fn new(book: &'a Book, telemetry: &'a dyn Telemetry, now: Instant) -> Self {
-        Self { book, telemetry, now, known: RefCell::default(), product_names: OnceCell::new() }
-    }
-
-    /// Of every GPU that there has ever been.
-    pub(crate) fn product_names(&self) -> &BTreeSet<Model> {
-        self.product_names.get_or_init(|| {
-            let listed = only!(Gpu, self.book.of_kind(Kind::Gpu)).map(|(_, gpu)| &gpu.model);
-            let found = only!(Registration, self.book.of_kind(Kind::Registration));
-            listed.chain(found.filter_map(|(_, it)| it.product_name.as_ref())).cloned().collect()
-        })
+        Self { book, telemetry, now, known: RefCell::default() }
     }
 
     /// In order of GPU, then time. Empty for a target that nothing describes.

@@ -22,6 +22,7 @@ pub mod reconcile;
 mod recorder;
 mod revisions;
 mod samples;
+mod shelves;
 mod spans;
 mod telemetry;
 mod time;

@@ -5,7 +5,10 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::{AtPath, END_MARK, Error, Frame, HEADER_BYTES, Magic, PAYLOAD_BYTES_MAX, Reader, write_whole};
+use crate::folder::parent_of;
+use crate::{
+    AtPath, END_MARK, Error, Frame, HEADER_BYTES, Magic, PAYLOAD_BYTES_MAX, Reader, sync_folder, write_whole,
+};
 
 #[derive(Debug)]
 pub struct Writer {
@@ -34,14 +37,16 @@ impl Writer {
         let torn = reader.rest()?;
         if !torn.is_empty() {
             let kept = path.with_added_extension(format!("torn-{}", reader.offset()));
-            write_whole(&kept, &torn)?;
+            // Nobody was told that it was stored, so a full disk may refuse the copy.
+            let kept = write_whole(&kept, &torn).is_ok().then_some(kept);
             tracing::warn!(file = ?path, ?kept, bytes = torn.len(), "cut off a write that was never finished");
         }
         let file = File::options().write(true).open(path).at_path(path)?;
         let mut writer =
             Self { path: path.to_owned(), file, length: reader.offset(), is_dirty: !torn.is_empty() };
-        // A killed process may have left a whole frame unsynced, and its retry will be acknowledged.
+        // A killed process may have left a whole frame or the file's name unsynced, and a retry will be acknowledged.
         writer.settle()?;
+        sync_folder(parent_of(path))?;
         Ok(writer)
     }
 
@@ -50,8 +55,18 @@ impl Writer {
         self.length
     }
 
+    /// Where the next frame's payload will be.
+    pub fn next_offset(&self) -> u64 {
+        self.length + HEADER_BYTES as u64
+    }
+
+    /// Removes what a failed write has left, if anything.
+    pub fn clean_up(&mut self) -> Result<(), Error> {
+        if self.is_dirty { self.settle() } else { Ok(()) }
+    }
+
     /// Makes the file hold its durable frames and nothing else.
-    pub fn settle(&mut self) -> Result<(), Error> {
+    fn settle(&mut self) -> Result<(), Error> {
         if self.is_dirty {
             self.file.set_len(self.length).at_path(&self.path)?;
         }
@@ -66,9 +81,7 @@ impl Writer {
         if payload.len() > PAYLOAD_BYTES_MAX {
             return Err(io::Error::other("one write may be at most 1 GiB; split it")).at_path(&self.path);
         }
-        if self.is_dirty {
-            self.settle()?;
-        }
+        self.clean_up()?;
         let mut frame = Vec::with_capacity(HEADER_BYTES + payload.len() + 1);
         frame.extend((payload.len() as u32).to_le_bytes());
         frame.extend(crc32fast::hash(payload).to_le_bytes());
@@ -81,7 +94,7 @@ impl Writer {
             let _ = self.settle();
             return Err(cause).at_path(&self.path);
         }
-        let offset = self.length + HEADER_BYTES as u64;
+        let offset = self.next_offset();
         self.length += frame.len() as u64;
         Ok(offset)
     }

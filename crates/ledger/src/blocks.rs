@@ -1,15 +1,18 @@
-//! Samples as rows of integers, and their totals as stored.
+//! Samples as rows of integers, and as the columns of a block.
 
-use gpuledger_api::store;
+use std::ops::Range;
+
 use gpuledger_core::{Instant, Mean, Method, Sample, Span, Totals, Utilization};
 
-use prost::Message;
+use crate::{columns, deltas};
 
-use crate::{Position, columns};
-
-pub(crate) const COLUMN_COUNT: usize = 9;
+const COLUMN_COUNT: usize = 9;
+const START: usize = 0;
+const LENGTH: usize = 1;
+pub(crate) const BATCH: usize = 2;
 /// A boundary that cuts a block makes the reader decode this many samples.
-pub(crate) const BLOCK_SAMPLES_MAX: usize = 2048;
+pub(crate) const BLOCK_SAMPLES_MAX: usize = 512;
+
 pub(crate) type Row = [i64; COLUMN_COUNT];
 
 /// In a column that may be absent: 0 for none, and otherwise the value + 1.
@@ -22,108 +25,215 @@ fn percent_column(reading: Option<Utilization>) -> i64 {
     reading.map_or(0, |reading| i64::from(reading.basis_points()) + 100)
 }
 
-/// `batch` is the index of the sample's batch among its stream's receipts; 0 for an import.
-pub(crate) fn to_row(sample: &Sample, batch: i64) -> Row {
+/// Its batch, which is an index among its stream's receipts, is left at 0.
+pub(crate) fn to_row(sample: &Sample) -> Row {
     [
         sample.span.start.millis(),
         sample.span.length(),
-        batch,
+        0,
         percent_column(sample.utilization),
+        shifted(sample.energy_joules),
+        shifted(sample.memory_used_mib),
         percent_column(sample.sm_activity),
         percent_column(sample.tensor_activity),
-        shifted(sample.memory_used_mib),
-        shifted(sample.energy_joules),
         sample.method as i64,
     ]
 }
 
-pub(crate) fn from_row(row: Row) -> (Sample, i64) {
-    let [start, length, batch, utilization, sm, tensor, memory, energy, method] = row;
-    let start = Instant::EPOCH + start;
-    let sample = Sample {
-        span: Span::new(start, start + length),
+pub(crate) fn span_of(row: &Row) -> Span {
+    let start = Instant::EPOCH + row[START];
+    Span::new(start, start + row[LENGTH])
+}
+
+pub(crate) fn from_row(row: Row) -> Sample {
+    let [_, _, _, utilization, energy, memory, sm, tensor, method] = row;
+    Sample {
+        span: span_of(&row),
         utilization: Utilization::from_basis_points(utilization - 100),
         sm_activity: Utilization::from_basis_points(sm - 100),
         tensor_activity: Utilization::from_basis_points(tensor - 100),
         memory_used_mib: (memory - 1).try_into().ok(),
         energy_joules: (energy - 1).try_into().ok(),
         method: Method::from_number(method).unwrap_or_default(),
-    };
-    (sample, batch)
+    }
 }
 
-/// For bytes that someone else may have made. `None` if they are not a block of samples.
-pub(crate) fn checked_rows(bytes: &[u8]) -> Option<Vec<Row>> {
-    let is_sound = |row: &Row| {
-        row.iter().all(|value| *value >= 0)
-            && row[1] > 0
-            && Instant::from_millis(row[0].saturating_add(row[1])).is_ok()
-    };
-    store::Columns::decode(bytes).ok().filter(|columns| columns.row_count as usize <= BLOCK_SAMPLES_MAX)?;
-    columns::unpack(bytes).filter(|rows| rows.iter().all(is_sound))
+/// Whether [`to_row`] could have made it, whatever its batch and method.
+pub(crate) fn is_sound(row: &Row) -> bool {
+    let [start, length, batch, utilization, energy, memory, sm, tensor, _] = *row;
+    start >= 0
+        && batch >= 0
+        && length > 0
+        && start.saturating_add(length) < Instant::NEVER.millis()
+        && [utilization, sm, tensor].iter().all(|it| matches!(it, 0 | 100..=10_100))
+        && [energy, memory].iter().all(|it| (0..=1 << 32).contains(it))
 }
 
 pub(crate) fn hull<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Option<Span> {
     samples.into_iter().map(|sample| sample.span).reduce(Span::hull)
 }
 
-/// What a run or a block adds up to.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Summary {
-    pub(crate) span: Span,
-    pub(crate) first_position: Position,
-    pub(crate) last_position: Position,
-    pub(crate) totals: Totals,
-}
+/// Writes or reads samples one by one, each expected to start where the one before it ended.
+#[derive(Debug, Default)]
+pub(crate) struct RowCoder(Row);
 
-impl From<Summary> for store::Summary {
-    fn from(Summary { span, first_position, last_position, totals }: Summary) -> Self {
-        let mean = |Mean { covered, sum }: Mean| {
-            (covered > 0).then_some(store::Mean {
-                covered_ms: covered,
-                sum_low: sum as u64,
-                sum_high: (sum >> 64) as u64,
-            })
-        };
-        Self {
-            start_time_ms: span.start.millis(),
-            duration_ms: span.length(),
-            first_position,
-            last_position,
-            utilization: mean(totals.utilization),
-            sm_activity: mean(totals.sm_activity),
-            tensor_activity: mean(totals.tensor_activity),
-            memory_used_mib: mean(totals.memory_used_mib),
-            memory_peak_mib: totals.memory_peak_mib,
-            energy: mean(totals.energy),
-            invalid_count: totals.invalid_count,
-            disputed_ms: totals.disputed,
-        }
+impl RowCoder {
+    pub(crate) fn put(&mut self, bytes: &mut Vec<u8>, row: &Row) {
+        deltas::put_row(bytes, &mut self.0, row);
+        self.0[START] = row[START].wrapping_add(row[LENGTH]);
+    }
+
+    pub(crate) fn take(&mut self, bytes: &mut &[u8]) -> Option<Row> {
+        deltas::take_row(bytes, &mut self.0)?;
+        let row = self.0;
+        self.0[START] = row[START].wrapping_add(row[LENGTH]);
+        Some(row)
     }
 }
 
-impl From<Option<store::Summary>> for Summary {
-    fn from(stored: Option<store::Summary>) -> Self {
-        let stored = stored.unwrap_or_default();
-        let mean = |mean: Option<store::Mean>| {
-            let store::Mean { covered_ms, sum_low, sum_high } = mean.unwrap_or_default();
-            Mean { covered: covered_ms, sum: i128::from(sum_high) << 64 | i128::from(sum_low) }
+/// One GPU's samples in the order recorded, by column.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Rows([Vec<i64>; COLUMN_COUNT]);
+
+impl FromIterator<Row> for Rows {
+    fn from_iter<I: IntoIterator<Item = Row>>(rows: I) -> Self {
+        let rows: Vec<Row> = rows.into_iter().collect();
+        Self(std::array::from_fn(|at| rows.iter().map(|row| row[at]).collect()))
+    }
+}
+
+impl Rows {
+    /// From what a [`RowCoder`] wrote.
+    pub(crate) fn decode(mut bytes: &[u8]) -> Self {
+        let (mut coder, mut rows) = (RowCoder::default(), Vec::with_capacity(BLOCK_SAMPLES_MAX));
+        rows.extend(std::iter::from_fn(|| coder.take(&mut bytes)));
+        rows.into_iter().collect()
+    }
+
+    pub(crate) fn unpack(block: &[u8]) -> Option<Self> {
+        let mut rows = Self(columns::unpack(block, BLOCK_SAMPLES_MAX)?);
+        let ([starts, lengths, ..], mut elapsed) = (&mut rows.0, 0_i64);
+        for (start, length) in starts.iter_mut().zip(lengths) {
+            *start = start.wrapping_add(elapsed);
+            elapsed = elapsed.wrapping_add(*length);
+        }
+        Some(rows)
+    }
+
+    /// For bytes that someone else may have made.
+    pub(crate) fn unpack_checked(block: &[u8]) -> Option<Self> {
+        Self::unpack(block).filter(|rows| rows.iter().all(|row| is_sound(&row)))
+    }
+
+    /// Starts are stored less the lengths before them, so that samples without gaps all have the same.
+    pub(crate) fn pack(&self, range: Range<usize>) -> Vec<u8> {
+        let (mut columns, mut elapsed) = (self.0.each_ref().map(|column| &column[range.clone()]), 0_i64);
+        let start = |(start, length): (&i64, &i64)| {
+            let before = elapsed;
+            elapsed = elapsed.wrapping_add(*length);
+            start.wrapping_sub(before)
         };
-        let start = Instant::EPOCH + stored.start_time_ms;
-        Self {
-            span: Span::new(start, start + stored.duration_ms),
-            first_position: stored.first_position,
-            last_position: stored.last_position,
-            totals: Totals {
-                utilization: mean(stored.utilization),
-                sm_activity: mean(stored.sm_activity),
-                tensor_activity: mean(stored.tensor_activity),
-                memory_used_mib: mean(stored.memory_used_mib),
-                memory_peak_mib: stored.memory_peak_mib,
-                energy: mean(stored.energy),
-                invalid_count: stored.invalid_count,
-                disputed: stored.disputed_ms,
-            },
+        let starts: Vec<i64> = columns[START].iter().zip(columns[LENGTH]).map(start).collect();
+        columns[START] = &starts;
+        columns::pack(&columns)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0[START].len()
+    }
+
+    pub(crate) fn batches(&self) -> &[i64] {
+        &self.0[BATCH]
+    }
+
+    pub(crate) fn forget_batches(&mut self) {
+        self.0[BATCH].fill(0);
+    }
+
+    fn row(&self, index: usize) -> Row {
+        self.0.each_ref().map(|column| column[index])
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Row> + '_ {
+        (0..self.len()).map(|index| self.row(index))
+    }
+
+    pub(crate) fn samples(&self) -> Vec<Sample> {
+        self.iter().map(from_row).collect()
+    }
+
+    /// Whether they are in order of time, and none overlaps another.
+    pub(crate) fn is_orderly(&self) -> bool {
+        let [starts, lengths, ..] = &self.0;
+        let pairs = starts.iter().zip(lengths).zip(starts.iter().skip(1));
+        pairs.fold(0, |signs, ((start, length), next)| signs | next.wrapping_sub(start.wrapping_add(*length)))
+            >= 0
+    }
+
+    /// Of orderly rows, those that overlap `span`.
+    pub(crate) fn reached(&self, span: Span) -> Range<usize> {
+        let [starts, lengths, ..] = &self.0;
+        let begun = starts.partition_point(|start| *start < span.start.millis());
+        let runs_on = begun > 0 && starts[begun - 1] + lengths[begun - 1] > span.start.millis();
+        begun - usize::from(runs_on)..starts.partition_point(|start| *start < span.end.millis())
+    }
+
+    pub(crate) fn totals(&self) -> Totals {
+        let mut totals = [Totals::default()];
+        self.accumulate(&[Span::ALWAYS], &mut totals);
+        totals[0]
+    }
+
+    /// As [`Totals::accumulate`], but column by column wherever samples lie whole within a span.
+    pub(crate) fn accumulate(&self, spans: &[Span], totals: &mut [Totals]) {
+        if self.len() == 0 || !self.is_orderly() {
+            return Totals::accumulate(&self.samples(), spans, totals);
+        }
+        let extent = span_of(&self.row(0)).hull(span_of(&self.row(self.len() - 1)));
+        let first = spans.partition_point(|span| span.end <= extent.start);
+        for (span, total) in spans.iter().zip(totals).skip(first).take_while(|it| it.0.start < extent.end) {
+            let mut whole = self.reached(*span);
+            for is_last in [false, true] {
+                let edge = if is_last { whole.clone().next_back() } else { whole.clone().next() };
+                if let Some(row) = edge.map(|at| self.row(at)).filter(|row| !span.encloses(span_of(row))) {
+                    Totals::accumulate(&[from_row(row)], &[*span], std::slice::from_mut(total));
+                    _ = if is_last { whole.next_back() } else { whole.next() };
+                }
+            }
+            *total += self.sum(whole);
+        }
+    }
+
+    fn sum(&self, range: Range<usize>) -> Totals {
+        let [_, lengths, _, utilization, energy, memory, sm, tensor, method] =
+            self.0.each_ref().map(|column| &column[range.clone()]);
+        // Sound rows are too small and too few to wrap.
+        let mean = |values: &[i64], shift: i64| {
+            if values.iter().fold(0, |bits, value| bits | value) == 0 {
+                return Mean::default();
+            }
+            let (mut covered, mut sum) = (0_i64, 0_i128);
+            for (value, length) in values.iter().zip(lengths) {
+                covered = covered.wrapping_add(if *value == 0 { 0 } else { *length });
+                sum = sum.wrapping_add(i128::from(*value).wrapping_mul((*length).into()));
+            }
+            Mean { covered, sum: sum - i128::from(covered) * i128::from(shift) }
+        };
+        let (mut covered, mut joules) = (0_i64, 0_i64);
+        for (value, length) in energy.iter().zip(lengths).filter(|it| *it.0 != 0) {
+            (covered, joules) = (covered.wrapping_add(*length), joules.wrapping_add(value.wrapping_sub(1)));
+        }
+        let is_invalid =
+            |(value, method): &(&i64, &i64)| **value == 0 && **method != Method::Unavailable as i64;
+        Totals {
+            utilization: mean(utilization, 100),
+            sm_activity: mean(sm, 100),
+            tensor_activity: mean(tensor, 100),
+            memory_used_mib: mean(memory, 1),
+            memory_peak_mib: (memory.iter().copied().max().unwrap_or(0) - 1).try_into().unwrap_or(0),
+            energy: Mean { covered, sum: joules.into() },
+            invalid_count: utilization.iter().zip(method).filter(is_invalid).count() as u64,
+            disputed: 0,
         }
     }
 }

@@ -1,14 +1,15 @@
 //! Reads every stored sample, to check that the files hold what the journal says and nothing is missing.
 
-use gpuledger_api::store::{BlockTable, Directory, Run};
-use gpuledger_core::{Sample, Totals};
-use gpuledger_frames::AtPath;
+use gpuledger_core::{Span, Totals};
+use sha2::{Digest, Sha256};
 
-use crate::blocks::{Summary, checked_rows, from_row, hull};
+use crate::blocks::{Rows, hull};
 use crate::head::Receipt;
-use crate::segment::{MAGIC, SegmentFile};
-use crate::state::SegmentInfo;
+use crate::listings::{self, Listing, Pointer, Summary};
+use crate::segment::{MAGIC, SegmentFile, SegmentInfo, read_receipts};
 use crate::{Error, Ledger, Position, Result};
+
+const WRONG_TOTALS: &str = "stored totals are not those of their samples";
 
 /// How many samples there are.
 #[derive(Debug, Clone, Copy, Default)]
@@ -18,90 +19,91 @@ pub struct SampleCounts {
     pub in_logs: u64,
 }
 
-fn damaged(file: &SegmentFile, offset: i64, problem: &str) -> Error {
-    gpuledger_frames::Error::damaged(&file.0, offset.cast_unsigned(), problem).into()
-}
-
-/// `samples` come each with its position.
-fn summarise(samples: &[(Sample, Position)]) -> Summary {
-    let (plain, positions): (Vec<Sample>, Vec<Position>) = samples.iter().copied().unzip();
-    Summary {
-        span: hull(&plain).unwrap_or_default(),
-        first_position: positions.first().copied().unwrap_or(0),
-        last_position: positions.last().copied().unwrap_or(0),
-        totals: Totals::of(&plain),
+/// Returns its count of samples.
+fn check_block(file: &SegmentFile, block: &Listing, receipts: &[Receipt]) -> Result<u64> {
+    let rows = file.read(block.pointer(), Rows::unpack_checked)?;
+    let position =
+        |batch: Option<&i64>| batch.and_then(|it| receipts.get(*it as usize)).map_or(0, |it| it.position);
+    let samples = rows.samples();
+    let summary = Summary {
+        span: hull(&samples).unwrap_or_default(),
+        first_position: position(rows.batches().first()),
+        last_position: position(rows.batches().last()),
+        totals: Totals::of(&samples),
+    };
+    if summary != block.summary() || block.is_table() || !rows.batches().is_sorted() {
+        return Err(file.damaged(block.pointer().offset, WRONG_TOTALS));
     }
+    Ok(samples.len() as u64)
 }
 
 /// Returns its count of samples, and of bytes.
-fn check_run(file: &SegmentFile, run: &Run, receipts: &[Receipt]) -> Result<(u64, i64)> {
-    const WRONG_TOTALS: &str = "stored totals are not those of their samples";
-    let (BlockTable { blocks }, table) =
-        (file.message(run.blocks.as_ref())?, run.blocks.clone().unwrap_or_default());
-    let (mut all, mut length) = (Vec::new(), table.length);
-    for block in blocks {
-        let extent = block.columns.unwrap_or_default();
-        let rows = checked_rows(&file.bytes(Some(&extent))?)
-            .ok_or_else(|| damaged(file, extent.offset, "a block cannot be decoded"))?;
-        let placed = |(sample, batch): (Sample, i64)| {
-            (sample, receipts.get(batch as usize).map_or(0, |it| it.position))
-        };
-        let samples: Vec<(Sample, Position)> = rows.into_iter().map(from_row).map(placed).collect();
-        if summarise(&samples) != block.summary.into() {
-            return Err(damaged(file, extent.offset, WRONG_TOTALS));
-        }
-        all.extend(samples);
-        length += extent.length;
+fn check_run(file: &SegmentFile, run: &Listing, receipts: &[Receipt]) -> Result<(u64, i64)> {
+    if !run.is_table() {
+        return Ok((check_block(file, run, receipts)?, run.pointer().length));
     }
-    if summarise(&all) != run.summary.into() {
-        return Err(damaged(file, table.offset, WRONG_TOTALS));
+    let (blocks, mut count) = (file.read(run.pointer(), listings::decode)?, 0);
+    for block in &blocks {
+        count += check_block(file, block, receipts)?;
     }
-    Ok((all.len() as u64, length))
+    let is_orderly = blocks.is_sorted_by(|earlier, later| earlier.span().end <= later.span().start);
+    if !is_orderly || blocks.iter().map(Listing::summary).reduce(Summary::followed_by) != Some(run.summary())
+    {
+        return Err(file.damaged(run.pointer().offset, WRONG_TOTALS));
+    }
+    Ok((count, blocks.iter().chain([run]).map(|it| it.pointer().length).sum()))
 }
 
-/// Returns its count of samples, and shows `on_position` the position of each of its batches.
-fn check_segment(
-    SegmentInfo { file, directory, log, .. }: &SegmentInfo,
-    on_position: &mut impl FnMut(Position),
-) -> Result<u64> {
-    let Directory { runs, receipts } = file.message(directory.as_ref())?;
-    let clock = log.as_ref().and_then(|log| log.clock.as_ref());
-    clock.map(|clock| file.bytes(Some(clock))).transpose()?;
-    let others = receipts.iter().flat_map(|it| &it.columns).chain(clock).chain(directory);
-    let (mut count, mut length) = (0, MAGIC.len() as i64 + others.map(|it| it.length).sum::<i64>());
-    let by_stream: Vec<Vec<Receipt>> = receipts.iter().map(|it| file.receipts(it)).collect::<Result<_>>()?;
-    by_stream.iter().flatten().for_each(|receipt| on_position(receipt.position));
+/// Returns its count of samples, and the positions of its batches.
+fn check_segment(segment: &SegmentInfo) -> Result<(u64, Vec<Position>)> {
+    let (file, (directory, runs, pages)) = (segment.open()?, segment.contents()?);
+    let magic = Pointer { offset: 0, length: MAGIC.len() as i64, sha256: Sha256::digest(MAGIC).into() };
+    let clock = segment.log.as_ref().map(|log| Pointer::from(log.clock.as_ref()));
+    let (mut count, mut length) = (0, segment.directory.length);
+    for pointer in clock.into_iter().chain([magic]) {
+        length += file.read(pointer, |_| Some(pointer.length))?;
+    }
+    // The first stands for an import.
+    let mut by_stream: Vec<Vec<Receipt>> = vec![Vec::new(); directory.streams.len() + 1];
+    for page in &pages {
+        by_stream[page.owner() + 1].extend(file.read(page.pointer(), read_receipts)?);
+        length += page.pointer().length;
+    }
     for run in &runs {
-        let own = receipts
-            .binary_search_by(|it| it.stream_id.cmp(&run.stream_id))
-            .map_or(&[][..], |at| &by_stream[at]);
-        let (samples, bytes) = check_run(file, run, own)?;
+        let (samples, bytes) = check_run(&file, run, &by_stream[run.stream() as usize])?;
         (count, length) = (count + samples, length + bytes);
     }
-    let (mut opened, mut magic) = (std::fs::File::open(&file.0).at_path(&file.0)?, [0; MAGIC.len()]);
-    std::io::Read::read_exact(&mut opened, &mut magic).at_path(&file.0)?;
-    if magic != MAGIC || opened.metadata().at_path(&file.0)?.len() != length.cast_unsigned() {
-        return Err(damaged(file, 0, "it holds bytes that the journal does not account for"));
+    if runs.iter().map(Listing::span).reduce(Span::hull).unwrap_or_default() != segment.span {
+        return Err(
+            file.damaged(segment.directory.offset, "its samples are not of the time that the journal says")
+        );
+    } else if file.length != length.cast_unsigned() {
+        return Err(file.damaged(0, "it holds bytes that the journal does not account for"));
     }
-    Ok(count)
+    Ok((count, by_stream.iter().flatten().map(|receipt| receipt.position).collect()))
+}
+
+/// The first and last of each stretch of consecutive `positions`.
+fn stretches(mut positions: Vec<Position>) -> Vec<(Position, Position)> {
+    positions.sort_unstable();
+    positions.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|it| (it[0], it[it.len() - 1])).collect()
 }
 
 impl Ledger {
     /// No write may go on meanwhile.
     pub fn check_samples(&self) -> Result<SampleCounts> {
-        let (state, mut counts) = (self.state.read(), SampleCounts::default());
-        let mut taken: Vec<(Position, Position)> = Vec::new();
-        let mut on_position = |position: Position| match taken.last_mut() {
-            Some((_, last)) if last.checked_add(1) == Some(position) => *last = position,
-            _ => taken.push((position, position)),
-        };
-        state.clock.iter().for_each(|(position, _)| on_position(*position));
-        for head in state.heads() {
-            head.streams.values().flat_map(|it| &it.receipts).for_each(|it| on_position(it.position));
-            counts.in_logs += head.runs.values().flatten().map(|run| run.samples.len() as u64).sum::<u64>();
+        let (store, mut counts) = (self.store(), SampleCounts::default());
+        let mut taken = stretches(self.state.read().clock.iter().map(|(position, _)| *position).collect());
+        for head in store.heads().map(|head| head.read()) {
+            taken.extend(stretches(
+                head.streams.iter().flat_map(|it| &it.receipts).map(|it| it.position).collect(),
+            ));
+            counts.in_logs += head.sample_count as u64;
         }
-        for segment in &state.segments {
-            counts.in_segments += check_segment(segment, &mut on_position)?;
+        for segment in &store.segments {
+            let (count, positions) = check_segment(segment)?;
+            counts.in_segments += count;
+            taken.extend(stretches(positions));
         }
         taken.sort_unstable();
         taken.into_iter().try_fold(1, |next, (first, last)| match first.cmp(&next) {

@@ -4,16 +4,24 @@ use std::ops::Range;
 
 use gpuledger_api::v1;
 use gpuledger_core::{Closed, Instant};
-use prost::Message;
+use gpuledger_proof::{Signer, VerifierKey};
 use sha2::{Digest, Sha256};
 
 use crate::journal::{self, Location, Record};
-use crate::{AsOf, Error, Grounds, Ledger, Note, Position, Result, Snapshot};
+use crate::{AsOf, Error, Ledger, Note, Position, Result, Snapshot};
 
 /// A statement to be frozen, with what it was worked out from.
 pub struct Closing {
     pub statement: v1::Statement,
-    pub grounds: Grounds,
+    /// From [`Snapshot::inputs`].
+    pub inputs: Vec<u8>,
+}
+
+/// A close's records, with what they were signed for.
+struct Signed {
+    records: Vec<Record>,
+    tree_size: u64,
+    key: VerifierKey,
 }
 
 /// Where a closed statement is.
@@ -53,51 +61,69 @@ impl Ledger {
             if closings.is_empty() {
                 return Ok(answer);
             }
-            self.seal_through(snapshot.position, clock())?;
-            let with_inputs = |it: Closing| Ok((it.statement, snapshot.inputs(it.grounds)?.encode_to_vec()));
-            let statements = closings.into_iter().map(with_inputs).collect::<Result<_>>()?;
-            if self.freeze_statements(statements, note.clone(), (actor, clock()))? {
+            let (records, author) = (self.sign(closings, clock())?, (actor, clock()));
+            if self.freeze_statements(records, note.clone(), author)? {
                 return Ok(answer);
             }
         }
     }
 
-    fn freeze_statements(
-        &self,
-        statements: Vec<(v1::Statement, Vec<u8>)>,
-        note: Option<Note>,
-        author: (&str, Instant),
-    ) -> Result<bool> {
-        let mut writers = self.writers.lock();
-        writers.check()?;
-        let signer = self.signer(&mut writers, author.1)?;
-        // Of entries that are already on disk, so no crash can leave two that disagree.
-        let checkpoint =
-            signer.sign(&self.checkpoint_at(self.tree_size()).map(|it| it.to_string()).unwrap_or_default());
-        let mut book = self.state.read().book.clone();
-        let mut records = Vec::new();
-        for (index, (mut statement, inputs)) in statements.into_iter().enumerate() {
+    /// Before their turn to write, so that samples are not held up. Another write makes them be signed again.
+    fn sign(&self, closings: Vec<Closing>, now: Instant) -> Result<Signed> {
+        let (signer, mut unsigned) = (self.signing_key(now)?, Vec::new());
+        let book = self.state.read().book.clone();
+        for (index, Closing { mut statement, inputs }) in closings.into_iter().enumerate() {
             let closed =
                 Closed::try_from(statement.clone()).map_err(|fault| Error::Invalid { index, fault })?;
             let previous = book.closed(&closed.contract).next_back().and_then(|it| self.placed(it.number));
+            statement.attestation = Some(v1::Attestation {
+                previous_sha256: previous.map(|it| it.sha256).unwrap_or_default(),
+                inputs_sha256: hex::encode(Sha256::digest(&inputs)),
+                ..Default::default()
+            });
+            unsigned.extend([Record::Inputs(inputs), Record::Statement(Box::new((statement, closed)))]);
+        }
+        Ok(self.sign_records(&signer, unsigned))
+    }
+
+    fn sign_records(&self, signer: &Signer, mut records: Vec<Record>) -> Signed {
+        let tree_size = self.tree_size();
+        // Of entries that are already on disk, so no crash can leave two that disagree.
+        let checkpoint =
+            signer.sign(&self.checkpoint_at(tree_size).map(|it| it.to_string()).unwrap_or_default());
+        for record in &mut records {
+            let Record::Statement(closed) = record else { continue };
+            let statement = &mut closed.0;
+            statement.attestation.get_or_insert_default().checkpoint.clone_from(&checkpoint);
+            let sha256 = hex::encode(Sha256::digest(journal::stored_bytes(statement)));
+            let signature = signer.sign(&statement.signed_text(&sha256));
+            let attestation = statement.attestation.get_or_insert_default();
+            (attestation.sha256, attestation.signature) = (sha256, signature);
+        }
+        Signed { records, tree_size, key: signer.public().clone() }
+    }
+
+    fn freeze_statements(
+        &self,
+        mut signed: Signed,
+        note: Option<Note>,
+        author: (&str, Instant),
+    ) -> Result<bool> {
+        let mut writers = self.writers()?;
+        if signed.tree_size != self.tree_size() || self.key_chain().latest() != Some(&signed.key) {
+            signed = self.sign_records(&self.signer(&mut writers, author.1)?, signed.records);
+        }
+        let mut book = self.state.read().book.clone();
+        for record in &signed.records {
+            let Record::Statement(statement) = record else { continue };
+            let closed = &statement.1;
             book.close(closed.clone());
             if book.billed_contract(&closed.contract).is_some_and(|it| it.currency != closed.currency) {
                 return Ok(false);
             }
-            let attestation = v1::Attestation {
-                checkpoint: checkpoint.clone(),
-                previous_sha256: previous.map(|it| it.sha256).unwrap_or_default(),
-                inputs_sha256: hex::encode(Sha256::digest(&inputs)),
-                ..Default::default()
-            };
-            statement.attestation = Some(attestation.clone());
-            let sha256 = hex::encode(Sha256::digest(journal::stored_bytes(&statement)));
-            let signature = signer.sign(&statement.signed_text(&sha256));
-            statement.attestation = Some(v1::Attestation { sha256, signature, ..attestation });
-            records.extend([Record::Inputs(inputs), Record::Statement(Box::new((statement, closed)))]);
         }
-        records.extend(note.map(|note| Record::Note(Box::new(note))));
-        self.commit(&mut writers, records, Some(book), author)?;
+        signed.records.extend(note.map(|note| Record::Note(Box::new(note))));
+        self.commit(&mut writers, signed.records, Some(book), author)?;
         Ok(true)
     }
 

@@ -41,7 +41,7 @@ pub fn read_spans(steps: &[i64]) -> Option<SpanSet> {
 }
 
 impl Snapshot<'_> {
-    /// Its samples must be in segments. The same snapshot and grounds always give the same list.
+    /// The same snapshot and grounds always give the same list.
     pub fn inputs(&self, Grounds { contract, mut basis, mut consulted }: Grounds) -> Result<Inputs> {
         basis
             .entries

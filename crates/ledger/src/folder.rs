@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use gpuledger_frames::{AtPath, FolderLock, create_folder, numbered_path, write_whole};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::{Error, Result, journal};
 
@@ -69,10 +69,10 @@ impl Folder {
             return refuse("the ledger's journal is missing; restore it from a backup".to_owned());
         }
         // What is here was never acknowledged.
-        if folder.staging().exists() {
-            fs::remove_dir_all(folder.staging()).at_path(&folder.staging())?;
+        for path in folder.staging().read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+            fs::remove_file(&path).at_path(&path)?;
         }
-        for part in [folder.logs(), folder.segments(), folder.staging()] {
+        for part in [folder.logs(), folder.segments(), folder.staging(), folder.catalogs()] {
             create_folder(&part)?;
         }
         Ok(folder)
@@ -133,7 +133,18 @@ impl Folder {
         self.segments().join(format!("{}.seg", hex::encode(directory_sha256.get(..16).unwrap_or_default())))
     }
 
-    pub(crate) fn staging(&self) -> PathBuf {
+    pub(crate) fn catalogs(&self) -> PathBuf {
+        self.root.join("catalogs")
+    }
+
+    /// A new file that is deleted unless it is moved elsewhere.
+    pub(crate) fn stage(&self) -> Result<NamedTempFile> {
+        Ok(tempfile::Builder::new()
+            .make_in(self.staging(), |path| File::create_new(path))
+            .at_path(&self.staging())?)
+    }
+
+    fn staging(&self) -> PathBuf {
         self.root.join("staging")
     }
 }

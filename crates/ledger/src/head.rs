@@ -3,78 +3,128 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use gpuledger_core::{Batch, GpuId, Instant, Sample, StreamId};
-use sha2::{Digest, Sha256};
+use gpuledger_core::{GpuId, Instant, StreamId};
+use parking_lot::RwLock;
 
 use crate::Position;
+use crate::blocks::{BATCH, RowCoder, is_sound};
+use crate::open_run::{OpenRun, segments_due};
+use crate::packed::PackedSamples;
+
+/// What a batch's receipt takes of memory, and what a logged byte takes of a restart, in samples.
+const BATCH_WEIGHT: usize = 2;
+const STREAM_WEIGHT: usize = 64;
+const LOGGED_BYTES_PER_SAMPLE: usize = 24;
+
+pub(crate) type SharedHead = Arc<RwLock<Head>>;
 
 /// The record that a batch was stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Receipt {
     pub(crate) sequence: i64,
     pub(crate) position: Position,
-    pub(crate) digest: i64,
+    pub(crate) digest: u32,
 }
 
-/// Of a batch as the sample log holds it.
-pub(crate) fn digest(encoded: &[u8]) -> i64 {
-    Sha256::digest(encoded).first_chunk().copied().map_or(0, i64::from_be_bytes)
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct StreamReceipts {
+#[derive(Debug)]
+pub(crate) struct HeadStream {
+    pub(crate) id: StreamId,
     /// In order of position.
     pub(crate) receipts: Vec<Receipt>,
     pub(crate) actors: BTreeSet<Arc<str>>,
-    by_sequence: HashMap<i64, usize>,
+    /// The receipts from the first that broke the order of sequence.
+    unordered: HashMap<i64, usize>,
+    /// The GPUs of its last batch, and their runs.
+    latest: (Arc<[GpuId]>, Vec<usize>),
 }
 
-/// One GPU's samples from one stream.
 #[derive(Debug)]
 pub(crate) struct HeadRun {
-    pub(crate) stream: StreamId,
-    pub(crate) samples: Vec<Sample>,
-    /// For each sample, the index of its batch among the stream's receipts.
-    pub(crate) batches: Vec<u32>,
+    pub(crate) gpu: GpuId,
+    /// An index among the head's streams.
+    pub(crate) stream: usize,
+    pub(crate) samples: OpenRun,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Head {
-    pub(crate) runs: HashMap<GpuId, Vec<HeadRun>>,
-    pub(crate) streams: HashMap<StreamId, StreamReceipts>,
+    pub(crate) runs: Vec<HeadRun>,
+    pub(crate) streams: Vec<HeadStream>,
     /// The last position and the record time of each frame.
     pub(crate) clock: Vec<(Position, Instant)>,
-    /// Samples and batches held, which bounds the memory used.
-    pub(crate) weight: usize,
+    pub(crate) sample_count: usize,
+    pub(crate) logged_bytes: usize,
+    batch_count: usize,
+    runs_by_gpu: HashMap<GpuId, Vec<usize>>,
+    streams_by_id: HashMap<StreamId, usize>,
 }
 
 impl Head {
-    pub(crate) fn insert(&mut self, batch: Batch, position: Position, digest: i64) {
-        let stream = self.streams.entry(batch.stream.clone()).or_default();
-        stream.actors.extend(batch.actor);
-        let index = stream.receipts.len();
-        stream.by_sequence.insert(batch.sequence, index);
-        stream.receipts.push(Receipt { sequence: batch.sequence, position, digest });
-        self.weight += 1;
-        for series in batch.series.into_iter().filter(|series| !series.samples.is_empty()) {
-            self.weight += series.samples.len();
-            let runs = self.runs.entry(series.gpu).or_default();
-            let at = runs.iter().rposition(|run| run.stream == batch.stream).unwrap_or_else(|| {
-                runs.push(HeadRun { stream: batch.stream.clone(), samples: Vec::new(), batches: Vec::new() });
-                runs.len() - 1
-            });
-            let run = &mut runs[at];
-            run.samples.extend(series.samples);
-            run.batches.resize(run.samples.len(), index as u32);
+    /// `None` if the batch's rows are not those of its counts.
+    pub(crate) fn insert(&mut self, batch: PackedSamples, position: Position) -> Option<()> {
+        let PackedSamples { stream: id, sequence, actor, gpus, counts, rows, digest } = batch;
+        let number = *self.streams_by_id.entry(id.clone()).or_insert(self.streams.len());
+        if number == self.streams.len() {
+            let (receipts, actors, unordered, latest) = Default::default();
+            self.streams.push(HeadStream { id, receipts, actors, unordered, latest });
         }
+        if !Arc::ptr_eq(&self.streams[number].latest.0, &gpus) && self.streams[number].latest.0 != gpus {
+            let runs = gpus.iter().map(|gpu| self.run(gpu, number)).collect();
+            self.streams[number].latest = (gpus, runs);
+        }
+        let stream = &mut self.streams[number];
+        let index = stream.receipts.len();
+        if !stream.unordered.is_empty() || stream.receipts.last().is_some_and(|last| last.sequence > sequence)
+        {
+            stream.unordered.insert(sequence, index);
+        }
+        stream.receipts.push(Receipt { sequence, position, digest });
+        stream.actors.extend(actor);
+        self.batch_count += 1;
+        let (mut coder, mut rows) = (RowCoder::default(), rows.as_slice());
+        for (run, count) in stream.latest.1.iter().zip(counts) {
+            let run = &mut self.runs[*run].samples;
+            for _ in 0..count {
+                let mut row = coder.take(&mut rows).filter(is_sound)?;
+                row[BATCH] = index as i64;
+                run.push(&row, position);
+            }
+            self.sample_count += count as usize;
+        }
+        rows.is_empty().then_some(())
     }
 
-    pub(crate) fn receipt(&self, stream: &StreamId, sequence: i64) -> Option<Receipt> {
-        let stream = self.streams.get(stream)?;
-        stream.receipts.get(*stream.by_sequence.get(&sequence)?).copied()
+    fn run(&mut self, gpu: &GpuId, stream: usize) -> usize {
+        let known = self.runs_by_gpu.entry(gpu.clone()).or_default();
+        known.iter().copied().rfind(|run| self.runs[*run].stream == stream).unwrap_or_else(|| {
+            known.push(self.runs.len());
+            self.runs.push(HeadRun { gpu: gpu.clone(), stream, samples: OpenRun::default() });
+            self.runs.len() - 1
+        })
     }
 
-    pub(crate) fn receipts_of(&self, run: &HeadRun) -> &[Receipt] {
-        self.streams.get(&run.stream).map_or(&[], |stream| &stream.receipts)
+    pub(crate) fn runs_of(&self, gpu: &GpuId) -> impl Iterator<Item = &HeadRun> {
+        self.runs_by_gpu.get(gpu).into_iter().flatten().map(|run| &self.runs[*run])
+    }
+
+    pub(crate) fn stream(&self, id: &StreamId) -> Option<&HeadStream> {
+        self.streams.get(*self.streams_by_id.get(id)?)
+    }
+
+    pub(crate) fn first_position(&self) -> Option<Position> {
+        Some(self.streams.first()?.receipts.first()?.position)
+    }
+
+    pub(crate) fn segments_due(&self, weight_max: usize) -> usize {
+        let held = self.sample_count + BATCH_WEIGHT * self.batch_count + STREAM_WEIGHT * self.streams.len();
+        segments_due(held.max(self.logged_bytes / LOGGED_BYTES_PER_SAMPLE), self.runs.len(), weight_max)
+    }
+}
+
+impl HeadStream {
+    pub(crate) fn receipt(&self, sequence: i64) -> Option<Receipt> {
+        let ordered = &self.receipts[..self.receipts.len() - self.unordered.len()];
+        let found = ordered.binary_search_by_key(&sequence, |it| it.sequence).ok();
+        found.or_else(|| self.unordered.get(&sequence).copied()).map(|index| self.receipts[index])
     }
 }

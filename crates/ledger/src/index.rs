@@ -1,34 +1,29 @@
-//! The sled index: versions by name, runs by GPU, receipts by stream, and requests by id. It holds
-//! nothing that the journal and the segments do not, and is rebuilt whenever it is in doubt.
+//! The index: versions by name, and requests by id. It holds nothing that the journal does not, and
+//! is rebuilt whenever it is in doubt. If sled fails, a copy in memory serves until the next start.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::ops::Bound;
-use std::panic::catch_unwind;
+use std::ops::{Bound, Range};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use gpuledger_api::store::{Directory, Receipts, Run};
 use gpuledger_core::facts::FactName;
-use gpuledger_core::{GpuId, Instant, StreamId};
-use gpuledger_frames::AtPath;
-use prost::Message;
+use gpuledger_frames::{AtPath, Reader};
+use parking_lot::RwLock;
 
-use crate::blocks::Summary;
-use crate::journal::Location;
+use crate::journal::{self, Decoded, Location, Record};
 use crate::{Error, Position, Result};
 
-const CACHE_BYTES: u64 = 64 << 20;
+const CACHE_BYTES: u64 = 16 << 20;
 /// Holds the last frame that is indexed. Change it with the layout, and old indexes are rebuilt.
-const APPLIED_KEY: &[u8] = b"applied 1";
+const APPLIED_KEY: &[u8] = b"applied 2";
+const PAGE_LENGTH: usize = 256;
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
 enum Table {
     /// name, position, offset → location
     Versions = b'V',
-    /// GPU, end of its last sample, segment, place → the run with its stream's receipts
-    Runs = b'R',
-    /// stream, highest sequence, segment → receipts
-    Receipts = b'B',
     /// request id → location
     Requests = b'Q',
 }
@@ -60,109 +55,196 @@ impl Location {
     }
 }
 
-/// A run, with what is needed to read it.
-pub(crate) struct IndexedRun {
-    pub(crate) segment: usize,
-    pub(crate) run: Run,
-    /// `None` for an import.
-    pub(crate) receipts: Option<Receipts>,
+type Pair = (Vec<u8>, Location);
+
+fn pairs(write: &Decoded) -> impl Iterator<Item = Pair> {
+    write.records.iter().filter_map(|(record, location)| match record {
+        Record::Change(change) => Some((
+            key(Table::Versions, change.name.as_str(), &[write.position, location.offset.cast_signed()]),
+            *location,
+        )),
+        Record::Request(request) => Some((key(Table::Requests, &request.request_id, &[]), *location)),
+        _ => None,
+    })
+}
+
+/// sled is known to panic on files that a power cut has damaged.
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::Index("sled panicked".to_owned())))
+}
+
+enum Tables {
+    OnDisk(sled::Db),
+    /// `None` until it is first read, which makes it from the journal.
+    InMemory(Option<BTreeMap<Vec<u8>, Location>>),
 }
 
 pub(crate) struct Index {
-    db: sled::Db,
+    /// With the end of the last frame that was added.
+    tables: RwLock<(Tables, u64)>,
     folder: PathBuf,
+    journal: PathBuf,
 }
 
 impl Index {
     /// Call only under the ledger's lock. Returns the last frame that the index claims to hold.
-    pub(crate) fn open(folder: &Path) -> Result<(Self, Option<Location>)> {
+    pub(crate) fn open(folder: &Path, journal: &Path) -> (Self, Option<Location>) {
+        let (tables, folder, journal) =
+            (RwLock::new((Tables::InMemory(None), 0)), folder.to_owned(), journal.to_owned());
+        let mut index = Self { tables, folder, journal };
         // sled would take a snapshot that a kill left unfinished for a whole one.
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            if entry.path().extension().is_some_and(|extension| extension == "generating") {
-                fs::remove_file(entry.path()).at_path(&entry.path())?;
+        for path in fs::read_dir(&index.folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            if path.extension().is_some_and(|extension| extension == "generating") {
+                let _ = fs::remove_file(path);
             }
         }
-        // sled is known to panic on files that a power cut has damaged.
-        let opened = catch_unwind(|| {
-            let index = Self::start(folder)?;
-            let applied = index.db.get(APPLIED_KEY)?.map(|bytes| Location::from_bytes(&bytes)).transpose()?;
-            Ok::<_, Error>((index, applied))
+        let opened = guarded(|| {
+            let db = index.start()?;
+            let applied = db.get(APPLIED_KEY)?.map(|bytes| Location::from_bytes(&bytes)).transpose()?;
+            if applied.is_some() || db.is_empty() { Ok((db, applied)) } else { Err(garbled()) }
         });
         match opened {
-            Ok(Ok((index, applied))) if applied.is_some() || index.db.is_empty() => Ok((index, applied)),
-            other => {
-                drop(other);
+            Ok((db, applied)) => {
+                index.tables.get_mut().0 = Tables::OnDisk(db);
+                (index, applied)
+            }
+            Err(_) => {
                 tracing::warn!("the index cannot be used; rebuilding it");
-                Ok((Self::afresh(folder)?, None))
+                index.clear();
+                (index, None)
             }
         }
     }
 
-    /// Any index that was open on `folder` must have been dropped.
-    pub(crate) fn afresh(folder: &Path) -> Result<Self> {
-        if folder.exists() {
-            fs::remove_dir_all(folder).at_path(folder)?;
+    pub(crate) fn clear(&mut self) {
+        self.abandon(&mut self.tables.write().0);
+        match guarded(|| self.start()) {
+            Ok(db) => self.tables.get_mut().0 = Tables::OnDisk(db),
+            Err(error) => self.fail(&mut self.tables.write().0, &error),
         }
-        Self::start(folder)
     }
 
-    fn start(folder: &Path) -> Result<Self> {
-        let db = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
-        Ok(Self { db, folder: folder.to_owned() })
+    fn start(&self) -> Result<sled::Db> {
+        Ok(sled::Config::new().path(&self.folder).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?)
     }
 
-    /// sled recovers a prefix of its writes, so all that was added before this survives with it.
-    pub(crate) fn mark_applied(&self, frame: Location) -> Result<()> {
-        self.db.insert(APPLIED_KEY, frame.to_bytes())?;
-        self.db.flush()?;
-        // sled's own flush does not reach the disk on Linux.
-        let file = self.folder.join("db");
-        Ok(File::open(&file).and_then(|file| file.sync_data()).at_path(&file)?)
+    fn abandon(&self, tables: &mut Tables) {
+        let old = std::mem::replace(tables, Tables::InMemory(None));
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(old)));
+        let _ = fs::remove_dir_all(&self.folder);
     }
 
-    pub(crate) fn add_version(&self, name: &FactName, position: Position, location: Location) -> Result<()> {
-        let key = key(Table::Versions, name.as_str(), &[position, location.offset.cast_signed()]);
-        self.db.insert(key, location.to_bytes())?;
-        Ok(())
-    }
-
-    pub(crate) fn add_request(&self, id: &str, location: Location) -> Result<()> {
-        self.db.insert(key(Table::Requests, id, &[]), location.to_bytes())?;
-        Ok(())
-    }
-
-    pub(crate) fn add_segment(&self, number: usize, Directory { runs, receipts }: Directory) -> Result<()> {
-        for (place, run) in (0..).zip(runs) {
-            let end = Summary::from(run.summary).span.end.millis();
-            let key = key(Table::Runs, &run.gpu, &[end, number as i64, place]);
-            let own = receipts.binary_search_by(|it| it.stream_id.cmp(&run.stream_id)).ok();
-            let value = Directory {
-                receipts: own.map(|at| receipts[at].clone()).into_iter().collect(),
-                runs: vec![run],
-            };
-            self.db.insert(key, value.encode_to_vec())?;
+    fn fail(&self, tables: &mut Tables, error: &Error) {
+        if matches!(tables, Tables::OnDisk(_)) {
+            tracing::warn!(cause = ?error, "the index failed; it is kept in memory until the next start rebuilds it");
         }
-        for receipts in receipts {
-            let key = key(Table::Receipts, &receipts.stream_id, &[receipts.highest_sequence, number as i64]);
-            self.db.insert(key, receipts.encode_to_vec())?;
+        self.abandon(tables);
+    }
+
+    /// `frame` is the next in the journal, and on disk. Adding it twice is harmless.
+    pub(crate) fn add(&self, write: &Decoded, frame: Location) {
+        self.replay(Some(write), frame);
+        if pairs(write).next().is_some() {
+            self.save(frame);
+        }
+    }
+
+    /// Without saving it. With no `write`, the index holds the frame already.
+    pub(crate) fn replay(&self, write: Option<&Decoded>, frame: Location) {
+        let pairs = || write.into_iter().flat_map(pairs);
+        // Readers go on meanwhile, since they ask only for what was there before.
+        let inserted = match &self.tables.read().0 {
+            Tables::OnDisk(db) => {
+                guarded(|| Ok(pairs().try_for_each(|(key, it)| db.insert(key, it.to_bytes()).map(drop))?))
+            }
+            Tables::InMemory(_) => Ok(()),
+        };
+        let (tables, end) = &mut *self.tables.write();
+        *end = frame.offset + u64::from(frame.length) + 1;
+        match (inserted, &mut *tables) {
+            (Err(error), _) => self.fail(tables, &error),
+            (Ok(()), Tables::InMemory(Some(map))) => map.extend(pairs()),
+            (Ok(()), _) => {}
+        }
+    }
+
+    /// sled recovers a prefix of its writes, so all that was added up to `frame` survives with its mark.
+    pub(crate) fn save(&self, frame: Location) {
+        let saved = match &self.tables.read().0 {
+            Tables::OnDisk(db) => guarded(|| {
+                db.insert(APPLIED_KEY, frame.to_bytes())?;
+                db.flush()?;
+                // sled's own flush does not reach the disk on Linux.
+                let file = self.folder.join("db");
+                Ok(File::open(&file).and_then(|file| file.sync_data()).at_path(&file)?)
+            }),
+            Tables::InMemory(_) => Ok(()),
+        };
+        saved.unwrap_or_else(|error| self.fail(&mut self.tables.write().0, &error));
+    }
+
+    /// The first `count_max` entries with these keys.
+    fn page(&self, keys: Range<Vec<u8>>, count_max: usize) -> Result<Vec<Pair>> {
+        let read = |entry: sled::Result<(sled::IVec, sled::IVec)>| {
+            let (key, value) = entry?;
+            Ok((key.to_vec(), Location::from_bytes(&value)?))
+        };
+        let bounds = (Bound::Included(&keys.start), Bound::Excluded(&keys.end));
+        let failure = match &self.tables.read().0 {
+            Tables::InMemory(Some(map)) => {
+                return Ok(map
+                    .range::<Vec<u8>, _>(bounds)
+                    .take(count_max)
+                    .map(|(key, it)| (key.clone(), *it))
+                    .collect());
+            }
+            Tables::InMemory(None) => None,
+            Tables::OnDisk(db) => {
+                match guarded(|| db.range::<&Vec<u8>, _>(bounds).take(count_max).map(read).collect()) {
+                    Ok(page) => return Ok(page),
+                    Err(error) => Some(error),
+                }
+            }
+        };
+        self.fall_back(failure)?;
+        self.page(keys, count_max)
+    }
+
+    fn fall_back(&self, failure: Option<Error>) -> Result<()> {
+        let (tables, end) = &mut *self.tables.write();
+        failure.inspect(|error| self.fail(tables, error));
+        if let Tables::InMemory(place @ None) = tables {
+            let (mut reader, mut map) = (Reader::open(&self.journal, journal::MAGIC)?, BTreeMap::new());
+            reader.seek(reader.offset(), *end)?;
+            while let Some(frame) = reader.next_frame()? {
+                map.extend(pairs(&journal::decode(&self.journal, &frame)?));
+            }
+            reader.expect_end()?;
+            *place = Some(map);
         }
         Ok(())
     }
 
     pub(crate) fn request(&self, id: &str) -> Result<Option<Location>> {
-        self.db.get(key(Table::Requests, id, &[]))?.map(|bytes| Location::from_bytes(&bytes)).transpose()
-    }
-
-    /// The entries of `name` whose first number is at least `from`.
-    fn from(&self, table: Table, name: &str, from: i64) -> sled::Iter {
-        self.db.range(key(table, name, &[from])..key(table, name, &[i64::MIN]))
+        let page = self.page(key(Table::Requests, id, &[])..key(Table::Requests, id, &[0]), 1)?;
+        Ok(page.first().map(|(_, location)| *location))
     }
 
     /// Oldest first, up to `position`.
     pub(crate) fn versions(&self, name: &FactName, position: Position) -> Result<Vec<Location>> {
-        let range =
+        let keys =
             key(Table::Versions, name.as_str(), &[0])..key(Table::Versions, name.as_str(), &[position + 1]);
-        self.db.range(range).values().map(|value| Location::from_bytes(&value?)).collect()
+        Ok(self.page(keys, usize::MAX)?.into_iter().map(|(_, location)| location).collect())
+    }
+
+    fn entries(&self, mut keys: Range<Vec<u8>>) -> impl Iterator<Item = Result<Pair>> + use<'_> {
+        let pages = std::iter::from_fn(move || {
+            let page = (!keys.is_empty()).then(|| self.page(keys.clone(), PAGE_LENGTH))?;
+            let last = page.as_ref().ok().and_then(|page| page.get(PAGE_LENGTH - 1));
+            keys.start = last.map_or_else(|| keys.end.clone(), |(last, _)| [last, &[0][..]].concat());
+            Some(page.map_or_else(|error| vec![Err(error)], |page| page.into_iter().map(Ok).collect()))
+        });
+        pages.flatten()
     }
 
     /// The version in force at `position` of each name that begins with `prefix` and follows `after`.
@@ -171,7 +253,7 @@ impl Index {
         prefix: &FactName,
         after: Option<&FactName>,
         position: Position,
-    ) -> impl Iterator<Item = Result<Location>> + use<> {
+    ) -> impl Iterator<Item = Result<Location>> + use<'_> {
         let mut first = key(Table::Versions, prefix.as_str(), &[]);
         first.pop();
         let last = [first.as_slice(), &[u8::MAX]].concat();
@@ -179,11 +261,11 @@ impl Index {
             .map(|after| key(Table::Versions, after.as_str(), &[i64::MIN]))
             .unwrap_or_default()
             .clamp(first, last.clone());
-        let mut known = (self.db.range::<Vec<u8>, _>((Bound::Included(first), Bound::Excluded(last))))
+        let mut known = (self.entries(first..last))
             .map(|entry| {
-                let (key, value) = entry?;
+                let (key, location) = entry?;
                 let (name, [recorded, _]) = split_key(&key)?;
-                Ok((name.to_vec(), recorded, Location::from_bytes(&value)?))
+                Ok((name.to_vec(), recorded, location))
             })
             .filter(move |entry: &Result<_>| !matches!(entry, Ok((_, recorded, _)) if *recorded > position))
             .peekable();
@@ -199,35 +281,5 @@ impl Index {
             }
             Some(Ok(location))
         })
-    }
-
-    /// The runs of `gpu` that end after `instant`.
-    pub(crate) fn runs(&self, gpu: &GpuId, instant: Instant) -> Result<Vec<IndexedRun>> {
-        let decode = |entry: sled::Result<(sled::IVec, sled::IVec)>| {
-            let (key, value) = entry?;
-            let (_, [_, segment, _]) = split_key(&key)?;
-            let Directory { mut runs, mut receipts } =
-                Directory::decode(value.as_ref()).map_err(|_| garbled())?;
-            Ok(IndexedRun {
-                segment: segment as usize,
-                run: runs.pop().ok_or_else(garbled)?,
-                receipts: receipts.pop(),
-            })
-        };
-        self.from(Table::Runs, gpu.as_str(), instant.millis() + 1).map(decode).collect()
-    }
-
-    /// The sealed receipts of `stream` that may include `sequence`, each with its segment.
-    pub(crate) fn receipts(&self, stream: &StreamId, sequence: i64) -> Result<Vec<(usize, Receipts)>> {
-        let mut found = Vec::new();
-        for entry in self.from(Table::Receipts, stream.as_str(), sequence) {
-            let (key, value) = entry?;
-            let (_, [_, segment]) = split_key(&key)?;
-            let receipts = Receipts::decode(value.as_ref()).map_err(|_| garbled())?;
-            if receipts.lowest_sequence <= sequence {
-                found.push((segment as usize, receipts));
-            }
-        }
-        Ok(found)
     }
 }

@@ -26,7 +26,11 @@ impl Ledger {
 
     /// The key in use, which is made now if there has never been one.
     pub fn signing_key(&self, now: Instant) -> Result<Signer> {
-        self.signer(&mut self.writers.lock(), now)
+        match self.key_chain().latest().map(|key| self.read_key(key)) {
+            Some(Ok(signer)) => Ok(signer),
+            // A rotation may just have replaced it.
+            _ => self.signer(&mut *self.writers()?, now),
+        }
     }
 
     /// Of the whole log, with its note.
@@ -41,7 +45,7 @@ impl Ledger {
 
     /// If the key in use `is_lost`, it does not vouch for the new one.
     pub fn rotate_key(&self, is_lost: bool, author: (&str, Instant)) -> Result<()> {
-        let mut writers = self.writers.lock();
+        let mut writers = self.writers()?;
         let current =
             self.key_chain().latest().filter(|_| !is_lost).map(|key| self.read_key(key)).transpose()?;
         self.make_key(&mut writers, current.as_ref(), author).map(drop)
@@ -83,7 +87,6 @@ impl Ledger {
         current: Option<&Signer>,
         author: (&str, Instant),
     ) -> Result<Signer> {
-        writers.check()?;
         let (chain, folder) = (self.key_chain(), self.folder.keys());
         let fresh_name = || format!("gpuledger/{}", hex::encode(rand::random::<[u8; 8]>()));
         let next =

@@ -7,17 +7,24 @@
 
 mod append;
 mod blocks;
+mod catalog;
 mod check;
 mod close;
 mod columns;
+mod deltas;
 mod evidence;
 mod folder;
 mod head;
 mod index;
 mod journal;
+mod keyed_file;
 mod keys;
+mod listings;
 mod log;
 mod open;
+mod open_run;
+mod packed;
+mod parts;
 mod pieces;
 mod query;
 mod registers;
@@ -26,6 +33,7 @@ mod segment;
 mod snapshot;
 mod staging;
 mod state;
+mod store;
 mod write;
 
 use std::collections::VecDeque;
@@ -41,6 +49,7 @@ pub use evidence::{Grounds, read_spans, read_steps};
 pub use folder::FORMAT_VERSION;
 pub use journal::{Version, read_statement};
 pub use open::Options;
+pub use packed::PackedBatch;
 pub use pieces::PieceReader;
 pub use registers::{Note, Registers};
 pub use snapshot::{AsOf, Snapshot};
@@ -64,7 +73,7 @@ pub enum Error {
     #[error("{}: {problem}", path.display())]
     Folder { path: PathBuf, problem: String },
     #[error(
-        "the index failed: {0}; restart gpuledger, first deleting the ledger's index folder if this recurs"
+        "the index failed: {0}; restart gpuledger, first deleting the ledger's index and catalogs folders if this recurs"
     )]
     Index(String),
     #[error("{}: {problem}", path.display())]
@@ -82,6 +91,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub fn is_of_disk(&self) -> bool {
+        matches!(self, Self::File(gpuledger_frames::Error::Io { cause, .. }) if cause.kind() != std::io::ErrorKind::NotFound)
+    }
+
     /// Whether stored bytes are wrong, so that trying again will not help.
     pub fn is_damage(&self) -> bool {
         matches!(self, Self::File(gpuledger_frames::Error::Damaged { .. }))
@@ -105,6 +118,8 @@ pub struct Ledger {
     sealing: Mutex<()>,
     /// Held while statements are worked out and numbered.
     closing: Mutex<()>,
+    compacting: Mutex<()>,
+    files: segment::OpenFiles,
     /// Books that were handed out lately, by the position of their last fact, so that paging and
     /// reads of the past do not replay the journal each time.
     recent_books: Mutex<VecDeque<(Position, Book)>>,

@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
 
 use gpuledger_api::store::LoggedBatches;
-use gpuledger_api::v1;
-use gpuledger_core::{Batch, Instant, Invalid};
+
+use gpuledger_core::{Book, Instant};
 use gpuledger_frames::{AtPath, Frame, Reader, Writer, numbered_files};
 use parking_lot::{Mutex, RwLock};
 use prost::Message;
@@ -13,44 +15,50 @@ use prost::Message;
 use crate::append::LOG_MAGIC;
 use crate::folder::{Folder, LOG_EXTENSION};
 use crate::index::Index;
-use crate::journal::{self, Location};
-use crate::state::{State, Writers, apply_facts, index_write};
-use crate::{Error, Ledger, Result, head};
+use crate::journal::{self, Location, Record};
+use crate::packed::Said;
+use crate::segment::OpenFiles;
+use crate::state::{State, Writers, apply_facts};
+use crate::{Error, Ledger, Position, Result};
+
+const UNFILED_WRITES_MAX: usize = 4;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
     /// Whether a new or empty folder becomes a ledger.
     pub create: bool,
-    /// How many samples gather in memory before they are written as a segment.
+    /// The most samples that gather in memory before they are written as a segment.
     pub segment_samples: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { create: true, segment_samples: 2_000_000 }
+        Self { create: true, segment_samples: 56_000_000 }
     }
 }
 
 impl Ledger {
     pub fn open(root: &Path, options: Options) -> Result<Self> {
         let folder = Folder::open(root, options.create)?;
-        let (mut index, applied) = Index::open(&folder.index())?;
+        let (mut index, applied) = Index::open(&folder.index(), &folder.journal());
         let (mut state, journal) = match replay_journal(&folder, &index, applied)? {
             Some(replayed) => replayed,
             None => {
                 tracing::warn!(
                     "the index holds a write that the journal lacks; rebuilding it from the journal"
                 );
-                drop(index);
-                index = Index::afresh(&folder.index())?;
+                index.clear();
                 replay_journal(&folder, &index, None)?
                     .ok_or_else(|| Error::Index("it cannot be rebuilt".to_owned()))?
             }
         };
-        let (log, log_number) = replay_logs(&folder, &mut state)?;
+        let log = replay_logs(&folder, &mut state)?;
+        Arc::make_mut(&mut state.store).find_catalogs(&folder);
         Ok(Self {
             options,
-            writers: Mutex::new(Writers { journal, log, log_number, failure: None }),
+            writers: Mutex::new(Writers::new(journal, log)),
+            compacting: Mutex::default(),
+            files: OpenFiles::default(),
             state: RwLock::new(state),
             sealing: Mutex::default(),
             closing: Mutex::default(),
@@ -80,36 +88,45 @@ fn replay_journal(
     mut applied: Option<Location>,
 ) -> Result<Option<(State, Writer)>> {
     let path = folder.journal();
-    let mut state = State::default();
-    let mut newly_applied = None;
-    let writer = Writer::open(&path, journal::MAGIC, |frame| {
-        let write = journal::decode(&path, &frame)?;
-        match applied {
-            None => {
-                index_write(index, folder, &write, state.segments.len())?;
-                newly_applied = Some(Location::of(&frame));
-            }
-            Some(last) if last.offset == frame.offset && last == Location::of(&frame) => applied = None,
-            Some(_) => {}
-        }
-        apply_facts(&mut state.book, &write, state.tree.size());
-        state.absorb(folder, write)
+    let (mut state, mut book, mut newly_applied) = (State::default(), Book::default(), None);
+    let writer = std::thread::scope(|scope| {
+        // Filing facts takes as long as reading them, so it has a thread of its own.
+        let (to_file, unfiled) = sync_channel::<(Vec<Record>, Position, u64)>(UNFILED_WRITES_MAX);
+        let book = &mut book;
+        scope.spawn(move || {
+            unfiled.iter().for_each(|(records, position, entry)| apply_facts(book, records, position, entry))
+        });
+        Writer::open(&path, journal::MAGIC, |frame| {
+            let (write, location) = (journal::decode(&path, &frame)?, Location::of(&frame));
+            index.replay(Some(&write).filter(|_| applied.is_none()), location);
+            newly_applied = applied.is_none().then_some(location);
+            applied.take_if(|last| *last == location);
+            let (position, first_entry) = (write.position, state.tree.size());
+            let _ = to_file.send((state.absorb(folder, write)?, position, first_entry));
+            Ok::<(), Error>(())
+        })
     })?;
-    newly_applied.map(|frame| index.mark_applied(frame)).transpose()?;
+    newly_applied.inspect(|frame| index.save(*frame));
+    state.book = book;
     state.journal_length = writer.length();
     Ok(applied.is_none().then_some((state, writer)))
 }
 
 fn replay_logs(folder: &Folder, state: &mut State) -> Result<(Writer, i64)> {
-    let sealed =
-        state.segments.iter().filter_map(|it| Some(it.log.as_ref()?.last_log_number)).max().unwrap_or(0);
+    let sealed = state
+        .store
+        .segments
+        .iter()
+        .filter_map(|it| Some(it.log.as_ref()?.last_log_number))
+        .max()
+        .unwrap_or(0);
     let numbers = numbered_files(&folder.logs(), LOG_EXTENSION)?;
     let last = numbers.last().copied().unwrap_or(0).max(sealed + 1);
     for number in sealed + 1..last {
         let path = folder.log(number);
-        let mut reader = Reader::open(&path, LOG_MAGIC)?;
+        let (mut reader, mut said) = (Reader::open(&path, LOG_MAGIC)?, Said::default());
         while let Some(frame) = reader.next_frame()? {
-            replay_batches(&path, &frame, state)?;
+            replay_batches(&path, &frame, &mut said, state)?;
         }
         reader.expect_end()?;
     }
@@ -119,7 +136,8 @@ fn replay_logs(folder: &Folder, state: &mut State) -> Result<(Writer, i64)> {
         let problem = "this sample log is missing; restore it from a backup".to_owned();
         return Err(Error::Folder { path, problem });
     }
-    let writer = Writer::open(&path, LOG_MAGIC, |frame| replay_batches(&path, &frame, state))?;
+    let mut said = Said::default();
+    let writer = Writer::open(&path, LOG_MAGIC, |frame| replay_batches(&path, &frame, &mut said, state))?;
     remove_logs_through(folder, sealed)?;
     Ok((writer, last))
 }
@@ -133,18 +151,16 @@ pub(crate) fn remove_logs_through(folder: &Folder, sealed: i64) -> Result<()> {
     Ok(())
 }
 
-fn replay_batches(path: &Path, frame: &Frame, state: &mut State) -> Result<()> {
+fn replay_batches(path: &Path, frame: &Frame, said: &mut Said, state: &mut State) -> Result<()> {
     let damaged =
         |problem: &dyn ToString| gpuledger_frames::Error::damaged(path, frame.offset, problem.to_string());
     let logged = LoggedBatches::decode(frame.payload.as_slice()).map_err(|error| damaged(&error))?;
     let recorded = Instant::from_millis(logged.record_time_ms).map_err(|fault| damaged(&fault))?;
-    let mut batches = Vec::new();
-    for (index, bytes) in (0..).zip(&logged.batches) {
-        let message = v1::SampleBatch::decode(bytes.as_slice()).map_err(|error| damaged(&error))?;
-        let batch = Batch::try_from(message).map_err(|fault: Invalid| damaged(&fault))?;
-        let actor = logged.actors.get(&index).map(|actor| actor.as_str().into());
-        batches.push((Batch { actor, ..batch }, head::digest(bytes)));
-    }
-    state.take_batches(batches, logged.first_position, recorded);
+    let batches: std::result::Result<Vec<_>, _> =
+        logged.batches.into_iter().map(|it| said.read(it)).collect();
+    let batches = batches.map_err(|fault| damaged(&fault))?.into_iter();
+    let last_position =
+        state.store.take_frame(batches, (logged.first_position, recorded), frame.payload.len());
+    state.advance(last_position.ok_or_else(|| damaged(&"a batch cannot be decoded"))?, recorded);
     Ok(())
 }

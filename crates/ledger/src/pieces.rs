@@ -3,47 +3,62 @@
 
 use std::collections::VecDeque;
 
-use gpuledger_api::store::BlockTable;
 use gpuledger_api::store::piece::Content as Piece;
 use gpuledger_core::{GpuId, Sample, Span, SpanSet};
 use gpuledger_proof::Hash;
-use prost::Message;
 use sha2::{Digest, Sha256};
 
-use crate::blocks::{BLOCK_SAMPLES_MAX, Row, checked_rows, from_row, to_row};
-use crate::query::{Content, Found, first_reached};
-use crate::{Error, Result, Snapshot, columns};
+use crate::blocks::{BLOCK_SAMPLES_MAX, Rows, span_of};
+use crate::parts::{Content, Finder};
+use crate::query::{Found, first_reached};
+use crate::{Error, Result, Snapshot, listings};
 
 const TABLE: &[u8] = b"T";
 const BLOCK: &[u8] = b"B";
-const EXTRACT: &[u8] = b"X";
 
-/// Of the numbers, since another version of zstd may pack them differently.
-fn rows_sha256(rows: &[Row]) -> Hash {
-    rows.iter()
-        .fold(Sha256::new(), |hasher, row| hasher.chain_update(row.map(i64::to_le_bytes).as_flattened()))
-        .finalize()
-        .into()
-}
-
-fn extract(samples: &[Sample], spans: &[Span]) -> Vec<Row> {
-    samples.iter().filter(|it| first_reached(it.span, spans).is_some()).map(|it| to_row(it, 0)).collect()
+/// Blocks of the rows that `spans` reach.
+fn extracts(mut rows: Rows, spans: &[Span]) -> Vec<Vec<u8>> {
+    let mut ranges: Vec<std::ops::Range<usize>> = Vec::new();
+    if rows.is_orderly() {
+        for range in spans.iter().map(|span| rows.reached(*span)).filter(|range| !range.is_empty()) {
+            match ranges.last_mut().filter(|last| last.end >= range.start) {
+                Some(last) => last.end = range.end,
+                None => ranges.push(range),
+            }
+        }
+    } else {
+        rows = rows.iter().filter(|row| first_reached(span_of(row), spans).is_some()).collect();
+        ranges.push(0..rows.len());
+    }
+    rows.forget_batches();
+    let blocks = ranges.into_iter().flat_map(|range| {
+        range
+            .clone()
+            .step_by(BLOCK_SAMPLES_MAX)
+            .map(move |start| start..range.end.min(start + BLOCK_SAMPLES_MAX))
+    });
+    blocks.map(|range| rows.pack(range)).collect()
 }
 
 impl Snapshot<'_> {
+    /// Samples in memory may yet be laid out otherwise, so any that bear on `spans` are sealed first.
     pub(crate) fn samples_sha256(&self, gpu: &GpuId, spans: &SpanSet) -> Result<Hash> {
+        let logged =
+            Finder::new(self, gpu).logged(|_| true)?.iter().map(|it| it.summary.span).reduce(Span::hull);
+        if logged.zip(spans.hull()).is_some_and(|(logged, wanted)| logged.overlaps(wanted)) {
+            self.ledger.seal_through(self.position, self.time)?;
+        }
         let (spans, mut hasher) = (Vec::from_iter(spans.iter()), Sha256::new());
-        self.find(gpu, &spans, |found| {
+        let mut add = |kind: &[u8], sha256: &[u8]| [kind, sha256].iter().for_each(|it| hasher.update(it));
+        Finder::new(self, gpu).find(&spans, |found| {
             match found {
                 Found::Whole(part, _) => match &part.content {
-                    Content::Run(_, Some(table)) => hasher.update([TABLE, &table.sha256].concat()),
-                    Content::Block(_, Some(block)) => hasher.update([BLOCK, &block.sha256].concat()),
+                    Content::Table(table) => add(TABLE, &table.pointer.sha256),
+                    Content::Block(block) => add(BLOCK, &block.pointer.sha256),
                     _ => {}
                 },
-                Found::Cut(samples) => {
-                    for rows in extract(&samples, &spans).chunks(BLOCK_SAMPLES_MAX) {
-                        hasher.update([EXTRACT, &rows_sha256(rows)].concat());
-                    }
+                Found::Cut(rows) => {
+                    extracts(rows, &spans).iter().for_each(|it| add(BLOCK, &Sha256::digest(it)))
                 }
             }
             Ok::<(), Error>(())
@@ -57,25 +72,21 @@ impl Snapshot<'_> {
         spans: &SpanSet,
         mut take: impl FnMut(Piece) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let spans = Vec::from_iter(spans.iter());
-        self.find(gpu, &spans, |found| match found {
+        let (spans, finder) = (Vec::from_iter(spans.iter()), Finder::new(self, gpu));
+        let bytes = |segment, pointer| finder.read(segment, pointer, |it| Some(it.to_vec()));
+        finder.find(&spans, |found| match found {
             Found::Whole(part, _) => match &part.content {
-                Content::Run(source, table) => {
-                    let file = &source.segment.file;
-                    take(Piece::Table(file.bytes(table.as_ref())?))?;
-                    let BlockTable { blocks } = file.message(table.as_ref())?;
+                Content::Table(it) => {
+                    take(Piece::Table(bytes(it.segment, it.pointer)?))?;
+                    let blocks = finder.read(it.segment, it.pointer, listings::decode)?;
                     blocks
                         .iter()
-                        .try_for_each(|block| take(Piece::Block(file.bytes(block.columns.as_ref())?)))
+                        .try_for_each(|block| take(Piece::Block(bytes(it.segment, block.pointer())?)))
                 }
-                Content::Block(source, block) => {
-                    take(Piece::Block(source.segment.file.bytes(block.as_ref())?))
-                }
-                Content::Samples(_) => Ok(()),
+                Content::Block(it) => take(Piece::Block(bytes(it.segment, it.pointer)?)),
+                _ => Ok(()),
             },
-            Found::Cut(samples) => extract(&samples, &spans)
-                .chunks(BLOCK_SAMPLES_MAX)
-                .try_for_each(|rows| take(Piece::Extract(columns::pack(rows.iter().copied())))),
+            Found::Cut(rows) => extracts(rows, &spans).into_iter().try_for_each(|it| take(Piece::Block(it))),
         })
     }
 }
@@ -85,7 +96,7 @@ impl Snapshot<'_> {
 pub struct PieceReader {
     hasher: Sha256,
     /// The hashes of the blocks that the last table still awaits.
-    awaited: VecDeque<Vec<u8>>,
+    awaited: VecDeque<Hash>,
 }
 
 impl PieceReader {
@@ -93,23 +104,20 @@ impl PieceReader {
     pub fn read(&mut self, piece: &Piece) -> Option<Vec<Sample>> {
         let rows = match (piece, self.awaited.pop_front()) {
             (Piece::Block(bytes), Some(awaited)) => {
-                checked_rows(bytes).filter(|_| *Sha256::digest(bytes) == *awaited)?
+                Rows::unpack_checked(bytes).filter(|_| *Sha256::digest(bytes) == awaited)?
             }
-            (_, Some(_)) => return None,
+            (Piece::Table(_), Some(_)) => return None,
             (Piece::Table(bytes), None) => {
                 self.hasher.update([TABLE, &Sha256::digest(bytes)].concat());
-                let blocks = BlockTable::decode(bytes.as_slice()).ok()?.blocks.into_iter();
-                self.awaited = blocks.map(|block| block.columns.unwrap_or_default().sha256).collect();
-                Vec::new()
+                self.awaited = listings::decode(bytes)?.iter().map(|block| block.pointer().sha256).collect();
+                Rows::default()
             }
             (Piece::Block(bytes), None) => {
                 self.hasher.update([BLOCK, &Sha256::digest(bytes)].concat());
-                checked_rows(bytes)?
+                Rows::unpack_checked(bytes)?
             }
-            (Piece::Extract(bytes), None) => checked_rows(bytes)
-                .inspect(|rows| self.hasher.update([EXTRACT, &rows_sha256(rows)].concat()))?,
         };
-        Some(rows.into_iter().map(|row| from_row(row).0).collect())
+        Some(rows.samples())
     }
 
     /// Whether the pieces were all of those with this hash.

@@ -81,8 +81,7 @@ impl Ledger {
         author: (&str, Instant),
         decide: impl FnOnce(&Registers) -> Result<Option<Note>, E>,
     ) -> Result<(), E> {
-        let mut writers = self.writers.lock();
-        writers.check()?;
+        let mut writers = self.writers()?;
         if let Some(note) = self.registers(decide)? {
             self.commit(&mut writers, vec![Record::Note(Box::new(note))], None, author)?;
         }

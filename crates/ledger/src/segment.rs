@@ -3,175 +3,253 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use gpuledger_api::store::{Block, BlockTable, Directory, Extent, Receipts, Run};
-use gpuledger_core::{GpuId, Sample, Span, StreamId, Totals};
+use gpuledger_api::store::segment::Origin;
+use gpuledger_api::store::{Directory, SealedLog, Segment, Stream};
+use gpuledger_core::facts::{FactName, Kind};
+use gpuledger_core::{GpuId, Instant, Span};
 use gpuledger_frames::{AtPath, sync_folder};
+use parking_lot::RwLock;
 use prost::Message;
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::blocks::{BLOCK_SAMPLES_MAX, Summary, hull, to_row};
+use crate::catalog::Catalog;
 use crate::folder::Folder;
-use crate::head::{Receipt, StreamReceipts};
-use crate::{Position, Result, columns};
+use crate::head::{HeadStream, Receipt};
+use crate::listings::{self, Listing, Pointer};
+use crate::open_run::{HeldBlock, OpenRun};
+use crate::{Error, Position, Result, columns};
 
-pub(crate) const MAGIC: &[u8] = b"GLSEGM01";
+pub(crate) const MAGIC: &[u8] = b"GLBLKS01";
+/// A boundary that cuts a run makes the reader decode this many listings.
+const RUN_BLOCKS_MAX: usize = 16;
+pub(crate) const RECEIPTS_PER_PAGE: usize = 1024;
+const BUFFER_BYTES: usize = 1 << 20;
+/// A sync of the sample log can wait behind this much of a segment.
+const UNSYNCED_BYTES_MAX: i64 = 8 << 20;
+const OPEN_FILES_MAX: usize = 128;
 
 /// Writes a segment in the staging folder.
 pub(crate) struct SegmentWriter {
     file: BufWriter<NamedTempFile>,
     length: i64,
     directory: Directory,
+    runs: Vec<Listing>,
+    receipts: Vec<Listing>,
 }
 
 /// A synced segment that is not yet part of the ledger. Dropping it deletes it.
 #[derive(Debug)]
 pub(crate) struct StagedSegment {
     path: TempPath,
-    directory: Extent,
+    segment: Segment,
 }
 
 impl SegmentWriter {
     pub(crate) fn new(folder: &Folder) -> Result<Self> {
-        let file = tempfile::Builder::new().make_in(folder.staging(), |path| File::create_new(path));
-        let file = BufWriter::new(file.at_path(&folder.staging())?);
-        let mut writer = Self { file, length: 0, directory: Directory::default() };
+        let file = BufWriter::with_capacity(BUFFER_BYTES, folder.stage()?);
+        let (directory, runs, receipts) = Default::default();
+        let mut writer = Self { file, length: 0, directory, runs, receipts };
         writer.put(MAGIC)?;
         Ok(writer)
     }
 
-    pub(crate) fn put(&mut self, bytes: &[u8]) -> Result<Extent> {
+    pub(crate) fn put(&mut self, bytes: &[u8]) -> Result<Pointer> {
         self.file.write_all(bytes).at_path(self.file.get_ref().path())?;
-        let extent = Extent {
-            offset: self.length,
-            length: bytes.len() as i64,
-            sha256: Sha256::digest(bytes).to_vec(),
-        };
-        self.length += extent.length;
-        Ok(extent)
+        let pointer =
+            Pointer { offset: self.length, length: bytes.len() as i64, sha256: Sha256::digest(bytes).into() };
+        self.length += pointer.length;
+        if self.length / UNSYNCED_BYTES_MAX > pointer.offset / UNSYNCED_BYTES_MAX {
+            self.file.get_ref().as_file().sync_data().at_path(self.file.get_ref().path())?;
+        }
+        Ok(pointer)
     }
 
-    /// `origin` gives the batch and the position of the sample with an index.
-    pub(crate) fn add_run(
+    /// `stream` is an index among those that are added, and `None` for an import.
+    pub(crate) fn add_samples(
         &mut self,
         gpu: &GpuId,
-        stream: Option<&StreamId>,
-        samples: &[Sample],
-        origin: impl Fn(usize) -> (i64, Position),
+        stream: Option<usize>,
+        samples: &OpenRun,
     ) -> Result<()> {
-        let mut table = BlockTable::default();
-        let mut run: Option<Summary> = None;
-        let mut is_orderly = true;
-        for (first, chunk) in (0..).step_by(BLOCK_SAMPLES_MAX).zip(samples.chunks(BLOCK_SAMPLES_MAX)) {
-            let block = Summary {
-                span: hull(chunk).unwrap_or_default(),
-                first_position: origin(first).1,
-                last_position: origin(first + chunk.len() - 1).1,
-                totals: Totals::of(chunk),
+        let tail = samples.tail_as_block();
+        let blocks: Vec<&HeldBlock> = samples.blocks.iter().chain(&tail).collect();
+        let orderly = blocks.chunk_by(|earlier, later| earlier.summary.span.end <= later.summary.span.start);
+        for run in orderly.flat_map(|blocks| blocks.chunks(RUN_BLOCKS_MAX)) {
+            let put = |it: &&HeldBlock| Ok(Listing::of_samples(self.put(&it.bytes)?, &it.summary, false));
+            let table: Vec<Listing> = run.iter().map(put).collect::<Result<_>>()?;
+            let listing = if let [only] = table.as_slice() {
+                *only
+            } else {
+                let summary = run[1..].iter().fold(run[0].summary, |sum, it| sum.followed_by(it.summary));
+                Listing::of_samples(self.put(&listings::encode(&table))?, &summary, true)
             };
-            let rows =
-                chunk.iter().enumerate().map(|(index, sample)| to_row(sample, origin(first + index).0));
-            table
-                .blocks
-                .push(Block { summary: Some(block.into()), columns: Some(self.put(&columns::pack(rows))?) });
-            let run = run.get_or_insert(Summary {
-                span: Span::new(block.span.start, block.span.start),
-                totals: Totals::default(),
-                ..block
-            });
-            is_orderly &= run.span.end <= block.span.start;
-            (run.span, run.last_position) = (run.span.hull(block.span), block.last_position);
-            run.totals += block.totals;
+            self.runs.push(
+                listing.owned_by(self.directory.gpus.len()).sent_by(stream.map_or(0, |it| it as u128 + 1)),
+            );
         }
-        let Some(mut summary) = run else { return Ok(()) };
-        if !is_orderly {
-            summary.totals = Totals::of(samples);
-        }
-        let blocks = Some(self.put(&table.encode_to_vec())?);
-        let stream_id = stream.map(ToString::to_string).unwrap_or_default();
-        self.directory.runs.push(Run {
-            gpu: gpu.to_string(),
-            stream_id,
-            summary: Some(summary.into()),
-            blocks,
-        });
+        self.directory.gpus.extend((!blocks.is_empty()).then(|| gpu.to_string()));
         Ok(())
     }
 
-    pub(crate) fn add_receipts(
-        &mut self,
-        stream: &StreamId,
-        StreamReceipts { receipts, actors, .. }: &StreamReceipts,
-    ) -> Result<()> {
-        let columns =
-            self.put(&columns::pack(receipts.iter().map(|it| [it.sequence, it.position, it.digest])))?;
-        let sequences = || receipts.iter().map(|receipt| receipt.sequence);
-        self.directory.receipts.push(Receipts {
-            stream_id: stream.to_string(),
-            lowest_sequence: sequences().min().unwrap_or_default(),
-            highest_sequence: sequences().max().unwrap_or_default(),
-            columns: Some(columns),
-            actors: actors.iter().map(ToString::to_string).collect(),
-        });
+    pub(crate) fn add_stream(&mut self, HeadStream { id, receipts, actors, .. }: &HeadStream) -> Result<()> {
+        for page in receipts.chunks(RECEIPTS_PER_PAGE) {
+            let pointer = self.put(&columns::pack_rows(
+                page.iter().map(|it| [it.sequence, it.position, it.digest.into()]),
+            ))?;
+            let (lowest, highest) =
+                page.iter().fold((i64::MAX, 0), |(a, b), it| (a.min(it.sequence), b.max(it.sequence)));
+            self.receipts
+                .push(Listing::of_receipts(pointer, lowest, highest).owned_by(self.directory.streams.len()));
+        }
+        self.directory
+            .streams
+            .push(Stream { id: id.to_string(), actors: actors.iter().map(ToString::to_string).collect() });
         Ok(())
     }
 
     pub(crate) fn finish(mut self) -> Result<StagedSegment> {
-        let directory = self.put(&self.directory.encode_to_vec())?;
+        (self.directory.runs, self.directory.receipts) =
+            (listings::encode(&self.runs), listings::encode(&self.receipts));
+        let directory = Some(self.put(&self.directory.encode_to_vec())?.into());
         let path = self.file.get_ref().path().to_owned();
         let file = self.file.into_inner().map_err(|error| error.into_error()).at_path(&path)?;
         file.as_file().sync_all().at_path(&path)?;
-        Ok(StagedSegment { path: file.into_temp_path(), directory })
+        let span = self.runs.iter().map(Listing::span).reduce(Span::hull).unwrap_or_default();
+        let segment = Segment {
+            directory,
+            start_time_ms: span.start.millis(),
+            end_time_ms: span.end.millis(),
+            origin: None,
+        };
+        Ok(StagedSegment { path: file.into_temp_path(), segment })
     }
 }
 
 impl StagedSegment {
-    /// Moves it among the ledger's segments, for the journal to name next.
-    pub(crate) fn place(self, folder: &Folder) -> Result<Extent> {
-        let path = folder.segment(&self.directory.sha256);
-        self.path.persist(&path).map_err(|error| error.error).at_path(&path)?;
+    /// Moves it among the ledger's segments, for the journal to name next. Its catalog is made
+    /// now, so that a disk that fills later cannot keep it from being read.
+    pub(crate) fn place(self, folder: &Folder, origin: Origin) -> Result<Segment> {
+        let segment = Segment { origin: Some(origin), ..self.segment };
+        let info = Arc::new(SegmentInfo::new(folder, &segment, 0));
+        self.path.persist(&info.path).map_err(|error| error.error).at_path(&info.path)?;
         sync_folder(&folder.segments())?;
-        Ok(self.directory)
+        Catalog::new(0, vec![info]).prepare(folder)?;
+        Ok(segment)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SegmentInfo {
+    pub(crate) path: PathBuf,
+    pub(crate) directory: Pointer,
+    /// From its first sample to its last.
+    pub(crate) span: Span,
+    /// Of the journal entry that added it.
+    pub(crate) position: Position,
+    /// The fact that must stand for its samples to count.
+    pub(crate) import: Option<FactName>,
+    pub(crate) log: Option<SealedLog>,
+}
+
+/// A directory, with its runs and its pages of receipts.
+pub(crate) type Contents = (Directory, Vec<Listing>, Vec<Listing>);
+
+impl SegmentInfo {
+    pub(crate) fn new(folder: &Folder, segment: &Segment, position: Position) -> Self {
+        let (import, log) = match &segment.origin {
+            Some(Origin::ImportId(id)) => {
+                (id.parse().ok().map(|id| FactName::with_id(Kind::SampleImport, &id)), None)
+            }
+            Some(Origin::Log(log)) => (None, Some(log.clone())),
+            None => (None, None),
+        };
+        let directory = Pointer::from(segment.directory.as_ref());
+        let span = Span::new(Instant::EPOCH + segment.start_time_ms, Instant::EPOCH + segment.end_time_ms);
+        Self { path: folder.segment(&directory.sha256), directory, span, position, import, log }
+    }
+
+    pub(crate) fn open(&self) -> Result<SegmentFile> {
+        let file = File::open(&self.path).at_path(&self.path)?;
+        Ok(SegmentFile { length: file.metadata().at_path(&self.path)?.len(), file, path: self.path.clone() })
+    }
+
+    pub(crate) fn contents(&self) -> Result<Contents> {
+        self.open()?.read(self.directory, |bytes| {
+            let directory = Directory::decode(bytes).ok()?;
+            let (runs, receipts) =
+                (listings::decode(&directory.runs)?, listings::decode(&directory.receipts)?);
+            let (gpu_count, stream_count) = (directory.gpus.len(), directory.streams.len());
+            let is_sound =
+                runs.iter().all(|it| it.owner() < gpu_count && it.stream() <= stream_count as u128)
+                    && receipts.iter().all(|it| it.owner() < stream_count);
+            is_sound.then_some((directory, runs, receipts))
+        })
     }
 }
 
 /// Reads parts of a segment. Whatever it returns has matched its hash.
 #[derive(Debug)]
-pub(crate) struct SegmentFile(pub(crate) PathBuf);
+pub(crate) struct SegmentFile {
+    path: PathBuf,
+    file: File,
+    pub(crate) length: u64,
+}
 
 impl SegmentFile {
-    fn read<T>(&self, extent: Option<&Extent>, decode: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
-        let (path, extent): (&Path, Extent) = (&self.0, extent.cloned().unwrap_or_default());
-        let offset = extent.offset.cast_unsigned();
-        let damaged = |problem: &str| gpuledger_frames::Error::damaged(path, offset, problem);
-        let file = File::open(path).at_path(path)?;
-        if offset.saturating_add(extent.length.cast_unsigned()) > file.metadata().at_path(path)?.len() {
-            return Err(damaged("the file is cut short").into());
+    pub(crate) fn damaged(&self, offset: i64, problem: &str) -> Error {
+        gpuledger_frames::Error::damaged(&self.path, offset.cast_unsigned(), problem).into()
+    }
+
+    pub(crate) fn read<T>(&self, pointer: Pointer, decode: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
+        let Pointer { offset, length, sha256 } = pointer;
+        if offset.cast_unsigned().saturating_add(length.cast_unsigned()) > self.length {
+            return Err(self.damaged(offset, "the file is cut short"));
         }
-        let mut bytes = vec![0; extent.length as usize];
-        file.read_exact_at(&mut bytes, offset).at_path(path)?;
-        if Sha256::digest(&bytes).as_slice() != extent.sha256 {
-            return Err(damaged("a hash does not match").into());
+        let mut bytes = vec![0; length as usize];
+        self.file.read_exact_at(&mut bytes, offset.cast_unsigned()).at_path(&self.path)?;
+        if *Sha256::digest(&bytes) != sha256 {
+            return Err(self.damaged(offset, "a hash does not match"));
         }
-        Ok(decode(&bytes).ok_or_else(|| damaged("a record cannot be decoded"))?)
+        decode(&bytes).ok_or_else(|| self.damaged(offset, "a record cannot be decoded"))
     }
+}
 
-    pub(crate) fn bytes(&self, extent: Option<&Extent>) -> Result<Vec<u8>> {
-        self.read(extent, |bytes| Some(bytes.to_vec()))
+pub(crate) fn read_receipts(page: &[u8]) -> Option<Vec<Receipt>> {
+    let [sequences, positions, digests] = columns::unpack(page, RECEIPTS_PER_PAGE)?;
+    let receipt = |((sequence, position), digest)| Receipt { sequence, position, digest: digest as u32 };
+    Some(sequences.into_iter().zip(positions).zip(digests).map(receipt).collect())
+}
+
+/// Opening a file costs as much as reading a block. Each segment has one place here, which it shares.
+pub(crate) struct OpenFiles([RwLock<Option<(usize, SegmentFile)>>; OPEN_FILES_MAX]);
+
+impl Default for OpenFiles {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| RwLock::default()))
     }
+}
 
-    pub(crate) fn message<M: Message + Default>(&self, extent: Option<&Extent>) -> Result<M> {
-        self.read(extent, |bytes| M::decode(bytes).ok())
-    }
-
-    pub(crate) fn rows<const N: usize>(&self, extent: Option<&Extent>) -> Result<Vec<[i64; N]>> {
-        self.read(extent, columns::unpack)
-    }
-
-    pub(crate) fn receipts(&self, receipts: &Receipts) -> Result<Vec<Receipt>> {
-        let rows = self.rows(receipts.columns.as_ref())?.into_iter();
-        Ok(rows.map(|[sequence, position, digest]| Receipt { sequence, position, digest }).collect())
+impl OpenFiles {
+    /// A read that fails is tried on the file opened afresh, which may have been restored meanwhile.
+    pub(crate) fn read<T>(
+        &self,
+        (number, segment): (usize, &SegmentInfo),
+        pointer: Pointer,
+        decode: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<T> {
+        let place = &self.0[number % OPEN_FILES_MAX];
+        if let Some((_, file)) = place.read().as_ref().filter(|(held, _)| *held == number)
+            && let Ok(found) = file.read(pointer, &decode)
+        {
+            return Ok(found);
+        }
+        let file = segment.open()?;
+        let found = file.read(pointer, decode)?;
+        *place.write() = Some((number, file));
+        Ok(found)
     }
 }

@@ -1,7 +1,6 @@
 //! The ledger as it was at one position. Later writes do not show in it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use gpuledger_api::store::SealedLog;
 use gpuledger_core::facts::{FactName, Kind};
@@ -10,10 +9,12 @@ use gpuledger_core::{Book, GpuId, Instant, Span};
 use gpuledger_frames::{HEADER_BYTES, Reader};
 
 use crate::journal::{self, Location, Version};
-use crate::state::{FactWrite, SegmentInfo, apply_facts};
-use crate::{Error, Ledger, Position, Result};
+use crate::state::{FactWrite, apply_facts};
+use crate::{Error, Ledger, Position, Result, columns};
 
 const RECENT_BOOKS_MAX: usize = 8;
+/// Far more than a sample log is ever let to hold.
+const FRAMES_MAX: i64 = 1 << 28;
 
 /// Which moment to read. Each part defaults to what the other implies, and both to now.
 #[derive(Debug, Clone, Copy, Default)]
@@ -83,11 +84,6 @@ impl Ledger {
         version.ok_or_else(|| Error::Index("it points at an entry that is no fact".to_owned()))
     }
 
-    pub(crate) fn segment(&self, number: usize) -> Result<Arc<SegmentInfo>> {
-        let segment = self.state.read().segments.get(number).cloned();
-        segment.ok_or_else(|| Error::Index("it names a segment that the journal does not".to_owned()))
-    }
-
     fn book_at(&self, position: Position) -> Result<Book> {
         let state = self.state.read();
         let known = state.fact_writes.partition_point(|write| write.position <= position);
@@ -124,7 +120,8 @@ impl Ledger {
             let frame = reader.next_frame()?.ok_or_else(|| {
                 gpuledger_frames::Error::damaged(&path, write.offset, "a frame is cut short")
             })?;
-            apply_facts(book, &journal::decode(&path, &frame)?, write.first_entry);
+            let records = journal::decode(&path, &frame)?.records.into_iter().map(|(record, _)| record);
+            apply_facts(book, records, write.position, write.first_entry);
         }
         Ok(())
     }
@@ -137,23 +134,30 @@ impl Ledger {
         pick: impl Fn(&[(Position, Instant)]) -> Option<T>,
     ) -> Result<Vec<T>> {
         let state = self.state.read();
-        let mut picked: Vec<T> =
-            state.heads().map(|head| &head.clock).chain([&state.clock]).filter_map(|it| pick(it)).collect();
-        let segments = state.segments.clone();
+        let (store, mut picked) = (state.store.clone(), Vec::from_iter(pick(&state.clock)));
+        let latest = state.position;
         drop(state);
-        for (segment, log) in segments.iter().filter_map(|segment| Some((segment, segment.log.as_ref()?))) {
-            let rows = if is_needed(log) {
-                segment.file.rows(log.clock.as_ref())?
+        // A frame is in its head a moment before its position is given out.
+        let known =
+            |clock: &[(Position, Instant)]| pick(&clock[..clock.partition_point(|it| it.0 <= latest)]);
+        picked.extend(store.heads().filter_map(|head| known(&head.read().clock)));
+        for (segment, log) in
+            store.segments.iter().filter_map(|segment| Some((segment, segment.log.as_ref()?)))
+        {
+            let [positions, times] = if is_needed(log) {
+                let frame_count_max =
+                    log.last_position.saturating_sub(log.first_position).clamp(0, FRAMES_MAX) as usize + 1;
+                segment.open()?.read(log.clock.as_ref().into(), |it| columns::unpack(it, frame_count_max))?
             } else {
-                vec![
-                    [log.first_position, log.first_record_time_ms],
-                    [log.last_position, log.last_record_time_ms],
+                [
+                    vec![log.first_position, log.last_position],
+                    vec![log.first_record_time_ms, log.last_record_time_ms],
                 ]
             };
             picked.extend(pick(
-                &rows
+                &positions
                     .into_iter()
-                    .map(|[position, time]| (position, Instant::EPOCH + time))
+                    .zip(times.into_iter().map(|it| Instant::EPOCH + it))
                     .collect::<Vec<_>>(),
             ));
         }

@@ -3,19 +3,23 @@
 use std::collections::BTreeMap;
 
 use gpuledger_core::facts::SampleImport;
-use gpuledger_core::{GpuId, Sample, Series, Span};
+use gpuledger_core::{GpuId, Series, Span};
 use sha2::{Digest, Sha256};
 
 use crate::blocks::{hull, to_row};
+use crate::open_run::OpenRun;
 use crate::segment::{SegmentWriter, StagedSegment};
 use crate::{Error, Ledger, Result};
+
+/// Fewer than for streams, since several imports may run at once.
+const WAITING_SAMPLES_MAX: usize = 16_000_000;
 
 #[derive(Default)]
 struct StagedGpu {
     /// One for each GPU, so that the import's id does not depend on how the samples were sent.
     hasher: Sha256,
     extent: Option<Span>,
-    waiting: Vec<Sample>,
+    waiting: OpenRun,
 }
 
 /// One file's samples on their way in. Dropping it leaves no trace.
@@ -60,17 +64,18 @@ impl<'a> Staging<'a> {
         self.invalid_count += samples.iter().filter(|sample| sample.is_invalid()).count() as u64;
         self.waiting_count += samples.len();
         let gpu = self.gpus.entry(series.gpu.clone()).or_default();
-        for sample in &samples {
-            gpu.hasher.update(to_row(sample, 0).map(i64::to_le_bytes).as_flattened());
+        for row in samples.iter().map(to_row) {
+            gpu.hasher.update(row.map(i64::to_le_bytes).as_flattened());
+            gpu.waiting.push(&row, 0);
         }
         gpu.extent = gpu.extent.into_iter().chain(hull(&samples)).reduce(Span::hull);
-        gpu.waiting.extend(samples);
+
         let descriptions = self.descriptions.entry(series.gpu.clone()).or_default();
         if descriptions.last().is_none_or(|last| (&last.node, &last.device) != (&series.node, &series.device))
         {
             descriptions.push(Series { samples: vec![earliest], ..series });
         }
-        if self.waiting_count >= self.ledger.options.segment_samples {
+        if self.waiting_count >= self.ledger.options.segment_samples.min(WAITING_SAMPLES_MAX) {
             self.spill()?;
         }
         Ok(())
@@ -82,7 +87,7 @@ impl<'a> Staging<'a> {
         }
         let mut writer = SegmentWriter::new(&self.ledger.folder)?;
         for (gpu, staged) in &mut self.gpus {
-            writer.add_run(gpu, None, &std::mem::take(&mut staged.waiting), |_| (0, 0))?;
+            writer.add_samples(gpu, None, &std::mem::take(&mut staged.waiting))?;
         }
         self.segments.push(writer.finish()?);
         Ok(())

@@ -1,54 +1,49 @@
 //! What the ledger holds in memory, and the one path by which a journal write reaches it.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use gpuledger_api::fields::{stamp, text_of};
-use gpuledger_api::store::segment::Origin;
-use gpuledger_api::store::{Extent, SealedLog, Segment};
 use gpuledger_api::v1;
-use gpuledger_core::facts::{FactName, Kind};
-use gpuledger_core::{Book, Instant};
+use gpuledger_core::{Book, Instant, StreamId};
 use gpuledger_frames::{Frame, Writer};
 use gpuledger_proof::{KeyChain, Tree};
+use parking_lot::MutexGuard;
 
+use crate::append::LOG_MAGIC;
 use crate::folder::Folder;
-use crate::head::Head;
-use crate::index::Index;
 use crate::journal::{self, Decoded, Location, Record};
-use crate::segment::SegmentFile;
+use crate::packed::Said;
+use crate::segment::SegmentInfo;
+use crate::store::Store;
 use crate::{Error, Ledger, Placed, Position, Registers, Result};
 
 pub(crate) struct Writers {
     pub(crate) journal: Writer,
     pub(crate) log: Writer,
     pub(crate) log_number: i64,
-    /// The journal has a write that the index lacks, so no write can be checked until a restart.
-    pub(crate) failure: Option<String>,
+    pub(crate) said: Said,
+    /// No stored batch of the stream has a higher sequence.
+    pub(crate) ceilings: HashMap<StreamId, i64>,
+    /// The next log may exist, so a write that tore in this one would be taken for damage.
+    is_log_ended: bool,
+    /// The journal has a write that memory lacks, so no write can be checked until a restart.
+    failure: Option<String>,
 }
 
 impl Writers {
-    pub(crate) fn check(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), |failure| Err(Error::Index(failure)))
+    pub(crate) fn new(journal: Writer, (log, log_number): (Writer, i64)) -> Self {
+        let (said, ceilings) = Default::default();
+        Self { journal, log, log_number, said, ceilings, is_log_ended: false, failure: None }
     }
-}
 
-#[derive(Debug)]
-pub(crate) struct SegmentInfo {
-    pub(crate) file: SegmentFile,
-    pub(crate) directory: Option<Extent>,
-    /// Of the journal entry that added it.
-    pub(crate) position: Position,
-    /// The fact that must stand for its samples to count.
-    pub(crate) import: Option<FactName>,
-    pub(crate) log: Option<SealedLog>,
-}
-
-/// Samples that are on their way into a segment.
-#[derive(Debug, Clone)]
-pub(crate) struct Frozen {
-    pub(crate) head: Arc<Head>,
-    pub(crate) last_log_number: i64,
+    pub(crate) fn begin_log(&mut self, folder: &Folder) -> Result<()> {
+        self.is_log_ended = true;
+        self.log = Writer::open(&folder.log(self.log_number + 1), LOG_MAGIC, |_| Ok::<(), Error>(()))?;
+        (self.log_number, self.said, self.is_log_ended) = (self.log_number + 1, Said::default(), false);
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -79,24 +74,17 @@ pub(crate) struct State {
     pub(crate) journal_length: u64,
     /// In order of number.
     pub(crate) statements: Vec<Placed>,
-    /// In the journal's order, which numbers them.
-    pub(crate) segments: Vec<Arc<SegmentInfo>>,
-    pub(crate) frozen: Option<Frozen>,
-    pub(crate) head: Head,
+    pub(crate) store: Arc<Store>,
 }
 
 impl State {
-    pub(crate) fn heads(&self) -> impl Iterator<Item = &Head> {
-        self.frozen.iter().map(|frozen| frozen.head.as_ref()).chain([&self.head])
-    }
-
     pub(crate) fn advance(&mut self, position: Position, recorded: Instant) {
         self.position = self.position.max(position);
         self.recorded = self.recorded.max(recorded);
     }
 
-    /// Takes in all of a journal write but its facts, which the caller puts in the book.
-    pub(crate) fn absorb(&mut self, folder: &Folder, write: Decoded) -> Result<()> {
+    /// Takes in all of a journal write but its facts. Returns its records, for the caller to put those in the book.
+    pub(crate) fn absorb(&mut self, folder: &Folder, write: Decoded) -> Result<Vec<Record>> {
         let Decoded { position, recorded, actor, records, leaves } = write;
         self.advance(position, recorded);
         self.clock.push((position, recorded));
@@ -109,15 +97,16 @@ impl State {
             self.tree.push(hash);
             self.entries.push(bytes);
         }
-        for (record, location) in records {
+        for (record, location) in &records {
             next_entry += record.entry_count();
             let entry = next_entry - 1;
             match record {
                 Record::Statement(closed) => {
-                    let sha256 = closed.0.attestation.unwrap_or_default().sha256;
+                    let sha256 =
+                        closed.0.attestation.as_ref().map(|it| it.sha256.clone()).unwrap_or_default();
                     self.statements.push(Placed {
                         position,
-                        location,
+                        location: *location,
                         entry,
                         close: first_entry..self.tree.size(),
                         first_number,
@@ -125,11 +114,7 @@ impl State {
                     });
                 }
                 Record::Segment(segment) => {
-                    let info = SegmentInfo::new(folder, &segment, position);
-                    if info.log.is_some() {
-                        self.frozen = None;
-                    }
-                    self.segments.push(Arc::new(info));
+                    Arc::make_mut(&mut self.store).add(SegmentInfo::new(folder, segment, position))
                 }
                 Record::KeyNote(note) => {
                     let damaged = |error| {
@@ -139,67 +124,36 @@ impl State {
                             format!("a key's note {error}"),
                         )
                     };
-                    self.keys.push(&note).map_err(damaged)?;
+                    self.keys.push(note).map_err(damaged)?;
                     let key = v1::Key {
                         verifier_key: text_of(self.keys.latest()),
-                        note,
+                        note: note.clone(),
                         create_time: stamp(recorded),
                     };
                     self.key_notes.push((entry, key));
                 }
-                Record::Note(note) => self.registers.take(*note, &actor, recorded),
+                Record::Note(note) => self.registers.take((**note).clone(), &actor, recorded),
                 Record::Change(_) | Record::Request(_) | Record::Inputs(_) => {}
             }
         }
-        Ok(())
+        Ok(records.into_iter().map(|(record, _)| record).collect())
     }
 }
 
-impl SegmentInfo {
-    fn new(folder: &Folder, segment: &Segment, position: Position) -> Self {
-        let file = SegmentFile(folder.segment(segment.directory.as_ref().map_or(&[], |it| &it.sha256)));
-        let (import, log) = match &segment.origin {
-            Some(Origin::ImportId(id)) => {
-                (id.parse().ok().map(|id| FactName::with_id(Kind::SampleImport, &id)), None)
-            }
-            Some(Origin::Log(log)) => (None, Some(log.clone())),
-            None => (None, None),
-        };
-        Self { file, directory: segment.directory.clone(), position, import, log }
-    }
-}
-
-pub(crate) fn apply_facts(book: &mut Book, write: &Decoded, mut next_entry: u64) {
-    for (record, _) in &write.records {
+pub(crate) fn apply_facts(
+    book: &mut Book,
+    records: impl IntoIterator<Item = Record>,
+    position: Position,
+    mut next_entry: u64,
+) {
+    for record in records {
         next_entry += record.entry_count();
         match record {
-            Record::Change(change) => book.apply(change, write.position, next_entry - 1),
-            Record::Statement(closed) => book.close(closed.1.clone()),
+            Record::Change(change) => book.apply(&change, position, next_entry - 1),
+            Record::Statement(closed) => book.close(closed.1),
             _ => {}
         }
     }
-}
-
-/// `segment_count` is how many segments came before this write. Doing it twice is harmless.
-pub(crate) fn index_write(
-    index: &Index,
-    folder: &Folder,
-    write: &Decoded,
-    mut segment_count: usize,
-) -> Result<()> {
-    for (record, location) in &write.records {
-        match record {
-            Record::Change(change) => index.add_version(&change.name, write.position, *location)?,
-            Record::Statement(_) | Record::Inputs(_) | Record::KeyNote(_) | Record::Note(_) => {}
-            Record::Request(request) => index.add_request(&request.request_id, *location)?,
-            Record::Segment(segment) => {
-                let file = SegmentInfo::new(folder, segment, write.position).file;
-                index.add_segment(segment_count, file.message(segment.directory.as_ref())?)?;
-                segment_count += 1;
-            }
-        }
-    }
-    Ok(())
 }
 
 impl Location {
@@ -213,6 +167,19 @@ impl Location {
 }
 
 impl Ledger {
+    /// The turn to write. What a failed write left in one file is removed first, or a write to the
+    /// other could take the same position.
+    pub(crate) fn writers(&self) -> Result<MutexGuard<'_, Writers>> {
+        let mut writers = self.writers.lock();
+        writers.failure.clone().map_or(Ok(()), |failure| Err(Error::Index(failure)))?;
+        writers.journal.clean_up()?;
+        writers.log.clean_up()?;
+        if writers.is_log_ended {
+            writers.begin_log(&self.folder)?;
+        }
+        Ok(writers)
+    }
+
     /// Writes `records` to the journal at the next position, then shows them to readers. `book` is
     /// the book with them applied, if they hold facts.
     pub(crate) fn commit(
@@ -222,21 +189,18 @@ impl Ledger {
         book: Option<Book>,
         (actor, now): (&str, Instant),
     ) -> Result<Position> {
-        let (position, recorded, segment_count) = {
-            let state = self.state.read();
-            (state.position + 1, state.recorded.max(now), state.segments.len())
+        let (position, recorded) = (self.position() + 1, self.state.read().recorded.max(now));
+        let frame = Frame {
+            offset: writers.journal.next_offset(),
+            payload: journal::encode(position, recorded, actor, records),
         };
-        let mut frame = Frame { offset: 0, payload: journal::encode(position, recorded, actor, records) };
-        frame.offset = writers.journal.append(&frame.payload)?;
-        let indexed =
-            journal::decode(&self.folder.journal(), &frame).map_err(Error::from).and_then(|write| {
-                index_write(&self.index, &self.folder, &write, segment_count)?;
-                self.index.mark_applied(Location::of(&frame)).map(|()| write)
-            });
-        let write = indexed
-            .inspect_err(|error| writers.failure = Some(format!("an earlier write failed ({error})")))?;
+        let write = journal::decode(&self.folder.journal(), &frame)?;
+        writers.journal.append(&frame.payload)?;
+        self.index.add(&write, Location::of(&frame));
         let mut state = self.state.write();
-        state.absorb(&self.folder, write)?;
+        state
+            .absorb(&self.folder, write)
+            .inspect_err(|error| writers.failure = Some(format!("an earlier write failed ({error})")))?;
         state.journal_length = writers.journal.length();
         if let Some(book) = book {
             state.book = book;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
+use gpuledger_api::store::Request;
 use gpuledger_api::store::segment::Origin;
-use gpuledger_api::store::{Request, Segment};
 use gpuledger_api::v1;
 use gpuledger_core::accounts::part_id;
 use gpuledger_core::facts::{Allocation, Change, Fact, FactName, Kind, Outcome};
@@ -222,8 +222,7 @@ impl Write {
 
 impl Ledger {
     pub fn write(&self, write: Write, now: Instant) -> Result<Written> {
-        let mut writers = self.writers.lock();
-        writers.check()?;
+        let mut writers = self.writers()?;
         if let Some(first_answer) = self.first_answer(&write)? {
             let note = write.note.map(|note| vec![Record::Note(Box::new(note))]);
             note.map(|note| self.commit(&mut writers, note, None, (&write.actor, now))).transpose()?;
@@ -243,11 +242,8 @@ impl Ledger {
             // An import that is brought back after a withdrawal still has its segments.
             if matches!(outcome, Outcome::Added | Outcome::Amended) && !self.has_import(&change.name) {
                 for segment in file.segments {
-                    let origin = Some(Origin::ImportId(file.import.id.to_string()));
-                    plan.records.push(Record::Segment(Segment {
-                        directory: Some(segment.place(&self.folder)?),
-                        origin,
-                    }));
+                    let origin = Origin::ImportId(file.import.id.to_string());
+                    plan.records.push(Record::Segment(segment.place(&self.folder, origin)?));
                 }
             }
         }
@@ -275,7 +271,7 @@ impl Ledger {
     }
 
     fn has_import(&self, name: &FactName) -> bool {
-        self.state.read().segments.iter().any(|segment| segment.import.as_ref() == Some(name))
+        self.store().segments.iter().any(|segment| segment.import.as_ref() == Some(name))
     }
 
     fn first_answer(&self, write: &Write) -> Result<Option<Written>> {

@@ -2,9 +2,12 @@
 
 use gpuledger_api::fields::{parsed, stamp};
 use gpuledger_api::{clock, statement_message, v1};
+use gpuledger_core::facts::Contract;
 use gpuledger_core::reconcile::{Finding, Readiness, Reconciler};
 use gpuledger_core::{Invalid, Period, Recorder};
 use gpuledger_ledger::{Closing, Grounds, Ledger, Note, Snapshot};
+use prost::Message;
+use rayon::prelude::*;
 
 use crate::approvals::propose;
 use crate::facts::check_remark;
@@ -96,55 +99,71 @@ fn prepare(
     period: Period,
     first_number: Option<i64>,
 ) -> Answer<(Vec<Closing>, Vec<v1::CloseResult>)> {
-    let (only, recorder) = (optional_contract(snapshot, &request.contract)?, Recorder::new(snapshot));
-    let (mut statements, mut results) = (Vec::new(), Vec::new());
-    for contract in snapshot.book.billed_contracts().filter(|it| only.is_none_or(|only| only.id == it.id)) {
-        let mut result = v1::CloseResult {
-            contract: contract.id.to_string(),
-            period: period.to_string(),
-            currency_code: contract.currency.to_string(),
-            ..Default::default()
-        };
-        // Each contract starts afresh, so that its evidence is all that it consulted and no more.
-        let reconciler = Reconciler::new(&snapshot.book, &recorder, snapshot.time);
-        recorder.take();
-        let outcome = match reconciler.readiness(contract, period)? {
-            Readiness::NoStatement(warnings) if only.is_none() && warnings.is_empty() => continue,
-            Readiness::NoStatement(warnings) => {
-                result.warnings = messages(&warnings);
-                v1::CloseOutcome::NoStatement
-            }
-            Readiness::AlreadyClosed(closed) => {
-                (result.number, result.due) =
-                    (Some(closed.number), Some(closed.currency.print(closed.issued.money.due())));
-                v1::CloseOutcome::AlreadyClosed
-            }
-            Readiness::TooEarly(blockers) => {
-                result.blockers = messages(&blockers);
-                v1::CloseOutcome::Blocked
-            }
-            Readiness::Ready(draft, warnings) => {
-                let draft = statement_message(&draft, snapshot.position);
-                result.due = draft.money.as_ref().map(|money| money.due.clone());
-                result.blockers =
-                    draft.findings.iter().filter(|finding| finding.blocks_close).cloned().collect();
-                result.warnings = messages(&warnings);
-                if result.blockers.is_empty() || !request.waiver_reason.is_empty() {
-                    result.number = first_number.map(|first| first + statements.len() as i64);
-                    let basis = reconciler.basis(contract)?;
-                    let grounds =
-                        Grounds { contract: contract.id.clone(), basis, consulted: recorder.take() };
-                    statements
-                        .push(Closing { statement: frozen(draft, &result, request, snapshot), grounds });
-                    v1::CloseOutcome::Closed
-                } else {
-                    v1::CloseOutcome::Blocked
-                }
-            }
-        };
-        results.push(v1::CloseResult { outcome: outcome.into(), ..result });
+    let only = optional_contract(snapshot, &request.contract)?;
+    let contracts: Vec<&Contract> =
+        snapshot.book.billed_contracts().filter(|it| only.is_none_or(|only| only.id == it.id)).collect();
+    let assess = |contract| assess(snapshot, request, (contract, period), first_number.is_some());
+    let assessed: Vec<_> = contracts.into_par_iter().map(assess).collect::<Answer<_>>()?;
+    let (mut closings, mut results) = (Vec::new(), Vec::new());
+    for (mut result, closing) in assessed {
+        if let Some(Closing { statement, inputs }) = closing {
+            result.number = first_number.map(|first| first + closings.len() as i64);
+            closings.push(Closing { statement: frozen(statement, &result, request, snapshot), inputs });
+        }
+        if only.is_some() || result.outcome() != v1::CloseOutcome::NoStatement || !result.warnings.is_empty()
+        {
+            results.push(result);
+        }
     }
-    Ok((statements, results))
+    Ok((closings, results))
+}
+
+/// With the draft and its inputs, if it can close and `is_meant` to.
+fn assess(
+    snapshot: &Snapshot,
+    request: &v1::ClosePeriodRequest,
+    (contract, period): (&Contract, Period),
+    is_meant: bool,
+) -> Answer<(v1::CloseResult, Option<Closing>)> {
+    let mut result = v1::CloseResult {
+        contract: contract.id.to_string(),
+        period: period.to_string(),
+        currency_code: contract.currency.to_string(),
+        ..Default::default()
+    };
+    // Each contract starts afresh, so that its evidence is all that it consulted and no more.
+    let (recorder, mut closing) = (Recorder::new(snapshot), None);
+    let outcome = match Reconciler::new(&snapshot.book, &recorder, snapshot.time)
+        .readiness(contract, period)?
+    {
+        Readiness::NoStatement(warnings) => {
+            result.warnings = messages(&warnings);
+            v1::CloseOutcome::NoStatement
+        }
+        Readiness::AlreadyClosed(closed) => {
+            (result.number, result.due) =
+                (Some(closed.number), Some(closed.currency.print(closed.issued.money.due())));
+            v1::CloseOutcome::AlreadyClosed
+        }
+        Readiness::TooEarly(blockers) => {
+            result.blockers = messages(&blockers);
+            v1::CloseOutcome::Blocked
+        }
+        Readiness::Ready(draft, warnings, basis) => {
+            let statement = statement_message(&draft, snapshot.position);
+            result.due = statement.money.as_ref().map(|money| money.due.clone());
+            result.blockers =
+                statement.findings.iter().filter(|finding| finding.blocks_close).cloned().collect();
+            result.warnings = messages(&warnings);
+            let can_close = result.blockers.is_empty() || !request.waiver_reason.is_empty();
+            if can_close && is_meant {
+                let grounds = Grounds { contract: contract.id.clone(), basis, consulted: recorder.take() };
+                closing = Some(Closing { statement, inputs: snapshot.inputs(grounds)?.encode_to_vec() });
+            }
+            if can_close { v1::CloseOutcome::Closed } else { v1::CloseOutcome::Blocked }
+        }
+    };
+    Ok((v1::CloseResult { outcome: outcome.into(), ..result }, closing))
 }
 
 fn frozen(

@@ -37,6 +37,8 @@ pub(crate) enum Failure {
     CannotApprove(String),
     #[error(transparent)]
     Ledger(LedgerError),
+    #[error("{0}; nothing was acknowledged, so try again once the server's disk has room and works")]
+    Disk(LedgerError),
     #[error(transparent)]
     Telemetry(#[from] TelemetryError),
     #[error("the server is shutting down; try again")]
@@ -54,6 +56,7 @@ impl From<LedgerError> for Failure {
     fn from(error: LedgerError) -> Self {
         match error {
             LedgerError::Invalid { index, fault } => Self::Change { index, fault },
+            other if other.is_of_disk() => Self::Disk(other),
             other => Self::Ledger(other),
         }
     }
@@ -104,7 +107,7 @@ impl From<Failure> for Status {
             Failure::Ledger(LedgerError::NoSuchPosition { .. }) => (Code::OutOfRange, "NO_SUCH_POSITION"),
             Failure::Ledger(error) if error.is_damage() => (Code::DataLoss, "STORAGE_DAMAGED"),
             Failure::Telemetry(_) => (Code::DataLoss, "STORAGE_DAMAGED"),
-            Failure::Ledger(_) => (Code::Unavailable, "STORAGE_FAILED"),
+            Failure::Ledger(_) | Failure::Disk(_) => (Code::Unavailable, "STORAGE_FAILED"),
             Failure::Stopping => (Code::Unavailable, "SHUTTING_DOWN"),
             Failure::Internal(_) => (Code::Internal, "INTERNAL"),
         };

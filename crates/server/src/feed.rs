@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use gpuledger_api::v1;
 use gpuledger_core::Invalid;
@@ -21,6 +22,7 @@ use crate::service::blocking;
 
 /// A reader that stops reading holds up this many statements, and no thread.
 const READ_AHEAD_MAX: usize = 8;
+const STALL_MAX: Duration = Duration::from_secs(60);
 
 type Outgoing = mpsc::Sender<Result<v1::StreamStatementsResponse, Status>>;
 
@@ -77,7 +79,12 @@ async fn send_all(
         for statement in statements {
             request.after_number = statement.number();
             let response = v1::StreamStatementsResponse { statement: Some(statement) };
-            let _ = outgoing.send(Ok(response.for_caller(caller))).await;
+            let sent = outgoing.send_timeout(Ok(response.for_caller(caller)), STALL_MAX).await;
+            sent.map_err(|_| {
+                Status::deadline_exceeded(
+                    "the stream was not read for 60 s; follow it again after the last number that you have",
+                )
+            })?;
         }
     }
 }

@@ -20,12 +20,11 @@ use tonic_types::StatusExt;
 use tower::ServiceExt;
 
 use crate::failure::{Answer, Failure};
+use crate::inbound::{FRAME_HEAD_BYTES, PARTS_MAX, framed, too_many_parts};
 
 pub(crate) const PREFIX: &str = "v1";
 const JSON: &str = "application/json";
 const GRPC: &str = "application/grpc";
-/// A flag and a length.
-const FRAME_HEAD_BYTES: usize = 5;
 
 /// `grpc` with the JSON routes beside it.
 pub(crate) fn with_json_routes(grpc: Router) -> Router {
@@ -73,14 +72,17 @@ async fn transcode(grpc: Router, name: &str, request: Request) -> Answer<Value> 
     let too_long =
         || Invalid::new(format!("it is cut short or over {REQUEST_BYTES_MAX} bytes"), "send less").at("body");
     let (text, input) = (to_bytes(body, REQUEST_BYTES_MAX).await.map_err(|_| too_long())?, method.input());
+    if text.iter().filter(|byte| **byte == b'{').count() > PARTS_MAX {
+        return Err(too_many_parts());
+    }
     let read = move || json::json_to_encoded(input, if text.is_empty() { b"{}" } else { &text });
     let message = tokio::task::spawn_blocking(read).await.map_err(internal)?.map_err(|error| {
         Invalid::new(error.to_string(), format!("send a {} as JSON", method.input().name())).at("body")
     })?;
     head.uri = format!("/{SERVICE_NAME}/{name}").parse().map_err(internal)?;
     head.headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(GRPC))]);
-    let frame = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
-    let Ok(response) = grpc.oneshot(Request::from_parts(head, Body::from(frame))).await;
+
+    let Ok(response) = grpc.oneshot(Request::from_parts(head, Body::from(framed(&message)))).await;
     let (head, body) = response.into_parts();
     let body = body.collect().await.map_err(internal)?;
     match Status::from_header_map(body.trailers().unwrap_or(&head.headers)) {

@@ -18,6 +18,7 @@ mod feed;
 mod heat;
 mod http;
 mod import;
+mod inbound;
 mod ingest;
 mod invoices;
 mod paging;
@@ -29,12 +30,14 @@ mod service;
 mod stakes;
 mod tls;
 mod tokens;
+mod upkeep;
 mod usage;
 
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::middleware::from_fn_with_state;
 use gpuledger_api::v1::ledger_service_server::LedgerServiceServer;
 use gpuledger_ledger::Ledger;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -60,6 +63,9 @@ pub use crate::tokens::has_valid_token;
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 /// Finds peers that vanished without closing their connection.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
+/// What a caller may send on one call before the server reads it.
+const UNREAD_BYTES_MAX: u32 = 64 << 10;
+const CALLS_PER_CONNECTION_MAX: u32 = 200;
 
 pub struct Policy {
     pub admission: Admission,
@@ -87,6 +93,7 @@ where
 {
     let ledger = Arc::new(ledger);
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
+    let upkeep = tokio::spawn(upkeep::run(ledger.clone(), stop.clone()));
     let remote_write =
         axum::routing::post(remote_write::answer).with_state(remote_write::Receiver::new(ingest.clone()));
     let gate = Gate { ledger: ledger.clone(), admission: policy.admission };
@@ -111,12 +118,17 @@ where
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
-    let (grpc, gate) = (grpc.into_axum_router(), axum::middleware::from_fn_with_state(gate, guard));
+    let grpc = grpc.into_axum_router().layer(from_fn_with_state(inbound::Room::default(), inbound::bound));
+    let gate = from_fn_with_state(gate, guard);
     let portal = gpuledger_portal::routes(grpc.clone().layer(gate.clone()), policy.has_tls);
     let routes =
         http::with_json_routes(grpc).route(remote_write::PATH, remote_write).merge(portal).layer(gate);
     let serving = tonic::transport::Server::builder()
         .accept_http1(true)
+        .max_concurrent_streams(CALLS_PER_CONNECTION_MAX)
+        .initial_stream_window_size(UNREAD_BYTES_MAX)
+        // Enough for all of them, or calls that wait could hold up the one that they wait for.
+        .initial_connection_window_size(CALLS_PER_CONNECTION_MAX * UNREAD_BYTES_MAX)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .add_routes(routes.into())
         .serve_with_incoming_shutdown(connections, stop.cancelled());
@@ -130,5 +142,6 @@ where
     };
     stop.cancel();
     ingesting.await?;
+    upkeep.await?;
     Ok(served?)
 }

@@ -5,6 +5,7 @@ use gpuledger_api::{balances_message, fleet_message, statement_message, v1};
 use gpuledger_core::facts::Contract;
 use gpuledger_core::{ContractId, Invalid, Period, Zone};
 use gpuledger_ledger::{Ledger, Snapshot};
+use rayon::prelude::*;
 
 use crate::access::Caller;
 use crate::failure::{Answer, Failure};
@@ -132,16 +133,18 @@ pub(crate) fn statements(
         });
     let (wanted, next_page_token) =
         page.fill(wanted.map(Ok), |(contract, period)| format!("{period} {}", contract.id))?;
-    let mut statements = Vec::new();
-    for run in wanted.chunk_by(|a, b| a.0.id == b.0.id) {
-        for frozen in
-            run.iter().filter_map(|(contract, period)| snapshot.book.closed_period(&contract.id, *period))
-        {
-            statements.push(closed(snapshot, frozen.number)?);
-        }
-        let drafts = reconciler.statements(run[0].0, run[0].1, run[run.len() - 1].1)?;
+    let of_contract = |run: &[(&Contract, Period)]| {
+        let frozen =
+            run.iter().filter_map(|(contract, period)| snapshot.book.closed_period(&contract.id, *period));
+        let mut statements: Vec<v1::Statement> =
+            frozen.map(|it| closed(snapshot, it.number)).collect::<Answer<_>>()?;
+        let drafts = snapshot.reconciler().statements(run[0].0, run[0].1, run[run.len() - 1].1)?;
         statements.extend(drafts.iter().map(|draft| statement_message(draft, snapshot.position)));
-    }
+        Ok(statements)
+    };
+    let statements: Vec<Vec<_>> =
+        wanted.par_chunk_by(|a, b| a.0.id == b.0.id).map(of_contract).collect::<Answer<_>>()?;
+    let statements = statements.into_iter().flatten().collect();
     Ok(v1::ListStatementsResponse { statements, next_page_token, as_of: as_of(snapshot) })
 }
 

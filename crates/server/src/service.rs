@@ -15,6 +15,7 @@ use crate::collectors::Collectors;
 use crate::documents::Letterhead;
 use crate::failure::{Answer, Failure};
 use crate::feed::Feed;
+use crate::inbound::Messages;
 use crate::ingest::Ingest;
 use crate::{
     approvals, audit, bundles, close, documents, explain, facts, heat, import, proofs, reports, tokens, usage,
@@ -87,7 +88,7 @@ impl LedgerService for Service {
         &self,
         request: Request<Streaming<v1::StreamSamplesRequest>>,
     ) -> Reply<Self::StreamSamplesStream> {
-        Ok(Response::new(self.0.ingest.answer(Caller::of(&request)?, request.into_inner())))
+        Ok(Response::new(self.0.ingest.answer(Caller::of(&request)?, Messages::of(&request)?)))
     }
 
     async fn import(&self, request: Request<Streaming<v1::ImportRequest>>) -> Reply<v1::ImportResponse> {

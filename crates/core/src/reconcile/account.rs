@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::counts::{Counts, portions};
+use super::outset::Outset;
 use super::rounding::{Rounder, Rounding};
 use super::tranches::{Tranche, tranches};
 use super::{Reconciler, Result};
@@ -53,9 +54,15 @@ pub(super) struct Account<'a> {
     /// Each GPU's are in order of time.
     pub(super) holdings: BTreeMap<GpuId, Vec<Holding>>,
     pub(super) levels: BTreeMap<Model, Levels<'a>>,
+    /// With one, holdings and levels are right only from its horizon on.
+    pub(super) outset: Option<Outset<'a>>,
 }
 
 impl Account<'_> {
+    pub(super) fn horizon(&self) -> Instant {
+        self.outset.map_or(Instant::EPOCH, |it| it.horizon)
+    }
+
     /// The part of `period` that is billed.
     pub(super) fn window(&self, period: Period) -> Span {
         self.contract.period_span(period).clip(self.elapsed)
@@ -64,14 +71,30 @@ impl Account<'_> {
 
 impl<'a> Reconciler<'a> {
     pub(super) fn account(&self, contract: &'a Contract) -> Result<Account<'a>> {
+        self.account_from(contract, None)
+    }
+
+    pub(super) fn account_from(
+        &self,
+        contract: &'a Contract,
+        outset: Option<Outset<'a>>,
+    ) -> Result<Account<'a>> {
+        let horizon = outset.map_or(Instant::EPOCH, |it| it.horizon);
         let elapsed = contract.term.clip(self.past());
         let mut rounder = Rounder::new(self.book, contract, self.now);
         let mut models: HashMap<Model, Model> = HashMap::new();
         let mut claims: BTreeMap<GpuId, Vec<Holding>> = BTreeMap::new();
         let mut counts = Counts::default();
-        let rows = self.book.allocations_of(&contract.id).filter(|(_, row)| row.span.overlaps(elapsed));
-        for (name, row, placed) in
-            rows.flat_map(|(name, row)| self.book.placements(row).into_iter().map(move |it| (name, row, it)))
+        let mut rows: Vec<_> = self
+            .book
+            .allocations_of(&contract.id, horizon)
+            .filter(|(_, row)| row.span.overlaps(elapsed))
+            .collect();
+        // Where rows begin together, the name decides.
+        rows.sort_unstable_by_key(|(name, _)| *name);
+        for (name, row, placed) in rows
+            .into_iter()
+            .flat_map(|(name, row)| self.book.placements(row).into_iter().map(move |it| (name, row, it)))
         {
             let held = row.span.clip(elapsed);
             let (stays, is_count) = (self.inventory.stays(&placed.target)?, counts.take(row, held));
@@ -98,7 +121,7 @@ impl<'a> Reconciler<'a> {
         self.spread_counts(contract, counts, &mut claims)?;
         let holdings = claims.into_iter().map(|(gpu, claims)| (gpu, settle_claims(claims))).collect();
         let levels = self.levels(contract, &holdings, rounder.map(Rounder::finish).unwrap_or_default());
-        Ok(Account { contract, elapsed, holdings, levels })
+        Ok(Account { contract, elapsed, holdings, levels, outset })
     }
 
     fn levels(

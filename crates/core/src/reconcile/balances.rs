@@ -42,6 +42,10 @@ impl Balance {
         Self { opening: self.closing(), ..Self::empty(self.kind, &self.id, self.unit, self.expires) }
     }
 
+    pub(super) fn is_the_same_as(&self, other: &Self) -> bool {
+        (self.kind, &self.id, self.unit) == (other.kind, &other.id, other.unit)
+    }
+
     pub(super) fn is_blank(&self) -> bool {
         [self.opening, self.corrected, self.granted] == [Amount::ZERO; 3]
     }
@@ -54,8 +58,7 @@ pub(super) fn follow_on(fresh: &mut Vec<Balance>, issued: &[Balance]) {
         balance.corrected = std::mem::take(&mut balance.opening);
     }
     for before in issued {
-        let is_same = |it: &Balance| (it.kind, &it.id, it.unit) == (before.kind, &before.id, before.unit);
-        match fresh.iter_mut().find(|balance| is_same(balance)) {
+        match fresh.iter_mut().find(|balance| balance.is_the_same_as(before)) {
             Some(balance) => {
                 (balance.opening, balance.corrected) =
                     (before.closing(), balance.corrected - before.closing())

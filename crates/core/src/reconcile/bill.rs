@@ -56,8 +56,11 @@ impl Reconciler<'_> {
     ) -> Result<Vec<Bill<'a>>> {
         let contract = account.contract;
         // Only balances carry over from one period to the next.
-        let from =
-            if wallet.is_empty() { first.max(contract.first_period()) } else { contract.first_period() };
+        let from = match account.outset {
+            _ if wallet.is_empty() => first.max(contract.first_period()),
+            Some(outset) => wallet.resume(contract, outset.closed),
+            None => contract.first_period(),
+        };
         let mut exposures: BTreeMap<_, Exposure> = BTreeMap::new();
         let mut bills = Vec::new();
         for period in from.through(last).take_while(|period| contract.bills(*period)) {

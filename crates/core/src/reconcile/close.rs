@@ -1,6 +1,8 @@
 //! Whether a contract's period can be closed.
 
+use super::account::Account;
 use super::findings::{Finding, FindingKind, Findings};
+use super::scope::Basis;
 use super::statement::Statement;
 use super::{Reconciler, Result};
 use crate::facts::{AllocationKind, Contract};
@@ -13,7 +15,7 @@ pub enum Readiness<'a> {
     /// No waiver lifts this.
     TooEarly(Vec<Finding>),
     /// Its own findings may still block it. The others are warnings.
-    Ready(Box<Statement<'a>>, Vec<Finding>),
+    Ready(Box<Statement<'a>>, Vec<Finding>, Basis),
 }
 
 impl<'a> Reconciler<'a> {
@@ -21,14 +23,14 @@ impl<'a> Reconciler<'a> {
         if let Some(closed) = self.book.closed_period(&contract.id, period) {
             return Ok(Readiness::AlreadyClosed(closed));
         }
-        let mut blockers = Findings::default();
+        let (mut blockers, account) = (Findings::default(), self.open_account(contract)?);
         let earlier = self.next_to_close(contract).filter(|next| *next < period);
         let draft = match earlier {
             Some(earlier) => {
                 blockers.note(FindingKind::EarlierPeriodOpen, earlier);
                 None
             }
-            None => self.drafts(contract, period, period)?.pop(),
+            None => self.drafts(&account, period, period)?.pop(),
         };
         let end = contract.period_span(period).end;
         if self.now < end {
@@ -42,8 +44,8 @@ impl<'a> Reconciler<'a> {
         Ok(match draft.filter(|draft| self.has_something_to_state(draft)) {
             None if earlier.is_none() => Readiness::NoStatement(warnings),
             Some(draft) if self.now >= end => {
-                warnings.extend(self.collectors_behind(&draft)?);
-                Readiness::Ready(Box::new(draft), warnings)
+                warnings.extend(self.collectors_behind(&account, &draft)?);
+                Readiness::Ready(Box::new(draft), warnings, self.basis_of(&account)?)
             }
             _ => Readiness::TooEarly(blockers.into_list()),
         })
@@ -51,9 +53,9 @@ impl<'a> Reconciler<'a> {
 
     /// A spool is sent in order, so a collector that has sent nothing as late as the end of a
     /// GPU's use may still hold samples of it.
-    fn collectors_behind(&self, draft: &Statement<'a>) -> Result<Vec<Finding>> {
+    fn collectors_behind(&self, account: &Account, draft: &Statement<'a>) -> Result<Vec<Finding>> {
         let mut warnings = Findings::default();
-        for (gpu, holdings) in &self.account(draft.contract)?.holdings {
+        for (gpu, holdings) in &account.holdings {
             let Some(collected) = self.book.registrations(gpu).filter(|it| it.live).max_by_key(|it| it.start)
             else {
                 continue;

@@ -185,7 +185,7 @@ impl<'a> Reconciler<'a> {
 
     /// What each statement that is not closed would ask for, up to the present.
     pub fn dues(&self, contract: &'a Contract) -> Result<Vec<(Period, Amount)>> {
-        let account = self.account(contract)?;
+        let account = self.open_account(contract)?;
         let closed = self.book.last_closed(&contract.id);
         let first = closed.map_or(contract.first_period(), |closed| closed.period.next());
         let last =

@@ -121,7 +121,7 @@ impl Reconciler<'_> {
 
     /// Every contract's counted `use` and `spot` rows on `node`, cut to its term and to `window`.
     fn counts_on(&self, node: &Target, window: Span) -> Vec<(&Allocation, Span)> {
-        let rows = self.book.allocations_on(node).map(|(_, row)| row);
+        let rows = self.book.allocations_on(node, window.start).map(|(_, row)| row);
         rows.filter(|row| row.gpu_count.is_some() && row.kind != AllocationKind::Spare)
             .filter_map(|row| {
                 Some((row, row.span.overlap(self.book.contract(&row.contract)?.term)?.overlap(window)?))
@@ -164,7 +164,7 @@ impl Reconciler<'_> {
         findings: &mut Findings,
     ) -> Result<()> {
         let (window, mut held) = (window.clip(account.elapsed), BTreeMap::<&NodeId, Vec<Span>>::new());
-        for (name, row) in self.book.allocations_of(&account.contract.id) {
+        for (name, row) in self.book.allocations_of(&account.contract.id, window.start) {
             let (Target::Node(node), Some(units), Some(span)) =
                 (&row.target, units(row), row.span.overlap(window))
             else {

@@ -157,7 +157,7 @@ impl<'a> Reconciler<'a> {
     fn held(&self, account: &Account, holding: &Holding, span: Span) -> Interval {
         let stay = &holding.stay;
         let targets = [Some(Target::Gpu(stay.gpu.clone())), stay.listed_node().cloned().map(Target::Node)];
-        let rows = (targets.iter().flatten().flat_map(|target| self.book.placed_on(target)))
+        let rows = (targets.iter().flatten().flat_map(|target| self.book.placed_on(target, span.start)))
             .filter(|(_, row, _)| row.contract == account.contract.id && row.kind == holding.kind)
             .filter(|(_, _, placed)| {
                 placed.span.overlaps(span) && placed.instance == holding.instance.as_ref()

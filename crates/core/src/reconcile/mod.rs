@@ -23,6 +23,7 @@ mod incidents;
 mod lines;
 mod netting;
 mod outages;
+mod outset;
 mod prices;
 mod projection;
 mod ratios;

@@ -11,7 +11,7 @@ use super::{Reconciler, Result};
 use crate::book::only;
 use crate::facts::{AllocationKind, ConcessionValue, Fact, FactName, Kind, SlaUnit, Target};
 use crate::spans::{SpanSet, Steps, cut};
-use crate::{ContractId, GpuId, GpuTime, Model, NodeId, Period, Recorded, Share, Span};
+use crate::{ContractId, GpuId, GpuTime, Instant, Model, NodeId, Period, Recorded, Share, Span};
 
 /// A `use` or `spot` row as far as it holds one GPU.
 pub(super) struct Claim<'a> {
@@ -99,9 +99,16 @@ impl<'a> Reconciler<'a> {
         for (name, model) in
             reserved.chain(priced).chain(credited).chain(conceded).filter(|(_, model)| !held.contains(model))
         {
-            let products = self.inventory.product_names();
+            let is_billed_as = || {
+                self.book
+                    .allocations_of(&contract.id, Instant::EPOCH)
+                    .any(|(_, row)| row.billed_as.as_ref() == Some(model))
+            };
             let is_known = |product: &Model| self.book.resolve_model(product, Some(contract)) == *model;
-            if !products.is_empty() && !products.iter().any(is_known) {
+            if self.book.product_names().next().is_some()
+                && !self.book.product_names().any(is_known)
+                && !is_billed_as()
+            {
                 findings.note(FindingKind::UnknownModel, model).fact(name);
             }
         }
@@ -119,7 +126,8 @@ impl<'a> Reconciler<'a> {
 
     fn review_targets(&self, contract: &ContractId, window: Span, findings: &mut Findings) -> Result<()> {
         let mut nodes: BTreeSet<&NodeId> = BTreeSet::new();
-        let rows = self.book.allocations_of(contract).filter(|(_, row)| row.span.overlaps(window));
+        let rows =
+            self.book.allocations_of(contract, window.start).filter(|(_, row)| row.span.overlaps(window));
         for (name, row, placed) in
             rows.flat_map(|(name, row)| self.book.placements(row).into_iter().map(move |it| (name, row, it)))
         {
@@ -157,7 +165,8 @@ impl<'a> Reconciler<'a> {
         for stay in self.inventory.stays(&own)?.iter() {
             let Some(present) = stay.service.overlap(window) else { continue };
             let targets = [Some(own.clone()), stay.listed_node().cloned().map(Target::Node)];
-            for (name, row, placed) in targets.iter().flatten().flat_map(|target| self.book.placed_on(target))
+            for (name, row, placed) in
+                targets.iter().flatten().flat_map(|target| self.book.placed_on(target, window.start))
             {
                 let held = placed
                     .span

@@ -34,13 +34,17 @@ pub(super) struct Rounder<'a> {
     roundings: Vec<Rounding<'a>>,
 }
 
+pub(super) fn rounds(contract: &Contract) -> bool {
+    let amended = contract.amendments.iter().flat_map(|it| [it.increment, it.minimum]).flatten();
+    amended.chain([contract.increment, contract.minimum]).any(|length| length > 0)
+}
+
 impl<'a> Rounder<'a> {
     /// `None` if the contract never rounds.
     pub(super) fn new(book: &'a Book, contract: &'a Contract, now: Instant) -> Option<Self> {
-        let amended = contract.amendments.iter().flat_map(|it| [it.increment, it.minimum]).flatten();
-        amended.chain([contract.increment, contract.minimum]).find(|length| *length > 0)?;
+        rounds(contract).then_some(())?;
         let mut rows: HashMap<&FactId, Vec<Span>> = HashMap::new();
-        for (_, row) in book.allocations_of(&contract.id) {
+        for (_, row) in book.allocations_of(&contract.id, Instant::EPOCH) {
             if let Some(session) = &row.session {
                 rows.entry(session).or_default().push(row.span.clip(contract.term));
             }

@@ -15,8 +15,8 @@ pub(super) struct Scope<'a> {
     targets: BTreeSet<Target>,
     /// Those that its rows name.
     held_nodes: BTreeSet<&'a NodeId>,
-    /// When it held each target, and the incidents that run on into that time.
-    exposures: BTreeMap<Target, SpanSet>,
+    /// When it held each target, and the incidents that run on into that time. `None` stands for always.
+    exposures: Option<BTreeMap<Target, SpanSet>>,
 }
 
 /// What a statement rests on, beside samples and the contract's earlier statements.
@@ -52,7 +52,10 @@ impl<'a> Scope<'a> {
                 self.has_gpu(&it.gpu) || it.node.iter().any(|node| self.held_nodes.contains(node))
             }
             Fact::Instance(it) => self.has_gpu(&it.id),
-            Fact::Incident(it) => self.exposures.get(&it.target).is_some_and(|spans| meets(spans, it.span)),
+            Fact::Incident(it) => match &self.exposures {
+                Some(exposures) => exposures.get(&it.target).is_some_and(|spans| meets(spans, it.span)),
+                None => self.targets.contains(&it.target),
+            },
             other => other.contract() == Some(self.contract),
         }
     }
@@ -71,14 +74,13 @@ impl<'a> Scope<'a> {
 }
 
 impl<'a> Reconciler<'a> {
-    pub(super) fn scope<'c>(&self, account: &Account<'c>) -> Result<Scope<'c>>
+    /// With every incident on hardware that the contract has ever held.
+    pub(super) fn widest_scope<'c>(&self, contract: &'c ContractId) -> Result<Scope<'c>>
     where
         'a: 'c,
     {
-        let contract = &account.contract.id;
         let (mut targets, mut held_nodes) = (BTreeSet::new(), BTreeSet::new());
-        for target in self.book.allocations_of(contract).map(|(_, row)| &row.target).collect::<BTreeSet<_>>()
-        {
+        for target in self.book.targets_of(contract) {
             targets.insert(target.clone());
             match target {
                 Target::Node(node) => {
@@ -90,16 +92,28 @@ impl<'a> Reconciler<'a> {
                 }
             }
         }
+        for gpu in targets.clone().iter().filter(|target| matches!(target, Target::Gpu(_))) {
+            targets.extend(
+                self.inventory.stays(gpu)?.iter().filter_map(|stay| stay.node.clone().map(Target::Node)),
+            );
+        }
+        Ok(Scope { contract, targets, held_nodes, exposures: None })
+    }
+
+    pub(super) fn scope<'c>(&self, account: &Account<'c>) -> Result<Scope<'c>>
+    where
+        'a: 'c,
+    {
+        let scope = self.widest_scope(&account.contract.id)?;
         let mut exposures: BTreeMap<Target, Vec<Span>> = BTreeMap::new();
-        for target in targets.clone() {
-            let Target::Gpu(gpu) = &target else { continue };
+        for gpu in scope.gpus() {
             let held: SpanSet = account.holdings.get(gpu).into_iter().flatten().map(|it| it.span).collect();
             let troubled: SpanSet = self.inventory.troubles(gpu)?.iter().map(|it| it.span).collect();
             let exposed: Vec<Span> =
                 held.iter().chain(troubled.iter().filter(|span| meets(&held, *span))).collect();
+            let target = Target::Gpu(gpu.clone());
             for stay in self.inventory.stays(&target)?.iter() {
                 let Some(node) = stay.node.clone().map(Target::Node) else { continue };
-                targets.insert(node.clone());
                 exposures
                     .entry(node)
                     .or_default()
@@ -107,15 +121,18 @@ impl<'a> Reconciler<'a> {
             }
             exposures.insert(target, exposed);
         }
-        let exposures =
-            exposures.into_iter().map(|(target, spans)| (target, spans.into_iter().collect())).collect();
-        Ok(Scope { contract, targets, held_nodes, exposures })
+        let exposures = exposures.into_iter().map(|(target, spans)| (target, spans.into_iter().collect()));
+        Ok(Scope { exposures: Some(exposures.collect()), ..scope })
     }
 
     /// Of the contract's next statement.
     pub fn basis(&self, contract: &'a Contract) -> Result<Basis> {
-        let (book, scope) = (self.book, self.scope(&self.account(contract)?)?);
-        let standing = (book.facts_of(&contract.id))
+        self.basis_of(&self.open_account(contract)?)
+    }
+
+    pub(super) fn basis_of(&self, account: &Account<'a>) -> Result<Basis> {
+        let (book, contract, scope) = (self.book, account.contract, self.scope(account)?);
+        let standing = (book.facts_of(&contract.id, account.horizon()))
             .chain(book.of_kind(Kind::Price).chain(book.of_kind(Kind::ModelName)))
             .chain(scope.targets.iter().flat_map(|target| book.facts_on(target)));
         let entries = standing.filter(|it| scope.includes(&it.fact)).map(|it| it.entry).collect();

@@ -39,7 +39,10 @@ impl<'a> Reconciler<'a> {
         first: Period,
         last: Period,
     ) -> Result<Vec<Statement<'a>>> {
-        let mut drafts = self.drafts(contract, first, last)?;
+        if self.book.last_closed(&contract.id).is_some_and(|closed| last <= closed.period) {
+            return Ok(Vec::new());
+        }
+        let mut drafts = self.drafts(&self.open_account(contract)?, first, last)?;
         drafts.retain(|draft| self.has_something_to_state(draft));
         Ok(drafts)
     }
@@ -60,21 +63,18 @@ impl<'a> Reconciler<'a> {
     /// With the one after the term even if it has nothing to state.
     pub(super) fn drafts(
         &self,
-        contract: &'a Contract,
+        account: &Account<'a>,
         first: Period,
         last: Period,
     ) -> Result<Vec<Statement<'a>>> {
-        let closed = self.book.last_closed(&contract.id);
-        if closed.is_some_and(|closed| last <= closed.period) {
-            return Ok(Vec::new());
-        }
-        let (account, carrier) = (self.account(contract)?, self.carrier(contract, first));
+        let (contract, closed) = (account.contract, self.book.last_closed(&account.contract.id));
+        let carrier = self.carrier(contract, first);
         let mut drafts = Vec::new();
-        for bill in self.open_bills(&account, first, last)? {
-            let mut draft = self.statement(&account, bill)?;
+        for bill in self.open_bills(account, first, last)? {
+            let mut draft = self.statement(account, bill)?;
             if let Some(closed) = closed.filter(|_| carrier == Some(draft.period)) {
                 let mut findings = Findings::default();
-                draft.corrections = self.corrections(&account, closed, &mut findings)?;
+                draft.corrections = self.corrections(account, closed, &mut findings)?;
                 draft.findings.extend(findings.into_list());
                 for correction in &draft.corrections {
                     draft.total.money.corrections += correction.amount();

@@ -9,7 +9,7 @@ use super::wallet::Wallet;
 use super::{Reconciler, Result};
 use crate::facts::{Allocation, Contract, Fact, FactName, Incident, Kind, Undelivered, Unobserved};
 use crate::revisions::Revision;
-use crate::{Closed, GpuId, Instant, Millis, Period, Span};
+use crate::{Closed, GpuId, Instant, Millis, Model, Period, Span};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Source {
@@ -92,15 +92,30 @@ fn contract_difference(old: &Contract, new: &Contract) -> Span {
 
 impl Reconciler<'_> {
     pub(super) fn touches(&self, account: &Account, since: &Closed) -> Result<Vec<Touch>> {
-        let contract = account.contract;
+        if account.outset.is_some() {
+            return Ok(Vec::new());
+        }
+        self.touches_within(
+            (account.contract, &self.scope(account)?),
+            |model| account.levels.contains_key(model),
+            since,
+        )
+    }
+
+    pub(super) fn touches_within(
+        &self,
+        (contract, scope): (&Contract, &Scope),
+        uses: impl Fn(&Model) -> bool,
+        since: &Closed,
+    ) -> Result<Vec<Touch>> {
         let margin = contract.slas().map(|sla| sla.minimum_outage).max();
         let carries = margin.is_some() || !Wallet::new(self.book, contract).is_empty();
         let mut touches = Touches { contract, carries, margin: margin.unwrap_or(0), all: Vec::new() };
         touches.add(Source::Time, from(since.time));
 
-        let (scope, mut imports) = (self.scope(account)?, BTreeSet::new());
+        let mut imports = BTreeSet::new();
         for revision in scope.revisions_after(self.book, since.position) {
-            self.touch_by_fact(account, &scope, revision, &mut touches);
+            self.touch_by_fact(&uses, scope, revision, &mut touches);
             imports.extend(revision.sides().map(|it| it.name.clone()).filter(|it| it.is(Kind::SampleImport)));
         }
         for gpu in scope.gpus() {
@@ -109,7 +124,13 @@ impl Reconciler<'_> {
         Ok(touches.all)
     }
 
-    fn touch_by_fact(&self, account: &Account, scope: &Scope, revision: &Revision, touches: &mut Touches) {
+    fn touch_by_fact(
+        &self,
+        uses: impl Fn(&Model) -> bool,
+        scope: &Scope,
+        revision: &Revision,
+        touches: &mut Touches,
+    ) {
         let contract = touches.contract;
         let month = |period: Option<Period>| period.map(|it| contract.period_span(it)).unwrap_or_default();
         let sides = scope.sides(revision);
@@ -139,9 +160,7 @@ impl Reconciler<'_> {
                 Fact::Concession(concession) => month(Some(concession.period)),
                 Fact::Claim(claim) => month(Some(claim.period)),
                 Fact::Charge(charge) => month(contract.nearest_period(charge.period)),
-                Fact::Price(price)
-                    if price.currency == contract.currency && account.levels.contains_key(&price.model) =>
-                {
+                Fact::Price(price) if price.currency == contract.currency && uses(&price.model) => {
                     from(price.start.unwrap_or_default())
                 }
                 Fact::Price(_) | Fact::ModelName(_) | Fact::Fault(_) | Fact::SampleImport(_) => {
@@ -156,7 +175,7 @@ impl Reconciler<'_> {
                 // A session that is cut short or extended has its rounding moved to another row.
                 Fact::Allocation(row) => row.session.is_some(),
                 Fact::Contract(_) => {
-                    self.book.allocations_of(&contract.id).any(|(_, it)| it.session.is_some())
+                    self.book.allocations_of(&contract.id, Instant::EPOCH).any(|(_, it)| it.session.is_some())
                 }
                 _ => false,
             };

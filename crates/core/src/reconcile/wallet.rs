@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 use super::balances::{Balance, BalanceKind};
 use crate::book::only;
 use crate::facts::{Commitment, Contract, Credit, FactName, Prepayment};
-use crate::{Amount, Book, Instant, Period, Span};
+use crate::{Amount, Book, Closed, Instant, Period, Span};
 
 pub(super) struct Purse {
     pub(super) balance: Balance,
@@ -129,6 +129,17 @@ impl<'a> Wallet<'a> {
         let credits = self.credits.iter_mut().map(|(_, purse)| purse);
         let prepayments = self.prepayments.iter_mut().map(|(_, purse)| purse);
         credits.chain(prepayments).chain(self.commitments.iter_mut().map(|(_, purse)| purse))
+    }
+
+    /// Makes a new wallet what `closed` left it. Returns the period that comes next.
+    pub(super) fn resume(&mut self, contract: &Contract, closed: &Closed) -> Period {
+        self.open(contract, closed.period);
+        for Purse { balance, .. } in self.purses() {
+            let issued = closed.balances.iter().find(|it| it.is_the_same_as(balance));
+            *balance =
+                Balance { opening: issued.map_or(Amount::ZERO, Balance::closing), ..balance.carried() };
+        }
+        closed.period.next()
     }
 
     /// Carries every balance into `period`, grants what starts before it ends, and pays its refunds.

@@ -61,7 +61,7 @@ impl<'a> Reconciler<'a> {
             account.levels.iter().filter(|(_, it)| it.reserved.time_in(window) > GpuTime::ZERO)
         {
             // The contract may have a name of its own for the model.
-            let mut names = self.inventory.product_names().iter();
+            let mut names = self.book.product_names();
             let name = names.find(|name| self.book.resolve_model(name, Some(account.contract)) == *model);
             let excess = all.entry(self.book.resolve_model(name.unwrap_or(model), None)).or_default();
             excess.parts.extend(levels.reserved.pieces(window));
@@ -227,7 +227,7 @@ impl<'a> Reconciler<'a> {
         let rows: Vec<_> = [Target::Gpu(gpu.clone())]
             .into_iter()
             .chain(node)
-            .flat_map(|it| self.book.placed_on(&it))
+            .flat_map(|it| self.book.placed_on(&it, crate::Instant::EPOCH))
             .collect();
         let held = |id: Option<&GpuId>| -> SpanSet {
             let reaching = rows

@@ -232,7 +232,7 @@ impl Reconciler<'_> {
         let nodes: BTreeSet<_> =
             held.holdings.iter().filter_map(|(it, _)| it.stay.listed_node().cloned()).collect();
         (nodes.into_iter().map(Target::Node).chain([Target::Gpu(held.gpu.clone())]))
-            .flat_map(|target| self.book.placed_on(&target))
+            .flat_map(|target| self.book.placed_on(&target, span.unwrap_or_default().start))
             .filter(|(_, row, placed)| {
                 row.contract == held.bill.contract.id && span.is_some_and(|it| it.overlaps(placed.span))
             })

@@ -1,0 +1,81 @@
+//! A day's backlog of 1,000 GPUs, into gpuledger and into each peer: how fast, and how many bytes.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+use gpuledger_api::v1;
+use gpuledger_core::{DAY, Millis, SECOND, Span};
+
+use crate::books::month;
+use crate::peers::{self, Loaded};
+use crate::report::{Goal, figure, goal};
+use crate::samples::{GPUS_PER_NODE, Node};
+use crate::server::Server;
+use crate::streams::{encoded, node_over, send_all};
+
+const NODE_COUNT: usize = 125;
+const INTERVAL: Millis = 10 * SECOND;
+const PER_GPU: usize = (DAY / INTERVAL) as usize;
+const SAMPLE_COUNT: usize = NODE_COUNT * GPUS_PER_NODE * PER_GPU;
+
+async fn load<B: Iterator<Item = v1::SampleBatch>>(
+    data: &Path,
+    batches: impl Fn(usize) -> B,
+) -> Result<Loaded> {
+    let nodes: Vec<Vec<_>> = (0..NODE_COUNT).map(|node| batches(node).map(encoded).collect()).collect();
+    let (server, started) = (Server::start(data)?, Instant::now());
+    send_all(&server.url, nodes).await?;
+    Ok(Loaded { time: started.elapsed(), bytes: server.sealed_bytes()? })
+}
+
+pub(crate) async fn run(folder: &Path) -> Result<()> {
+    let start = month("2026-06".parse()?).start;
+    let by_hour = |node| node_over(node, Span::new(start, start + DAY), INTERVAL);
+    let ours = [
+        ("gpuledger, an hour to a batch", load(&folder.join("hours"), by_hour).await?),
+        (
+            "gpuledger, batches as spooled",
+            load(&folder.join("spooled"), |it| Node::new(it, start, INTERVAL).batches(PER_GPU, 1)).await?,
+        ),
+    ];
+    let gpus: Vec<Vec<v1::Sample>> = (0..NODE_COUNT).flat_map(|node| peers::by_gpu(by_hour(node))).collect();
+    let (postgres, victoria) = (peers::postgres::load(folder, &gpus)?, peers::victoria::load(folder, &gpus)?);
+    let rows = folder.join("rows");
+    peers::clickhouse::write_rows(&rows, gpus.into_iter(), &[])?;
+    let clickhouse = peers::clickhouse::smallest(folder, &rows)?;
+    let theirs =
+        [("PostgreSQL", postgres), ("VictoriaMetrics", victoria), ("ClickHouse, not durable", clickhouse)];
+    for (name, Loaded { time, bytes }) in ours.iter().chain(&theirs) {
+        figure(
+            &format!("{name}: ingest"),
+            SAMPLE_COUNT as f64 / time.as_secs_f64() / 1e6,
+            "million samples/s",
+        );
+        figure(&format!("{name}: disk"), *bytes as f64 / SAMPLE_COUNT as f64, "bytes a sample");
+    }
+    let best_bytes = theirs.iter().map(|it| it.1.bytes).min().unwrap_or_default();
+    for (name, Loaded { time, bytes }) in ours {
+        for (peer, loaded) in &theirs[..2] {
+            goal(
+                &format!("{name}: ingest against {peer}"),
+                loaded.time.div_duration_f64(time),
+                "times",
+                Goal::AtLeast(10.0),
+            );
+        }
+        goal(
+            &format!("{name}: disk"),
+            bytes as f64 / SAMPLE_COUNT as f64,
+            "bytes a sample",
+            Goal::Under(4.0),
+        );
+        goal(
+            &format!("{name}: disk against the best peer"),
+            bytes as f64 / best_bytes as f64,
+            "times",
+            Goal::Under(1.0),
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! gpuledger at the size of a large fleet, beside its peers. `benches/run` installs those and runs
+//! this, and `docs/performance.md` gives the method.
+
+#![allow(clippy::float_arithmetic, reason = "these are no hours and no money")]
+
+mod backlog;
+mod books;
+mod close;
+mod live;
+mod month;
+mod peers;
+mod report;
+#[path = "../running.rs"]
+mod running;
+mod samples;
+mod server;
+mod streams;
+
+use anyhow::{Result, ensure};
+
+const PARTS: [&str; 5] = ["backlog", "month", "history", "close", "live"];
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let asked: Vec<String> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
+    ensure!(asked.iter().all(|it| PARTS.contains(&it.as_str())), "name some of {PARTS:?}, or none for all");
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: limit.maximum, ..limit },
+    )?;
+    for part in PARTS.into_iter().filter(|part| asked.is_empty() || asked.iter().any(|it| it == part)) {
+        println!("\n== {part}");
+        let mut folder = tempfile::Builder::new().prefix("gpuledger-bench-").tempdir()?;
+        if std::env::var_os("GPULEDGER_BENCH_KEEP").is_some() {
+            println!("kept in {}", folder.path().display());
+            folder.disable_cleanup(true);
+        }
+        match part {
+            "backlog" => backlog::run(folder.path()).await?,
+            "month" => month::run(folder.path()).await?,
+            "history" => close::history(folder.path()).await?,
+            "close" => close::run(folder.path()).await?,
+            _ => live::run(folder.path()).await?,
+        }
+    }
+    Ok(())
+}

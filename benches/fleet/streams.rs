@@ -1,0 +1,98 @@
+//! Sends batches as collectors do: a connection each, and a bounded number unanswered.
+
+use anyhow::{Context, Result, ensure};
+use gpuledger_api::v1;
+use gpuledger_core::{Millis, Span};
+use prost::Message;
+use prost::bytes::Bytes;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Streaming;
+use tonic::transport::Channel;
+
+use crate::samples::Node;
+
+/// As a collector has it.
+const UNANSWERED_MAX: usize = 16;
+const NODES_AT_ONCE: usize = 125;
+const SAMPLES_PER_SERIES: usize = 360;
+
+/// A `StreamSamplesRequest` whose batch is encoded already, so that it can be made before the clock starts.
+#[derive(Message)]
+struct Encoded {
+    #[prost(bytes = "bytes", tag = "1")]
+    batch: Bytes,
+}
+
+pub(crate) fn encoded(batch: v1::SampleBatch) -> Bytes {
+    batch.encode_to_vec().into()
+}
+
+pub(crate) struct Stream {
+    pub(crate) channel: Channel,
+    requests: mpsc::Sender<Encoded>,
+    answers: Streaming<v1::StreamSamplesResponse>,
+}
+
+impl Stream {
+    pub(crate) async fn open(url: &str) -> Result<Self> {
+        let channel = Channel::from_shared(url.to_owned())?.connect().await?;
+        let ((requests, outgoing), mut client) =
+            (mpsc::channel(UNANSWERED_MAX), tonic::client::Grpc::new(channel.clone()));
+        client.ready().await?;
+        let (request, path) =
+            (tonic::Request::new(ReceiverStream::new(outgoing)), "/gpuledger.v1.LedgerService/StreamSamples");
+        let answers =
+            client.streaming(request, path.parse()?, tonic_prost::ProstCodec::default()).await?.into_inner();
+        Ok(Self { channel, requests, answers })
+    }
+
+    /// Returns once all are on disk.
+    pub(crate) async fn send(&mut self, batches: impl IntoIterator<Item = Bytes>) -> Result<()> {
+        let (mut batches, mut unanswered) = (batches.into_iter(), 0);
+        loop {
+            if unanswered <= UNANSWERED_MAX / 2 {
+                for batch in batches.by_ref().take(UNANSWERED_MAX - unanswered) {
+                    self.requests.send(Encoded { batch }).await.ok().context("the stream ended")?;
+                    unanswered += 1;
+                }
+            }
+            if unanswered == 0 {
+                return Ok(());
+            }
+            let answer = self.answers.message().await?.context("the stream ended")?;
+            ensure!(answer.outcome() == v1::BatchOutcome::Accepted, "a batch was not accepted: {answer:?}");
+            unanswered -= 1;
+        }
+    }
+}
+
+/// Each node's batches on a stream of its own.
+pub(crate) async fn send_all<B>(url: &str, nodes: impl IntoIterator<Item = B>) -> Result<()>
+where
+    B: IntoIterator<Item = Bytes, IntoIter: Send> + Send + 'static,
+{
+    let mut sending = JoinSet::new();
+    for batches in nodes {
+        if sending.len() == NODES_AT_ONCE {
+            sending.join_next().await.transpose()?.transpose()?;
+        }
+        let mut stream = Stream::open(url).await?;
+        sending.spawn(async move { stream.send(batches).await });
+    }
+    sending.join_all().await.into_iter().collect()
+}
+
+pub(crate) fn node_over(
+    number: usize,
+    span: Span,
+    interval: Millis,
+) -> impl Iterator<Item = v1::SampleBatch> {
+    Node::new(number, span.start, interval).batches((span.length() / interval) as usize, SAMPLES_PER_SERIES)
+}
+
+/// Streams the samples of `span` for every node.
+pub(crate) async fn fill(url: &str, node_count: usize, span: Span, interval: Millis) -> Result<()> {
+    send_all(url, (0..node_count).map(|number| node_over(number, span, interval).map(encoded))).await
+}

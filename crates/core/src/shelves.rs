@@ -1,0 +1,123 @@
+//! The book's ways of filing. They are persistent, so a copy is cheap and shares memory.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use imbl::ordmap::Entry;
+
+use crate::{Instant, Recorded};
+
+/// Facts filed under a key, in order of name. For keys that have few.
+#[derive(Debug, Clone)]
+pub(crate) struct Shelf<K: Ord + Clone>(OrdMap<K, Arc<Vec<Arc<Recorded>>>>);
+
+impl<K: Ord + Clone> Default for Shelf<K> {
+    fn default() -> Self {
+        Self(OrdMap::new())
+    }
+}
+
+impl<K: Ord + Clone> Shelf<K> {
+    pub(crate) fn set(&mut self, key: &K, recorded: &Arc<Recorded>, is_standing: bool) {
+        let facts = Arc::make_mut(self.0.entry(key.clone()).or_default());
+        match (facts.binary_search_by(|it| it.name.cmp(&recorded.name)), is_standing) {
+            (Err(place), true) => facts.insert(place, recorded.clone()),
+            (Ok(place), false) => drop(facts.remove(place)),
+            _ => {}
+        }
+        if facts.is_empty() {
+            self.0.remove(key);
+        }
+    }
+
+    pub(crate) fn get<'a>(&'a self, key: &K) -> impl Iterator<Item = &'a Recorded> + use<'a, K> {
+        self.0.get(key).into_iter().flat_map(|facts| facts.iter().map(Arc::as_ref))
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &K> {
+        self.0.keys()
+    }
+}
+
+/// Facts with their ends, in order of end and then name.
+type Drawer = Arc<Vec<(Instant, Arc<Recorded>)>>;
+
+/// A change copies one drawer, so none is let to grow past this.
+const DRAWER_LENGTH_MAX: usize = 128;
+
+/// Facts filed under a key by their end, so that the recent ones are found without the others.
+#[derive(Debug, Clone)]
+pub(crate) struct Archive<K: Ord + Clone>(OrdMap<K, Arc<Vec<Drawer>>>);
+
+impl<K: Ord + Clone> Default for Archive<K> {
+    fn default() -> Self {
+        Self(OrdMap::new())
+    }
+}
+
+/// The first drawer that does not lie wholly before something.
+fn first_reaching(drawers: &[Drawer], is_before: impl Fn(&(Instant, Arc<Recorded>)) -> bool) -> usize {
+    drawers.partition_point(|drawer| drawer.last().is_some_and(&is_before))
+}
+
+impl<K: Ord + Clone> Archive<K> {
+    pub(crate) fn set(&mut self, key: &K, end: Instant, recorded: &Arc<Recorded>, is_standing: bool) {
+        let drawers = Arc::make_mut(self.0.entry(key.clone()).or_default());
+        let is_before =
+            |it: &(Instant, Arc<Recorded>)| it.0 < end || (it.0 == end && it.1.name < recorded.name);
+        if drawers.is_empty() {
+            drawers.push(Drawer::default());
+        }
+        let index = first_reaching(drawers, is_before).min(drawers.len() - 1);
+        let drawer = Arc::make_mut(&mut drawers[index]);
+        let place = drawer.partition_point(is_before);
+        if is_standing {
+            drawer.insert(place, (end, recorded.clone()));
+        } else if drawer.get(place).is_some_and(|it| it.1.name == recorded.name) {
+            drawer.remove(place);
+        }
+        if drawer.len() >= DRAWER_LENGTH_MAX {
+            let later = drawer.split_off(DRAWER_LENGTH_MAX / 2);
+            drawer.shrink_to_fit();
+            drawers.insert(index + 1, Arc::new(later));
+        } else if drawer.is_empty() {
+            drawers.remove(index);
+        }
+    }
+
+    /// Those that end at `since` or later, in order of end.
+    pub(crate) fn get<'a>(
+        &'a self,
+        key: &K,
+        since: Instant,
+    ) -> impl Iterator<Item = &'a Recorded> + use<'a, K> {
+        let drawers =
+            self.0.get(key).map_or(&[][..], |drawers| &drawers[first_reaching(drawers, |it| it.0 < since)..]);
+        drawers.iter().flat_map(|it| it.iter()).skip_while(move |it| it.0 < since).map(|it| it.1.as_ref())
+    }
+}
+
+/// How many standing facts name each key.
+#[derive(Debug, Clone)]
+pub(crate) struct Tally<K: Ord + Clone>(OrdMap<K, usize>);
+
+impl<K: Ord + Clone> Default for Tally<K> {
+    fn default() -> Self {
+        Self(OrdMap::new())
+    }
+}
+
+impl<K: Ord + Clone> Tally<K> {
+    pub(crate) fn count(&mut self, key: &K, is_standing: bool) {
+        match self.0.entry(key.clone()) {
+            Entry::Vacant(unknown) => _ = unknown.insert(1),
+            Entry::Occupied(mut known) if is_standing => *known.get_mut() += 1,
+            Entry::Occupied(mut known) if *known.get() > 1 => *known.get_mut() -= 1,
+            Entry::Occupied(known) => _ = known.remove(),
+        }
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &K> {
+        self.0.keys()
+    }
+}

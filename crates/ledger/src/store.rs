@@ -1,0 +1,113 @@
+//! Where the samples are at one moment. A reader takes it whole, so that a seal can neither hide
+//! samples from it nor show them twice.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::catalog::{Catalog, MERGED_COUNT, MERGED_SIZES};
+use crate::folder::Folder;
+use crate::head::SharedHead;
+use crate::segment::SegmentInfo;
+use crate::{Ledger, Result};
+
+/// Samples that are on their way into a segment.
+#[derive(Debug, Clone)]
+pub(crate) struct Frozen {
+    pub(crate) head: SharedHead,
+    pub(crate) last_log_number: i64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Store {
+    /// In the journal's order, which numbers them.
+    pub(crate) segments: Vec<Arc<SegmentInfo>>,
+    /// Between them they hold each segment once, in order.
+    pub(crate) catalogs: Vec<Arc<Catalog>>,
+    pub(crate) frozen: Option<Frozen>,
+    pub(crate) head: SharedHead,
+}
+
+impl Store {
+    pub(crate) fn heads(&self) -> impl Iterator<Item = &SharedHead> {
+        self.frozen.iter().map(|frozen| &frozen.head).chain([&self.head])
+    }
+
+    pub(crate) fn add(&mut self, segment: SegmentInfo) {
+        if segment.log.is_some() {
+            self.frozen = None;
+        }
+        let segment = Arc::new(segment);
+        self.catalogs.push(Arc::new(Catalog::new(self.segments.len(), vec![segment.clone()])));
+        self.segments.push(segment);
+    }
+
+    pub(crate) fn catalog_of(&self, segment: usize) -> &Catalog {
+        &self.catalogs[self.catalogs.partition_point(|it| it.first <= segment) - 1]
+    }
+
+    /// The catalogs of `size` segments that are not in use yet, nor part of a larger one.
+    fn unmerged(&self, size: usize) -> Vec<Catalog> {
+        let whole = self.segments.chunks_exact(size).enumerate().map(|(index, it)| (index * size, it));
+        whole
+            .filter(|(first, _)| self.catalog_of(*first).segments.len() < size)
+            .map(|(first, segments)| Catalog::new(first, segments.to_vec()))
+            .collect()
+    }
+
+    /// Returns the catalogs that it replaces.
+    fn use_merged(&mut self, merged: Catalog) -> Vec<Arc<Catalog>> {
+        let place = |segment: usize| self.catalogs.partition_point(|it| it.first < segment);
+        let replaced = place(merged.first)..place(merged.first + merged.segments.len());
+        self.catalogs.splice(replaced, [Arc::new(merged)]).collect()
+    }
+
+    /// Takes up the merged catalogs that an earlier run made, and deletes what is of no use.
+    pub(crate) fn find_catalogs(&mut self, folder: &Folder) {
+        for size in MERGED_SIZES.into_iter().rev() {
+            for merged in
+                self.unmerged(size).into_iter().filter(|it| it.paths(folder).iter().all(|it| it.exists()))
+            {
+                self.use_merged(merged);
+            }
+        }
+        let used: HashSet<PathBuf> = self.catalogs.iter().flat_map(|it| it.paths(folder)).collect();
+        for path in folder.catalogs().read_dir().into_iter().flatten().flatten().map(|it| it.path()) {
+            if !used.contains(&path) {
+                let _ = std::fs::remove_file(path);
+            }
+        }
+    }
+}
+
+impl Ledger {
+    pub(crate) fn store(&self) -> Arc<Store> {
+        self.state.read().store.clone()
+    }
+
+    pub fn is_compaction_due(&self) -> bool {
+        let store = self.store();
+        store.catalogs.windows(MERGED_COUNT).any(|alike| {
+            let size = alike[0].segments.len();
+            MERGED_SIZES.contains(&(size * MERGED_COUNT)) && alike[0].first % (size * MERGED_COUNT) == 0
+        })
+    }
+
+    /// Merges catalogs, so that reading a GPU takes a few reads however many segments there are.
+    /// It changes no result, and may fail or be killed at any point.
+    pub fn compact(&self) -> Result<()> {
+        let _only_one = self.compacting.lock();
+        for size in MERGED_SIZES {
+            for merged in self.store().unmerged(size) {
+                merged.prepare(&self.folder)?;
+                let replaced = Arc::make_mut(&mut self.state.write().store).use_merged(merged);
+                for catalog in replaced {
+                    // Opened first, for the readers that still hold it.
+                    let _ = catalog.prepare(&self.folder);
+                    catalog.paths(&self.folder).iter().for_each(|path| _ = std::fs::remove_file(path));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! Seals samples and merges catalogs in the background, and tries again when that fails.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpuledger_api::clock;
+use gpuledger_ledger::Ledger;
+use tokio_util::sync::CancellationToken;
+
+use crate::service::blocking;
+
+const LOOK_TIME: Duration = Duration::from_millis(100);
+const RETRY_TIME: Duration = Duration::from_secs(5);
+
+/// Returns once `stop` is cancelled and the work in hand is done.
+pub(crate) async fn run(ledger: Arc<Ledger>, stop: CancellationToken) {
+    let seal = |ledger: &Ledger| ledger.seal_if_due(clock::now());
+    tokio::join!(
+        repeat(&ledger, &stop, |ledger| ledger.seal_backlog() > 0, seal, "the samples stay in their log"),
+        repeat(&ledger, &stop, Ledger::is_compaction_due, Ledger::compact, "the catalogs stay apart"),
+    );
+}
+
+/// It looks once more at the end, or a command that only runs for a moment would never do it.
+async fn repeat(
+    ledger: &Arc<Ledger>,
+    stop: &CancellationToken,
+    is_due: fn(&Ledger) -> bool,
+    work: fn(&Ledger) -> gpuledger_ledger::Result<()>,
+    consequence: &str,
+) {
+    let (mut pause, mut is_running) = (LOOK_TIME, true);
+    while is_running {
+        is_running = stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_some();
+        pause = LOOK_TIME;
+        if let Err(failure) =
+            blocking(ledger, move |ledger| if is_due(ledger) { Ok(work(ledger)?) } else { Ok(()) }).await
+        {
+            tracing::error!("{consequence} for now: {failure}");
+            pause = RETRY_TIME;
+        }
+    }
+}

@@ -22,6 +22,10 @@ use clap::{Parser, Subcommand};
 use tonic_types::StatusExt;
 use tracing_subscriber::EnvFilter;
 
+/// A large ledger is millions of small values, and the system's allocator doubles the time to read it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// GPU metering and billing reconciliation
 #[derive(Parser)]
 #[command(name = "gpuledger", version = env!("GPULEDGER_VERSION"))]
@@ -134,9 +138,12 @@ fn main() -> ExitCode {
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .init();
-    // A collector shares its node with customers' jobs, and needs no thread for each core.
+    // A collector shares its node with customers' jobs, and needs no thread for each core nor huge pages.
     let mut builder = match command {
-        Command::Collect(_) => tokio::runtime::Builder::new_current_thread(),
+        Command::Collect(_) => {
+            let _ = rustix::thread::disable_transparent_huge_pages(true);
+            tokio::runtime::Builder::new_current_thread()
+        }
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
     let outcome = builder.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {

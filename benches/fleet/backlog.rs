@@ -12,18 +12,15 @@ use crate::peers::{self, Loaded};
 use crate::report::{Goal, figure, goal};
 use crate::samples::{GPUS_PER_NODE, Node};
 use crate::server::Server;
-use crate::streams::{encoded, node_over, send_all};
+use crate::streams::{Encoded, encoded, folded, node_over, send_all};
 
 const NODE_COUNT: usize = 125;
 const INTERVAL: Millis = 10 * SECOND;
 const PER_GPU: usize = (DAY / INTERVAL) as usize;
 const SAMPLE_COUNT: usize = NODE_COUNT * GPUS_PER_NODE * PER_GPU;
 
-async fn load<B: Iterator<Item = v1::SampleBatch>>(
-    data: &Path,
-    batches: impl Fn(usize) -> B,
-) -> Result<Loaded> {
-    let nodes: Vec<Vec<_>> = (0..NODE_COUNT).map(|node| batches(node).map(encoded).collect()).collect();
+async fn load(data: &Path, requests: impl Fn(usize) -> Vec<Encoded>) -> Result<Loaded> {
+    let nodes: Vec<Vec<_>> = (0..NODE_COUNT).map(requests).collect();
     let (server, started) = (Server::start(data)?, Instant::now());
     send_all(&server.url, nodes).await?;
     Ok(Loaded { time: started.elapsed(), bytes: server.sealed_bytes()? })
@@ -32,12 +29,13 @@ async fn load<B: Iterator<Item = v1::SampleBatch>>(
 pub(crate) async fn run(folder: &Path) -> Result<()> {
     let start = month("2026-06".parse()?).start;
     let by_hour = |node| node_over(node, Span::new(start, start + DAY), INTERVAL);
+    let node = |number| Node::new(number, start, INTERVAL);
     let ours = [
-        ("gpuledger, an hour to a batch", load(&folder.join("hours"), by_hour).await?),
         (
-            "gpuledger, batches as spooled",
-            load(&folder.join("spooled"), |it| Node::new(it, start, INTERVAL).batches(PER_GPU, 1)).await?,
+            "Collectors' batches, folded",
+            load(&folder.join("folded"), |it| folded(&mut node(it), PER_GPU).collect()).await?,
         ),
+        ("Batches of an hour", load(&folder.join("hours"), |it| by_hour(it).map(encoded).collect()).await?),
     ];
     let gpus: Vec<Vec<v1::Sample>> = (0..NODE_COUNT).flat_map(|node| peers::by_gpu(by_hour(node))).collect();
     let (postgres, victoria) = (peers::postgres::load(folder, &gpus)?, peers::victoria::load(folder, &gpus)?);

@@ -17,12 +17,14 @@ use crate::close::{LARGE, add_month};
 use crate::report::{Goal, figure, goal, percentile};
 use crate::samples::Node;
 use crate::server::{Server, disk_bytes, output_of};
-use crate::streams::{Stream, encoded};
+use crate::streams::{Stream, encoded, folded};
 
 const INTERVAL: Millis = 10 * SECOND;
 const TICK: Duration = Duration::from_secs(10);
 /// Just short of what makes the server seal, so that it does so while it is measured.
 const BACKLOG_BATCHES: usize = 395;
+/// Two folds, as a collector has unanswered.
+const BATCHES_AT_ONCE: usize = 720;
 const MEASURED_TICKS: u32 = 18;
 
 struct Collector {
@@ -44,7 +46,10 @@ async fn connect(server: &Server, batch_count: usize) -> Result<(Vec<Collector>,
     }
     let started = Instant::now();
     let catch_up = |mut it: Collector| async move {
-        it.stream.send((0..batch_count).map(|_| encoded(it.node.batch(1)))).await.map(|()| it)
+        for done in (0..batch_count).step_by(BATCHES_AT_ONCE) {
+            it.stream.send(folded(&mut it.node, BATCHES_AT_ONCE.min(batch_count - done))).await?;
+        }
+        anyhow::Ok(it)
     };
     let all = all.into_iter().map(catch_up).collect::<JoinSet<_>>().join_all().await;
     Ok((all.into_iter().collect::<Result<_>>()?, started.elapsed()))

@@ -63,6 +63,7 @@ impl Node {
             product_name: "NVIDIA H100 80GB HBM3".to_owned(),
             serial: "1654922000123".to_owned(),
             found_time: stamp(self.found),
+health: vec![healthy(first_due)],
             ..Default::default()
         };
         let series = self.gpus.iter_mut().map(series).collect();
@@ -70,6 +71,21 @@ impl Node {
         let gpus = self.gpus.iter().map(|gpu| gpu.id.clone()).collect();
         let census = Some(v1::Census { node, time: stamp(Instant::EPOCH + self.due), gpus, tenancy: None });
         v1::SampleBatch { stream_id: self.stream_id.clone(), sequence: self.sequence, series, census }
+    }
+
+    /// What folding `count` batches of one sample each would give.
+    pub(crate) fn folded(&mut self, count: usize) -> v1::StreamSamplesRequest {
+        let (mut times, mut batch) = (
+            (1..=count as i64).map(|it| self.due + it * self.interval).collect::<Vec<_>>(),
+            self.batch(count),
+        );
+        batch.census.get_or_insert_default().time = stamp(Instant::EPOCH + times.remove(0));
+        batch.series.iter_mut().for_each(|it| it.health.extend(times.iter().map(|end| healthy(end - self.interval))));
+self.sequence += count as i64 - 1;
+        v1::StreamSamplesRequest {
+            fold: Some(v1::Fold { batch_count: count as i32, census_times_ms: times }),
+            ..batch.into()
+        }
     }
 
     /// `count` samples of each GPU in all, `per_batch` at a time.
@@ -92,6 +108,8 @@ impl Node {
         }
     }
 }
+
+fn healthy(since: Millis) -> v1::HealthReport { v1::HealthReport { time: stamp(Instant::EPOCH + since), fault: String::new() } }
 
 fn job(random: &mut SmallRng) -> i32 {
     if random.random_bool(BUSY_SHARE) { random.random_range(20_000..80_000) } else { 0 }

@@ -18,15 +18,25 @@ const UNANSWERED_MAX: usize = 16;
 const NODES_AT_ONCE: usize = 125;
 const SAMPLES_PER_SERIES: usize = 360;
 
-/// A `StreamSamplesRequest` whose batch is encoded already, so that it can be made before the clock starts.
+/// A request that is encoded already, so that it can be made before the clock starts.
 #[derive(Message)]
-struct Encoded {
+pub(crate) struct Encoded {
     #[prost(bytes = "bytes", tag = "1")]
     batch: Bytes,
+    #[prost(message, optional, tag = "3")]
+    fold: Option<v1::Fold>,
 }
 
-pub(crate) fn encoded(batch: v1::SampleBatch) -> Bytes {
-    batch.encode_to_vec().into()
+pub(crate) fn encoded(request: impl Into<v1::StreamSamplesRequest>) -> Encoded {
+    let v1::StreamSamplesRequest { batch, fold, .. } = request.into();
+    Encoded { batch: batch.unwrap_or_default().encode_to_vec().into(), fold }
+}
+
+/// The next `count` batches of one sample for each GPU, folded by the hour as a collector folds its spool.
+pub(crate) fn folded(node: &mut Node, count: usize) -> impl Iterator<Item = Encoded> {
+    (0..count)
+        .step_by(SAMPLES_PER_SERIES)
+        .map(move |done| encoded(node.folded(SAMPLES_PER_SERIES.min(count - done))))
 }
 
 pub(crate) struct Stream {
@@ -49,12 +59,12 @@ impl Stream {
     }
 
     /// Returns once all are on disk.
-    pub(crate) async fn send(&mut self, batches: impl IntoIterator<Item = Bytes>) -> Result<()> {
+    pub(crate) async fn send(&mut self, batches: impl IntoIterator<Item = Encoded>) -> Result<()> {
         let (mut batches, mut unanswered) = (batches.into_iter(), 0);
         loop {
             if unanswered <= UNANSWERED_MAX / 2 {
                 for batch in batches.by_ref().take(UNANSWERED_MAX - unanswered) {
-                    self.requests.send(Encoded { batch }).await.ok().context("the stream ended")?;
+                    self.requests.send(batch).await.ok().context("the stream ended")?;
                     unanswered += 1;
                 }
             }
@@ -71,7 +81,7 @@ impl Stream {
 /// Each node's batches on a stream of its own.
 pub(crate) async fn send_all<B>(url: &str, nodes: impl IntoIterator<Item = B>) -> Result<()>
 where
-    B: IntoIterator<Item = Bytes, IntoIter: Send> + Send + 'static,
+    B: IntoIterator<Item = Encoded, IntoIter: Send> + Send + 'static,
 {
     let mut sending = JoinSet::new();
     for batches in nodes {

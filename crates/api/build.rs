@@ -14,6 +14,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     std::fs::write(descriptors, compiler.encode_file_descriptor_set())?;
 
     compiler.open_file("gpuledger/store/v1/store.proto")?;
-    tonic_prost_build::configure().btree_map(".").compile_fds(compiler.file_descriptor_set())?;
+    tonic_prost_build::configure()
+        .btree_map(".")
+        .bytes(".gpuledger.store.v1.LoggedBatch.rows")
+        .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

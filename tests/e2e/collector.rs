@@ -165,6 +165,7 @@ async fn a_batch_whose_id_a_clone_has_used_is_sent_again_under_another() {
     node.start_server();
     let made = node.spooled();
     let of_clone = made.values().map(|it| v1::StreamSamplesRequest {
+        fold: None,
         batch: Some(v1::SampleBatch { series: Vec::new(), census: None, ..it.clone() }),
         probe: false,
     });

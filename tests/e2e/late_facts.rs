@@ -63,8 +63,11 @@ impl Twins {
                     answer.unwrap().into_inner().sample_files.into_iter().map(|it| it.result.unwrap().name);
                 self.told.extend(names.map(|it| Change::withdrawal(name(it))));
             } else {
-                let request =
-                    tokio_stream::once(v1::StreamSamplesRequest { batch: Some(batch.clone()), probe: false });
+                let request = tokio_stream::once(v1::StreamSamplesRequest {
+                    batch: Some(batch.clone()),
+                    probe: false,
+                    fold: None,
+                });
                 client.stream_samples(request).await.unwrap().into_inner().next().await.unwrap().unwrap();
             }
         }

@@ -117,6 +117,52 @@ fn every_position_reads_as_the_plain_definition_says_through_seals_restarts_and_
     }
 }
 
+#[test]
+fn merged_catalogs_give_the_same_answers_and_are_made_again_when_garbled() {
+    const SEGMENT_COUNT: i64 = 64 + 8 + 3;
+    let (mut dice, sandbox, mut plain) = (Dice::new(1), Sandbox::new(), MemoryTelemetry::default());
+    let (mut ledger, mut sent) = (open(&sandbox), Vec::new());
+    for segment in 0..SEGMENT_COUNT {
+        // Once, enough batches for several pages of receipts.
+        let batch = |index: i64| {
+            let series = if index == 0 { series(&mut dice) } else { dice.series() };
+            plain.record(&series.gpu, &series.samples);
+            Batch {
+                stream: name("s"),
+                sequence: segment << 20 | index,
+                series: vec![series],
+                census: None,
+                actor: None,
+            }
+        };
+        let batches: Vec<Batch> = (0..if segment == 9 { 2500 } else { 2 }).map(batch).collect();
+        let stored = ledger.append(batches.iter().cloned().map(Into::into).collect(), now()).unwrap();
+        sent.extend(batches.into_iter().zip(stored));
+        ledger.seal(now()).unwrap();
+        assert_eq!(ledger.is_compaction_due(), segment % 8 == 7);
+        ledger.compact().unwrap();
+    }
+    let (catalogs, spans) =
+        (sandbox.path("ledger/catalogs"), [Span::new(beginning() + 9 * DAY, beginning() + 60 * DAY)]);
+    assert_eq!(files_in(&catalogs).len(), 2 * (1 + 1 + 3));
+    for garbled_at in [None, Some(0), Some(usize::MAX)] {
+        drop(ledger);
+        for (file, at) in files_in(&catalogs).iter().filter_map(|file| Some((file, garbled_at?))) {
+            edit(file, |bytes| {
+                let at = at.min(bytes.len() - 1);
+                bytes[at] ^= 4
+            });
+        }
+        ledger = open(&sandbox);
+        assert_eq!(totals(&ledger.snapshot(AsOf::default(), now()).unwrap(), &spans), totals(&plain, &spans));
+        let again = ledger.append(sent.iter().map(|it| it.0.clone().into()).collect(), now()).unwrap();
+        assert!(sent.iter().zip(again).all(
+            |pair| matches!(pair, ((_, Appended::New(first)), Appended::Duplicate(again)) if *first == again)
+        ));
+    }
+    assert!(ledger.check_samples().unwrap().in_segments > 50_000);
+}
+
 const STATEMENT: &str = "statement --data ledger --period 2026-06";
 
 fn filled() -> Sandbox {

@@ -95,13 +95,15 @@ impl Sandbox {
 
 impl Server {
     pub(crate) fn start(command: &mut Command, log: impl Into<Stdio>) -> Self {
+        Self::try_start(command, log).expect("the server starts")
+    }
+
+    /// `None` if it ends before it listens.
+    pub(crate) fn try_start(command: &mut Command, log: impl Into<Stdio>) -> Option<Self> {
         let mut process = Process::with_log(command.stdout(Stdio::piped()), log);
         let mut line = String::new();
         BufReader::new(process.0.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        Self {
-            url: line.trim().strip_prefix("Listening on ").expect("the server starts").to_owned(),
-            process,
-        }
+        Some(Self { url: line.trim().strip_prefix("Listening on ")?.to_owned(), process })
     }
 }
 
@@ -125,7 +127,11 @@ impl Process {
     }
 
     pub(crate) fn wait(&mut self) -> ExitStatus {
-        eventually("the process ends", || self.0.try_wait().unwrap())
+        eventually("the process ends", || self.exit())
+    }
+
+    pub(crate) fn exit(&mut self) -> Option<ExitStatus> {
+        self.0.try_wait().unwrap()
     }
 
     pub(crate) fn terminate(&mut self) -> ExitStatus {

@@ -10,6 +10,7 @@ mod closed;
 mod contracts;
 mod facts;
 pub mod fields;
+mod fold;
 mod grants;
 pub mod json;
 mod samples;

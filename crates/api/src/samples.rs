@@ -15,7 +15,7 @@ const SAMPLE_LENGTH_MAX: Millis = 366 * DAY;
 const LEAD_MAX: Millis = DAY;
 const LABEL_BYTES_MAX: usize = 200;
 pub const REMARK_BYTES_MAX: usize = 1000;
-const LIST_LENGTH_MAX: usize = 1000;
+pub(crate) const LIST_LENGTH_MAX: usize = 1000;
 
 fn short(field: &str, length: usize, length_max: usize) -> Checked<()> {
     if length > length_max {
@@ -147,7 +147,7 @@ impl v1::SampleBatch {
             .census
             .iter()
             .map(|it| it.gpus.len() + it.tenancy.as_ref().map_or(0, |it| 4 * it.tenants.len()));
-        self.series.iter().map(|it| 4 + it.samples.len() + 4 * it.health.len()).chain(census).sum()
+        self.series.iter().map(|it| 4 + it.samples.len() + it.health.len()).chain(census).sum()
     }
 
     /// The limits for a new batch. The first sample of a time stands, so one that is absurdly long

@@ -170,7 +170,7 @@ impl Spool {
     }
 
     pub(crate) fn append(&self, batch: v1::SampleBatch) -> Result<Stored> {
-        let payload = v1::StreamSamplesRequest { batch: Some(batch), probe: false }.encode_to_vec();
+        let payload = v1::StreamSamplesRequest::from(batch).encode_to_vec();
         let waiting = self.waiting_bytes();
         if waiting > 0 && waiting + payload.len() as u64 > self.bytes_max {
             return Ok(Stored::NoRoom);

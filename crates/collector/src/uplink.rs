@@ -18,6 +18,9 @@ use crate::spool::{Mark, Spool, Spooled, Stored};
 
 /// When a whole fleet comes back at once, the server holds this many of each collector's batches.
 const UNANSWERED_MAX: usize = 16;
+const UNANSWERED_SAMPLES_MAX: usize = 2 * FOLDED_SAMPLES_MAX;
+/// An hour of eight GPUs.
+const FOLDED_SAMPLES_MAX: usize = 2880;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// A server that owes an answer for this long is taken for gone.
 const ANSWER_TIME: Duration = Duration::from_secs(60);
@@ -38,6 +41,7 @@ pub struct Delivered {
 
 struct Sent {
     id: (String, i64),
+    batch_count: i64,
     sample_count: usize,
     start: Mark,
     end: Mark,
@@ -48,7 +52,7 @@ impl From<&Spooled> for Sent {
         let (id, sample_count) = (request.batch.as_ref())
             .map(|batch| ((batch.stream_id.clone(), batch.sequence), batch.sample_count()))
             .unwrap_or_default();
-        Self { id, sample_count, start: *start, end: *end }
+        Self { id, batch_count: request.batch_count().into(), sample_count, start: *start, end: *end }
     }
 }
 
@@ -76,6 +80,8 @@ pub(crate) struct Uplink<'a> {
     /// The id of the last batch that the server is known to have stored.
     last_stored: Option<(String, i64)>,
     last_position: i64,
+    /// A fold was refused, so the batches before this go one by one to find the culprit.
+    singly_until: Mark,
     pub(crate) delivered: Delivered,
 }
 
@@ -89,6 +95,7 @@ impl<'a> Uplink<'a> {
             backoff: BACKOFF_MIN,
             last_stored,
             last_position: 0,
+            singly_until: Mark::default(),
             delivered: Delivered::default(),
         }
     }
@@ -136,10 +143,16 @@ impl<'a> Uplink<'a> {
                 deadline = Instant::now() + ANSWER_TIME;
             }
             if sent.len() <= UNANSWERED_MAX / 2 {
-                for batch in self.spool.read(next, UNANSWERED_MAX - sent.len())? {
-                    next = batch.end;
-                    sent.push_back((&batch).into());
-                    requests.send(batch.request).await?;
+                while sent.len() < UNANSWERED_MAX
+                    && sent.iter().map(|it| it.sample_count).sum::<usize>() < UNANSWERED_SAMPLES_MAX
+                {
+                    let batches = self.next_requests(next, UNANSWERED_MAX - sent.len())?;
+                    let Some(last) = batches.last() else { break };
+                    next = last.end;
+                    for batch in batches {
+                        sent.push_back((&batch).into());
+                        requests.send(batch.request).await?;
+                    }
                 }
             }
             if was_finished && sent.is_empty() {
@@ -160,6 +173,34 @@ impl<'a> Uplink<'a> {
         }
     }
 
+    /// At most `count_max`, each with as many of the batches from `from` on as can be folded.
+    fn next_requests(&self, from: Mark, count_max: usize) -> Result<Vec<Spooled>, Lost> {
+        let (mut requests, mut sample_count): (Vec<Spooled>, _) = (Vec::new(), 0);
+        loop {
+            let batches = self.spool.read(requests.last().map_or(from, |last| last.end), count_max)?;
+            let is_last = batches.len() < count_max;
+            for next in batches {
+                let foldable = requests
+                    .last_mut()
+                    .filter(|last| last.start >= self.singly_until)
+                    .zip(next.request.batch.as_ref());
+                sample_count += next.request.batch.as_ref().map_or(0, |it| it.sample_count().max(1));
+                if let Some((last, batch)) = foldable
+                    && last.request.fold_in(batch)
+                {
+                    last.end = next.end;
+                } else if requests.len() == count_max {
+                    return Ok(requests);
+                } else {
+                    requests.push(next);
+                }
+            }
+            if is_last || sample_count >= FOLDED_SAMPLES_MAX {
+                return Ok(requests);
+            }
+        }
+    }
+
     /// Batches are stored in order, so a server that has the last one has them all.
     async fn check_for_restore(
         &mut self,
@@ -168,7 +209,7 @@ impl<'a> Uplink<'a> {
     ) -> Result<(), Lost> {
         let Some((stream_id, sequence)) = self.last_stored.clone() else { return Ok(()) };
         let batch = Some(v1::SampleBatch { stream_id, sequence, ..Default::default() });
-        requests.send(v1::StreamSamplesRequest { batch, probe: true }).await?;
+        requests.send(v1::StreamSamplesRequest { batch, probe: true, fold: None }).await?;
         if answers.message().await?.ok_or_else(Lost::ended)?.outcome() != v1::BatchOutcome::Duplicate {
             tracing::warn!(
                 "the server lacks samples that it had acknowledged; sending again all that is kept"
@@ -214,6 +255,10 @@ impl<'a> Uplink<'a> {
         match answer.outcome() {
             v1::BatchOutcome::Accepted => self.delivered.accepted_count += sent.sample_count,
             v1::BatchOutcome::Duplicate => self.delivered.duplicate_count += sent.sample_count,
+            v1::BatchOutcome::Conflict | v1::BatchOutcome::Invalid if sent.batch_count > 1 => {
+                self.singly_until = sent.end;
+                return Err(Lost("the server refused one of several batches".to_owned()));
+            }
             v1::BatchOutcome::Conflict | v1::BatchOutcome::Invalid => {
                 self.delivered.refused_count +=
                     if self.rescue(&sent, &answer)? { 0 } else { sent.sample_count };
@@ -224,7 +269,8 @@ impl<'a> Uplink<'a> {
         }
         // A duplicate may have been stored long before, and would then vouch for nothing after it.
         if answer.outcome() == v1::BatchOutcome::Accepted || self.last_position < answer.position {
-            (self.last_stored, self.last_position) = (Some(sent.id), answer.position);
+            (self.last_stored, self.last_position) =
+                (Some((sent.id.0, sent.id.1 + sent.batch_count - 1)), answer.position);
         }
         self.spool.release(sent.end);
         self.backoff = BACKOFF_MIN;

@@ -11,7 +11,7 @@ use crate::facts::{
 };
 use crate::models::built_in_model;
 use crate::revisions::{Revision, Revisions};
-use crate::shelves::{Archive, Shelf, Tally};
+use crate::shelves::{Archive, Map, Shelf, Tally};
 use crate::{Closed, ContractId, GpuId, Instant, Invalid, Model, NodeId, Period, Span};
 
 /// A fact with the name under which it stands.
@@ -38,7 +38,9 @@ pub(crate) use only;
 /// Cloning is cheap and shares memory, so a reader keeps its own while writes go on.
 #[derive(Debug, Clone, Default)]
 pub struct Book {
-    by_name: OrdMap<FactName, Arc<Recorded>>,
+    by_name: Map<FactName, Arc<Recorded>>,
+    /// All but the allocations.
+    by_kind: OrdMap<FactName, Arc<Recorded>>,
     contracts: Shelf<ContractId>,
     grants: Shelf<ContractId>,
     prices: Shelf<Model>,
@@ -48,7 +50,7 @@ pub struct Book {
     stays_by_node: Shelf<NodeId>,
     allocations_by_contract: Archive<ContractId>,
     allocations_by_target: Archive<Target>,
-    targets: OrdMap<ContractId, Tally<Target>>,
+    targets: Map<ContractId, Tally<Target>>,
     product_names: Tally<Model>,
     incidents: Shelf<Target>,
     undelivered: Shelf<ContractId>,
@@ -65,9 +67,16 @@ pub struct Book {
 impl Book {
     /// Makes `change`, recorded at `position` in the journal's `entry`, the fact's current version.
     pub fn apply(&mut self, change: &Change, position: i64, entry: u64) {
-        let next = change
-            .standing()
-            .map(|fact| Arc::new(Recorded { name: change.name.clone(), fact: fact.clone(), entry }));
+        let next = change.standing().map(|fact| {
+            let mut fact = fact.clone();
+            if let Fact::Allocation(row) = &mut fact {
+                (row.contract, row.target) = (
+                    self.allocations_by_contract.shared(&row.contract),
+                    self.allocations_by_target.shared(&row.target),
+                );
+            }
+            Arc::new(Recorded { name: change.name.clone(), fact, entry })
+        });
         let previous = match &next {
             Some(next) => self.by_name.insert(change.name.clone(), next.clone()),
             None => self.by_name.remove(&change.name),
@@ -78,7 +87,8 @@ impl Book {
         if let Some(next) = &next {
             self.file(next, true);
         }
-        let named_contract = change.fact.as_ref().and_then(Fact::contract).cloned();
+        let named_contract =
+            next.as_ref().map(|it| &it.fact).or(change.fact.as_ref()).and_then(Fact::contract).cloned();
         let revision = Arc::new(Revision { position, entry, named_contract, old: previous, new: next });
         if let Some(Fact::Contract(contract)) = revision.sides().last().map(|it| &it.fact) {
             let ended = Contract {
@@ -170,6 +180,11 @@ impl Book {
 
     fn file(&mut self, recorded: &Arc<Recorded>, stands: bool) {
         match &recorded.fact {
+            Fact::Allocation(_) => {}
+            _ if stands => drop(self.by_kind.insert(recorded.name.clone(), recorded.clone())),
+            _ => drop(self.by_kind.remove(&recorded.name)),
+        }
+        match &recorded.fact {
             Fact::Contract(contract) => self.contracts.set(&contract.id, recorded, stands),
             Fact::Charge(charge) => self.grants.set(&charge.contract, recorded, stands),
             Fact::Claim(claim) => self.grants.set(&claim.contract, recorded, stands),
@@ -213,12 +228,11 @@ impl Book {
         self.by_name.get(name).map(|recorded| &recorded.fact)
     }
 
-    /// Every standing fact of `kind`, in order of name.
+    /// Every standing fact of `kind`, in order of name. Allocations are in order of contract and end.
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Recorded> {
-        self.by_name
-            .range(FactName::before_all(kind)..)
-            .map(|(_, it)| it.as_ref())
-            .take_while(move |it| it.name.is(kind))
+        let named = self.by_kind.range(FactName::before_all(kind)..).map(|(_, it)| it.as_ref());
+        let allocations = (kind == Kind::Allocation).then(|| self.allocations_by_contract.all());
+        named.take_while(move |it| it.name.is(kind)).chain(allocations.into_iter().flatten())
     }
 
     pub fn contract(&self, id: &ContractId) -> Option<&Contract> {

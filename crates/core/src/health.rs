@@ -25,14 +25,16 @@ impl Book {
         }
     }
 
-    fn last_found(&self, gpu: &GpuId, time: Instant) -> Option<&Registration> {
+    pub fn is_faulty(&self, gpu: &GpuId) -> bool { self.faults(gpu).any(|fault| fault.span.end == Instant::NEVER) }
+
+fn last_found(&self, gpu: &GpuId, time: Instant) -> Option<&Registration> {
         self.registrations(gpu).filter(|it| it.live && it.start <= time).max_by_key(|it| it.start)
     }
 
     /// The GPUs that should be in the census and are not. An inventory that names none of the
     /// node's GPUs as the driver does proves nothing, and nor does one that a GPU has moved away from.
     pub fn missing_from(&self, Census { node, time, gpus, .. }: &Census) -> Vec<GpuId> {
-        let shares_names = gpus.iter().any(|gpu| self.inventory_rows(gpu).any(|row| row.node == *node));
+        let shares_names = || gpus.iter().any(|gpu| self.inventory_rows(gpu).any(|row| row.node == *node));
         let is_expected = |gpu: &&GpuId| {
             let is_found_here =
                 self.last_found(gpu, *time).and_then(|it| it.node.as_ref()).map(|found| found == node);
@@ -44,7 +46,7 @@ impl Book {
                 Some(stay) => {
                     stay.node == *node
                         && stay.service.contains(*time)
-                        && is_found_here.unwrap_or(shares_names)
+                        && is_found_here.unwrap_or_else(shares_names)
                 }
                 None => self.inventory_rows(gpu).next().is_none() && is_found_here == Some(true),
             }

@@ -1,8 +1,10 @@
 //! Where each GPU was in service, and the incidents that reached it there.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::rc::Rc;
+
+use foldhash::HashMap;
 
 use crate::facts::{Cause, FactName, Gpu, Registration, Target};
 use crate::models::unknown_model;

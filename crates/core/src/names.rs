@@ -8,12 +8,18 @@ use crate::{Invalid, quote};
 
 const NAME_BYTES_MAX: usize = 200;
 
+/// Every batch is full of names, so the usual ones are told by their bytes.
+pub(crate) fn has_control(text: &str) -> bool {
+    !text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte))
+        && text.chars().any(char::is_control)
+}
+
 fn check(name: &str) -> Result<(), Invalid> {
     if name.is_empty() {
         Err(Invalid::new("the value is missing", "fill it in"))
     } else if name.len() > NAME_BYTES_MAX {
         Err(Invalid::new(format!("{} is longer than {NAME_BYTES_MAX} bytes", quote(name)), "shorten it"))
-    } else if name.chars().any(char::is_control) {
+    } else if has_control(name) {
         Err(Invalid::new(format!("{} holds a control character", quote(name)), "remove it"))
     } else if name.trim() != name {
         Err(Invalid::new(format!("{} starts or ends with a space", quote(name)), "remove the space"))

@@ -27,6 +27,10 @@ impl FromStr for Share {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
+        // Nearly every one is, and fractions are slow.
+        if text == "1" {
+            return Ok(Self::WHOLE);
+        }
         let (numerator, denominator) = text.split_once('/').unwrap_or((text, "1"));
         let number = |part: &str| exact::parse_decimal(part.trim()).ok().map(exact::from_decimal);
         let units = number(numerator)

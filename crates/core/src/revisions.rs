@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use imbl::{OrdMap, Vector};
+use imbl::Vector;
 
 use crate::facts::{Fact, Target};
+use crate::shelves::Map;
 use crate::{ContractId, Recorded};
 
 /// One fact, before and after one write.
@@ -24,7 +25,7 @@ impl Revision {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Topic {
     Contract(ContractId),
     Hardware(Target),
@@ -46,7 +47,7 @@ fn topics(fact: &Fact) -> Vec<Topic> {
 
 /// Each topic's are in order of position.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Revisions(OrdMap<Topic, Vector<Arc<Revision>>>);
+pub(crate) struct Revisions(Map<Topic, Vector<Arc<Revision>>>);
 
 impl Revisions {
     pub(crate) fn record(&mut self, revision: Arc<Revision>) {

@@ -1,25 +1,37 @@
 //! The book's ways of filing. They are persistent, so a copy is cheap and shares memory.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
-use imbl::OrdMap;
-use imbl::ordmap::Entry;
+use imbl::OrdSet;
+use imbl::hashmap::Entry;
+use imbl::shared_ptr::DefaultSharedPtr;
 
 use crate::{Instant, Recorded};
 
+/// Among 100,000 names, each step of an ordered search would wait for memory.
+pub(crate) type Map<K, V> = imbl::GenericHashMap<K, V, foldhash::fast::RandomState, DefaultSharedPtr>;
+
+pub(crate) trait Key: Ord + Hash + Clone {}
+
+impl<K: Ord + Hash + Clone> Key for K {}
+
 /// Facts filed under a key, in order of name. For keys that have few.
 #[derive(Debug, Clone)]
-pub(crate) struct Shelf<K: Ord + Clone>(OrdMap<K, Arc<Vec<Arc<Recorded>>>>);
+pub(crate) struct Shelf<K: Key>(Map<K, Arc<Vec<Arc<Recorded>>>>, OrdSet<K>);
 
-impl<K: Ord + Clone> Default for Shelf<K> {
+impl<K: Key> Default for Shelf<K> {
     fn default() -> Self {
-        Self(OrdMap::new())
+        Self(Map::default(), OrdSet::new())
     }
 }
 
-impl<K: Ord + Clone> Shelf<K> {
+impl<K: Key> Shelf<K> {
     pub(crate) fn set(&mut self, key: &K, recorded: &Arc<Recorded>, is_standing: bool) {
         let facts = Arc::make_mut(self.0.entry(key.clone()).or_default());
+        if facts.is_empty() {
+            self.1.insert(key.clone());
+        }
         match (facts.binary_search_by(|it| it.name.cmp(&recorded.name)), is_standing) {
             (Err(place), true) => facts.insert(place, recorded.clone()),
             (Ok(place), false) => drop(facts.remove(place)),
@@ -27,6 +39,7 @@ impl<K: Ord + Clone> Shelf<K> {
         }
         if facts.is_empty() {
             self.0.remove(key);
+            self.1.remove(key);
         }
     }
 
@@ -34,8 +47,9 @@ impl<K: Ord + Clone> Shelf<K> {
         self.0.get(key).into_iter().flat_map(|facts| facts.iter().map(Arc::as_ref))
     }
 
+    /// In order.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &K> {
-        self.0.keys()
+        self.1.iter()
     }
 }
 
@@ -47,11 +61,11 @@ const DRAWER_LENGTH_MAX: usize = 128;
 
 /// Facts filed under a key by their end, so that the recent ones are found without the others.
 #[derive(Debug, Clone)]
-pub(crate) struct Archive<K: Ord + Clone>(OrdMap<K, Arc<Vec<Drawer>>>);
+pub(crate) struct Archive<K: Key>(Map<K, Arc<Vec<Drawer>>>);
 
-impl<K: Ord + Clone> Default for Archive<K> {
+impl<K: Key> Default for Archive<K> {
     fn default() -> Self {
-        Self(OrdMap::new())
+        Self(Map::default())
     }
 }
 
@@ -60,7 +74,7 @@ fn first_reaching(drawers: &[Drawer], is_before: impl Fn(&(Instant, Arc<Recorded
     drawers.partition_point(|drawer| drawer.last().is_some_and(&is_before))
 }
 
-impl<K: Ord + Clone> Archive<K> {
+impl<K: Key> Archive<K> {
     pub(crate) fn set(&mut self, key: &K, end: Instant, recorded: &Arc<Recorded>, is_standing: bool) {
         let drawers = Arc::make_mut(self.0.entry(key.clone()).or_default());
         let is_before =
@@ -85,6 +99,15 @@ impl<K: Ord + Clone> Archive<K> {
         }
     }
 
+    /// The copy of `key` that it holds already, so that a million facts need not each have their own.
+    pub(crate) fn shared(&self, key: &K) -> K {
+        self.0.get_key_value(key).map_or(key, |(known, _)| known).clone()
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Recorded> {
+        sorted(self.0.keys()).flat_map(|key| self.get(key, Instant::EPOCH))
+    }
+
     /// Those that end at `since` or later, in order of end.
     pub(crate) fn get<'a>(
         &'a self,
@@ -99,15 +122,15 @@ impl<K: Ord + Clone> Archive<K> {
 
 /// How many standing facts name each key.
 #[derive(Debug, Clone)]
-pub(crate) struct Tally<K: Ord + Clone>(OrdMap<K, usize>);
+pub(crate) struct Tally<K: Key>(Map<K, usize>);
 
-impl<K: Ord + Clone> Default for Tally<K> {
+impl<K: Key> Default for Tally<K> {
     fn default() -> Self {
-        Self(OrdMap::new())
+        Self(Map::default())
     }
 }
 
-impl<K: Ord + Clone> Tally<K> {
+impl<K: Key> Tally<K> {
     pub(crate) fn count(&mut self, key: &K, is_standing: bool) {
         match self.0.entry(key.clone()) {
             Entry::Vacant(unknown) => _ = unknown.insert(1),
@@ -118,6 +141,12 @@ impl<K: Ord + Clone> Tally<K> {
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &K> {
-        self.0.keys()
+        sorted(self.0.keys())
     }
+}
+
+fn sorted<'a, K: Key + 'a>(keys: impl Iterator<Item = &'a K>) -> impl Iterator<Item = &'a K> {
+    let mut keys = Vec::from_iter(keys);
+    keys.sort_unstable();
+    keys.into_iter()
 }

@@ -53,6 +53,8 @@ pub(crate) fn parent_of(path: &Path) -> &Path {
 
 pub fn create_folder(folder: &Path) -> Result<(), Error> {
     if folder.is_dir() {
+        // Whoever made it may have been killed before this. Its parent need not be ours to read.
+        let _ = sync_folder(parent_of(folder));
         return Ok(());
     }
     // Whoever can read the files needs no token.

@@ -101,7 +101,7 @@ impl Reader {
                 return Ok(Some(Frame { offset, payload }));
             }
         }
-        if left <= HEADER_BYTES + PAYLOAD_BYTES_MAX + 1 && is_torn(&self.rest()?) {
+        if left <= HEADER_BYTES + PAYLOAD_BYTES_MAX + 1 && is_torn(&self.rest()?, self.offset) {
             return Ok(None);
         }
         Err(Error::damaged(&self.path, self.offset, "a checksum does not match"))
@@ -129,7 +129,7 @@ impl Reader {
 
 /// Whether `rest`, which begins with a bad frame, is a write that never finished. Such a write is
 /// last, and has parts that were never filled in; a flipped bit leaves a frame otherwise whole.
-fn is_torn(rest: &[u8]) -> bool {
+fn is_torn(rest: &[u8], offset: u64) -> bool {
     let Some(header) = Header::parse(rest) else { return true };
     let body = &rest[HEADER_BYTES..];
     if header.is_intact {
@@ -140,5 +140,16 @@ fn is_torn(rest: &[u8]) -> bool {
         header.matches(body) || (header.length + 1 == body.len() && body.last() == Some(&END_MARK));
     let is_followed =
         (1..rest.len()).any(|at| Header::parse(&rest[at..]).is_some_and(|later| later.is_intact));
-    !was_whole && !is_followed
+    (!was_whole || lacks_a_sector(rest, offset)) && !is_followed
+}
+
+/// Whether the header lies across two sectors, of which one was never written.
+fn lacks_a_sector(rest: &[u8], offset: u64) -> bool {
+    let (first, others) = rest.split_at(rest.len().min(SECTOR_BYTES - offset as usize % SECTOR_BYTES));
+    let is_blank = |bytes: &[u8]| bytes.iter().all(|byte| *byte == 0);
+    let length = ((rest.len() - HEADER_BYTES).saturating_sub(1) as u32).to_le_bytes();
+    // One bit could have flipped.
+    let lost_bits: u32 = length.iter().take(first.len()).map(|byte| byte.count_ones()).sum();
+    first.len() < HEADER_BYTES
+        && ((is_blank(first) && lost_bits > 1) || others.get(..SECTOR_BYTES).is_some_and(is_blank))
 }

@@ -53,6 +53,30 @@ fn a_last_write_with_a_missing_sector_is_dropped_and_kept_aside() {
 }
 
 #[test]
+fn a_header_across_two_sectors_is_torn_if_either_is_missing_and_damaged_if_a_bit_is() {
+    for start in 501..512 {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log");
+        let (mut writer, _) = reopen(&path).unwrap();
+        writer.append(&vec![1; start - FIRST_OFFSET as usize - HEADER_BYTES - 1]).unwrap();
+        writer.append(&[7; 2000]).unwrap();
+        let bytes = fs::read(&path).unwrap();
+        for hole in [start..512, 512..1024] {
+            let mut torn = bytes.clone();
+            torn[hole].fill(0);
+            fs::write(&path, torn).unwrap();
+            assert_eq!(reopen(&path).unwrap().1.len(), 1, "from {start}");
+        }
+        for bit in start * 8..(start + HEADER_BYTES) * 8 {
+            let mut flipped = bytes.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            fs::write(&path, flipped).unwrap();
+            assert!(matches!(reopen(&path), Err(Error::Damaged { .. })), "bit {bit}");
+        }
+    }
+}
+
+#[test]
 fn every_flipped_bit_is_reported_with_its_frame_and_nothing_is_cut() {
     let (_folder, path, bytes, second) = two_frames(b"second");
     for bit in 0..bytes.len() * 8 {

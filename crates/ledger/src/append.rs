@@ -1,18 +1,13 @@
 //! Streamed batches: stored once, together with the record that says so.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use gpuledger_api::store::LoggedBatches;
 use gpuledger_core::{Instant, StreamId};
 use gpuledger_frames::Magic;
 use prost::Message;
 
-use crate::catalog::Subject;
-use crate::head::Receipt;
-use crate::keyed_file::key_of;
-use crate::listings::{Listing, Pointer};
 use crate::packed::{PackedBatch, PackedSamples, Said};
-use crate::segment::read_receipts;
+use crate::repeats::Repeats;
 use crate::state::Writers;
 use crate::store::Store;
 use crate::write::Plan;
@@ -37,143 +32,121 @@ pub enum Appended {
 /// What a batch's id was first used for.
 #[derive(Clone, Copy)]
 enum First {
-    Stored(Receipt),
+    Stored(Position),
     /// The index among the new batches of this call.
     New(usize),
 }
 
 type Verdict = fn(Position) -> Appended;
 
-/// The page of receipts that was read last, with its segment. A repeat seldom comes alone.
-type LastPage = Option<((usize, Pointer), Vec<Receipt>)>;
+/// The batches of one call that are new, in order.
+#[derive(Default)]
+struct Fresh {
+    batches: Vec<PackedSamples>,
+    /// Filled in only when some batch may be a repeat.
+    by_id: HashMap<(StreamId, i64), usize>,
+}
+
+impl Fresh {
+    fn find(&mut self, batch: &PackedSamples) -> Option<(usize, &PackedSamples)> {
+        let unlisted = self.batches.iter().enumerate().skip(self.by_id.len());
+        self.by_id.extend(unlisted.map(|(index, it)| ((it.stream.clone(), it.sequence), index)));
+        self.by_id.get(&(batch.stream.clone(), batch.sequence)).map(|index| (*index, &self.batches[*index]))
+    }
+}
+
+impl Writers {
+    /// Whether the batch is above all that its stream has sent, which shows it new without a search.
+    fn raises_ceiling(&mut self, batch: &PackedSamples, repeats: &Repeats) -> Result<bool> {
+        let ceiling = match self.ceilings.get_mut(&batch.stream) {
+            Some(known) => known,
+            None => {
+                self.ceilings.entry(batch.stream.clone()).or_insert(repeats.highest_sequence(&batch.stream)?)
+            }
+        };
+        Ok(std::mem::replace(ceiling, batch.sequence.max(*ceiling)) < batch.sequence)
+    }
+
+    fn judge(
+        &mut self,
+        batch: PackedSamples,
+        fresh: &mut Fresh,
+        repeats: &mut Repeats,
+    ) -> Result<(First, Verdict)> {
+        let verdict =
+            |is_same: bool| if is_same { Appended::Duplicate as Verdict } else { Appended::Conflict };
+        if !self.raises_ceiling(&batch, repeats)? {
+            if let Some((index, first)) = fresh.find(&batch) {
+                let is_same =
+                    (&first.gpus, &first.counts, &first.rows) == (&batch.gpus, &batch.counts, &batch.rows);
+                return Ok((First::New(index), verdict(is_same)));
+            } else if let Some(receipt) = repeats.receipt(&batch.stream, batch.sequence)? {
+                return Ok((First::Stored(receipt.position), verdict(repeats.is_same(&batch, receipt)?)));
+            }
+        }
+        fresh.batches.push(batch);
+        Ok((First::New(fresh.batches.len() - 1), Appended::New))
+    }
+}
 
 impl Ledger {
-    /// Stores the new ones among `batches` with one sync. After an error, none of them is stored.
+    /// Stores the new ones among `batches` with one sync, and answers for each that they fold.
+    /// After an error, none of them is stored.
     pub fn append(&self, batches: Vec<PackedBatch>, now: Instant) -> Result<Vec<Appended>> {
         let mut writers = self.writers()?;
-        let (store, mut last_page) = (self.store(), None);
-        let mut new: Vec<PackedBatch> = Vec::with_capacity(batches.len());
-        let mut new_by_id: HashMap<(StreamId, i64), usize> = HashMap::with_capacity(batches.len());
-        let mut verdicts: Vec<(First, Verdict)> = Vec::with_capacity(batches.len());
-        for batch in batches {
-            let PackedSamples { stream, sequence, digest, .. } = &batch.samples;
-            let id = (stream.clone(), *sequence);
-            let earlier = if self.raises_ceiling(&mut writers, &store, stream, *sequence)? {
-                None
-            } else if let Some(index) = new_by_id.get(&id) {
-                Some((First::New(*index), new[*index].samples.digest))
-            } else {
-                self.receipt(&store, stream, *sequence, &mut last_page)?
-                    .map(|it| (First::Stored(it), it.digest))
-            };
-            verdicts.push(match earlier {
-                Some((first, stored)) if stored == *digest => (first, Appended::Duplicate),
-                Some((first, _)) => (first, Appended::Conflict),
-                None => {
-                    new_by_id.insert(id, new.len());
-                    new.push(batch);
-                    (First::New(new.len() - 1), Appended::New)
-                }
-            });
-        }
-        let first_position = if new.is_empty() { 0 } else { self.log(&mut writers, new, now)? };
         if writers.ceilings.len() > STREAMS_REMEMBERED_MAX {
             writers.ceilings.clear();
         }
+        let (mut repeats, mut fresh, mut verdicts, mut news) =
+            (Repeats::new(self), Fresh::default(), Vec::new(), Vec::new());
+        for PackedBatch { described, census_times, samples } in batches {
+            let known = fresh.batches.len();
+            for batch in samples {
+                verdicts.push(writers.judge(batch, &mut fresh, &mut repeats)?);
+            }
+            news.extend((fresh.batches.len() > known).then_some((described, census_times)));
+        }
+        // First, so that no stored sample is ever without its GPU.
+        for alike in news.chunk_by(|a, b| a.0.actor == b.0.actor) {
+            let mut plan = Plan::new(self);
+            alike.iter().try_for_each(|(batch, census_times)| plan.learn_from(batch, census_times, now))?;
+            plan.commit(&mut writers, (alike[0].0.actor.as_deref().unwrap_or(COLLECTOR), now))?;
+        }
+        let first_position = self.position() + 1;
+        if !fresh.batches.is_empty() {
+            self.log(&mut writers, &fresh.batches, first_position, now)?;
+        }
+        drop(writers);
         let position = |first: First| match first {
-            First::Stored(receipt) => receipt.position,
+            First::Stored(position) => position,
             First::New(index) => first_position + index as Position,
         };
         Ok(verdicts.into_iter().map(|(first, verdict)| verdict(position(first))).collect())
     }
 
-    /// Whether `sequence` is above all that `stream` has sent, which shows it new without a search.
-    fn raises_ceiling(
+    fn log(
         &self,
         writers: &mut Writers,
-        store: &Store,
-        stream: &StreamId,
-        sequence: i64,
-    ) -> Result<bool> {
-        if let Some(ceiling) = writers.ceilings.get_mut(stream) {
-            return Ok(std::mem::replace(ceiling, sequence.max(*ceiling)) < sequence);
-        }
-        let logged = store
-            .heads()
-            .filter_map(|it| it.read().stream(stream)?.receipts.iter().map(|it| it.sequence).max());
-        let mut ceiling = logged.max().unwrap_or(-1);
-        self.visit_pages(store, stream, |_, page| ceiling = ceiling.max(*page.sequences().end()))?;
-        writers.ceilings.insert(stream.clone(), ceiling.max(sequence));
-        Ok(ceiling < sequence)
-    }
-
-    fn log(&self, writers: &mut Writers, new: Vec<PackedBatch>, now: Instant) -> Result<Position> {
-        // First, so that no stored sample is ever without its GPU.
-        for alike in new.chunk_by(|a, b| a.described.actor == b.described.actor) {
-            let mut plan = Plan::new(self);
-            alike.iter().try_for_each(|batch| plan.learn_from(&batch.described, now))?;
-            plan.commit(writers, (alike[0].described.actor.as_deref().unwrap_or(COLLECTOR), now))?;
-        }
-        let (first_position, recorded) = (self.position() + 1, self.state.read().recorded.max(now));
-        let batches = new.iter().map(|batch| writers.said.write(&batch.samples)).collect();
+        new: &[PackedSamples],
+        first_position: Position,
+        now: Instant,
+    ) -> Result<()> {
+        let (recorded, before) =
+            (self.state.read().recorded.max(now), [None].into_iter().chain(new.iter().map(Some)));
+        let batches =
+            new.iter().zip(before).map(|(batch, before)| writers.said.write(batch, before)).collect();
         let frame =
             LoggedBatches { first_position, record_time_ms: recorded.millis(), batches }.encode_to_vec();
         writers.log.append(&frame).inspect_err(|_| writers.said = Said::default())?;
-        let taken = self.store().take_frame(
-            new.into_iter().map(|it| it.samples),
-            (first_position, recorded),
-            frame.len(),
-        );
+        let taken = self.store().take_frame(new, (first_position, recorded), frame.len());
         let last_position = taken.ok_or_else(|| Error::Index("a batch cannot be read back".to_owned()))?;
         self.state.write().advance(last_position, recorded);
-        Ok(first_position)
+        Ok(())
     }
 
     /// Where the batch with this id was recorded, if it was.
     pub fn find_batch(&self, stream: &StreamId, sequence: i64) -> Result<Option<Position>> {
-        Ok(self.receipt(&self.store(), stream, sequence, &mut None)?.map(|receipt| receipt.position))
-    }
-
-    /// Shows `see` each sealed page of the stream's receipts, with its segment.
-    fn visit_pages(
-        &self,
-        store: &Store,
-        stream: &StreamId,
-        mut see: impl FnMut(usize, &Listing),
-    ) -> Result<()> {
-        let key = key_of(stream.as_str());
-        (store.catalogs.iter().filter(|catalog| catalog.last_position > 0)).try_for_each(|catalog| {
-            catalog
-                .visit(&self.folder, Subject::Receipts, key, |page| see(catalog.first + page.owner(), page))
-        })
-    }
-
-    fn receipt(
-        &self,
-        store: &Store,
-        stream: &StreamId,
-        sequence: i64,
-        last: &mut LastPage,
-    ) -> Result<Option<Receipt>> {
-        if let Some(receipt) = store.heads().find_map(|head| head.read().stream(stream)?.receipt(sequence)) {
-            return Ok(Some(receipt));
-        }
-        let mut pages = Vec::new();
-        self.visit_pages(store, stream, |segment, page| {
-            pages.extend(page.sequences().contains(&sequence).then(|| (segment, page.pointer())));
-        })?;
-        for page @ (segment, pointer) in pages {
-            if last.as_ref().is_none_or(|(held, _)| *held != page) {
-                *last = Some((
-                    page,
-                    self.files.read((segment, &store.segments[segment]), pointer, read_receipts)?,
-                ));
-            }
-            if let Some(receipt) = last.iter().flat_map(|it| &it.1).find(|it| it.sequence == sequence) {
-                return Ok(Some(*receipt));
-            }
-        }
-        Ok(None)
+        Ok(Repeats::new(self).receipt(stream, sequence)?.map(|receipt| receipt.position))
     }
 }
 
@@ -181,7 +154,7 @@ impl Store {
     /// Takes in one frame of a sample log, of `length` bytes. Returns its last position.
     pub(crate) fn take_frame(
         &self,
-        batches: impl Iterator<Item = PackedSamples>,
+        batches: &[PackedSamples],
         (first_position, recorded): (Position, Instant),
         length: usize,
     ) -> Option<Position> {

@@ -7,7 +7,7 @@ use gpuledger_core::{Closed, Instant};
 use gpuledger_proof::{Signer, VerifierKey};
 use sha2::{Digest, Sha256};
 
-use crate::journal::{self, Location, Record};
+use crate::journal::{self, ClosedStatement, Location, Record};
 use crate::{AsOf, Error, Ledger, Note, Position, Result, Snapshot};
 
 /// A statement to be frozen, with what it was worked out from.
@@ -81,7 +81,14 @@ impl Ledger {
                 inputs_sha256: hex::encode(Sha256::digest(&inputs)),
                 ..Default::default()
             });
-            unsigned.extend([Record::Inputs(inputs), Record::Statement(Box::new((statement, closed)))]);
+            unsigned.extend([
+                Record::Inputs(inputs),
+                Record::Statement(Box::new(ClosedStatement {
+                    statement,
+                    figures: closed,
+                    stored: Vec::new(),
+                })),
+            ]);
         }
         Ok(self.sign_records(&signer, unsigned))
     }
@@ -93,9 +100,10 @@ impl Ledger {
             signer.sign(&self.checkpoint_at(tree_size).map(|it| it.to_string()).unwrap_or_default());
         for record in &mut records {
             let Record::Statement(closed) = record else { continue };
-            let statement = &mut closed.0;
+            let ClosedStatement { statement, stored, .. } = &mut **closed;
             statement.attestation.get_or_insert_default().checkpoint.clone_from(&checkpoint);
-            let sha256 = hex::encode(Sha256::digest(journal::stored_bytes(statement)));
+            *stored = journal::stored_bytes(statement);
+            let sha256 = hex::encode(Sha256::digest(stored));
             let signature = signer.sign(&statement.signed_text(&sha256));
             let attestation = statement.attestation.get_or_insert_default();
             (attestation.sha256, attestation.signature) = (sha256, signature);
@@ -116,14 +124,16 @@ impl Ledger {
         let mut book = self.state.read().book.clone();
         for record in &signed.records {
             let Record::Statement(statement) = record else { continue };
-            let closed = &statement.1;
+            let closed = &statement.figures;
             book.close(closed.clone());
             if book.billed_contract(&closed.contract).is_some_and(|it| it.currency != closed.currency) {
                 return Ok(false);
             }
         }
         signed.records.extend(note.map(|note| Record::Note(Box::new(note))));
-        self.commit(&mut writers, signed.records, Some(book), author)?;
+        let written = self.commit(&mut writers, signed.records, Some(book), author)?;
+        // Freeing them takes long enough to hold up samples.
+        drop((writers, written));
         Ok(true)
     }
 
@@ -143,7 +153,7 @@ impl Snapshot<'_> {
             return Ok(None);
         };
         Ok(match journal::read(&self.ledger.folder.journal(), placed.location)?.records.pop() {
-            Some((Record::Statement(closed), _)) => Some(closed.0),
+            Some((Record::Statement(closed), _)) => Some(closed.statement),
             _ => None,
         })
     }

@@ -1,15 +1,16 @@
 //! The streamed samples that are in the sample logs and not yet in a segment.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use gpuledger_core::{GpuId, Instant, StreamId};
 use parking_lot::RwLock;
 
 use crate::Position;
 use crate::blocks::{BATCH, RowCoder, is_sound};
 use crate::open_run::{OpenRun, segments_due};
-use crate::packed::PackedSamples;
+use crate::packed::{PackedSamples, is_same};
 
 /// What a batch's receipt takes of memory, and what a logged byte takes of a restart, in samples.
 const BATCH_WEIGHT: usize = 2;
@@ -23,7 +24,7 @@ pub(crate) type SharedHead = Arc<RwLock<Head>>;
 pub(crate) struct Receipt {
     pub(crate) sequence: i64,
     pub(crate) position: Position,
-    pub(crate) digest: u32,
+    pub(crate) shape: u32,
 }
 
 #[derive(Debug)]
@@ -61,28 +62,29 @@ pub(crate) struct Head {
 
 impl Head {
     /// `None` if the batch's rows are not those of its counts.
-    pub(crate) fn insert(&mut self, batch: PackedSamples, position: Position) -> Option<()> {
-        let PackedSamples { stream: id, sequence, actor, gpus, counts, rows, digest } = batch;
+    pub(crate) fn insert(&mut self, batch: &PackedSamples, position: Position) -> Option<()> {
+        let PackedSamples { stream: id, sequence, actor, gpus, counts, rows } = batch;
+        let sequence = *sequence;
         let number = *self.streams_by_id.entry(id.clone()).or_insert(self.streams.len());
         if number == self.streams.len() {
             let (receipts, actors, unordered, latest) = Default::default();
-            self.streams.push(HeadStream { id, receipts, actors, unordered, latest });
+            self.streams.push(HeadStream { id: id.clone(), receipts, actors, unordered, latest });
         }
-        if !Arc::ptr_eq(&self.streams[number].latest.0, &gpus) && self.streams[number].latest.0 != gpus {
-            let runs = gpus.iter().map(|gpu| self.run(gpu, number)).collect();
-            self.streams[number].latest = (gpus, runs);
+        if !is_same(&self.streams[number].latest.0, gpus) {
+            self.streams[number].latest.1 = gpus.iter().map(|gpu| self.run(gpu, number)).collect();
         }
         let stream = &mut self.streams[number];
         let index = stream.receipts.len();
+        stream.latest.0 = gpus.clone();
         if !stream.unordered.is_empty() || stream.receipts.last().is_some_and(|last| last.sequence > sequence)
         {
             stream.unordered.insert(sequence, index);
         }
-        stream.receipts.push(Receipt { sequence, position, digest });
-        stream.actors.extend(actor);
+        stream.receipts.push(Receipt { sequence, position, shape: batch.shape() });
+        stream.actors.extend(actor.clone());
         self.batch_count += 1;
-        let (mut coder, mut rows) = (RowCoder::default(), rows.as_slice());
-        for (run, count) in stream.latest.1.iter().zip(counts) {
+        let (mut coder, mut rows) = (RowCoder::default(), &rows[..]);
+        for (run, count) in stream.latest.1.iter().zip(counts.iter().copied()) {
             let run = &mut self.runs[*run].samples;
             for _ in 0..count {
                 let mut row = coder.take(&mut rows).filter(is_sound)?;

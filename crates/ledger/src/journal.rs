@@ -29,12 +29,20 @@ pub struct Version {
 }
 
 #[derive(Debug)]
+pub(crate) struct ClosedStatement {
+    pub(crate) statement: v1::Statement,
+    /// Read back from it.
+    pub(crate) figures: Closed,
+    /// Its [`stored_bytes`], from when it is signed until it is written.
+    pub(crate) stored: Vec<u8>,
+}
+
+#[derive(Debug)]
 pub(crate) enum Record {
     Change(Change),
     Segment(Segment),
     Request(Request),
-    /// With its figures, read back from it.
-    Statement(Box<(v1::Statement, Closed)>),
+    Statement(Box<ClosedStatement>),
     /// Encoded.
     Inputs(Vec<u8>),
     KeyNote(String),
@@ -97,10 +105,10 @@ pub fn read_statement(signed: SignedStatement) -> Result<v1::Statement, prost::D
 }
 
 /// The provider's costs go in an entry of their own, so that a customer can be given the other byte for byte.
-fn bodies(record: Record) -> (Option<ProviderCosts>, Body) {
+fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
     match record {
         Record::Change(change) => {
-            let mut change = v1::FactChange::from(&change);
+            let mut change = v1::FactChange::from(&*change);
             let costs = contract_in(&mut change).map(|contract| ProviderCosts {
                 contract: contract.id.clone(),
                 support_cost: contract.support_cost.take().unwrap_or_default(),
@@ -109,27 +117,24 @@ fn bodies(record: Record) -> (Option<ProviderCosts>, Body) {
             (costs, Body::Change(change))
         }
         Record::Statement(closed) => {
-            let (mut statement, _) = *closed;
+            let (statement, stored) = (&mut closed.statement, std::mem::take(&mut closed.stored));
             let effective_after_support =
-                statement.cost_ratios().map(|it| it.take().unwrap_or_default()).collect();
+                statement.cost_ratios().map(|it| it.clone().unwrap_or_default()).collect();
             let signature = statement.attestation.as_ref().map(|it| it.signature.clone()).unwrap_or_default();
-            let body = Body::Statement(SignedStatement { statement: stored_bytes(&statement), signature });
-            (
-                Some(ProviderCosts {
-                    contract: statement.contract,
-                    effective_after_support,
-                    ..Default::default()
-                }),
-                body,
-            )
+            let costs = ProviderCosts {
+                contract: statement.contract.clone(),
+                effective_after_support,
+                ..Default::default()
+            };
+            (Some(costs), Body::Statement(SignedStatement { statement: stored, signature }))
         }
-        Record::Segment(segment) => (None, Body::Segment(segment)),
-        Record::Request(request) => (None, Body::Request(request)),
-        Record::Inputs(inputs) => (None, Body::Inputs(inputs)),
-        Record::KeyNote(note) => (None, Body::KeyNote(note)),
+        Record::Segment(segment) => (None, Body::Segment(segment.clone())),
+        Record::Request(request) => (None, Body::Request(request.clone())),
+        Record::Inputs(inputs) => (None, Body::Inputs(std::mem::take(inputs))),
+        Record::KeyNote(note) => (None, Body::KeyNote(note.clone())),
         Record::Note(note) => (
             None,
-            match *note {
+            match (**note).clone() {
                 Note::Token(it) => Body::Token(it),
                 Note::Approval(it) => Body::Approval(it),
                 Note::Acknowledgement(it) => Body::Acknowledgement(it),
@@ -139,16 +144,27 @@ fn bodies(record: Record) -> (Option<ProviderCosts>, Body) {
     }
 }
 
-pub(crate) fn encode(position: Position, recorded: Instant, actor: &str, records: Vec<Record>) -> Vec<u8> {
-    let entry = |body: Body| {
-        let (actor, salt) = (actor.to_owned(), rand::random::<[u8; 16]>().to_vec());
-        Entry { position, record_time_ms: recorded.millis(), actor, salt, body: Some(body) }.encode_to_vec()
-    };
-    let all = records
-        .into_iter()
-        .map(bodies)
-        .flat_map(|(costs, body)| costs.map(Body::ProviderCosts).into_iter().chain([body]));
-    Commit { entries: all.map(entry).collect() }.encode_to_vec()
+/// The commit that will be at `offset`, and what [`decode`] would make of it.
+pub(crate) fn encode(
+    offset: u64,
+    (position, recorded, actor): (Position, Instant, &str),
+    records: Vec<Record>,
+) -> (Frame, Decoded) {
+    let (mut payload, mut write) =
+        (Vec::new(), Decoded { position, recorded, actor: actor.to_owned(), ..Decoded::default() });
+    for mut record in records {
+        let (start, (costs, body)) = (payload.len(), bodies(&mut record));
+        for body in costs.map(Body::ProviderCosts).into_iter().chain([body]) {
+            let (actor, salt) = (actor.to_owned(), rand::random::<[u8; 16]>().to_vec());
+            let entry = Entry { position, record_time_ms: recorded.millis(), actor, salt, body: Some(body) };
+            prost::encoding::message::encode(1, &entry, &mut payload);
+            let (first, end) = (payload.len() - entry.encoded_len(), payload.len());
+            write.leaves.push((leaf_hash(&payload[first..]), offset + first as u64..offset + end as u64));
+        }
+        let (length, crc) = ((payload.len() - start) as u32, crc32fast::hash(&payload[start..]));
+        write.records.push((record, Location { offset: offset + start as u64, length, crc }));
+    }
+    (Frame { offset, payload }, write)
 }
 
 /// `None` for costs, which wait in `costs` for the entry that they belong to.
@@ -167,7 +183,7 @@ fn record(
             let ratios = costs.take().unwrap_or_default().effective_after_support;
             statement.cost_ratios().zip(ratios).for_each(|(place, ratio)| *place = Some(ratio));
             let closed = Closed::try_from(statement.clone())?;
-            Record::Statement(Box::new((statement, closed)))
+            Record::Statement(Box::new(ClosedStatement { statement, figures: closed, stored: Vec::new() }))
         }
         Body::Change(mut change) => {
             if let Some(contract) = contract_in(&mut change) {

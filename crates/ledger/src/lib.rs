@@ -28,6 +28,7 @@ mod parts;
 mod pieces;
 mod query;
 mod registers;
+mod repeats;
 mod seal;
 mod segment;
 mod snapshot;

@@ -156,11 +156,12 @@ fn replay_batches(path: &Path, frame: &Frame, said: &mut Said, state: &mut State
         |problem: &dyn ToString| gpuledger_frames::Error::damaged(path, frame.offset, problem.to_string());
     let logged = LoggedBatches::decode(frame.payload.as_slice()).map_err(|error| damaged(&error))?;
     let recorded = Instant::from_millis(logged.record_time_ms).map_err(|fault| damaged(&fault))?;
-    let batches: std::result::Result<Vec<_>, _> =
-        logged.batches.into_iter().map(|it| said.read(it)).collect();
-    let batches = batches.map_err(|fault| damaged(&fault))?.into_iter();
+    let mut batches = Vec::with_capacity(logged.batches.len());
+    for batch in logged.batches {
+        batches.push(said.read(batch, batches.last()).map_err(|fault| damaged(&fault))?);
+    }
     let last_position =
-        state.store.take_frame(batches, (logged.first_position, recorded), frame.payload.len());
+        state.store.take_frame(&batches, (logged.first_position, recorded), frame.payload.len());
     state.advance(last_position.ok_or_else(|| damaged(&"a batch cannot be decoded"))?, recorded);
     Ok(())
 }

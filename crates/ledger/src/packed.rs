@@ -1,62 +1,86 @@
 //! A batch in the form in which it is logged. Each stream packs its own, before it joins the queue.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use gpuledger_api::store::LoggedBatch;
-use gpuledger_core::{Batch, GpuId, Invalid, StreamId};
+use foldhash::HashMap;
+use gpuledger_api::store::{LoggedBatch, LoggedSeries};
+use gpuledger_core::{Batch, GpuId, Instant, Invalid, StreamId};
+use prost::bytes::Bytes;
 
 use crate::blocks::{RowCoder, to_row};
 
+/// One batch, or several that were sent folded.
 pub struct PackedBatch {
     /// Each series with its earliest sample alone, which is all that facts follow from.
     pub(crate) described: Batch,
-    pub(crate) samples: PackedSamples,
+    /// Of the later ones among those folded.
+    pub(crate) census_times: Vec<Instant>,
+    pub(crate) samples: Vec<PackedSamples>,
 }
 
 pub(crate) struct PackedSamples {
     pub(crate) stream: StreamId,
     pub(crate) sequence: i64,
     pub(crate) actor: Option<Arc<str>>,
-    /// Of the series that have samples.
+    /// Of each series.
     pub(crate) gpus: Arc<[GpuId]>,
-    pub(crate) counts: Vec<u32>,
-    pub(crate) rows: Vec<u8>,
-    pub(crate) digest: u32,
+    pub(crate) counts: Arc<[u32]>,
+    pub(crate) rows: Bytes,
+}
+
+impl PackedSamples {
+    /// Its numbers of samples and of series, as one: a receipt keeps nothing else of its content.
+    pub(crate) fn shape(&self) -> u32 {
+        self.counts
+            .iter()
+            .fold(0, |sum: u32, count| sum.wrapping_add(*count))
+            .wrapping_mul(1 << 14)
+            .wrapping_add(self.counts.len() as u32)
+    }
 }
 
 impl From<Batch> for PackedBatch {
-    fn from(mut batch: Batch) -> Self {
+    fn from(batch: Batch) -> Self {
+        Self::unfold(batch, 1, Vec::new())
+    }
+}
+
+impl PackedBatch {
+    /// Each of the `count` batches has an equal part of every series' samples.
+    pub fn unfold(mut batch: Batch, count: usize, census_times: Vec<Instant>) -> Self {
+        let gpus: Arc<[GpuId]> = batch.series.iter().map(|series| series.gpu.clone()).collect();
+        let counts: Arc<[u32]> =
+            batch.series.iter().map(|series| (series.samples.len() / count) as u32).collect();
         let sample_count: usize = batch.series.iter().map(|series| series.samples.len()).sum();
-        let (mut coder, mut rows) = (RowCoder::default(), Vec::with_capacity(32 + 12 * sample_count));
-        let (mut gpus, mut counts) =
-            (Vec::with_capacity(batch.series.len()), Vec::with_capacity(batch.series.len()));
-        let mut hasher = crc32fast::Hasher::new();
-        for series in &batch.series {
-            hasher.update(series.gpu.as_str().as_bytes());
-            hasher.update(&((series.samples.len() as u64) << 8).to_le_bytes());
-        }
-        for series in batch.series.iter_mut().filter(|series| !series.samples.is_empty()) {
-            series.samples.iter().for_each(|sample| coder.put(&mut rows, &to_row(sample)));
-            gpus.push(series.gpu.clone());
-            counts.push(series.samples.len() as u32);
-            if series.samples.len() > 1 {
-                series.samples =
-                    Vec::from_iter(series.samples.iter().min_by_key(|it| it.span.start).copied());
+        let (mut rows, mut ends) =
+            (Vec::with_capacity(16 * count + 12 * sample_count), Vec::with_capacity(count));
+        for index in 0..count {
+            let mut coder = RowCoder::default();
+            for (series, length) in batch.series.iter().zip(counts.iter().map(|it| *it as usize)) {
+                series.samples[index * length..][..length]
+                    .iter()
+                    .for_each(|sample| coder.put(&mut rows, &to_row(sample)));
             }
+            ends.push(rows.len());
         }
-        hasher.update(&rows);
-        let (stream, sequence, actor) = (batch.stream.clone(), batch.sequence, batch.actor.clone());
-        let samples = PackedSamples {
-            stream,
-            sequence,
-            actor,
-            gpus: gpus.into(),
-            counts,
-            rows,
-            digest: hasher.finalize(),
+        let (rows, mut start) = (Bytes::from(rows), 0);
+        let one = |(index, end): (i64, usize)| PackedSamples {
+            stream: batch.stream.clone(),
+            sequence: batch.sequence + index,
+            actor: batch.actor.clone(),
+            gpus: gpus.clone(),
+            counts: counts.clone(),
+            rows: rows.slice(std::mem::replace(&mut start, end)..end),
         };
-        Self { described: batch, samples }
+        let samples = (0..).zip(ends).map(one).collect();
+        for series in batch.series.iter_mut().filter(|series| series.samples.len() > 1) {
+            series.samples = Vec::from_iter(series.samples.iter().min_by_key(|it| it.span.start).copied());
+        }
+        Self { described: batch, census_times, samples }
+    }
+
+    pub fn batch_count(&self) -> usize {
+        self.samples.len()
     }
 }
 
@@ -67,41 +91,63 @@ pub(crate) struct Said(HashMap<StreamId, Sender>);
 #[derive(Default)]
 struct Sender {
     gpus: Arc<[GpuId]>,
+    counts: Arc<[u32]>,
     actor: Option<Arc<str>>,
 }
 
 impl Said {
-    pub(crate) fn write(&mut self, batch: &PackedSamples) -> LoggedBatch {
-        let (said, mut logged) = (self.0.entry(batch.stream.clone()).or_default(), LoggedBatch::default());
-        if said.gpus != batch.gpus && !batch.gpus.is_empty() {
-            (said.gpus, logged.gpus) =
-                (batch.gpus.clone(), batch.gpus.iter().map(|it| it.as_str().to_owned()).collect());
+    /// `before` is the batch before it in its frame.
+    pub(crate) fn write(&mut self, batch: &PackedSamples, before: Option<&PackedSamples>) -> LoggedBatch {
+        let mut logged =
+            LoggedBatch { sequence: batch.sequence, rows: batch.rows.clone(), ..Default::default() };
+        let (is_same_stream, said) = (
+            before.is_some_and(|it| it.stream == batch.stream),
+            self.0.entry(batch.stream.clone()).or_default(),
+        );
+        if !is_same_stream {
+            batch.stream.as_str().clone_into(&mut logged.stream_id);
+        }
+        if batch.gpus.is_empty() || !is_same(&said.gpus, &batch.gpus) || !is_same(&said.counts, &batch.counts)
+        {
+            let gpus = batch.gpus.iter().map(|it| it.as_str().to_owned()).collect();
+            logged.series = Some(LoggedSeries { gpus, sample_counts: batch.counts.to_vec() });
         }
         if said.actor != batch.actor {
-            (said.actor, logged.actor) =
-                (batch.actor.clone(), batch.actor.as_deref().unwrap_or_default().to_owned());
+            batch.actor.as_deref().unwrap_or_default().clone_into(&mut logged.actor);
+            said.actor.clone_from(&batch.actor);
         }
-        LoggedBatch {
-            stream_id: batch.stream.as_str().to_owned(),
-            sequence: batch.sequence,
-            sample_counts: batch.counts.clone(),
-            rows: batch.rows.clone(),
-            digest: batch.digest,
-            ..logged
+        if !Arc::ptr_eq(&said.gpus, &batch.gpus) {
+            (said.gpus, said.counts) = (batch.gpus.clone(), batch.counts.clone());
         }
+        logged
     }
 
-    pub(crate) fn read(&mut self, logged: LoggedBatch) -> Result<PackedSamples, Invalid> {
-        let LoggedBatch { stream_id, sequence, gpus, sample_counts: counts, rows, digest, actor } = logged;
-        let stream: StreamId = stream_id.parse()?;
+    pub(crate) fn read(
+        &mut self,
+        logged: LoggedBatch,
+        before: Option<&PackedSamples>,
+    ) -> Result<PackedSamples, Invalid> {
+        let LoggedBatch { stream_id, sequence, series, rows, actor } = logged;
+        let stream: StreamId = before
+            .filter(|_| stream_id.is_empty())
+            .map_or_else(|| stream_id.parse(), |it| Ok(it.stream.clone()))?;
         let said = self.0.entry(stream.clone()).or_default();
-        if !gpus.is_empty() {
-            said.gpus = gpus.iter().map(|gpu| gpu.parse()).collect::<Result<_, _>>()?;
+        if let Some(LoggedSeries { gpus, sample_counts }) = series {
+            (said.gpus, said.counts) =
+                (gpus.iter().map(|gpu| gpu.parse()).collect::<Result<_, _>>()?, sample_counts.into());
         }
-        let (gpus, actor) = (
-            if counts.is_empty() { Arc::default() } else { said.gpus.clone() },
-            (!actor.is_empty()).then(|| actor.into()),
-        );
-        Ok(PackedSamples { stream, sequence, actor, gpus, counts, rows, digest })
+        let actor = (!actor.is_empty()).then(|| actor.into());
+        Ok(PackedSamples {
+            stream,
+            sequence,
+            actor,
+            gpus: said.gpus.clone(),
+            counts: said.counts.clone(),
+            rows,
+        })
     }
+}
+
+pub(crate) fn is_same<T: PartialEq>(a: &Arc<[T]>, b: &Arc<[T]>) -> bool {
+    Arc::ptr_eq(a, b) || a == b
 }

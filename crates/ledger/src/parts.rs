@@ -228,12 +228,16 @@ impl<'a> Finder<'a> {
         if let [only] = blocks {
             return self.rows(only);
         }
+        Ok(self.in_order_recorded(blocks)?.into_iter().map(|(_, row)| row).collect())
+    }
+
+    pub(crate) fn in_order_recorded(&self, blocks: &mut [Part]) -> Result<Vec<(Position, Row)>> {
         blocks.sort_by_key(|block| block.order);
         let mut all = Vec::new();
         for block in blocks {
             all.extend(self.placed_rows(block)?);
         }
         all.sort_by_key(|(position, _)| *position);
-        Ok(all.into_iter().map(|(_, row)| row).collect())
+        Ok(all)
     }
 }

@@ -98,7 +98,7 @@ impl SegmentWriter {
     pub(crate) fn add_stream(&mut self, HeadStream { id, receipts, actors, .. }: &HeadStream) -> Result<()> {
         for page in receipts.chunks(RECEIPTS_PER_PAGE) {
             let pointer = self.put(&columns::pack_rows(
-                page.iter().map(|it| [it.sequence, it.position, it.digest.into()]),
+                page.iter().map(|it| [it.sequence, it.position, it.shape.into()]),
             ))?;
             let (lowest, highest) =
                 page.iter().fold((i64::MAX, 0), |(a, b), it| (a.min(it.sequence), b.max(it.sequence)));
@@ -219,9 +219,9 @@ impl SegmentFile {
 }
 
 pub(crate) fn read_receipts(page: &[u8]) -> Option<Vec<Receipt>> {
-    let [sequences, positions, digests] = columns::unpack(page, RECEIPTS_PER_PAGE)?;
-    let receipt = |((sequence, position), digest)| Receipt { sequence, position, digest: digest as u32 };
-    Some(sequences.into_iter().zip(positions).zip(digests).map(receipt).collect())
+    let [sequences, positions, shapes] = columns::unpack(page, RECEIPTS_PER_PAGE)?;
+    let receipt = |((sequence, position), shape)| Receipt { sequence, position, shape: shape as u32 };
+    Some(sequences.into_iter().zip(positions).zip(shapes).map(receipt).collect())
 }
 
 /// Opening a file costs as much as reading a block. Each segment has one place here, which it shares.

@@ -1,9 +1,9 @@
 //! What the ledger holds in memory, and the one path by which a journal write reaches it.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use gpuledger_api::fields::{stamp, text_of};
 use gpuledger_api::v1;
 use gpuledger_core::{Book, Instant, StreamId};
@@ -103,7 +103,7 @@ impl State {
             match record {
                 Record::Statement(closed) => {
                     let sha256 =
-                        closed.0.attestation.as_ref().map(|it| it.sha256.clone()).unwrap_or_default();
+                        closed.statement.attestation.as_ref().map(|it| it.sha256.clone()).unwrap_or_default();
                     self.statements.push(Placed {
                         position,
                         location: *location,
@@ -150,7 +150,7 @@ pub(crate) fn apply_facts(
         next_entry += record.entry_count();
         match record {
             Record::Change(change) => book.apply(&change, position, next_entry - 1),
-            Record::Statement(closed) => book.close(closed.1),
+            Record::Statement(closed) => book.close(closed.figures),
             _ => {}
         }
     }
@@ -180,7 +180,7 @@ impl Ledger {
         Ok(writers)
     }
 
-    /// Writes `records` to the journal at the next position, then shows them to readers. `book` is
+    /// Writes `records` to the journal at the next position, shows them to readers, and returns them. `book` is
     /// the book with them applied, if they hold facts.
     pub(crate) fn commit(
         &self,
@@ -188,23 +188,20 @@ impl Ledger {
         records: Vec<Record>,
         book: Option<Book>,
         (actor, now): (&str, Instant),
-    ) -> Result<Position> {
+    ) -> Result<Vec<Record>> {
         let (position, recorded) = (self.position() + 1, self.state.read().recorded.max(now));
-        let frame = Frame {
-            offset: writers.journal.next_offset(),
-            payload: journal::encode(position, recorded, actor, records),
-        };
-        let write = journal::decode(&self.folder.journal(), &frame)?;
+        let (frame, write) =
+            journal::encode(writers.journal.next_offset(), (position, recorded, actor), records);
         writers.journal.append(&frame.payload)?;
         self.index.add(&write, Location::of(&frame));
         let mut state = self.state.write();
-        state
+        let records = state
             .absorb(&self.folder, write)
             .inspect_err(|error| writers.failure = Some(format!("an earlier write failed ({error})")))?;
         state.journal_length = writers.journal.length();
         if let Some(book) = book {
             state.book = book;
         }
-        Ok(position)
+        Ok(records)
     }
 }

@@ -8,7 +8,7 @@ use gpuledger_api::store::segment::Origin;
 use gpuledger_api::v1;
 use gpuledger_core::accounts::part_id;
 use gpuledger_core::facts::{Allocation, Change, Fact, FactName, Kind, Outcome};
-use gpuledger_core::{Batch, Book, GpuId, HealthReport, Instant, Invalid, Series};
+use gpuledger_core::{Batch, Book, Census, GpuId, HealthReport, Instant, Invalid, Series};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
@@ -127,25 +127,39 @@ impl<'a> Plan<'a> {
     }
 
     /// The facts that follow from a streamed batch: new GPUs and instances, and faults.
-    pub(crate) fn learn_from(&mut self, batch: &Batch, now: Instant) -> Result<()> {
+    /// Its census was taken again at each of `later_times`.
+    pub(crate) fn learn_from(&mut self, batch: &Batch, later_times: &[Instant], now: Instant) -> Result<()> {
         for series in &batch.series {
             self.register(series)?;
-            series.device.health.iter().try_for_each(|report| self.note_health(&series.gpu, report, now))?;
+            if self.book.is_faulty(&series.gpu) || series.device.health.iter().any(|report| report.fault.is_some()) {
+series.device.health.iter().try_for_each(|report| self.note_health(&series.gpu, report, now))?; }
         }
-        if let Some(census) = &batch.census {
+        let Some(census) = &batch.census else { return Ok(()) };
+        self.note_census(census, now)?;
+        let at = |time: &Instant| Census { time: *time, ..census.clone() };
+        let brings_news = |it: Census| {
+            !self.book.missing_from(&it).is_empty() || !self.book.tenancies_after(&it, now).is_empty()
+        };
+        if later_times.last().map(at).is_some_and(brings_news) {
+            later_times.iter().try_for_each(|time| self.note_census(&at(time), now))?;
+        }
+        Ok(())
+    }
+
+    fn note_census(&mut self, census: &Census, now: Instant) -> Result<()> {
+        for gpu in self.book.missing_from(census) {
             let evidence = format!(
                 "The GPU is missing: the driver of {} names {} others, and not it.",
                 census.node,
                 census.gpus.len()
             );
-            let report = HealthReport { time: census.time, fault: Some(evidence) };
-            self.book.missing_from(census).iter().try_for_each(|gpu| self.note_health(gpu, &report, now))?;
-            for fact in self.book.tenancies_after(census, now) {
-                let change = Change::from(fact);
-                let revision = self.history(&change.name)?.last().map_or(0, |last| last.revision);
-                if change.check().is_ok() {
-                    self.apply(&Change { revision, ..change })?;
-                }
+            self.note_health(&gpu, &HealthReport { time: census.time, fault: Some(evidence) }, now)?;
+        }
+        for fact in self.book.tenancies_after(census, now) {
+            let change = Change::from(fact);
+            let revision = self.history(&change.name)?.last().map_or(0, |last| last.revision);
+            if change.check().is_ok() {
+                self.apply(&Change { revision, ..change })?;
             }
         }
         Ok(())
@@ -202,7 +216,7 @@ impl<'a> Plan<'a> {
         if self.records.is_empty() {
             return Ok(self.position);
         }
-        self.ledger.commit(writers, self.records, Some(self.book), author)
+        self.ledger.commit(writers, self.records, Some(self.book), author).map(|_| self.position + 1)
     }
 }
 

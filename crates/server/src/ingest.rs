@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gpuledger_api::fields::missing;
 use gpuledger_api::{BATCH_SAMPLES_MAX, clock, v1};
-use gpuledger_core::{Batch, Invalid, StreamId};
+use gpuledger_core::{Batch, Instant, Invalid, StreamId};
 use gpuledger_ledger::{Appended, Ledger, PackedBatch};
 use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -93,15 +93,15 @@ impl Ingest {
     /// Returns once the batch is on disk, or refused.
     pub(crate) async fn store(&self, caller: &Caller, batch: v1::SampleBatch) -> Verdict {
         let (reply, verdict) = oneshot::channel();
-        self.submit(caller, v1::StreamSamplesRequest { batch: Some(batch), probe: false }, reply).await;
+        self.submit(caller, batch.into(), reply).await;
         settled(verdict).await
     }
 
-    fn admit(&self, caller: &Caller, batch: Option<&mut Batch>) -> Answer<()> {
+    fn admit(&self, caller: &Caller, batch: Option<(&mut Batch, &[Instant])>) -> Answer<()> {
         caller.check_current(&self.ledger)?;
         match batch {
-            Some(batch) if caller.name().is_some() => {
-                nodes::admit(batch, &snapshot(&self.ledger, None)?.book, caller)
+            Some((batch, census_times)) if caller.name().is_some() => {
+                nodes::admit(batch, census_times, &snapshot(&self.ledger, None)?.book, caller)
             }
             _ => Ok(()),
         }
@@ -112,15 +112,21 @@ impl Ingest {
         let (id, weight) = (request.batch.as_ref())
             .map(|it| ((it.stream_id.clone(), it.sequence), it.weight()))
             .unwrap_or_default();
-        let is_probe = request.probe;
+        let (is_probe, weight) =
+            (request.probe, weight.saturating_add(2 * request.batch_count().max(0) as usize));
         let mut batch = checked(request);
-        let verdict = match self.admit(caller, batch.as_mut().ok()).map(|()| batch) {
+        let verdict = match self
+            .admit(caller, batch.as_mut().ok().map(|(batch, fold)| (batch, fold.1.as_slice())))
+            .map(|()| batch)
+        {
             Err(failure) => Err(failure.into()),
             Ok(Err(fault)) => Ok(response(id, v1::BatchOutcome::Invalid, 0, &fault.to_string())),
-            Ok(Ok(batch)) if is_probe => self.probe(batch.stream, id).await,
-            Ok(Ok(batch)) => {
-                let (batch, room) =
-                    (PackedBatch::from(batch), self.rooms[usize::from(weight > LIGHT_WEIGHT_MAX)].clone());
+            Ok(Ok((batch, _))) if is_probe => self.probe(batch.stream, id).await,
+            Ok(Ok((batch, (count, census_times)))) => {
+                let (batch, room) = (
+                    PackedBatch::unfold(batch, count, census_times),
+                    self.rooms[usize::from(weight > LIGHT_WEIGHT_MAX)].clone(),
+                );
                 if let Ok(room) = room.acquire_many_owned(weight.min(QUEUED_WEIGHT_MAX) as u32).await {
                     let _ = self.queue.send(Queued { batch, id, reply, room }).await;
                 }
@@ -146,17 +152,24 @@ fn decode(bytes: &[u8]) -> Answer<v1::StreamSamplesRequest> {
     Ok(v1::StreamSamplesRequest::decode(bytes).map_err(malformed)?)
 }
 
-fn checked(request: v1::StreamSamplesRequest) -> Result<Batch, Invalid> {
+/// With the number of batches that it folds, and the times of their later censuses.
+fn checked(request: v1::StreamSamplesRequest) -> Result<(Batch, (usize, Vec<Instant>)), Invalid> {
     let batch = request.batch.ok_or_else(|| missing("batch"))?;
     batch.check_limits(clock::now())?;
-    batch.try_into()
+    let fold = request.fold.map(|fold| fold.check(&batch)).transpose().map_err(|fault| fault.at("fold"))?;
+    Ok((batch.try_into()?, fold.unwrap_or((1, Vec::new()))))
 }
 
 async fn store(ledger: Arc<Ledger>, mut queued: mpsc::Receiver<Queued>, stop: CancellationToken) {
     let mut group = Vec::new();
     while let Some(1..) = stop.run_until_cancelled(queued.recv_many(&mut group, QUEUED_BATCHES_MAX)).await {
-        let (batches, waiting): (Vec<PackedBatch>, Vec<_>) =
-            group.drain(..).map(|Queued { batch, id, reply, room }| (batch, (id, reply, room))).unzip();
+        let (batches, waiting): (Vec<PackedBatch>, Vec<_>) = group
+            .drain(..)
+            .map(|Queued { batch, id, reply, room }| {
+                let count = batch.batch_count();
+                (batch, (id, count, reply, room))
+            })
+            .unzip();
         let stored = blocking(&ledger, move |ledger| {
             // Waiting for a seal that has fallen behind, or failing with it, bounds the samples in memory.
             if ledger.seal_backlog() >= 2 {
@@ -164,21 +177,31 @@ async fn store(ledger: Arc<Ledger>, mut queued: mpsc::Receiver<Queued>, stop: Ca
             }
             Ok(ledger.append(batches, clock::now())?)
         });
-        let stored = stored.await.map_err(Status::from);
-        for (index, (id, reply, _room)) in waiting.into_iter().enumerate() {
-            let _ = reply.send(stored.as_ref().map(|all| answer_to(id, all[index])).map_err(Status::clone));
+        let (stored, mut answered) = (stored.await.map_err(Status::from), 0);
+        for (id, count, reply, _room) in waiting {
+            let _ = reply.send(
+                stored.as_ref().map(|all| answer_to(id, &all[answered..][..count])).map_err(Status::clone),
+            );
+            answered += count;
         }
     }
 }
 
-fn answer_to(id: (String, i64), appended: Appended) -> v1::StreamSamplesResponse {
+/// One for all the batches that were folded together.
+fn answer_to(id: (String, i64), all: &[Appended]) -> v1::StreamSamplesResponse {
     const CONFLICT: &str =
         "this stream id and sequence were used for other samples, which stand; send these under a new id";
-    match appended {
-        Appended::New(position) => response(id, v1::BatchOutcome::Accepted, position, ""),
-        Appended::Duplicate(position) => response(id, v1::BatchOutcome::Duplicate, position, ""),
-        Appended::Conflict(position) => response(id, v1::BatchOutcome::Conflict, position, CONFLICT),
+    let (mut outcome, mut last) = (v1::BatchOutcome::Duplicate, 0);
+    for appended in all {
+        match *appended {
+            Appended::New(position) => (outcome, last) = (v1::BatchOutcome::Accepted, position),
+            Appended::Duplicate(position) => last = position,
+            Appended::Conflict(position) => {
+                return response(id, v1::BatchOutcome::Conflict, position, CONFLICT);
+            }
+        }
     }
+    response(id, outcome, last, "")
 }
 
 fn response(

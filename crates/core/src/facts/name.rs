@@ -86,7 +86,7 @@ impl FromStr for FactName {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let is_name = text.len() <= Self::BYTES_MAX
-            && !text.chars().any(char::is_control)
+            && !crate::names::has_control(text)
             && text.split_once('/').is_some_and(|(kind, key)| {
                 !key.is_empty() && Kind::ALL.iter().any(|known| known.as_str() == kind)
             });

@@ -1,7 +1,9 @@
 //! What a contract held and reserved at each instant of its term so far.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::rc::Rc;
+
+use foldhash::HashMap;
 
 use super::counts::{Counts, portions};
 use super::outset::Outset;
@@ -82,19 +84,13 @@ impl<'a> Reconciler<'a> {
         let horizon = outset.map_or(Instant::EPOCH, |it| it.horizon);
         let elapsed = contract.term.clip(self.past());
         let mut rounder = Rounder::new(self.book, contract, self.now);
-        let mut models: HashMap<Model, Model> = HashMap::new();
-        let mut claims: BTreeMap<GpuId, Vec<Holding>> = BTreeMap::new();
+        let mut models: HashMap<Model, Model> = HashMap::default();
+        let mut claims: HashMap<GpuId, Vec<Holding>> = HashMap::default();
         let mut counts = Counts::default();
-        let mut rows: Vec<_> = self
-            .book
-            .allocations_of(&contract.id, horizon)
-            .filter(|(_, row)| row.span.overlaps(elapsed))
-            .collect();
-        // Where rows begin together, the name decides.
-        rows.sort_unstable_by_key(|(name, _)| *name);
-        for (name, row, placed) in rows
-            .into_iter()
-            .flat_map(|(name, row)| self.book.placements(row).into_iter().map(move |it| (name, row, it)))
+        let rows =
+            self.book.allocations_of(&contract.id, horizon).filter(|(_, row)| row.span.overlaps(elapsed));
+        for (name, row, placed) in
+            rows.flat_map(|(name, row)| self.book.placements(row).into_iter().map(move |it| (name, row, it)))
         {
             let held = row.span.clip(elapsed);
             let (stays, is_count) = (self.inventory.stays(&placed.target)?, counts.take(row, held));

@@ -73,7 +73,7 @@ impl Reconciler<'_> {
         &self,
         contract: &Contract,
         counts: Counts,
-        claims: &mut BTreeMap<GpuId, Vec<Holding>>,
+        claims: &mut foldhash::HashMap<GpuId, Vec<Holding>>,
     ) -> Result<()> {
         for ((node, kind, billed_as), parts) in counts.0 {
             let (stays, wanted) =

@@ -19,14 +19,17 @@ pub(super) fn check_own(caller: &Caller, node: &str) -> Answer<()> {
 }
 
 /// Also records who sent the batch.
-pub(crate) fn admit(batch: &mut Batch, book: &Book, caller: &Caller) -> Answer<()> {
+pub(crate) fn admit(batch: &mut Batch, census_times: &[Instant], book: &Book, caller: &Caller) -> Answer<()> {
     batch.actor = caller.name().map(Into::into);
     let Some(own) = caller.node() else { return Ok(()) };
     let own: NodeId = own.parse()?;
     batch.census.as_ref().map(|census| check_own(caller, census.node.as_str())).transpose()?;
     // A tenancy becomes a charge, so it too is only for the node's own GPUs.
     if let Some(census) = batch.census.as_ref().filter(|census| census.tenants.is_some())
-        && let Some(gpu) = census.gpus.iter().find(|gpu| is_elsewhere(book, gpu, &own, [census.time]))
+        && let Some(gpu) = census
+            .gpus
+            .iter()
+            .find(|gpu| is_elsewhere(book, gpu, &own, census_times.iter().copied().chain([census.time])))
     {
         return Err(foreign(gpu, &own));
     }

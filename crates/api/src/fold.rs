@@ -1,0 +1,91 @@
+//! Several batches in one request, and the checks on that.
+
+use gpuledger_core::{Instant, Invalid};
+
+use crate::fields::{Checked, each, instant};
+use crate::samples::LIST_LENGTH_MAX;
+use crate::{BATCH_SAMPLES_MAX, v1};
+
+const FOLDED_BATCHES_MAX: i32 = 1000;
+
+impl From<v1::SampleBatch> for v1::StreamSamplesRequest {
+    fn from(batch: v1::SampleBatch) -> Self {
+        Self { batch: Some(batch), ..Self::default() }
+    }
+}
+
+impl v1::StreamSamplesRequest {
+    pub fn batch_count(&self) -> i32 {
+        self.fold.as_ref().map_or(1, |fold| fold.batch_count)
+    }
+
+    /// Takes `next` in if it follows on and is alike, and returns whether it did.
+    pub fn fold_in(&mut self, next: &v1::SampleBatch) -> bool {
+        let count = self.batch_count();
+        let Some(first) =
+            self.batch.as_mut().filter(|first| count < FOLDED_BATCHES_MAX && first.goes_on_in(next, count))
+        else {
+            return false;
+        };
+        let Ok(time) = next.census.as_ref().map(|census| instant("time", census.time)).transpose() else {
+            return false;
+        };
+        for (all, more) in first.series.iter_mut().zip(&next.series) {
+all.samples.extend(&more.samples);
+if all.health != more.health { all.health.extend_from_slice(&more.health); }
+}
+        let fold = self.fold.get_or_insert_default();
+        fold.batch_count = count + 1;
+        fold.census_times_ms.extend(time.map(Instant::millis));
+        true
+    }
+}
+
+impl v1::SampleBatch {
+    /// It holds `count` batches already.
+    fn goes_on_in(&self, next: &Self, count: i32) -> bool {
+        let is_healthy = |report: Option<&v1::HealthReport>| report.is_none_or(|it| it.fault.is_empty());
+let is_alike = |(all, more): (&v1::Series, &v1::Series)| {
+            let v1::Series { gpu, samples, node, product_name, serial, found_time, partition, health } = all;
+            samples.len() == more.samples.len() * count as usize
+                && (gpu, node, product_name, serial) == (&more.gpu, &more.node, &more.product_name, &more.serial)
+                && (found_time, partition) == (&more.found_time, &more.partition)
+// A fault's place among the censuses can matter, and that of good health cannot.
+&& (*health == more.health || (is_healthy(health.last()) && more.health.iter().all(|it| is_healthy(Some(it)))))
+&& health.len() + more.health.len() <= LIST_LENGTH_MAX
+                // Without it, a GPU is registered by the time of its samples.
+                && found_time.is_some()
+        };
+        let [census, next_census] = [self, next].map(|it| {
+            it.census.as_ref().map(|v1::Census { node, time: _, gpus, tenancy }| (node, gpus, tenancy))
+        });
+        (&self.stream_id, self.sequence.checked_add(count.into())) == (&next.stream_id, Some(next.sequence))
+            && self.series.len() == next.series.len()
+            && self.series.iter().zip(&next.series).all(is_alike)
+            && census == next_census
+            && (count as usize + 1) * next.sample_count().max(next.series.len()) <= BATCH_SAMPLES_MAX
+    }
+}
+
+impl v1::Fold {
+    /// The number of batches that `batch` holds, and the times of their later censuses.
+    pub fn check(self, batch: &v1::SampleBatch) -> Checked<(usize, Vec<Instant>)> {
+        let Self { batch_count: count, census_times_ms: times } = self;
+        let fault = |field: &str, problem: &str, remedy: &str| Err(Invalid::new(problem, remedy).at(field));
+        if !(1..=FOLDED_BATCHES_MAX).contains(&count) || batch.sequence.checked_add(count.into()).is_none() {
+            fault("batch_count", "it is out of range", "fold from 1 to 1000 batches")
+        } else if batch.series.len() * count as usize > BATCH_SAMPLES_MAX {
+            fault("batch_count", "the batches have over 100000 series between them", "fold fewer")
+        } else if batch.series.iter().any(|series| series.samples.len() % count as usize > 0) {
+            fault(
+                "batch_count",
+                "a series has not the same number of samples for each batch",
+                "send these batches singly",
+            )
+        } else if times.len() != batch.census.as_ref().map_or(0, |_| count as usize - 1) {
+            fault("census_times_ms", "there is not one for each census after the first", "give just those")
+        } else {
+            Ok((count as usize, each("census_times_ms", times, Instant::from_millis)?))
+        }
+    }
+}

@@ -130,6 +130,8 @@ fn exit_code(error: &anyhow::Error) -> ExitCode {
 }
 
 fn main() -> ExitCode {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
+    let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
     let command = Cli::parse().command;
     let is_daemon = matches!(command, Command::Serve(_) | Command::Collect(_));
     let filter = EnvFilter::try_from_default_env()

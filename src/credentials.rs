@@ -9,7 +9,7 @@ use gpuledger_api::client::{Bearer, Remote, is_loopback};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
 const HEADING: &str = "Access to a server";
-const TOKEN_VARIABLE: &str = "GPULEDGER_TOKEN";
+pub(crate) const TOKEN_VARIABLE: &str = "GPULEDGER_TOKEN";
 const FILE_BYTES_MAX: u64 = 1 << 20;
 /// A group may read it, which is how Kubernetes mounts a secret for a user that is not root.
 const OTHERS_BITS: u32 = 0o007;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use anyhow::{Result, anyhow};
 use gpuledger_api::fields::stamp;
 use gpuledger_api::v1;
-use gpuledger_core::{Invalid, Period, Zone};
+use gpuledger_core::{DAY, Invalid, Millis, Period, SECOND, Zone};
 
 use crate::output::advice;
 
@@ -60,5 +60,15 @@ impl AsOfFlag {
             },
         };
         self.as_of.as_deref().map(read).transpose()
+    }
+}
+
+/// How long backups are kept, unless a flag says otherwise.
+pub(crate) const KEEP_DEFAULT: &str = "7d";
+
+pub(crate) fn long_length(text: &str) -> Result<Millis, String> {
+    match gpuledger_import::parse_duration(text).map_err(advice)? {
+        length if (SECOND..=36_500 * DAY).contains(&length) => Ok(length),
+        _ => Err(advice(Invalid::expected("a length from 1s to 36500d", text, "write it as 5m or 90d"))),
     }
 }

@@ -8,23 +8,31 @@ mod credentials;
 mod files;
 mod flags;
 mod letterhead;
+mod observability;
 mod output;
+mod parquet_file;
 mod recording;
 mod rental;
+mod settings;
 mod signals;
 mod simulation;
 mod upload;
 
-use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tonic_types::StatusExt;
-use tracing_subscriber::EnvFilter;
+
+use crate::observability::Daemon;
+use crate::output::Format;
 
 /// A large ledger is millions of small values, and the system's allocator doubles the time to read it.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// As for a flag that is wrong.
+const USAGE_EXIT_CODE: u8 = 2;
 
 /// GPU metering and billing reconciliation
 #[derive(Parser)]
@@ -32,6 +40,19 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// A TOML file of settings, below variables and flags [default: the variable GPULEDGER_CONFIG]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Everywhere")]
+    config: Option<PathBuf>,
+    /// How the log on standard error is written
+    #[arg(
+        long,
+        global = true,
+        value_enum,
+        default_value_t,
+        value_name = "FORMAT",
+        help_heading = "Everywhere"
+    )]
+    log_format: Format,
 }
 
 #[derive(Subcommand)]
@@ -62,6 +83,10 @@ enum Command {
     Withdraw(commands::withdraw::Args),
     /// Print hours by the day or the hour for a contract, a node or a GPU
     Usage(commands::usage::Args),
+    /// Report utilization as owners, lenders and buyers ask about it
+    Report(commands::report::Args),
+    /// Compare owning, renting and paying per token, and say whether the decision flips
+    WhatIf(commands::what_if::Args),
     /// List a period's discrepancies, largest first
     Audit(commands::audit::Args),
     /// Write a closed statement with the facts, samples and proofs behind it
@@ -85,6 +110,18 @@ enum Command {
     Doctor(commands::doctor::Args),
     /// List the collectors, with last contact, backlog, clock skew and version
     Nodes(commands::nodes::Args),
+    /// Add a backup of a ledger, which may be running, to a folder or a bucket
+    Backup(commands::backup::Args),
+    /// Restore a backup into a new folder, and verify it
+    Restore(commands::restore::Args),
+    /// Let a restored ledger sign again, after the last statement that was ever issued
+    Resume(commands::resume::Args),
+    /// Write samples, hourly usage and statement lines as Parquet
+    Export(commands::export::Args),
+    /// Print completions for a shell
+    Completions(commands::manual::Completions),
+    /// Write the man pages
+    Man(commands::manual::Man),
 }
 
 impl Command {
@@ -103,6 +140,8 @@ impl Command {
             Self::History(args) => args.run().await,
             Self::Withdraw(args) => args.run().await,
             Self::Usage(args) => args.run().await,
+            Self::Report(args) => args.run().await,
+            Self::WhatIf(args) => args.run(),
             Self::Audit(args) => args.run().await,
             Self::Bundle(args) => args.run().await,
             Self::Key(args) => args.run().await,
@@ -114,6 +153,12 @@ impl Command {
             Self::Collect(args) => args.run().await,
             Self::Doctor(args) => args.run().await,
             Self::Nodes(args) => args.run().await,
+            Self::Backup(args) => args.run().await,
+            Self::Restore(args) => args.run(),
+            Self::Resume(args) => args.run().await,
+            Self::Export(args) => args.run().await,
+            Self::Completions(args) => args.run(Cli::command()),
+            Self::Man(args) => args.run(Cli::command()),
         }
     }
 }
@@ -132,14 +177,19 @@ fn exit_code(error: &anyhow::Error) -> ExitCode {
 fn main() -> ExitCode {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
-    let command = Cli::parse().command;
-    let is_daemon = matches!(command, Command::Serve(_) | Command::Collect(_));
-    let filter = EnvFilter::try_from_default_env()
-        .unwrap_or_else(|_| EnvFilter::new(if is_daemon { "warn,gpuledger=info" } else { "warn" }));
-    (tracing_subscriber::fmt().with_env_filter(filter).with_target(false))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
+    let Cli { command, log_format, .. } =
+        match settings::complete(Cli::command(), std::env::args_os().collect()) {
+            Ok(line) => Cli::parse_from(line),
+            Err(error) => {
+                output::complain(&error);
+                return ExitCode::from(USAGE_EXIT_CODE);
+            }
+        };
+    let daemon = match command {
+        Command::Serve(_) => Some(Daemon::Server),
+        Command::Collect(_) => Some(Daemon::Collector),
+        _ => None,
+    };
     // A collector shares its node with customers' jobs, and needs no thread for each core nor huge pages.
     let mut builder = match command {
         Command::Collect(_) => {
@@ -149,14 +199,22 @@ fn main() -> ExitCode {
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
     let outcome = builder.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = runtime.block_on(command.run());
+        let outcome = runtime.block_on(async {
+            let exporters = observability::start(daemon, log_format)?;
+            let outcome = command.run().await;
+            exporters.finish().await;
+            outcome
+        });
         runtime.shutdown_background();
         outcome
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            output::complain(&error);
+            match log_format {
+                Format::Text => output::complain(&error),
+                Format::Json => tracing::error!("{}", output::describe(&error)),
+            }
             exit_code(&error)
         }
     }

@@ -1,10 +1,11 @@
 //! Results go to standard output, and everything else to standard error.
 
 use std::error::Error;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::Path;
 use std::str::FromStr;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gpuledger_core::Invalid;
 use gpuledger_render::plain;
 use prost::Message;
@@ -25,6 +26,13 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    pub(crate) fn show_lines(self, lines: &[String], value: &Value) -> Result<()> {
+        match self.format {
+            Format::Text => print(&lines.iter().map(|line| plain(line) + "\n").collect::<String>()),
+            Format::Json => print_json(value),
+        }
+    }
+
     pub(crate) fn show<M: Message>(self, message: &M, text: impl FnOnce(&M) -> String) -> Result<()> {
         match self.format {
             Format::Text => print(&text(message)),
@@ -85,4 +93,13 @@ pub(crate) fn flag<T: FromStr<Err = Invalid>>(text: &str) -> Result<T, String> {
 
 pub(crate) fn advice(Invalid { problem, remedy, .. }: Invalid) -> String {
     format!("{problem}; {remedy}")
+}
+
+/// To `out` or, without one, to standard output, unless that is a terminal and it is not `is_text`.
+pub(crate) fn deliver(content: &[u8], is_text: bool, out: Option<&Path>) -> Result<()> {
+    let Some(path) = out else {
+        ensure!(is_text || !std::io::stdout().is_terminal(), "that format is not text; give --out FILE");
+        return offer(content).map(drop);
+    };
+    std::fs::write(path, content).with_context(|| format!("{} cannot be written", path.display()))
 }

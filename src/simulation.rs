@@ -15,8 +15,9 @@ use gpuledger_import::{Item, expand};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-pub(crate) const FILES: [(&str, &str); 4] = [
+pub(crate) const FILES: [(&str, &str); 5] = [
     ("contracts.toml", include_str!("../examples/demo/contracts.toml")),
+    ("economics.toml", include_str!("../examples/demo/economics.toml")),
     ("gpus.csv", include_str!("../examples/demo/gpus.csv")),
     ("allocations.csv", include_str!("../examples/demo/allocations.csv")),
     ("incidents.csv", include_str!("../examples/demo/incidents.csv")),

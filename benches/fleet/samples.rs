@@ -63,7 +63,7 @@ impl Node {
             product_name: "NVIDIA H100 80GB HBM3".to_owned(),
             serial: "1654922000123".to_owned(),
             found_time: stamp(self.found),
-health: vec![healthy(first_due)],
+            health: vec![healthy(first_due)],
             ..Default::default()
         };
         let series = self.gpus.iter_mut().map(series).collect();
@@ -80,8 +80,11 @@ health: vec![healthy(first_due)],
             self.batch(count),
         );
         batch.census.get_or_insert_default().time = stamp(Instant::EPOCH + times.remove(0));
-        batch.series.iter_mut().for_each(|it| it.health.extend(times.iter().map(|end| healthy(end - self.interval))));
-self.sequence += count as i64 - 1;
+        batch
+            .series
+            .iter_mut()
+            .for_each(|it| it.health.extend(times.iter().map(|end| healthy(end - self.interval))));
+        self.sequence += count as i64 - 1;
         v1::StreamSamplesRequest {
             fold: Some(v1::Fold { batch_count: count as i32, census_times_ms: times }),
             ..batch.into()
@@ -109,7 +112,9 @@ self.sequence += count as i64 - 1;
     }
 }
 
-fn healthy(since: Millis) -> v1::HealthReport { v1::HealthReport { time: stamp(Instant::EPOCH + since), fault: String::new() } }
+fn healthy(since: Millis) -> v1::HealthReport {
+    v1::HealthReport { time: stamp(Instant::EPOCH + since), fault: String::new() }
+}
 
 fn job(random: &mut SmallRng) -> i32 {
     if random.random_bool(BUSY_SHARE) { random.random_range(20_000..80_000) } else { 0 }

@@ -14,6 +14,8 @@ use crate::output::{self, advice};
 use crate::recording::prepare;
 use crate::signals::{hang_ups, stop_request};
 
+pub(crate) const NVML_HEADING: &str = "Reading NVML";
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The server, such as http://127.0.0.1:7420
@@ -28,6 +30,9 @@ pub(crate) struct Args {
     /// Send a file of samples or an nvidia-smi log instead, and exit once the server has all of it
     #[arg(long, value_name = "FILE")]
     replay: Option<PathBuf>,
+    /// Check the settings and the files that they name, and start nothing
+    #[arg(long, conflicts_with = "replay")]
+    check: bool,
     #[command(flatten)]
     zone: ZoneFlag,
     #[command(flatten)]
@@ -39,7 +44,7 @@ pub(crate) struct Args {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Reading NVML")]
+#[command(next_help_heading = NVML_HEADING)]
 #[group(conflicts_with = "replay")]
 struct Live {
     /// The NVML library [default: libnvidia-ml.so.1 on the library path]
@@ -74,6 +79,9 @@ struct Live {
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let server = self.credentials.reach(&self.server)?;
+        if self.check {
+            return self.sampling().and_then(|_| output::print(crate::settings::SOUND));
+        }
         let open = || Collector::open(&self.spool, u64::from(self.spool_limit_mib) << 20, server.clone());
         let Some(path) = &self.replay else {
             let (sampling, release, stop) = (self.sampling()?, hang_ups()?, stop_request()?);

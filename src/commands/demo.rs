@@ -124,7 +124,7 @@ async fn open_portal(mut client: Client, server: &Remote) -> Result<()> {
         let token =
             Some(v1::Token { name: name.to_owned(), role: role.into(), contracts, ..Default::default() });
         let secret = client
-            .create_token(v1::CreateTokenRequest { token, actor: "demo".to_owned() })
+            .create_token(v1::CreateTokenRequest { token, actor: "demo".to_owned(), secret: String::new() })
             .await?
             .into_inner()
             .secret;

@@ -7,13 +7,13 @@ use gpuledger_api::fields::instant;
 use gpuledger_api::{clock, v1};
 use gpuledger_collector::{Offer, Probed, probe};
 use gpuledger_core::Millis;
-use gpuledger_render::{method_name, plain};
+use gpuledger_render::method_name;
 use serde_json::{Map, Value, json};
 use tonic::transport::Endpoint;
 
 use crate::connection::{connect, endpoint};
 use crate::credentials::Credentials;
-use crate::output::{self, Format, Output};
+use crate::output::{self, Output};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -51,12 +51,8 @@ impl Args {
                 Value::Null
             }
         };
-        match self.output.format {
-            Format::Text => {
-                output::print(&report.lines.iter().map(|line| plain(line) + "\n").collect::<String>())?
-            }
-            Format::Json => output::print_json(&json!({ "driver": driver, "gpus": gpus, "server": server }))?,
-        }
+        self.output
+            .show_lines(&report.lines, &json!({ "driver": driver, "gpus": gpus, "server": server }))?;
         ensure!(report.problem_count == 0, "problems found: {}", report.problem_count);
         Ok(())
     }

@@ -4,14 +4,17 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
+use gpuledger_bucket::{Bucket, Target};
+use gpuledger_core::Millis;
 use gpuledger_ledger::{Ledger, Options};
-use gpuledger_server::{Admission, ApprovalLimit, Policy, Tls, has_valid_token};
+use gpuledger_server::{Admission, ApprovalLimit, Backups, Policy, Tls, has_valid_token};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 
 use crate::credentials::{read_private, read_small};
+use crate::flags::{KEEP_DEFAULT, long_length};
 use crate::letterhead::LetterheadFlags;
-use crate::{connection, output, signals};
+use crate::{connection, observability, output, signals};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -39,6 +42,21 @@ pub(crate) struct Args {
     /// The most streamed samples that gather in memory, at about 9 bytes each, before they are sealed
     #[arg(long, value_name = "COUNT", default_value_t = Options::default().segment_samples as u32, value_parser = clap::value_parser!(u32).range(1000..=200_000_000))]
     seal_samples: u32,
+    /// Back up to this folder or s3://BUCKET/PREFIX at each interval, after each close, and on stopping
+    #[arg(long, value_name = "TARGET", value_parser = output::flag::<Target>)]
+    backup_to: Option<Target>,
+    /// That interval
+    #[arg(long, value_name = "LENGTH", default_value = "5m", value_parser = long_length)]
+    backup_every: Millis,
+    /// Delete the backups that are older than this, but never the newest
+    #[arg(long, value_name = "LENGTH", default_value = KEEP_DEFAULT, value_parser = long_length)]
+    backup_keep: Millis,
+    /// Sealed samples older than this, such as 90d, leave the disk and are read from that target
+    #[arg(long, value_name = "LENGTH", value_parser = long_length, requires = "backup_to")]
+    archive_after: Option<Millis>,
+    /// Check the settings and the files that they name, and start nothing
+    #[arg(long)]
+    check: bool,
     #[command(flatten)]
     letterhead: LetterheadFlags,
 }
@@ -63,7 +81,7 @@ impl Args {
         })
     }
 
-    fn admission(&self, addresses: &[SocketAddr], ledger: &Ledger) -> Result<Admission> {
+    fn admission(&self, addresses: &[SocketAddr]) -> Result<Admission> {
         if !self.tls_by_proxy && addresses.iter().all(|it| it.ip().to_canonical().is_loopback()) {
             return Ok(Admission::OpenUntilTokens);
         }
@@ -72,12 +90,25 @@ impl Args {
             "other machines can reach {}, so it needs TLS; give --tls-cert and --tls-key, or --tls-by-proxy",
             self.listen
         );
-        ensure!(
-            has_valid_token(ledger),
-            "other machines can reach this server, so it needs tokens; run `gpuledger token create --data {} --name NAME --role admin`",
-            self.data.display()
-        );
         Ok(Admission::Tokens)
+    }
+
+    fn backups(&self) -> Result<Option<Backups>> {
+        let Some(target) = &self.backup_to else { return Ok(None) };
+        let data = std::path::absolute(&self.data)?;
+        ensure!(
+            !matches!(target, Target::Folder(it) if it.starts_with(&data)),
+            "--backup-to is within the ledger's own folder; give another"
+        );
+        if self.check && matches!(target, Target::Folder(_)) {
+            return Ok(None);
+        }
+        Ok(Some(Backups {
+            bucket: Bucket::create(target)?,
+            interval: self.backup_every,
+            keep: self.backup_keep,
+            archive_after: self.archive_after,
+        }))
     }
 
     pub(crate) async fn run(self) -> Result<()> {
@@ -87,12 +118,25 @@ impl Args {
         let addresses: Vec<SocketAddr> =
             tokio::net::lookup_host(&self.listen).await.map_err(unusable)?.collect();
         let (tls, letterhead) = (self.tls()?, self.letterhead.read()?);
+        let (admission, backups) = (self.admission(&addresses)?, self.backups()?);
+        if self.check {
+            return output::print(crate::settings::SOUND);
+        }
         allow_a_connection_for_each_node();
         let ledger = Ledger::open(
             &self.data,
             Options { segment_samples: self.seal_samples as usize, ..Options::default() },
         )?;
-        let admission = self.admission(&addresses, &ledger)?;
+        ensure!(
+            admission != Admission::Tokens || has_valid_token(&ledger),
+            "other machines can reach this server, so it needs tokens; run `gpuledger token create --data {} --name NAME --role admin`",
+            self.data.display()
+        );
+        // Huge pages make the ledger open sooner, but would fill in each connection's unused buffers.
+        let _ = rustix::thread::disable_transparent_huge_pages(true);
+        if ledger.is_held() {
+            tracing::warn!("{}", gpuledger_ledger::Error::Held);
+        }
         let listener = TcpListener::bind(addresses.as_slice()).await.map_err(unusable)?;
         let (address, stop) = (listener.local_addr()?, signals::stop_request()?);
         tracing::info!(data = ?self.data, position = ledger.position(), "opened the ledger");
@@ -103,10 +147,18 @@ impl Args {
         let has_tls = tls.is_some() || self.tls_by_proxy;
         connection::serve(
             ledger,
-            Policy { admission, approval_limits: self.approval_above, letterhead, has_tls },
+            Policy {
+                admission,
+                approval_limits: self.approval_above,
+                letterhead,
+                has_tls,
+                backups,
+                metrics: observability::METRICS.clone(),
+            },
             (listener, tls),
             stop,
         )
         .await
+        .inspect(|()| tracing::info!("stopped"))
     }
 }

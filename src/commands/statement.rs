@@ -1,9 +1,8 @@
 //! `gpuledger statement`
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use gpuledger_api::v1::{self, ExportFormat};
 use serde_json::{Value, json};
 
@@ -119,11 +118,6 @@ impl Selection {
     }
 
     async fn deliver(&self, client: &mut Client, mut report: Report) -> Result<()> {
-        let is_unreadable = matches!(self.format, Format::Pdf | Format::Xlsx) && self.out.is_none();
-        ensure!(
-            !(is_unreadable && std::io::stdout().is_terminal()),
-            "that format is not text; give --out FILE"
-        );
         if self.audience == Audience::Customer {
             report.statements.iter_mut().for_each(v1::Statement::hide_costs);
         }
@@ -136,12 +130,7 @@ impl Selection {
             Format::Xlsx => self.export(client, report, ExportFormat::Xlsx).await?,
             Format::Focus => self.export(client, report, ExportFormat::Focus).await?,
         };
-        match &self.out {
-            Some(path) => {
-                std::fs::write(path, content).with_context(|| format!("{} cannot be written", path.display()))
-            }
-            None => output::offer(content).map(drop),
-        }
+        output::deliver(&content, !matches!(self.format, Format::Pdf | Format::Xlsx), self.out.as_deref())
     }
 
     /// Made here and not by the server, so that it can hold several statements and use local fonts.

@@ -5,12 +5,13 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gpuledger_api::fields::stamp;
 use gpuledger_api::{clock, v1};
 use gpuledger_core::{DAY, Instant, Zone};
 
 use crate::connection::{Client, IfAbsent, Place, all_pages};
+use crate::credentials::{read_private, trimmed};
 use crate::flags::Actor;
 use crate::output::{self, Output};
 
@@ -38,6 +39,8 @@ enum Role {
     Customer,
     /// As operator; also manages tokens and keys
     Admin,
+    /// Reads /metrics, and nothing of the ledger
+    Monitor,
 }
 
 #[derive(clap::Args)]
@@ -48,7 +51,7 @@ pub(crate) struct Create {
     /// What it may do
     #[arg(long, value_enum)]
     role: Role,
-    /// A collector's node
+    /// A collector's node, or * for any
     #[arg(long, value_name = "NODE")]
     node: Option<String>,
     /// A customer's contract; may be repeated
@@ -60,6 +63,9 @@ pub(crate) struct Create {
     /// Write the secret to this new file, which only you can read, instead of printing it
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Take the secret from this file instead of making one; it is safe to repeat
+    #[arg(long, value_name = "FILE", conflicts_with = "out")]
+    secret_file: Option<PathBuf>,
     #[command(flatten)]
     actor: Actor,
     #[command(flatten)]
@@ -109,6 +115,7 @@ impl Create {
             Role::Auditor => v1::Role::Auditor,
             Role::Customer => v1::Role::Customer,
             Role::Admin => v1::Role::Admin,
+            Role::Monitor => v1::Role::Monitor,
         };
         let token = v1::Token {
             name: self.name,
@@ -118,17 +125,29 @@ impl Create {
             expire_time: self.expires.and_then(stamp),
             ..Default::default()
         };
-        let request = v1::CreateTokenRequest { token: Some(token), actor: self.actor.name() };
+        let secret =
+            self.secret_file.as_deref().map(|path| read_private(path).map(|it| trimmed(&it))).transpose()?;
+        ensure!(
+            secret.as_ref().is_none_or(|it| !it.is_empty()),
+            "the file of --secret-file is empty; put the secret in it"
+        );
+        let request = v1::CreateTokenRequest {
+            token: Some(token),
+            actor: self.actor.name(),
+            secret: secret.unwrap_or_default(),
+        };
         // First, so that no token is made whose secret has nowhere to go.
         let file = self.out.as_deref().map(private_file).transpose()?;
         let create = async |mut client: Client| Ok(client.create_token(request).await?.into_inner());
         let answer = self.place.with(IfAbsent::Create, create).await;
         let answer =
             answer.inspect_err(|_| self.out.iter().for_each(|path| _ = std::fs::remove_file(path)))?;
-        let Some(mut file) = file else { return self.output.show(&answer, |it| format!("{}\n", it.secret)) };
-        writeln!(file, "{}", answer.secret)
-            .and_then(|()| file.sync_all())
-            .context("the secret could not be saved; revoke the token")?;
+        match file {
+            Some(mut file) => (writeln!(file, "{}", answer.secret).and_then(|()| file.sync_all()))
+                .context("the secret could not be saved; revoke the token")?,
+            None if self.secret_file.is_some() => {}
+            None => return self.output.show(&answer, |it| format!("{}\n", it.secret)),
+        }
         let answer = v1::CreateTokenResponse { secret: String::new(), ..answer };
         self.output.show(&answer, |it| gpuledger_render::tokens(it.token.as_slice()))
     }

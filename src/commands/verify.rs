@@ -11,7 +11,7 @@ use gpuledger_proof::VerifierKey;
 use serde_json::{Value, json};
 
 use crate::credentials::{read_small, trimmed};
-use crate::output::{self, Format, Output};
+use crate::output::{self, Output};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,7 +34,7 @@ pub(crate) struct Args {
     output: Output,
 }
 
-fn key(text: &str) -> Result<VerifierKey, String> {
+pub(crate) fn key(text: &str) -> Result<VerifierKey, String> {
     let held =
         Path::new(text).is_file().then(|| read_small(Path::new(text)).map_err(|error| error.to_string()));
     trimmed(&held.transpose()?.unwrap_or_else(|| text.into())).parse().map_err(|error| format!("{error}"))
@@ -46,12 +46,7 @@ impl Args {
             (Some(path), _) => self.bundle(path)?,
             (None, data) => self.ledger(data.as_ref().context("give a bundle's folder, or --data")?)?,
         };
-        match self.output.format {
-            Format::Text => {
-                output::print(&lines.iter().map(|it| gpuledger_render::plain(it) + "\n").collect::<String>())
-            }
-            Format::Json => output::print_json(&value),
-        }
+        self.output.show_lines(&lines, &value)
     }
 
     fn bundle(&self, path: &Path) -> Result<(Vec<String>, Value)> {

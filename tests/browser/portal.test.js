@@ -21,6 +21,7 @@ const CUSTOMER_PAGES = {
 const STAFF_PAGES = {
   draft: "statement?contract=cobalt&period=2026-06",
   fleet: "fleet?period=2026-06",
+  report: "report?period=2026-06&last=2026-08",
   collectors: "collectors",
   findings: "findings?period=2026-06",
   close: "close?period=2026-06",

@@ -12,23 +12,26 @@ use crate::support::{Sandbox, Server, assert_says, eventually, reason};
 
 /// Written apart from the server's table, so that a change to either shows.
 const ALLOWED: [(&str, &str); 10] = [
-    ("GetCaller", "collector billing operator auditor customer admin"),
+    ("GetCaller", "collector billing operator auditor customer admin monitor"),
     (
-        "GetStatementDocument ExportStatement ListContracts GetHeatMap",
+        "GetStatementDocument ExportStatement ListContracts GetHeatMap GetReport",
         "billing operator auditor customer admin",
     ),
     ("StreamSamples ReportStatus", "collector operator admin"),
     ("ListCollectors", "collector billing operator auditor admin"),
     ("WriteFacts Import ClosePeriod", "billing operator admin"),
-    ("GetFact ListFacts ListFactVersions GetFleet GetAudit ListApprovals", "billing operator auditor admin"),
+    (
+        "GetFact ListFacts ListFactVersions GetFleet GetAudit ListApprovals ExportSamples",
+        "billing operator auditor admin",
+    ),
     (
         "GetStatement ListStatements StreamStatements ExplainLine ListBalances GetCoverage ListUsage GetKeys \
          GetCheckpoint GetInclusionProof GetConsistencyProof ExportBundle",
         "billing operator auditor customer admin",
     ),
     ("AcknowledgeFinding DecideApproval", "operator admin"),
-    ("ListTokens", "auditor admin"),
-    ("CreateToken RevokeToken RotateKey", "admin"),
+    ("ListTokens ExportBackup", "auditor admin"),
+    ("CreateToken RevokeToken RotateKey ResumeLedger", "admin"),
 ];
 
 /// An empty message is a valid one of every type.
@@ -126,6 +129,7 @@ fn a_customer_sees_its_own_contracts_and_no_costs() {
             "ListUsage",
             "ListContracts",
             "GetHeatMap",
+            "GetReport",
         ] {
             assert_eq!(server.post(method, &secret, &asked).0, 403, "{method}");
         }

@@ -284,7 +284,7 @@ async fn a_close_warns_of_a_collector_that_is_behind() {
             vec![v1::Series { gpu: "g".into(), node: "n".into(), found_time, samples, ..Default::default() }];
         let batch = Some(v1::SampleBatch { stream_id: "s".into(), sequence, series, census: None });
         let mut answers = client
-            .stream_samples(tokio_stream::once(v1::StreamSamplesRequest { batch, probe: false, fold: None }))
+            .stream_samples(tokio_stream::once(v1::StreamSamplesRequest { batch, ..Default::default() }))
             .await
             .unwrap();
         answers.get_mut().message().await.unwrap();

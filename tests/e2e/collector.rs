@@ -1,6 +1,6 @@
 //! From the collector to the ledger: every sample once, whatever is killed, copied or restored.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use gpuledger_api::fields::stamp;
 use gpuledger_api::{clock, v1};
@@ -10,7 +10,7 @@ use prost::Message;
 use serde_json::json;
 
 use crate::node::{Batches, H100, Node, QUICK, at, read_spool, samples_in};
-use crate::support::{Process, Sandbox, assert_says, eventually, figures, succeed};
+use crate::support::{Process, Sandbox, assert_says, eventually, figures};
 use crate::worlds::name;
 
 /// The third reads an impossible value, so each of its samples is counted one by one as invalid.
@@ -27,10 +27,6 @@ impl Node {
     fn drain(&self, spool: &str) -> String {
         self.sandbox.write("none.csv", "gpu,start,end,utilization\n");
         self.text(&format!("collect --spool {spool} --replay none.csv"))
-    }
-
-    fn copy(&self, from: &str, to: &str) {
-        succeed(Command::new("cp").arg("-r").args([from, to].map(|it| self.sandbox.path(it))));
     }
 
     fn stored(&mut self, gpu: &str) -> Totals {
@@ -110,7 +106,7 @@ fn a_server_restored_from_an_older_backup_gets_the_rest_again() {
         let mut collector = node.collect(QUICK);
         node.let_pass(5);
         node.kill_server();
-        node.copy("ledger", "backup");
+        node.sandbox.copy("ledger", "backup");
         node.start_server();
         node.let_pass(10);
         if restarts_collector {
@@ -118,7 +114,7 @@ fn a_server_restored_from_an_older_backup_gets_the_rest_again() {
         }
         node.kill_server();
         std::fs::remove_dir_all(node.sandbox.path("ledger")).unwrap();
-        node.copy("backup", "ledger");
+        node.sandbox.copy("backup", "ledger");
         node.start_server();
         if restarts_collector {
             collector = node.collect(QUICK);
@@ -139,7 +135,7 @@ fn a_cloned_spool_a_wiped_one_and_two_collectors_lose_nothing_new_and_count_no_t
         &["in use by another"],
     );
     drop(first);
-    node.copy("spool", "clone");
+    node.sandbox.copy("spool", "clone");
     let mut made = node.spooled();
     std::fs::remove_dir_all(node.sandbox.path("spool")).unwrap();
     let mut both =
@@ -165,9 +161,8 @@ async fn a_batch_whose_id_a_clone_has_used_is_sent_again_under_another() {
     node.start_server();
     let made = node.spooled();
     let of_clone = made.values().map(|it| v1::StreamSamplesRequest {
-        fold: None,
         batch: Some(v1::SampleBatch { series: Vec::new(), census: None, ..it.clone() }),
-        probe: false,
+        ..Default::default()
     });
     let mut client = node.server.as_ref().unwrap().client().await;
     let mut answers =

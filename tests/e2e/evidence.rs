@@ -215,7 +215,7 @@ async fn a_ledger_verifies_where_late_samples_with_a_gap_were_sealed_by_the_clos
     let answers = server
         .client()
         .await
-        .stream_samples(tokio_stream::once(v1::StreamSamplesRequest { batch, probe: false, fold: None }))
+        .stream_samples(tokio_stream::once(v1::StreamSamplesRequest { batch, ..Default::default() }))
         .await;
     assert_eq!(
         answers.unwrap().into_inner().message().await.unwrap().unwrap().outcome(),

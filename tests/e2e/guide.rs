@@ -1,4 +1,4 @@
-//! Runs the month-end guide: each `sh` block, with the `text` block after it as parts of its output.
+//! Runs the guides: each `sh` block, with the `text` block after it as parts of its output.
 
 use std::path::Path;
 use std::process::Command;
@@ -7,8 +7,16 @@ use crate::support::{Sandbox, assert_says, in_project, succeed};
 
 #[test]
 fn the_month_end_guide_works_as_written() {
-    let (sandbox, guide) =
-        (Sandbox::new(), std::fs::read_to_string(in_project("docs/month-end.md")).unwrap());
+    follow(&Sandbox::new(), "docs/month-end.md");
+}
+
+#[test]
+fn the_runbook_for_a_restore_works_as_written() {
+    follow(&Sandbox::new(), "docs/restore.md");
+}
+
+fn follow(sandbox: &Sandbox, page: &str) {
+    let guide = std::fs::read_to_string(in_project(page)).unwrap();
     let binaries = Path::new(env!("CARGO_BIN_EXE_gpuledger")).parent().unwrap();
     let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
     let (mut output, mut checked_count) = (String::new(), 0);

@@ -65,8 +65,7 @@ impl Twins {
             } else {
                 let request = tokio_stream::once(v1::StreamSamplesRequest {
                     batch: Some(batch.clone()),
-                    probe: false,
-                    fold: None,
+                    ..Default::default()
                 });
                 client.stream_samples(request).await.unwrap().into_inner().next().await.unwrap().unwrap();
             }

@@ -16,7 +16,7 @@ use crate::support::{Client, Sandbox, Server, assert_says};
 fn request(stream: &str, sequence: i64, samples: Vec<v1::Sample>) -> v1::StreamSamplesRequest {
     let series = vec![v1::Series { gpu: format!("gpu-{stream}"), samples, ..Default::default() }];
     let batch = v1::SampleBatch { stream_id: stream.to_owned(), sequence, series, census: None };
-    v1::StreamSamplesRequest { batch: Some(batch), probe: false, fold: None }
+    v1::StreamSamplesRequest { batch: Some(batch), ..Default::default() }
 }
 
 fn sample(start_time_ms: i64, duration_ms: i64) -> v1::Sample {

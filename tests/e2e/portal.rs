@@ -18,7 +18,7 @@ fn every_page_admits_only_the_roles_that_the_api_does() {
             )
             .0
     };
-    let own = ["", "contract", "statement", "download", "line", "map"]
+    let own = ["", "contract", "statement", "download", "line", "map", "report"]
         .map(|page| (page, format!("{staff} customer")));
     let providers = ["fleet", "findings", "close"].map(|page| (page, staff.to_owned()));
     for (page, allowed) in

@@ -41,6 +41,10 @@ impl Sandbox {
         self.0.path().join(name)
     }
 
+    pub(crate) fn copy(&self, from: impl AsRef<Path>, to: &str) {
+        succeed(Command::new("cp").arg("-a").arg(self.0.path().join(from)).arg(self.path(to)));
+    }
+
     pub(crate) fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
@@ -55,12 +59,10 @@ impl Sandbox {
     /// `line` is split at spaces.
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gpuledger"));
-        command
-            .args(line.split_whitespace())
-            .current_dir(self.0.path())
-            .env_remove("RUST_LOG")
-            .env_remove("GPULEDGER_TOKEN")
-            .env_remove("GPULEDGER_PROVIDER");
+        command.args(line.split_whitespace()).current_dir(self.0.path()).env_remove("RUST_LOG");
+        let is_setting =
+            |name: &String| ["GPULEDGER_", "OTEL_", "AWS_"].iter().any(|it| name.starts_with(it));
+        std::env::vars().map(|it| it.0).filter(is_setting).for_each(|name| _ = command.env_remove(name));
         command
     }
 
@@ -78,10 +80,7 @@ impl Sandbox {
     /// What a command that must fail, without a panic, says.
     #[track_caller]
     pub(crate) fn refusal(&self, line: &str) -> String {
-        let output = self.command(line).output().unwrap();
-        let complaint = String::from_utf8(output.stderr).unwrap();
-        assert!(matches!(output.status.code(), Some(1 | 2)), "{line}: {}: {complaint}", output.status);
-        complaint
+        refuse(&mut self.command(line))
     }
 
     pub(crate) fn serve(&self) -> Server {
@@ -112,6 +111,23 @@ pub(crate) fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+#[track_caller]
+pub(crate) fn refuse(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let complaint = String::from_utf8(output.stderr).unwrap();
+    assert!(matches!(output.status.code(), Some(1 | 2)), "{command:?}: {}: {complaint}", output.status);
+    complaint
+}
+
+/// Those that are not empty, in order.
+pub(crate) fn files_under(path: &Path) -> Vec<PathBuf> {
+    let mut files: Vec<PathBuf> =
+        path.read_dir().into_iter().flatten().flat_map(|it| files_under(&it.unwrap().path())).collect();
+    files.extend(path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0).then(|| path.to_owned()));
+    files.sort();
+    files
 }
 
 /// Killed with SIGKILL when dropped.

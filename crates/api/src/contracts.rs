@@ -47,6 +47,7 @@ impl From<&Contract> for v1::Contract {
             billing_day: contract.billing_day.into(),
             billing_start: text_of(contract.billing_start.as_ref()),
             delay_credit: Some(contract.delay_credit.to_string()),
+            cancellation_notice: contract.cancellation_notice.map(duration_of),
         }
     }
 }
@@ -74,6 +75,7 @@ impl TryFrom<v1::Contract> for Contract {
             minimum: length("minimum", message.minimum)?,
             support_cost: optional_decimal("support_cost", message.support_cost)?.unwrap_or_default(),
             accounts: message.accounts,
+            cancellation_notice: optional_length("cancellation_notice", message.cancellation_notice)?,
             reservations: each("reservations", message.reservations, TryInto::try_into)?,
             prices: each("prices", message.prices, price)?,
             sla: message.sla.map(Sla::try_from).transpose().map_err(|fault| fault.at("sla"))?,

@@ -43,8 +43,14 @@ impl TryFrom<v1::FactChange> for Change {
 
     fn try_from(message: v1::FactChange) -> Checked<Self> {
         let fact = message.fact.map(Fact::try_from).transpose().map_err(|fault| fault.at("fact"))?;
-        let name = match (fact.as_ref().map(Fact::name), optional::<FactName>("name", &message.name)?) {
-            (Some(own), Some(given)) if own != given => {
+        let own = fact.as_ref().map(Fact::name);
+        let given = if own.as_ref().is_some_and(|own| own.as_str() == message.name) {
+            None
+        } else {
+            optional::<FactName>("name", &message.name)?
+        };
+        let name = match (own, given) {
+            (Some(own), Some(given)) => {
                 let problem = format!("the fact's key makes its name {own}, not {given}");
                 return Err(Invalid::new(
                     problem,
@@ -94,6 +100,7 @@ impl From<&Fact> for v1::Fact {
                 end_time: stamp(span.end),
                 evidence: evidence.clone(),
             }),
+            Fact::Business(it) => it.as_ref().into(),
             Fact::Allocation(allocation) => Kind::Allocation(allocation.into()),
             Fact::Incident(incident) => Kind::Incident(incident.into()),
             Fact::SampleImport(import) => Kind::SampleImport(v1::SampleImport {
@@ -121,6 +128,7 @@ impl TryFrom<v1::Fact> for Fact {
             let (id, extent) = (parsed("id", &import.id)?, span(import.start_time, import.end_time)?);
             Ok(SampleImport { id, sample_count: import.sample_count.cast_unsigned(), extent })
         };
+        let business = |fact: Checked<_>| fact.map(Box::new).map(Self::Business);
         let (field, fact) = match message.kind.ok_or_else(|| missing("kind"))? {
             Kind::Contract(it) => ("contract", it.try_into().map(Box::new).map(Self::Contract)),
             Kind::Price(it) => ("price", it.try_into().map(Self::Price)),
@@ -136,6 +144,13 @@ impl TryFrom<v1::Fact> for Fact {
             Kind::Fault(it) => ("fault", fault(it).map(Self::Fault)),
             Kind::Charge(it) => ("charge", it.try_into().map(Self::Charge)),
             Kind::Claim(it) => ("claim", it.try_into().map(Self::Claim)),
+            Kind::Cost(it) => ("cost", business(it.try_into())),
+            Kind::Power(it) => ("power", business(it.try_into())),
+            Kind::Asset(it) => ("asset", business(it.try_into())),
+            Kind::Debt(it) => ("debt", business(it.try_into())),
+            Kind::Demand(it) => ("demand", business(it.try_into())),
+            Kind::Output(it) => ("output", business(it.try_into())),
+            Kind::Spec(it) => ("spec", business(it.try_into())),
             Kind::SampleImport(it) => ("sample_import", sample_import(it).map(Self::SampleImport)),
         };
         fact.map_err(|fault: Invalid| fault.at(field))

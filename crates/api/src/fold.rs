@@ -31,9 +31,11 @@ impl v1::StreamSamplesRequest {
             return false;
         };
         for (all, more) in first.series.iter_mut().zip(&next.series) {
-all.samples.extend(&more.samples);
-if all.health != more.health { all.health.extend_from_slice(&more.health); }
-}
+            all.samples.extend(&more.samples);
+            if all.health != more.health {
+                all.health.extend_from_slice(&more.health);
+            }
+        }
         let fold = self.fold.get_or_insert_default();
         fold.batch_count = count + 1;
         fold.census_times_ms.extend(time.map(Instant::millis));
@@ -45,7 +47,7 @@ impl v1::SampleBatch {
     /// It holds `count` batches already.
     fn goes_on_in(&self, next: &Self, count: i32) -> bool {
         let is_healthy = |report: Option<&v1::HealthReport>| report.is_none_or(|it| it.fault.is_empty());
-let is_alike = |(all, more): (&v1::Series, &v1::Series)| {
+        let is_alike = |(all, more): (&v1::Series, &v1::Series)| {
             let v1::Series { gpu, samples, node, product_name, serial, found_time, partition, health } = all;
             samples.len() == more.samples.len() * count as usize
                 && (gpu, node, product_name, serial) == (&more.gpu, &more.node, &more.product_name, &more.serial)

@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod business;
 pub mod client;
 pub mod clock;
 mod closed;
@@ -15,6 +16,7 @@ mod grants;
 pub mod json;
 mod samples;
 mod statements;
+pub mod traces;
 
 #[allow(clippy::all, unreachable_pub, reason = "generated code")]
 mod generated {
@@ -32,7 +34,10 @@ mod generated {
 pub use generated::store::v1 as store;
 pub use generated::v1;
 pub use samples::{BATCH_SAMPLES_MAX, REMARK_BYTES_MAX};
-pub use statements::{balances_message, fleet_message, statement_message, usage_message};
+pub use statements::{
+    balances_message, fleet_message, method as method_message, money as money_message, statement_message,
+    usage_message,
+};
 
 /// The encoded descriptors of the API and its imports.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

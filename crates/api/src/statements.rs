@@ -24,7 +24,7 @@ fn names<'a>(names: impl IntoIterator<Item = &'a FactName>) -> Vec<String> {
     names.into_iter().map(ToString::to_string).collect()
 }
 
-fn method(position: i64) -> Option<v1::Method> {
+pub fn method(position: i64) -> Option<v1::Method> {
     Some(v1::Method { rules_version: RULES_VERSION.to_owned(), position })
 }
 
@@ -193,7 +193,7 @@ impl From<&FleetHours> for v1::FleetHours {
     }
 }
 
-fn money(money: &Money, currency: Currency) -> v1::Money {
+pub fn money(money: &Money, currency: Currency) -> v1::Money {
     v1::Money {
         list: currency.print(money.list()),
         discount: currency.print(money.discount),

@@ -96,7 +96,7 @@ pub fn export(ledger: &Ledger, number: i64, now: Instant, sink: Sink) -> Result<
     output.file(CONSISTENCY, |file| {
         let contract = parsed("contract", &statement.contract).map_err(unreadable("the statement"))?;
         let own = snapshot.book.closed(&contract).filter_map(|it| ledger.placed(it.number));
-        let before = |later: &gpuledger_ledger::Placed| ledger.placed(later.first_number - 1);
+        let before = |later: &gpuledger_ledger::Placed| ledger.placed(later.number_before);
         let others = std::iter::successors(Some(placed.clone()), before).take(OTHER_CLOSES_MAX + 1);
         for earlier in
             own.chain(others).flat_map(|it| [it.close.start, it.close.end]).collect::<BTreeSet<_>>()

@@ -106,7 +106,7 @@ impl Samples {
         if let Some(Span { start, end }) =
             needed.find(|span| listed.is_none_or(|it| !it.spans.encloses(*span)))
         {
-            return Err(TelemetryError(format!(
+            return Err(TelemetryError::Damaged(format!(
                 "the statement needs the samples of {gpu} from {start} to {end}, and its list of inputs leaves them out"
             )));
         }
@@ -115,7 +115,7 @@ impl Samples {
             file.seek(SeekFrom::Start(listed.offset)).map_err(unreadable(SAMPLES))?;
             read_gpu(&mut file, gpu, &listed.sha256)
         };
-        listed.map_or(Ok(Vec::new()), read).map_err(|error| TelemetryError(error.to_string()))
+        listed.map_or(Ok(Vec::new()), read).map_err(|error| TelemetryError::Damaged(error.to_string()))
     }
 }
 

@@ -66,9 +66,19 @@ pub(crate) fn recompute<'a>(
     let terms = book.billed_contract(&contract).ok_or_else(absent)?;
     let draft =
         statement_message(&reconciler.statements(terms, period, period)?.pop().ok_or_else(absent)?, position);
-    let v1::Statement { state, number: given, close_time, closed_by, waiver, attestation, .. } =
-        issued.clone();
-    let fresh = v1::Statement { state, number: given, close_time, closed_by, waiver, attestation, ..draft };
+    let v1::Statement {
+        state, number: given, close_time, closed_by, waiver, attestation, may_replace, ..
+    } = issued.clone();
+    let fresh = v1::Statement {
+        state,
+        number: given,
+        close_time,
+        closed_by,
+        waiver,
+        attestation,
+        may_replace,
+        ..draft
+    };
     let [issued, fresh] = [issued.clone(), fresh]
         .map(|it| if sight == Sight::OneContract { without_the_fleet(it) } else { it });
     let differences = differences(&issued, &fresh, "its facts and samples give");

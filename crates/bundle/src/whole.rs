@@ -30,12 +30,13 @@ pub fn verify_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<Verifie
     let mut verified =
         VerifiedLedger { statement_count: 0, samples: ledger.check_samples()?, signed_entry_count: 0 };
     let latest = ledger.snapshot(AsOf::default(), Default::default())?;
-    let mut previous: HashMap<String, String> = HashMap::new();
-    for number in 1..=latest.statement_count() {
+    let (mut previous, mut last_number) = (HashMap::<String, String>::new(), 0);
+    for number in latest.numbers_after(0) {
         let (statement, placed) =
             (present(latest.closed_statement(number)?)?, present(ledger.placed(number))?);
-        ensure(statement.number == Some(number), || {
-            format!("statement {} stands where number {number} should", statement.number())
+        let due = ledger.last_number_at(placed.position - 1).max(last_number) + 1;
+        ensure(statement.number == Some(due), || {
+            format!("statement {} stands where number {due} should", statement.number())
         })?;
         let known =
             ledger.keys().into_iter().take_while(|(entry, _)| *entry < placed.entry).map(|(_, key)| key.note);
@@ -51,7 +52,8 @@ pub fn verify_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<Verifie
             )
         })?;
         check_figures(ledger, &statement, &placed)?;
-        (verified.statement_count, verified.signed_entry_count) = (number, carried.size);
+        verified.statement_count += 1;
+        (last_number, verified.signed_entry_count) = (number, carried.size);
     }
     Ok(verified)
 }
@@ -59,7 +61,7 @@ pub fn verify_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<Verifie
 fn check_figures(ledger: &Ledger, statement: &v1::Statement, placed: &Placed) -> Result<()> {
     let Closed { number, position, time, .. } = figures_of(statement)?;
     let snapshot = ledger.snapshot(AsOf { position: Some(position), time: Some(time) }, time)?;
-    ensure(snapshot.statement_count() + 1 == placed.first_number, || {
+    ensure(snapshot.last_number() == ledger.last_number_at(placed.position - 1), || {
         format!("statement {number} was worked out from before an earlier close")
     })?;
     let recorder = Recorder::new(&snapshot);

@@ -97,6 +97,15 @@ impl Feed {
 impl Collector {
     pub fn open(spool: &Path, spool_bytes_max: u64, server: Remote) -> Result<Self> {
         let spool = Arc::new(Spool::open(spool, spool_bytes_max)?);
+        let watched = Arc::downgrade(&spool);
+        opentelemetry::global::meter("gpuledger")
+            .u64_observable_gauge("gpuledger.spool.backlog")
+            .with_unit("By")
+            .with_description("What the server has not yet acknowledged")
+            .with_callback(move |to| {
+                watched.upgrade().into_iter().for_each(|spool| to.observe(spool.waiting_bytes(), &[]))
+            })
+            .build();
         let channel =
             server.bearer.over(server.endpoint.clone().http2_keep_alive_interval(PING_TIME).connect_lazy());
         Ok(Self { spool, server: server.endpoint.uri().to_string(), channel, losses: Arc::default() })

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use gpuledger_api::client::Link;
-use gpuledger_api::v1;
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
+use gpuledger_api::{traces, v1};
 use prost::Message;
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Streaming;
+use tracing::Span;
 
 use crate::spool::{Mark, Spool, Spooled, Stored};
 
@@ -45,6 +46,8 @@ struct Sent {
     sample_count: usize,
     start: Mark,
     end: Mark,
+    /// Open until the answer.
+    span: Span,
 }
 
 impl From<&Spooled> for Sent {
@@ -52,7 +55,14 @@ impl From<&Spooled> for Sent {
         let (id, sample_count) = (request.batch.as_ref())
             .map(|batch| ((batch.stream_id.clone(), batch.sequence), batch.sample_count()))
             .unwrap_or_default();
-        Self { id, batch_count: request.batch_count().into(), sample_count, start: *start, end: *end }
+        Self {
+            id,
+            batch_count: request.batch_count().into(),
+            sample_count,
+            start: *start,
+            end: *end,
+            span: Span::none(),
+        }
     }
 }
 
@@ -150,8 +160,17 @@ impl<'a> Uplink<'a> {
                     let Some(last) = batches.last() else { break };
                     next = last.end;
                     for batch in batches {
-                        sent.push_back((&batch).into());
-                        requests.send(batch.request).await?;
+                        let mut sending = Sent::from(&batch);
+                        sending.span = tracing::debug_span!(
+                            "deliver",
+                            otel.kind = "client",
+                            stream = sending.id.0,
+                            sequence = sending.id.1,
+                            samples = sending.sample_count
+                        );
+                        let traceparent = traces::traceparent(&sending.span);
+                        sent.push_back(sending);
+                        requests.send(v1::StreamSamplesRequest { traceparent, ..batch.request }).await?;
                     }
                 }
             }
@@ -209,7 +228,7 @@ impl<'a> Uplink<'a> {
     ) -> Result<(), Lost> {
         let Some((stream_id, sequence)) = self.last_stored.clone() else { return Ok(()) };
         let batch = Some(v1::SampleBatch { stream_id, sequence, ..Default::default() });
-        requests.send(v1::StreamSamplesRequest { batch, probe: true, fold: None }).await?;
+        requests.send(v1::StreamSamplesRequest { batch, probe: true, ..Default::default() }).await?;
         if answers.message().await?.ok_or_else(Lost::ended)?.outcome() != v1::BatchOutcome::Duplicate {
             tracing::warn!(
                 "the server lacks samples that it had acknowledged; sending again all that is kept"
@@ -253,7 +272,13 @@ impl<'a> Uplink<'a> {
             return Err(Lost("the server answered another batch than the one that was due".to_owned()));
         };
         match answer.outcome() {
-            v1::BatchOutcome::Accepted => self.delivered.accepted_count += sent.sample_count,
+            v1::BatchOutcome::Accepted => {
+                let repeated_batches = i64::from(answer.duplicate_batch_count).clamp(0, sent.batch_count);
+                let repeated_count =
+                    sent.sample_count * repeated_batches as usize / sent.batch_count as usize;
+                self.delivered.accepted_count += sent.sample_count - repeated_count;
+                self.delivered.duplicate_count += repeated_count;
+            }
             v1::BatchOutcome::Duplicate => self.delivered.duplicate_count += sent.sample_count,
             v1::BatchOutcome::Conflict | v1::BatchOutcome::Invalid if sent.batch_count > 1 => {
                 self.singly_until = sent.end;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
+use crate::facts::business::Business;
 use crate::facts::{
     Allocation, Change, Contract, Fact, FactName, Fault, Gpu, Incident, Instance, Kind, Price, Registration,
     Target, Undelivered,
@@ -48,9 +49,9 @@ pub struct Book {
     /// Inventory rows and registrations.
     stays_by_gpu: Shelf<GpuId>,
     stays_by_node: Shelf<NodeId>,
-    allocations_by_contract: Archive<ContractId>,
-    allocations_by_target: Archive<Target>,
-    targets: Map<ContractId, Tally<Target>>,
+    pub(crate) allocations_by_contract: Archive<ContractId>,
+    pub(crate) allocations_by_target: Archive<Target>,
+    pub(crate) targets: Map<ContractId, Tally<Target>>,
     product_names: Tally<Model>,
     incidents: Shelf<Target>,
     undelivered: Shelf<ContractId>,
@@ -67,28 +68,31 @@ pub struct Book {
 impl Book {
     /// Makes `change`, recorded at `position` in the journal's `entry`, the fact's current version.
     pub fn apply(&mut self, change: &Change, position: i64, entry: u64) {
-        let next = change.standing().map(|fact| {
-            let mut fact = fact.clone();
-            if let Fact::Allocation(row) = &mut fact {
-                (row.contract, row.target) = (
-                    self.allocations_by_contract.shared(&row.contract),
-                    self.allocations_by_target.shared(&row.target),
-                );
-            }
-            Arc::new(Recorded { name: change.name.clone(), fact, entry })
-        });
+        let mut change = change.clone();
+        if let Some(Fact::Allocation(row)) = &mut change.fact {
+            (row.contract, row.target) = (
+                self.allocations_by_contract.shared(&row.contract),
+                self.allocations_by_target.shared(&row.target),
+            );
+        }
+        let revision = self.name(change, position, entry);
+        revision.old.iter().for_each(|old| self.file(old, false));
+        revision.new.iter().for_each(|new| self.file(new, true));
+    }
+
+    /// All of [`Self::apply`] but the filing.
+    pub(crate) fn name(
+        &mut self,
+        Change { name, fact, void, .. }: Change,
+        position: i64,
+        entry: u64,
+    ) -> Arc<Revision> {
+        let named_contract = fact.as_ref().and_then(Fact::contract).cloned();
+        let next = fact.filter(|_| !void).map(|fact| Arc::new(Recorded { name: name.clone(), fact, entry }));
         let previous = match &next {
-            Some(next) => self.by_name.insert(change.name.clone(), next.clone()),
-            None => self.by_name.remove(&change.name),
+            Some(next) => self.by_name.insert(name, next.clone()),
+            None => self.by_name.remove(&name),
         };
-        if let Some(previous) = &previous {
-            self.file(previous, false);
-        }
-        if let Some(next) = &next {
-            self.file(next, true);
-        }
-        let named_contract =
-            next.as_ref().map(|it| &it.fact).or(change.fact.as_ref()).and_then(Fact::contract).cloned();
         let revision = Arc::new(Revision { position, entry, named_contract, old: previous, new: next });
         if let Some(Fact::Contract(contract)) = revision.sides().last().map(|it| &it.fact) {
             let ended = Contract {
@@ -102,7 +106,8 @@ impl Book {
                 }
             };
         }
-        self.revisions.record(revision);
+        self.revisions.record(&revision);
+        revision
     }
 
     pub fn close(&mut self, closed: Closed) {
@@ -178,7 +183,7 @@ impl Book {
         ids.into_iter().filter_map(|id| self.billed_contract(id))
     }
 
-    fn file(&mut self, recorded: &Arc<Recorded>, stands: bool) {
+    pub(crate) fn file(&mut self, recorded: &Arc<Recorded>, stands: bool) {
         match &recorded.fact {
             Fact::Allocation(_) => {}
             _ if stands => drop(self.by_kind.insert(recorded.name.clone(), recorded.clone())),
@@ -220,7 +225,7 @@ impl Book {
                 self.instances.set(&instance.partition.gpu, recorded, stands);
             }
             Fact::Fault(fault) => self.faults.set(&fault.gpu, recorded, stands),
-            Fact::SampleImport(_) => {}
+            Fact::SampleImport(_) | Fact::Business(_) => {}
         }
     }
 
@@ -233,6 +238,10 @@ impl Book {
         let named = self.by_kind.range(FactName::before_all(kind)..).map(|(_, it)| it.as_ref());
         let allocations = (kind == Kind::Allocation).then(|| self.allocations_by_contract.all());
         named.take_while(move |it| it.name.is(kind)).chain(allocations.into_iter().flatten())
+    }
+
+    pub fn business(&self, kind: Kind) -> impl Iterator<Item = &Business> {
+        only!(Business, self.of_kind(kind)).map(|(_, fact)| fact.as_ref())
     }
 
     pub fn contract(&self, id: &ContractId) -> Option<&Contract> {
@@ -337,7 +346,7 @@ impl Book {
 
     /// The model that a GPU called `name` is billed as. A name that is priced as it stands is left
     /// alone, so the table never overrides what a contract or the price list says.
-    pub(crate) fn resolve_model(&self, name: &Model, contract: Option<&Contract>) -> Model {
+    pub fn resolve_model(&self, name: &Model, contract: Option<&Contract>) -> Model {
         let Some(resolved) = self.mapped_model(name) else { return name.clone() };
         let is_named = |model: &Model| contract.is_some_and(|contract| contract.names_model(model));
         if is_named(name) || (!is_named(&resolved) && self.prices.get(name).next().is_some()) {

@@ -25,9 +25,11 @@ impl Book {
         }
     }
 
-    pub fn is_faulty(&self, gpu: &GpuId) -> bool { self.faults(gpu).any(|fault| fault.span.end == Instant::NEVER) }
+    pub fn is_faulty(&self, gpu: &GpuId) -> bool {
+        self.faults(gpu).any(|fault| fault.span.end == Instant::NEVER)
+    }
 
-fn last_found(&self, gpu: &GpuId, time: Instant) -> Option<&Registration> {
+    fn last_found(&self, gpu: &GpuId, time: Instant) -> Option<&Registration> {
         self.registrations(gpu).filter(|it| it.live && it.start <= time).max_by_key(|it| it.start)
     }
 

@@ -16,6 +16,7 @@ pub(crate) struct Stay {
     pub(crate) gpu: GpuId,
     pub(crate) node: Option<NodeId>,
     pub(crate) rack: Option<Rack>,
+    pub(crate) site: String,
     /// As the inventory or NVML wrote it; see [`Book::resolve_model`].
     pub(crate) model_name: Model,
     pub(crate) service: Span,
@@ -126,6 +127,7 @@ impl Stay {
             gpu: row.id.clone(),
             node: Some(row.node.clone()),
             rack: row.rack.clone(),
+            site: row.site.clone(),
             model_name: row.model.clone(),
             service: row.service,
             installed: row.installed,
@@ -156,6 +158,7 @@ impl Stay {
                 gpu: registration.gpu.clone(),
                 node: node.clone(),
                 rack: None,
+                site: String::new(),
                 model_name: product_name.clone().unwrap_or_else(unknown_model),
                 service,
                 installed: service.start,

@@ -20,6 +20,7 @@ mod period;
 mod quantity;
 pub mod reconcile;
 mod recorder;
+mod replay;
 mod revisions;
 mod samples;
 mod shelves;
@@ -34,7 +35,10 @@ pub use names::{ContractId, FactId, GpuId, Model, NodeId, Rack, StreamId};
 pub use period::{Period, Zone};
 pub use quantity::{GpuTime, Share, Utilization};
 pub use recorder::{Consulted, Recorder};
-pub use samples::{Batch, Census, Device, HealthReport, Mean, Method, Partition, Sample, Series, Totals};
+pub use replay::Replay;
+pub use samples::{
+    Batch, Census, Device, HealthReport, Mean, Method, Partition, Sample, Series, Totals, counted_times,
+};
 pub use spans::SpanSet;
 pub use telemetry::{MemoryTelemetry, News, Telemetry, TelemetryError};
 pub use time::{DAY, HOUR, Instant, MINUTE, Millis, SECOND, Span, describe_duration};

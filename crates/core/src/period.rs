@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use jiff::civil::{Date, DateTime};
+use jiff::civil::{Date, DateTime, Weekday};
 use jiff::tz::TimeZone;
 
 use crate::{HOUR, Instant, Invalid, Millis, SECOND, Span};
@@ -85,6 +85,19 @@ impl Zone {
         change.map_or(end, |change| end.min(Instant::EPOCH + change.timestamp().as_millisecond()))
     }
 
+    /// From Monday to Monday, cut to `span`.
+    pub fn weeks(&self, span: Span) -> Vec<Span> {
+        let days = std::iter::successors(Some(span.start), |day| Some(self.end_of_day(*day)))
+            .take_while(|day| *day < span.end);
+        crate::spans::cut(span, days.filter(|day| self.local(*day).weekday() == Weekday::Monday))
+    }
+
+    /// From 8:00 to 18:00 on a weekday: 50 hours of a week's 168.
+    pub(crate) fn is_working_time(&self, instant: Instant) -> bool {
+        let local = self.local(instant);
+        (8..18).contains(&local.hour()) && !matches!(local.weekday(), Weekday::Saturday | Weekday::Sunday)
+    }
+
     /// The end of the calendar day that holds `instant`.
     pub fn end_of_day(&self, instant: Instant) -> Instant {
         let end = self.local(instant).date().tomorrow().map_or(Instant::NEVER, |date| self.start_of(date));
@@ -115,6 +128,11 @@ impl Period {
     #[must_use]
     pub fn previous(self) -> Self {
         Self { months: self.months - 1 }
+    }
+
+    #[must_use]
+    pub fn plus(self, months: u16) -> Self {
+        Self { months: self.months + i32::from(months) }
     }
 
     /// From this period through `last`.

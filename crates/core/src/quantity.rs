@@ -105,6 +105,11 @@ impl GpuTime {
         exact::fraction(self.0, whole.0)
     }
 
+    /// Rounded down.
+    pub(crate) fn scaled(self, factor: &Exact) -> Self {
+        Self(exact::round(&(exact::whole(self.0) * factor).floor(), 0))
+    }
+
     /// Rounded up, and at most 100. Of nothing it is 0.
     pub fn percent_of(self, whole: Self) -> u8 {
         (self.0 * 100 + whole.0 - 1).checked_div(whole.0).map_or(0, |percent| percent.clamp(0, 100) as u8)

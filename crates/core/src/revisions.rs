@@ -39,7 +39,7 @@ fn topics(fact: &Fact) -> Vec<Topic> {
         Fact::Gpu(gpu) => [Some(Target::Gpu(gpu.id.clone())), Some(Target::Node(gpu.node.clone()))],
         Fact::Registration(it) => [Some(Target::Gpu(it.gpu.clone())), it.node.clone().map(Target::Node)],
         Fact::Instance(instance) => [Some(Target::Gpu(instance.id.clone())), None],
-        Fact::Fault(_) => [None, None],
+        Fact::Fault(_) | Fact::Business(_) => [None, None],
         _ => return vec![fact.contract().cloned().map_or(Topic::Everyone, Topic::Contract)],
     };
     targets.into_iter().flatten().map(Topic::Hardware).collect()
@@ -50,7 +50,16 @@ fn topics(fact: &Fact) -> Vec<Topic> {
 pub(crate) struct Revisions(Map<Topic, Vector<Arc<Revision>>>);
 
 impl Revisions {
-    pub(crate) fn record(&mut self, revision: Arc<Revision>) {
+    pub(crate) fn record(&mut self, revision: &Arc<Revision>) {
+        // Nearly every one is of this kind.
+        if let (None, Some(Fact::Allocation(row))) = (&revision.old, revision.new.as_ref().map(|it| &it.fact))
+        {
+            return self
+                .0
+                .entry(Topic::Contract(row.contract.clone()))
+                .or_default()
+                .push_back(revision.clone());
+        }
         let mut topics: Vec<Topic> = revision.sides().flat_map(|side| topics(&side.fact)).collect();
         topics.sort();
         topics.dedup();

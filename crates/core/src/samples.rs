@@ -257,6 +257,19 @@ impl Totals {
     }
 }
 
+/// For each of `samples`, given in the order recorded, the time `within` for which its utilization stands.
+pub fn counted_times(samples: &[Sample], within: Span) -> Vec<Millis> {
+    let mut covered = Covered::default();
+    let counted = |sample: &Sample| {
+        let mut time = 0;
+        if sample.utilization.is_some() {
+            covered.claim(sample.span, |free| time += free.clip(within).length());
+        }
+        time
+    };
+    samples.iter().map(counted).collect()
+}
+
 /// Where valid samples overlap and differ.
 fn disputes(samples: &[Sample]) -> SpanSet {
     let mut by_reading: BTreeMap<Utilization, Vec<Span>> = BTreeMap::new();

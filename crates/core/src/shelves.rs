@@ -99,6 +99,14 @@ impl<K: Key> Archive<K> {
         }
     }
 
+    /// `facts` are all that `key` has, in any order.
+    pub(crate) fn fill(&mut self, key: K, mut facts: Vec<(Instant, Arc<Recorded>)>) {
+        facts.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.name.cmp(&b.1.name)));
+        let (count, mut facts) = (facts.len().div_ceil(DRAWER_LENGTH_MAX / 2), facts.into_iter());
+        let drawers = (0..count).map(|_| Arc::new(facts.by_ref().take(DRAWER_LENGTH_MAX / 2).collect()));
+        self.0.insert(key, Arc::new(drawers.collect()));
+    }
+
     /// The copy of `key` that it holds already, so that a million facts need not each have their own.
     pub(crate) fn shared(&self, key: &K) -> K {
         self.0.get_key_value(key).map_or(key, |(known, _)| known).clone()
@@ -131,6 +139,10 @@ impl<K: Key> Default for Tally<K> {
 }
 
 impl<K: Key> Tally<K> {
+    pub(crate) fn set(&mut self, key: K, count: usize) {
+        self.0.insert(key, count);
+    }
+
     pub(crate) fn count(&mut self, key: &K, is_standing: bool) {
         match self.0.entry(key.clone()) {
             Entry::Vacant(unknown) => _ = unknown.insert(1),

@@ -7,8 +7,13 @@ use crate::{GpuId, Sample, Span, SpanSet, Totals};
 
 /// The samples could not be read. No figure is made from the rest.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct TelemetryError(pub String);
+pub enum TelemetryError {
+    #[error("{0}")]
+    Damaged(String),
+    /// For now, as when an archive does not answer.
+    #[error("{0}")]
+    Unreachable(String),
+}
 
 /// The samples known at one position of the ledger.
 pub trait Telemetry {

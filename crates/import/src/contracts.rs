@@ -10,6 +10,7 @@ use gpuledger_core::facts::{
 use gpuledger_core::{Invalid, Span, Zone};
 use rust_decimal::Decimal;
 
+use crate::business::BUSINESS;
 use crate::grants::{GRANTS, Owner};
 use crate::native::{Keys, parse_flag, parse_whole};
 use crate::report::{Fault, Report};
@@ -39,6 +40,7 @@ pub(crate) fn is_toml(head: &str) -> bool {
             ["contract", "price", "model"]
                 .into_iter()
                 .chain(GRANTS.map(|it| it.key))
+                .chain(BUSINESS.map(|it| it.0))
                 .any(|known| known == key.trim())
         })
     };
@@ -83,6 +85,13 @@ pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Read<(
                 .required("contract")
                 .and_then(|id| grant.change(&fields, &Owner { id, zone: &options.zone }));
             let read = reader.emit(&fields, change, false);
+            reader.record(read);
+        }
+    }
+    for (key, read) in BUSINESS {
+        for fields in top.tables(key)? {
+            let fact = read(&fields, &options.zone).map(|it| Fact::Business(Box::new(it)).into());
+            let read = reader.emit(&fields, fact, true);
             reader.record(read);
         }
     }
@@ -202,6 +211,7 @@ fn contract(fields: &Fields) -> Read<Contract> {
         billing_day: fields.optional_with("billing_day", parse_whole)?.unwrap_or(1),
         billing_start: fields.optional("billing_start")?,
         delay_credit: fields.optional_with("delay_credit", parse_percent)?.unwrap_or_default(),
+        cancellation_notice: fields.optional_with("cancellation_notice", parse_duration)?,
         zone,
     })
 }

@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod business;
 mod contracts;
 mod dates;
 pub mod dcgm;

@@ -145,7 +145,7 @@ impl Catalog {
 }
 
 fn records(segment: &SegmentInfo, subject: Subject) -> Result<impl Iterator<Item = (Key, Vec<u8>)>> {
-    let (directory, runs, receipts) = segment.contents()?;
+    let (directory, runs, receipts) = segment.contents(&segment.open()?)?;
     let streams: Vec<Key> = directory.streams.iter().map(|it| key_of(&it.id)).collect();
     let (owners, listings) = match subject {
         Subject::Runs => (directory.gpus.iter().map(|gpu| key_of(gpu)).collect(), runs),

@@ -55,8 +55,8 @@ fn check_run(file: &SegmentFile, run: &Listing, receipts: &[Receipt]) -> Result<
 }
 
 /// Returns its count of samples, and the positions of its batches.
-fn check_segment(segment: &SegmentInfo) -> Result<(u64, Vec<Position>)> {
-    let (file, (directory, runs, pages)) = (segment.open()?, segment.contents()?);
+pub(crate) fn check_segment(segment: &SegmentInfo, file: &SegmentFile) -> Result<(u64, Vec<Position>)> {
+    let (directory, runs, pages) = segment.contents(file)?;
     let magic = Pointer { offset: 0, length: MAGIC.len() as i64, sha256: Sha256::digest(MAGIC).into() };
     let clock = segment.log.as_ref().map(|log| Pointer::from(log.clock.as_ref()));
     let (mut count, mut length) = (0, segment.directory.length);
@@ -70,7 +70,7 @@ fn check_segment(segment: &SegmentInfo) -> Result<(u64, Vec<Position>)> {
         length += page.pointer().length;
     }
     for run in &runs {
-        let (samples, bytes) = check_run(&file, run, &by_stream[run.stream() as usize])?;
+        let (samples, bytes) = check_run(file, run, &by_stream[run.stream() as usize])?;
         (count, length) = (count + samples, length + bytes);
     }
     if runs.iter().map(Listing::span).reduce(Span::hull).unwrap_or_default() != segment.span {
@@ -101,7 +101,7 @@ impl Ledger {
             counts.in_logs += head.sample_count as u64;
         }
         for segment in &store.segments {
-            let (count, positions) = check_segment(segment)?;
+            let (count, positions) = check_segment(segment, &segment.open()?)?;
             counts.in_segments += count;
             taken.extend(stretches(positions));
         }

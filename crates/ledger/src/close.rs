@@ -1,4 +1,4 @@
-//! Closed statements: numbered without gaps, signed, written all together, and never changed.
+//! Closed statements: numbered in order, signed, written all together, and never changed.
 
 use std::ops::Range;
 
@@ -27,13 +27,14 @@ struct Signed {
 /// Where a closed statement is.
 #[derive(Debug, Clone)]
 pub struct Placed {
-    pub(crate) position: Position,
+    pub position: Position,
     pub(crate) location: Location,
     pub entry: u64,
     /// The entries of the write that closed it.
     pub close: Range<u64>,
-    /// Of the statements in that write.
-    pub first_number: i64,
+    pub number: i64,
+    /// Of the last statement before that write.
+    pub number_before: i64,
     pub(crate) sha256: String,
 }
 
@@ -57,7 +58,7 @@ impl Ledger {
         let _only_one = self.closing.lock();
         loop {
             let snapshot = self.snapshot(AsOf::default(), clock())?;
-            let (closings, answer) = prepare(&snapshot, snapshot.statement_count() + 1)?;
+            let (closings, answer) = prepare(&snapshot, snapshot.last_number() + 1)?;
             if closings.is_empty() {
                 return Ok(answer);
             }
@@ -138,14 +139,25 @@ impl Ledger {
     }
 
     pub fn placed(&self, number: i64) -> Option<Placed> {
-        self.state.read().statements.get(usize::try_from(number).ok()?.checked_sub(1)?).cloned()
+        let statements = &self.state.read().statements;
+        statements.binary_search_by_key(&number, |it| it.number).ok().map(|index| statements[index].clone())
     }
 }
 
 impl Snapshot<'_> {
-    /// Which is also the highest number issued.
-    pub fn statement_count(&self) -> i64 {
-        self.ledger.state.read().statements.partition_point(|it| it.position <= self.position) as i64
+    /// The highest that has been issued.
+    pub fn last_number(&self) -> i64 {
+        self.ledger.last_number_at(self.position)
+    }
+
+    /// Of the statements that it has, in order.
+    pub fn numbers_after(&self, number: i64) -> impl Iterator<Item = i64> {
+        let next = |number: &i64| {
+            let statements = &self.ledger.state.read().statements;
+            let next = statements.get(statements.partition_point(|it| it.number <= *number))?;
+            (next.position <= self.position).then_some(next.number)
+        };
+        std::iter::successors(Some(number), next).skip(1)
     }
 
     pub fn closed_statement(&self, number: i64) -> Result<Option<v1::Statement>> {

@@ -3,22 +3,30 @@
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use gpuledger_frames::{AtPath, FolderLock, create_folder, numbered_path, write_whole};
 use tempfile::{NamedTempFile, TempDir};
 
+use crate::archive::Archive;
 use crate::{Error, Result, journal};
 
 pub const FORMAT_VERSION: u32 = 1;
 const FORMAT_PREFIX: &str = "gpuledger ledger format ";
-const LOGS: &str = "samples";
-const SEGMENTS: &str = "segments";
+pub(crate) const LOGS: &str = "samples";
+pub const SEGMENTS: &str = "segments";
 pub(crate) const LOG_EXTENSION: &str = "log";
 
 pub(crate) struct Folder {
     root: PathBuf,
     segments: PathBuf,
+    pub(crate) archive: Arc<Archive>,
     _lock: FolderLock,
+}
+
+/// The last step in making a folder a ledger.
+pub fn write_format(root: &Path) -> Result<()> {
+    Ok(write_whole(&root.join("FORMAT"), format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?)
 }
 
 impl Folder {
@@ -58,12 +66,13 @@ impl Folder {
         // Followed, so that messages about a copy name the real files.
         let segments =
             fs::read_link(root.join(SEGMENTS)).map_or(root.join(SEGMENTS), |target| root.join(target));
-        let folder = Self { root: root.to_owned(), segments, _lock: lock };
+        let folder =
+            Self { root: root.to_owned(), segments, archive: Arc::new(Archive::new(root)), _lock: lock };
         if !format.exists() {
             if !folder.journal().exists() {
                 write_whole(&folder.journal(), &journal::MAGIC)?;
             }
-            write_whole(&format, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?;
+            write_format(root)?;
         }
         if !folder.journal().exists() {
             return refuse("the ledger's journal is missing; restore it from a backup".to_owned());
@@ -93,7 +102,10 @@ impl Folder {
             .flatten()
             .flatten()
             .map(|it| Path::new(LOGS).join(it.file_name()));
-        for name in logs.chain(["FORMAT".into(), "journal".into()]).filter(|name| root.join(name).exists()) {
+        for name in logs
+            .chain(["FORMAT", "journal", Archive::FILE_NAME].map(PathBuf::from))
+            .filter(|name| root.join(name).exists())
+        {
             let mut source = File::open(root.join(&name)).at_path(&root.join(&name))?;
             File::create(copy.path().join(&name))
                 .and_then(|mut file| std::io::copy(&mut source, &mut file))
@@ -103,6 +115,10 @@ impl Folder {
             std::os::unix::fs::symlink(segments, copy.path().join(SEGMENTS)).at_path(copy.path())?;
         }
         Ok(copy)
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
     }
 
     pub(crate) fn keys(&self) -> PathBuf {

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use gpuledger_api::store::entry::Body;
-use gpuledger_api::store::{Commit, Entry, ProviderCosts, Request, Segment, SignedStatement};
+use gpuledger_api::store::{Entry, ProviderCosts, Request, Segment, SignedStatement};
 use gpuledger_api::v1;
 use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::{Closed, Instant};
@@ -39,9 +39,10 @@ pub(crate) struct ClosedStatement {
 
 #[derive(Debug)]
 pub(crate) enum Record {
-    Change(Change),
-    Segment(Segment),
-    Request(Request),
+    /// Boxed, since a million of them are moved from list to list as a ledger opens.
+    Change(Box<Change>),
+    Segment(Box<Segment>),
+    Request(Box<Request>),
     Statement(Box<ClosedStatement>),
     /// Encoded.
     Inputs(Vec<u8>),
@@ -72,7 +73,8 @@ impl Record {
     /// Of two, the first holds the provider's costs.
     pub(crate) fn entry_count(&self) -> u64 {
         match self {
-            Self::Change(Change { fact: Some(Fact::Contract(_)), .. }) | Self::Statement(_) => 2,
+            Self::Change(change) if matches!(change.fact, Some(Fact::Contract(_))) => 2,
+            Self::Statement(_) => 2,
             _ => 1,
         }
     }
@@ -108,7 +110,7 @@ pub fn read_statement(signed: SignedStatement) -> Result<v1::Statement, prost::D
 fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
     match record {
         Record::Change(change) => {
-            let mut change = v1::FactChange::from(&*change);
+            let mut change = v1::FactChange::from(&**change);
             let costs = contract_in(&mut change).map(|contract| ProviderCosts {
                 contract: contract.id.clone(),
                 support_cost: contract.support_cost.take().unwrap_or_default(),
@@ -128,8 +130,8 @@ fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
             };
             (Some(costs), Body::Statement(SignedStatement { statement: stored, signature }))
         }
-        Record::Segment(segment) => (None, Body::Segment(segment.clone())),
-        Record::Request(request) => (None, Body::Request(request.clone())),
+        Record::Segment(segment) => (None, Body::Segment((**segment).clone())),
+        Record::Request(request) => (None, Body::Request((**request).clone())),
         Record::Inputs(inputs) => (None, Body::Inputs(std::mem::take(inputs))),
         Record::KeyNote(note) => (None, Body::KeyNote(note.clone())),
         Record::Note(note) => (
@@ -139,6 +141,8 @@ fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
                 Note::Approval(it) => Body::Approval(it),
                 Note::Acknowledgement(it) => Body::Acknowledgement(it),
                 Note::ClockSkew(it) => Body::ClockSkew(it),
+                Note::Restored(it) => Body::Restored(it),
+                Note::Resumed(it) => Body::Resumed(it),
             },
         ),
     }
@@ -189,34 +193,44 @@ fn record(
             if let Some(contract) = contract_in(&mut change) {
                 contract.support_cost = costs.take().map(|costs| costs.support_cost);
             }
-            Record::Change(change.try_into()?)
+            Record::Change(Box::new(change.try_into()?))
         }
-        Body::Segment(segment) => Record::Segment(segment),
-        Body::Request(request) => Record::Request(request),
+        Body::Segment(segment) => Record::Segment(segment.into()),
+        Body::Request(request) => Record::Request(request.into()),
         Body::Inputs(inputs) => Record::Inputs(inputs),
         Body::KeyNote(text) => Record::KeyNote(text),
         Body::Token(it) => note(Note::Token(it)),
         Body::Approval(it) => note(Note::Approval(it)),
         Body::Acknowledgement(it) => note(Note::Acknowledgement(it)),
         Body::ClockSkew(it) => note(Note::ClockSkew(it)),
+        Body::Restored(it) => note(Note::Restored(it)),
+        Body::Resumed(it) => note(Note::Resumed(it)),
     }))
+}
+
+/// The next of a `Commit`'s entries, without the copy that decoding it would make.
+fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    prost::encoding::decode_key(rest)
+        .ok()
+        .filter(|key| *key == (1, prost::encoding::WireType::LengthDelimited))?;
+    let length = prost::decode_length_delimiter(&mut *rest).ok()?;
+    rest.split_off(..length)
 }
 
 /// `frame` is a whole commit or any run of its records, which is a commit too.
 pub(crate) fn decode(path: &Path, frame: &Frame) -> Result<Decoded, Error> {
-    let commit = Commit::decode(frame.payload.as_slice())
-        .map_err(|error| Error::damaged(path, frame.offset, error))?;
-    let mut decoded = Decoded::default();
+    let (mut decoded, mut rest) = (Decoded::default(), frame.payload.as_slice());
     let mut costs: Option<ProviderCosts> = None;
-    let (mut start, mut end) = (0, 0);
-    for bytes in &commit.entries {
+    let mut start = 0;
+    while !rest.is_empty() {
         let offset = frame.offset + start as u64;
         let damaged = |problem: &dyn ToString| Error::damaged(path, offset, problem.to_string());
-        end += prost::encoding::bytes::encoded_len(1, bytes);
+        let bytes = take_entry(&mut rest).ok_or_else(|| damaged(&"it is not a list of entries"))?;
+        let end = frame.payload.len() - rest.len();
         decoded
             .leaves
             .push((leaf_hash(bytes), frame.offset + (end - bytes.len()) as u64..frame.offset + end as u64));
-        let entry = Entry::decode(bytes.as_slice()).map_err(|error| damaged(&error))?;
+        let entry = Entry::decode(bytes).map_err(|error| damaged(&error))?;
         decoded.position = entry.position;
         decoded.recorded = Instant::from_millis(entry.record_time_ms).map_err(|fault| damaged(&fault))?;
         decoded.actor = entry.actor;
@@ -248,6 +262,6 @@ pub(crate) fn read(path: &Path, location: Location) -> Result<Decoded, Error> {
 impl Decoded {
     pub(crate) fn into_version(mut self) -> Option<Version> {
         let (Record::Change(change), _) = self.records.pop()? else { return None };
-        Some(Version { change, position: self.position, recorded: self.recorded, actor: self.actor })
+        Some(Version { change: *change, position: self.position, recorded: self.recorded, actor: self.actor })
     }
 }

@@ -6,6 +6,8 @@
 #![forbid(unsafe_code)]
 
 mod append;
+mod archive;
+mod backup;
 mod blocks;
 mod catalog;
 mod check;
@@ -29,6 +31,7 @@ mod pieces;
 mod query;
 mod registers;
 mod repeats;
+mod restoration;
 mod seal;
 mod segment;
 mod snapshot;
@@ -44,10 +47,11 @@ use gpuledger_core::{Book, Invalid};
 use parking_lot::{Mutex, RwLock};
 
 pub use append::Appended;
+pub use backup::BackupContent;
 pub use check::SampleCounts;
 pub use close::{Closing, Placed};
 pub use evidence::{Grounds, read_spans, read_steps};
-pub use folder::FORMAT_VERSION;
+pub use folder::{FORMAT_VERSION, SEGMENTS, write_format};
 pub use journal::{Version, read_statement};
 pub use open::Options;
 pub use packed::PackedBatch;
@@ -79,6 +83,14 @@ pub enum Error {
     Index(String),
     #[error("{}: {problem}", path.display())]
     Key { path: PathBuf, problem: String },
+    #[error("the ledger's archive cannot be read: {0}")]
+    Archive(std::io::Error),
+    #[error(
+        "this ledger was restored from a backup, and signs nothing yet; find the highest statement number that was ever issued, and give it to `gpuledger resume`"
+    )]
+    Held,
+    #[error("{0}")]
+    CannotResume(String),
     /// Found in checking a ledger.
     #[error("{0}")]
     Check(String),

@@ -7,7 +7,7 @@ use std::sync::mpsc::sync_channel;
 
 use gpuledger_api::store::LoggedBatches;
 
-use gpuledger_core::{Book, Instant};
+use gpuledger_core::{Instant, Replay};
 use gpuledger_frames::{AtPath, Frame, Reader, Writer, numbered_files};
 use parking_lot::{Mutex, RwLock};
 use prost::Message;
@@ -18,7 +18,7 @@ use crate::index::Index;
 use crate::journal::{self, Location, Record};
 use crate::packed::Said;
 use crate::segment::OpenFiles;
-use crate::state::{State, Writers, apply_facts};
+use crate::state::{State, Writers, numbered};
 use crate::{Error, Ledger, Position, Result};
 
 const UNFILED_WRITES_MAX: usize = 4;
@@ -88,13 +88,21 @@ fn replay_journal(
     mut applied: Option<Location>,
 ) -> Result<Option<(State, Writer)>> {
     let path = folder.journal();
-    let (mut state, mut book, mut newly_applied) = (State::default(), Book::default(), None);
+    let (mut state, mut book, mut newly_applied) = (State::default(), Replay::default(), None);
     let writer = std::thread::scope(|scope| {
         // Filing facts takes as long as reading them, so it has a thread of its own.
         let (to_file, unfiled) = sync_channel::<(Vec<Record>, Position, u64)>(UNFILED_WRITES_MAX);
         let book = &mut book;
         scope.spawn(move || {
-            unfiled.iter().for_each(|(records, position, entry)| apply_facts(book, records, position, entry))
+            for (records, position, first_entry) in unfiled {
+                for (record, entry) in numbered(records, first_entry) {
+                    match record {
+                        Record::Change(change) => book.apply(*change, position, entry),
+                        Record::Statement(closed) => book.close(closed.figures),
+                        _ => {}
+                    }
+                }
+            }
         });
         Writer::open(&path, journal::MAGIC, |frame| {
             let (write, location) = (journal::decode(&path, &frame)?, Location::of(&frame));
@@ -107,19 +115,13 @@ fn replay_journal(
         })
     })?;
     newly_applied.inspect(|frame| index.save(*frame));
-    state.book = book;
+    state.book = book.finish();
     state.journal_length = writer.length();
     Ok(applied.is_none().then_some((state, writer)))
 }
 
 fn replay_logs(folder: &Folder, state: &mut State) -> Result<(Writer, i64)> {
-    let sealed = state
-        .store
-        .segments
-        .iter()
-        .filter_map(|it| Some(it.log.as_ref()?.last_log_number))
-        .max()
-        .unwrap_or(0);
+    let sealed = state.store.last_sealed_log();
     let numbers = numbered_files(&folder.logs(), LOG_EXTENSION)?;
     let last = numbers.last().copied().unwrap_or(0).max(sealed + 1);
     for number in sealed + 1..last {

@@ -78,10 +78,6 @@ impl PackedBatch {
         }
         Self { described: batch, census_times, samples }
     }
-
-    pub fn batch_count(&self) -> usize {
-        self.samples.len()
-    }
 }
 
 /// What one sample log last said of each stream, and so need not say again. Forgetting it is always safe.

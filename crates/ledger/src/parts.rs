@@ -25,6 +25,7 @@ pub(crate) struct Stored {
 /// A stream's receipts in a head.
 type Sender = (SharedHead, usize);
 
+#[derive(Clone)]
 pub(crate) enum Content {
     Table(Stored),
     Block(Stored),
@@ -36,6 +37,7 @@ pub(crate) enum Content {
 }
 
 /// Some of one GPU's samples. Among samples of one position, a lower `order` was recorded first.
+#[derive(Clone)]
 pub(crate) struct Part {
     pub(crate) summary: Summary,
     order: (usize, i64),

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_core::facts::FactName;
-use gpuledger_core::{GpuId, News, Span, SpanSet, Telemetry, TelemetryError, Totals};
+use gpuledger_core::{GpuId, News, Sample, Span, SpanSet, Telemetry, TelemetryError, Totals};
 
 use crate::blocks::{Rows, from_row, span_of};
 use crate::parts::{Content, Finder, Part};
@@ -75,9 +75,35 @@ impl Telemetry for Snapshot<'_> {
     }
 }
 
+impl Snapshot<'_> {
+    /// Hands over the samples that reach into `span`, as recorded, in lots that share no time.
+    pub fn samples<E: From<Error>>(
+        &self,
+        gpu: &GpuId,
+        span: Span,
+        mut take: impl FnMut(Vec<Sample>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let finder = Finder::new(self, gpu);
+        let mut take =
+            |rows: Rows| take(rows.iter().map(from_row).filter(|it| it.span.overlaps(span)).collect());
+        finder.find(&[span], |found| match found {
+            Found::Cut(rows) => take(rows),
+            Found::Whole(part, _) => {
+                let mut blocks = Vec::new();
+                finder.add_blocks(part.clone(), |_| true, &mut blocks)?;
+                blocks.iter().try_for_each(|block| take(finder.rows(block)?))
+            }
+        })
+    }
+}
+
 impl From<Error> for TelemetryError {
     fn from(error: Error) -> Self {
-        Self(error.to_string())
+        if error.is_of_disk() || matches!(error, Error::Archive(_)) {
+            Self::Unreachable(error.to_string())
+        } else {
+            Self::Damaged(error.to_string())
+        }
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use gpuledger_api::fields::stamp;
-use gpuledger_api::store::{ClockSkew, StoredToken};
+use gpuledger_api::store::{ClockSkew, Restored, StoredToken};
 use gpuledger_api::v1;
 use gpuledger_core::{Instant, Millis};
 
 use crate::journal::Record;
-use crate::{Error, Ledger};
+use crate::{Error, Ledger, Position};
 
 /// Who made it, and when, is taken from its entry.
 #[derive(Debug, Clone)]
@@ -19,6 +19,16 @@ pub enum Note {
     Approval(v1::Approval),
     Acknowledgement(v1::Acknowledgement),
     ClockSkew(ClockSkew),
+    Restored(Restored),
+    Resumed(v1::LostNumbers),
+}
+
+/// Numbers that a restore lost, and when the ledger was told of them.
+#[derive(Debug)]
+pub(crate) struct Loss {
+    pub(crate) numbers: v1::LostNumbers,
+    pub(crate) position: Position,
+    pub(crate) time: Instant,
 }
 
 #[derive(Debug, Default)]
@@ -29,10 +39,14 @@ pub struct Registers {
     pub acknowledgements: BTreeMap<String, v1::Acknowledgement>,
     /// Each node's, in order of the server's time.
     pub skews: BTreeMap<String, Vec<(Instant, Millis)>>,
+    /// The latest.
+    pub(crate) restored: Option<Restored>,
+    pub(crate) is_held: bool,
+    pub(crate) losses: Vec<Loss>,
 }
 
 impl Registers {
-    pub(crate) fn take(&mut self, note: Note, actor: &str, recorded: Instant) {
+    pub(crate) fn take(&mut self, note: Note, actor: &str, (position, recorded): (Position, Instant)) {
         let (actor, time) = (actor.to_owned(), stamp(recorded));
         match note {
             Note::Token(StoredToken { token, secret_sha256 }) => {
@@ -61,6 +75,15 @@ impl Registers {
             Note::Acknowledgement(given) => {
                 self.acknowledgements
                     .insert(given.finding_id.clone(), v1::Acknowledgement { actor, time, ..given });
+            }
+            Note::Restored(restored) => (self.restored, self.is_held) = (Some(restored), true),
+            Note::Resumed(numbers) => {
+                self.is_held = false;
+                self.losses.extend((numbers.last_number > 0).then_some(Loss {
+                    numbers,
+                    position,
+                    time: recorded,
+                }));
             }
             Note::ClockSkew(ClockSkew { node, skew_ms }) => {
                 self.skews.entry(node).or_default().push((recorded, skew_ms))

@@ -31,7 +31,12 @@ impl Ledger {
         while self.store().heads().any(|head| head.read().first_position().is_some_and(|it| it <= position)) {
             let frozen = self.freeze()?;
             let segment = self.write_segment(&frozen)?;
-            self.commit(&mut *self.writers()?, vec![Record::Segment(segment)], None, (OWN_ACTOR, now))?;
+            self.commit(
+                &mut *self.writers()?,
+                vec![Record::Segment(segment.into())],
+                None,
+                (OWN_ACTOR, now),
+            )?;
             remove_logs_through(&self.folder, frozen.last_log_number)?;
         }
         Ok(())

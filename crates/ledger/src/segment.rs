@@ -1,7 +1,7 @@
 //! Segment files: immutable blocks of samples, each found and checked through a hash.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,8 +16,9 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempPath};
 
+use crate::archive::{Archive, Archived};
 use crate::catalog::Catalog;
-use crate::folder::Folder;
+use crate::folder::{Folder, SEGMENTS};
 use crate::head::{HeadStream, Receipt};
 use crate::listings::{self, Listing, Pointer};
 use crate::open_run::{HeldBlock, OpenRun};
@@ -153,6 +154,7 @@ pub(crate) struct SegmentInfo {
     /// The fact that must stand for its samples to count.
     pub(crate) import: Option<FactName>,
     pub(crate) log: Option<SealedLog>,
+    archive: Arc<Archive>,
 }
 
 /// A directory, with its runs and its pages of receipts.
@@ -169,16 +171,41 @@ impl SegmentInfo {
         };
         let directory = Pointer::from(segment.directory.as_ref());
         let span = Span::new(Instant::EPOCH + segment.start_time_ms, Instant::EPOCH + segment.end_time_ms);
-        Self { path: folder.segment(&directory.sha256), directory, span, position, import, log }
+        Self {
+            path: folder.segment(&directory.sha256),
+            directory,
+            span,
+            position,
+            import,
+            log,
+            archive: folder.archive.clone(),
+        }
     }
 
+    /// Within the ledger's folder, and within a backup's target.
+    pub(crate) fn name(&self) -> String {
+        format!("{SEGMENTS}/{}", self.path.file_name().unwrap_or_default().display())
+    }
+
+    /// From the disk or, if it has left that, from the archive.
     pub(crate) fn open(&self) -> Result<SegmentFile> {
-        let file = File::open(&self.path).at_path(&self.path)?;
-        Ok(SegmentFile { length: file.metadata().at_path(&self.path)?.len(), file, path: self.path.clone() })
+        let file = match File::open(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => match self.archive.bucket()? {
+                Some(bucket) => return Archived::open(bucket, self.name()).map(SegmentFile::archived),
+                None => Err(error),
+            },
+            other => other,
+        };
+        let file = file.at_path(&self.path)?;
+        Ok(SegmentFile {
+            length: file.metadata().at_path(&self.path)?.len(),
+            source: Source::Disk(file),
+            path: self.path.clone(),
+        })
     }
 
-    pub(crate) fn contents(&self) -> Result<Contents> {
-        self.open()?.read(self.directory, |bytes| {
+    pub(crate) fn contents(&self, file: &SegmentFile) -> Result<Contents> {
+        file.read(self.directory, |bytes| {
             let directory = Directory::decode(bytes).ok()?;
             let (runs, receipts) =
                 (listings::decode(&directory.runs)?, listings::decode(&directory.receipts)?);
@@ -191,26 +218,47 @@ impl SegmentInfo {
     }
 }
 
-/// Reads parts of a segment. Whatever it returns has matched its hash.
+/// Reads parts of a segment, each of which must match its hash.
 #[derive(Debug)]
 pub(crate) struct SegmentFile {
     path: PathBuf,
-    file: File,
+    source: Source,
     pub(crate) length: u64,
 }
 
+#[derive(Debug)]
+enum Source {
+    Disk(File),
+    Archive(Archived),
+}
+
 impl SegmentFile {
+    pub(crate) fn archived(archived: Archived) -> Self {
+        Self { path: archived.place(), length: archived.length, source: Source::Archive(archived) }
+    }
+
+    /// As they are, with no hash to match.
+    pub(crate) fn bytes(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
+        match &self.source {
+            _ if offset.saturating_add(length as u64) > self.length => {
+                Err(self.damaged(offset.cast_signed(), "the file is cut short"))
+            }
+            Source::Archive(archived) => archived.read(offset, length).map_err(Error::Archive),
+            Source::Disk(file) => {
+                let mut bytes = vec![0; length];
+                file.read_exact_at(&mut bytes, offset).at_path(&self.path)?;
+                Ok(bytes)
+            }
+        }
+    }
+
     pub(crate) fn damaged(&self, offset: i64, problem: &str) -> Error {
         gpuledger_frames::Error::damaged(&self.path, offset.cast_unsigned(), problem).into()
     }
 
     pub(crate) fn read<T>(&self, pointer: Pointer, decode: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
         let Pointer { offset, length, sha256 } = pointer;
-        if offset.cast_unsigned().saturating_add(length.cast_unsigned()) > self.length {
-            return Err(self.damaged(offset, "the file is cut short"));
-        }
-        let mut bytes = vec![0; length as usize];
-        self.file.read_exact_at(&mut bytes, offset.cast_unsigned()).at_path(&self.path)?;
+        let bytes = self.bytes(offset.cast_unsigned(), length as usize)?;
         if *Sha256::digest(&bytes) != sha256 {
             return Err(self.damaged(offset, "a hash does not match"));
         }
@@ -234,6 +282,10 @@ impl Default for OpenFiles {
 }
 
 impl OpenFiles {
+    pub(crate) fn close_all(&self) {
+        self.0.iter().for_each(|place| *place.write() = None);
+    }
+
     /// A read that fails is tried on the file opened afresh, which may have been restored meanwhile.
     pub(crate) fn read<T>(
         &self,

@@ -8,8 +8,8 @@ use gpuledger_core::reconcile::Reconciler;
 use gpuledger_core::{Book, GpuId, Instant, Span};
 use gpuledger_frames::{HEADER_BYTES, Reader};
 
-use crate::journal::{self, Location, Version};
-use crate::state::{FactWrite, apply_facts};
+use crate::journal::{self, Location, Record, Version};
+use crate::state::{FactWrite, numbered};
 use crate::{Error, Ledger, Position, Result, columns};
 
 const RECENT_BOOKS_MAX: usize = 8;
@@ -121,7 +121,13 @@ impl Ledger {
                 gpuledger_frames::Error::damaged(&path, write.offset, "a frame is cut short")
             })?;
             let records = journal::decode(&path, &frame)?.records.into_iter().map(|(record, _)| record);
-            apply_facts(book, records, write.position, write.first_entry);
+            for (record, entry) in numbered(records, write.first_entry) {
+                match record {
+                    Record::Change(change) => book.apply(&change, write.position, entry),
+                    Record::Statement(closed) => book.close(closed.figures),
+                    _ => {}
+                }
+            }
         }
         Ok(())
     }

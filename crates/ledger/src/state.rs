@@ -92,7 +92,7 @@ impl State {
         if records.iter().any(|(record, _)| matches!(record, Record::Change(_) | Record::Statement(_))) {
             self.fact_writes.push(FactWrite { position, offset: records[0].1.offset, first_entry });
         }
-        let first_number = self.statements.len() as i64 + 1;
+        let number_before = self.statements.last().map_or(0, |it| it.number);
         for (hash, bytes) in leaves {
             self.tree.push(hash);
             self.entries.push(bytes);
@@ -109,7 +109,8 @@ impl State {
                         location: *location,
                         entry,
                         close: first_entry..self.tree.size(),
-                        first_number,
+                        number: closed.figures.number,
+                        number_before,
                         sha256,
                     });
                 }
@@ -132,7 +133,7 @@ impl State {
                     };
                     self.key_notes.push((entry, key));
                 }
-                Record::Note(note) => self.registers.take((**note).clone(), &actor, recorded),
+                Record::Note(note) => self.registers.take((**note).clone(), &actor, (position, recorded)),
                 Record::Change(_) | Record::Request(_) | Record::Inputs(_) => {}
             }
         }
@@ -140,20 +141,15 @@ impl State {
     }
 }
 
-pub(crate) fn apply_facts(
-    book: &mut Book,
+/// Each with the index of its last entry.
+pub(crate) fn numbered(
     records: impl IntoIterator<Item = Record>,
-    position: Position,
-    mut next_entry: u64,
-) {
-    for record in records {
-        next_entry += record.entry_count();
-        match record {
-            Record::Change(change) => book.apply(&change, position, next_entry - 1),
-            Record::Statement(closed) => book.close(closed.figures),
-            _ => {}
-        }
-    }
+    first_entry: u64,
+) -> impl Iterator<Item = (Record, u64)> {
+    records.into_iter().scan(first_entry, |next, record| {
+        *next += record.entry_count();
+        Some((record, *next - 1))
+    })
 }
 
 impl Location {

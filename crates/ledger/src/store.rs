@@ -42,6 +42,10 @@ impl Store {
         self.segments.push(segment);
     }
 
+    pub(crate) fn last_sealed_log(&self) -> i64 {
+        self.segments.iter().filter_map(|it| Some(it.log.as_ref()?.last_log_number)).max().unwrap_or(0)
+    }
+
     pub(crate) fn catalog_of(&self, segment: usize) -> &Catalog {
         &self.catalogs[self.catalogs.partition_point(|it| it.first <= segment) - 1]
     }
@@ -89,7 +93,9 @@ impl Ledger {
         let store = self.store();
         store.catalogs.windows(MERGED_COUNT).any(|alike| {
             let size = alike[0].segments.len();
-            MERGED_SIZES.contains(&(size * MERGED_COUNT)) && alike[0].first % (size * MERGED_COUNT) == 0
+            alike.iter().all(|it| it.segments.len() == size)
+                && MERGED_SIZES.contains(&(size * MERGED_COUNT))
+                && alike[0].first % (size * MERGED_COUNT) == 0
         })
     }
 

@@ -114,7 +114,7 @@ impl<'a> Plan<'a> {
         let outcome = change.outcome(history);
         if outcome.is_recorded() {
             history.push(change.clone());
-            let record = Record::Change(change.clone());
+            let record = Record::Change(change.clone().into());
             self.next_entry += record.entry_count();
             self.book.apply(change, self.position + 1, self.next_entry - 1);
             self.records.push(record);
@@ -131,8 +131,15 @@ impl<'a> Plan<'a> {
     pub(crate) fn learn_from(&mut self, batch: &Batch, later_times: &[Instant], now: Instant) -> Result<()> {
         for series in &batch.series {
             self.register(series)?;
-            if self.book.is_faulty(&series.gpu) || series.device.health.iter().any(|report| report.fault.is_some()) {
-series.device.health.iter().try_for_each(|report| self.note_health(&series.gpu, report, now))?; }
+            if self.book.is_faulty(&series.gpu)
+                || series.device.health.iter().any(|report| report.fault.is_some())
+            {
+                series
+                    .device
+                    .health
+                    .iter()
+                    .try_for_each(|report| self.note_health(&series.gpu, report, now))?;
+            }
         }
         let Some(census) = &batch.census else { return Ok(()) };
         self.note_census(census, now)?;
@@ -246,18 +253,18 @@ impl Ledger {
         let outcomes = plan.apply_write(&write)?;
         plan.records.extend(write.note.clone().map(|note| Record::Note(Box::new(note))));
         if !write.request_id.is_empty() {
-            plan.records.push(Record::Request(Request {
+            plan.records.push(Record::Request(Box::new(Request {
                 request_id: write.request_id.clone(),
                 content_sha256: write.content_sha256(),
                 outcomes: outcomes.iter().map(|outcome| v1::WriteOutcome::from(*outcome).into()).collect(),
-            }));
+            })));
         }
         for ((change, file), outcome) in write.files.into_iter().zip(&outcomes[write.changes.len()..]) {
             // An import that is brought back after a withdrawal still has its segments.
             if matches!(outcome, Outcome::Added | Outcome::Amended) && !self.has_import(&change.name) {
                 for segment in file.segments {
                     let origin = Origin::ImportId(file.import.id.to_string());
-                    plan.records.push(Record::Segment(segment.place(&self.folder, origin)?));
+                    plan.records.push(Record::Segment(segment.place(&self.folder, origin)?.into()));
                 }
             }
         }

@@ -53,7 +53,9 @@ pub(crate) fn page(
     content: &Markup,
 ) -> Response {
     let (period, provider) = (visit.asked("period"), &visit.caller.provider);
-    let pages = [("", "Contracts")].into_iter().chain(STAFF_PAGES.into_iter().filter(|_| visit.is_staff()));
+    let pages = [("", "Contracts"), ("report", "Utilization")]
+        .into_iter()
+        .chain(STAFF_PAGES.into_iter().filter(|_| visit.is_staff()));
     let body = html! {
         a.skip href="#main" { "Skip to the content" }
         header {

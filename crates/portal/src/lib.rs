@@ -8,6 +8,7 @@ mod contracts;
 mod frame;
 mod heat;
 mod oversight;
+mod report;
 mod session;
 mod statements;
 mod visit;
@@ -64,6 +65,7 @@ async fn page(State(portal): State<Portal>, request: Request) -> Response {
         "statement" => statements::show(&mut visit).await,
         "download" => statements::download(&mut visit).await,
         "line" => statements::line(&mut visit).await,
+        "report" => report::page(&mut visit).await,
         "map" => heat::page(&mut visit).await,
         "fleet" => oversight::fleet(&mut visit).await,
         "collectors" => oversight::collectors(&mut visit).await,

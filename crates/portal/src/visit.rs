@@ -63,10 +63,9 @@ impl Visit {
 
     /// Only chooses the links to offer. The API decides what may be seen.
     pub(crate) fn is_staff(&self) -> bool {
-        self.caller
-            .token
-            .as_ref()
-            .is_none_or(|it| !matches!(it.role(), v1::Role::Customer | v1::Role::Collector))
+        self.caller.token.as_ref().is_none_or(|it| {
+            !matches!(it.role(), v1::Role::Customer | v1::Role::Collector | v1::Role::Monitor)
+        })
     }
 
     pub(crate) fn statement(&self) -> Option<v1::GetStatementRequest> {

@@ -154,3 +154,9 @@ pub(crate) fn method(page: &mut impl Surface, method: Option<&v1::Method>) {
         );
     }
 }
+
+pub(crate) fn replacements(statement: &v1::Statement) -> impl Iterator<Item = String> {
+    statement.may_replace.iter().map(|v1::LostNumbers { first_number, last_number }| {
+        format!("The ledger was restored from a backup. If one of the statements {first_number} to {last_number} was for this contract and period, this replaces it.")
+    })
+}

@@ -48,6 +48,7 @@ pub fn statement(statement: &v1::Statement) -> String {
     if let Some(v1::Waiver { actor, reason, finding_kinds }) = &statement.waiver {
         page.paragraph(0, &format!("{actor} waived {}: {reason}", finding_kinds.join(", ")));
     }
+    figures::replacements(statement).for_each(|notice| page.paragraph(0, &notice));
     figures::findings(
         &mut page,
         &statement.findings,

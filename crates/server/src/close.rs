@@ -150,7 +150,8 @@ fn assess(
             v1::CloseOutcome::Blocked
         }
         Readiness::Ready(draft, warnings, basis) => {
-            let statement = statement_message(&draft, snapshot.position);
+            let may_replace = snapshot.lost_numbers_since(contract.period_span(period).end);
+            let statement = v1::Statement { may_replace, ..statement_message(&draft, snapshot.position) };
             result.due = statement.money.as_ref().map(|money| money.due.clone());
             result.blockers =
                 statement.findings.iter().filter(|finding| finding.blocks_close).cloned().collect();

@@ -1,19 +1,21 @@
 //! The collectors' latest heartbeats.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use gpuledger_api::clock::SKEW_MAX;
 use gpuledger_api::fields::{instant, missing, parsed, stamp};
 use gpuledger_api::store::ClockSkew;
 use gpuledger_api::{clock, v1};
 use gpuledger_core::{DAY, Instant, Invalid, MINUTE, Millis, NodeId, StreamId};
-use gpuledger_ledger::{Ledger, Note, OWN_ACTOR};
+use gpuledger_ledger::{Ledger, Note, OWN_ACTOR, Snapshot};
 use parking_lot::Mutex;
 use prost::Message;
 
 use crate::access::Caller;
 use crate::failure::Answer;
 use crate::paging::Paging;
+use crate::service::blocking;
 
 const PAGE_SIZES: (usize, usize) = (100, 1000);
 const SILENCE_MAX: Millis = MINUTE;
@@ -31,6 +33,15 @@ struct Heard {
 #[derive(Default)]
 pub(crate) struct Collectors(Mutex<BTreeMap<String, Vec<Heard>>>);
 
+/// Each node is in one of the three counts.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Census {
+    pub(crate) reporting_count: u64,
+    pub(crate) silent_count: u64,
+    pub(crate) skewed_count: u64,
+    pub(crate) backlog_bytes: u64,
+}
+
 /// For audits. Once a day is enough, unless it has doubled.
 fn record_skew(ledger: &Ledger, node: &NodeId, time: Instant, skew: Millis) -> Answer<()> {
     let latest = ledger.registers(|it| it.skews.get(node.as_str())?.last().copied());
@@ -42,12 +53,21 @@ fn record_skew(ledger: &Ledger, node: &NodeId, time: Instant, skew: Millis) -> A
 }
 
 impl Collectors {
-    pub(crate) fn report(
+    pub(crate) async fn report(
         &self,
-        ledger: &Ledger,
+        ledger: &Arc<Ledger>,
         request: v1::ReportStatusRequest,
     ) -> Answer<v1::ReportStatusResponse> {
-        let (status, time) = (request.status.ok_or_else(|| missing("status"))?, clock::now());
+        let time = clock::now();
+        let (node, skew) = self.hear(request.status.ok_or_else(|| missing("status"))?, time)?;
+        let skewed = skew.abs() > SKEW_MAX;
+        if skewed {
+            blocking(ledger, move |ledger| record_skew(ledger, &node, time, skew)).await?;
+        }
+        Ok(v1::ReportStatusResponse { skew_ms: skew, skewed })
+    }
+
+    fn hear(&self, status: v1::CollectorStatus, time: Instant) -> Answer<(NodeId, Millis)> {
         let (node, _): (NodeId, StreamId) =
             (parsed("status.node", &status.node)?, parsed("status.run_id", &status.run_id)?);
         status.check_size().map_err(|fault| fault.at("status"))?;
@@ -79,11 +99,26 @@ impl Collectors {
             );
         }
         heard.push(Heard { status, time, skew });
-        drop(nodes);
-        if skewed {
-            record_skew(ledger, &node, time, skew)?;
+        Ok((node, skew))
+    }
+
+    /// A node whose GPUs have all left service is not silent, but gone.
+    pub(crate) fn census(&self, snapshot: &Snapshot) -> Census {
+        let expected: Vec<&NodeId> = snapshot.book.collected_nodes(snapshot.time).collect();
+        let (nodes, mut census) = (self.0.lock(), Census::default());
+        let is_recent = |it: &&Heard| snapshot.time - it.time <= SILENCE_MAX;
+        for heard in nodes.values() {
+            match heard.iter().filter(is_recent).map(|it| it.skew.abs()).max() {
+                Some(skew) if skew > SKEW_MAX => census.skewed_count += 1,
+                Some(_) => census.reporting_count += 1,
+                None => {}
+            }
+            let backlogs = heard.iter().map(|it| it.status.backlog_bytes.max(0).cast_unsigned());
+            census.backlog_bytes = backlogs.fold(census.backlog_bytes, u64::saturating_add);
         }
-        Ok(v1::ReportStatusResponse { skew_ms: skew, skewed })
+        let is_heard =
+            |node: &NodeId| nodes.get(node.as_str()).is_some_and(|all| all.iter().any(|it| is_recent(&it)));
+        Census { silent_count: expected.into_iter().filter(|node| !is_heard(node)).count() as u64, ..census }
     }
 
     /// A page holds all the collectors of each of its nodes.

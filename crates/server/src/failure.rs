@@ -101,13 +101,17 @@ impl From<Failure> for Status {
             Failure::Unauthenticated(_) => (Code::Unauthenticated, "UNAUTHENTICATED"),
             Failure::Denied(_) => (Code::PermissionDenied, "PERMISSION_DENIED"),
             Failure::Ledger(LedgerError::Key { .. }) => (Code::FailedPrecondition, "SIGNING_KEY_UNUSABLE"),
+            Failure::Ledger(LedgerError::Held) => (Code::FailedPrecondition, "LEDGER_HELD"),
+            Failure::Ledger(LedgerError::CannotResume(_)) => (Code::FailedPrecondition, "CANNOT_RESUME"),
             Failure::NotIssued(_) => (Code::OutOfRange, "NO_SUCH_NUMBER"),
             Failure::NotFound(_) => (Code::NotFound, "NOT_FOUND"),
             Failure::Ledger(LedgerError::RequestIdReused(_)) => (Code::AlreadyExists, "REQUEST_ID_REUSED"),
             Failure::Ledger(LedgerError::NoSuchPosition { .. }) => (Code::OutOfRange, "NO_SUCH_POSITION"),
             Failure::Ledger(error) if error.is_damage() => (Code::DataLoss, "STORAGE_DAMAGED"),
-            Failure::Telemetry(_) => (Code::DataLoss, "STORAGE_DAMAGED"),
-            Failure::Ledger(_) | Failure::Disk(_) => (Code::Unavailable, "STORAGE_FAILED"),
+            Failure::Telemetry(TelemetryError::Damaged(_)) => (Code::DataLoss, "STORAGE_DAMAGED"),
+            Failure::Ledger(_) | Failure::Disk(_) | Failure::Telemetry(_) => {
+                (Code::Unavailable, "STORAGE_FAILED")
+            }
             Failure::Stopping => (Code::Unavailable, "SHUTTING_DOWN"),
             Failure::Internal(_) => (Code::Internal, "INTERNAL"),
         };

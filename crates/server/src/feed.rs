@@ -100,12 +100,12 @@ fn next_statements(
         return Err(Invalid::new("it is negative", "give 0 to begin with the first")
             .at("after_number")
             .into());
-    } else if after > snapshot.statement_count() {
+    } else if after > snapshot.last_number() {
         return Err(Failure::NotIssued(after));
     }
 
     let numbers: BTreeSet<i64> = if request.contract.is_empty() && caller.contracts().is_none() {
-        (after + 1..=snapshot.statement_count()).take(READ_AHEAD_MAX).collect()
+        snapshot.numbers_after(after).take(READ_AHEAD_MAX).collect()
     } else {
         visible_contracts(&snapshot, caller, &request.contract)?
             .into_iter()

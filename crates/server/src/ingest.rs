@@ -1,9 +1,10 @@
 //! The sample stream. Batches from all streams share one sync, and none is answered before it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use gpuledger_api::fields::missing;
-use gpuledger_api::{BATCH_SAMPLES_MAX, clock, v1};
+use gpuledger_api::{BATCH_SAMPLES_MAX, clock, traces, v1};
 use gpuledger_core::{Batch, Instant, Invalid, StreamId};
 use gpuledger_ledger::{Appended, Ledger, PackedBatch};
 use prost::Message;
@@ -14,10 +15,12 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::codegen::BoxStream;
+use tracing::{Span, debug_span};
 
 use crate::access::{Caller, nodes};
 use crate::failure::{Answer, Failure};
 use crate::inbound::Messages;
+use crate::meters::METERS;
 use crate::paging::snapshot;
 use crate::service::blocking;
 
@@ -30,16 +33,28 @@ const LIGHT_WEIGHT_MAX: usize = 512;
 /// A stream with this many answers unread is not read from, so it cannot crowd others out.
 const UNANSWERED_MAX: usize = 32;
 
+/// With so many streams, a sync for each batch would take most of the processor's time. So a light
+/// group waits until this long after the last began, for others to share its sync.
+const CROWD_MIN: usize = 1000;
+const CROWDED_SYNC_INTERVAL: Duration = Duration::from_millis(10);
+
 type Verdict = Result<v1::StreamSamplesResponse, Status>;
 
 type Reply = oneshot::Sender<Verdict>;
 
-struct Queued {
-    batch: PackedBatch,
+/// What is kept of a batch until it is answered.
+struct Waiting {
     id: (String, i64),
+    batch_count: usize,
+    sample_count: usize,
+    /// Of its newest sample.
+    end: Option<Instant>,
+    span: Span,
     reply: Reply,
-    room: OwnedSemaphorePermit,
+    _room: OwnedSemaphorePermit,
 }
+
+type Queued = (PackedBatch, Waiting);
 
 #[derive(Clone)]
 pub(crate) struct Ingest {
@@ -109,26 +124,41 @@ impl Ingest {
 
     /// A reply that nobody awaits does no harm.
     async fn submit(&self, caller: &Caller, request: v1::StreamSamplesRequest, reply: Reply) {
-        let (id, weight) = (request.batch.as_ref())
-            .map(|it| ((it.stream_id.clone(), it.sequence), it.weight()))
+        let (id, weight, sample_count) = (request.batch.as_ref())
+            .map(|it| ((it.stream_id.clone(), it.sequence), it.weight(), it.sample_count()))
             .unwrap_or_default();
         let (is_probe, weight) =
             (request.probe, weight.saturating_add(2 * request.batch_count().max(0) as usize));
+        let span = traces::continued(
+            debug_span!(parent: None, "ingest", otel.kind = "server", samples = sample_count),
+            &request.traceparent,
+        );
         let mut batch = checked(request);
         let verdict = match self
             .admit(caller, batch.as_mut().ok().map(|(batch, fold)| (batch, fold.1.as_slice())))
             .map(|()| batch)
         {
             Err(failure) => Err(failure.into()),
-            Ok(Err(fault)) => Ok(response(id, v1::BatchOutcome::Invalid, 0, &fault.to_string())),
+            Ok(Err(fault)) => {
+                METERS.count(v1::BatchOutcome::Invalid, sample_count);
+                Ok(response(id, v1::BatchOutcome::Invalid, 0, &fault.to_string()))
+            }
             Ok(Ok((batch, _))) if is_probe => self.probe(batch.stream, id).await,
-            Ok(Ok((batch, (count, census_times)))) => {
+            Ok(Ok((batch, (batch_count, census_times)))) => {
+                let end =
+                    batch.series.iter().filter_map(|series| Some(series.samples.last()?.span.end)).max();
                 let (batch, room) = (
-                    PackedBatch::unfold(batch, count, census_times),
+                    PackedBatch::unfold(batch, batch_count, census_times),
                     self.rooms[usize::from(weight > LIGHT_WEIGHT_MAX)].clone(),
                 );
                 if let Ok(room) = room.acquire_many_owned(weight.min(QUEUED_WEIGHT_MAX) as u32).await {
-                    let _ = self.queue.send(Queued { batch, id, reply, room }).await;
+                    let _ = self
+                        .queue
+                        .send((
+                            batch,
+                            Waiting { id, batch_count, sample_count, end, span, reply, _room: room },
+                        ))
+                        .await;
                 }
                 return;
             }
@@ -161,15 +191,19 @@ fn checked(request: v1::StreamSamplesRequest) -> Result<(Batch, (usize, Vec<Inst
 }
 
 async fn store(ledger: Arc<Ledger>, mut queued: mpsc::Receiver<Queued>, stop: CancellationToken) {
-    let mut group = Vec::new();
+    let (mut group, mut started) = (Vec::<Queued>::new(), tokio::time::Instant::now());
     while let Some(1..) = stop.run_until_cancelled(queued.recv_many(&mut group, QUEUED_BATCHES_MAX)).await {
-        let (batches, waiting): (Vec<PackedBatch>, Vec<_>) = group
-            .drain(..)
-            .map(|Queued { batch, id, reply, room }| {
-                let count = batch.batch_count();
-                (batch, (id, count, reply, room))
-            })
-            .unzip();
+        if queued.sender_strong_count() >= CROWD_MIN
+            && group.iter().map(|(_, it)| it.sample_count).sum::<usize>() <= LIGHT_WEIGHT_MAX
+        {
+            tokio::time::sleep_until(started + CROWDED_SYNC_INTERVAL).await;
+            group.extend(std::iter::from_fn(|| queued.try_recv().ok()).take(QUEUED_BATCHES_MAX));
+        }
+        let (batches, waiting): (Vec<PackedBatch>, Vec<Waiting>) = group.drain(..).unzip();
+        let traced = waiting.iter().filter(|it| !it.span.is_disabled());
+        let syncs: Vec<Span> =
+            traced.map(|it| debug_span!(parent: &it.span, "sync", batches = batches.len())).collect();
+        started = tokio::time::Instant::now();
         let stored = blocking(&ledger, move |ledger| {
             // Waiting for a seal that has fallen behind, or failing with it, bounds the samples in memory.
             if ledger.seal_backlog() >= 2 {
@@ -178,11 +212,25 @@ async fn store(ledger: Arc<Ledger>, mut queued: mpsc::Receiver<Queued>, stop: Ca
             Ok(ledger.append(batches, clock::now())?)
         });
         let (stored, mut answered) = (stored.await.map_err(Status::from), 0);
-        for (id, count, reply, _room) in waiting {
-            let _ = reply.send(
-                stored.as_ref().map(|all| answer_to(id, &all[answered..][..count])).map_err(Status::clone),
-            );
-            answered += count;
+        drop(syncs);
+        METERS.sync_time.record(started.elapsed().as_secs_f64(), &[]);
+        METERS.sync_failures.add(stored.is_err().into(), &[]);
+        for Waiting { id, batch_count, sample_count, end, reply, .. } in waiting {
+            let verdict = stored
+                .as_ref()
+                .map(|all| answer_to(id, &all[answered..][..batch_count]))
+                .map_err(Status::clone);
+            if let Some((answer, end)) = verdict.as_ref().ok().zip(end) {
+                let repeated_count = answer.duplicate_batch_count as usize * sample_count / batch_count;
+                METERS.count(answer.outcome(), sample_count - repeated_count);
+                METERS.count(v1::BatchOutcome::Duplicate, repeated_count);
+                METERS.lag.record(
+                    Duration::from_millis((clock::now() - end).max(0).cast_unsigned()).as_secs_f64(),
+                    &[],
+                );
+            }
+            let _ = reply.send(verdict);
+            answered += batch_count;
         }
     }
 }
@@ -201,7 +249,8 @@ fn answer_to(id: (String, i64), all: &[Appended]) -> v1::StreamSamplesResponse {
             }
         }
     }
-    response(id, outcome, last, "")
+    let duplicate_batch_count = all.iter().filter(|it| matches!(it, Appended::Duplicate(_))).count() as i32;
+    v1::StreamSamplesResponse { duplicate_batch_count, ..response(id, outcome, last, "") }
 }
 
 fn response(
@@ -216,5 +265,6 @@ fn response(
         outcome: outcome.into(),
         position,
         message: message.to_owned(),
+        duplicate_batch_count: 0,
     }
 }

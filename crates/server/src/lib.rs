@@ -7,11 +7,12 @@
 mod access;
 mod approvals;
 mod audit;
-mod bundles;
+mod backups;
 mod close;
 mod collectors;
 mod documents;
 mod explain;
+mod exports;
 mod facts;
 mod failure;
 mod feed;
@@ -21,6 +22,7 @@ mod import;
 mod inbound;
 mod ingest;
 mod invoices;
+mod meters;
 mod paging;
 mod preview;
 mod proofs;
@@ -32,6 +34,7 @@ mod tls;
 mod tokens;
 mod upkeep;
 mod usage;
+mod utilization;
 
 use std::error::Error;
 use std::sync::Arc;
@@ -49,9 +52,10 @@ use tonic::transport::server::Connected;
 pub use crate::access::Admission;
 use crate::access::gate::{Gate, guard};
 use crate::approvals::Approvals;
-use crate::bundles::Bundles;
+pub use crate::backups::Backups;
 use crate::collectors::Collectors;
 pub use crate::documents::Letterhead;
+use crate::exports::Exports;
 use crate::feed::Feed;
 use crate::ingest::Ingest;
 use crate::service::{Service, Shared};
@@ -66,6 +70,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// What a caller may send on one call before the server reads it.
 const UNREAD_BYTES_MAX: u32 = 64 << 10;
 const CALLS_PER_CONNECTION_MAX: u32 = 200;
+const STATEMENT_NICENESS: i32 = 10;
 
 pub struct Policy {
     pub admission: Admission,
@@ -73,12 +78,23 @@ pub struct Policy {
     pub letterhead: Letterhead,
     /// Browsers reach it over TLS, its own or a proxy's.
     pub has_tls: bool,
+    pub backups: Option<Backups>,
+    /// What `/metrics` shows.
+    pub metrics: prometheus::Registry,
 }
 
 impl From<Admission> for Policy {
     fn from(admission: Admission) -> Self {
-        Self { admission, approval_limits: Vec::new(), letterhead: Letterhead::default(), has_tls: false }
+        let (approval_limits, letterhead, has_tls, backups, metrics) = Default::default();
+        Self { admission, approval_limits, letterhead, has_tls, backups, metrics }
     }
+}
+
+/// A close keeps every core busy, and must not hold up acknowledgements. On Linux this lowers only its threads.
+fn let_samples_go_first() {
+    let yielding =
+        rayon::ThreadPoolBuilder::new().start_handler(|_| _ = rustix::process::nice(STATEMENT_NICENESS));
+    let _ = yielding.build_global();
 }
 
 /// Serves `ledger` on `connections` until `stop` is cancelled or they have all ended.
@@ -92,21 +108,27 @@ where
     C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
 {
     let ledger = Arc::new(ledger);
+    let_samples_go_first();
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
     let upkeep = tokio::spawn(upkeep::run(ledger.clone(), stop.clone()));
     let remote_write =
         axum::routing::post(remote_write::answer).with_state(remote_write::Receiver::new(ingest.clone()));
     let gate = Gate { ledger: ledger.clone(), admission: policy.admission };
-    let service = LedgerServiceServer::new(Service(Arc::new(Shared {
+    // It ends last, so that its last backup has all that was acknowledged.
+    let drained = CancellationToken::new();
+    let backups = policy.backups.map(|backups| tokio::spawn(backups.run(ledger.clone(), drained.clone())));
+    let shared = Arc::new(Shared {
         ledger,
         ingest,
         feed: Feed::new(stop.clone()),
-        bundles: Bundles::new(stop.clone()),
+        exports: Exports::new(stop.clone()),
         collectors: Collectors::default(),
         approvals: Approvals::new(policy.approval_limits),
         letterhead: policy.letterhead,
-    })))
-    .max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
+    });
+    meters::watch(&shared);
+    let service =
+        LedgerServiceServer::new(Service(shared)).max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<LedgerServiceServer<Service>>().await;
     let reflection = || {
@@ -121,8 +143,11 @@ where
     let grpc = grpc.into_axum_router().layer(from_fn_with_state(inbound::Room::default(), inbound::bound));
     let gate = from_fn_with_state(gate, guard);
     let portal = gpuledger_portal::routes(grpc.clone().layer(gate.clone()), policy.has_tls);
-    let routes =
-        http::with_json_routes(grpc).route(remote_write::PATH, remote_write).merge(portal).layer(gate);
+    let routes = http::with_json_routes(grpc)
+        .route(remote_write::PATH, remote_write)
+        .route(meters::PATH, axum::routing::get(meters::page).with_state(policy.metrics))
+        .merge(portal)
+        .layer(gate);
     let serving = tonic::transport::Server::builder()
         .accept_http1(true)
         .max_concurrent_streams(CALLS_PER_CONNECTION_MAX)
@@ -143,5 +168,9 @@ where
     stop.cancel();
     ingesting.await?;
     upkeep.await?;
+    drained.cancel();
+    if let Some(backups) = backups {
+        backups.await?;
+    }
     Ok(served?)
 }

@@ -1,5 +1,6 @@
 //! Keys, checkpoints and proofs about the log.
 
+use gpuledger_api::fields::missing;
 use gpuledger_api::{clock, v1};
 use gpuledger_core::Invalid;
 use gpuledger_ledger::Ledger;
@@ -18,6 +19,12 @@ pub(crate) fn keys(ledger: &Ledger, _: v1::GetKeysRequest) -> Answer<v1::GetKeys
 pub(crate) fn rotate(ledger: &Ledger, request: v1::RotateKeyRequest) -> Answer<v1::RotateKeyResponse> {
     ledger.rotate_key(request.lost, (&request.actor, clock::now()))?;
     Ok(v1::RotateKeyResponse { key: ledger.keys().pop().map(|(_, key)| key) })
+}
+
+pub(crate) fn resume(ledger: &Ledger, request: v1::ResumeLedgerRequest) -> Answer<v1::ResumeLedgerResponse> {
+    let last_number = request.last_statement_number.ok_or_else(|| missing("last_statement_number"))?;
+    let lost_numbers = ledger.resume(last_number, request.key_lost, (&request.actor, clock::now()))?;
+    Ok(v1::ResumeLedgerResponse { lost_numbers, key: ledger.keys().pop().map(|(_, key)| key) })
 }
 
 pub(crate) fn checkpoint(ledger: &Ledger, _: v1::GetCheckpointRequest) -> Answer<v1::GetCheckpointResponse> {

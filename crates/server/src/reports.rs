@@ -38,7 +38,7 @@ pub(crate) fn visible_contracts<'a>(
     Ok(asked.into_iter().filter(|it| caller.sees(it.id.as_str())).collect())
 }
 
-fn months(first: &str, last: &str) -> Answer<(Period, Period)> {
+pub(crate) fn months(first: &str, last: &str) -> Answer<(Period, Period)> {
     let first: Period = parsed("first_period", first)?;
     let last = optional("last_period", last)?.unwrap_or(first);
     if last < first || first.through(last).count() > MONTHS_MAX {
@@ -52,10 +52,7 @@ fn months(first: &str, last: &str) -> Answer<(Period, Period)> {
 
 fn closed(snapshot: &Snapshot, number: i64) -> Answer<v1::Statement> {
     let unknown = || {
-        Failure::NotFound(format!(
-            "there is no statement {number}; the last is {}",
-            snapshot.statement_count()
-        ))
+        Failure::NotFound(format!("there is no statement {number}; the last is {}", snapshot.last_number()))
     };
     snapshot.closed_statement(number)?.ok_or_else(unknown)
 }

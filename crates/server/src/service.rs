@@ -10,15 +10,16 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::access::{Caller, scope};
 use crate::approvals::Approvals;
-use crate::bundles::Bundles;
 use crate::collectors::Collectors;
 use crate::documents::Letterhead;
+use crate::exports::{Export, Exports};
 use crate::failure::{Answer, Failure};
 use crate::feed::Feed;
 use crate::inbound::Messages;
 use crate::ingest::Ingest;
 use crate::{
-    approvals, audit, bundles, close, documents, explain, facts, heat, import, proofs, reports, tokens, usage,
+    approvals, audit, close, documents, explain, facts, heat, import, proofs, reports, tokens, usage,
+    utilization,
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -27,7 +28,7 @@ pub(crate) struct Shared {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) ingest: Ingest,
     pub(crate) feed: Feed,
-    pub(crate) bundles: Bundles,
+    pub(crate) exports: Exports,
     pub(crate) collectors: Collectors,
     pub(crate) approvals: Approvals,
     pub(crate) letterhead: Letterhead,
@@ -69,6 +70,11 @@ impl Service {
         Ok(Response::new(self.admitted(request, work).await?))
     }
 
+    async fn export<Q: scope::Request + Export>(&self, request: Request<Q>) -> Reply<BoxStream<Q::Part>> {
+        let (caller, request) = self.admitted(request, |_, caller, request| Ok((caller, request))).await?;
+        Ok(Response::new(self.0.exports.stream(self.0.ledger.clone(), caller, request).await?))
+    }
+
     async fn call<Q: scope::Request + Send + 'static, A: scope::Reply + Send + 'static>(
         &self,
         request: Request<Q>,
@@ -83,6 +89,8 @@ impl LedgerService for Service {
     type StreamStatementsStream = BoxStream<v1::StreamStatementsResponse>;
     type StreamSamplesStream = BoxStream<v1::StreamSamplesResponse>;
     type ExportBundleStream = BoxStream<v1::ExportBundleResponse>;
+    type ExportSamplesStream = BoxStream<v1::ExportSamplesResponse>;
+    type ExportBackupStream = BoxStream<v1::ExportBackupResponse>;
 
     async fn stream_samples(
         &self,
@@ -110,16 +118,38 @@ impl LedgerService for Service {
         &self,
         request: Request<v1::ExportBundleRequest>,
     ) -> Reply<Self::ExportBundleStream> {
-        let find = |shared: &Shared, caller, it| Ok((caller, bundles::number(&shared.ledger, &it)?));
-        let (caller, number) = self.admitted(request, find).await?;
-        Ok(Response::new(self.0.bundles.export(self.0.ledger.clone(), caller, number).await?))
+        self.export(request).await
+    }
+
+    async fn export_samples(
+        &self,
+        request: Request<v1::ExportSamplesRequest>,
+    ) -> Reply<Self::ExportSamplesStream> {
+        self.export(request).await
+    }
+
+    async fn export_backup(
+        &self,
+        request: Request<v1::ExportBackupRequest>,
+    ) -> Reply<Self::ExportBackupStream> {
+        self.export(request).await
+    }
+
+    async fn resume_ledger(
+        &self,
+        request: Request<v1::ResumeLedgerRequest>,
+    ) -> Reply<v1::ResumeLedgerResponse> {
+        self.call(request, proofs::resume).await
     }
 
     async fn report_status(
         &self,
         request: Request<v1::ReportStatusRequest>,
     ) -> Reply<v1::ReportStatusResponse> {
-        self.call_as(request, |shared, _, it| shared.collectors.report(&shared.ledger, it)).await
+        // It is the commonest call and seldom writes, so it does not change threads.
+        let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
+        scope::Request::admit(&mut request, &self.0.ledger, &caller)?;
+        Ok(Response::new(self.0.collectors.report(&self.0.ledger, request).await?))
     }
 
     async fn list_collectors(
@@ -292,6 +322,10 @@ impl LedgerService for Service {
         request: Request<v1::ListContractsRequest>,
     ) -> Reply<v1::ListContractsResponse> {
         self.call_as(request, |shared, caller, it| documents::contracts(&shared.ledger, caller, it)).await
+    }
+
+    async fn get_report(&self, request: Request<v1::GetReportRequest>) -> Reply<v1::GetReportResponse> {
+        self.call_as(request, |shared, caller, it| utilization::report(&shared.ledger, caller, it)).await
     }
 
     async fn get_heat_map(&self, request: Request<v1::GetHeatMapRequest>) -> Reply<v1::GetHeatMapResponse> {

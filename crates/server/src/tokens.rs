@@ -97,6 +97,17 @@ fn check_new(token: &Token) -> Result<(), Invalid> {
     token.contracts.iter().try_for_each(|id| parsed::<ContractId>("contracts", id).map(drop))
 }
 
+fn id_of(secret: &str) -> Result<&str, Invalid> {
+    let is_hex =
+        |text: &str, length: usize| text.len() == length && text.bytes().all(|it| it.is_ascii_hexdigit());
+    let parts = secret
+        .strip_prefix(PREFIX)
+        .and_then(|it| it.split_once('_'))
+        .filter(|(id, rest)| is_hex(id, 16) && is_hex(rest, 64));
+    let remedy = "make one with: echo glt_$(openssl rand -hex 8)_$(openssl rand -hex 32)";
+    parts.map(|(id, _)| id).ok_or_else(|| Invalid::new("it has not the form of a token", remedy).at("secret"))
+}
+
 pub(crate) fn create(
     ledger: &Ledger,
     caller: &Caller,
@@ -113,14 +124,27 @@ pub(crate) fn create(
         let problem = format!("once {} has a token, every call needs one", quote(&asked.name));
         return Err(Invalid::new(problem, "create an admin's token first").at("token.role").into());
     }
-    let id = random_hex::<8>();
-    let secret = format!("{PREFIX}{id}_{}", random_hex::<32>());
+    let secret = if request.secret.is_empty() {
+        format!("{PREFIX}{}_{}", random_hex::<8>(), random_hex::<32>())
+    } else {
+        request.secret
+    };
+    let id = id_of(&secret)?.to_owned();
     let Token { name, role, node, contracts, .. } = asked;
     let name = name.trim().to_owned();
     let token =
         Token { id: id.clone(), name, role, node, contracts, expire_time: stamp(expiry), ..Token::default() };
     let stored = StoredToken { token: Some(token), secret_sha256: Sha256::digest(&secret).to_vec() };
-    ledger.note((&request.actor, now), |_| Answer::Ok(Some(Note::Token(stored))))?;
+    ledger.note((&request.actor, now), |registers| {
+        let rights = |it: &StoredToken| {
+            it.token.clone().map(|token| (token.role, token.node, token.contracts, it.secret_sha256.clone()))
+        };
+        match registers.tokens.get(&id) {
+            None => Answer::Ok(Some(Note::Token(stored))),
+            Some(known) if rights(known) == rights(&stored) => Ok(None),
+            Some(_) => Err(Invalid::new("another token has its id", "make a new one").at("secret").into()),
+        }
+    })?;
     Ok(v1::CreateTokenResponse { token: Some(find(ledger, &id)?), secret })
 }
 

@@ -11,7 +11,6 @@ mod work;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use gpuledger_core::Period;
@@ -19,7 +18,7 @@ use rand::seq::SliceRandom;
 
 use self::site::{LOOK_TIME, Site, send};
 use self::work::{FIRST_MONTH, Month};
-use crate::support::{assert_says, reason, succeed};
+use crate::support::{assert_says, files_under, reason};
 use crate::worlds::{Dice, name};
 
 const MONTHS_PER_LEDGER: usize = 7;
@@ -76,14 +75,6 @@ struct Run {
     /// How often each thing came about.
     tally: BTreeMap<String, usize>,
     kill_count: usize,
-}
-
-fn files_under(path: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<PathBuf> =
-        path.read_dir().into_iter().flatten().flat_map(|it| files_under(&it.unwrap().path())).collect();
-    files.extend(path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0).then(|| path.to_owned()));
-    files.sort();
-    files
 }
 
 impl Run {
@@ -216,7 +207,7 @@ impl Run {
     /// On a copy. The damage is reported, and no figure comes from it.
     fn flip_bit_in(&mut self, site: &Site, month: &Month, part: &str) {
         let copy = site.sandbox.path("copy");
-        succeed(Command::new("cp").arg("-a").arg(site.ledger()).arg(&copy));
+        site.sandbox.copy(site.ledger(), "copy");
         let statement = format!("statement --data copy --period {FIRST_MONTH}..{}", month.period);
         let before = site.sandbox.ok(&statement);
         let unnamed = |path: &PathBuf| path.extension().is_some_and(|it| it != "seg" && it != "log");

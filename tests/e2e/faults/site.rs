@@ -40,7 +40,11 @@ pub(super) async fn send(
         Client::connect(url.to_owned()).await.map_err(|error| Status::from_error(error.into()))?;
     let (count, requests) = (
         batches.len(),
-        batches.into_iter().map(move |it| v1::StreamSamplesRequest { batch: Some(it), probe, fold: None }),
+        batches.into_iter().map(move |it| v1::StreamSamplesRequest {
+            batch: Some(it),
+            probe,
+            ..Default::default()
+        }),
     );
     let answers: Vec<_> = client
         .stream_samples(tokio_stream::iter(requests))

@@ -15,15 +15,15 @@ const NODE_GPUS_MAX: u32 = 1024;
 const ACCOUNT_BYTES_MAX: usize = 253;
 const TEXT_BYTES_MAX: usize = 4000;
 const LIST_LENGTH_MAX: usize = 1000;
-const GPU_COUNT_MAX: u32 = 10_000_000;
-const RATE_MAX: i64 = 1_000_000_000_000;
-const AMOUNT_MAX: i64 = 1_000_000_000_000_000_000;
+pub(super) const GPU_COUNT_MAX: u32 = 10_000_000;
+pub(super) const RATE_MAX: i64 = 1_000_000_000_000;
+pub(super) const AMOUNT_MAX: i64 = 1_000_000_000_000_000_000;
 const MULTIPLIER_MAX: i64 = 10_000;
 const LENGTH_DAYS_MAX: i64 = 3660;
 
-type Checked = Result<(), Invalid>;
+pub(super) type Checked = Result<(), Invalid>;
 
-fn text(field: &str, value: &str) -> Checked {
+pub(super) fn text(field: &str, value: &str) -> Checked {
     if value.len() > TEXT_BYTES_MAX {
         return Err(
             Invalid::new(format!("the text is longer than {TEXT_BYTES_MAX} bytes"), "shorten it").at(field)
@@ -32,7 +32,7 @@ fn text(field: &str, value: &str) -> Checked {
     Ok(())
 }
 
-fn up_to(field: &str, value: Decimal, max: i64) -> Checked {
+pub(super) fn up_to(field: &str, value: Decimal, max: i64) -> Checked {
     if value < Decimal::ZERO || value > Decimal::from(max) {
         return Err(Invalid::new(
             format!("{value} is out of range"),
@@ -52,7 +52,7 @@ fn length(field: &str, value: Millis) -> Checked {
     Ok(())
 }
 
-fn dates(start: Option<Instant>, end: Option<Instant>) -> Checked {
+pub(super) fn dates(start: Option<Instant>, end: Option<Instant>) -> Checked {
     Span::open_ended(start.unwrap_or_default(), end).check_order()
 }
 
@@ -82,7 +82,7 @@ fn list<'a, T, K: Eq + Hash>(
     Ok(())
 }
 
-fn refuse(field: &str, problem: &str, remedy: &str) -> Checked {
+pub(super) fn refuse(field: &str, problem: &str, remedy: &str) -> Checked {
     Err(Invalid::new(problem, remedy).at(field))
 }
 
@@ -172,6 +172,7 @@ impl Fact {
             Self::Incident(row) => row.span.check_order().and(text("note", &row.note)),
             Self::Instance(instance) => text("profile", &instance.partition.profile),
             Self::Fault(fault) => fault.span.check_order().and(text("evidence", &fault.evidence)),
+            Self::Business(it) => it.check(),
             Self::ModelName(_) | Self::SampleImport(_) => Ok(()),
         }
     }
@@ -213,6 +214,7 @@ impl Contract {
         self.term.check_order()?;
         length("increment", self.increment)?;
         length("minimum", self.minimum)?;
+        length("cancellation_notice", self.cancellation_notice.unwrap_or(0))?;
         up_to("support_cost", self.support_cost, RATE_MAX)?;
         list("reservation", &self.reservations, ("id", |it| it.id.as_ref()), Reservation::check)?;
         up_to("delay_credit", self.delay_credit, MULTIPLIER_MAX * 100)?;

@@ -64,6 +64,8 @@ pub struct Contract {
     pub billing_start: Option<Period>,
     /// Percent of the value of undelivered hours.
     pub delay_credit: Decimal,
+    /// The customer may end it early on this much notice. Only the report reads it.
+    pub cancellation_notice: Option<Millis>,
 }
 
 /// Changes terms from a period on. `None` leaves one as it was.
@@ -120,6 +122,7 @@ impl Contract {
             billing_day: 1,
             billing_start: None,
             delay_credit: Decimal::ZERO,
+            cancellation_notice: None,
         }
     }
 

@@ -1,8 +1,10 @@
 //! Facts: what operators and collectors tell the ledger. They can be amended and withdrawn, never
 //! erased.
 
+pub mod business;
 mod change;
 mod check;
+mod check_business;
 mod contract;
 mod fleet;
 mod grants;
@@ -24,6 +26,7 @@ pub(crate) use name::escape;
 pub use name::{FactName, Kind};
 pub use sla::{Claim, Decision, Excused, Remedy, Sla, SlaUnit, Tier, Unobserved};
 
+use self::business::Business;
 use crate::ContractId;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,6 +47,7 @@ pub enum Fact {
     Incident(Incident),
     Undelivered(Undelivered),
     SampleImport(SampleImport),
+    Business(Box<Business>),
 }
 
 impl Fact {
@@ -58,6 +62,13 @@ impl Fact {
             Self::Claim(claim) => Some(&claim.contract),
             Self::Undelivered(incident) => Some(&incident.contract),
             Self::Allocation(allocation) => Some(&allocation.contract),
+            Self::Business(it) => {
+                if let Business::Output(output) = &**it {
+                    Some(&output.contract)
+                } else {
+                    None
+                }
+            }
             Self::Price(_)
             | Self::Gpu(_)
             | Self::Registration(_)

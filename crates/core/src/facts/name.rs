@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::business::Business;
 use super::keyword::keyword_enum;
 use super::{Fact, PriceKind, Target};
 use crate::{ContractId, FactId, Invalid, Period};
@@ -26,6 +27,13 @@ keyword_enum! {
         Allocation = "allocations",
         Incident = "incidents",
         SampleImport = "imports",
+        Cost = "costs",
+        Power = "power",
+        Asset = "assets",
+        Debt = "debts",
+        Demand = "demand",
+        Output = "outputs",
+        Spec = "specs",
     }
 }
 
@@ -41,10 +49,15 @@ impl FactName {
     const BYTES_MAX: usize = 2000;
 
     fn new(kind: Kind, parts: &[&str]) -> Self {
-        let mut name = kind.as_str().to_owned();
+        let mut name = String::with_capacity(16 + parts.iter().map(|part| part.len() + 1).sum::<usize>());
+        name += kind.as_str();
         for part in parts {
             name.push('/');
-            name += &escape(part);
+            if part.bytes().any(|byte| byte == b'%' || byte == b'/') {
+                name += &escape(part)
+            } else {
+                name += part
+            }
         }
         Self(name.into())
     }
@@ -167,6 +180,24 @@ impl Fact {
                 }
             },
             Self::SampleImport(import) => FactName::with_id(Kind::SampleImport, &import.id),
+            Self::Business(fact) => match &**fact {
+                Business::Cost(it) => FactName::with_id(Kind::Cost, &it.id),
+                Business::Asset(it) => FactName::with_id(Kind::Asset, &it.id),
+                Business::Debt(it) => FactName::with_id(Kind::Debt, &it.id),
+                Business::Demand(it) => FactName::with_id(Kind::Demand, &it.id),
+                Business::Spec(it) => FactName::new(Kind::Spec, &[it.model.as_str()]),
+                Business::Output(it) => FactName::new(
+                    Kind::Output,
+                    &[it.contract.as_str(), &it.period.to_string(), it.unit.as_str()],
+                ),
+                Business::Power(it) => {
+                    let start = it.start.map_or("always".to_owned(), |start| start.to_string());
+                    FactName::new(
+                        Kind::Power,
+                        &[start.as_str(), &it.site][..if it.site.is_empty() { 1 } else { 2 }],
+                    )
+                }
+            },
         }
     }
 }

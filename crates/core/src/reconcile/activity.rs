@@ -20,6 +20,16 @@ pub(super) struct Activity {
     pub(super) readings: Readings,
 }
 
+impl Activity {
+    pub(super) fn observed(&self) -> GpuTime {
+        self.active + self.idle
+    }
+
+    pub(super) fn held(&self) -> GpuTime {
+        self.observed() + self.down + self.unobserved
+    }
+}
+
 /// A constant share of one GPU, and which of the caller's totals it adds to.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Slice {

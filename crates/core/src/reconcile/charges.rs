@@ -126,7 +126,7 @@ impl<'a> Charges<'a> {
         self.tariffs.iter().filter_map(|tariff| Some(value(tariff, tariff.span.overlap(span)?))).sum()
     }
 
-    fn spot_value_in(&self, span: Span) -> Exact {
+    pub(super) fn spot_value_in(&self, span: Span) -> Exact {
         self.by_tariff(span, |tariff, part| priced_if_any(self.spot_in(part), tariff.spot.as_ref()))
     }
 

@@ -121,7 +121,7 @@ impl Money {
     }
 
     /// Net as the ratios take it.
-    pub(super) fn recurring_net(&self) -> Amount {
+    pub fn recurring_net(&self) -> Amount {
         self.net() - self.one_off
     }
 
@@ -154,6 +154,18 @@ impl Money {
             spare_list_value,
             support_cost,
         ]
+    }
+
+    /// Into parts that add up exactly, field by field.
+    pub(super) fn apportion(mut self, weights: &[Exact]) -> Vec<Self> {
+        let mut parts = vec![Self::default(); weights.len()];
+        for (index, whole) in self.fields().into_iter().enumerate() {
+            parts
+                .iter_mut()
+                .zip(whole.apportion(weights))
+                .for_each(|(part, amount)| *part.fields()[index] = amount);
+        }
+        parts
     }
 
     /// Without what no statement prints as its own period's money.

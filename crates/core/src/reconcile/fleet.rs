@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
+use super::account::Account;
 use super::activity::{Activity, Slice};
+use super::bill::Bill;
 use super::charges::priced;
 use super::figures::Money;
 use super::findings::{Finding, FindingKind, Findings};
@@ -129,6 +131,22 @@ impl<'a> Reconciler<'a> {
         Ok(fleet)
     }
 
+    /// Of all GPUs' time in service in `span` that was not down: what samples cover, and all of it.
+    pub fn sampled_hours(&self, span: Span) -> Result<(Exact, Exact)> {
+        let mut total = [Activity::default()];
+        for gpu in self.book.gpus() {
+            let (stays, share_units) =
+                (self.inventory.stays(&Target::Gpu(gpu.clone()))?, Share::WHOLE.units());
+            let slices: Vec<Slice> = stays
+                .iter()
+                .filter_map(|stay| Some(Slice { span: stay.service.overlap(span)?, share_units, slot: 0 }))
+                .collect();
+            self.observe((gpu, None), &self.inventory.troubles(gpu)?, &slices, &mut total)?;
+        }
+        let [Activity { active, idle, unobserved, .. }] = total;
+        Ok(((active + idle).hours(), (active + idle + unobserved).hours()))
+    }
+
     /// With no statement at all, the price list decides.
     pub(super) fn fleet_currency(&self, first: Period, last: Period) -> Option<Currency> {
         let billed = self.book.billed_contracts().filter(|contract| {
@@ -142,6 +160,22 @@ impl<'a> Reconciler<'a> {
                 only!(Price, self.book.of_kind(Kind::Price)).map(|(_, price)| price.currency).collect();
         }
         (currencies.len() <= 1).then(|| currencies.pop_first().unwrap_or_default())
+    }
+
+    /// The money of the drafts from `first` through `last`, with their corrections.
+    pub(super) fn drafted_bills<'b>(
+        &self,
+        account: &'b Account<'b>,
+        first: Period,
+        last: Period,
+    ) -> Result<Vec<Bill<'b>>> {
+        let (contract, mut bills) = (account.contract, self.open_bills(account, first, last)?);
+        let carrier = bills.iter_mut().find(|bill| self.carrier(contract, first) == Some(bill.period));
+        if let Some((bill, closed)) = carrier.zip(self.book.last_closed(&contract.id)) {
+            bill.money.corrections = self.corrections_amount(account, closed)?;
+        }
+        bills.retain(|bill| contract.bills(bill.period) || bill.money != Money::default());
+        Ok(bills)
     }
 
     fn add_contract(
@@ -162,14 +196,8 @@ impl<'a> Reconciler<'a> {
             fleet.total += &with_money(closed.issued.money);
             closed.models.iter().for_each(|(model, money)| add_to_model(fleet, model, &with_money(*money)));
         }
-        for mut bill in self.open_bills(&account, first, last)? {
-            let carries = self.carrier(contract, first) == Some(bill.period);
-            if let Some(closed) = self.book.last_closed(&contract.id).filter(|_| carries) {
-                bill.money.corrections = self.corrections_amount(&account, closed)?;
-            }
-            if contract.bills(bill.period) || bill.money != Money::default() {
-                fleet.total += &with_money(bill.money);
-            }
+        for bill in self.drafted_bills(&account, first, last)? {
+            fleet.total += &with_money(bill.money);
             for (charges, money) in bill.charges.iter().zip(&bill.money_by_model) {
                 add_to_model(fleet, charges.model, &with_money(*money));
             }
@@ -248,7 +276,7 @@ impl<'a> Reconciler<'a> {
         Ok(())
     }
 
-    fn list_value(
+    pub(super) fn list_value(
         &self,
         model: &Model,
         currency: Currency,

@@ -37,6 +37,7 @@ mod touches;
 mod tranches;
 mod unused;
 mod usage;
+pub mod utilization;
 mod wallet;
 
 pub use balances::{Balance, BalanceKind};

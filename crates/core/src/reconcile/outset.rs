@@ -3,8 +3,9 @@
 
 use super::account::Account;
 use super::rounding::rounds;
+use super::touches::counts_silence;
 use super::{Reconciler, Result};
-use crate::facts::{Contract, Unobserved};
+use crate::facts::Contract;
 use crate::{Closed, Instant, Span, SpanSet};
 
 #[derive(Debug, Clone, Copy)]
@@ -29,7 +30,7 @@ impl<'a> Reconciler<'a> {
         // Sessions and silences can run back any distance.
         if (rounds(contract)
             && self.book.allocations_of(&contract.id, Instant::EPOCH).any(|(_, row)| row.session.is_some()))
-            || contract.slas().any(|sla| sla.unobserved == Unobserved::Down)
+            || counts_silence(contract)
         {
             return Ok(None);
         }

@@ -51,6 +51,10 @@ impl Readings {
         self.energy_observed += GpuTime::new(share_units, of_board.covered);
     }
 
+    pub(super) fn memory_time(&self) -> GpuTime {
+        GpuTime::new(Share::WHOLE.units(), self.memory_mib.covered)
+    }
+
     /// The mean and the peak.
     pub fn memory_mib(&self) -> Option<(Exact, u32)> {
         let Mean { covered, sum } = self.memory_mib;

@@ -41,10 +41,18 @@ fn from(start: Instant) -> Span {
     Span::open_ended(start, None)
 }
 
+pub(super) fn counts_silence(contract: &Contract) -> bool {
+    contract.slas().any(|sla| sla.unobserved == Unobserved::Down)
+}
+
 impl Touches<'_> {
     fn add(&mut self, source: Source, direct: Span) {
+        self.add_with_margin(source, direct, self.margin);
+    }
+
+    fn add_with_margin(&mut self, source: Source, direct: Span, margin: Millis) {
         if !direct.is_empty() {
-            let reach = if self.carries { from(direct.start + -self.margin) } else { direct };
+            let reach = if self.carries { from(direct.start + -margin) } else { direct };
             self.all.push(Touch { source, direct, reach });
         }
     }
@@ -80,7 +88,16 @@ fn between(a: Instant, b: Instant) -> Span {
 fn contract_difference(old: &Contract, new: &Contract) -> Span {
     let (term, amendments, customer) =
         (Span::new(new.term.start, old.term.end), old.amendments.clone(), old.customer.clone());
-    if *old != (Contract { term, amendments, customer, support_cost: old.support_cost, ..new.clone() }) {
+    if *old
+        != (Contract {
+            term,
+            amendments,
+            customer,
+            support_cost: old.support_cost,
+            cancellation_notice: old.cancellation_notice,
+            ..new.clone()
+        })
+    {
         return Span::ALWAYS;
     }
     let differing = (old.amendments.iter().filter(|it| !new.amendments.contains(it)))
@@ -163,9 +180,11 @@ impl Reconciler<'_> {
                 Fact::Price(price) if price.currency == contract.currency && uses(&price.model) => {
                     from(price.start.unwrap_or_default())
                 }
-                Fact::Price(_) | Fact::ModelName(_) | Fact::Fault(_) | Fact::SampleImport(_) => {
-                    Span::default()
-                }
+                Fact::Price(_)
+                | Fact::ModelName(_)
+                | Fact::Fault(_)
+                | Fact::SampleImport(_)
+                | Fact::Business(_) => Span::default(),
             };
             let direct = narrowed.unwrap_or(own);
             let is_far_reaching = match &side.fact {
@@ -181,6 +200,9 @@ impl Reconciler<'_> {
             };
             if is_far_reaching {
                 touches.add_far_reaching(source, direct)
+            } else if matches!(side.fact, Fact::Allocation(_)) && !counts_silence(contract) {
+                // An outage is as long whoever holds the GPU, so a job on the 1st leaves the month before alone.
+                touches.add_with_margin(source, direct, 0)
             } else {
                 touches.add(source, direct)
             }
@@ -193,7 +215,7 @@ impl Reconciler<'_> {
         (position, imports): (i64, &BTreeSet<FactName>),
         touches: &mut Touches,
     ) -> Result<()> {
-        let sets_money = touches.contract.slas().any(|sla| sla.unobserved == Unobserved::Down);
+        let sets_money = counts_silence(touches.contract);
         let registered = self.book.registrations(gpu).min_by_key(|it| it.start);
         let registered = registered.filter(|_| self.book.inventory_rows(gpu).next().is_none());
         for news in self.telemetry.news(gpu, position, imports)? {

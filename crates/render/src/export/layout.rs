@@ -178,6 +178,8 @@ impl Layout<'_> {
             Block::Table(table) => self.table(table),
             Block::Bridge(bridge) => self.bridges(&[bridge]),
             Block::Days(days) => self.days(days),
+            // No statement has one, and its figures are in a table too.
+            Block::Trend(_) => {}
         }
     }
 

@@ -4,8 +4,8 @@ mod focus;
 mod fonts;
 mod layout;
 mod pdf;
-mod tables;
-mod xlsx;
+pub(crate) mod tables;
+pub(crate) mod xlsx;
 
 use std::error::Error;
 
@@ -14,7 +14,9 @@ use gpuledger_api::v1::{self, ExportFormat};
 
 use crate::sheet::{self, Sheet};
 
-type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
+pub(crate) type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
+
+pub const XLSX_MEDIA_TYPE: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 
 /// One file that holds all of `documents`.
 pub fn export(
@@ -37,11 +39,7 @@ pub fn export(
         ExportFormat::Html => (sheet::html::file(&sheets()).into_bytes(), "html", "text/html; charset=utf-8"),
         ExportFormat::Pdf => (pdf::file(&sheets(), fonts, &mut warnings)?, "pdf", "application/pdf"),
         ExportFormat::Csv => (tables::lines(documents).to_csv()?, "csv", "text/csv; charset=utf-8"),
-        ExportFormat::Xlsx => (
-            xlsx::file(documents)?,
-            "xlsx",
-            "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-        ),
+        ExportFormat::Xlsx => (xlsx::file(tables::workbook(documents))?, "xlsx", XLSX_MEDIA_TYPE),
         ExportFormat::Focus => (focus::table(documents)?.to_csv()?, "focus.csv", "text/csv; charset=utf-8"),
     };
     let stem = match statements().collect::<Vec<_>>()[..] {

@@ -9,23 +9,23 @@ use crate::sheet::defined;
 use crate::statement::HOURS;
 
 #[derive(Clone)]
-pub(super) enum Cell {
+pub(crate) enum Cell {
     Text(String),
     /// A decimal, or empty.
     Number(String),
 }
 
-pub(super) fn text(value: impl AsRef<str>) -> Cell {
+pub(crate) fn text(value: impl AsRef<str>) -> Cell {
     Cell::Text(plain(value.as_ref()))
 }
 
-pub(super) fn number(value: impl ToString) -> Cell {
+pub(crate) fn number(value: impl ToString) -> Cell {
     Cell::Number(value.to_string())
 }
 
-pub(super) struct Grid {
-    pub(super) header: Vec<String>,
-    pub(super) rows: Vec<Vec<Cell>>,
+pub(crate) struct Grid {
+    pub(crate) header: Vec<String>,
+    pub(crate) rows: Vec<Vec<Cell>>,
 }
 
 impl Grid {

@@ -1,18 +1,17 @@
 //! The workbook.
 
-use gpuledger_api::v1;
 use rust_xlsxwriter::{Format, Workbook};
 
 use super::Outcome;
-use super::tables::{Cell, workbook};
+use super::tables::{Cell, Grid};
 
 /// The most that a cell holds.
 const CELL_CHARACTERS_MAX: usize = 32_767;
 const COLUMN_PIXELS_MAX: u32 = 420;
 
-pub(super) fn file(documents: &[v1::StatementDocument]) -> Outcome<Vec<u8>> {
+pub(crate) fn file(grids: Vec<(impl Into<String>, Grid)>) -> Outcome<Vec<u8>> {
     let (mut book, bold) = (Workbook::new(), Format::new().set_bold());
-    for (name, grid) in workbook(documents) {
+    for (name, grid) in grids {
         let sheet = book.add_worksheet().set_name(name)?;
         sheet.write_row_with_format(0, 0, &grid.header, &bold)?.set_freeze_panes(1, 0)?;
         for (row, cells) in (1..).zip(&grid.rows) {

@@ -121,9 +121,7 @@ impl Days {
     pub(super) fn new(days: &[v1::Usage], zone: &str) -> Option<Self> {
         let figures = |day: &v1::Usage| [day.reserved(), &day.allocated, &day.active].map(number);
         let most = days.iter().flat_map(figures).max().filter(|most| *most > exact::zero())?;
-        let round_tops =
-            (0..18).flat_map(|power| [1, 2, 3, 4, 5, 6, 8].map(|digit| digit * 10_i128.pow(power)));
-        let top = round_tops.map(exact::whole).find(|top| *top >= most)?;
+        let top = round_top(&most)?;
         let day = |day: &v1::Usage| {
             let date = local_time(day.start_time, zone);
             let label = date.get(8..10).unwrap_or_default().trim_start_matches('0').to_owned();
@@ -131,4 +129,52 @@ impl Days {
         };
         Some(Self { top: grouped(&exact::print(&top, 0)), days: days.iter().map(day).collect() })
     }
+}
+
+/// Lines over time.
+pub struct Trend {
+    pub title: String,
+    /// The figure at the top of the scale, which begins at 0.
+    pub top: String,
+    pub labels: Vec<String>,
+    /// Each with a name. A point that is not known leaves a gap.
+    pub lines: Vec<(String, Vec<Option<i64>>)>,
+}
+
+impl Trend {
+    pub(crate) fn new(
+        title: &str,
+        labels: Vec<String>,
+        lines: Vec<(String, Vec<Option<Exact>>)>,
+        is_ratio: bool,
+    ) -> Option<Self> {
+        let most = lines.iter().flat_map(|line| &line.1).flatten().max().filter(|_| labels.len() > 1)?;
+        let (top, text) = if is_ratio && *most <= exact::whole(1) {
+            (exact::whole(1), "100%".to_owned())
+        } else {
+            let top = round_top(most)?;
+            (
+                top.clone(),
+                if is_ratio {
+                    format!("{}00%", exact::print(&top, 0))
+                } else {
+                    grouped(&exact::print(&top, 0))
+                },
+            )
+        };
+        let scaled = |(name, points): (String, Vec<Option<Exact>>)| {
+            (name, points.iter().map(|it| Some(thousandths(it.as_ref()?, &top).max(0))).collect())
+        };
+        Some(Self {
+            title: title.to_owned(),
+            top: text,
+            labels,
+            lines: lines.into_iter().filter(|it| it.1.iter().any(Option::is_some)).map(scaled).collect(),
+        })
+    }
+}
+
+fn round_top(most: &Exact) -> Option<Exact> {
+    let tops = (0..18).flat_map(|power| [1, 2, 3, 4, 5, 6, 8].map(|digit| digit * 10_i128.pow(power)));
+    tops.map(exact::whole).find(|top| top >= most)
 }

@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Block, Bridge, Days, Sheet, Table, Tone};
+use super::{Block, Bridge, Days, Sheet, Table, Tone, Trend};
 use crate::page::plain;
 
 pub const STYLE: &str = include_str!("sheet.css");
@@ -53,6 +53,7 @@ fn block(block: &Block) -> Markup {
             Block::Table(it) => (table(it)),
             Block::Bridge(it) => (bridge(it)),
             Block::Days(it) => (days(it)),
+            Block::Trend(it) => (trend(it)),
         }
     }
 }
@@ -132,6 +133,36 @@ fn days(chart: &Days) -> Markup {
                 path.reserved d=(reserved) {}
             }
             ol.axis aria-hidden="true" { @for (day, _) in &chart.days { li { span { (day) } } } }
+        }
+    }
+}
+
+/// Each line has its own dashes, so that colour is not needed.
+fn trend(chart: &Trend) -> Markup {
+    let path = |points: &[Option<i64>]| -> String {
+        let step = |(index, point): (usize, &Option<i64>)| {
+            let verb = if index > 0 && points[index - 1].is_some() { 'L' } else { 'M' };
+            point.map(|height| format!("{verb}{} {}h0", index * 10 + 5, 1000 - height))
+        };
+        points.iter().enumerate().filter_map(step).collect()
+    };
+    let every = chart.labels.len().div_ceil(6);
+    html! {
+        figure.days {
+            figcaption { (plain(&chart.title)) }
+            ul.legend { @for (index, (name, _)) in chart.lines.iter().enumerate() {
+                li { svg viewBox="0 0 16 10" { path class=(format!("line line-{index}")) d="M0 5h16" {} } (name) }
+            } }
+            span.note { (chart.top) }
+            svg.plot viewBox=(format!("0 0 {} 1000", chart.labels.len() * 10)) preserveAspectRatio="none" role="img" aria-label=(plain(&chart.title)) {
+                path.middle d=(format!("M0 500h{}", chart.labels.len() * 10)) {}
+                @for (index, (_, points)) in chart.lines.iter().enumerate() {
+                    path class=(format!("line line-{index}")) d=(path(points)) {}
+                }
+            }
+            ol.axis.dates aria-hidden="true" { @for (index, label) in chart.labels.iter().enumerate() {
+                li { @if index.is_multiple_of(every) { span { (label) } } }
+            } }
         }
     }
 }

@@ -4,7 +4,7 @@ mod charts;
 pub mod html;
 mod statement;
 
-pub use charts::{Bar, Bridge, Days, Tone};
+pub use charts::{Bar, Bridge, Days, Tone, Trend};
 use gpuledger_core::exact;
 pub(crate) use statement::defined;
 pub use statement::{glance, statement};
@@ -30,6 +30,7 @@ pub enum Block {
     Table(Table),
     Bridge(Bridge),
     Days(Days),
+    Trend(Trend),
 }
 
 pub struct Answer {

@@ -86,7 +86,13 @@ fn notices(statement: &v1::Statement) -> Vec<String> {
         (statement.number.is_none(), draft),
         (statement.utilization.as_ref().is_some_and(shows_costs), costs),
     ];
-    shown.into_iter().filter(|it| it.0).map(|it| it.1.to_owned()).chain(waiver).collect()
+    shown
+        .into_iter()
+        .filter(|it| it.0)
+        .map(|it| it.1.to_owned())
+        .chain(waiver)
+        .chain(crate::figures::replacements(statement))
+        .collect()
 }
 
 /// The four things that a customer asks first.

@@ -8,9 +8,11 @@ use axum::http::uri::Authority;
 use axum::middleware::Next;
 use axum::response::Response;
 use gpuledger_api::client::is_loopback;
+use gpuledger_api::traces;
 use gpuledger_api::v1::ledger_service_server::SERVICE_NAME;
 use gpuledger_core::quote;
 use gpuledger_ledger::Ledger;
+use tracing::{Instrument, Span};
 
 use crate::access::{Admission, Caller, roles};
 use crate::failure::{Answer, Failure};
@@ -29,12 +31,26 @@ pub(crate) struct Gate {
 
 pub(crate) async fn guard(State(gate): State<Gate>, mut request: Request, next: Next) -> Response {
     match gate.admit(&mut request) {
-        Ok(()) => next.run(request).await,
+        Ok(()) => {
+            let span = call_span(&request);
+            next.run(request).instrument(span).await
+        }
         Err(failure) => {
             tracing::debug!("a request was refused: {failure}");
             http::refusal(request.headers(), failure.into())
         }
     }
+}
+
+/// For the API's calls. A heartbeat is not worth one, and a stream's batches have their own.
+fn call_span(request: &Request) -> Span {
+    let (service, method) = request.uri().path().trim_start_matches('/').split_once('/').unwrap_or_default();
+    if ![SERVICE_NAME, http::PREFIX].contains(&service) || matches!(method, "ReportStatus" | "StreamSamples")
+    {
+        return Span::none();
+    }
+    let parent = request.headers().get(traces::HEADER).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    traces::continued(tracing::debug_span!("call", otel.name = method, otel.kind = "server"), parent)
 }
 
 impl Gate {
@@ -56,13 +72,14 @@ impl Gate {
         let allowed = match service {
             SERVICE_NAME | http::PREFIX => roles::allowed(method),
             _ if path == crate::remote_write::PATH => roles::allowed("StreamSamples"),
+            _ if path == crate::meters::PATH => roles::WATCHERS,
             _ if REFLECTION_SERVICES.contains(&service) => roles::EVERYONE,
             _ => &[],
         };
         if allowed.is_empty() {
             return Err(Failure::NoRoute(format!("there is no route {}; check its name", quote(path))));
         }
-        roles::require(&caller, allowed, &format!("call {method}"))?;
+        roles::require(&caller, allowed, &format!("call {}", if method.is_empty() { path } else { method }))?;
         request.extensions_mut().insert(caller);
         Ok(())
     }

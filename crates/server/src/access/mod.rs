@@ -15,6 +15,9 @@ use gpuledger_ledger::Ledger;
 use crate::failure::{Answer, Failure};
 use crate::tokens;
 
+/// For collectors that share one token, as those of a DaemonSet do.
+const ANY_NODE: &str = "*";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
     /// The caller has opened the ledger's folder itself, so there is nothing to keep from it.
@@ -65,7 +68,11 @@ impl Caller {
 
     /// The only node that it may speak for, if it is a collector.
     pub(crate) fn node(&self) -> Option<&str> {
-        self.token.as_ref().filter(|it| it.role() == Role::Collector).map(|it| it.node.as_str())
+        self.token
+            .as_ref()
+            .filter(|it| it.role() == Role::Collector)
+            .map(|it| it.node.as_str())
+            .filter(|node| *node != ANY_NODE)
     }
 
     pub(crate) fn sees(&self, contract: &str) -> bool {

@@ -1,11 +1,12 @@
 //! Which roles may make which call.
 
-use gpuledger_api::v1::Role::{self, Admin, Auditor, Billing, Collector, Customer, Operator};
+use gpuledger_api::v1::Role::{self, Admin, Auditor, Billing, Collector, Customer, Monitor, Operator};
 
 use crate::access::Caller;
 use crate::failure::{Answer, Failure};
 
-pub(super) const EVERYONE: &[Role] = &[Collector, Billing, Operator, Auditor, Customer, Admin];
+pub(super) const EVERYONE: &[Role] = &[Collector, Billing, Operator, Auditor, Customer, Admin, Monitor];
+pub(super) const WATCHERS: &[Role] = &[Monitor, Operator, Auditor, Admin];
 pub(super) const WRITERS: &[Role] = &[Billing, Operator, Admin];
 pub(super) const OPERATORS: &[Role] = &[Operator, Admin];
 
@@ -18,9 +19,8 @@ pub(super) fn allowed(method: &str) -> &'static [Role] {
         "WriteFacts" | "Import" => WRITERS,
         // An auditor may only ask what it would do.
         "ClosePeriod" => &[Billing, Operator, Auditor, Admin],
-        "GetFact" | "ListFacts" | "ListFactVersions" | "GetFleet" | "GetAudit" | "ListApprovals" => {
-            &[Billing, Operator, Auditor, Admin]
-        }
+        "GetFact" | "ListFacts" | "ListFactVersions" | "GetFleet" | "GetAudit" | "ExportSamples"
+        | "ListApprovals" => &[Billing, Operator, Auditor, Admin],
         "GetStatement"
         | "ListStatements"
         | "StreamStatements"
@@ -36,10 +36,11 @@ pub(super) fn allowed(method: &str) -> &'static [Role] {
         | "GetStatementDocument"
         | "ExportStatement"
         | "ListContracts"
+        | "GetReport"
         | "GetHeatMap" => &[Billing, Operator, Auditor, Customer, Admin],
         "AcknowledgeFinding" | "DecideApproval" => OPERATORS,
-        "ListTokens" => &[Auditor, Admin],
-        "CreateToken" | "RevokeToken" | "RotateKey" => &[Admin],
+        "ExportBackup" | "ListTokens" => &[Auditor, Admin],
+        "CreateToken" | "RevokeToken" | "RotateKey" | "ResumeLedger" => &[Admin],
         _ => &[],
     }
 }

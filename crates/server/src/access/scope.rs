@@ -47,9 +47,10 @@ macro_rules! shown_whole {
 // The role is all that limits these.
 admit!(GetFactRequest, ListFactsRequest, ListFactVersionsRequest, GetFleetRequest, GetAuditRequest,
     ListApprovalsRequest, ListTokensRequest, ListCollectorsRequest, GetKeysRequest, GetCheckpointRequest,
-    GetInclusionProofRequest, GetConsistencyProofRequest, GetCallerRequest => |_, _, _| Ok(()));
+    GetInclusionProofRequest, GetConsistencyProofRequest, ExportSamplesRequest, ExportBackupRequest,
+    GetCallerRequest => |_, _, _| Ok(()));
 admit!(WriteFactsRequest, AcknowledgeFindingRequest, DecideApprovalRequest, CreateTokenRequest,
-    RevokeTokenRequest, RotateKeyRequest => |it, _, caller| sign(&mut it.actor, caller));
+    RevokeTokenRequest, RotateKeyRequest, ResumeLedgerRequest => |it, _, caller| sign(&mut it.actor, caller));
 // With no contract named, their handlers leave out what the caller does not see.
 admit!(ListStatementsRequest, StreamStatementsRequest, ListBalancesRequest, GetCoverageRequest,
     ExportBundleRequest, ListContractsRequest => |it, _, caller| check_contract(&it.contract, caller));
@@ -69,6 +70,11 @@ admit!(GetHeatMapRequest => |it, _, caller| match caller.contracts() {
     Some(_) if it.contract.is_empty() => Err(Failure::Denied("a customer may not see the fleet; name a contract".to_owned())),
     _ => check_contract(&it.contract, caller),
 });
+admit!(GetReportRequest => |it, _, caller| {
+    it.buyers_only |= caller.contracts().is_some();
+    check_contract(&it.contract, caller)
+});
+
 admit!(ListUsageRequest => |it, _, caller| match &it.scope {
     Some(Scope::Contract(contract)) => check_contract(contract, caller),
     _ if caller.contracts().is_none() => Ok(()),
@@ -114,14 +120,15 @@ shown_whole!(
     CreateTokenResponse,
     RevokeTokenResponse,
     RotateKeyResponse,
+    ResumeLedgerResponse,
     ListBalancesResponse,
     GetCoverageResponse,
     ListUsageResponse,
-    ReportStatusResponse,
     ClosePeriodResponse,
     GetCallerResponse,
     ListContractsResponse,
     GetHeatMapResponse,
+    GetReportResponse,
     GetStatementDocumentResponse,
     ExportStatementResponse
 );

@@ -1,0 +1,118 @@
+//! The manifests of a target: one for each backup, written last and never changed.
+
+use std::collections::HashSet;
+use std::io::ErrorKind;
+
+use gpuledger_api::fields::instant;
+use gpuledger_api::store::{BackupPiece, Manifest};
+use gpuledger_api::v1;
+use gpuledger_bucket::Bucket;
+use gpuledger_core::Instant;
+use gpuledger_ledger::FORMAT_VERSION;
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use crate::{Error, Result};
+
+const FOLDER: &str = "backups";
+const EXTENSION: &str = ".manifest";
+const BYTES_MAX: u64 = 256 << 20;
+
+#[derive(Debug, Clone, Default)]
+pub struct Backup {
+    pub number: i64,
+    pub outline: v1::BackupOutline,
+    pub(crate) pieces: Vec<BackupPiece>,
+    pub(crate) sha256: Vec<u8>,
+}
+
+fn name(number: i64) -> String {
+    format!("{FOLDER}/{number:010}{EXTENSION}")
+}
+
+pub(crate) fn pieces_of(number: i64) -> String {
+    format!("pieces/{number:010}")
+}
+
+pub(crate) fn piece_name(piece: &BackupPiece) -> String {
+    format!("{}/{}", pieces_of(piece.backup_number), hex::encode(&piece.sha256))
+}
+
+/// The numbers of a target's backups, oldest first.
+pub fn list(bucket: &Bucket) -> Result<Vec<i64>> {
+    let number = |name: &String| name.strip_suffix(EXTENSION)?.parse::<u32>().ok().map(i64::from);
+    let mut numbers: Vec<i64> = bucket.list(FOLDER)?.iter().filter_map(number).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+impl Backup {
+    pub fn read(bucket: &Bucket, number: i64) -> Result<Self> {
+        let (name, target) = (name(number), bucket.target());
+        let bytes = bucket.read(&name, 0..bucket.length(&name)?.min(BYTES_MAX))?;
+        let sound = bytes.split_last_chunk::<32>().filter(|(body, sha256)| *Sha256::digest(body) == **sha256);
+        let Some((Manifest { outline: Some(outline), pieces }, sha256)) =
+            sound.and_then(|(body, sha256)| Some((Manifest::decode(body).ok()?, sha256)))
+        else {
+            return Err(Error::Refused(format!(
+                "{target}/{name} is damaged; move it away, and the backup before it serves"
+            )));
+        };
+        if outline.format_version.cast_unsigned() != FORMAT_VERSION {
+            let version = outline.format_version;
+            return Err(Error::Refused(format!(
+                "{target}/{name} has format {version}, and this gpuledger reads format {FORMAT_VERSION}; use a newer gpuledger"
+            )));
+        }
+        Ok(Self { number, outline, pieces, sha256: sha256.to_vec() })
+    }
+
+    pub fn time(&self) -> Instant {
+        instant("time", self.outline.time).unwrap_or_default()
+    }
+
+    pub(crate) fn pieces_of<'a>(&'a self, file: &'a str) -> impl Iterator<Item = &'a BackupPiece> {
+        self.pieces.iter().filter(move |piece| piece.file == file)
+    }
+
+    /// From here on the backup exists.
+    pub(crate) fn write(&self, bucket: &Bucket) -> Result<()> {
+        let mut bytes =
+            Manifest { outline: Some(self.outline.clone()), pieces: self.pieces.clone() }.encode_to_vec();
+        bytes.extend(Sha256::digest(&bytes));
+        match bucket.write_new(&name(self.number), bytes) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Error::Refused(format!(
+                "another backup to {} finished first; take one at a time",
+                bucket.target()
+            ))),
+            other => Ok(other?),
+        }
+    }
+
+    /// Deletes what earlier tries at this backup left behind.
+    pub(crate) fn sweep(&self, bucket: &Bucket) -> Result<()> {
+        let (used, folder): (HashSet<String>, _) =
+            (self.pieces.iter().map(piece_name).collect(), pieces_of(self.number));
+        let found = bucket.list(&folder)?.into_iter().map(|it| format!("{folder}/{it}"));
+        Ok(found.filter(|it| !used.contains(it)).try_for_each(|it| bucket.delete(&it))?)
+    }
+}
+
+/// Deletes the backups from before `time`, but never the last of `numbers`, nor any segment. A piece that
+/// the next backup does without is in no later one either.
+pub(crate) fn prune(bucket: &Bucket, numbers: &[i64], time: Instant) -> Result<()> {
+    for pair in numbers.windows(2) {
+        let old = Backup::read(bucket, pair[0])?;
+        if old.time() >= time {
+            break;
+        }
+        let kept: HashSet<String> = Backup::read(bucket, pair[1])?.pieces.iter().map(piece_name).collect();
+        old.pieces
+            .iter()
+            .map(piece_name)
+            .filter(|it| !kept.contains(it))
+            .try_for_each(|it| bucket.delete(&it))?;
+        bucket.delete(&name(old.number))?;
+    }
+    Ok(())
+}

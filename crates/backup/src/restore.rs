@@ -1,0 +1,153 @@
+//! Restores a backup. The folder becomes a ledger only once all of it has been verified and it is held.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Component, Path};
+
+use gpuledger_api::store::Restored;
+use gpuledger_api::v1;
+use gpuledger_bucket::{Bucket, PART_BYTES};
+use gpuledger_bundle::{VerifiedLedger, verify_ledger};
+use gpuledger_core::Instant;
+use gpuledger_frames::{AtPath, create_folder, sync_folder};
+use gpuledger_ledger::{Ledger, Note, Options, write_format};
+use gpuledger_proof::VerifierKey;
+use sha2::{Digest, Sha256};
+
+use crate::manifests::{self, Backup, piece_name};
+use crate::{Error, Result, is_segment};
+
+const DRAFT: &str = "restoring";
+
+pub struct Restore<'a> {
+    pub bucket: &'a Bucket,
+    /// The newest, if none is given.
+    pub number: Option<i64>,
+    pub root: &'a Path,
+    /// A copy of the ledger's folder of private keys.
+    pub keys: Option<&'a Path>,
+    pub trusted: &'a [VerifierKey],
+}
+
+pub struct Restoration {
+    pub backup: Backup,
+    pub verified: VerifiedLedger,
+    /// The highest that any of the target's backups knows of.
+    pub last_statement_number: i64,
+    pub lacks_key: bool,
+}
+
+impl Restore<'_> {
+    pub fn run(&self, author: (&str, Instant)) -> Result<Restoration> {
+        let (target, root) = (self.bucket.target(), self.root);
+        let newest = manifests::list(self.bucket)?
+            .pop()
+            .ok_or_else(|| Error::Refused(format!("{target} holds no backup; check the path")))?;
+        let (backup, newest) =
+            (Backup::read(self.bucket, self.number.unwrap_or(newest))?, Backup::read(self.bucket, newest)?);
+        let was_there = root.exists();
+        create_folder(root)?;
+        if root
+            .read_dir()
+            .at_path(root)?
+            .flatten()
+            .any(|it| it.file_name() != DRAFT && it.file_name() != "lost+found")
+        {
+            return Err(Error::Refused(format!(
+                "{} is not empty; give a new or empty folder",
+                root.display()
+            )));
+        }
+        let draft = root.join(DRAFT);
+        let _ = fs::remove_dir_all(&draft);
+        let restored = self
+            .fill(&draft, backup, newest, author)
+            .inspect_err(|_| _ = fs::remove_dir_all(if was_there { &draft } else { root }))?;
+        for name in
+            draft.read_dir().at_path(&draft)?.flatten().map(|it| it.file_name()).filter(|it| it != "FORMAT")
+        {
+            fs::rename(draft.join(&name), root.join(&name)).at_path(root)?;
+        }
+        fs::remove_dir_all(&draft).at_path(&draft)?;
+        sync_folder(root)?;
+        write_format(root)?;
+        Ok(restored)
+    }
+
+    fn fill(
+        &self,
+        draft: &Path,
+        backup: Backup,
+        newest: Backup,
+        author: (&str, Instant),
+    ) -> Result<Restoration> {
+        create_folder(draft)?;
+        for file in &backup.outline.files {
+            if file.archived {
+                Ledger::adopt_archive(draft, self.bucket)?;
+            } else {
+                self.fetch(&backup, file, draft)?;
+            }
+        }
+        write_format(draft)?;
+        let unsound = |problem: String| {
+            Error::Refused(format!("backup {} does not verify: {problem}; try an earlier one", backup.number))
+        };
+        let ledger = Ledger::open(draft, Options { create: false, ..Options::default() })
+            .map_err(|it| unsound(it.to_string()))?;
+        if ledger.position() != backup.outline.position {
+            return Err(unsound(format!(
+                "it ends at position {}, and not {}",
+                ledger.position(),
+                backup.outline.position
+            )));
+        }
+        let has_key =
+            self.keys.map(|copy| ledger.adopt_key(copy)).transpose()?.is_some() || ledger.keys().is_empty();
+        let verified = verify_ledger(&ledger, self.trusted).map_err(|it| unsound(it.to_string()))?;
+        let last_statement_number =
+            newest.outline.last_statement_number.max(backup.outline.last_statement_number);
+        let restored = Restored {
+            backup_number: backup.number,
+            superseded_manifest_sha256: newest.sha256,
+            last_statement_number,
+        };
+        ledger.note(author, |_| Result::Ok(Some(Note::Restored(restored))))?;
+        Ok(Restoration { backup, verified, last_statement_number, lacks_key: !has_key })
+    }
+
+    fn fetch(&self, backup: &Backup, file: &v1::BackupFile, draft: &Path) -> Result<()> {
+        let (name, path) = (Path::new(&file.name), draft.join(&file.name));
+        // Whoever can write to the target does not choose where to write here.
+        let is_plain = name.components().all(|it| matches!(it, Component::Normal(_)));
+        let is_known =
+            file.name == "journal" || name.extension().is_some_and(|it| it == "log" || it == "seg");
+        let Some(folder) = path.parent().filter(|_| is_plain && is_known) else {
+            return Err(Error::Refused(format!(
+                "backup {} has a file that is no part of a ledger; try an earlier one",
+                backup.number
+            )));
+        };
+        create_folder(folder)?;
+        let mut copy = File::create_new(&path).at_path(&path)?;
+        let length = if is_segment(&file.name) { file.length.cast_unsigned() } else { 0 };
+        for start in (0..length).step_by(PART_BYTES as usize) {
+            copy.write_all(&self.bucket.read(&file.name, start..length.min(start + PART_BYTES))?)
+                .at_path(&path)?;
+        }
+        for piece in backup.pieces_of(&file.name) {
+            let bytes =
+                self.bucket.read(&piece_name(piece), 0..piece.length.cast_unsigned().min(PART_BYTES))?;
+            if *Sha256::digest(&bytes) != *piece.sha256 {
+                return Err(Error::Refused(format!(
+                    "{}/{} is damaged; try an earlier backup",
+                    self.bucket.target(),
+                    piece_name(piece)
+                )));
+            }
+            copy.write_all(&bytes).at_path(&path)?;
+        }
+        copy.sync_all().at_path(&path)?;
+        Ok(sync_folder(folder)?)
+    }
+}

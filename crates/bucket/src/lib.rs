@@ -1,0 +1,135 @@
+//! A folder or an S3-compatible bucket, behind calls that block. An object is there whole or not at all.
+//!
+//! Internal to gpuledger.
+#![forbid(unsafe_code)]
+
+mod target;
+
+use std::io::{Error, ErrorKind, Read, Result};
+use std::ops::Range;
+use std::sync::mpsc::sync_channel;
+use std::sync::{Arc, LazyLock};
+
+use futures_util::TryStreamExt;
+use object_store::path::Path;
+use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode};
+pub use target::Target;
+use tokio::runtime::{Builder, Runtime};
+
+/// How much of an object is in memory at a time.
+pub const PART_BYTES: u64 = 16 << 20;
+
+/// Its own, so that any thread may wait for it.
+static RUNTIME: LazyLock<Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_multi_thread().worker_threads(1).thread_name("bucket").enable_all().build()
+});
+
+#[derive(Debug, Clone)]
+pub struct Bucket {
+    target: Target,
+    store: Arc<dyn ObjectStore>,
+}
+
+/// The next `length` bytes.
+pub fn read_part(source: &mut dyn Read, length: u64) -> Result<Vec<u8>> {
+    let mut part = vec![0; length as usize];
+    source.read_exact(&mut part).map(|()| part)
+}
+
+impl Bucket {
+    pub fn open(target: &Target) -> Result<Self> {
+        Ok(Self { target: target.clone(), store: target.store()? })
+    }
+
+    /// Makes a folder that is not there, for its owner alone. A bucket must exist.
+    pub fn create(target: &Target) -> Result<Self> {
+        if let Target::Folder(path) = target {
+            gpuledger_frames::create_folder(path).map_err(Error::other)?;
+        }
+        Self::open(target)
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    fn call<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
+    ) -> Result<T> {
+        let ((done, outcome), work) = (sync_channel(1), work(self.store.clone(), name.into()));
+        RUNTIME
+            .as_ref()
+            .map_err(|error| Error::other(error.to_string()))?
+            .spawn(async move { done.send(work.await).is_ok() });
+        outcome.recv().map_err(Error::other)?.map_err(|error| {
+            let (kind, problem) = match error {
+                object_store::Error::NotFound { .. } => (ErrorKind::NotFound, "it is not there".to_owned()),
+                object_store::Error::AlreadyExists { .. } => {
+                    (ErrorKind::AlreadyExists, "it is there already".to_owned())
+                }
+                other => (ErrorKind::Other, other.to_string()),
+            };
+            Error::new(kind, format!("{}/{name}: {problem}", self.target))
+        })
+    }
+
+    /// The last part of each name under `folder`, in no order.
+    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+        self.call(folder, async |store, path| {
+            store
+                .list(Some(&path))
+                .map_ok(|it| it.location.filename().unwrap_or_default().to_owned())
+                .try_collect()
+                .await
+        })
+    }
+
+    pub fn length(&self, name: &str) -> Result<u64> {
+        self.call(name, async |store, path| Ok(store.head(&path).await?.size))
+    }
+
+    pub fn read(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
+        if range.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.call(name, async |store, path| Ok(store.get_range(&path, range).await?.into()))
+    }
+
+    pub fn write(&self, name: &str, content: Vec<u8>) -> Result<()> {
+        self.call(name, async |store, path| store.put(&path, content.into()).await.map(drop))
+    }
+
+    /// Of two writers of one name, the second fails with [`ErrorKind::AlreadyExists`].
+    pub fn write_new(&self, name: &str, content: Vec<u8>) -> Result<()> {
+        self.call(name, async |store, path| {
+            store.put_opts(&path, content.into(), PutMode::Create.into()).await.map(drop)
+        })
+    }
+
+    /// Writes the next `length` bytes of `source`, however many they are.
+    pub fn copy(&self, name: &str, source: &mut dyn Read, length: u64) -> Result<()> {
+        if length <= PART_BYTES {
+            return self.write(name, read_part(source, length)?);
+        }
+        let mut upload: Box<dyn MultipartUpload> =
+            self.call(name, async |store, path| store.put_multipart(&path).await)?;
+        let sent = (0..length).step_by(PART_BYTES as usize).try_for_each(|start| {
+            let part = read_part(source, PART_BYTES.min(length - start))?;
+            self.call(name, |_, _| upload.put_part(part.into()))
+        });
+        let is_whole = sent.is_ok();
+        sent.and(self.call(name, async move |_, _| {
+            if is_whole { upload.complete().await.map(drop) } else { upload.abort().await }
+        }))
+    }
+
+    /// What is not there is no error.
+    pub fn delete(&self, name: &str) -> Result<()> {
+        match self.call(name, async |store, path| store.delete(&path).await) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Where a bucket is, and how it is reached.
+
+use std::fmt;
+use std::io::{Error, Result};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpuledger_api::client::is_loopback;
+use gpuledger_core::Invalid;
+use object_store::aws::AmazonS3Builder;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{ClientOptions, ObjectStore, RetryConfig};
+
+const RETRIES_MAX: usize = 4;
+const REQUEST_TIME: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Target {
+    /// Absolute.
+    Folder(PathBuf),
+    S3 {
+        bucket: String,
+        prefix: Path,
+    },
+}
+
+impl FromStr for Target {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Invalid> {
+        let folder =
+            |path: &str| std::path::absolute(path).ok().map(|it| Self::Folder(it.components().collect()));
+        let in_s3 = |rest: &str| {
+            let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+            let is_name = bucket.len() >= 3
+                && bucket.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it));
+            is_name.then_some(Self::S3 { bucket: bucket.to_owned(), prefix: Path::parse(prefix).ok()? })
+        };
+        let target = match text.split_once("://") {
+            _ if text.contains(char::is_control) => None,
+            None => folder(text),
+            Some(("file", path)) => folder(path),
+            Some(("s3", rest)) => in_s3(rest),
+            Some(_) => None,
+        };
+        target.ok_or_else(|| {
+            Invalid::new("it is not a folder or a bucket", "write a path, or s3://BUCKET/PREFIX")
+        })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(path) => write!(f, "{}", path.display()),
+            Self::S3 { bucket, prefix } => {
+                f.write_str(format!("s3://{bucket}/{prefix}").trim_end_matches('/'))
+            }
+        }
+    }
+}
+
+/// The first of `names` that is set.
+fn variable(names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+}
+
+impl Target {
+    /// It calls nobody yet.
+    pub(crate) fn store(&self) -> Result<Arc<dyn ObjectStore>> {
+        match self {
+            Self::Folder(path) if !path.is_dir() => {
+                Err(Error::other(format!("there is no folder {self}; check the path")))
+            }
+            Self::Folder(path) => Ok(Arc::new(
+                LocalFileSystem::new_with_prefix(path)?.with_fsync(true).with_automatic_cleanup(true),
+            )),
+            Self::S3 { bucket, prefix } => {
+                Ok(Arc::new(PrefixStore::new(self.s3()?.with_bucket_name(bucket).build()?, prefix.clone())))
+            }
+        }
+    }
+
+    /// The keys are always given, so that the library never asks a metadata service for some.
+    fn s3(&self) -> Result<AmazonS3Builder> {
+        let Some((id, secret)) = variable(&["AWS_ACCESS_KEY_ID"]).zip(variable(&["AWS_SECRET_ACCESS_KEY"]))
+        else {
+            return Err(Error::other(format!(
+                "{self} needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            )));
+        };
+        let mut builder = AmazonS3Builder::new()
+            .with_access_key_id(id)
+            .with_secret_access_key(secret)
+            .with_region(variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]).unwrap_or("us-east-1".to_owned()))
+            .with_retry(RetryConfig { max_retries: RETRIES_MAX, ..RetryConfig::default() })
+            .with_client_options(ClientOptions::new().with_timeout(REQUEST_TIME));
+        if let Some(token) = variable(&["AWS_SESSION_TOKEN"]) {
+            builder = builder.with_token(token);
+        }
+        let Some(endpoint) = variable(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"]) else {
+            return Ok(builder);
+        };
+        let url = reqwest::Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url =
+            url.ok_or_else(|| Error::other("AWS_ENDPOINT_URL is not a URL; write it as https://HOST:PORT"))?;
+        let may_be_plain = url.host_str().is_some_and(is_loopback)
+            || variable(&["AWS_ALLOW_HTTP"]).is_some_and(|it| it == "true");
+        if url.scheme() == "http" && !may_be_plain {
+            return Err(Error::other(
+                "AWS_ENDPOINT_URL would carry the ledger in the clear; write it with https://, or set AWS_ALLOW_HTTP=true",
+            ));
+        }
+        Ok(builder.with_endpoint(endpoint).with_allow_http(may_be_plain))
+    }
+}

@@ -1,0 +1,271 @@
+//! Where one contract's idle money goes, and what each fix would save.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use num_traits::Signed;
+
+use super::Filter;
+use super::patterns::{Found, Track, peak_percent};
+use super::sizing::Reserving;
+use crate::exact::Exact;
+use crate::facts::keyword::keyword_enum;
+use crate::facts::{AllocationKind, Contract};
+use crate::reconcile::account::{Account, Holding};
+use crate::reconcile::activity::Activity;
+use crate::reconcile::charges::Charges;
+use crate::reconcile::{Granularity, Reconciler, Result};
+use crate::spans::{cut, spread};
+use crate::{GpuId, GpuTime, MINUTE, Millis, Model, Share, Span};
+
+/// Peaks are of means over this long.
+const SLOT: Millis = 5 * MINUTE;
+const EVIDENCE_MAX: usize = 10;
+
+keyword_enum! {
+    /// In the order in which they claim an hour.
+    Heading, "a heading" {
+        Forgotten = "forgotten_allocations",
+        LeftOn = "nights_and_weekends",
+        Spiky = "spiky_endpoints",
+        Oversized = "oversized_gpus",
+        Reservation = "oversized_reservation",
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Advice {
+    pub heading: Heading,
+    /// Observed and idle or, for a reservation, not allocated.
+    pub hours: Exact,
+    /// Of those hours, before credits.
+    pub cost: Exact,
+    /// What the bills would have fallen by. The savings of several headings add up.
+    pub saving: Exact,
+    /// What the fix frees within a reservation, which is billed until that is made smaller.
+    pub saving_if_unreserved: Exact,
+    pub gpu_count: usize,
+    pub cheapest_gpu_count: Option<i64>,
+    pub evidence: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Habits {
+    pub advice: Vec<Advice>,
+    /// What could not be looked for, each with the input that it needs.
+    pub unchecked: BTreeSet<(Heading, String)>,
+    /// In GPUs, over the busiest clock hour.
+    pub peak_active: Exact,
+    pub peak_allocated: Exact,
+}
+
+/// For each hour, the idle time that a heading explains and the time that its fix frees.
+type Claims = BTreeMap<Heading, Vec<[GpuTime; 2]>>;
+
+struct Inquiry<'r, 'a> {
+    reconciler: &'r Reconciler<'a>,
+    contract: &'a Contract,
+    hours: Vec<Span>,
+    habits: Habits,
+    claims: BTreeMap<Model, Claims>,
+    /// With the GPUs that it is about.
+    advice: BTreeMap<Heading, (Advice, BTreeSet<GpuId>)>,
+}
+
+impl<'a> Reconciler<'a> {
+    pub fn habits(&self, contract: &'a Contract, filter: &Filter, window: Span) -> Result<Habits> {
+        let (account, hours) =
+            (self.account(contract)?, Granularity::Hour.buckets(window, &contract.zone, usize::MAX - 1));
+        let mut totals = vec![[GpuTime::ZERO; 2]; hours.len()];
+        let (habits, claims, advice) = Default::default();
+        let mut inquiry = Inquiry { reconciler: self, contract, hours, habits, claims, advice };
+        for (gpu, holdings) in &account.holdings {
+            let is_wanted = |it: &&Holding| {
+                it.kind != AllocationKind::Spare
+                    && it.span.overlaps(window)
+                    && filter.takes(&self.held_pool(it))
+            };
+            let mut by_model: BTreeMap<&Model, Vec<Holding>> = BTreeMap::new();
+            holdings
+                .iter()
+                .filter(is_wanted)
+                .for_each(|it| by_model.entry(&it.model).or_default().push(it.clone()));
+            for holdings in by_model.into_values() {
+                let mut activity = vec![Activity::default(); totals.len()];
+                self.observe_holdings((gpu, &holdings), &inquiry.hours, |hour, _| hour, &mut activity)?;
+                totals
+                    .iter_mut()
+                    .zip(&activity)
+                    .for_each(|(total, it)| *total = [total[0] + it.active, total[1] + it.held()]);
+                let found = inquiry.examine((gpu, &holdings), &activity)?;
+                found.into_iter().for_each(|found| inquiry.note((gpu, &holdings[0].model), found, &activity));
+            }
+        }
+        let peak = |part: usize| {
+            let gpus = |(total, hour): (&[GpuTime; 2], &Span)| {
+                total[part].part_of(GpuTime::new(Share::WHOLE.units(), hour.length()))
+            };
+            totals.iter().zip(&inquiry.hours).map(gpus).max().unwrap_or_default()
+        };
+        (inquiry.habits.peak_active, inquiry.habits.peak_allocated) = (peak(0), peak(1));
+        Ok(inquiry.finish(&account, filter, window))
+    }
+}
+
+impl Inquiry<'_, '_> {
+    fn examine(
+        &mut self,
+        (gpu, holdings): (&GpuId, &[Holding]),
+        activity: &[Activity],
+    ) -> Result<Vec<Found>> {
+        let (reconciler, zone, mut track) =
+            (self.reconciler, &self.contract.zone, Track::new(&self.hours, activity));
+        let mut found = track.forgotten();
+        found.extend(track.left_on(zone));
+        if !track.is_light() {
+            return Ok(found);
+        }
+        let slots_of = |hour: usize| {
+            let span = track.hours[hour];
+            cut(span, (1..span.length() / SLOT).map(|index| span.start + index * SLOT))
+                .into_iter()
+                .map(move |slot| (hour, slot))
+        };
+        let (hours, spans): (Vec<usize>, Vec<Span>) = track.rest.iter().copied().flat_map(slots_of).unzip();
+        let mut fine = vec![Activity::default(); spans.len()];
+        reconciler.observe_holdings((gpu, holdings), &spans, |slot, _| slot, &mut fine)?;
+        let (slots, model) = (Vec::from_iter(hours.into_iter().zip(fine)), &holdings[0].model);
+        if let Some(spiky) = track.spiky(&slots, zone) {
+            found.push(spiky);
+        } else if holdings.iter().all(|it| it.share_units == Share::WHOLE.units()) {
+            match (reconciler.spec_of(model), track.peak_memory()) {
+                (None, _) => {
+                    _ = self.habits.unchecked.insert((Heading::Oversized, format!("a [[spec]] of {model}")))
+                }
+                (_, None) => {
+                    _ = self
+                        .habits
+                        .unchecked
+                        .insert((Heading::Oversized, "samples with memory in use".to_owned()))
+                }
+                (Some(spec), Some(memory)) => {
+                    let (peak, end) = (peak_percent(&slots), spans[spans.len() - 1].end);
+                    found.extend(reconciler.smaller_than(spec, (peak, memory), (self.contract, end)).map(
+                        |(part, what)| {
+                            track.oversized(
+                                &part,
+                                format!(
+                                    "peaked at {peak}% activity and {memory} MiB, which {what} would hold"
+                                ),
+                            )
+                        },
+                    ));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    fn note(
+        &mut self,
+        (gpu, model): (&GpuId, &Model),
+        Found { heading, freed, evidence }: Found,
+        activity: &[Activity],
+    ) {
+        let claims = self
+            .claims
+            .entry(model.clone())
+            .or_default()
+            .entry(heading)
+            .or_insert_with(|| vec![Default::default(); activity.len()]);
+        for (hour, time) in freed {
+            claims[hour] = [claims[hour][0] + activity[hour].idle, claims[hour][1] + time];
+        }
+        let (advice, gpus) = self.advice.entry(heading).or_insert_with(|| {
+            let (hours, cost, saving, saving_if_unreserved, gpu_count, cheapest_gpu_count, evidence, gpus) =
+                Default::default();
+            (
+                Advice {
+                    heading,
+                    hours,
+                    cost,
+                    saving,
+                    saving_if_unreserved,
+                    gpu_count,
+                    cheapest_gpu_count,
+                    evidence,
+                },
+                gpus,
+            )
+        });
+        gpus.insert(gpu.clone());
+        advice.evidence.extend((advice.evidence.len() < EVIDENCE_MAX).then(|| format!("{gpu} {evidence}.")));
+    }
+
+    /// Time that is given up comes off what was billed on demand first, and only once.
+    fn price(&mut self, charges: &Charges) {
+        let Some(claims) = self.claims.get(charges.model) else { return };
+        for (hour, span) in spread(charges.window, &self.hours) {
+            if claims.values().all(|it| it[hour][0] == GpuTime::ZERO) {
+                continue;
+            }
+            let [reserved, on_demand] = charges.accruals_in(span);
+            let (on_demand_rate, reserved_rate) = (on_demand.average_rate(), reserved.average_rate());
+            let [mut costed, mut avoidable] = [(); 2].map(|()| &on_demand.hours - charges.rounding_in(span));
+            let take = |room: &mut Exact, hours: &Exact| {
+                let taken = hours.clone().min(room.clone());
+                *room -= &taken;
+                [&taken * &on_demand_rate, (hours - taken) * &reserved_rate]
+            };
+            for (heading, claim) in claims {
+                let (Some((advice, _)), [idle, freed]) =
+                    (self.advice.get_mut(heading), claim[hour].map(GpuTime::hours))
+                else {
+                    continue;
+                };
+                let [saving, saving_if_unreserved] = take(&mut avoidable, &freed);
+                advice.cost += take(&mut costed, &idle).into_iter().sum::<Exact>();
+                advice.hours += idle;
+                advice.saving += saving;
+                advice.saving_if_unreserved += saving_if_unreserved;
+            }
+        }
+    }
+
+    fn finish(mut self, account: &Account, filter: &Filter, window: Span) -> Habits {
+        let (reconciler, contract, mut reserving) =
+            (self.reconciler, self.contract, BTreeMap::<&Model, Reserving>::new());
+        for period in contract
+            .period_at(window.start)
+            .through(contract.period_at(window.end + -1))
+            .filter(|_| !window.is_empty())
+        {
+            for charges in reconciler.charges(account, period) {
+                self.price(&charges);
+                // A reservation is of no site.
+                if filter.site.is_none()
+                    && filter
+                        .model
+                        .as_ref()
+                        .is_none_or(|it| *it == reconciler.book.resolve_model(charges.model, None))
+                {
+                    reserving.entry(charges.model).or_default().add(&charges, contract);
+                }
+            }
+        }
+        let mut habits = self.habits;
+        habits.advice.extend(
+            self.advice.into_values().map(|(advice, gpus)| Advice { gpu_count: gpus.len(), ..advice }),
+        );
+        for (model, reserving) in reserving {
+            habits.advice.extend(reserving.advice(model));
+            habits.unchecked.extend(
+                reserving
+                    .lacks_price
+                    .then(|| (Heading::Reservation, format!("an on-demand price of {model}"))),
+            );
+        }
+        habits.advice.retain(|it| it.hours.is_positive());
+        habits.advice.sort_by(|a, b| b.cost.cmp(&a.cost));
+        habits
+    }
+}

@@ -1,0 +1,242 @@
+//! Contracts' hours and money, by pool. A statement knows no sites, so what is not a particular GPU's
+//! is shared among them by the hours that the contract held in each.
+
+use std::collections::BTreeMap;
+
+use num_traits::Zero;
+
+use super::{Filter, Pool, Survey, Tallies, Tally};
+use crate::exact::{self, Exact};
+use crate::facts::{AllocationKind, Contract};
+use crate::reconcile::account::{Account, Holding};
+use crate::reconcile::activity::Activity;
+use crate::reconcile::charges::{Charges, priced};
+use crate::reconcile::counts::portions;
+use crate::reconcile::{Hours, Money, Reconciler, Result};
+use crate::spans::spread;
+use crate::{Amount, GpuTime, Model, Period, Span};
+
+/// A part of a statement. A statement's parts add up to it exactly.
+#[derive(Debug, Clone)]
+pub struct Sale<'a> {
+    pub contract: &'a Contract,
+    pub period: Period,
+    pub is_closed: bool,
+    /// `None` for what belongs to no model.
+    pub pool: Option<Pool>,
+    pub money: Money,
+    /// Its gross: reserved, on demand and spot.
+    pub gross_by_kind: [Amount; 3],
+}
+
+/// `training`, or `training` and then a mark, as in `training/llama`.
+fn is_labelled(workload: &str, class: &str) -> bool {
+    workload
+        .split(|it: char| !it.is_alphanumeric())
+        .next()
+        .is_some_and(|word| word.eq_ignore_ascii_case(class))
+}
+
+impl<'a> Reconciler<'a> {
+    pub(super) fn held_pool(&self, holding: &Holding) -> Pool {
+        Pool { model: self.book.resolve_model(&holding.model, None), site: holding.stay.site.clone() }
+    }
+
+    /// They add up to 1. Where it held nothing, they follow the fleet's GPUs of that model.
+    pub(super) fn site_shares(
+        &self,
+        account: &Account,
+        (model, span): (&Model, Span),
+        supply: &Tallies,
+    ) -> Vec<(Pool, Exact)> {
+        let (mut held, resolved) = (BTreeMap::<&str, GpuTime>::new(), self.book.resolve_model(model, None));
+        for holding in
+            account.holdings.values().flatten().filter(|it| it.model == *model && it.span.overlaps(span))
+        {
+            *held.entry(&holding.stay.site).or_default() += holding.time_in(span);
+        }
+        let mut weights: BTreeMap<&str, Exact> =
+            held.into_iter().map(|(site, time)| (site, time.hours())).collect();
+        if weights.is_empty() {
+            for ((_, pool), tally) in
+                supply.iter().filter(|((_, pool), it)| pool.model == resolved && !it.available.is_zero())
+            {
+                *weights.entry(&pool.site).or_default() += &tally.available;
+            }
+        }
+        if weights.is_empty() {
+            weights.insert("", exact::whole(1));
+        }
+        let total: Exact = weights.values().sum();
+        weights
+            .into_iter()
+            .map(|(site, weight)| (Pool { model: resolved.clone(), site: site.to_owned() }, weight / &total))
+            .collect()
+    }
+
+    pub(super) fn add_uses(
+        &self,
+        account: &Account,
+        filter: &Filter,
+        buckets: &[Span],
+        survey: &mut Survey,
+    ) -> Result<()> {
+        let (contract, Some(window)) = (account.contract, buckets.iter().copied().reduce(Span::hull)) else {
+            return Ok(());
+        };
+        let mut pools: BTreeMap<Pool, Vec<Activity>> = BTreeMap::new();
+        for (gpu, holdings) in &account.holdings {
+            let mut by_pool: BTreeMap<Pool, Vec<Holding>> = BTreeMap::new();
+            holdings
+                .iter()
+                .filter(|it| it.span.overlaps(window))
+                .for_each(|it| by_pool.entry(self.held_pool(it)).or_default().push(it.clone()));
+            for (pool, holdings) in by_pool.into_iter().filter(|(pool, _)| filter.takes(pool)) {
+                let activity = pools.entry(pool).or_insert_with(|| vec![Activity::default(); buckets.len()]);
+                self.observe_holdings((gpu, &holdings), buckets, |bucket, _| bucket, activity)?;
+            }
+        }
+        for (pool, activity) in pools {
+            for (bucket, activity) in activity.iter().enumerate() {
+                let tally = survey.uses.entry((bucket, pool.clone())).or_default();
+                tally.hours.allocated += activity.held().hours();
+                tally.observe(activity);
+            }
+        }
+        for period in contract.period_at(window.start).through(contract.period_at(window.end + -1)) {
+            for charges in self.charges(account, period) {
+                let shares = self.site_shares(account, (charges.model, charges.window), &survey.supply);
+                for (bucket, span) in spread(charges.window, buckets) {
+                    let whole = charges.hours_in(span);
+                    for (pool, share) in shares.iter().filter(|(pool, _)| filter.takes(pool)) {
+                        *survey.uses.entry((bucket, pool.clone())).or_default() +=
+                            &billed(&whole, share, contract);
+                    }
+                }
+            }
+        }
+        self.add_workloads(account, filter, (window, buckets), &mut survey.uses)
+    }
+
+    /// Where a contract's rows overlap on a GPU, each counts in full.
+    fn add_workloads(
+        &self,
+        account: &Account,
+        filter: &Filter,
+        (window, buckets): (Span, &[Span]),
+        uses: &mut Tallies,
+    ) -> Result<()> {
+        let mut times: BTreeMap<(usize, Pool), [GpuTime; 2]> = BTreeMap::new();
+        for (_, row) in self
+            .book
+            .allocations_of(&account.contract.id, window.start)
+            .filter(|(_, row)| row.kind != AllocationKind::Spare)
+        {
+            let Some(class) =
+                ["training", "inference"].iter().position(|class| is_labelled(&row.workload, class))
+            else {
+                continue;
+            };
+            for placed in self.book.placements(row) {
+                let stays = self.inventory.stays(&placed.target)?;
+                for (stay, span, units) in
+                    portions(row, placed.share, &stays, placed.span.clip(account.elapsed).clip(window))
+                {
+                    let own = self.pool_of(stay);
+                    let pool = Pool {
+                        model: row
+                            .billed_as
+                            .as_ref()
+                            .map_or(own.model, |it| self.book.resolve_model(it, None)),
+                        ..own
+                    };
+                    for (bucket, span) in spread(span, buckets).filter(|_| filter.takes(&pool)) {
+                        times.entry((bucket, pool.clone())).or_default()[class] +=
+                            GpuTime::new(units, span.length());
+                    }
+                }
+            }
+        }
+        for (key, [training, inference]) in times {
+            *uses.entry(key).or_default() += &Tally {
+                training_hours: training.hours(),
+                inference_hours: inference.hours(),
+                ..Tally::default()
+            };
+        }
+        Ok(())
+    }
+
+    /// Closed statements as they were issued, and drafts as they stand.
+    pub(super) fn add_sales(
+        &self,
+        account: &Account<'a>,
+        filter: &Filter,
+        (first, last): (Period, Period),
+        survey: &mut Survey<'a>,
+    ) -> Result<()> {
+        let contract = account.contract;
+        let closed = self.book.closed(&contract.id).filter(|it| (first..=last).contains(&it.period));
+        let mut statements: Vec<_> =
+            closed.map(|it| (it.period, true, it.issued.money, it.models.clone())).collect();
+        for bill in self.drafted_bills(account, first, last)? {
+            let models = bill.charges.iter().map(|it| it.model.clone()).zip(bill.money_by_model).collect();
+            statements.push((bill.period, false, bill.money, models));
+        }
+        for (period, is_closed, mut rest, models) in statements {
+            let (charges, whole) = (
+                self.charges(account, period),
+                Sale {
+                    contract,
+                    period,
+                    is_closed,
+                    pool: None,
+                    money: rest,
+                    gross_by_kind: Default::default(),
+                },
+            );
+            for (model, mut money) in models {
+                rest += -money;
+                let own = charges.iter().find(|it| *it.model == model);
+                // A statement does not print it.
+                if let Some(own) = own.filter(|_| is_closed) {
+                    money.spare_list_value = contract.currency.round(&own.spare_list_value());
+                }
+                let kinds = own.map(kind_weights).unwrap_or_default();
+                let (pools, weights): (Vec<_>, Vec<_>) = self
+                    .site_shares(account, (&model, account.window(period)), &survey.supply)
+                    .into_iter()
+                    .unzip();
+                for (pool, money) in
+                    pools.into_iter().zip(money.apportion(&weights)).filter(|(pool, _)| filter.takes(pool))
+                {
+                    let gross_by_kind = money.gross.apportion(&kinds).try_into().unwrap_or_default();
+                    survey.sales.push(Sale { pool: Some(pool), money, gross_by_kind, ..whole.clone() });
+                }
+            }
+            survey.sales.extend(filter.takes_all_pools().then_some(Sale { money: rest, ..whole }));
+        }
+        Ok(())
+    }
+}
+
+/// A `share` of the hours that are not a particular GPU's.
+fn billed(whole: &Hours, share: &Exact, contract: &Contract) -> Tally {
+    let [reserved, overage, rounding, spare, spot, undelivered] =
+        [&whole.reserved, &whole.overage, &whole.rounding, &whole.spare, &whole.spot, &whole.undelivered]
+            .map(|it| it * share);
+    let hours = Hours { reserved, overage, rounding, spare, spot, undelivered, ..Hours::default() };
+    Tally {
+        installed: hours.available(),
+        available: hours.available(),
+        support_cost: priced(hours.billable(), contract.support_cost),
+        hours,
+        ..Tally::default()
+    }
+}
+
+fn kind_weights(charges: &Charges) -> [Exact; 3] {
+    let ([reserved, rest], spot) =
+        (charges.accruals_in(charges.window), charges.spot_value_in(charges.window));
+    [reserved.value, rest.value - &spot, spot]
+}

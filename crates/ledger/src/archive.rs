@@ -1,0 +1,142 @@
+//! The archive: a backup's target, from which segments that have left the disk are read in place.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use gpuledger_bucket::{Bucket, Target};
+use gpuledger_core::Instant;
+use gpuledger_frames::{AtPath, sync_folder, write_whole};
+use parking_lot::Mutex;
+
+use crate::check::check_segment;
+use crate::segment::SegmentFile;
+use crate::{Error, Ledger, Result};
+
+/// A GPU's blocks and their table lie together, so one request mostly fetches all that is wanted next.
+const PAGE_BYTES: u64 = 256 << 10;
+const PAGES_KEPT: usize = 2;
+
+#[derive(Debug)]
+pub(crate) struct Archive {
+    /// The file that names it, if the ledger has one.
+    path: PathBuf,
+    bucket: Mutex<Option<Bucket>>,
+}
+
+/// A segment in a bucket.
+#[derive(Debug)]
+pub(crate) struct Archived {
+    bucket: Bucket,
+    name: String,
+    pub(crate) length: u64,
+    /// By offset, the newest last.
+    pages: Mutex<Vec<(u64, Arc<Vec<u8>>)>>,
+}
+
+impl Archive {
+    pub(crate) const FILE_NAME: &str = "ARCHIVE";
+
+    pub(crate) fn new(root: &Path) -> Self {
+        Self { path: root.join(Self::FILE_NAME), bucket: Mutex::default() }
+    }
+
+    fn target(&self) -> Result<Option<Target>> {
+        let text = match std::fs::read_to_string(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            other => other.at_path(&self.path)?,
+        };
+        let unusable = |fault: gpuledger_core::Invalid| Error::Folder {
+            path: self.path.clone(),
+            problem: format!("{}; {}", fault.problem, fault.remedy),
+        };
+        text.trim().parse().map(Some).map_err(unusable)
+    }
+
+    /// Credentials are needed only from here on.
+    pub(crate) fn bucket(&self) -> Result<Option<Bucket>> {
+        let mut known = self.bucket.lock();
+        if known.is_none() {
+            *known = self.target()?.as_ref().map(Bucket::open).transpose().map_err(Error::Archive)?;
+        }
+        Ok(known.clone())
+    }
+
+    fn set(&self, bucket: &Bucket) -> Result<()> {
+        if self.target()?.as_ref() != Some(bucket.target()) {
+            write_whole(&self.path, format!("{}\n", bucket.target()).as_bytes())?;
+            *self.bucket.lock() = Some(bucket.clone());
+        }
+        Ok(())
+    }
+}
+
+impl Archived {
+    pub(crate) fn open(bucket: Bucket, name: String) -> Result<Self> {
+        Ok(Self {
+            length: bucket.length(&name).map_err(Error::Archive)?,
+            bucket,
+            name,
+            pages: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn place(&self) -> PathBuf {
+        format!("{}/{}", self.bucket.target(), self.name).into()
+    }
+
+    pub(crate) fn read(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let within = |(start, page): &(u64, Arc<Vec<u8>>)| {
+            Some(page.get(offset.checked_sub(*start)? as usize..)?.get(..length)?.to_vec())
+        };
+        if let Some(bytes) = self.pages.lock().iter().find_map(within) {
+            return Ok(bytes);
+        }
+        let range = offset - offset % PAGE_BYTES
+            ..(offset + length as u64).next_multiple_of(PAGE_BYTES).min(self.length);
+        let page = (range.start, Arc::new(self.bucket.read(&self.name, range)?));
+        let bytes = within(&page)
+            .ok_or_else(|| io::Error::other(format!("{} is cut short", self.place().display())))?;
+        if length as u64 <= PAGE_BYTES {
+            let mut pages = self.pages.lock();
+            pages.push(page);
+            let surplus = pages.len().saturating_sub(PAGES_KEPT);
+            pages.drain(..surplus);
+        }
+        Ok(bytes)
+    }
+}
+
+impl Ledger {
+    /// `bucket` has a backup of the ledger at `position`, and so can be its archive from now on. Segments
+    /// whose samples all end before `end` leave the disk, each once its copy there has been read back and
+    /// checked whole. Returns how many did.
+    pub fn archive(&self, (bucket, position): (&Bucket, i64), end: Option<Instant>) -> Result<usize> {
+        let (archive, mut count) = (&self.folder.archive, 0);
+        if archive.path.exists() {
+            archive.set(bucket)?;
+        }
+        for segment in self
+            .store()
+            .segments
+            .iter()
+            .filter(|it| it.position <= position && Some(it.span.end) <= end && it.path.exists())
+        {
+            check_segment(segment, &SegmentFile::archived(Archived::open(bucket.clone(), segment.name())?))?;
+            archive.set(bucket)?;
+            std::fs::remove_file(&segment.path).at_path(&segment.path)?;
+            count += 1;
+        }
+        if count > 0 {
+            // A file that is open keeps its room.
+            self.files.close_all();
+            sync_folder(&self.folder.segments())?;
+        }
+        Ok(count)
+    }
+
+    /// For a folder that is being restored without the segments that were archived.
+    pub fn adopt_archive(root: &Path, bucket: &Bucket) -> Result<()> {
+        Archive::new(root).set(bucket)
+    }
+}

@@ -1,0 +1,121 @@
+//! Own, rent or pay per token: the same demand under each, for one GPU's worth of capacity.
+
+use gpuledger_core::exact::{self, Exact};
+use num_traits::Signed;
+use rust_decimal::Decimal;
+
+use crate::debts::level_payment;
+use crate::measure::{MONTH, in_hours, share};
+
+const MONTHS_PER_QUARTER: u32 = 3;
+
+/// Shares and rates of interest are in percent.
+#[derive(Debug, Clone)]
+pub struct Assumptions {
+    /// Of one GPU that is fully busy.
+    pub tokens_per_second: Decimal,
+    pub purchase: Decimal,
+    /// What an owned GPU costs each hour, busy or not: power, space and people.
+    pub running_cost: Decimal,
+    pub cost_of_capital: Decimal,
+    /// It is also the life of an owned GPU.
+    pub quarter_count: u32,
+    /// Paid for every hour.
+    pub rent: Decimal,
+    /// For a million tokens, in the first quarter.
+    pub api_price: Decimal,
+    pub api_fall: Decimal,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Choice {
+    Own,
+    Rent,
+    Api,
+}
+
+impl Choice {
+    pub const ALL: [Self; 3] = [Self::Own, Self::Rent, Self::Api];
+
+    pub fn as_str(self) -> &'static str {
+        ["own", "rent", "api"][self as usize]
+    }
+}
+
+/// Each array is in the order of [`Choice::ALL`].
+#[derive(Debug, Clone)]
+pub struct Scenario {
+    pub million_tokens: Exact,
+    pub totals: [Exact; 3],
+    pub per_million_tokens: [Exact; 3],
+    pub cheapest: Choice,
+    /// If the API's price stayed where it is.
+    pub cheapest_at_todays_price: Choice,
+    /// The first in which the API costs less than either of the others, from 1.
+    pub api_cheaper_from_quarter: Option<u32>,
+}
+
+fn cheapest(totals: &[Exact; 3]) -> Choice {
+    // Of equals, the one that commits to least.
+    Choice::ALL.into_iter().rev().min_by_key(|choice| &totals[*choice as usize]).unwrap_or(Choice::Api)
+}
+
+impl Assumptions {
+    fn quarter_hours() -> Exact {
+        in_hours(i64::from(MONTHS_PER_QUARTER) * MONTH)
+    }
+
+    /// To own, and to rent, for one quarter.
+    fn fixed_costs(&self) -> [Exact; 2] {
+        let rate = exact::percent(self.cost_of_capital) / exact::whole(12);
+        let instalment = level_payment(
+            &exact::from_decimal(self.purchase),
+            &rate,
+            self.quarter_count * MONTHS_PER_QUARTER,
+        );
+        let [running, rent] =
+            [self.running_cost, self.rent].map(|it| exact::from_decimal(it) * Self::quarter_hours());
+        [instalment * exact::whole(MONTHS_PER_QUARTER.into()) + running, rent]
+    }
+
+    fn api_prices(&self) -> impl Iterator<Item = Exact> {
+        let kept = exact::whole(1) - exact::percent(self.api_fall);
+        std::iter::successors(Some(exact::from_decimal(self.api_price)), move |price| Some(price * &kept))
+            .take(self.quarter_count as usize)
+    }
+
+    /// In one quarter at full utilization.
+    fn million_tokens(&self) -> Exact {
+        exact::from_decimal(self.tokens_per_second) * Self::quarter_hours() * exact::fraction(3600, 1_000_000)
+    }
+
+    pub fn at(&self, utilization: Decimal) -> Scenario {
+        let (quarterly, count) =
+            (self.million_tokens() * exact::percent(utilization), exact::whole(self.quarter_count.into()));
+        let [own, rent] = self.fixed_costs();
+        let with_api = |api: Exact| [&own * &count, &rent * &count, api];
+        let (totals, million_tokens) =
+            (with_api(&quarterly * self.api_prices().sum::<Exact>()), &quarterly * &count);
+        Scenario {
+            per_million_tokens: totals.each_ref().map(|total| share(total, &million_tokens)),
+            cheapest: cheapest(&totals),
+            cheapest_at_todays_price: cheapest(&with_api(
+                &million_tokens * exact::from_decimal(self.api_price),
+            )),
+            api_cheaper_from_quarter: (1..)
+                .zip(self.api_prices())
+                .find(|(_, price)| &quarterly * price < *(&own).min(&rent))
+                .map(|it| it.0),
+            million_tokens,
+            totals,
+        }
+    }
+
+    /// The utilization above which owning, and renting, beat the API over the whole time. It may be above 1.
+    pub fn break_even(&self) -> [Option<Exact>; 2] {
+        let at_full = self.million_tokens() * self.api_prices().sum::<Exact>();
+        self.fixed_costs().map(|cost| {
+            at_full.is_positive().then(|| cost * exact::whole(self.quarter_count.into()) / &at_full)
+        })
+    }
+}

@@ -1,0 +1,88 @@
+# For a scrape job named gpuledger. alerts.test.yml makes each of them fire.
+groups:
+  - name: gpuledger
+    rules:
+      - alert: GpuledgerDown
+        expr: up{job="gpuledger"} == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The server does not answer. Collectors spool meanwhile."
+      - alert: GpuledgerCannotWrite
+        expr: increase(gpuledger_sync_failures_total[5m]) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "Samples cannot be stored. Look at the disk and the log."
+      - alert: GpuledgerDiskLow
+        expr: gpuledger_disk_available_bytes / gpuledger_disk_size_bytes < 0.1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "Under a tenth of the disk is left. Grow it, or set archive_after."
+      - alert: GpuledgerDiskFilling
+        expr: predict_linear(gpuledger_disk_available_bytes[12h], 7 * 86400) < 0
+        for: 2h
+        labels: { severity: warning }
+        annotations:
+          summary: "At this rate the disk is full within a week."
+      - alert: GpuledgerSyncSlow
+        expr: histogram_quantile(0.99, rate(gpuledger_sync_duration_seconds_bucket[5m])) > 0.5
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Writing a group of batches takes over half a second."
+      - alert: GpuledgerIngestLate
+        expr: histogram_quantile(0.5, rate(gpuledger_ingest_lag_seconds_bucket[5m])) > 300
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "Most batches are stored over five minutes after their samples end."
+      - alert: GpuledgerSamplesRefused
+        expr: sum without (outcome) (increase(gpuledger_ingest_samples_total{outcome=~"conflict|invalid"}[15m])) > 0
+        for: 0m
+        labels: { severity: warning }
+        annotations:
+          summary: "Batches are being refused. The collectors' logs say why."
+      - alert: GpuledgerCollectorsSilent
+        expr: gpuledger_collectors{state="silent"} > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Some collectors are silent. `gpuledger nodes` lists them."
+      - alert: GpuledgerClocksSkewed
+        expr: gpuledger_collectors{state="skewed"} > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Some collectors' clocks are over 5 s off, so their samples are misplaced."
+      - alert: GpuledgerBacklog
+        expr: gpuledger_backlog_bytes > 100e6
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 100 MB waits in the collectors' spools."
+      - alert: GpuledgerCoverageLow
+        expr: gpuledger_coverage_ratio < 0.98
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 2% of GPU time is unobserved."
+      - alert: GpuledgerBackupStale
+        expr: time() - gpuledger_backup_timestamp_seconds > 3600
+        for: 15m
+        labels: { severity: critical }
+        annotations:
+          summary: "No backup has succeeded for an hour."
+      - alert: GpuledgerBackupFailing
+        expr: increase(gpuledger_backup_failures_total[10m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Backups or moves to the archive are failing. The log says why."
+      - alert: GpuledgerHeld
+        expr: gpuledger_held == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The ledger was restored, and closes nothing until `gpuledger resume`."

@@ -1,0 +1,220 @@
+//! `gpuledger export`
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use gpuledger_api::fields::{optional_instant, stamp};
+use gpuledger_api::v1;
+use gpuledger_api::v1::list_usage_request::Scope;
+use serde_json::{Map, Value};
+
+use crate::connection::{Client, IfAbsent, Place, all_pages};
+use crate::files::ZoneFlag;
+use crate::flags::{AsOfFlag, Months};
+use crate::output::{Output, flag};
+use crate::parquet_file::{Cell, Kind, ParquetFile};
+
+const HOURS: Kind = Kind::Decimal(6);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A month such as 2026-06, or a range such as 2026-04..2026-06
+    #[arg(long, value_name = "MONTH", value_parser = flag::<Months>)]
+    period: Months,
+    /// The folder for samples.parquet, usage.parquet and lines.parquet
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Only these
+    #[arg(long, value_enum, value_delimiter = ',', default_values_t = [Table::Samples, Table::Usage, Table::Lines])]
+    tables: Vec<Table>,
+    #[command(flatten)]
+    zone: ZoneFlag,
+    #[command(flatten)]
+    as_of: AsOfFlag,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Table {
+    Samples,
+    Usage,
+    Lines,
+}
+
+const FILES: [(Table, &str); 3] =
+    [(Table::Samples, "samples.parquet"), (Table::Usage, "usage.parquet"), (Table::Lines, "lines.parquet")];
+
+fn lines(file: File, statements: &[v1::Statement]) -> Result<usize> {
+    let mut columns =
+        ["contract", "customer", "period", "currency", "line_id", "kind", "description", "model"]
+            .map(|it| (it, Kind::Text))
+            .to_vec();
+    columns.extend([
+        ("gpu_hours", HOURS),
+        ("rate", Kind::Decimal(18)),
+        ("amount", Kind::Decimal(4)),
+        ("statement_number", Kind::Whole),
+    ]);
+    let mut file = ParquetFile::new(file, &columns)?;
+    for (of, it) in
+        statements.iter().flat_map(|statement| statement.lines.iter().map(move |line| (statement, line)))
+    {
+        let texts = [
+            &of.contract,
+            &of.customer,
+            &of.period,
+            &of.currency_code,
+            &it.id,
+            &it.kind,
+            &it.description,
+            it.model(),
+            it.quantity(),
+            it.rate(),
+            &it.amount,
+        ];
+        file.push(&Vec::from_iter(texts.map(Cell::Text).into_iter().chain([Cell::Whole(of.number)])))?;
+    }
+    file.finish()
+}
+
+async fn usage(file: File, client: &mut Client, listed: &v1::ListStatementsResponse) -> Result<usize> {
+    let mut columns = vec![
+        ("start_time", Kind::Time),
+        ("end_time", Kind::Time),
+        ("contract", Kind::Text),
+        ("period", Kind::Text),
+    ];
+    columns.extend(
+        ["available", "reserved", "billable", "allocated", "active", "idle", "down", "unobserved"]
+            .map(|it| (it, HOURS)),
+    );
+    let mut file = ParquetFile::new(file, &columns)?;
+    for v1::Statement { contract, period, .. } in &listed.statements {
+        let (scope, granularity) = (Some(Scope::Contract(contract.clone())), v1::Granularity::Hour.into());
+        let request = v1::ListUsageRequest {
+            scope,
+            period: period.clone(),
+            granularity,
+            as_of: listed.as_of,
+            ..Default::default()
+        };
+        for it in all_pages!(client.list_usage(request).usage).usage {
+            let times = [it.start_time, it.end_time]
+                .map(|time| Cell::Whole(optional_instant("", time).ok().flatten().map(|it| it.millis())));
+            let texts = [
+                contract,
+                period,
+                &it.available,
+                it.reserved(),
+                it.billable(),
+                &it.allocated,
+                &it.active,
+                &it.idle,
+                &it.down,
+                &it.unobserved,
+            ];
+            file.push(&Vec::from_iter(times.into_iter().chain(texts.map(Cell::Text))))?;
+        }
+    }
+    file.finish()
+}
+
+async fn samples(file: File, client: &mut Client, request: v1::ExportSamplesRequest) -> Result<usize> {
+    let mut columns = vec![("gpu", Kind::Text), ("method", Kind::Text), ("start_time", Kind::Time)];
+    let numbers = [
+        "duration_ms",
+        "counted_ms",
+        "utilization_basis_points",
+        "sm_activity_basis_points",
+        "tensor_activity_basis_points",
+        "memory_used_mib",
+        "energy_joules",
+    ];
+    columns.extend(numbers.map(|it| (it, Kind::Whole)));
+    let (mut file, mut parts) =
+        (ParquetFile::new(file, &columns)?, client.export_samples(request).await?.into_inner());
+    while let Some(v1::ExportSamplesResponse { gpu, samples, counted_ms }) = parts.message().await? {
+        for (it, counted_ms) in samples.iter().zip(counted_ms) {
+            let method = it.method().as_str_name().trim_start_matches("SAMPLE_METHOD_");
+            let times = [it.start_time_ms, it.duration_ms, counted_ms].map(Some);
+            let readings = [
+                it.utilization_basis_points,
+                it.sm_activity_basis_points,
+                it.tensor_activity_basis_points,
+                it.memory_used_mib,
+            ];
+            let numbers =
+                times.into_iter().chain(readings.map(|it| it.map(i64::from))).chain([it.energy_joules]);
+            file.push(&Vec::from_iter(
+                [&gpu, method].map(Cell::Text).into_iter().chain(numbers.map(Cell::Whole)),
+            ))?;
+        }
+    }
+    file.finish()
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let wanted: Vec<(Table, &str)> =
+            FILES.into_iter().filter(|(table, _)| self.tables.contains(table)).collect();
+        for path in wanted.iter().map(|(_, name)| self.out.join(name)) {
+            ensure!(!path.exists(), "{} is there already; give --out another folder", path.display());
+        }
+        let counts = self
+            .place
+            .with(IfAbsent::Refuse, async |mut client| self.write(&mut client, &wanted, &self.out).await)
+            .await?;
+        let lines: Vec<String> = counts
+            .iter()
+            .map(|(name, count)| format!("{}: {count} rows", self.out.join(name).display()))
+            .collect();
+        self.output.show_lines(&lines, &serde_json::json!({ "row_counts": counts }))
+    }
+
+    /// All are of one moment, and none has its name until all are whole.
+    async fn write(
+        &self,
+        client: &mut Client,
+        wanted: &[(Table, &str)],
+        folder: &Path,
+    ) -> Result<Map<String, Value>> {
+        let (Months(first, last), zone) = (self.period, &self.zone.time_zone);
+        let request = v1::ListStatementsRequest {
+            first_period: first.to_string(),
+            last_period: last.to_string(),
+            as_of: self.as_of.read(zone)?,
+            ..Default::default()
+        };
+        let listed = all_pages!(client.list_statements(request).statements);
+        let unusable = || format!("{} cannot be written; give --out another folder", folder.display());
+        let (mut drafts, mut counts) = (Vec::new(), Map::new());
+        std::fs::create_dir_all(folder).with_context(unusable)?;
+        for (table, name) in wanted {
+            let (file, draft) = tempfile::Builder::new()
+                .make_in(folder, |path| File::create_new(path))
+                .with_context(unusable)?
+                .into_parts();
+            let count = match table {
+                Table::Lines => lines(file, &listed.statements)?,
+                Table::Usage => usage(file, client, &listed).await?,
+                Table::Samples => {
+                    let (start_time, end_time) = (stamp(first.span(zone).start), stamp(last.span(zone).end));
+                    samples(
+                        file,
+                        client,
+                        v1::ExportSamplesRequest { start_time, end_time, as_of: listed.as_of },
+                    )
+                    .await?
+                }
+            };
+            drafts.push((draft, folder.join(name)));
+            counts.insert((*name).to_owned(), count.into());
+        }
+        drafts.into_iter().try_for_each(|(draft, path)| draft.persist(path)).with_context(unusable)?;
+        Ok(counts)
+    }
+}

@@ -1,0 +1,36 @@
+//! `gpuledger completions` and `gpuledger man`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Command;
+
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Completions {
+    /// The shell
+    shell: clap_complete::Shell,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Man {
+    /// The folder for them, such as /usr/local/share/man/man1
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+impl Completions {
+    pub(crate) fn run(self, mut cli: Command) -> Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut cli, "gpuledger", &mut script);
+        output::offer(script).map(drop)
+    }
+}
+
+impl Man {
+    pub(crate) fn run(self, cli: Command) -> Result<()> {
+        (std::fs::create_dir_all(&self.out).and_then(|()| clap_mangen::generate_to(cli, &self.out)))
+            .with_context(|| format!("{} cannot be written; give --out another folder", self.out.display()))
+    }
+}

@@ -1,0 +1,73 @@
+//! `gpuledger restore`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gpuledger_api::clock;
+use gpuledger_backup::{Backup, Restoration, Restore};
+use gpuledger_bucket::{Bucket, Target};
+use gpuledger_proof::VerifierKey;
+use serde_json::json;
+
+use super::backup::describe;
+use crate::flags::Actor;
+use crate::output::{Output, flag};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A folder, or s3://BUCKET/PREFIX with credentials in the AWS_* variables
+    #[arg(long, value_name = "TARGET", value_parser = flag::<Target>)]
+    from: Target,
+    /// A new or empty folder for the ledger
+    #[arg(long, value_name = "DIR", required_unless_present = "list")]
+    data: Option<PathBuf>,
+    /// The backup with this number [default: the newest]
+    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(i64).range(1..))]
+    backup: Option<i64>,
+    /// Your copy of the ledger's folder `keys`, which no backup holds
+    #[arg(long, value_name = "DIR")]
+    private_keys: Option<PathBuf>,
+    /// A public key that the ledger must have signed with, or a file that holds one; may be repeated
+    #[arg(long, value_name = "KEY", value_parser = super::verify::key)]
+    key: Vec<VerifierKey>,
+    /// List the target's backups, and restore nothing
+    #[arg(long, conflicts_with_all = ["data", "backup"])]
+    list: bool,
+    #[command(flatten)]
+    actor: Actor,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<()> {
+        let bucket = Bucket::open(&self.from)?;
+        let Some(root) = &self.data else {
+            let described = gpuledger_backup::list(&bucket)?
+                .into_iter()
+                .map(|number| Ok(describe(&Backup::read(&bucket, number)?)));
+            let (lines, values): (Vec<_>, Vec<_>) = described.collect::<Result<_>>()?;
+            return self.output.show_lines(&lines, &json!({ "backups": values }));
+        };
+        let restore = Restore {
+            bucket: &bucket,
+            number: self.backup,
+            root,
+            keys: self.private_keys.as_deref(),
+            trusted: &self.key,
+        };
+        let Restoration { backup, verified, last_statement_number, lacks_key } =
+            restore.run((&self.actor.name(), clock::now()))?;
+        let ((line, value), sample_count) =
+            (describe(&backup), verified.samples.in_segments + verified.samples.in_logs);
+        let lines = [
+            line,
+            format!("Restored to {}, and verified. Statements recomputed: {}. Samples: {sample_count}.", root.display(), verified.statement_count),
+            format!("It takes samples and facts, but signs nothing yet. The backups know of statements up to {last_statement_number}."),
+            "Stop the old server for good, ask the billing system for the highest number that it has, and run:".to_owned(),
+            format!("  gpuledger resume --data {} --last-statement NUMBER{}", root.display(), if lacks_key { " --key-lost" } else { "" }),
+        ];
+        let value = json!({ "backup": value, "statement_count": verified.statement_count, "sample_count": sample_count, "last_statement_number": last_statement_number, "lacks_key": lacks_key });
+        self.output.show_lines(&lines, &value)
+    }
+}

@@ -1,0 +1,42 @@
+//! `gpuledger resume`
+
+use anyhow::Result;
+use gpuledger_api::v1;
+
+use crate::connection::{Client, IfAbsent, Place};
+use crate::flags::Actor;
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The highest statement number that anyone has been given, or 0; the next comes after it
+    #[arg(long, value_name = "NUMBER")]
+    last_statement: i64,
+    /// Go on without the old signing key; everyone who verifies must then be given the new one
+    #[arg(long)]
+    key_lost: bool,
+    #[command(flatten)]
+    actor: Actor,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<()> {
+        let request = v1::ResumeLedgerRequest {
+            last_statement_number: Some(self.last_statement),
+            key_lost: self.key_lost,
+            actor: self.actor.name(),
+        };
+        let resume = async |mut client: Client| Ok(client.resume_ledger(request).await?.into_inner());
+        self.output.show(&self.place.with(IfAbsent::Refuse, resume).await?, |answer| {
+            let lost = answer.lost_numbers.map_or("No statement was lost.".to_owned(), |it| {
+                format!("Statements {} to {} were lost. Their periods are open again, and will close under new numbers.", it.first_number, it.last_number)
+            });
+            let (next, key) = (self.last_statement + 1, answer.key.as_ref().map_or("", |key| &key.verifier_key));
+            format!("{lost}\nThe next statement is number {next}. It will be signed with a new key; keep a new copy of `keys`.\n{key}\n")
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! Writes a Parquet file row by row, in bounded memory. Every column may be null.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use gpuledger_core::exact;
+use parquet::basic::Compression;
+use parquet::data_type::{ByteArray, ByteArrayType, FixedLenByteArray, FixedLenByteArrayType, Int64Type};
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+
+const GROUP_ROWS: usize = 1 << 18;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Text,
+    Whole,
+    /// Milliseconds since 1970, in UTC.
+    Time,
+    /// With so many decimals, of 38 digits.
+    Decimal(u32),
+}
+
+pub(crate) enum Cell<'a> {
+    /// For text and for decimals. Empty is null.
+    Text(&'a str),
+    Whole(Option<i64>),
+}
+
+struct Column {
+    kind: Kind,
+    /// 1 for a row that has a value.
+    levels: Vec<i16>,
+    wholes: Vec<i64>,
+    texts: Vec<ByteArray>,
+}
+
+pub(crate) struct ParquetFile {
+    writer: SerializedFileWriter<File>,
+    columns: Vec<Column>,
+    row_count: usize,
+}
+
+impl Column {
+    fn push(&mut self, cell: &Cell) -> Result<()> {
+        let count = self.wholes.len() + self.texts.len();
+        match (self.kind, cell) {
+            (_, Cell::Text("") | Cell::Whole(None)) => {}
+            (Kind::Whole | Kind::Time, Cell::Whole(Some(number))) => self.wholes.push(*number),
+            (Kind::Text, Cell::Text(text)) => {
+                // A copy shares its bytes, and a GPU's name comes a great many times.
+                let same = self.texts.last().filter(|last| last.data() == text.as_bytes()).cloned();
+                self.texts.push(same.unwrap_or_else(|| (*text).into()));
+            }
+            (Kind::Decimal(scale), Cell::Text(text)) => {
+                let units = exact::round(&exact::from_decimal(exact::parse_decimal(text)?), scale);
+                self.texts.push(units.to_be_bytes().to_vec().into());
+            }
+            _ => bail!("a value is not of its column's type"),
+        }
+        self.levels.push((self.wholes.len() + self.texts.len() > count).into());
+        Ok(())
+    }
+}
+
+impl ParquetFile {
+    pub(crate) fn new(file: File, columns: &[(&str, Kind)]) -> Result<Self> {
+        let field = |(name, kind): &(&str, Kind)| match kind {
+            Kind::Text => format!("optional binary {name} (STRING);"),
+            Kind::Whole => format!("optional int64 {name};"),
+            Kind::Time => format!("optional int64 {name} (TIMESTAMP(MILLIS,true));"),
+            Kind::Decimal(scale) => {
+                format!("optional fixed_len_byte_array(16) {name} (DECIMAL(38,{scale}));")
+            }
+        };
+        let schema = parse_message_type(&format!(
+            "message gpuledger {{ {} }}",
+            columns.iter().map(field).collect::<String>()
+        ))?;
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let column = |(_, kind): &(&str, Kind)| Column {
+            kind: *kind,
+            levels: Vec::new(),
+            wholes: Vec::new(),
+            texts: Vec::new(),
+        };
+        Ok(Self {
+            writer: SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties))?,
+            columns: columns.iter().map(column).collect(),
+            row_count: 0,
+        })
+    }
+
+    pub(crate) fn push(&mut self, row: &[Cell]) -> Result<()> {
+        self.columns.iter_mut().zip(row).try_for_each(|(column, cell)| column.push(cell))?;
+        self.row_count += 1;
+        if self.row_count.is_multiple_of(GROUP_ROWS) { self.write_group() } else { Ok(()) }
+    }
+
+    fn write_group(&mut self) -> Result<()> {
+        let mut group = self.writer.next_row_group()?;
+        for Column { kind, levels, wholes, texts } in &mut self.columns {
+            let Some(mut writer) = group.next_column()? else { break };
+            match kind {
+                Kind::Whole | Kind::Time => {
+                    writer.typed::<Int64Type>().write_batch(wholes, Some(levels), None)?
+                }
+                Kind::Text => writer.typed::<ByteArrayType>().write_batch(texts, Some(levels), None)?,
+                Kind::Decimal(_) => {
+                    let values: Vec<FixedLenByteArray> = texts.iter().cloned().map(Into::into).collect();
+                    writer.typed::<FixedLenByteArrayType>().write_batch(&values, Some(levels), None)?
+                }
+            };
+            writer.close()?;
+            (*levels, *wholes, *texts) = Default::default();
+        }
+        Ok(group.close().map(drop)?)
+    }
+
+    /// Returns its count of rows.
+    pub(crate) fn finish(mut self) -> Result<usize> {
+        if !self.row_count.is_multiple_of(GROUP_ROWS) {
+            self.write_group()?;
+        }
+        self.writer.into_inner()?.sync_all()?;
+        Ok(self.row_count)
+    }
+}

@@ -63,12 +63,15 @@ impl AsOfFlag {
     }
 }
 
-/// How long backups are kept, unless a flag says otherwise.
-pub(crate) const KEEP_DEFAULT: &str = "7d";
-
 pub(crate) fn long_length(text: &str) -> Result<Millis, String> {
     match gpuledger_import::parse_duration(text).map_err(advice)? {
         length if (SECOND..=36_500 * DAY).contains(&length) => Ok(length),
         _ => Err(advice(Invalid::expected("a length from 1s to 36500d", text, "write it as 5m or 90d"))),
     }
+}
+
+/// For a folder that is made if it is not there.
+pub(crate) fn check_folder(flag: &str, path: &std::path::Path) -> anyhow::Result<()> {
+    let file = path.ancestors().find(|it| it.is_file());
+    file.map_or(Ok(()), |file| anyhow::bail!("{} is a file; give {flag} a folder", file.display()))
 }

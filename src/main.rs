@@ -212,8 +212,10 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             match log_format {
-                Format::Text => output::complain(&error),
-                Format::Json => tracing::error!("{}", output::describe(&error)),
+                Format::Json if tracing::enabled!(tracing::Level::ERROR) => {
+                    tracing::error!("{}", output::describe(&error))
+                }
+                _ => output::complain(&error),
             }
             exit_code(&error)
         }

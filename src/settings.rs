@@ -4,7 +4,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, ArgAction, Command};
 use gpuledger_core::quote;
 use toml_edit::{Document, Item, Value};
@@ -55,12 +55,16 @@ impl Setting {
     /// Each is tried alone, so that a fault is reported where it was written.
     fn words(&self, arg: &Arg) -> Result<Vec<OsString>> {
         let (origin, flag) = (&self.origin, OsString::from(format!("--{}", self.flag)));
+        let may_stand_alone = arg.get_num_args().is_some_and(|it| it.min_values() == 0);
+        let takes_true = arg.get_possible_values().iter().any(|it| it.get_name() == "true");
         match (arg.get_action(), self.values.as_slice()) {
             (ArgAction::SetTrue, [value]) if value == "true" || value == "1" => return Ok(vec![flag]),
             (ArgAction::SetTrue, [value]) if value == "false" || value == "0" => return Ok(Vec::new()),
             (ArgAction::SetTrue, _) => bail!("{origin}: it is on or off; write true or false"),
-            (ArgAction::Append, []) if arg.get_num_args().is_some_and(|it| it.min_values() == 0) => {
-                return Ok(vec![flag]);
+            (ArgAction::Append, []) if may_stand_alone => return Ok(vec![flag]),
+            (ArgAction::Set, [value]) if (value == "true" || value == "false") && !takes_true => {
+                ensure!(may_stand_alone, "{origin}: it is no switch; give it a value, or leave it out");
+                return Ok(Vec::from_iter((value == "true").then_some(flag)));
             }
             (ArgAction::Append, _) | (_, [_]) => {}
             _ => bail!("{origin}: it takes one value, and not a list; remove the brackets"),
@@ -140,6 +144,8 @@ fn read_file(cli: &Command, path: &Path) -> Result<Vec<Setting>> {
                     .replace('-', "_");
                 bail!("{origin}: there is no such key; [{table}] takes {keys}");
             };
+            let is_repeated = settings.iter().any(|it: &Setting| it.table == table && it.flag == flag);
+            ensure!(!is_repeated, "{origin}: it is also written with - for _; remove one");
             let values = match item {
                 Item::Value(Value::Array(values)) => values.iter().map(typed).collect(),
                 other => other.as_value().and_then(typed).map(|value| vec![value]),
@@ -196,7 +202,8 @@ pub(crate) fn complete(mut cli: Command, mut line: Vec<OsString>) -> Result<Vec<
         let Some(flag) = arg.get_long().filter(is_wanted) else { continue };
         if let Some(value) = variable(&variable_of(flag)) {
             let values = match arg.get_action() {
-                ArgAction::Append => value.to_string_lossy().split(',').map(OsString::from).collect(),
+                // Not at commas, which may be an amount's.
+                ArgAction::Append => value.to_string_lossy().split_whitespace().map(OsString::from).collect(),
                 _ => vec![value],
             };
             words.extend(

@@ -24,6 +24,7 @@ tests:
       - { series: 'gpuledger_backup_timestamp_seconds{instance="well"}', values: 0+180x60 }
       - { series: 'gpuledger_backup_failures_total{instance="well"}', values: 0+0x60 }
       - { series: 'gpuledger_held{instance="well"}', values: 0+0x60 }
+      - { series: 'gpuledger_tokens_expiring{instance="well"}', values: 0+0x60 }
       - { series: 'up{job="gpuledger",instance="sick"}', values: 0+0x60 }
       - { series: 'gpuledger_sync_failures_total{instance="sick"}', values: 0+1x60 }
       - { series: 'gpuledger_disk_size_bytes{instance="sick"}', values: 1000+0x60 }
@@ -44,8 +45,9 @@ tests:
       - { series: 'gpuledger_backup_timestamp_seconds{instance="sick"}', values: 0+0x60 }
       - { series: 'gpuledger_backup_failures_total{instance="sick"}', values: 0+1x60 }
       - { series: 'gpuledger_held{instance="sick"}', values: 1+0x60 }
+      - { series: 'gpuledger_tokens_expiring{instance="sick"}', values: 1+0x60 }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 3h
         exp_samples:
-          - { labels: '{instance="sick"}', value: 14 }
+          - { labels: '{instance="sick"}', value: 15 }

@@ -86,3 +86,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The ledger was restored, and closes nothing until `gpuledger resume`."
+      - alert: GpuledgerTokensExpiring
+        expr: gpuledger_tokens_expiring > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "A token expires within 14 days. Replace and revoke it; `gpuledger token list` shows which."

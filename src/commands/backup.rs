@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tonic::{Status, Streaming};
 
 use crate::connection::{Client, IfAbsent, Place};
-use crate::flags::{KEEP_DEFAULT, long_length};
+use crate::flags::long_length;
 use crate::output::{self, Output, flag};
 
 #[derive(clap::Args)]
@@ -21,9 +21,9 @@ pub(crate) struct Args {
     /// A folder, or s3://BUCKET/PREFIX with credentials in the AWS_* variables
     #[arg(long, value_name = "TARGET", value_parser = flag::<Target>)]
     to: Target,
-    /// Delete the target's backups that are older than this, but never the newest
-    #[arg(long, value_name = "LENGTH", default_value = KEEP_DEFAULT, value_parser = long_length)]
-    keep: Millis,
+    /// Delete the target's backups that are older than this, but never the newest [default: delete none]
+    #[arg(long, value_name = "LENGTH", value_parser = long_length)]
+    keep: Option<Millis>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]

@@ -10,6 +10,7 @@ use tonic::transport::Endpoint;
 use crate::connection::endpoint;
 use crate::credentials::Credentials;
 use crate::files::{FileFlags, ZoneFlag, interval};
+use crate::flags::check_folder;
 use crate::output::{self, advice};
 use crate::recording::prepare;
 use crate::signals::{hang_ups, stop_request};
@@ -79,7 +80,12 @@ struct Live {
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let server = self.credentials.reach(&self.server)?;
+        check_folder("--spool", &self.spool)?;
         if self.check {
+            // A bare name is looked for on the library path.
+            if let Some(path) = self.live.nvml_lib.as_ref().filter(|it| it.iter().count() > 1) {
+                ensure!(path.is_file(), "there is no file {}; check --nvml-lib", path.display());
+            }
             return self.sampling().and_then(|_| output::print(crate::settings::SOUND));
         }
         let open = || Collector::open(&self.spool, u64::from(self.spool_limit_mib) << 20, server.clone());

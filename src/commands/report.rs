@@ -11,6 +11,7 @@ use gpuledger_render::report;
 use crate::connection::{Client, IfAbsent, Place};
 use crate::flags::{AsOfFlag, Months};
 use crate::output::{self, flag};
+use crate::rental::rate;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -39,13 +40,13 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ZONE", value_parser = flag::<Zone>)]
     time_zone: Option<Zone>,
     /// The stress grid's billable utilizations [default: 45,60,75,90]
-    #[arg(long, value_name = "PERCENTS", value_delimiter = ',')]
+    #[arg(long, value_name = "PERCENTS", value_delimiter = ',', value_parser = percent)]
     stress_utilization: Vec<String>,
     /// Its rates, against the realized rate [default: 100,80,60]
-    #[arg(long, value_name = "PERCENTS", value_delimiter = ',')]
+    #[arg(long, value_name = "PERCENTS", value_delimiter = ',', value_parser = percent)]
     stress_rate: Vec<String>,
     /// Its power prices, against the tariff [default: 100,150]
-    #[arg(long, value_name = "PERCENTS", value_delimiter = ',')]
+    #[arg(long, value_name = "PERCENTS", value_delimiter = ',', value_parser = percent)]
     stress_power_price: Vec<String>,
     #[command(flatten)]
     as_of: AsOfFlag,
@@ -60,6 +61,11 @@ enum Format {
     Json,
     Html,
     Xlsx,
+}
+
+fn percent(text: &str) -> Result<String, &'static str> {
+    let number = rate(text.trim().trim_end_matches('%'));
+    number.map(|it| it.to_string()).map_err(|_| "write percentages, such as 45,90")
 }
 
 impl Args {

@@ -46,7 +46,8 @@ impl Args {
             let described = gpuledger_backup::list(&bucket)?
                 .into_iter()
                 .map(|number| Ok(describe(&Backup::read(&bucket, number)?)));
-            let (lines, values): (Vec<_>, Vec<_>) = described.collect::<Result<_>>()?;
+            let (mut lines, values): (Vec<_>, Vec<_>) = described.collect::<Result<_>>()?;
+            lines.extend(values.is_empty().then(|| format!("{} holds no backup.", self.from)));
             return self.output.show_lines(&lines, &json!({ "backups": values }));
         };
         let restore = Restore {
@@ -62,12 +63,31 @@ impl Args {
             (describe(&backup), verified.samples.in_segments + verified.samples.in_logs);
         let lines = [
             line,
-            format!("Restored to {}, and verified. Statements recomputed: {}. Samples: {sample_count}.", root.display(), verified.statement_count),
-            format!("It takes samples and facts, but signs nothing yet. The backups know of statements up to {last_statement_number}."),
-            "Stop the old server for good, ask the billing system for the highest number that it has, and run:".to_owned(),
-            format!("  gpuledger resume --data {} --last-statement NUMBER{}", root.display(), if lacks_key { " --key-lost" } else { "" }),
+            format!(
+                "Restored to {}, and verified. Statements recomputed: {}. Samples: {sample_count}.",
+                root.display(),
+                verified.statement_count
+            ),
+            format!(
+                "It takes samples and facts, but signs nothing yet. The backups know of statements up to \
+                 {last_statement_number}."
+            ),
+            "Stop the old server for good, ask the billing system for the highest number that it has, and \
+             run:"
+                .to_owned(),
+            format!(
+                "  gpuledger resume --data {} --last-statement NUMBER{}",
+                root.display(),
+                if lacks_key { " --key-lost" } else { "" }
+            ),
         ];
-        let value = json!({ "backup": value, "statement_count": verified.statement_count, "sample_count": sample_count, "last_statement_number": last_statement_number, "lacks_key": lacks_key });
+        let value = json!({
+            "backup": value,
+            "statement_count": verified.statement_count,
+            "sample_count": sample_count,
+            "last_statement_number": last_statement_number,
+            "lacks_key": lacks_key,
+        });
         self.output.show_lines(&lines, &value)
     }
 }

@@ -33,10 +33,18 @@ impl Args {
         let resume = async |mut client: Client| Ok(client.resume_ledger(request).await?.into_inner());
         self.output.show(&self.place.with(IfAbsent::Refuse, resume).await?, |answer| {
             let lost = answer.lost_numbers.map_or("No statement was lost.".to_owned(), |it| {
-                format!("Statements {} to {} were lost. Their periods are open again, and will close under new numbers.", it.first_number, it.last_number)
+                format!(
+                    "Statements {} to {} were lost. Their periods are open again, and will close under new \
+                     numbers.",
+                    it.first_number, it.last_number
+                )
             });
-            let (next, key) = (self.last_statement + 1, answer.key.as_ref().map_or("", |key| &key.verifier_key));
-            format!("{lost}\nThe next statement is number {next}. It will be signed with a new key; keep a new copy of `keys`.\n{key}\n")
+            let (next, key) =
+                (self.last_statement + 1, answer.key.as_ref().map_or("", |key| &key.verifier_key));
+            format!(
+                "{lost}\nThe next statement is number {next}. It will be signed with a new key; keep a new \
+                 copy of `keys`.\n{key}\n"
+            )
         })
     }
 }

@@ -2,19 +2,25 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use gpuledger_backup::Backup;
 use gpuledger_bucket::{Bucket, Target};
 use gpuledger_core::Millis;
 use gpuledger_ledger::{Ledger, Options};
 use gpuledger_server::{Admission, ApprovalLimit, Backups, Policy, Tls, has_valid_token};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use crate::credentials::{read_private, read_small};
-use crate::flags::{KEEP_DEFAULT, long_length};
+use crate::flags::{check_folder, long_length};
 use crate::letterhead::LetterheadFlags;
 use crate::{connection, observability, output, signals};
+
+const TARGET_WAIT_MAX: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -49,7 +55,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "LENGTH", default_value = "5m", value_parser = long_length)]
     backup_every: Millis,
     /// Delete the backups that are older than this, but never the newest
-    #[arg(long, value_name = "LENGTH", default_value = KEEP_DEFAULT, value_parser = long_length)]
+    #[arg(long, value_name = "LENGTH", default_value = "7d", value_parser = long_length)]
     backup_keep: Millis,
     /// Sealed samples older than this, such as 90d, leave the disk and are read from that target
     #[arg(long, value_name = "LENGTH", value_parser = long_length, requires = "backup_to")]
@@ -67,6 +73,21 @@ fn allow_a_connection_for_each_node() {
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
         tracing::warn!(limit = limit.current, "the limit on open files cannot be raised: {error}");
     }
+}
+
+/// A disk snapshot or an empty volume cannot know that it is old, and would issue numbers again. A target
+/// that cannot be read does not stop the server: its backups fail, and say so.
+async fn check_not_behind(ledger: &Ledger, bucket: Bucket) -> Result<()> {
+    let (target, own) = (bucket.target().clone(), ledger.last_number_at(ledger.position()));
+    let newest = timeout(TARGET_WAIT_MAX, spawn_blocking(move || Backup::newest(&bucket))).await;
+    let Ok(Ok(Ok(Some(newest)))) = newest else { return Ok(()) };
+    let known = newest.outline.last_statement_number;
+    ensure!(
+        ledger.is_held() || own >= known,
+        "this ledger's last statement is {own}, but the backups in {target} reach {known}, so it would issue \
+         numbers again; use `gpuledger restore`, or if it is another ledger give it a target of its own"
+    );
+    Ok(())
 }
 
 impl Args {
@@ -100,8 +121,8 @@ impl Args {
             !matches!(target, Target::Folder(it) if it.starts_with(&data)),
             "--backup-to is within the ledger's own folder; give another"
         );
-        if self.check && matches!(target, Target::Folder(_)) {
-            return Ok(None);
+        if self.check {
+            return Ok(target.check().map(|()| None)?);
         }
         Ok(Some(Backups {
             bucket: Bucket::create(target)?,
@@ -119,6 +140,7 @@ impl Args {
             tokio::net::lookup_host(&self.listen).await.map_err(unusable)?.collect();
         let (tls, letterhead) = (self.tls()?, self.letterhead.read()?);
         let (admission, backups) = (self.admission(&addresses)?, self.backups()?);
+        check_folder("--data", &self.data)?;
         if self.check {
             return output::print(crate::settings::SOUND);
         }
@@ -132,6 +154,9 @@ impl Args {
             "other machines can reach this server, so it needs tokens; run `gpuledger token create --data {} --name NAME --role admin`",
             self.data.display()
         );
+        if let Some(backups) = &backups {
+            check_not_behind(&ledger, backups.bucket.clone()).await?;
+        }
         // Huge pages make the ledger open sooner, but would fill in each connection's unused buffers.
         let _ = rustix::thread::disable_transparent_huge_pages(true);
         if ledger.is_held() {
@@ -139,7 +164,7 @@ impl Args {
         }
         let listener = TcpListener::bind(addresses.as_slice()).await.map_err(unusable)?;
         let (address, stop) = (listener.local_addr()?, signals::stop_request()?);
-        tracing::info!(data = ?self.data, position = ledger.position(), "opened the ledger");
+        tracing::info!(data = %self.data.display(), position = ledger.position(), "opened the ledger");
         output::print(&format!(
             "Listening on {}://{address}\n",
             if tls.is_some() { "https" } else { "http" }

@@ -128,6 +128,9 @@ impl Args {
             output,
         } = self;
         ensure!(pessimistic >= Decimal::ONE, "--pessimistic is in percent; write 30 for 30%");
+        for (flag, value) in [("--api-fall", api_fall), ("--cost-of-capital", cost_of_capital)] {
+            ensure!(value.is_zero() || value >= Decimal::new(5, 1), "{flag} is in percent; write 10 for 10%");
+        }
         ensure!(pessimistic <= realistic, "--pessimistic is above --realistic; lower it");
         let assumptions = Assumptions {
             tokens_per_second,
@@ -148,15 +151,18 @@ impl Args {
         let mut lines = vec![
             if flips {
                 format!(
-                    "The decision flips: {high_words} at {realistic}% utilization, but {low_words} at {pessimistic}%."
+                    "The decision flips: {high_words} at {realistic}% utilization, but {low_words} at \
+                     {pessimistic}%."
                 )
             } else {
                 format!(
-                    "The decision does not flip: {high_words}, at {pessimistic}% utilization as at {realistic}%."
+                    "The decision does not flip: {high_words}, at {pessimistic}% utilization as at \
+                     {realistic}%."
                 )
             },
             format!(
-                "For each GPU, over {quarters} quarters, with capital at {cost_of_capital}% and an API price that falls {api_fall}% each quarter."
+                "For each GPU, over {quarters} quarters, with capital at {cost_of_capital}% and an API \
+                 price that falls {api_fall}% each quarter."
             ),
         ];
         let [(low_lines, low), (high_lines, high)] =
@@ -173,7 +179,13 @@ impl Args {
             });
         }
         let [own, rent] = break_even.map(|level| level.map(|it| exact::print(&it, 6)));
-        let value = json!({ "flips": flips, "flips_with_price_fall": flips_with_price, "pessimistic": low, "realistic": high, "break_even_utilization": { "own": own, "rent": rent } });
+        let value = json!({
+            "flips": flips,
+            "flips_with_price_fall": flips_with_price,
+            "pessimistic": low,
+            "realistic": high,
+            "break_even_utilization": { "own": own, "rent": rent },
+        });
         output.show_lines(&lines, &value)
     }
 }

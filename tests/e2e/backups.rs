@@ -68,7 +68,7 @@ fn every_backup_restores_what_was_there_while_old_ones_are_deleted_and_pieces_st
             }
             Ok(export)
         };
-        assert_eq!(back_up(&bucket, 25, fetch).unwrap().backup.number, round + 1);
+        assert_eq!(back_up(&bucket, Some(25), fetch).unwrap().backup.number, round + 1);
         expected.push(totals(&ledger));
     }
     assert_eq!(list(&bucket).unwrap(), Vec::from_iter(95..=120));
@@ -79,7 +79,7 @@ fn every_backup_restores_what_was_there_while_old_ones_are_deleted_and_pieces_st
             .unwrap();
         assert_eq!(totals(&Ledger::open(&root, Options::default()).unwrap()), expected[number as usize - 1]);
     }
-    let last = back_up(&bucket, 0, |request| {
+    let last = back_up(&bucket, Some(0), |request| {
         ledger.rotate_key(false, ("tester", start)).unwrap();
         Ok(ledger.export_backup(&request, start + 1000).unwrap())
     });
@@ -128,6 +128,55 @@ fn a_backup_copies_only_what_is_new_and_no_key_and_a_restore_refuses_any_damage(
     let statements =
         |place: &str| figures(sandbox.json(&format!("statement --period 2026-06..2026-07 {place}")));
     assert_eq!(statements("--data restored"), statements(&format!("--server {}", server.url)));
+}
+
+#[test]
+fn what_a_target_has_lost_is_sent_again_and_what_is_damaged_is_not_sent() {
+    let sandbox = ledger();
+    let backup = "backup --to backups --data ledger";
+    sandbox.ok(backup);
+    sandbox.ok("withdraw allocations/acme-eval --data ledger");
+    sandbox.ok(backup);
+    for (index, folder) in ["pieces", "segments", "pieces", "pieces"].into_iter().enumerate() {
+        let mut files = files_under(&sandbox.path("backups").join(folder));
+        files.sort_by_key(|it| it.metadata().unwrap().len());
+        match index {
+            0 | 1 => std::fs::remove_file(files.last().unwrap()).unwrap(),
+            2 => std::fs::write(files.last().unwrap(), "cut").unwrap(),
+            _ => files.iter().for_each(|it| std::fs::remove_file(it).unwrap()),
+        }
+        assert_eq!([0; 2].map(|_| sandbox.json(backup)["new"].clone()), [true, false]);
+        assert_eq!(
+            sandbox.json(&format!("restore --from backups --data restored-{index}"))["sample_count"],
+            700
+        );
+    }
+    let server = sandbox.serve();
+    for file in [sandbox.path("ledger/journal"), files_under(&sandbox.path("ledger/segments")).remove(0)] {
+        flip_a_bit(&file);
+        assert_says(&sandbox.refusal(&format!("backup --to fresh --server {}", server.url)), &["is damaged"]);
+        flip_a_bit(&file);
+    }
+    assert_says(&sandbox.ok("restore --from fresh --list"), &["holds no backup"]);
+}
+
+#[test]
+fn neither_a_drill_nor_an_old_copy_takes_the_place_of_the_live_ledger() {
+    let sandbox = ledger();
+    sandbox.copy("ledger", "snapshot");
+    sandbox.ok("close --data ledger --period 2026-06");
+    sandbox.ok("backup --to backups --data ledger");
+    sandbox.ok("restore --from backups --data drill");
+    assert_says(&sandbox.refusal("backup --to backups --data drill"), &["until `gpuledger resume`"]);
+    sandbox.ok("backup --to own --data drill");
+    sandbox.ok("withdraw allocations/acme-eval --data ledger");
+    assert_eq!(sandbox.json("backup --to backups --data ledger")["backup"]["number"], 2);
+    for data in ["snapshot", "empty"] {
+        let refusal =
+            sandbox.refusal(&format!("serve --data {data} --listen 127.0.0.1:0 --backup-to backups"));
+        assert_says(&refusal, &["last statement is 0", "reach 3", "gpuledger restore"]);
+    }
+    assert_says(&sandbox.refusal("backup --to ledger/in --data ledger"), &["a ledger's own folder"]);
 }
 
 #[tokio::test]
@@ -310,7 +359,7 @@ fn a_real_bucket_takes_backups_and_the_archive() {
     ]));
     let variables = [
         ("AWS_ENDPOINT_URL", endpoint.as_str()),
-        ("AWS_ACCESS_KEY_ID", "id"),
+        ("AWS_ACCESS_KEY_ID", "id\n"),
         ("AWS_SECRET_ACCESS_KEY", "secret"),
     ];
     let sandbox = archive_to("s3://ledgers/some/prefix", &variables);
@@ -318,7 +367,7 @@ fn a_real_bucket_takes_backups_and_the_archive() {
     let mut wrong = sandbox.command("backup --data whole --to s3://ledgers/other");
     assert_says(
         &refuse(wrong.envs(variables).env("AWS_SECRET_ACCESS_KEY", "wrong")),
-        &["s3://ledgers/other", "403"],
+        &["s3://ledgers/other", "403", "check the AWS_* credentials"],
     );
 
     // A segment of several parts.

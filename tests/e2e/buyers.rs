@@ -62,7 +62,7 @@ fn headings(buyer: &Value) -> Vec<&str> {
 
 #[test]
 fn each_seeded_pattern_is_recognised_and_steady_or_unobserved_time_draws_no_advice() {
-    let workloads: [(&str, &[&str], Workload); 10] = [
+    let workloads: [(&str, &[&str], Workload); 12] = [
         ("steady", &[], |_, dice| Some((75 + dice.below(25), 60_000))),
         ("checkpoints", &[], |time, dice| {
             Some((if time % (2 * HOUR) == 0 { 0 } else { 90 + dice.below(10) }, 9000))
@@ -80,6 +80,8 @@ fn each_seeded_pattern_is_recognised_and_steady_or_unobserved_time_draws_no_advi
         ("large_model", &[], |_, dice| Some((4 + dice.below(7), 70_000))),
         ("silent_nights", &[], |time, dice| is_working(time).then(|| (80 + dice.below(20), 60_000))),
         ("silent", &[], |_, _| None),
+        ("glimpsed", &[], |time, _| (time % HOUR == 0).then_some((0, 0))),
+        ("recovered", &[], |time, _| Some((if time < 21 * DAY { 30 } else { 55 }, 70_000))),
         ("several", &["forgotten_allocations", "nights_and_weekends", "oversized_gpus"], |time, dice| {
             Some((if is_working(time) && time < 14 * DAY { 6 + dice.below(5) } else { 0 }, 5000))
         }),
@@ -105,8 +107,10 @@ fn each_seeded_pattern_is_recognised_and_steady_or_unobserved_time_draws_no_advi
                 "seed {seed}: {id}"
             );
         }
-        let verdicts = ["steady", "office", "silent_nights", "silent"].map(|id| buyer(id)["verdict"].take());
-        assert_eq!(verdicts, ["tight", "structural_change", "", ""]);
+        let verdicts = ["steady", "office", "silent_nights", "silent", "recovered"]
+            .map(|id| buyer(id)["verdict"].take());
+        assert_eq!(verdicts, ["tight", "structural_change", "", "", ""]);
+        assert!(buyer("silent_nights")["peak_to_mean"]["not_measured"].is_string());
         assert_eq!(buyer("silent")["cost_per_active_hour"]["not_measured"], "utilization samples");
     }
 }
@@ -169,4 +173,26 @@ fn costs_and_savings_are_what_a_hand_works_out() {
         &buyer("spiky"),
         "advice/0/hours 558 \n advice/0/saving 4320 # 600 hours at 7% fit in 60 at 70%",
     );
+}
+
+#[test]
+fn idle_spot_time_costs_the_spot_price_and_long_samples_show_no_peaks() {
+    let sandbox = Sandbox::new();
+    let terms = TERMS.replace("price = [", "price = [{ model = 'H100', rate = 1, kind = 'spot' }, ");
+    sandbox.write("in/terms.toml", terms + "[[contract]]\nid = 'a'\nstart = 2026-06-01");
+    sandbox.write("in/gpus.csv", "gpu,node,model,start\nidle,n,H100,2026-01-01\nlight,n,H100,2026-01-01\n");
+    let june = "2026-06-01,2026-07-01";
+    sandbox.write(
+        "in/held.csv",
+        format!("contract,gpu,kind,start,end\na,idle,spot,{june}\na,light,use,{june}\n"),
+    );
+    sandbox.write(
+        "in/samples.csv",
+        format!("gpu,start,end,utilization,memory_used_mib\nidle,{june},0,0\nlight,{june},10,1000\n"),
+    );
+    sandbox.ok("import in --data ledger");
+    let buyer = sandbox.json("report --data ledger --period 2026-06 --buyer")["buyers"][0].take();
+    assert_eq!(headings(&buyer), ["forgotten_allocations"]);
+    assert_figures(&buyer, "advice/0/cost 720 \n advice/0/saving 720");
+    assert_eq!(buyer["not_measured"][1], "oversized_gpus: samples of at most 15 minutes");
 }

@@ -6,6 +6,8 @@ use axum::body::{Body, Bytes};
 use gpuledger_api::{clock, v1};
 use gpuledger_core::{DAY, HOUR};
 use http_body_util::BodyExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_stream::StreamExt;
 use tonic::{Code, Status};
@@ -52,6 +54,36 @@ async fn stall(
             None => Status::from_header_map(body.collect().await.unwrap().trailers().unwrap()).unwrap(),
         }
     }
+}
+
+/// Announces a body of `length` bytes, sends `bytes` and then nothing, and gives the answer's status.
+async fn post(server: &Server, path: &str, length: usize, bytes: Vec<u8>) -> u16 {
+    let kind = if path.starts_with("/v1") { "application/json" } else { "application/x-protobuf" };
+    let head = format!(
+        "POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: {kind}\r\ncontent-encoding: snappy\r\n\
+         content-length: {length}\r\n\r\n"
+    );
+    let mut socket = TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
+    socket.write_all(&[head.as_bytes(), &bytes].concat()).await.unwrap();
+    let mut line = [0; 12];
+    socket.read_exact(&mut line).await.unwrap();
+    str::from_utf8(&line[9..]).unwrap().parse().unwrap()
+}
+
+#[tokio::test]
+async fn a_body_over_http_is_bounded_in_length_parts_and_time() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve();
+    let empty_series = snap::raw::Encoder::new().compress_vec(&[0x0a, 0].repeat(400_001)).unwrap();
+    let statuses = tokio::join!(
+        post(&server, "/v1/WriteFacts", (16 << 20) + 1, Vec::new()),
+        post(&server, "/api/v1/write", (16 << 20) + 1, Vec::new()),
+        post(&server, "/api/v1/write", empty_series.len(), empty_series.clone()),
+        post(&server, "/v1/WriteFacts", 16 << 20, vec![b' '; 100_000]),
+        post(&server, "/api/v1/write", 16 << 20, vec![0; 100_000]),
+        post(&server, "/v1/ListCollectors", 100_002, [&b"{}"[..], &[b' '; 100_000]].concat()),
+    );
+    assert_eq!(statuses, (400, 413, 413, 504, 504, 200));
 }
 
 #[tokio::test]

@@ -126,6 +126,9 @@ async fn one_trace_runs_from_the_collector_to_the_disk_and_metrics_arrive_over_e
 #[test]
 fn the_metrics_page_has_all_that_the_alerts_and_the_dashboard_ask_for() {
     let (sandbox, now) = (ledger_with_tokens(), clock::now());
+    for days in [13, 15] {
+        sandbox.ok(&format!("token create --data ledger --name brief --role auditor --expires {days}d"));
+    }
     let recent = |gpu: usize| format!("node-1-gpu-{gpu},{},{},50\n", now + -HOUR, now + 10 * MINUTE);
     sandbox.write(
         "samples.csv",
@@ -164,6 +167,7 @@ fn the_metrics_page_has_all_that_the_alerts_and_the_dashboard_ask_for() {
         "gpuledger_held 0 ",
     ];
     assert_says(&page, &parts);
+    assert!(page.lines().any(|line| line == "gpuledger_tokens_expiring 1"));
     assert!(!page.contains("node-1") && !page.contains("gpuledger_backup_timestamp_seconds 0"));
     let asked = ["deploy/prometheus/alerts.yml", "deploy/grafana/gpuledger.json"]
         .map(|it| std::fs::read_to_string(in_project(it)).unwrap())

@@ -35,6 +35,7 @@ const ECONOMICS: &str = "
 power = [{ tariff = 0.10, pue = 1.25, megawatts = 0.01 }]
 cost = [
   { id = 'f', kind = 'facility', amount = 100, per = 'gpu_month' },
+  { id = 's', kind = 'support', amount = 0 },
   { id = 'n', kind = 'network', amount = 200 },
   { id = 'p', kind = 'platform', amount = 0.05, per = 'billable_hour' },
 ]
@@ -276,6 +277,7 @@ fn a_figure_without_its_input_names_it_and_has_no_value() {
         ("/stages/0/measure", "[[demand]]"),
         ("/margins/after_financing", "[[power]]"),
         ("/costs/network", "network"),
+        ("/costs/support", "support"),
         ("/clearing/revenue_per_megawatt", "megawatts"),
         ("/debt/payback", "[[asset]] for H100"),
         ("/debt/debt_service", "[[debt]]"),
@@ -299,7 +301,7 @@ fn a_figure_without_its_input_names_it_and_has_no_value() {
     import(&sandbox, "gpus.csv", "gpu,node,model,start\nsilent,n,H100,2026-05-01\n");
     assert_eq!(sandbox.json(JUNE)["margins"]["after_power"]["bound"], "upper");
     sandbox.write("slip.toml", ECONOMICS.replace("advance_rate = 50", "advance_rate = 0.5"));
-    assert_says(&sandbox.refusal("import slip.toml --data ledger"), &["slip.toml:26", "in percent"]);
+    assert_says(&sandbox.refusal("import slip.toml --data ledger"), &["slip.toml:27", "in percent"]);
 }
 
 #[test]
@@ -339,6 +341,76 @@ fn the_stress_grid_backlog_and_concentration_meet_their_examples() {
         concentration/top_five 4660 4960 0.939516  # U's two contracts are one customer's
         backlog/total 8500                         # two months of 2,100, and the 4,300 that c6 has left to spend
     ");
+}
+
+/// One H100 at 3 an hour in the east, which the contract `a` holds from June on.
+fn one_gpu(terms: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    import(&sandbox, "gpus.csv", "gpu,node,model,start,site\ng,n,H100,2026-01-01,east\n");
+    import(
+        &sandbox,
+        "a.toml",
+        &format!("price = [{{ model = 'H100', rate = 3 }}]\n[[contract]]\nid = 'a'\n{terms}\n"),
+    );
+    import(&sandbox, "held.csv", "id,contract,gpu,start,end\nj,a,g,2026-06-15,2026-08-15\n");
+    sandbox
+}
+
+#[test]
+fn a_rate_is_of_the_hours_that_its_money_is_for() {
+    let reserved = "reservation = [{ model = 'H100', gpus = 1, rate = 3 }]";
+    let sandbox = one_gpu(&format!("start = 2026-06-15\nend = 2026-08-15\nbilling_day = 15\n{reserved}"));
+    // The term has 1,464 hours, of which June's statement bills 720.
+    assert_figures(
+        &sandbox.json(JUNE),
+        "stress/cases/0/rate 3 \n backlog/total 2232 \n stages/5/measure 2160 720 3",
+    );
+    assert_says(&sandbox.ok(JUNE), &["bill 720.00 GPU-hours, but 384.00 accrued"]);
+
+    let sandbox = one_gpu("start = 2026-06-01");
+    sandbox.ok("close --data ledger --period 2026-06");
+    import(&sandbox, "held.csv", "id,contract,gpu,start,end\nj,a,g,2026-06-23,2026-08-15\n");
+    assert_figures(&sandbox.json(JUNE), "stress/cases/0/rate 3 \n buyers/0/cost_per_billed_hour 1152 384 3");
+    assert_says(
+        &sandbox.ok(&format!("{JUNE}..2026-07 --buyer")),
+        &["a: The statements also correct earlier periods by -576.00 USD"],
+    );
+
+    let sandbox = one_gpu("start = 2026-06-01\ncommitment = [{ id = 'floor', monthly_minimum = 1500 }]");
+    assert_figures(&sandbox.json(JUNE), "stress/cases/0/rate 3 \n mix/committed 1152 1152 1");
+    assert_figures(
+        &sandbox.json("report --data ledger --period 2026-07"),
+        "mix/committed 1500 2232 0.672043",
+    );
+}
+
+#[test]
+fn collateral_is_where_the_gpus_are_and_what_is_prepaid_is_none() {
+    let terms =
+        "start = 2026-06-01\nend = 2026-08-01\nreservation = [{ model = 'H100', gpus = 1, rate = 3 }]";
+    let sandbox = one_gpu(&format!("{terms}\nprepayment = [{{ id = 'p', amount = 3392 }}]"));
+    let debt = json!({ "id": "d", "site": "east", "principal": 100, "interest": 10, "first_period": "2026-06", "months": 9, "advance_rate": 50, "backlog_advance_rate": 10 });
+    let asset = json!({ "id": "a", "model": "H100", "cost": 7300, "start": "2026-06-01", "life_months": 10 });
+    let power = json!({ "site": "East", "tariff": 1, "pue": 1 });
+    import(
+        &sandbox,
+        "economics.json",
+        &json!({ "debt": [debt], "asset": [asset], "power": [power] }).to_string(),
+    );
+    // Half of 6,580, and a tenth of the 1,000 of July's 2,232 that is not prepaid.
+    assert_figures(&sandbox.json(JUNE), "debt/borrowing_base 3390");
+    assert_says(&sandbox.ok(JUNE), &["A power tariff is for GPUs at East, and the fleet then had none"]);
+    for (period, pointer) in [
+        ("2025-06", "/margins/after_facility"),
+        ("2026-05", "/debt/outstanding"),
+        ("2099-01", "/costs/power"),
+    ] {
+        let report = sandbox.json(&format!("report --data ledger --period {period}"));
+        assert!(report.pointer(pointer).unwrap()["not_measured"].is_string(), "{period}");
+    }
+    // It holds nothing, so its money would be shared as the fleet is.
+    import(&sandbox, "b.toml", &format!("[[contract]]\nid = 'b'\n{terms}"));
+    assert_eq!(sandbox.json(&format!("{JUNE} --contract b --buyer --site east"))["buyers"], json!([]));
 }
 
 #[tokio::test]
@@ -447,6 +519,8 @@ fn a_customer_gets_the_buyers_view_of_its_own_contracts_and_every_format_agrees(
     let row = figures.rows().find(|row| row[1] == "Top customer").unwrap();
     assert_eq!(row[2], Data::Float(name(whole["concentration"]["top_customer"]["value"].as_str().unwrap())));
     assert!(book.worksheet_formula("Customers").unwrap().is_empty());
+    let parts = zip::ZipArchive::new(std::fs::File::open(sandbox.path("report.xlsx")).unwrap()).unwrap();
+    assert!(parts.index_for_name("xl/charts/chart2.xml").is_some());
     for sheet in ["Stages", "Generations", "Trend", "Cost levels", "Assets", "Stress", "Weeks", "Advice"] {
         assert!(book.worksheet_range(sheet).unwrap().height() > 1, "{sheet}");
     }

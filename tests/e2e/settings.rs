@@ -38,13 +38,26 @@ fn a_wrong_setting_is_reported_where_it_was_written_before_anything_starts() {
         ("[serve]\nlisten = '0.0.0.0:0'", ["other machines", "TLS", "--tls-cert"]),
         ("[serve]\nbackup_to = 's3://some-bucket'", ["s3://some-bucket", "credentials", "AWS_ACCESS_KEY_ID"]),
         ("[serve]\nbackup_to = 'ledger/backups'", ["--backup-to", "own folder", "another"]),
+        ("[serve]\nbackup_to = false", ["own.toml:2", "no switch", "leave it out"]),
+        ("[serve]\nbackup_to = '~/backups'", ["own.toml:2", "not a folder", "no ~"]),
+        ("[serve]\nbackup_to = 's3:/bucket'", ["own.toml:2", "not a folder", "s3://BUCKET"]),
+        ("[serve]\nbackup_to = 'own.toml'", ["own.toml", "a file is in the way", "another"]),
+        ("[serve]\nbackup_to = 'a'\nbackup-to = 'b'", ["own.toml:3", "also written", "remove one"]),
     ] {
         sandbox.write("own.toml", text);
         assert_says(&sandbox.refusal("serve --data ledger --config own.toml --check"), &parts);
     }
-    for (name, value) in [("GPULEDGER_BACKUP_EVERY", "0s"), ("OTEL_TRACES_EXPORTER", "zipkin")] {
+    for (name, value) in [
+        ("GPULEDGER_BACKUP_EVERY", "0s"),
+        ("GPULEDGER_APPROVAL_ABOVE", "USD=1,000"),
+        ("OTEL_TRACES_EXPORTER", "zipkin"),
+    ] {
         assert_says(&refuse(sandbox.command("serve --data ledger --check").env(name, value)), &[name]);
     }
+    let mut in_bucket = sandbox.command("serve --data ledger --check --backup-to s3://bucket");
+    in_bucket.envs([("AWS_ACCESS_KEY_ID", "one\ntwo"), ("AWS_SECRET_ACCESS_KEY", "secret")]);
+    assert_says(&refuse(&mut in_bucket), &["AWS_ACCESS_KEY_ID has a space"]);
+    assert_says(&sandbox.refusal("serve --data own.toml --check"), &["is a file"]);
     let logged: Value =
         serde_json::from_str(&sandbox.refusal("serve --data ledger --listen nowhere --log-format json"))
             .unwrap();

@@ -54,8 +54,8 @@ def smallest(session: Session, rows: str) -> tuple[str, float, int]:
         for name, size in rows_of(session, sizes):
             tried[name].append((int(size), codec))
     seconds = load(session, rows, {name: min(sizes)[1] for name, sizes in tried.items()})
-    size = rows_of(session, "select sum(bytes_on_disk) from system.parts where table = 'samples' and active")
-    return rows_of(session, "select version()")[0][0], seconds, int(size[0][0])
+    total = rows_of(session, "select sum(bytes_on_disk) from system.parts where table = 'samples' and active")
+    return rows_of(session, "select version()")[0][0], seconds, int(total[0][0])
 
 
 def sums(session: Session, rows: str, allocations: str) -> list[tuple[str, float, float]]:

@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 use crate::{Error, Result};
 
 const FOLDER: &str = "backups";
+pub(crate) const PIECES: &str = "pieces";
 const EXTENSION: &str = ".manifest";
 const BYTES_MAX: u64 = 256 << 20;
 
@@ -31,7 +32,7 @@ fn name(number: i64) -> String {
 }
 
 pub(crate) fn pieces_of(number: i64) -> String {
-    format!("pieces/{number:010}")
+    format!("{PIECES}/{number:010}")
 }
 
 pub(crate) fn piece_name(piece: &BackupPiece) -> String {
@@ -40,8 +41,9 @@ pub(crate) fn piece_name(piece: &BackupPiece) -> String {
 
 /// The numbers of a target's backups, oldest first.
 pub fn list(bucket: &Bucket) -> Result<Vec<i64>> {
-    let number = |name: &String| name.strip_suffix(EXTENSION)?.parse::<u32>().ok().map(i64::from);
-    let mut numbers: Vec<i64> = bucket.list(FOLDER)?.iter().filter_map(number).collect();
+    let number =
+        |name: &String| name.rsplit_once('/')?.1.strip_suffix(EXTENSION)?.parse::<u32>().ok().map(i64::from);
+    let mut numbers: Vec<i64> = bucket.list(FOLDER)?.keys().filter_map(number).collect();
     numbers.sort_unstable();
     Ok(numbers)
 }
@@ -49,7 +51,13 @@ pub fn list(bucket: &Bucket) -> Result<Vec<i64>> {
 impl Backup {
     pub fn read(bucket: &Bucket, number: i64) -> Result<Self> {
         let (name, target) = (name(number), bucket.target());
-        let bytes = bucket.read(&name, 0..bucket.length(&name)?.min(BYTES_MAX))?;
+        let length = bucket.length(&name).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                Error::Refused(format!("{target} has no backup {number}; --list shows those that it has"))
+            }
+            _ => error.into(),
+        })?;
+        let bytes = bucket.read(&name, 0..length.min(BYTES_MAX))?;
         let sound = bytes.split_last_chunk::<32>().filter(|(body, sha256)| *Sha256::digest(body) == **sha256);
         let Some((Manifest { outline: Some(outline), pieces }, sha256)) =
             sound.and_then(|(body, sha256)| Some((Manifest::decode(body).ok()?, sha256)))
@@ -61,10 +69,15 @@ impl Backup {
         if outline.format_version.cast_unsigned() != FORMAT_VERSION {
             let version = outline.format_version;
             return Err(Error::Refused(format!(
-                "{target}/{name} has format {version}, and this gpuledger reads format {FORMAT_VERSION}; use a newer gpuledger"
+                "{target}/{name} has format {version}, and this gpuledger reads format {FORMAT_VERSION}; \
+                 use a newer gpuledger"
             )));
         }
         Ok(Self { number, outline, pieces, sha256: sha256.to_vec() })
+    }
+
+    pub fn newest(bucket: &Bucket) -> Result<Option<Self>> {
+        list(bucket)?.pop().map(|number| Self::read(bucket, number)).transpose()
     }
 
     pub fn time(&self) -> Instant {
@@ -93,7 +106,7 @@ impl Backup {
     pub(crate) fn sweep(&self, bucket: &Bucket) -> Result<()> {
         let (used, folder): (HashSet<String>, _) =
             (self.pieces.iter().map(piece_name).collect(), pieces_of(self.number));
-        let found = bucket.list(&folder)?.into_iter().map(|it| format!("{folder}/{it}"));
+        let found = bucket.list(&folder)?.into_keys();
         Ok(found.filter(|it| !used.contains(it)).try_for_each(|it| bucket.delete(&it))?)
     }
 }

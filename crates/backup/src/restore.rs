@@ -14,7 +14,7 @@ use gpuledger_ledger::{Ledger, Note, Options, write_format};
 use gpuledger_proof::VerifierKey;
 use sha2::{Digest, Sha256};
 
-use crate::manifests::{self, Backup, piece_name};
+use crate::manifests::{Backup, piece_name};
 use crate::{Error, Result, is_segment};
 
 const DRAFT: &str = "restoring";
@@ -40,11 +40,9 @@ pub struct Restoration {
 impl Restore<'_> {
     pub fn run(&self, author: (&str, Instant)) -> Result<Restoration> {
         let (target, root) = (self.bucket.target(), self.root);
-        let newest = manifests::list(self.bucket)?
-            .pop()
+        let newest = Backup::newest(self.bucket)?
             .ok_or_else(|| Error::Refused(format!("{target} holds no backup; check the path")))?;
-        let (backup, newest) =
-            (Backup::read(self.bucket, self.number.unwrap_or(newest))?, Backup::read(self.bucket, newest)?);
+        let backup = Backup::read(self.bucket, self.number.unwrap_or(newest.number))?;
         let was_there = root.exists();
         create_folder(root)?;
         if root

@@ -1,15 +1,16 @@
 //! Takes a backup: new segments whole, and what the journal and the sample logs have gained.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 
 use gpuledger_api::store::BackupPiece;
 use gpuledger_api::v1;
 use gpuledger_bucket::{Bucket, PART_BYTES, read_part};
 use gpuledger_core::Millis;
-use gpuledger_ledger::FORMAT_VERSION;
+use gpuledger_ledger::{FORMAT_VERSION, SEGMENTS};
 use sha2::{Digest, Sha256};
 
-use crate::manifests::{self, Backup, piece_name};
+use crate::manifests::{self, Backup, PIECES, piece_name};
 use crate::{Error, Result, is_segment};
 
 /// A file may end in this many small pieces before any are joined.
@@ -35,29 +36,64 @@ fn settled_count(pieces: &[&BackupPiece]) -> usize {
     if pieces.len() - count < LOOSE_PIECES_MAX { pieces.len() } else { count }
 }
 
-fn held_files(last: &Backup) -> Vec<v1::BackupFile> {
-    let held = |file: &v1::BackupFile| {
+/// The lengths of the objects that a target has, by name.
+struct Stock(HashMap<String, u64>);
+
+impl Stock {
+    fn has(&self, name: &str, length: i64) -> bool {
+        self.0.get(name) == Some(&length.cast_unsigned())
+    }
+
+    fn has_all_of(&self, backup: &Backup) -> bool {
+        backup.pieces.iter().all(|it| self.has(&piece_name(it), it.length))
+            && backup.outline.files.iter().all(|it| !is_segment(&it.name) || self.has(&it.name, it.length))
+    }
+
+    /// How much of a file need not be sent. What the target has lost is sent again.
+    fn held(&self, last: &Backup, file: &v1::BackupFile) -> v1::BackupFile {
         let offset = if is_segment(&file.name) {
-            file.length
+            if self.has(&file.name, file.length) { file.length } else { 0 }
         } else {
             let pieces: Vec<&BackupPiece> = last.pieces_of(&file.name).collect();
-            pieces[..settled_count(&pieces)].iter().fold(0_i64, |sum, it| sum.saturating_add(it.length))
+            let kept =
+                pieces[..settled_count(&pieces)].iter().take_while(|it| self.has(&piece_name(it), it.length));
+            kept.fold(0_i64, |sum, it| sum.saturating_add(it.length))
         };
         v1::BackupFile { offset, ..file.clone() }
+    }
+}
+
+/// Refuses a ledger that is not the one whose backups the target holds.
+fn check_succession(bucket: &Bucket, last: &Backup, outline: &v1::BackupOutline) -> Result<()> {
+    let (number, target) = (last.number, bucket.target());
+    let goes_on = |file: &v1::BackupFile| {
+        file.continued || is_segment(&file.name) || last.outline.files.iter().all(|it| it.name != file.name)
     };
-    last.outline.files.iter().map(held).collect()
+    if outline.held && number > 0 && !last.outline.held {
+        Err(Error::Refused(format!(
+            "a restored ledger does not take {target} over until `gpuledger resume`; if it is only a drill, \
+             give it a target of its own"
+        )))
+    } else if outline.files.iter().all(goes_on) || outline.superseded_manifest_sha256 == last.sha256 {
+        Ok(())
+    } else {
+        Err(Error::Refused(format!(
+            "the ledger does not go on from backup {number} in {target}: it is another ledger, or an old \
+             copy, or a second server writes there; find out which, and give this one a target of its own"
+        )))
+    }
 }
 
 /// `fetch` makes the ExportBackup call. Backups older than `keep` are deleted, but for the newest.
 pub fn back_up<R: Read>(
     bucket: &Bucket,
-    keep: Millis,
+    keep: Option<Millis>,
     fetch: impl FnOnce(v1::ExportBackupRequest) -> io::Result<(v1::BackupOutline, R)>,
 ) -> Result<Taken> {
-    let mut numbers = manifests::list(bucket)?;
-    let last = numbers.last().map(|number| Backup::read(bucket, *number)).transpose()?.unwrap_or_default();
-    let held = held_files(&last);
-    let (outline, mut content) = fetch(v1::ExportBackupRequest { held_files: held.clone() })?;
+    let last = Backup::newest(bucket)?.unwrap_or_default();
+    let stock = Stock(bucket.list(SEGMENTS)?.into_iter().chain(bucket.list(PIECES)?).collect());
+    let held_files = last.outline.files.iter().map(|file| stock.held(&last, file)).collect();
+    let (outline, mut content) = fetch(v1::ExportBackupRequest { held_files })?;
     if outline.format_version.cast_unsigned() != FORMAT_VERSION {
         return Err(Error::Refused(
             "the server has another format; back it up with its own gpuledger".to_owned(),
@@ -66,19 +102,10 @@ pub fn back_up<R: Read>(
     let state = |outline: &v1::BackupOutline| {
         Vec::from_iter(outline.files.iter().map(|it| (it.name.clone(), it.mark.clone(), it.archived)))
     };
-    if state(&outline) == state(&last.outline) {
+    if state(&outline) == state(&last.outline) && stock.has_all_of(&last) {
         return Ok(Taken { backup: last, is_new: false, copied_bytes: 0 });
     }
-    let goes_on = |file: &v1::BackupFile| {
-        file.continued || is_segment(&file.name) || held.iter().all(|it| it.name != file.name)
-    };
-    if !outline.files.iter().all(goes_on) && outline.superseded_manifest_sha256 != last.sha256 {
-        return Err(Error::Refused(format!(
-            "the ledger does not go on from backup {} in {}: it is another ledger, or an old copy, or a second server writes there; find out which, and give this one a target of its own",
-            last.number,
-            bucket.target()
-        )));
-    }
+    check_succession(bucket, &last, &outline)?;
     let mut backup = Backup { number: last.number + 1, outline, ..Backup::default() };
     let mut copied_bytes = 0;
     for file in &backup.outline.files {
@@ -92,8 +119,9 @@ pub fn back_up<R: Read>(
     }
     backup.write(bucket)?;
     backup.sweep(bucket)?;
-    numbers.push(backup.number);
-    manifests::prune(bucket, &numbers, backup.time() + -keep)?;
+    if let Some(keep) = keep {
+        manifests::prune(bucket, &manifests::list(bucket)?, backup.time() + -keep)?;
+    }
     Ok(Taken { backup, is_new: true, copied_bytes })
 }
 
@@ -103,9 +131,15 @@ fn add_pieces(
     (last, file): (&Backup, &v1::BackupFile),
     content: &mut dyn Read,
 ) -> Result<Vec<BackupPiece>> {
-    let mut pieces: Vec<&BackupPiece> = last.pieces_of(&file.name).filter(|_| file.continued).collect();
-    let mut resent = pieces.split_off(settled_count(&pieces));
-    let mut pieces: Vec<BackupPiece> = pieces.into_iter().cloned().collect();
+    let (mut pieces, mut resent, mut end) = (Vec::new(), Vec::new(), 0_i64);
+    for piece in last.pieces_of(&file.name).filter(|_| file.continued) {
+        end = end.saturating_add(piece.length);
+        if end <= file.offset {
+            pieces.push(piece.clone());
+        } else if end.abs_diff(file.offset) <= PART_BYTES {
+            resent.push(piece);
+        }
+    }
     for start in (file.offset..file.length).step_by(PART_BYTES as usize) {
         let bytes = read_part(content, PART_BYTES.min(file.length.abs_diff(start)))?;
         // Otherwise damage on the server's disk would in time replace every good copy.

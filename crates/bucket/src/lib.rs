@@ -5,6 +5,7 @@
 
 mod target;
 
+use std::collections::HashMap;
 use std::io::{Error, ErrorKind, Read, Result};
 use std::ops::Range;
 use std::sync::mpsc::sync_channel;
@@ -43,6 +44,7 @@ impl Bucket {
 
     /// Makes a folder that is not there, for its owner alone. A bucket must exist.
     pub fn create(target: &Target) -> Result<Self> {
+        target.check()?;
         if let Target::Folder(path) = target {
             gpuledger_frames::create_folder(path).map_err(Error::other)?;
         }
@@ -69,20 +71,20 @@ impl Bucket {
                 object_store::Error::AlreadyExists { .. } => {
                     (ErrorKind::AlreadyExists, "it is there already".to_owned())
                 }
+                other if other.to_string().contains("403 Forbidden") => (
+                    ErrorKind::PermissionDenied,
+                    format!("it is forbidden, so check the AWS_* credentials and their rights: {other}"),
+                ),
                 other => (ErrorKind::Other, other.to_string()),
             };
             Error::new(kind, format!("{}/{name}: {problem}", self.target))
         })
     }
 
-    /// The last part of each name under `folder`, in no order.
-    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+    /// The whole name and the length of each object under `folder`.
+    pub fn list(&self, folder: &str) -> Result<HashMap<String, u64>> {
         self.call(folder, async |store, path| {
-            store
-                .list(Some(&path))
-                .map_ok(|it| it.location.filename().unwrap_or_default().to_owned())
-                .try_collect()
-                .await
+            store.list(Some(&path)).map_ok(|it| (it.location.into(), it.size)).try_collect().await
         })
     }
 

@@ -42,13 +42,15 @@ impl FromStr for Target {
         };
         let target = match text.split_once("://") {
             _ if text.contains(char::is_control) => None,
+            // Slips that would each make a folder of that name.
+            None if text.starts_with("s3:") || text.starts_with('~') => None,
             None => folder(text),
             Some(("file", path)) => folder(path),
             Some(("s3", rest)) => in_s3(rest),
             Some(_) => None,
         };
         target.ok_or_else(|| {
-            Invalid::new("it is not a folder or a bucket", "write a path, or s3://BUCKET/PREFIX")
+            Invalid::new("it is not a folder or a bucket", "write a path with no ~, or s3://BUCKET/PREFIX")
         })
     }
 }
@@ -64,12 +66,31 @@ impl fmt::Display for Target {
     }
 }
 
-/// The first of `names` that is set.
-fn variable(names: &[&str]) -> Option<String> {
-    names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+/// The first of `names` that is set. A secret from a file often ends in a line break.
+fn variable(names: &[&str]) -> Result<Option<String>> {
+    let value =
+        |name| Some((name, std::env::var(name).ok()?.trim().to_owned())).filter(|it| !it.1.is_empty());
+    match names.iter().find_map(value) {
+        Some((name, value)) if !value.bytes().all(|it| it.is_ascii_graphic()) => {
+            Err(Error::other(format!("{name} has a space or a character that is not ASCII; set it again")))
+        }
+        found => Ok(found.map(|(_, value)| value)),
+    }
 }
 
 impl Target {
+    /// Whether backups could go there, as far as can be told without making or calling anything.
+    pub fn check(&self) -> Result<()> {
+        let Self::Folder(path) = self else { return self.store().map(drop) };
+        if path.ancestors().any(|it| it.is_file()) {
+            Err(Error::other(format!("{self} cannot be a folder, since a file is in the way; give another")))
+        } else if path.ancestors().any(|it| it.join("FORMAT").exists() && it.join("journal").exists()) {
+            Err(Error::other(format!("{self} is within a ledger's own folder; give another")))
+        } else {
+            Ok(())
+        }
+    }
+
     /// It calls nobody yet.
     pub(crate) fn store(&self) -> Result<Arc<dyn ObjectStore>> {
         match self {
@@ -87,7 +108,7 @@ impl Target {
 
     /// The keys are always given, so that the library never asks a metadata service for some.
     fn s3(&self) -> Result<AmazonS3Builder> {
-        let Some((id, secret)) = variable(&["AWS_ACCESS_KEY_ID"]).zip(variable(&["AWS_SECRET_ACCESS_KEY"]))
+        let Some((id, secret)) = variable(&["AWS_ACCESS_KEY_ID"])?.zip(variable(&["AWS_SECRET_ACCESS_KEY"])?)
         else {
             return Err(Error::other(format!(
                 "{self} needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
@@ -96,20 +117,20 @@ impl Target {
         let mut builder = AmazonS3Builder::new()
             .with_access_key_id(id)
             .with_secret_access_key(secret)
-            .with_region(variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]).unwrap_or("us-east-1".to_owned()))
+            .with_region(variable(&["AWS_REGION", "AWS_DEFAULT_REGION"])?.unwrap_or("us-east-1".to_owned()))
             .with_retry(RetryConfig { max_retries: RETRIES_MAX, ..RetryConfig::default() })
             .with_client_options(ClientOptions::new().with_timeout(REQUEST_TIME));
-        if let Some(token) = variable(&["AWS_SESSION_TOKEN"]) {
+        if let Some(token) = variable(&["AWS_SESSION_TOKEN"])? {
             builder = builder.with_token(token);
         }
-        let Some(endpoint) = variable(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"]) else {
+        let Some(endpoint) = variable(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"])? else {
             return Ok(builder);
         };
         let url = reqwest::Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url =
             url.ok_or_else(|| Error::other("AWS_ENDPOINT_URL is not a URL; write it as https://HOST:PORT"))?;
         let may_be_plain = url.host_str().is_some_and(is_loopback)
-            || variable(&["AWS_ALLOW_HTTP"]).is_some_and(|it| it == "true");
+            || variable(&["AWS_ALLOW_HTTP"])?.is_some_and(|it| it == "true");
         if url.scheme() == "http" && !may_be_plain {
             return Err(Error::other(
                 "AWS_ENDPOINT_URL would carry the ledger in the clear; write it with https://, or set AWS_ALLOW_HTTP=true",

@@ -41,6 +41,8 @@ pub enum Error {
     Damaged { path: PathBuf, offset: u64, problem: String },
     #[error("{} is in use by another gpuledger process{holder}", path.display())]
     InUse { path: PathBuf, holder: String },
+    #[error("one write may be at most 1 GiB")]
+    TooLong,
 }
 
 impl Error {

@@ -1,7 +1,6 @@
 //! Appends frames durably.
 
 use std::fs::File;
-use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -79,7 +78,7 @@ impl Writer {
     /// the file, and appending may be tried again.
     pub fn append(&mut self, payload: &[u8]) -> Result<u64, Error> {
         if payload.len() > PAYLOAD_BYTES_MAX {
-            return Err(io::Error::other("one write may be at most 1 GiB; split it")).at_path(&self.path);
+            return Err(Error::TooLong);
         }
         self.clean_up()?;
         let mut frame = Vec::with_capacity(HEADER_BYTES + payload.len() + 1);

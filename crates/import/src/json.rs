@@ -6,6 +6,7 @@ use std::io::{self, BufReader, Read};
 use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+use crate::business::BUSINESS;
 use crate::grants::GRANTS;
 use crate::report::Fault;
 use crate::source::{Rows, Source};
@@ -90,7 +91,10 @@ impl<'de> Visitor<'de> for &mut Table<'_> {
 }
 
 fn holds_terms(members: &Map<String, Value>) -> bool {
-    let keys = ["contract", "price", "model"].into_iter().chain(GRANTS.map(|grant| grant.key));
+    let keys = ["contract", "price", "model"]
+        .into_iter()
+        .chain(GRANTS.map(|grant| grant.key))
+        .chain(BUSINESS.map(|it| it.0));
     let is_nested = |value: &Value| value.is_array() || value.is_object();
     keys.into_iter()
         .any(|key| members.iter().any(|(name, value)| name.trim_end_matches('s') == key && is_nested(value)))

@@ -11,12 +11,14 @@ use std::sync::Arc;
 use gpuledger_api::fields::stamp;
 use gpuledger_api::v1;
 use gpuledger_core::Instant;
-use gpuledger_frames::AtPath;
+use gpuledger_frames::{AtPath, FIRST_OFFSET, Magic, Reader};
 use sha2::{Digest, Sha256};
 
+use crate::append::LOG_MAGIC;
+use crate::check::check_segment;
 use crate::folder::LOGS;
 use crate::segment::{SegmentFile, SegmentInfo};
-use crate::{FORMAT_VERSION, Ledger, Result};
+use crate::{FORMAT_VERSION, Ledger, Result, journal};
 
 /// Entries are salted and frames are timed, so two histories never end in the same bytes.
 const MARKED_BYTES: u64 = 64 << 10;
@@ -44,9 +46,27 @@ impl Source {
             }
             Self::Segment(_, Some(file)) => file.bytes(start, (end - start) as usize),
             Self::Segment(segment, place) => {
-                place.insert(segment.open()?).bytes(start, (end - start) as usize)
+                // A backup with a damaged file in it could not be restored.
+                let file = place.insert(segment.open()?);
+                check_segment(segment, file)?;
+                file.bytes(start, (end - start) as usize)
             }
         }
+    }
+
+    /// For a file that is sent from its start, and so may have lain on the disk for long.
+    fn check_frames(&self, length: u64) -> Result<()> {
+        let Self::Growing(file, path) = self else { return Ok(()) };
+        let mut magic = Magic::default();
+        file.read_exact_at(&mut magic, 0).at_path(path)?;
+        let mut reader = match Reader::open(path, if magic == LOG_MAGIC { magic } else { journal::MAGIC }) {
+            // A seal has deleted it.
+            Err(_) if !path.exists() => return Ok(()),
+            other => other?,
+        };
+        reader.seek(FIRST_OFFSET, length)?;
+        while reader.next_frame()?.is_some() {}
+        Ok(reader.expect_end()?)
     }
 
     /// Of its first `length` bytes. A segment's name is its mark.
@@ -91,6 +111,9 @@ impl Ledger {
                 _ => None,
             };
             let (continued, offset) = (offset.is_some(), offset.unwrap_or(0));
+            if offset == 0 {
+                source.check_frames(length)?;
+            }
             let archived = matches!(&source, Source::Segment(segment, _) if !segment.path.exists());
             outline.files.push(v1::BackupFile {
                 name,
@@ -124,6 +147,7 @@ impl Ledger {
         let (position, restored) =
             (self.position(), self.registers(|it| it.restored.clone()).unwrap_or_default());
         let last_statement_number = self.last_number_at(position).max(restored.last_statement_number);
+        let held = self.is_held();
         drop(writers);
         // The same samples can be imported under two names.
         let mut segments: Vec<_> = store.segments.iter().map(|it| (it.name(), it)).collect();
@@ -143,6 +167,7 @@ impl Ledger {
             last_statement_number,
             files: Vec::new(),
             superseded_manifest_sha256: restored.superseded_manifest_sha256,
+            held,
         };
         Ok((outline, sources))
     }

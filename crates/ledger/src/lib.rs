@@ -108,6 +108,10 @@ impl Error {
         matches!(self, Self::File(gpuledger_frames::Error::Io { cause, .. }) if cause.kind() != std::io::ErrorKind::NotFound)
     }
 
+    pub fn is_too_long(&self) -> bool {
+        matches!(self, Self::File(gpuledger_frames::Error::TooLong))
+    }
+
     /// Whether stored bytes are wrong, so that trying again will not help.
     pub fn is_damage(&self) -> bool {
         matches!(self, Self::File(gpuledger_frames::Error::Damaged { .. }))

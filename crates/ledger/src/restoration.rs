@@ -48,9 +48,14 @@ impl Ledger {
         };
         let own = self.last_number_at(self.position());
         let known = own.max(restored.last_statement_number);
-        if !(known..NUMBER_MAX).contains(&last_number) {
+        if last_number >= NUMBER_MAX {
             return Err(Error::CannotResume(format!(
-                "the last statement cannot be {last_number}: the backups show that numbers reached {known}; give that, or the highest that the billing system has"
+                "{last_number} is too high for a statement's number; check it"
+            )));
+        } else if last_number < known {
+            return Err(Error::CannotResume(format!(
+                "the last statement cannot be {last_number}: the backups show that numbers reached {known}; \
+                 give that, or the highest that the billing system has"
             )));
         }
         let lost = (last_number > own).then_some(v1::LostNumbers { first_number: own + 1, last_number });

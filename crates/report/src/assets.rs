@@ -8,7 +8,9 @@ use num_traits::Signed;
 use rust_decimal::Decimal;
 
 use crate::books::{Books, describe, facts};
-use crate::measure::{Bound, Bounded, Known, MONTH, YEAR, figure, known, lengths, plain, quotient, share};
+use crate::measure::{
+    Bound, Bounded, Known, MONTH, YEAR, figure, fine, known, lengths, plain, quotient, share,
+};
 use crate::unit_economics::Economics;
 
 pub(crate) struct Assets<'e> {
@@ -120,7 +122,7 @@ impl<'e> Assets<'e> {
         let per_megawatt = |value: &Known, definition| {
             quotient(
                 books.cash(value),
-                known(&books.megawatt_years()),
+                fine(&books.megawatt_years()),
                 &format!("{} per MW-year", books.code()),
                 definition,
             )

@@ -150,6 +150,11 @@ impl<'b, 'a> Books<'b, 'a> {
         self.exact(money_of(&self.survey.sales).net())
     }
 
+    /// The billable hours that the statements' money is for.
+    pub(crate) fn stated_hours(&self) -> Exact {
+        self.survey.sales.iter().map(|it| &it.billable).sum()
+    }
+
     pub(crate) fn code(&self) -> String {
         self.currency.as_ref().map_or("money".to_owned(), ToString::to_string)
     }

@@ -15,6 +15,7 @@ use crate::{Ledger, Question};
 
 const LOW_PERCENT: i128 = 40;
 const TIGHT_PERCENT: i128 = 70;
+const GAPS_PERCENT_MAX: i128 = 5;
 const SUSTAINED_WEEKS: usize = 3;
 /// A shorter part of a week is mostly weekend, or mostly not.
 const WEEK_MIN: i64 = 5 * DAY;
@@ -124,9 +125,9 @@ fn weeks(books: &Books, contract: &Contract) -> (Vec<v1::BuyerWeek>, &'static st
         .filter(|it| it.0.clip(contract.term).length() >= WEEK_MIN)
         .map(|it| (it.0, band(&it.1)))
         .collect();
-    let runs =
-        whole.chunk_by(|a, b| a.1 == b.1 && a.0.end == b.0.start).filter(|run| run.len() >= SUSTAINED_WEEKS);
-    let verdict = match runs.map(|run| run[0].1).next_back() {
+    let runs = whole.chunk_by(|a, b| a.1 == b.1 && a.0.end == b.0.start);
+    let latest = runs.rev().find(|run| run[0].1 != "unknown");
+    let verdict = match latest.filter(|run| run.len() >= SUSTAINED_WEEKS).map(|run| run[0].1) {
         Some("low") => "structural_change",
         Some("tight") => "tight",
         _ => "",
@@ -135,20 +136,21 @@ fn weeks(books: &Books, contract: &Contract) -> (Vec<v1::BuyerWeek>, &'static st
         start: contract.zone.local(week.start).date().to_string(),
         band: band(hours).to_owned(),
         billed: figure(plain(hours.billable()), HOURS, ""),
-        active: figure(plain(hours.active.clone()), HOURS, ""),
+        active: figure(plain(hours.active.clone()), HOURS, "")
+            .bound(Bound::Lower, hours.unobserved.is_positive()),
         unobserved: figure(plain(hours.unobserved.clone()), HOURS, ""),
         active_of_billed: active_of_billed(hours, ""),
     };
     (weeks.iter().map(row).collect(), verdict)
 }
 
-/// With its money. Neither, if it has no statement in that time.
+/// With its money and its notes, if it has a statement in that time.
 pub(crate) fn view<'a>(
     ledger: &Ledger<'a>,
     asked: &Question<'a>,
     contract: &'a Contract,
-) -> Result<(Option<v1::Buyer>, Option<Money>), TelemetryError> {
-    let filter = Filter { contract: Some(contract), ..asked.filter.clone() };
+) -> Result<Option<(v1::Buyer, Money, Vec<String>)>, TelemetryError> {
+    let filter = Filter { contract: Some(contract), hides_fleet: true, ..asked.filter.clone() };
     let question = Question {
         filter,
         zone: contract.zone.clone(),
@@ -158,10 +160,12 @@ pub(crate) fn view<'a>(
     };
     let books = &Books::new(ledger, &question)?;
     if books.survey.sales.is_empty() {
-        return Ok((None, None));
+        return Ok(None);
     }
-    let (habits, (weeks, verdict)) =
-        (ledger.reconciler.habits(contract, &question.filter, books.window)?, weeks(books, contract));
+    let (habits, (weeks, verdict)) = (
+        ledger.reconciler.habits(contract, &question.filter, books.window, ledger.coarse_time)?,
+        weeks(books, contract),
+    );
     let (hours, money, active) = (&books.used.hours, money_of(&books.survey.sales), books.active());
     let (net, is_partial, length) = (
         books.exact(money.recurring_net()),
@@ -170,6 +174,14 @@ pub(crate) fn view<'a>(
     );
     let (peak, mean) =
         (active.clone().map(|_| habits.peak_active), active.clone().map(|it| share(&it, &length)));
+    // Gaps lower the mean and not the peak, so any workload would look spiky.
+    let sound_mean = mean.clone().and_then(|it| {
+        let is_covered =
+            &hours.unobserved * exact::whole(100) <= &hours.allocated * exact::whole(GAPS_PERCENT_MAX);
+        is_covered
+            .then_some(it)
+            .ok_or(format!("samples for all but {GAPS_PERCENT_MAX}% of the allocated time"))
+    });
     let explained: Exact =
         habits.advice.iter().filter(|it| it.heading != Heading::Reservation).map(|it| &it.hours).sum();
     let [cost_per_job, cost_per_request, cost_per_million_tokens] = [
@@ -194,10 +206,10 @@ pub(crate) fn view<'a>(
             .bound(Bound::Lower, is_partial),
         mean_active: figure(known(&mean), "GPUs", "over the part of the term that is reported")
             .bound(Bound::Lower, is_partial),
-        peak_to_mean: quotient(known(&peak), known(&mean), "times", "peak active ÷ mean active"),
+        peak_to_mean: quotient(known(&peak), known(&sound_mean), "times", "peak active ÷ mean active"),
         cost_per_billed_hour: books.per_hour(
             &net,
-            &hours.billable(),
+            &books.stated_hours(),
             "net, without one-off charges ÷ billable GPU-hours",
         ),
         cost_per_active_hour: quotient(
@@ -223,5 +235,5 @@ pub(crate) fn view<'a>(
             .chain(habits.unchecked.iter().map(|(heading, input)| format!("{heading}: {input}")))
             .collect(),
     };
-    Ok((Some(buyer), Some(money)))
+    Ok(Some((buyer, money, crate::notes::of_money(books))))
 }

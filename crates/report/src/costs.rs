@@ -63,6 +63,11 @@ impl<'a> Books<'_, 'a> {
         in_force.max_by_key(|it| (!it.site.is_empty(), it.start))
     }
 
+    /// With none, no cost would be missed, and every margin would be whole.
+    fn check_has_gpus(&self) -> Known<()> {
+        self.occupied().next().map(drop).ok_or("GPUs in service in this time".to_owned())
+    }
+
     fn metered_cost(&self, tallies: &Tallies) -> Known {
         let cost = |((bucket, pool), tally): (&(usize, Pool), &Tally)| {
             let bucket = &self.buckets[*bucket];
@@ -77,6 +82,7 @@ impl<'a> Books<'_, 'a> {
 
     /// What GPUs draw while nobody holds them is fixed. With no reading of that, all is taken as fixed.
     fn power_cost(&self) -> Known<Split> {
+        self.check_has_gpus()?;
         let (cost, offered) = (self.metered_cost(&self.capacity)?, &self.offered);
         if offered.metered_hours.is_zero() && powered_hours(offered).is_positive() {
             return Err("samples with energy".to_owned());
@@ -122,6 +128,7 @@ impl<'a> Books<'_, 'a> {
     }
 
     fn cost_of(&self, kind: CostKind) -> Known<Split> {
+        self.check_has_gpus()?;
         let costs: Vec<&Cost> = facts!(self, Cost).filter(|it| it.kind == kind).collect();
         let span_of = |cost: &Cost| Span::open_ended(cost.start.unwrap_or_default(), cost.end);
         let mut split = Split::default();
@@ -133,10 +140,15 @@ impl<'a> Books<'_, 'a> {
                 .iter()
                 .any(|it| span_of(it).overlaps(bucket.span) && reaches((it.model.as_ref(), &it.site), pool))
         };
-        let is_stated_elsewhere = split.variable.is_positive()
-            || (kind == CostKind::Financing && facts!(self, Debt).next().is_some());
+        let is_stated_elsewhere = match kind {
+            CostKind::Support => {
+                split.variable.is_positive() && self.contracts().values().all(|it| !it.support_cost.is_zero())
+            }
+            CostKind::Financing => facts!(self, Debt).any(|it| it.first_period <= self.question.last),
+            _ => false,
+        };
         if let Some((bucket, pool)) = self.occupied().find(|it| !is_stated_elsewhere && !is_stated(it)) {
-            let debt = if kind == CostKind::Financing { "a [[debt]], or " } else { "" };
+            let debt = if kind == CostKind::Financing { "a [[debt]] with payments by then, or " } else { "" };
             return Err(format!(
                 "{debt}a [[cost]] of kind {kind} for {} in {}, even of 0",
                 describe(pool),

@@ -109,15 +109,23 @@ impl<'e> Debts<'e> {
         if self.open.iter().all(|it| it.advance_rate.or(it.backlog_advance_rate).is_none()) {
             return Err("an open [[debt]] with an advance_rate".to_owned());
         }
-        let pool = |it: &Asset| Pool { model: it.model.clone(), site: it.site.clone() };
-        let of_assets = assets
-            .weighted(|it| Ok(assets.unworn(it) * self.advance(Some(&pool(it)), |debt| debt.advance_rate)));
+        // One of no site is where the GPUs of its model are.
+        let advance = |asset: &Asset| {
+            let (mut lent, mut all) = (exact::zero(), exact::zero());
+            for ((_, pool), tally) in self.books.capacity.iter().filter(|((_, pool), _)| asset.holds(pool)) {
+                lent += &tally.installed * self.advance(Some(pool), |debt| debt.advance_rate);
+                all += &tally.installed;
+            }
+            let own = Pool { model: asset.model.clone(), site: asset.site.clone() };
+            if all.is_zero() { self.advance(Some(&own), |debt| debt.advance_rate) } else { lent / all }
+        };
+        let of_assets = assets.weighted(|it| Ok(assets.unworn(it) * advance(it)));
         let of_assets =
             if self.open.iter().any(|it| it.advance_rate.is_some()) { of_assets? } else { exact::zero() };
         Ok(of_assets
             + self
                 .books
-                .owed(|it| &it.firm * self.advance(it.pool.as_ref(), |debt| debt.backlog_advance_rate))?)
+                .owed(|it| &it.unpaid * self.advance(it.pool.as_ref(), |debt| debt.backlog_advance_rate))?)
     }
 
     pub(crate) fn cover(&self, economics: &Economics, assets: &Assets) -> v1::DebtCover {
@@ -134,17 +142,50 @@ impl<'e> Debts<'e> {
         v1::DebtCover {
             outstanding: books.amount(&outstanding, "principal that is left at the end"),
             debt_service: books.amount(&service, "interest, principal and financing costs that fall due"),
-            debt_service_coverage: books.money_ratio(&profit, &service, "times", "gross profit ÷ debt service").bound(Bound::Upper, is_partial),
-            payback: books.money_ratio(&assets.cost(), &monthly, "months", "installed cost ÷ gross profit in a month of 730 hours").bound(Bound::Lower, is_partial),
-            break_even_utilization: economics.break_even(&service, "fixed costs and debt service ÷ what all available hours would earn above their variable costs"),
-            break_even_on_capital: economics.break_even(&assets.cost_of_owning(), "the same with depreciation and the cost of capital in place of debt service"),
+            debt_service_coverage: books
+                .money_ratio(&profit, &service, "times", "gross profit ÷ debt service")
+                .bound(Bound::Upper, is_partial),
+            payback: books
+                .money_ratio(
+                    &assets.cost(),
+                    &monthly,
+                    "months",
+                    "installed cost ÷ gross profit in a month of 730 hours",
+                )
+                .bound(Bound::Lower, is_partial),
+            break_even_utilization: economics.break_even(
+                &service,
+                "fixed costs and debt service ÷ what all available hours would earn above their variable \
+                 costs",
+            ),
+            break_even_on_capital: economics.break_even(
+                &assets.cost_of_owning(),
+                "the same with depreciation and the cost of capital in place of debt service",
+            ),
             actual_utilization: ratio(&billable, available, "billable ÷ available"),
             underwritten_utilization: figure(known(&underwritten), "ratio", "the assets' mean, by cost"),
-            utilization_against_underwritten: quotient(known(&Ok(share(&billable, available))), known(&underwritten), "ratio", "actual ÷ underwritten"),
-            rate_against_underwritten: quotient(known(&economics.rate), known(&assets.underwritten_rate()), "ratio", "net for each billable hour ÷ the underwritten rate"),
-            book_value: books.amount(&assets.weighted(|it| Ok(assets.unworn(it))), "installed cost, written off in a straight line to nothing"),
-            borrowing_base: books.amount(&base, "book value and backlog that cannot be cancelled, each × its advance rate"),
-            headroom: books.amount(&base.and_then(|it| Ok(it - outstanding?)), "borrowing base less outstanding"),
+            utilization_against_underwritten: quotient(
+                known(&Ok(share(&billable, available))),
+                known(&underwritten),
+                "ratio",
+                "actual ÷ underwritten",
+            ),
+            rate_against_underwritten: quotient(
+                known(&economics.rate),
+                known(&assets.underwritten_rate()),
+                "ratio",
+                "net for each billable hour ÷ the underwritten rate",
+            ),
+            book_value: books.amount(
+                &assets.weighted(|it| Ok(assets.unworn(it))),
+                "installed cost, written off in a straight line to nothing",
+            ),
+            borrowing_base: books.amount(
+                &base,
+                "book value and backlog that is neither cancellable nor prepaid, each × its advance rate",
+            ),
+            headroom: books
+                .amount(&base.and_then(|it| Ok(it - outstanding?)), "borrowing base less outstanding"),
             useful_life_left,
             warranty_left,
         }

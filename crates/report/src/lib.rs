@@ -10,18 +10,17 @@ mod buyer;
 mod costs;
 mod debts;
 mod measure;
+mod notes;
 mod revenue;
 mod stages;
 mod unit_economics;
 pub mod what_if;
 
-use std::collections::BTreeSet;
-
 use gpuledger_api::fields::stamp;
 use gpuledger_api::{money_message, v1};
 use gpuledger_core::facts::Contract;
 use gpuledger_core::reconcile::Reconciler;
-use gpuledger_core::reconcile::utilization::Filter;
+use gpuledger_core::reconcile::utilization::{CoarseTime, Filter};
 use gpuledger_core::{Book, Instant, Period, Span, TelemetryError, Zone, exact};
 pub use unit_economics::StressAxes;
 
@@ -47,6 +46,7 @@ pub struct Ledger<'a> {
     pub book: &'a Book,
     pub reconciler: Reconciler<'a>,
     pub now: Instant,
+    pub coarse_time: CoarseTime<'a>,
 }
 
 impl Question<'_> {
@@ -63,7 +63,7 @@ impl Question<'_> {
     }
 
     fn scope(&self) -> String {
-        let Filter { model, site, contract } = &self.filter;
+        let Filter { model, site, contract, .. } = &self.filter;
         let parts = [
             contract.map(|it| format!("contract {}", it.id)),
             model.as_ref().map(|it| format!("model {it}")),
@@ -93,14 +93,7 @@ pub fn report<'a>(ledger: &Ledger<'a>, question: &Question<'a>) -> Result<v1::Re
     if question.buyers.is_none() {
         let books = Books::new(ledger, question)?;
         add_owners_parts(&books, &mut report);
-        if books.capacity.is_empty() && books.survey.sales.is_empty() && !question.filter.takes_all_pools() {
-            let pools: BTreeSet<String> =
-                books.survey.supply.keys().map(|(_, pool)| books::describe(pool)).collect();
-            report.notes.push(format!(
-                "The filter takes no GPU. The fleet then had: {}.",
-                Vec::from_iter(pools).join(", ")
-            ));
-        }
+        report.notes = notes::for_owners(&books);
         if question.filter.contract.is_some()
             || books.used.hours.allocated <= exact::whole(UNASKED_BUYER_HOURS_MAX)
         {
@@ -113,12 +106,12 @@ pub fn report<'a>(ledger: &Ledger<'a>, question: &Question<'a>) -> Result<v1::Re
         }
     }
     for contract in buyers {
-        let (buyer, money) = buyer::view(ledger, question, contract)?;
-        report.buyers.extend(buyer);
-        if question.buyers.as_ref().is_some_and(|all| all.len() == 1) {
-            report.money.extend(
-                money.map(|it| (contract.currency.to_string(), money_message(&it, contract.currency))),
-            );
+        let Some((buyer, money, notes)) = buyer::view(ledger, question, contract)? else { continue };
+        report.buyers.push(buyer);
+        let Some(all) = &question.buyers else { continue };
+        report.notes.extend(notes.iter().map(|note| format!("{}: {note}", contract.id)));
+        if all.len() == 1 {
+            report.money.insert(contract.currency.to_string(), money_message(&money, contract.currency));
         }
     }
     Ok(report)

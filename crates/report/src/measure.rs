@@ -20,6 +20,11 @@ pub(crate) fn plain(value: impl Into<Exact>) -> Known<Part> {
     Ok(Part(value.into(), PRINTED_DECIMALS))
 }
 
+/// For a divisor so small that the usual decimals would not give the quotient back.
+pub(crate) fn fine(value: &Known) -> Known<Part> {
+    Ok(Part(value.clone()?, 2 * PRINTED_DECIMALS))
+}
+
 pub(crate) fn known(value: &Known) -> Known<Part> {
     plain(value.clone()?)
 }

@@ -165,8 +165,8 @@ pub(crate) fn mix(books: &Books) -> v1::Mix {
         quotient(hours, plain(whole.clone()), "ratio", definition)
     };
     v1::Mix {
-        committed: of_gross(0, "charges for reservations ÷ gross"),
-        on_demand: of_gross(1, "charges for overage and on-demand use ÷ gross"),
+        committed: of_gross(0, "charges for reservations, and for on-demand use within a commitment ÷ gross"),
+        on_demand: of_gross(1, "charges for other overage and on-demand use ÷ gross"),
         spot: of_gross(2, "charges for spot use ÷ gross"),
         training: of_allocated(&used.training_hours, "GPU-hours allocated to training ÷ allocated"),
         inference: of_allocated(&used.inference_hours, "GPU-hours allocated to inference ÷ allocated"),
@@ -185,11 +185,24 @@ pub(crate) fn backlog(books: &Books) -> v1::Backlog {
         all.iter().filter(|it| it.state == DemandState::Open).map(|it| requested_hours(it, future)).sum()
     });
     v1::Backlog {
-        total: books.amount(&total, "reservations and commitments that are signed and not yet billed; one with no end counts only for its notice"),
+        total: books.amount(
+            &total,
+            "reservations and commitments that are signed and not yet billed; one with no end counts only \
+             for its notice",
+        ),
         cancellable: books.amount(&cancellable, "what of that lies beyond a contract's cancellation notice"),
         cancellable_share: books.money_ratio(&cancellable, &total, "ratio", "cancellable ÷ total"),
-        remaining_tenor: quotient(books.cash(&books.owed(|it| &it.value * lengths(it.remaining, DAY))), books.cash(&total), "days", "each part of the backlog × its days left ÷ total"),
-        open_pipeline: figure(known(&open), HOURS, "future GPU-hours that are requested and neither won nor lost; no part of the backlog"),
+        remaining_tenor: quotient(
+            books.cash(&books.owed(|it| &it.value * lengths(it.remaining, DAY))),
+            books.cash(&total),
+            "days",
+            "each part of the backlog × its days left ÷ total",
+        ),
+        open_pipeline: figure(
+            known(&open),
+            HOURS,
+            "future GPU-hours that are requested and neither won nor lost; no part of the backlog",
+        ),
     }
 }
 

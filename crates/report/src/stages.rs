@@ -102,8 +102,10 @@ fn demand_stage(books: &Books, report: &v1::Report, requested: &Known) -> v1::St
 pub(crate) fn all(books: &Books, report: &v1::Report) -> Vec<v1::Stage> {
     let (hours, available, active, net) =
         (&books.used.hours, &books.offered.available, books.active(), books.net());
-    let requested: Known =
-        books.demand().map(|all| all.iter().map(|it| requested_hours(it, books.window)).sum());
+    let requested: Known = books.demand().and_then(|all| {
+        let hours = Some(all.iter().map(|it| requested_hours(it, books.window)).sum());
+        hours.filter(Signed::is_positive).ok_or("[[demand]] entries for this time".to_owned())
+    });
     let contracted = &hours.reserved + &hours.undelivered + &hours.overage;
     let (delivered, working) =
         (&contracted - &hours.undelivered - &hours.down, &hours.allocated - &hours.down);

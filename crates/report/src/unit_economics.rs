@@ -22,7 +22,7 @@ pub(crate) struct Economics<'e> {
     pub(crate) books: &'e Books<'e, 'e>,
     costs: &'e Costs,
     debts: &'e Debts<'e>,
-    /// Net for each billable hour, without one-off charges.
+    /// Net for each billable hour, without one-off charges and shortfalls, which more hours would not raise.
     pub(crate) rate: Known,
 }
 
@@ -40,11 +40,11 @@ fn level(value: &Exact) -> Option<Measure> {
 
 impl<'e> Economics<'e> {
     pub(crate) fn new(books: &'e Books<'e, 'e>, costs: &'e Costs, debts: &'e Debts<'e>) -> Self {
-        let billable = Some(books.used.hours.billable())
+        let billable = Some(books.stated_hours())
             .filter(Signed::is_positive)
             .ok_or("billable hours, to take a rate from".to_owned());
-        let rate =
-            books.exact(money_of(&books.survey.sales).recurring_net()).and_then(|net| Ok(net / billable?));
+        let money = money_of(&books.survey.sales);
+        let rate = books.exact(money.recurring_net() - money.shortfall).and_then(|net| Ok(net / billable?));
         Self { books, costs, debts, rate }
     }
 
@@ -101,9 +101,8 @@ impl<'e> Economics<'e> {
 
     /// The billable hours at `utilization`, against those that there were.
     fn scale(&self, utilization: &Exact) -> Known {
-        self.rate
-            .clone()
-            .map(|_| &self.books.offered.available * utilization / self.books.used.hours.billable())
+        let billable = Some(self.books.used.hours.billable()).filter(Signed::is_positive);
+        Ok(&self.books.offered.available * utilization / billable.ok_or("billable hours in this time")?)
     }
 
     /// Power, and the other operating costs.

@@ -58,7 +58,7 @@ impl Backups {
     fn once(&self, ledger: &Ledger) -> bool {
         let (_span, now) = (tracing::debug_span!("backup").entered(), clock::now());
         let fetch = |request| ledger.export_backup(&request, now).map_err(std::io::Error::other);
-        let done = gpuledger_backup::back_up(&self.bucket, self.keep, fetch).and_then(|taken| {
+        let done = gpuledger_backup::back_up(&self.bucket, Some(self.keep), fetch).and_then(|taken| {
             METERS.backup_time.record(now.millis() / SECOND, &[]);
             if taken.is_new {
                 tracing::info!(number = taken.backup.number, bytes = taken.copied_bytes, "backed up");

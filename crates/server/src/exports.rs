@@ -36,19 +36,22 @@ type Sink<'a, T> = &'a mut dyn FnMut(T) -> Answer<()>;
 /// A request whose answer is made as it is read.
 pub(crate) trait Export: Send + 'static {
     type Part: Send + 'static;
-    const STALL_MAX: Duration = STALL_MAX;
+    const IS_BACKUP: bool = false;
 
     fn export(self, ledger: &Ledger, send: Sink<Self::Part>) -> Answer<()>;
 }
 
 pub(crate) struct Exports {
     room: Arc<Semaphore>,
+    /// Apart, so that no customer's download holds up a backup.
+    backup_room: Arc<Semaphore>,
     stop: CancellationToken,
 }
 
 impl Exports {
     pub(crate) fn new(stop: CancellationToken) -> Self {
-        Self { room: Arc::new(Semaphore::new(EXPORTS_MAX)), stop }
+        let [room, backup_room] = [(); 2].map(|()| Arc::new(Semaphore::new(EXPORTS_MAX)));
+        Self { room, backup_room, stop }
     }
 
     pub(crate) async fn stream<Q: Export>(
@@ -57,13 +60,15 @@ impl Exports {
         caller: Caller,
         request: Q,
     ) -> Answer<BoxStream<Q::Part>> {
-        let room = self.room.clone().acquire_owned().await.map_err(|_| Failure::Stopping)?;
+        let (room, stall_max) =
+            if Q::IS_BACKUP { (&self.backup_room, BACKUP_STALL_MAX) } else { (&self.room, STALL_MAX) };
+        let room = room.clone().acquire_owned().await.map_err(|_| Failure::Stopping)?;
         let ((outgoing, stream), stop, runtime) = (mpsc::channel(2), self.stop.clone(), Handle::current());
         tokio::task::spawn_blocking(move || {
             let mut send = |part| {
                 caller.check_current(&ledger)?;
                 let sent =
-                    runtime.block_on(stop.run_until_cancelled(outgoing.send_timeout(Ok(part), Q::STALL_MAX)));
+                    runtime.block_on(stop.run_until_cancelled(outgoing.send_timeout(Ok(part), stall_max)));
                 sent.ok_or(Failure::Stopping)?.map_err(|_| {
                     Status::deadline_exceeded("the export was not read; ask for it again").into()
                 })
@@ -131,7 +136,7 @@ impl Export for v1::ExportSamplesRequest {
 
 impl Export for v1::ExportBackupRequest {
     type Part = v1::ExportBackupResponse;
-    const STALL_MAX: Duration = BACKUP_STALL_MAX;
+    const IS_BACKUP: bool = true;
 
     fn export(self, ledger: &Ledger, send: Sink<Self::Part>) -> Answer<()> {
         let (outline, mut content) = ledger.export_backup(&self, clock::now())?;

@@ -56,6 +56,7 @@ impl From<LedgerError> for Failure {
     fn from(error: LedgerError) -> Self {
         match error {
             LedgerError::Invalid { index, fault } => Self::Change { index, fault },
+            other if other.is_too_long() => Invalid::new(other.to_string(), "split it").at("request").into(),
             other if other.is_of_disk() => Self::Disk(other),
             other => Self::Ledger(other),
         }

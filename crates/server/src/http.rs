@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::Router;
-use axum::body::{Body, to_bytes};
+use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -20,7 +20,7 @@ use tonic_types::StatusExt;
 use tower::ServiceExt;
 
 use crate::failure::{Answer, Failure};
-use crate::inbound::{FRAME_HEAD_BYTES, PARTS_MAX, framed, too_many_parts};
+use crate::inbound::{FRAME_HEAD_BYTES, PARTS_MAX, Room, Unread, framed, stalled, too_many_parts};
 
 pub(crate) const PREFIX: &str = "v1";
 const JSON: &str = "application/json";
@@ -28,7 +28,8 @@ const GRPC: &str = "application/grpc";
 
 /// `grpc` with the JSON routes beside it.
 pub(crate) fn with_json_routes(grpc: Router) -> Router {
-    grpc.clone().route(&format!("/{PREFIX}/{{method}}"), any(answer).with_state(grpc))
+    // A room of their own, since each keeps its room while it waits for gRPC's.
+    grpc.clone().route(&format!("/{PREFIX}/{{method}}"), any(answer).with_state((grpc, Room::default())))
 }
 
 fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
@@ -42,8 +43,12 @@ pub(crate) fn refusal(request: &HeaderMap, status: Status) -> Response {
     if has_type(request, GRPC) { status.into_http() } else { error_response(&status) }
 }
 
-async fn answer(State(grpc): State<Router>, Path(method): Path<String>, request: Request) -> Response {
-    match transcode(grpc, &method, request).await {
+async fn answer(
+    State((grpc, room)): State<(Router, Room)>,
+    Path(method): Path<String>,
+    request: Request,
+) -> Response {
+    match transcode(grpc, &room, &method, request).await {
         Ok(reply) => json_response(StatusCode::OK, &reply),
         Err(failure) => error_response(&failure.into()),
     }
@@ -59,7 +64,7 @@ fn internal(error: impl ToString) -> Failure {
     Failure::Internal(error.to_string())
 }
 
-async fn transcode(grpc: Router, name: &str, request: Request) -> Answer<Value> {
+async fn transcode(grpc: Router, room: &Room, name: &str, request: Request) -> Answer<Value> {
     let method = unary_method(name)
         .ok_or_else(|| Failure::NoRoute(format!("{name} is a stream; call it with gRPC")))?;
     let (mut head, body) = request.into_parts();
@@ -69,9 +74,15 @@ async fn transcode(grpc: Router, name: &str, request: Request) -> Answer<Value> 
             .at("request")
             .into());
     }
-    let too_long =
-        || Invalid::new(format!("it is cut short or over {REQUEST_BYTES_MAX} bytes"), "send less").at("body");
-    let (text, input) = (to_bytes(body, REQUEST_BYTES_MAX).await.map_err(|_| too_long())?, method.input());
+    let received = room.read(body).await.map_err(|unread| match unread {
+        Unread::Stalled => stalled(),
+        Unread::TooLong => {
+            Invalid::new(format!("it is cut short or over {REQUEST_BYTES_MAX} bytes"), "send less")
+                .at("body")
+                .into()
+        }
+    })?;
+    let (text, input) = (received.bytes.clone(), method.input());
     if text.iter().filter(|byte| **byte == b'{').count() > PARTS_MAX {
         return Err(too_many_parts());
     }
@@ -111,6 +122,7 @@ fn error_response(status: &Status) -> Response {
         Code::Unimplemented => (StatusCode::NOT_FOUND, "UNIMPLEMENTED"),
         Code::AlreadyExists => (StatusCode::CONFLICT, "ALREADY_EXISTS"),
         Code::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
+        Code::DeadlineExceeded => (StatusCode::GATEWAY_TIMEOUT, "DEADLINE_EXCEEDED"),
         Code::DataLoss => (StatusCode::INTERNAL_SERVER_ERROR, "DATA_LOSS"),
         _ => (StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL"),
     };

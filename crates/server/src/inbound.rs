@@ -1,12 +1,12 @@
-//! Reads the messages of a gRPC request within bounds. tonic alone would buffer a whole message on
-//! every stream at once, keep that buffer for as long as the stream lasts, and decode any number of
-//! empty parts into far more memory than they were sent in.
+//! Reads a request's messages within bounds. tonic alone would buffer a whole message on every
+//! stream at once, keep that buffer for as long as the stream lasts, and decode any number of empty
+//! parts into far more memory than they were sent in.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use prost::encoding::{WireType, decode_key, decode_varint};
 use prost_reflect::MessageDescriptor;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use tonic::Status;
 
 use crate::failure::{Answer, Failure};
@@ -37,7 +37,7 @@ const SILENCE_MAX: Duration = Duration::from_secs(20);
 const MESSAGE_TIME_MAX: Duration = Duration::from_secs(120);
 
 /// By field number, what decodes into memory of its own.
-struct Shape(Vec<Option<Shape>>);
+pub(crate) struct Shape(pub(crate) Vec<Option<Shape>>);
 
 impl Shape {
     fn of(message: &MessageDescriptor) -> Self {
@@ -48,6 +48,15 @@ impl Shape {
                 Some(field.kind().as_message().map_or(Self(Vec::new()), Self::of));
         }
         Self(fields)
+    }
+
+    pub(crate) fn has_too_many_parts(&self, bytes: &[u8]) -> bool {
+        let mut count = 0;
+        // No part is sent in under two bytes.
+        if bytes.len() > 2 * PARTS_MAX {
+            self.count(bytes, &mut count);
+        }
+        count > PARTS_MAX
     }
 
     /// Stops at anything malformed, which the decoder will refuse at the same place.
@@ -91,6 +100,44 @@ impl Default for Room {
     }
 }
 
+pub(crate) enum Unread {
+    /// Or cut short.
+    TooLong,
+    Stalled,
+}
+
+impl Room {
+    async fn take(&self, length: usize) -> Option<OwnedSemaphorePermit> {
+        if length <= FREE_BYTES_MAX {
+            return None;
+        }
+        self.0[usize::from(length > MIDDLING_BYTES_MAX)].clone().acquire_many_owned(length as u32).await.ok()
+    }
+
+    /// A body that is one message. One of unknown length takes room for the longest, once it needs any.
+    pub(crate) async fn read(&self, mut body: Body) -> Result<Message, Unread> {
+        let length = body.size_hint().upper().map_or(REQUEST_BYTES_MAX, |it| it as usize);
+        if length > REQUEST_BYTES_MAX {
+            return Err(Unread::TooLong);
+        }
+        let (mut bytes, mut room, mut due) = (Vec::new(), None, Instant::now() + MESSAGE_TIME_MAX);
+        while let Some(frame) = timeout_at(due.min(Instant::now() + SILENCE_MAX), body.frame())
+            .await
+            .map_err(|_| Unread::Stalled)?
+        {
+            let piece = frame.map_err(|_| Unread::TooLong)?.into_data().unwrap_or_default();
+            if bytes.len() + piece.len() > length {
+                return Err(Unread::TooLong);
+            } else if room.is_none() && bytes.len() + piece.len() > FREE_BYTES_MAX {
+                room = self.take(length).await;
+                due = Instant::now() + MESSAGE_TIME_MAX;
+            }
+            bytes.extend_from_slice(&piece);
+        }
+        Ok(Message { bytes: bytes.into(), _room: room })
+    }
+}
+
 pub(crate) struct Message {
     pub(crate) bytes: Bytes,
     _room: Option<OwnedSemaphorePermit>,
@@ -111,7 +158,7 @@ pub(crate) fn too_many_parts() -> Failure {
     Invalid::new(format!("it has over {PARTS_MAX} parts"), "split it").at("request").into()
 }
 
-fn stalled() -> Failure {
+pub(crate) fn stalled() -> Failure {
     Status::deadline_exceeded("a message stalled on its way, and nothing of it was stored; send it again")
         .into()
 }
@@ -166,17 +213,12 @@ impl Messages {
                 format!("the message has {length} bytes, and the limit is {REQUEST_BYTES_MAX}; split it");
             return Err(Status::out_of_range(problem).into());
         }
-        let mut room = None;
-        if length as usize > FREE_BYTES_MAX {
-            let lane = self.room.0[usize::from(length as usize > MIDDLING_BYTES_MAX)].clone();
-            room = lane.acquire_many_owned(length).await.ok();
+        let room = self.room.take(length as usize).await;
+        let bytes = self.take(length as usize).await?;
+        if self.shape.has_too_many_parts(&bytes) {
+            return Err(too_many_parts());
         }
-        let (bytes, mut count) = (self.take(length as usize).await?, 0);
-        // No part is sent in under two bytes.
-        if bytes.len() > 2 * PARTS_MAX {
-            self.shape.count(&bytes, &mut count);
-        }
-        if count > PARTS_MAX { Err(too_many_parts()) } else { Ok(Some(Message { bytes, _room: room })) }
+        Ok(Some(Message { bytes, _room: room }))
     }
 
     /// For tonic to decode. Each keeps its room until the next is asked for.

@@ -7,8 +7,9 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use gpuledger_api::fields::instant;
 use gpuledger_api::{clock, v1};
-use gpuledger_core::{MINUTE, Millis, Span, exact};
+use gpuledger_core::{DAY, MINUTE, Millis, Span, exact};
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{AsyncInstrument, Counter, Gauge, Histogram, Meter};
 use parking_lot::Mutex;
@@ -22,6 +23,7 @@ pub(crate) const PATH: &str = "/metrics";
 /// Coverage is of this much time, which ends as long ago as a sample may take to arrive.
 const COVERAGE_TIME: Millis = 5 * MINUTE;
 const DELIVERY_TIME: Millis = MINUTE;
+const EXPIRY_NOTICE: Millis = 14 * DAY;
 /// A survey of the fleet is not repeated for this many times as long as it took.
 const REST_FACTOR: u32 = 100;
 const OUTCOMES: [(v1::BatchOutcome, &str); 4] = [
@@ -151,6 +153,9 @@ pub(crate) fn watch(shared: &Arc<Shared>) {
     plain("gpuledger.statement.number", "", "The last statement issued", |it| {
         it.ledger.last_number_at(it.ledger.position()).try_into().ok()
     });
+    plain("gpuledger.tokens.expiring", "", "Tokens that work now and will not in 14 days", |it| {
+        Some(expiring_count(it))
+    });
     let (for_states, for_backlog) = (survey.clone(), survey.clone());
     gauge(
         "gpuledger.collectors",
@@ -185,6 +190,18 @@ pub(crate) fn watch(shared: &Arc<Shared>) {
             survey().and_then(|it| it.coverage).into_iter().for_each(|it| to.observe(it, &[]))
         })
         .build();
+}
+
+fn expiring_count(shared: &Shared) -> u64 {
+    let soon = Span::new(clock::now(), clock::now() + EXPIRY_NOTICE);
+    shared.ledger.registers(|registers| {
+        let unrevoked = registers
+            .tokens
+            .values()
+            .filter_map(|it| it.token.as_ref())
+            .filter(|it| it.revoke_time.is_none());
+        unrevoked.filter(|it| instant("", it.expire_time).is_ok_and(|end| soon.contains(end))).count() as u64
+    })
 }
 
 fn disk(shared: &Shared) -> Option<rustix::fs::StatVfs> {

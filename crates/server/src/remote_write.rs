@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use gpuledger_api::{BATCH_SAMPLES_MAX, REQUEST_BYTES_MAX, v1};
+use gpuledger_api::{BATCH_SAMPLES_MAX, v1};
 use gpuledger_core::{GpuId, Instant, MINUTE, Method, Millis, Sample, Series, Span, Utilization};
 use gpuledger_import::INTERVALS_BRIDGED;
 use gpuledger_import::dcgm::Gauge;
@@ -17,6 +16,7 @@ use tokio::sync::Mutex;
 use tonic::Code;
 
 use crate::access::Caller;
+use crate::inbound::{PARTS_MAX, Room, Shape, Unread};
 use crate::ingest::Ingest;
 
 pub(crate) const PATH: &str = "/api/v1/write";
@@ -58,6 +58,7 @@ type Refusal = (StatusCode, String);
 
 pub(crate) struct Receiver {
     ingest: Ingest,
+    room: Room,
     stream_id: String,
     /// With the last sequence number. Held until a request is on disk, so that its retry adds nothing.
     known: Mutex<(HashMap<GpuId, Last>, i64)>,
@@ -67,15 +68,20 @@ fn bad(problem: impl ToString) -> Refusal {
     (StatusCode::BAD_REQUEST, problem.to_string())
 }
 
+fn too_large(problem: &str) -> Refusal {
+    (StatusCode::PAYLOAD_TOO_LARGE, format!("{problem}; lower max_samples_per_send"))
+}
+
 /// Also gives the first fault among the series, which does not cost the others their points.
 fn gather(body: &[u8]) -> Result<(Gathered, Option<Refusal>), Refusal> {
     if snap::raw::decompress_len(body).map_err(bad)? > UNPACKED_BYTES_MAX {
-        return Err((
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "it unpacks to over 32 MiB; lower max_samples_per_send".to_owned(),
-        ));
+        return Err(too_large("it unpacks to over 32 MiB"));
     }
     let unpacked = snap::raw::Decoder::new().decompress_vec(body).map_err(bad)?;
+    let series = Shape(vec![None, Some(Shape(Vec::new())), Some(Shape(Vec::new()))]);
+    if Shape(vec![None, Some(series)]).has_too_many_parts(&unpacked) {
+        return Err(too_large(&format!("it has over {PARTS_MAX} series, labels and points")));
+    }
     let (mut all, mut fault) = (Gathered::new(), None);
     for series in WriteRequest::decode(unpacked.as_slice()).map_err(bad)?.series {
         let gauge = Gauge::of(&series.labels).map_err(|invalid| _ = fault.get_or_insert(bad(invalid)));
@@ -115,7 +121,7 @@ fn samples(points: BTreeMap<Instant, Option<Utilization>>, last: &mut Option<Las
 impl Receiver {
     pub(crate) fn new(ingest: Ingest) -> Arc<Self> {
         let stream_id = format!("prometheus-{}", hex::encode(rand::random::<[u8; 8]>()));
-        Arc::new(Self { ingest, stream_id, known: Mutex::default() })
+        Arc::new(Self { ingest, room: Room::default(), stream_id, known: Mutex::default() })
     }
 
     async fn store(&self, caller: &Caller, all: Gathered) -> Result<(), Refusal> {
@@ -170,17 +176,21 @@ impl Receiver {
         }
         let caller =
             head.extensions.get::<Caller>().cloned().ok_or_else(|| bad("the call did not pass the gate"))?;
-        let too_long = |_| {
-            (
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "it is cut short or over 16 MiB; lower max_samples_per_send".to_owned(),
-            )
-        };
-        let body = to_bytes(body, REQUEST_BYTES_MAX).await.map_err(too_long)?;
+        let message = self.room.read(body).await.map_err(|unread| match unread {
+            Unread::TooLong => too_large("it is cut short or over 16 MiB"),
+            Unread::Stalled => {
+                (StatusCode::GATEWAY_TIMEOUT, "it stalled on its way; send it again".to_owned())
+            }
+        })?;
+        let body = message.bytes.clone();
         let failed = |error: tokio::task::JoinError| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
         let (all, fault) = tokio::task::spawn_blocking(move || gather(&body)).await.map_err(failed)??;
         // It goes on if Prometheus hangs up, so that what is on disk is remembered.
-        tokio::spawn(async move { self.store(&caller, all).await }).await.map_err(failed)??;
+        let storing = async move {
+            let _keeps_its_room = message;
+            self.store(&caller, all).await
+        };
+        tokio::spawn(storing).await.map_err(failed)??;
         fault.map_or(Ok(()), Err)
     }
 }

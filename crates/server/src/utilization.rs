@@ -2,8 +2,8 @@
 
 use gpuledger_api::fields::{optional, optional_decimal};
 use gpuledger_api::{method_message, v1};
-use gpuledger_core::Invalid;
 use gpuledger_core::reconcile::utilization::Filter;
+use gpuledger_core::{GpuId, Invalid, Millis, Span, TelemetryError};
 use gpuledger_ledger::Ledger;
 use gpuledger_report::{Question, StressAxes};
 use rust_decimal::Decimal;
@@ -31,6 +31,9 @@ fn axis(field: &str, percents: Vec<String>, max: i64) -> Result<Vec<Decimal>, In
         )
         .at(field));
     }
+    if percents.iter().any(|it| !it.is_zero() && *it <= Decimal::ONE) {
+        return Err(Invalid::new("1% or less is too low to be meant", "write it in percent, as 45").at(field));
+    }
     Ok(percents)
 }
 
@@ -54,7 +57,12 @@ pub(crate) fn report(
         zone: optional("time_zone", &request.time_zone)?
             .or(contract.map(|it| it.zone.clone()))
             .unwrap_or_default(),
-        filter: Filter { model, site: Some(request.site).filter(|site| !site.is_empty()), contract },
+        filter: Filter {
+            model,
+            site: Some(request.site).filter(|site| !site.is_empty()),
+            contract,
+            hides_fleet: false,
+        },
         stress: StressAxes {
             utilizations: axis("stress_utilizations", request.stress_utilizations, 100)?,
             rates: axis("stress_rates", request.stress_rates, 10_000)?,
@@ -65,10 +73,18 @@ pub(crate) fn report(
             .then(|| visible_contracts(&snapshot, caller, &request.contract))
             .transpose()?,
     };
-    let report = gpuledger_report::report(
-        &gpuledger_report::Ledger { book, reconciler: snapshot.reconciler(), now: snapshot.time },
-        &question,
-    )?;
+    let coarse_time = &|gpu: &GpuId, span: Span, length: Millis| {
+        let mut time = 0;
+        snapshot.samples(gpu, span, |samples| {
+            let coarse = samples.iter().filter(|it| it.span.length() > length);
+            time += coarse.map(|it| it.span.clip(span).length()).sum::<Millis>();
+            Ok::<(), TelemetryError>(())
+        })?;
+        Ok(time)
+    };
+    let books =
+        gpuledger_report::Ledger { book, reconciler: snapshot.reconciler(), now: snapshot.time, coarse_time };
+    let report = gpuledger_report::report(&books, &question)?;
     Ok(v1::GetReportResponse {
         report: Some(v1::Report { method: method_message(snapshot.position), ..report }),
         as_of: as_of(&snapshot),

@@ -24,8 +24,8 @@ fn from_one(field: &str, value: Decimal, max: u32) -> Checked {
     Ok(())
 }
 
-fn percents<const N: usize>(all: [(&str, Option<Decimal>); N]) -> Checked {
-    all.into_iter().try_for_each(|(field, value)| up_to(field, value.unwrap_or_default(), 100))
+fn percent(field: &str, value: Option<Decimal>) -> Checked {
+    up_to(field, value.unwrap_or_default(), 100)
 }
 
 /// 0.7 for 70% is the likely slip, and would make every asset look sound.
@@ -34,7 +34,17 @@ fn share_in_percent(field: &str, value: Option<Decimal>) -> Checked {
         Some(value) if value > Decimal::ZERO && value <= Decimal::ONE => {
             refuse(field, &format!("{value}% is too low to be meant"), "write it in percent, as 70")
         }
-        _ => percents([(field, value)]),
+        _ => percent(field, value),
+    }
+}
+
+/// 0.12 for 12% would make any debt look cheap.
+fn yearly_percent(field: &str, value: Option<Decimal>) -> Checked {
+    match value {
+        Some(value) if value > Decimal::ZERO && value < Decimal::new(5, 1) => {
+            refuse(field, &format!("{value}% is too low to be meant"), "write it in percent, as 12")
+        }
+        _ => percent(field, value),
     }
 }
 
@@ -72,7 +82,7 @@ impl Asset {
         up_to("underwritten_rate", self.underwritten_rate.unwrap_or_default(), RATE_MAX)?;
         share_in_percent("underwritten_utilization", self.underwritten_utilization)?;
         share_in_percent("economic_utilization", self.economic_utilization)?;
-        percents([("cost_of_capital", self.cost_of_capital)]).and(site(&self.site))
+        yearly_percent("cost_of_capital", self.cost_of_capital).and(site(&self.site))
     }
 }
 
@@ -80,7 +90,7 @@ impl Debt {
     fn check(&self) -> Checked {
         up_to("principal", self.principal, AMOUNT_MAX)?;
         from_one("months", self.months.into(), MONTHS_MAX)?;
-        percents([("interest", Some(self.interest))])?;
+        yearly_percent("interest", Some(self.interest))?;
         share_in_percent("advance_rate", self.advance_rate)?;
         share_in_percent("backlog_advance_rate", self.backlog_advance_rate)?;
         up_to("payment", self.payment.unwrap_or_default(), AMOUNT_MAX).and(site(&self.site))

@@ -39,7 +39,7 @@ pub fn export(
         ExportFormat::Html => (sheet::html::file(&sheets()).into_bytes(), "html", "text/html; charset=utf-8"),
         ExportFormat::Pdf => (pdf::file(&sheets(), fonts, &mut warnings)?, "pdf", "application/pdf"),
         ExportFormat::Csv => (tables::lines(documents).to_csv()?, "csv", "text/csv; charset=utf-8"),
-        ExportFormat::Xlsx => (xlsx::file(tables::workbook(documents))?, "xlsx", XLSX_MEDIA_TYPE),
+        ExportFormat::Xlsx => (xlsx::file(tables::workbook(documents), &[])?, "xlsx", XLSX_MEDIA_TYPE),
         ExportFormat::Focus => (focus::table(documents)?.to_csv()?, "focus.csv", "text/csv; charset=utf-8"),
     };
     let stem = match statements().collect::<Vec<_>>()[..] {

@@ -51,10 +51,10 @@ impl<'a> Figure<'a> {
 
     /// Money keeps its own decimals. The JSON and the workbook have every decimal of the rest.
     fn rounded(text: &str) -> String {
-        if text.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 6) {
-            brief(text)
-        } else {
-            grouped(text)
+        match text.split_once('.').map_or(0, |(_, decimals)| decimals.len()) {
+            ..6 => grouped(text),
+            6 => brief(text),
+            _ => grouped(&exact::print(&number(text), 6)),
         }
     }
 
@@ -76,6 +76,7 @@ impl<'a> Figure<'a> {
         let is_small = value < exact::whole(1) && value > exact::whole(-1);
         let digits = match self.unit() {
             "ratio" => format!("{}%", grouped(&exact::print(&(value * exact::whole(100)), 1))),
+            "times" => grouped(&exact::print(&value, 2)),
             unit if unit.contains(" per ") => grouped(&exact::print(&value, if is_small { 4 } else { 2 })),
             _ => Self::rounded(self.field("value")),
         };

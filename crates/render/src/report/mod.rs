@@ -95,7 +95,12 @@ fn lay_out(paper: &mut impl Paper, report: &v1::Report) {
         paper.chart(chart("Net revenue", &json["trend"], &["net"]));
         table(paper, &json["trend"]);
         paper.section("By generation, gross and net of credits");
-        paper.paragraph(0, "Billable and reserved are of available hours, less the credits' part of gross. Technical is active ÷ observed, which no credit changes. Effective is revenue ÷ the available hours at list prices.");
+        paper.paragraph(
+            0,
+            "Billable and reserved are of available hours, less the credits' part of gross. Technical is \
+             active ÷ observed, which no credit changes. Effective is revenue ÷ the available hours at list \
+             prices.",
+        );
         table(paper, &json["generations"]);
     }
     if !report.money.is_empty() {
@@ -116,7 +121,7 @@ fn lay_out(paper: &mut impl Paper, report: &v1::Report) {
         .zip(json["buyers"].as_array().into_iter().flatten())
         .for_each(|(of, json)| buyer(paper, of, json));
     if report.stages.is_empty() && report.buyers.is_empty() {
-        paper.paragraph(0, "No contract has a statement in this time.");
+        paper.paragraph(0, "No contract has a statement in this time and scope.");
     }
     figures::method(paper, report.method.as_ref());
 }
@@ -221,8 +226,15 @@ fn buyer(paper: &mut impl Paper, buyer: &v1::Buyer, json: &Value) {
         }
     ));
     match buyer.verdict.as_str() {
-        "structural_change" => paper.paragraph(0, "Under 40% of the billed hours were active for three weeks or more in a row. That calls for a structural change."),
-        "tight" => paper.paragraph(0, "Over 70% of the billed hours were active for three weeks or more in a row. Capacity is tight."),
+        "structural_change" => paper.paragraph(
+            0,
+            "Under 40% of the billed hours were active for three weeks or more in a row. That calls for a \
+             structural change.",
+        ),
+        "tight" => paper.paragraph(
+            0,
+            "Over 70% of the billed hours were active for three weeks or more in a row. Capacity is tight.",
+        ),
         _ => {}
     }
     paper.chart(chart("GPU-hours by week", &json["weeks"], &["billed", "active"]));

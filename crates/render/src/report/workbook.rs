@@ -11,6 +11,16 @@ use crate::export::{Outcome, xlsx};
 const FIGURE_COLUMNS: [&str; 7] =
     ["value", "unit", "bound", "numerator", "denominator", "not_measured", "definition"];
 
+const CHARTS: [xlsx::Lines; 3] = [
+    xlsx::Lines {
+        sheet: "Trend",
+        title: "Utilization",
+        columns: &["Billable", "Occupancy", "Technical", "Effective"],
+    },
+    xlsx::Lines { sheet: "Trend", title: "Net revenue", columns: &["Net"] },
+    xlsx::Lines { sheet: "Weeks", title: "GPU-hours by week", columns: &["Billed", "Active"] },
+];
+
 fn figure_rows(part: &str, figures: &Value) -> Vec<Vec<Cell>> {
     let row = |(field, figure): (&str, Figure)| {
         let cell = |column: &str| {
@@ -115,5 +125,5 @@ pub fn xlsx(report: &v1::Report) -> Outcome<Vec<u8>> {
                 .map(|rows| (label(field), grid(&rows))),
         );
     }
-    xlsx::file(grids)
+    xlsx::file(grids, &CHARTS)
 }

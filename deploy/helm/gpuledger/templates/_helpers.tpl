@@ -25,6 +25,12 @@ capabilities: { drop: [ALL] }
 
 {{- define "gpuledger.settings" -}}
 {{- $serve := dict "data" "/var/lib/gpuledger/ledger" "listen" "0.0.0.0:7420" "tls_cert" "/run/gpuledger/tls/tls.crt" "tls_key" "/run/gpuledger/tls/tls.key" -}}
+{{- range $key, $_ := $serve }}
+{{- if hasKey $.Values.server.settings $key }}{{ fail (printf "server.settings.%s is the chart's to set; remove it" $key) }}{{ end }}
+{{- end }}
+{{- if not (hasPrefix "s3://" (default "s3://" .Values.server.settings.backup_to)) }}
+{{- fail "server.settings.backup_to is no bucket, and the pod has no volume for backups; write s3://BUCKET/PREFIX" }}
+{{- end }}
 {{- $server := printf "https://%s-server.%s.svc:7420" .Release.Name .Release.Namespace -}}
 {{- $collect := dict "server" $server "spool" "/var/lib/gpuledger/spool" "tls_ca" "/run/gpuledger/tls/ca.crt" "token_file" "/run/gpuledger/tokens/collector" -}}
 {{- if .Values.collector.pods }}{{ $_ := set $collect "kubelet" "/var/lib/kubelet/pod-resources/kubelet.sock" }}{{ end -}}

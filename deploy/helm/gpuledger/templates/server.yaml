@@ -32,7 +32,7 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: { type: RuntimeDefault }
       initContainers:
-        {{- range $role := list "admin" "collector" "monitor" }}
+        {{- range $role := list "admin" "monitor" (ternary "collector" "" .Values.collector.enabled) | compact }}
         - name: {{ $role }}-token
           {{- include "gpuledger.image" $ | nindent 10 }}
           args:
@@ -81,7 +81,9 @@ spec:
             defaultMode: 288
             sources:
               - secret: { name: {{ .Values.tokenSecret | quote }} }
+              {{- if .Values.collector.enabled }}
               - secret: { name: {{ .Values.collectorSecret | quote }} }
+              {{- end }}
   volumeClaimTemplates:
     - metadata:
         name: ledger

@@ -7,7 +7,7 @@ use crate::exact::{self, Exact};
 use crate::facts::{Commitment, Contract, Fee, Reservation};
 use crate::reconcile::account::Account;
 use crate::reconcile::charges::priced;
-use crate::reconcile::{BalanceKind, Reconciler, Result};
+use crate::reconcile::{Balance, BalanceKind, Reconciler, Result};
 use crate::{Currency, GpuTime, Instant, Millis, Share, Span};
 
 #[derive(Debug, Clone)]
@@ -18,6 +18,8 @@ pub struct Owed {
     pub value: Exact,
     /// The part that would be billed even if notice were given at once.
     pub firm: Exact,
+    /// What of that is not prepaid.
+    pub unpaid: Exact,
     pub remaining: Millis,
 }
 
@@ -63,7 +65,7 @@ impl Reconciler<'_> {
         moment: Instant,
         survey: &mut Survey,
     ) -> Result<()> {
-        let (contract, currency) = (account.contract, account.contract.currency);
+        let (contract, currency, mut all) = (account.contract, account.contract.currency, Vec::new());
         for reservation in &contract.reservations {
             let spans = contract.rest_of(contract.span_of(reservation), moment);
             let [value, firm] = spans.map(|span| contract.value_of(reservation, span));
@@ -73,8 +75,9 @@ impl Reconciler<'_> {
                     (&reservation.model, Span::moment_before(moment)),
                     &survey.supply,
                 );
-                for (pool, share) in shares.into_iter().filter(|(pool, _)| filter.takes(pool)) {
-                    survey.backlog.push(Owed {
+                for (pool, share) in shares {
+                    all.push(Owed {
+                        unpaid: exact::zero(),
                         pool: Some(pool),
                         currency,
                         value: &value * &share,
@@ -84,7 +87,7 @@ impl Reconciler<'_> {
                 }
             }
         }
-        for commitment in contract.commitments.iter().filter(|_| filter.takes_all_pools()) {
+        for commitment in &contract.commitments {
             let spans = contract.rest_of(contract.within_term(commitment.start, commitment.end), moment);
             let left =
                 if spans[0].is_empty() { continue } else { self.unspent(account, commitment, moment)? };
@@ -96,7 +99,8 @@ impl Reconciler<'_> {
                     - reserved)
                     .max(exact::zero())
             });
-            survey.backlog.push(Owed {
+            all.push(Owed {
+                unpaid: exact::zero(),
                 pool: None,
                 currency,
                 firm: firm.min(value.clone()),
@@ -104,13 +108,36 @@ impl Reconciler<'_> {
                 remaining: spans[0].end - moment,
             });
         }
+        let firm: Exact = all.iter().map(|it| &it.firm).sum();
+        if firm.is_positive() {
+            let balances = self.balances_at(account, moment)?.into_iter();
+            let prepaid: Exact = balances
+                .filter(|it| it.kind == BalanceKind::Prepayment)
+                .map(|it| it.unit.exact(it.closing()))
+                .sum();
+            let part = (exact::whole(1) - prepaid / firm).max(exact::zero());
+            all.iter_mut().for_each(|it| it.unpaid = &it.firm * &part);
+        }
+        let is_taken =
+            |it: &Owed| it.pool.as_ref().map_or(filter.takes_all_pools(), |pool| filter.takes(pool));
+        survey.backlog.extend(all.into_iter().filter(is_taken));
         Ok(())
     }
 
-    fn unspent(&self, account: &Account, commitment: &Commitment, moment: Instant) -> Result<Exact> {
-        let (contract, period) = (account.contract, account.contract.period_at(moment + -1));
-        let has_begun = contract.within_term(commitment.start, commitment.end).start < moment;
-        let mut balances = self.bills(account, period, period)?.into_iter().flat_map(|bill| bill.balances);
+    /// `moment` is the end of a period, or the present.
+    fn balances_at(&self, account: &Account, moment: Instant) -> Result<Vec<Balance>> {
+        let period = account.contract.period_at(moment + -1);
+        Ok(self.bills(account, period, period)?.into_iter().flat_map(|bill| bill.balances).collect())
+    }
+
+    pub(super) fn unspent(
+        &self,
+        account: &Account,
+        commitment: &Commitment,
+        moment: Instant,
+    ) -> Result<Exact> {
+        let has_begun = account.contract.within_term(commitment.start, commitment.end).start < moment;
+        let mut balances = self.balances_at(account, moment)?.into_iter();
         let own =
             balances.find(|it| has_begun && it.kind == BalanceKind::Commitment && it.id == commitment.id);
         Ok(own.map_or_else(

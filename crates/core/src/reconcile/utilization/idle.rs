@@ -12,13 +12,15 @@ use crate::facts::keyword::keyword_enum;
 use crate::facts::{AllocationKind, Contract};
 use crate::reconcile::account::{Account, Holding};
 use crate::reconcile::activity::Activity;
-use crate::reconcile::charges::Charges;
+use crate::reconcile::charges::{Accrual, Charges};
 use crate::reconcile::{Granularity, Reconciler, Result};
 use crate::spans::{cut, spread};
-use crate::{GpuId, GpuTime, MINUTE, Millis, Model, Share, Span};
+use crate::{GpuId, GpuTime, HOUR, MINUTE, Millis, Model, Share, Span};
 
 /// Peaks are of means over this long.
 const SLOT: Millis = 5 * MINUTE;
+/// Longer samples would hide peaks.
+const SAMPLE_LENGTH_MAX: Millis = 15 * MINUTE;
 const EVIDENCE_MAX: usize = 10;
 
 keyword_enum! {
@@ -61,35 +63,50 @@ pub struct Habits {
 /// For each hour, the idle time that a heading explains and the time that its fix frees.
 type Claims = BTreeMap<Heading, Vec<[GpuTime; 2]>>;
 
+/// How much of a GPU's time within a span is in samples that are longer than a length.
+pub type CoarseTime<'a> = &'a dyn Fn(&GpuId, Span, Millis) -> Result<Millis>;
+
+/// A model, and whether it is held as spot.
+type Tier = (Model, bool);
+
 struct Inquiry<'r, 'a> {
+    coarse_time: CoarseTime<'r>,
     reconciler: &'r Reconciler<'a>,
     contract: &'a Contract,
     hours: Vec<Span>,
     habits: Habits,
-    claims: BTreeMap<Model, Claims>,
+    claims: BTreeMap<Tier, Claims>,
     /// With the GPUs that it is about.
     advice: BTreeMap<Heading, (Advice, BTreeSet<GpuId>)>,
 }
 
 impl<'a> Reconciler<'a> {
-    pub fn habits(&self, contract: &'a Contract, filter: &Filter, window: Span) -> Result<Habits> {
+    pub fn habits(
+        &self,
+        contract: &'a Contract,
+        filter: &Filter,
+        window: Span,
+        coarse_time: CoarseTime,
+    ) -> Result<Habits> {
         let (account, hours) =
             (self.account(contract)?, Granularity::Hour.buckets(window, &contract.zone, usize::MAX - 1));
         let mut totals = vec![[GpuTime::ZERO; 2]; hours.len()];
         let (habits, claims, advice) = Default::default();
-        let mut inquiry = Inquiry { reconciler: self, contract, hours, habits, claims, advice };
+        let mut inquiry = Inquiry { coarse_time, reconciler: self, contract, hours, habits, claims, advice };
         for (gpu, holdings) in &account.holdings {
             let is_wanted = |it: &&Holding| {
                 it.kind != AllocationKind::Spare
                     && it.span.overlaps(window)
                     && filter.takes(&self.held_pool(it))
             };
-            let mut by_model: BTreeMap<&Model, Vec<Holding>> = BTreeMap::new();
-            holdings
-                .iter()
-                .filter(is_wanted)
-                .for_each(|it| by_model.entry(&it.model).or_default().push(it.clone()));
-            for holdings in by_model.into_values() {
+            let mut by_tier: BTreeMap<Tier, Vec<Holding>> = BTreeMap::new();
+            holdings.iter().filter(is_wanted).for_each(|it| {
+                by_tier
+                    .entry((it.model.clone(), it.kind == AllocationKind::Spot))
+                    .or_default()
+                    .push(it.clone())
+            });
+            for (tier, holdings) in by_tier {
                 let mut activity = vec![Activity::default(); totals.len()];
                 self.observe_holdings((gpu, &holdings), &inquiry.hours, |hour, _| hour, &mut activity)?;
                 totals
@@ -97,7 +114,7 @@ impl<'a> Reconciler<'a> {
                     .zip(&activity)
                     .for_each(|(total, it)| *total = [total[0] + it.active, total[1] + it.held()]);
                 let found = inquiry.examine((gpu, &holdings), &activity)?;
-                found.into_iter().for_each(|found| inquiry.note((gpu, &holdings[0].model), found, &activity));
+                found.into_iter().for_each(|found| inquiry.note((gpu, &tier), found, &activity));
             }
         }
         let peak = |part: usize| {
@@ -134,31 +151,29 @@ impl Inquiry<'_, '_> {
         let mut fine = vec![Activity::default(); spans.len()];
         reconciler.observe_holdings((gpu, holdings), &spans, |slot, _| slot, &mut fine)?;
         let (slots, model) = (Vec::from_iter(hours.into_iter().zip(fine)), &holdings[0].model);
+        let Some(span) = spans.iter().copied().reduce(Span::hull) else { return Ok(found) };
+        let is_coarse =
+            (self.coarse_time)(gpu, span, SAMPLE_LENGTH_MAX)? * 10 > track.rest.len() as i64 * HOUR;
+        let mut lack = |heading, input: &str| _ = self.habits.unchecked.insert((heading, input.to_owned()));
         if let Some(spiky) = track.spiky(&slots, zone) {
             found.push(spiky);
+        } else if is_coarse {
+            [Heading::Spiky, Heading::Oversized]
+                .into_iter()
+                .for_each(|it| lack(it, "samples of at most 15 minutes"));
         } else if holdings.iter().all(|it| it.share_units == Share::WHOLE.units()) {
             match (reconciler.spec_of(model), track.peak_memory()) {
-                (None, _) => {
-                    _ = self.habits.unchecked.insert((Heading::Oversized, format!("a [[spec]] of {model}")))
-                }
-                (_, None) => {
-                    _ = self
-                        .habits
-                        .unchecked
-                        .insert((Heading::Oversized, "samples with memory in use".to_owned()))
-                }
+                (None, _) => lack(Heading::Oversized, &format!("a [[spec]] of {model}")),
+                (_, None) => lack(Heading::Oversized, "samples with memory in use"),
                 (Some(spec), Some(memory)) => {
-                    let (peak, end) = (peak_percent(&slots), spans[spans.len() - 1].end);
-                    found.extend(reconciler.smaller_than(spec, (peak, memory), (self.contract, end)).map(
-                        |(part, what)| {
-                            track.oversized(
-                                &part,
-                                format!(
-                                    "peaked at {peak}% activity and {memory} MiB, which {what} would hold"
-                                ),
-                            )
-                        },
-                    ));
+                    let peak = peak_percent(&slots);
+                    if let Some((part, what)) =
+                        reconciler.smaller_than(spec, (peak, memory), (self.contract, span.end))
+                    {
+                        let evidence =
+                            format!("peaked at {peak}% activity and {memory} MiB, which {what} would hold");
+                        found.push(track.oversized(&part, evidence));
+                    }
                 }
             }
         }
@@ -167,13 +182,13 @@ impl Inquiry<'_, '_> {
 
     fn note(
         &mut self,
-        (gpu, model): (&GpuId, &Model),
+        (gpu, tier): (&GpuId, &Tier),
         Found { heading, freed, evidence }: Found,
         activity: &[Activity],
     ) {
         let claims = self
             .claims
-            .entry(model.clone())
+            .entry(tier.clone())
             .or_default()
             .entry(heading)
             .or_insert_with(|| vec![Default::default(); activity.len()]);
@@ -202,15 +217,23 @@ impl Inquiry<'_, '_> {
     }
 
     /// Time that is given up comes off what was billed on demand first, and only once.
-    fn price(&mut self, charges: &Charges) {
-        let Some(claims) = self.claims.get(charges.model) else { return };
+    fn price(&mut self, charges: &Charges, is_spot: bool) {
+        let Some(claims) = self.claims.get(&(charges.model.clone(), is_spot)) else { return };
         for (hour, span) in spread(charges.window, &self.hours) {
             if claims.values().all(|it| it[hour][0] == GpuTime::ZERO) {
                 continue;
             }
-            let [reserved, on_demand] = charges.accruals_in(span);
-            let (on_demand_rate, reserved_rate) = (on_demand.average_rate(), reserved.average_rate());
-            let [mut costed, mut avoidable] = [(); 2].map(|()| &on_demand.hours - charges.rounding_in(span));
+            let [reserved, rest] = charges.accruals_in(span);
+            let spot = Accrual { hours: charges.spot_in(span), value: charges.spot_value_in(span) };
+            let (metered, rounding) = match is_spot {
+                true => (spot, Exact::default()),
+                false => (
+                    Accrual { hours: rest.hours - spot.hours, value: rest.value - spot.value },
+                    charges.rounding_in(span),
+                ),
+            };
+            let (on_demand_rate, reserved_rate) = (metered.average_rate(), reserved.average_rate());
+            let [mut costed, mut avoidable] = [(); 2].map(|()| &metered.hours - &rounding);
             let take = |room: &mut Exact, hours: &Exact| {
                 let taken = hours.clone().min(room.clone());
                 *room -= &taken;
@@ -240,7 +263,7 @@ impl Inquiry<'_, '_> {
             .filter(|_| !window.is_empty())
         {
             for charges in reconciler.charges(account, period) {
-                self.price(&charges);
+                [false, true].into_iter().for_each(|is_spot| self.price(&charges, is_spot));
                 // A reservation is of no site.
                 if filter.site.is_none()
                     && filter

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 pub use backlog::Owed;
-pub use idle::{Advice, Habits, Heading};
+pub use idle::{Advice, CoarseTime, Habits, Heading};
 pub use ramp::Ramp;
 pub use sales::Sale;
 
@@ -35,6 +35,8 @@ pub struct Filter<'a> {
     pub model: Option<Model>,
     pub site: Option<String>,
     pub contract: Option<&'a Contract>,
+    /// For a buyer, who must learn nothing of the fleet, not even how it is spread over sites.
+    pub hides_fleet: bool,
 }
 
 impl Filter<'_> {
@@ -124,14 +126,18 @@ impl<'a> Reconciler<'a> {
         let mut survey = Survey { currency, ..Survey::default() };
         let (end, mut billed) =
             (buckets.last().map_or(self.now, |it| it.end), ramp::Billed::new(self.book, filter));
-        self.add_supply(filter, buckets, &mut survey)?;
+        if !filter.hides_fleet {
+            self.add_supply(filter, buckets, &mut survey)?;
+        }
         for contract in
             filter.contract.map_or_else(|| self.book.billed_contracts().collect(), |only| vec![only])
         {
             let account = self.account(contract)?;
             self.add_uses(&account, filter, buckets, &mut survey)?;
             self.add_sales(&account, filter, periods, &mut survey)?;
-            self.add_backlog(&account, filter, end, &mut survey)?;
+            // Where its own statements end, so that nothing is both revenue and backlog.
+            let billed_to = contract.period_span(periods.1).end.min(self.now);
+            self.add_backlog(&account, filter, billed_to, &mut survey)?;
             billed.iter_mut().for_each(|billed| self.add_billed(&account, &survey.supply, billed));
         }
         survey.ramps = billed.map(|billed| self.ramps(&billed, end)).transpose()?.unwrap_or_default();

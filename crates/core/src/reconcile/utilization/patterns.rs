@@ -46,11 +46,9 @@ fn percent(activity: &Activity) -> u8 {
 
 impl<'a> Track<'a> {
     pub(super) fn new(hours: &'a [Span], activity: &'a [Activity]) -> Self {
-        Self {
-            hours,
-            activity,
-            rest: (0..hours.len()).filter(|hour| activity[*hour].observed() > GpuTime::ZERO).collect(),
-        }
+        // A glimpse says nothing of its hour.
+        let is_seen = |it: &Activity| it.observed() > GpuTime::ZERO && it.observed() >= it.unobserved;
+        Self { hours, activity, rest: (0..hours.len()).filter(|hour| is_seen(&activity[*hour])).collect() }
     }
 
     fn is_quiet(&self, hour: usize) -> bool {

@@ -12,9 +12,10 @@ use crate::reconcile::account::{Account, Holding};
 use crate::reconcile::activity::Activity;
 use crate::reconcile::charges::{Charges, priced};
 use crate::reconcile::counts::portions;
+use crate::reconcile::figures::BILLABLE;
 use crate::reconcile::{Hours, Money, Reconciler, Result};
 use crate::spans::spread;
-use crate::{Amount, GpuTime, Model, Period, Span};
+use crate::{Amount, Currency, GpuTime, Model, Period, Span};
 
 /// A part of a statement. A statement's parts add up to it exactly.
 #[derive(Debug, Clone)]
@@ -25,7 +26,9 @@ pub struct Sale<'a> {
     /// `None` for what belongs to no model.
     pub pool: Option<Pool>,
     pub money: Money,
-    /// Its gross: reserved, on demand and spot.
+    /// The hours that this money is for. They are not those of the calendar month, nor of later facts.
+    pub billable: Exact,
+    /// Its gross: committed, on demand and spot.
     pub gross_by_kind: [Amount; 3],
 }
 
@@ -177,25 +180,23 @@ impl<'a> Reconciler<'a> {
     ) -> Result<()> {
         let contract = account.contract;
         let closed = self.book.closed(&contract.id).filter(|it| (first..=last).contains(&it.period));
-        let mut statements: Vec<_> =
-            closed.map(|it| (it.period, true, it.issued.money, it.models.clone())).collect();
+        let mut statements: Vec<_> = closed
+            .map(|it| (it.period, Some(it.issued.hours[BILLABLE]), it.issued.money, it.models.clone()))
+            .collect();
         for bill in self.drafted_bills(account, first, last)? {
             let models = bill.charges.iter().map(|it| it.model.clone()).zip(bill.money_by_model).collect();
-            statements.push((bill.period, false, bill.money, models));
+            statements.push((bill.period, None, bill.money, models));
         }
-        for (period, is_closed, mut rest, models) in statements {
-            let (charges, whole) = (
-                self.charges(account, period),
-                Sale {
-                    contract,
-                    period,
-                    is_closed,
-                    pool: None,
-                    money: rest,
-                    gross_by_kind: Default::default(),
-                },
+        for (period, issued_hours, mut rest, models) in statements {
+            let (charges, is_closed) = (self.charges(account, period), issued_hours.is_some());
+            let (billable, gross_by_kind) = Default::default();
+            let whole =
+                Sale { contract, period, is_closed, pool: None, money: rest, billable, gross_by_kind };
+            let (hours, committed) = (
+                hours_by_model(&models, &charges, issued_hours),
+                self.committed_part(account, period, &charges)?,
             );
-            for (model, mut money) in models {
+            for ((model, mut money), hours) in models.into_iter().zip(hours) {
                 rest += -money;
                 let own = charges.iter().find(|it| *it.model == model);
                 // A statement does not print it.
@@ -203,21 +204,54 @@ impl<'a> Reconciler<'a> {
                     money.spare_list_value = contract.currency.round(&own.spare_list_value());
                 }
                 let kinds = own.map(kind_weights).unwrap_or_default();
+                let [reserved, on_demand, spot] = kinds;
+                let kinds = [reserved + &on_demand * &committed, &on_demand - &on_demand * &committed, spot];
                 let (pools, weights): (Vec<_>, Vec<_>) = self
                     .site_shares(account, (&model, account.window(period)), &survey.supply)
                     .into_iter()
                     .unzip();
-                for (pool, money) in
-                    pools.into_iter().zip(money.apportion(&weights)).filter(|(pool, _)| filter.takes(pool))
-                {
+                let parts = pools.into_iter().zip(money.apportion(&weights)).zip(&weights);
+                for ((pool, money), weight) in parts.filter(|((pool, _), _)| filter.takes(pool)) {
                     let gross_by_kind = money.gross.apportion(&kinds).try_into().unwrap_or_default();
-                    survey.sales.push(Sale { pool: Some(pool), money, gross_by_kind, ..whole.clone() });
+                    let (pool, billable) = (Some(pool), &hours * weight);
+                    survey.sales.push(Sale { pool, money, billable, gross_by_kind, ..whole.clone() });
                 }
             }
             survey.sales.extend(filter.takes_all_pools().then_some(Sale { money: rest, ..whole }));
         }
         Ok(())
     }
+
+    /// The part of a period's on-demand charges that commitments would have billed anyway.
+    fn committed_part(&self, account: &Account, period: Period, charges: &[Charges]) -> Result<Exact> {
+        let (contract, mut level) = (account.contract, exact::zero());
+        let month = contract.period_span(period);
+        for it in
+            contract.commitments.iter().filter(|it| contract.within_term(it.start, it.end).overlaps(month))
+        {
+            level += self
+                .unspent(account, it, month.start)?
+                .max(exact::from_decimal(it.monthly_minimum.unwrap_or_default()));
+        }
+        let sum = |kind: usize| charges.iter().map(|it| kind_weights(it)[kind].clone()).sum::<Exact>();
+        if level.is_zero() || sum(1).is_zero() {
+            return Ok(exact::zero());
+        }
+        Ok(((level - sum(0)) / sum(1)).clamp(exact::zero(), exact::whole(1)))
+    }
+}
+
+/// A closed statement keeps only their sum, which is shared as the hours are now or else as its gross was.
+fn hours_by_model(models: &[(Model, Money)], charges: &[Charges], issued: Option<Amount>) -> Vec<Exact> {
+    let now = |model: &Model| {
+        charges.iter().filter(|it| it.model == model).map(|it| it.billable_in(it.window)).sum()
+    };
+    let mut hours: Vec<Exact> = models.iter().map(|(model, _)| now(model)).collect();
+    let Some(issued) = issued else { return hours };
+    if models.iter().zip(&hours).any(|((_, money), hours)| hours.is_zero() && money.gross != Amount::ZERO) {
+        hours = models.iter().map(|(_, money)| Currency::GPU_HOURS.exact(money.gross)).collect();
+    }
+    issued.apportion(&hours).into_iter().map(|it| Currency::GPU_HOURS.exact(it)).collect()
 }
 
 /// A `share` of the hours that are not a particular GPU's.

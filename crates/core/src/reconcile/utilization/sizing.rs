@@ -135,15 +135,20 @@ impl Reserving {
                 if self.cost(middle + 1) <= self.cost(middle) { (middle + 1, high) } else { (low, middle) };
         }
         let (cost, saving) = (self.cost(own), self.cost(own) - self.cost(low));
-        (saving.is_positive() && &saving * exact::whole(100) >= cost * exact::whole(SAVING_PERCENT_MIN)).then(|| Advice {
-            heading: Heading::Reservation,
-            hours: self.unused.clone(),
-            cost: self.unused_cost.clone(),
-            saving,
-            saving_if_unreserved: exact::zero(),
-            gpu_count: (own - low) as usize,
-            cheapest_gpu_count: Some(low),
-            evidence: vec![format!("Of {own} {model} reserved, {low} would have been cheapest, with the rest of the use on demand.")],
-        })
+        (saving.is_positive() && &saving * exact::whole(100) >= cost * exact::whole(SAVING_PERCENT_MIN)).then(
+            || Advice {
+                heading: Heading::Reservation,
+                hours: self.unused.clone(),
+                cost: self.unused_cost.clone(),
+                saving,
+                saving_if_unreserved: exact::zero(),
+                gpu_count: (own - low) as usize,
+                cheapest_gpu_count: Some(low),
+                evidence: vec![format!(
+                    "Of {own} {model} reserved, {low} would have been cheapest, with the rest of the use on \
+                     demand."
+                )],
+            },
+        )
     }
 }

@@ -17,11 +17,11 @@ const CUSTOMER_PAGES = {
   line: `line?${JUNE}&line=downtime_credit`,
   map: `map?${JUNE}`,
   gpu: `map?${JUNE}&node=node-2&gpu=node-2-gpu-3`,
+  buyer: "report?period=2026-06&last=2026-08",
 };
 const STAFF_PAGES = {
   draft: "statement?contract=cobalt&period=2026-06",
   fleet: "fleet?period=2026-06",
-  report: "report?period=2026-06&last=2026-08",
   collectors: "collectors",
   findings: "findings?period=2026-06",
   close: "close?period=2026-06",
@@ -101,13 +101,16 @@ test("a customer signs in, drills down by keyboard and downloads a statement", a
 
 test("a customer cannot open another customer's pages, or the provider's", async () => {
   const page = await signIn(tokens.customer);
-  const theirs = ["contract", "statement", "line", "map", "download"].map(
-    (name) => `${name}?contract=borealis&period=2026-06&format=pdf&line=reservation/1`,
+  const theirs = ["contract", "statement", "line", "map", "download", "report"].map(
+    (name) => `${name}?contract=borealis&period=2026-06&format=html&line=reservation/1`,
   );
   for (const path of [...theirs, ...Object.values(STAFF_PAGES), "map?period=2026-06"]) {
     assert.equal((await page.goto(portal + path)).status(), 403, path);
     assert.doesNotMatch(await textOf(page), /Borealis Research|13,824/, path);
   }
+  await page.goto(portal + CUSTOMER_PAGES.buyer);
+  assert.match(await textOf(page), /The buyer's view: Acme AI/);
+  assert.doesNotMatch(await textOf(page), /Borealis|Cobalt|six stages|Margins/);
 });
 
 test("a wrong token is refused, and a right one leads to the page that was asked for", async () => {
@@ -121,7 +124,7 @@ for (const [screen, options] of Object.entries(SCREENS)) {
     for (const [page, paths] of [
       [anonymous, { "sign-in": "" }],
       [await signIn(tokens.customer, options), CUSTOMER_PAGES],
-      [await signIn(tokens.auditor, options), STAFF_PAGES],
+      [await signIn(tokens.auditor, options), { ...STAFF_PAGES, report: CUSTOMER_PAGES.buyer }],
     ]) {
       page.on("request", (request) => assert.ok(request.url().startsWith(portal), request.url()));
       for (const [name, path] of Object.entries(paths)) {

@@ -94,6 +94,7 @@ fn each_seeded_pattern_is_recognised_and_steady_or_unobserved_time_draws_no_advi
             // Every allocated hour is in exactly one place.
             let value = |figure: &Value| name::<Decimal>(figure["value"].as_str().unwrap());
             let weeks = buyer["weeks"].as_array().unwrap().iter().map(|it| &it["active"]);
+            let weeks = weeks.filter(|it| it["not_measured"].is_null());
             let parts = buyer["advice"]
                 .as_array()
                 .unwrap()

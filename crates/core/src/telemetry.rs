@@ -20,6 +20,11 @@ pub trait Telemetry {
     /// One total for each of `spans`, which are sorted and disjoint.
     fn totals(&self, gpu: &GpuId, spans: &[Span]) -> Result<Vec<Totals>, TelemetryError>;
 
+    /// The same for several GPUs, which a store may read side by side.
+    fn totals_of_each(&self, asked: &[(&GpuId, &[Span])]) -> Result<Vec<Vec<Totals>>, TelemetryError> {
+        asked.iter().map(|(gpu, spans)| self.totals(gpu, spans)).collect()
+    }
+
     /// From the start of the GPU's first sample to the end of its last.
     fn extent(&self, gpu: &GpuId) -> Result<Option<Span>, TelemetryError>;
 

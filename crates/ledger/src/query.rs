@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_core::facts::FactName;
 use gpuledger_core::{GpuId, News, Sample, Span, SpanSet, Telemetry, TelemetryError, Totals};
+use rayon::prelude::*;
 
 use crate::blocks::{Rows, from_row, span_of};
 use crate::parts::{Content, Finder, Part};
@@ -19,6 +20,9 @@ pub(crate) enum Found<'a> {
     Cut(Rows),
 }
 
+/// Fewer are done before another thread has woken.
+const SHARED_READS_MIN: usize = 32;
+
 impl Telemetry for Snapshot<'_> {
     fn totals(&self, gpu: &GpuId, spans: &[Span]) -> Answer<Vec<Totals>> {
         let mut totals = vec![Totals::default(); spans.len()];
@@ -30,6 +34,15 @@ impl Telemetry for Snapshot<'_> {
             Ok::<(), Error>(())
         })?;
         Ok(totals)
+    }
+
+    fn totals_of_each(&self, asked: &[(&GpuId, &[Span])]) -> Answer<Vec<Vec<Totals>>> {
+        let read = |(gpu, spans): &(&GpuId, &[Span])| self.totals(gpu, spans);
+        // On the pool's own threads, other contracts keep the cores busy.
+        if asked.len() < SHARED_READS_MIN || rayon::current_thread_index().is_some() {
+            return asked.iter().map(read).collect();
+        }
+        asked.par_iter().map(read).collect()
     }
 
     fn extent(&self, gpu: &GpuId) -> Answer<Option<Span>> {

@@ -64,10 +64,14 @@ fn advice(books: &Books, it: Advice) -> v1::Advice {
     }
 }
 
-fn active_of_billed(hours: &Hours, definition: &str) -> Option<v1::Measure> {
+/// Unless none of the time was observed.
+pub(crate) fn active_hours(hours: &Hours) -> Known {
     let is_blind = hours.unobserved.is_positive() && !(&hours.active + &hours.idle).is_positive();
-    let active = if is_blind { Err("utilization samples".to_owned()) } else { plain(hours.active.clone()) };
-    quotient(active, plain(hours.billable()), "ratio", definition)
+    if is_blind { Err("utilization samples".to_owned()) } else { Ok(hours.active.clone()) }
+}
+
+fn active_of_billed(hours: &Hours, definition: &str) -> Option<v1::Measure> {
+    quotient(known(&active_hours(hours)), plain(hours.billable()), "ratio", definition)
         .bound(Bound::Lower, hours.unobserved.is_positive())
 }
 
@@ -136,7 +140,7 @@ fn weeks(books: &Books, contract: &Contract) -> (Vec<v1::BuyerWeek>, &'static st
         start: contract.zone.local(week.start).date().to_string(),
         band: band(hours).to_owned(),
         billed: figure(plain(hours.billable()), HOURS, ""),
-        active: figure(plain(hours.active.clone()), HOURS, "")
+        active: figure(known(&active_hours(hours)), HOURS, "")
             .bound(Bound::Lower, hours.unobserved.is_positive()),
         unobserved: figure(plain(hours.unobserved.clone()), HOURS, ""),
         active_of_billed: active_of_billed(hours, ""),
@@ -166,7 +170,8 @@ pub(crate) fn view<'a>(
         ledger.reconciler.habits(contract, &question.filter, books.window, ledger.coarse_time)?,
         weeks(books, contract),
     );
-    let (hours, money, active) = (&books.used.hours, money_of(&books.survey.sales), books.active());
+    let (hours, money, active) =
+        (&books.used.hours, money_of(&books.survey.sales), active_hours(&books.used.hours));
     let (net, is_partial, length) = (
         books.exact(money.recurring_net()),
         hours.unobserved.is_positive(),

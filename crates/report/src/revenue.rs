@@ -12,6 +12,7 @@ use gpuledger_core::{Amount, DAY, Model, Span};
 use num_traits::{Signed, Zero};
 
 use crate::books::{Books, money_of, total};
+use crate::buyer::active_hours;
 use crate::measure::{HOURS, Known, figure, known, lengths, plain, quotient, ratio, share};
 use crate::stages::requested_hours;
 
@@ -29,13 +30,7 @@ const BASES: [Basis; 5] = [
 ];
 
 fn technical(Tally { hours, .. }: &Tally) -> Option<Measure> {
-    let observed = &hours.active + &hours.idle;
-    let active = if observed.is_zero() && hours.unobserved.is_positive() {
-        Err("utilization samples".to_owned())
-    } else {
-        plain(hours.active.clone())
-    };
-    quotient(active, plain(observed), "ratio", "")
+    quotient(known(&active_hours(hours)), plain(&hours.active + &hours.idle), "ratio", "")
 }
 
 impl Books<'_, '_> {

@@ -6,9 +6,10 @@ use gpuledger_api::v1::{self, Measure};
 use gpuledger_core::Span;
 use gpuledger_core::exact::{self, Exact};
 use gpuledger_core::facts::business::Demand;
-use num_traits::{Signed, Zero};
+use num_traits::Signed;
 
 use crate::books::{Books, facts, money_of};
+use crate::buyer::active_hours;
 use crate::measure::{Bound, Bounded, Known, in_hours, known, plain, quotient, ratio};
 
 impl<'a> Books<'_, 'a> {
@@ -23,13 +24,6 @@ impl<'a> Books<'_, 'a> {
         Some(Vec::from_iter(facts!(self, Demand).filter(is_taken)))
             .filter(|all| !all.is_empty())
             .ok_or("[[demand]] entries of the pipeline".to_owned())
-    }
-
-    /// The active hours of contracts, unless none of their time was observed.
-    pub(crate) fn active(&self) -> Known {
-        let hours = &self.used.hours;
-        let is_blind = hours.unobserved.is_positive() && (&hours.active + &hours.idle).is_zero();
-        if is_blind { Err("utilization samples".to_owned()) } else { Ok(hours.active.clone()) }
     }
 }
 
@@ -101,7 +95,7 @@ fn demand_stage(books: &Books, report: &v1::Report, requested: &Known) -> v1::St
 
 pub(crate) fn all(books: &Books, report: &v1::Report) -> Vec<v1::Stage> {
     let (hours, available, active, net) =
-        (&books.used.hours, &books.offered.available, books.active(), books.net());
+        (&books.used.hours, &books.offered.available, active_hours(&books.used.hours), books.net());
     let requested: Known = books.demand().and_then(|all| {
         let hours = Some(all.iter().map(|it| requested_hours(it, books.window)).sum());
         hours.filter(Signed::is_positive).ok_or("[[demand]] entries for this time".to_owned())

@@ -8,7 +8,10 @@ use super::{Reconciler, Result};
 use crate::facts::AllocationKind;
 use crate::inventory::Trouble;
 use crate::spans::{SpanSet, spread};
-use crate::{GpuId, GpuTime, Model, Span};
+use crate::{GpuId, GpuTime, Model, Span, Totals};
+
+/// Bounds the totals that are in memory while several GPUs are read together.
+const SPANS_AT_ONCE: usize = 4096;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Activity {
@@ -38,43 +41,73 @@ pub(super) struct Slice {
     pub(super) slot: usize,
 }
 
+/// The time that is not down, of one GPU or of an instance in it, whose samples are yet to be read.
+struct Unread<'g> {
+    gpu: &'g GpuId,
+    instance: Option<&'g GpuId>,
+    spans: Vec<Span>,
+    /// Each span's share units and slot.
+    places: Vec<(i64, usize)>,
+}
+
+impl<'g> Unread<'g> {
+    /// Adds the time that is down to `totals`. `None` if that is all.
+    fn new(
+        (gpu, instance): (&'g GpuId, Option<&'g GpuId>),
+        troubles: &[Trouble],
+        slices: &[Slice],
+        totals: &mut [Activity],
+    ) -> Option<Self> {
+        let down: SpanSet = troubles.iter().filter(|it| it.cause.is_down()).map(|it| it.span).collect();
+        let mut up = (Vec::new(), Vec::new());
+        for slice in slices {
+            totals[slice.slot].down += GpuTime::new(slice.share_units, down.length_inside(slice.span));
+            up.extend(down.outside(slice.span).map(|span| (span, (slice.share_units, slice.slot))));
+        }
+        let (spans, places) = up;
+        (!spans.is_empty()).then_some(Self { gpu, instance, spans, places })
+    }
+
+    /// An instance has activity of its own, and its share of the board's energy. Returns the count of
+    /// invalid samples.
+    fn add(&self, own: &[Totals], of_board: &[Totals], totals: &mut [Activity]) -> u64 {
+        for (((span, (share_units, slot)), sampled), of_board) in
+            self.spans.iter().zip(self.places.iter().copied()).zip(own).zip(of_board)
+        {
+            let total = &mut totals[slot];
+            total.readings.add_activity(share_units, sampled);
+            total.readings.add_energy(share_units, of_board.energy);
+            let active = GpuTime::active(share_units, sampled.utilization.sum);
+            total.active += active;
+            total.idle += GpuTime::new(share_units, sampled.utilization.covered) - active;
+            total.unobserved += GpuTime::new(share_units, span.length() - sampled.utilization.covered);
+            total.invalid_count += sampled.invalid_count;
+        }
+        own.iter().map(|it| it.invalid_count).sum()
+    }
+}
+
 impl Reconciler<'_> {
+    /// Returns each one's count of invalid samples.
+    fn read_into(&self, unread: &[Unread], totals: &mut [Activity]) -> Result<Vec<u64>> {
+        let boards = Vec::from_iter(unread.iter().map(|it| (it.gpu, it.spans.as_slice())));
+        let add = |(it, of_board): (&Unread, Vec<Totals>)| {
+            let own = it.instance.map(|instance| self.telemetry.totals(instance, &it.spans)).transpose()?;
+            Ok(it.add(own.as_ref().unwrap_or(&of_board), &of_board, totals))
+        };
+        unread.iter().zip(self.telemetry.totals_of_each(&boards)?).map(add).collect()
+    }
+
     /// Adds one GPU's sorted, disjoint `slices` to `totals`. Returns its count of invalid samples.
-    /// An instance has activity of its own, and its share of the board's energy.
     pub(super) fn observe(
         &self,
-        (gpu, instance): (&GpuId, Option<&GpuId>),
+        device: (&GpuId, Option<&GpuId>),
         troubles: &[Trouble],
         slices: &[Slice],
         totals: &mut [Activity],
     ) -> Result<u64> {
-        let down: SpanSet = troubles.iter().filter(|it| it.cause.is_down()).map(|it| it.span).collect();
-        let mut up: Vec<(Span, &Slice)> = Vec::new();
-        for slice in slices {
-            totals[slice.slot].down += GpuTime::new(slice.share_units, down.length_inside(slice.span));
-            up.extend(down.outside(slice.span).map(|span| (span, slice)));
-        }
-        if up.is_empty() {
-            return Ok(0);
-        }
-        let spans: Vec<Span> = up.iter().map(|(span, _)| *span).collect();
-        let mut invalid_count = 0;
-        let of_board = self.telemetry.totals(gpu, &spans)?;
-        let own = instance.map(|instance| self.telemetry.totals(instance, &spans)).transpose()?;
-        for (((span, slice), sampled), of_board) in
-            up.into_iter().zip(own.as_ref().unwrap_or(&of_board)).zip(&of_board)
-        {
-            let total = &mut totals[slice.slot];
-            total.readings.add_activity(slice.share_units, sampled);
-            total.readings.add_energy(slice.share_units, of_board.energy);
-            let active = GpuTime::active(slice.share_units, sampled.utilization.sum);
-            total.active += active;
-            total.idle += GpuTime::new(slice.share_units, sampled.utilization.covered) - active;
-            total.unobserved += GpuTime::new(slice.share_units, span.length() - sampled.utilization.covered);
-            total.invalid_count += sampled.invalid_count;
-            invalid_count += sampled.invalid_count;
-        }
-        Ok(invalid_count)
+        let unread = Unread::new(device, troubles, slices, totals);
+        Ok(self.read_into(unread.as_slice(), totals)?.into_iter().sum())
     }
 
     /// Adds the contract's allocated time in the sorted, disjoint `buckets` to `totals`, at the
@@ -86,13 +119,21 @@ impl Reconciler<'_> {
         slot: impl Fn(usize, &Model) -> usize,
         totals: &mut [Activity],
     ) -> Result<Vec<&'g GpuId>> {
-        let mut with_invalid = Vec::new();
-        for (gpu, holdings) in &account.holdings {
+        let (mut with_invalid, mut unread, mut span_count) = (Vec::new(), Vec::new(), 0);
+        let mut rest = account.holdings.iter().peekable();
+        while let Some((gpu, holdings)) = rest.next() {
             let slot = |bucket: usize, index: usize| slot(bucket, &holdings[index].model);
-            if self.observe_holdings((gpu, holdings), buckets, slot, totals)? > 0 {
-                with_invalid.push(gpu);
+            for part in self.unread_holdings((gpu, holdings), buckets, slot, totals)? {
+                span_count += part.spans.len();
+                unread.push(part);
+            }
+            if span_count >= SPANS_AT_ONCE || rest.peek().is_none() {
+                let counts = self.read_into(&unread, totals)?;
+                with_invalid.extend(unread.drain(..).zip(counts).filter(|it| it.1 > 0).map(|it| it.0.gpu));
+                span_count = 0;
             }
         }
+        with_invalid.dedup();
         Ok(with_invalid)
     }
 
@@ -100,11 +141,22 @@ impl Reconciler<'_> {
     /// count of invalid samples.
     pub(super) fn observe_holdings(
         &self,
-        (gpu, holdings): (&GpuId, &[Holding]),
+        held: (&GpuId, &[Holding]),
         buckets: &[Span],
         slot: impl Fn(usize, usize) -> usize,
         totals: &mut [Activity],
     ) -> Result<u64> {
+        let unread = self.unread_holdings(held, buckets, slot, totals)?;
+        Ok(self.read_into(&unread, totals)?.into_iter().sum())
+    }
+
+    fn unread_holdings<'g>(
+        &self,
+        (gpu, holdings): (&'g GpuId, &'g [Holding]),
+        buckets: &[Span],
+        slot: impl Fn(usize, usize) -> usize,
+        totals: &mut [Activity],
+    ) -> Result<Vec<Unread<'g>>> {
         // Apart, since these may share the GPU at one time.
         let mut parts: BTreeMap<(AllocationKind, Option<&GpuId>), Vec<Slice>> = BTreeMap::new();
         for (index, holding) in holdings.iter().enumerate().filter(|(_, it)| it.kind != AllocationKind::Spare)
@@ -114,11 +166,10 @@ impl Reconciler<'_> {
                 parts.entry((holding.kind, holding.instance.as_ref())).or_default().push(slice);
             }
         }
-        let mut invalid_count = 0;
+        let mut unread = Vec::new();
         for ((_, instance), slices) in parts {
-            invalid_count +=
-                self.observe((gpu, instance), &self.inventory.troubles(gpu)?, &slices, totals)?;
+            unread.extend(Unread::new((gpu, instance), &self.inventory.troubles(gpu)?, &slices, totals));
         }
-        Ok(invalid_count)
+        Ok(unread)
     }
 }

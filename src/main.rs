@@ -22,6 +22,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use rustix::thread::{disable_transparent_huge_pages, transparent_huge_pages_are_disabled};
 use tonic_types::StatusExt;
 
 use crate::observability::Daemon;
@@ -175,6 +176,9 @@ fn exit_code(error: &anyhow::Error) -> ExitCode {
 }
 
 fn main() -> ExitCode {
+    // Reading the flags would already fill several huge pages, which a collector cannot spare.
+    let were_disabled = transparent_huge_pages_are_disabled().unwrap_or(false);
+    let _ = disable_transparent_huge_pages(true);
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
     let Cli { command, log_format, .. } =
@@ -190,13 +194,13 @@ fn main() -> ExitCode {
         Command::Collect(_) => Some(Daemon::Collector),
         _ => None,
     };
-    // A collector shares its node with customers' jobs, and needs no thread for each core nor huge pages.
+    // A collector shares its node with customers' jobs, and needs no thread for each core.
     let mut builder = match command {
-        Command::Collect(_) => {
-            let _ = rustix::thread::disable_transparent_huge_pages(true);
-            tokio::runtime::Builder::new_current_thread()
+        Command::Collect(_) => tokio::runtime::Builder::new_current_thread(),
+        _ => {
+            let _ = disable_transparent_huge_pages(were_disabled);
+            tokio::runtime::Builder::new_multi_thread()
         }
-        _ => tokio::runtime::Builder::new_multi_thread(),
     };
     let outcome = builder.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(async {

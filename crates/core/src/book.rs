@@ -10,9 +10,10 @@ use crate::facts::{
     Allocation, Change, Contract, Fact, FactName, Fault, Gpu, Incident, Instance, Kind, Price, Registration,
     Target, Undelivered,
 };
+use crate::layered::Layered;
 use crate::models::built_in_model;
 use crate::revisions::{Revision, Revisions};
-use crate::shelves::{Archive, Map, Shelf, Tally};
+use crate::shelves::{Archive, Shelf, Tally};
 use crate::{Closed, ContractId, GpuId, Instant, Invalid, Model, NodeId, Period, Span};
 
 /// A fact with the name under which it stands.
@@ -39,7 +40,7 @@ pub(crate) use only;
 /// Cloning is cheap and shares memory, so a reader keeps its own while writes go on.
 #[derive(Debug, Clone, Default)]
 pub struct Book {
-    by_name: Map<FactName, Arc<Recorded>>,
+    by_name: Layered<FactName, Arc<Recorded>>,
     /// All but the allocations.
     by_kind: OrdMap<FactName, Arc<Recorded>>,
     contracts: Shelf<ContractId>,
@@ -51,7 +52,7 @@ pub struct Book {
     stays_by_node: Shelf<NodeId>,
     pub(crate) allocations_by_contract: Archive<ContractId>,
     pub(crate) allocations_by_target: Archive<Target>,
-    pub(crate) targets: Map<ContractId, Tally<Target>>,
+    pub(crate) targets: Layered<ContractId, Tally<Target>>,
     product_names: Tally<Model>,
     incidents: Shelf<Target>,
     undelivered: Shelf<ContractId>,
@@ -214,10 +215,7 @@ impl Book {
             Fact::Allocation(allocation) => {
                 self.allocations_by_contract.set(&allocation.contract, allocation.span.end, recorded, stands);
                 self.allocations_by_target.set(&allocation.target, allocation.span.end, recorded, stands);
-                self.targets
-                    .entry(allocation.contract.clone())
-                    .or_default()
-                    .count(&allocation.target, stands);
+                self.targets.get_or_default(allocation.contract.clone()).count(&allocation.target, stands);
             }
             Fact::Incident(incident) => self.incidents.set(&incident.target, recorded, stands),
             Fact::Instance(instance) => {

@@ -13,6 +13,7 @@ pub mod facts;
 mod health;
 mod instances;
 mod inventory;
+mod layered;
 mod models;
 mod money;
 mod names;

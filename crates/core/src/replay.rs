@@ -91,15 +91,16 @@ impl Replay {
     pub fn finish(self) -> Book {
         let Self { mut book, contracts, targets, mut unfiled, replaced } = self;
         unfiled.retain(|it| !replaced.contains(&it.entry));
-        book.allocations_by_contract = contracts.archive(&unfiled, |it| it.contract);
-        book.allocations_by_target = targets.archive(&unfiled, |it| it.target);
+        std::thread::scope(|scope| {
+            scope.spawn(|| book.allocations_by_contract = contracts.archive(&unfiled, |it| it.contract));
+            book.allocations_by_target = targets.archive(&unfiled, |it| it.target);
+        });
         let mut pairs: Vec<(usize, usize)> = unfiled.iter().map(|it| (it.contract, it.target)).collect();
         pairs.sort_unstable();
         for alike in pairs.chunk_by(PartialEq::eq) {
             let (contract, target) = alike[0];
             book.targets
-                .entry(contracts.1[contract].clone())
-                .or_default()
+                .get_or_default(contracts.1[contract].clone())
                 .set(targets.1[target].clone(), alike.len());
         }
         book

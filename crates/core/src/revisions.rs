@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::Vector;
 
 use crate::facts::{Fact, Target};
-use crate::shelves::Map;
+use crate::layered::{Layered, Persistent};
 use crate::{ContractId, Recorded};
 
 /// One fact, before and after one write.
@@ -45,27 +45,36 @@ fn topics(fact: &Fact) -> Vec<Topic> {
     targets.into_iter().flatten().map(Topic::Hardware).collect()
 }
 
-/// Each topic's are in order of position.
+/// In order of position.
+type History = Vector<Arc<Revision>>;
+
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Revisions(Map<Topic, Vector<Arc<Revision>>>);
+pub(crate) struct Revisions {
+    /// Not in layers, so that what a close settles is freed.
+    of_contracts: Persistent<ContractId, History>,
+    others: Layered<Topic, History>,
+}
 
 impl Revisions {
     pub(crate) fn record(&mut self, revision: &Arc<Revision>) {
         // Nearly every one is of this kind.
         if let (None, Some(Fact::Allocation(row))) = (&revision.old, revision.new.as_ref().map(|it| &it.fact))
         {
-            return self
-                .0
-                .entry(Topic::Contract(row.contract.clone()))
-                .or_default()
-                .push_back(revision.clone());
+            return self.history(Topic::Contract(row.contract.clone())).push_back(revision.clone());
         }
         let mut topics: Vec<Topic> = revision.sides().flat_map(|side| topics(&side.fact)).collect();
         topics.sort();
         topics.dedup();
 
         for topic in topics {
-            self.0.entry(topic).or_default().push_back(revision.clone());
+            self.history(topic).push_back(revision.clone());
+        }
+    }
+
+    fn history(&mut self, topic: Topic) -> &mut History {
+        match topic {
+            Topic::Contract(contract) => self.of_contracts.entry(contract).or_default(),
+            other => self.others.get_or_default(other),
         }
     }
 
@@ -75,13 +84,17 @@ impl Revisions {
         position: i64,
         topic: &Topic,
     ) -> impl Iterator<Item = &'a Arc<Revision>> + use<'a> {
-        self.0.get(topic).into_iter().flatten().rev().take_while(move |revision| revision.position > position)
+        let history = match topic {
+            Topic::Contract(contract) => self.of_contracts.get(contract),
+            other => self.others.get(other),
+        };
+        history.into_iter().flatten().rev().take_while(move |revision| revision.position > position)
     }
 
     /// Forgets the contract's own revisions that a close at `position` has taken into account.
     pub(crate) fn settle(&mut self, contract: &ContractId, position: i64) {
         let topic = Topic::Contract(contract.clone());
         let later: Vec<Arc<Revision>> = self.after(position, &topic).cloned().collect();
-        self.0.insert(topic, later.into_iter().rev().collect());
+        *self.history(topic) = later.into_iter().rev().collect();
     }
 }

@@ -4,13 +4,9 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use imbl::OrdSet;
-use imbl::hashmap::Entry;
-use imbl::shared_ptr::DefaultSharedPtr;
 
+use crate::layered::Layered;
 use crate::{Instant, Recorded};
-
-/// Among 100,000 names, each step of an ordered search would wait for memory.
-pub(crate) type Map<K, V> = imbl::GenericHashMap<K, V, foldhash::fast::RandomState, DefaultSharedPtr>;
 
 pub(crate) trait Key: Ord + Hash + Clone {}
 
@@ -18,17 +14,17 @@ impl<K: Ord + Hash + Clone> Key for K {}
 
 /// Facts filed under a key, in order of name. For keys that have few.
 #[derive(Debug, Clone)]
-pub(crate) struct Shelf<K: Key>(Map<K, Arc<Vec<Arc<Recorded>>>>, OrdSet<K>);
+pub(crate) struct Shelf<K: Key>(Layered<K, Arc<Vec<Arc<Recorded>>>>, OrdSet<K>);
 
 impl<K: Key> Default for Shelf<K> {
     fn default() -> Self {
-        Self(Map::default(), OrdSet::new())
+        Self(Layered::default(), OrdSet::new())
     }
 }
 
 impl<K: Key> Shelf<K> {
     pub(crate) fn set(&mut self, key: &K, recorded: &Arc<Recorded>, is_standing: bool) {
-        let facts = Arc::make_mut(self.0.entry(key.clone()).or_default());
+        let facts = Arc::make_mut(self.0.get_or_default(key.clone()));
         if facts.is_empty() {
             self.1.insert(key.clone());
         }
@@ -61,11 +57,11 @@ const DRAWER_LENGTH_MAX: usize = 128;
 
 /// Facts filed under a key by their end, so that the recent ones are found without the others.
 #[derive(Debug, Clone)]
-pub(crate) struct Archive<K: Key>(Map<K, Arc<Vec<Drawer>>>);
+pub(crate) struct Archive<K: Key>(Layered<K, Arc<Vec<Drawer>>>);
 
 impl<K: Key> Default for Archive<K> {
     fn default() -> Self {
-        Self(Map::default())
+        Self(Layered::default())
     }
 }
 
@@ -76,7 +72,7 @@ fn first_reaching(drawers: &[Drawer], is_before: impl Fn(&(Instant, Arc<Recorded
 
 impl<K: Key> Archive<K> {
     pub(crate) fn set(&mut self, key: &K, end: Instant, recorded: &Arc<Recorded>, is_standing: bool) {
-        let drawers = Arc::make_mut(self.0.entry(key.clone()).or_default());
+        let drawers = Arc::make_mut(self.0.get_or_default(key.clone()));
         let is_before =
             |it: &(Instant, Arc<Recorded>)| it.0 < end || (it.0 == end && it.1.name < recorded.name);
         if drawers.is_empty() {
@@ -130,11 +126,11 @@ impl<K: Key> Archive<K> {
 
 /// How many standing facts name each key.
 #[derive(Debug, Clone)]
-pub(crate) struct Tally<K: Key>(Map<K, usize>);
+pub(crate) struct Tally<K: Key>(Layered<K, usize>);
 
 impl<K: Key> Default for Tally<K> {
     fn default() -> Self {
-        Self(Map::default())
+        Self(Layered::default())
     }
 }
 
@@ -144,11 +140,10 @@ impl<K: Key> Tally<K> {
     }
 
     pub(crate) fn count(&mut self, key: &K, is_standing: bool) {
-        match self.0.entry(key.clone()) {
-            Entry::Vacant(unknown) => _ = unknown.insert(1),
-            Entry::Occupied(mut known) if is_standing => *known.get_mut() += 1,
-            Entry::Occupied(mut known) if *known.get() > 1 => *known.get_mut() -= 1,
-            Entry::Occupied(known) => _ = known.remove(),
+        match self.0.get_or_default(key.clone()) {
+            count if is_standing => *count += 1,
+            count @ 2.. => *count -= 1,
+            _ => _ = self.0.remove(key),
         }
     }
 

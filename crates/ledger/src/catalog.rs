@@ -115,7 +115,9 @@ impl Catalog {
                     tracing::warn!(file = ?path, "a catalog is garbled; making it again from the segments");
                 }
                 match segments {
-                    [only] => KeyedFile::write(folder.stage()?, path, records(only, subject)?.map(Ok))?,
+                    [only] => {
+                        KeyedFile::write(folder.stage("catalog-")?, path, records(only, subject)?.map(Ok))?
+                    }
                     _ => self.merge(folder, subject)?,
                 }
             }
@@ -140,7 +142,11 @@ impl Catalog {
             }
             Ok((key, listings::encode(&all)))
         };
-        KeyedFile::write(folder.stage()?, &self.paths(folder)[subject as usize], keys.into_iter().map(record))
+        KeyedFile::write(
+            folder.stage("merge-")?,
+            &self.paths(folder)[subject as usize],
+            keys.into_iter().map(record),
+        )
     }
 }
 

@@ -153,9 +153,10 @@ impl Folder {
         self.root.join("catalogs")
     }
 
-    /// A new file that is deleted unless it is moved elsewhere.
-    pub(crate) fn stage(&self) -> Result<NamedTempFile> {
+    /// A new file that is deleted unless it is moved elsewhere. Its name begins with its `purpose`.
+    pub(crate) fn stage(&self, purpose: &str) -> Result<NamedTempFile> {
         Ok(tempfile::Builder::new()
+            .prefix(purpose)
             .make_in(self.staging(), |path| File::create_new(path))
             .at_path(&self.staging())?)
     }

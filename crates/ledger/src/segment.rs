@@ -51,7 +51,7 @@ pub(crate) struct StagedSegment {
 
 impl SegmentWriter {
     pub(crate) fn new(folder: &Folder) -> Result<Self> {
-        let file = BufWriter::with_capacity(BUFFER_BYTES, folder.stage()?);
+        let file = BufWriter::with_capacity(BUFFER_BYTES, folder.stage("segment-")?);
         let (directory, runs, receipts) = Default::default();
         let mut writer = Self { file, length: 0, directory, runs, receipts };
         writer.put(MAGIC)?;

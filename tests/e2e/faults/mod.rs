@@ -16,7 +16,7 @@ use std::time::Duration;
 use gpuledger_core::Period;
 use rand::seq::SliceRandom;
 
-use self::site::{LOOK_TIME, Site, send};
+use self::site::{LOOK_TIME, Site, force_seals, send};
 use self::work::{FIRST_MONTH, Month};
 use crate::support::{assert_says, files_under, reason};
 use crate::worlds::{Dice, name};
@@ -94,7 +94,9 @@ impl Run {
             Moment::Opening => (12, "/"),
             Moment::Delivering => (60, "/"),
             Moment::Sealing => (16, "/staging"),
-            Moment::Compacting => (12, "unlink /ledger/catalogs"),
+            Moment::Compacting => {
+                self.dice.pick(&[(2, "write /ledger/staging/merge-"), (16, "unlink /ledger/catalogs")])
+            }
             Moment::Closing => (8, "/"),
             Moment::Any => return,
         };
@@ -127,6 +129,10 @@ impl Run {
             }
         };
         let work = async {
+            if moment == Moment::Compacting {
+                let url = site.url();
+                tokio::try_join!(site.deliver(month), force_seals(&url, month))?;
+            }
             site.deliver(month).await?;
             if moment == Moment::Closing {
                 self.arm(site, fault, moment);
@@ -145,6 +151,9 @@ impl Run {
             "while opening"
         } else if moment == Moment::Closing {
             "while closing"
+        } else if moment == Moment::Compacting {
+            assert!(site.disk.fired().is_some(), "no catalogs were merged: {}", site.log());
+            "while compacting"
         } else {
             "while serving"
         };

@@ -55,6 +55,20 @@ pub(super) async fn send(
     if answers.len() == count { Ok(answers) } else { Err(Status::aborted("the stream was cut")) }
 }
 
+/// A month makes too few segments for a merge. New streams count towards a seal even with no samples,
+/// so this makes more and changes no statement. It goes on until the server dies.
+pub(super) async fn force_seals(url: &str, month: &Month) -> Result<(), Status> {
+    let mut batches = (0_u32..).map(|number| v1::SampleBatch {
+        stream_id: format!("empty-{}-{number}", month.period),
+        sequence: 1,
+        ..Default::default()
+    });
+    loop {
+        send(url, batches.by_ref().take(24).collect(), false).await?;
+        tokio::time::sleep(10 * LOOK_TIME).await;
+    }
+}
+
 impl Site {
     pub(super) async fn new() -> Self {
         let sandbox = Sandbox::new();

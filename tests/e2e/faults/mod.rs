@@ -97,7 +97,8 @@ impl Run {
             Moment::Compacting => {
                 self.dice.pick(&[(2, "write /ledger/staging/merge-"), (16, "unlink /ledger/catalogs")])
             }
-            Moment::Closing => (8, "/"),
+            // The first operations are all those of the seal that a close begins with.
+            Moment::Closing => self.dice.pick(&[(8, "/"), (4, "/ledger/journal")]),
             Moment::Any => return,
         };
         site.disk.arm(fault, self.dice.below(count_max), pattern);

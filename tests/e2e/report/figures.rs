@@ -1,13 +1,9 @@
-//! The owner's and the lender's figures, each worked out by hand, and the what-if model.
+//! The owner's and the lender's figures, each against a worked case.
 
-use calamine::{Data, Reader, Xlsx};
-use gpuledger_api::v1;
-use rust_decimal::Decimal;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::guarded::ledger_with_tokens;
+use super::{assert_figures, import};
 use crate::support::{Sandbox, assert_says};
-use crate::worlds::{Dice, name};
 
 const JUNE: &str = "report --data ledger --period 2026-06";
 
@@ -97,35 +93,6 @@ fn ledger() -> Sandbox {
     );
     sandbox.ok("import in --data ledger");
     sandbox
-}
-
-fn import(sandbox: &Sandbox, name: &str, content: &str) {
-    sandbox.write(name, content);
-    sandbox.ok(&format!("import {name} --data ledger"));
-}
-
-/// Each line is a pointer, and then the value, or the numerator, the denominator and the value.
-#[track_caller]
-pub(crate) fn assert_figures(report: &Value, expected: &str) {
-    let mut wrong = Vec::new();
-    for line in expected
-        .lines()
-        .map(|line| line.split('#').next().unwrap().split_whitespace().collect::<Vec<_>>())
-        .filter(|it| !it.is_empty())
-    {
-        let figure = report.pointer(&format!("/{}", line[0])).unwrap();
-        let found = ["numerator", "denominator", "value"]
-            .map(|part| figure[part].as_str().and_then(|it| it.parse::<Decimal>().ok()));
-        if !line[1..]
-            .iter()
-            .rev()
-            .zip(found.iter().rev())
-            .all(|(text, found)| Some(name::<Decimal>(text)) == *found)
-        {
-            wrong.push(format!("{line:?}: {figure}"));
-        }
-    }
-    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[test]
@@ -411,151 +378,4 @@ fn collateral_is_where_the_gpus_are_and_what_is_prepaid_is_none() {
     // It holds nothing, so its money would be shared as the fleet is.
     import(&sandbox, "b.toml", &format!("[[contract]]\nid = 'b'\n{terms}"));
     assert_eq!(sandbox.json(&format!("{JUNE} --contract b --buyer --site east"))["buyers"], json!([]));
-}
-
-#[tokio::test]
-async fn the_money_ties_to_the_statements_to_the_cent_in_random_worlds() {
-    let sum = |all: &mut dyn Iterator<Item = &Value>, field: &str| -> Decimal {
-        all.filter_map(|it| it[field].as_str()).map(name::<Decimal>).sum()
-    };
-    let mut tied_count = 0;
-    for seed in 0..8 {
-        let (sandbox, mut dice) = (Sandbox::new(), Dice::new(seed));
-        let server = sandbox.serve();
-        let mut changes = dice.facts();
-        for change in &mut changes {
-            if let Some(gpuledger_core::facts::Fact::Gpu(gpu)) = &mut change.fact {
-                gpu.site = dice.pick(&["east", "west"]).to_owned();
-            }
-        }
-        let ((first, last), mut client) = (crate::worlds::months(), server.client().await);
-        let write = |changes: &[gpuledger_core::facts::Change]| v1::WriteFactsRequest {
-            changes: changes.iter().map(Into::into).collect(),
-            ..Default::default()
-        };
-        client.write_facts(write(&changes)).await.unwrap();
-        client
-            .close_period(v1::ClosePeriodRequest { period: first.to_string(), ..Default::default() })
-            .await
-            .unwrap();
-        client.write_facts(write(&[dice.fact().into(), dice.fact().into()])).await.unwrap();
-        let ask = |command: &str| {
-            sandbox.json(&format!("{command} --server {} --period {first}..{last}", server.url))
-        };
-        let (report, stated) = (ask("report"), ask("statement"));
-        let sites = ["east", "west"].map(|site| ask(&format!("report --site {site}")));
-        for (currency, money) in report["money"].as_object().unwrap() {
-            let own = || {
-                stated["statements"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .filter(|it| it["currency_code"] == *currency)
-                    .map(|it| &it["money"])
-            };
-            for field in money.as_object().unwrap().keys() {
-                assert_eq!(
-                    sum(&mut own(), field),
-                    name(money[field].as_str().unwrap()),
-                    "seed {seed}: {field}"
-                );
-                tied_count += 1;
-            }
-            let is_placed = stated["fleet"]["models"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|it| it["hours"]["available"] != "0.000000");
-            if is_placed {
-                assert_eq!(
-                    sum(&mut sites.iter().map(|it| &it["money"][currency]), "gross"),
-                    sum(&mut own(), "gross"),
-                    "seed {seed}"
-                );
-            }
-        }
-        let all = report["generations"].as_array().unwrap().iter().find(|it| it["model"] == "").unwrap();
-        for ratio in ["billable", "reserved"] {
-            assert_eq!(
-                all[ratio]["value"], stated["fleet"]["utilization"][ratio]["value"],
-                "seed {seed}: {ratio}"
-            );
-        }
-    }
-    assert!(tied_count > 50);
-}
-
-#[test]
-fn a_customer_gets_the_buyers_view_of_its_own_contracts_and_every_format_agrees() {
-    let sandbox = ledger_with_tokens();
-    import(
-        &sandbox,
-        "odd.toml",
-        "[[contract]]\nid = 'odd'\ncustomer = '=1+1 <script>'\nstart = 2026-06-01\n",
-    );
-    let server = sandbox.serve();
-    let ask = |role: &str, flags: &str| {
-        sandbox.ok(&format!("report --period 2026-06 {} {flags}", server.flags(role)))
-    };
-    let (own, whole): (Value, Value) =
-        (name(ask("customer", "--format json")), name(ask("auditor", "--format json")));
-    assert_eq!(own["buyers"], json!([whole["buyers"][0]]));
-    let shown: Vec<&String> = own
-        .as_object()
-        .unwrap()
-        .iter()
-        .filter(|(_, it)| it.is_object() || it[0].is_object())
-        .map(|it| it.0)
-        .collect();
-    assert_eq!(shown, ["money", "buyers", "method"]);
-    assert!(
-        !ask("customer", "").contains("cobalt")
-            && ask("auditor", "--format html").contains("=1+1 &lt;script&gt;")
-    );
-
-    ask("auditor", "--format xlsx --out report.xlsx");
-    let mut book: Xlsx<_> = calamine::open_workbook(sandbox.path("report.xlsx")).unwrap();
-    let figures = book.worksheet_range("Figures").unwrap();
-    let row = figures.rows().find(|row| row[1] == "Top customer").unwrap();
-    assert_eq!(row[2], Data::Float(name(whole["concentration"]["top_customer"]["value"].as_str().unwrap())));
-    assert!(book.worksheet_formula("Customers").unwrap().is_empty());
-    let parts = zip::ZipArchive::new(std::fs::File::open(sandbox.path("report.xlsx")).unwrap()).unwrap();
-    assert!(parts.index_for_name("xl/charts/chart2.xml").is_some());
-    for sheet in ["Stages", "Generations", "Trend", "Cost levels", "Assets", "Stress", "Weeks", "Advice"] {
-        assert!(book.worksheet_range(sheet).unwrap().height() > 1, "{sheet}");
-    }
-}
-
-#[test]
-fn what_if_says_whether_the_decision_flips() {
-    let (sandbox, line) = (
-        Sandbox::new(),
-        "what-if --tokens-per-second 1000 --purchase 12000 --running-cost 0.5 --rent 2.5 --api-price 2 --quarters 4",
-    );
-    // A year has 8,760 hours and 31,536 million tokens. The price is 2, 1, 0.5 and 0.25.
-    let answer =
-        sandbox.json(&format!("{line} --api-fall 50 --cost-of-capital 0 --pessimistic 40 --realistic 80"));
-    assert_eq!(
-        answer["pessimistic"]["total"],
-        json!({ "own": "16380.00", "rent": "21900.00", "api": "11826.00" })
-    );
-    assert_eq!(answer["realistic"]["total"]["api"], "23652.00");
-    assert_eq!(answer["realistic"]["per_million_tokens"]["api"], "0.937500");
-    assert_eq!(
-        [&answer["pessimistic"]["cheapest"], &answer["realistic"]["cheapest"], &answer["flips"]],
-        [&json!("api"), &json!("own"), &json!(true)]
-    );
-    assert_eq!(
-        [
-            &answer["pessimistic"]["cheapest_at_todays_price"],
-            &answer["realistic"]["api_cheaper_from_quarter"]
-        ],
-        [&json!("own"), &json!(3)]
-    );
-    assert_eq!(answer["break_even_utilization"]["own"], "0.554033");
-    // Twelve payments of 1,066.19 at 1% a month.
-    let steady = format!("{line} --api-fall 0 --cost-of-capital 12");
-    assert_eq!(sandbox.json(&steady)["realistic"]["total"]["own"], "17174.23");
-    assert_says(&sandbox.ok(&steady), &["The decision does not flip: own"]);
-    assert_says(&sandbox.refusal(&format!("{line} --pessimistic 0.3")), &["in percent"]);
 }

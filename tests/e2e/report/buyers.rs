@@ -6,7 +6,7 @@ use gpuledger_core::{DAY, HOUR, MINUTE, Millis, Period, Zone};
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use crate::report::assert_figures;
+use super::assert_figures;
 use crate::support::Sandbox;
 use crate::worlds::{Dice, name};
 

@@ -1,9 +1,13 @@
 //! The flags that say what a file leaves unsaid.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, anyhow};
 use gpuledger_core::{Invalid, Millis, NodeId, Zone};
-use gpuledger_import::{DateOrder, Options, parse_duration, parse_time};
+use gpuledger_import::metrics::Table;
+use gpuledger_import::{DateOrder, Gres, Options, parse_duration, parse_time};
 
+use crate::credentials::read_small;
 use crate::output::{advice, flag};
 
 #[derive(Default, clap::Args)]
@@ -21,15 +25,35 @@ pub(crate) struct FileFlags {
     /// When a log with no times begins; each reading covers one --interval from there
     #[arg(long, value_name = "TIME")]
     start: Option<String>,
-    /// The usual time between a log's readings, such as 1s [default: the median]
+    /// The usual time between a log's readings, such as 1s [default: judged from them]
     #[arg(long, value_name = "LENGTH", value_parser = interval)]
     interval: Option<Millis>,
     /// Read a column as a field, such as "Customer No=contract"; may be repeated
     #[arg(long, value_name = "COLUMN=FIELD", value_parser = rename)]
     map: Vec<(String, String)>,
-    /// Make allocations from the pods that dcgm-exporter's labels name
+    /// What one of a Slurm site's own resources is, such as a100_10g=1/7, shard=1/8 or fast=H100; may be repeated
+    #[arg(long, value_name = "TYPE=SHARE", value_parser = flag::<Gres>)]
+    gres: Vec<Gres>,
+    #[command(flatten)]
+    metrics: MetricsFlags,
+}
+
+#[derive(Default, clap::Args)]
+pub(crate) struct MetricsFlags {
+    /// Make allocations from the pods that an exporter's labels name
     #[arg(long)]
-    pods: bool,
+    pub(crate) pods: bool,
+    /// A TOML file of further metrics and labels to read
+    #[arg(long, value_name = "FILE")]
+    metrics_table: Option<PathBuf>,
+}
+
+impl MetricsFlags {
+    pub(crate) fn table(&self) -> Result<Table> {
+        let Some(path) = &self.metrics_table else { return Ok(Table::default()) };
+        let text = String::from_utf8_lossy(&read_small(path)?).into_owned();
+        Table::default().extended(&text).map_err(|invalid| anyhow!("{}: {invalid}", path.display()))
+    }
 }
 
 fn rename(text: &str) -> Result<(String, String), &'static str> {
@@ -61,7 +85,9 @@ impl FileFlags {
             || self.start.is_some()
             || self.interval.is_some()
             || !self.map.is_empty()
-            || self.pods
+            || !self.gres.is_empty()
+            || self.metrics.pods
+            || self.metrics.metrics_table.is_some()
     }
 
     pub(crate) fn options(&self, zone: &Zone) -> Result<Options> {
@@ -74,7 +100,9 @@ impl FileFlags {
             start: start.map_err(|fault| anyhow!("--start: {}", advice(fault)))?,
             interval: self.interval,
             renames: self.map.clone(),
-            reads_pods: self.pods,
+            reads_pods: self.metrics.pods,
+            metrics: self.metrics.table()?,
+            gres: self.gres.clone(),
             progress: Default::default(),
         })
     }

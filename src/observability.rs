@@ -4,10 +4,11 @@ use std::io::IsTerminal;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use gpuledger_core::quote;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{MetricExporter, SpanExporter};
+use opentelemetry_otlp::{MetricExporter, Protocol, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -41,27 +42,38 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// `signal` is TRACES or METRICS.
-fn is_exported(signal: &str) -> Result<bool> {
-    let of_signal = |setting: &str| {
-        variable(&format!("OTEL_EXPORTER_OTLP_{signal}_{setting}"))
-            .or(variable(&format!("OTEL_EXPORTER_OTLP_{setting}")))
-    };
-    let is_wanted = match variable(&format!("OTEL_{signal}_EXPORTER")).as_deref() {
-        _ if variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true")) => false,
-        None => of_signal("ENDPOINT").is_some(),
-        Some("otlp") => true,
-        Some("none") => false,
-        Some(_) => {
-            bail!("OTEL_{signal}_EXPORTER names an exporter that gpuledger lacks; set it to otlp or none")
-        }
-    };
-    if is_wanted && of_signal("PROTOCOL").is_some_and(|it| it != "grpc" && it != "http/protobuf") {
-        bail!(
-            "OTEL_EXPORTER_OTLP_PROTOCOL names a protocol that gpuledger lacks; set it to grpc or http/protobuf"
-        );
+/// How a signal is exported, if it is. `signal` is TRACES or METRICS. As OpenTelemetry specifies,
+/// case does not matter, and a value that is not known is warned of and ignored.
+fn protocol(signal: &str, warnings: &mut Vec<String>) -> Option<Protocol> {
+    if variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true")) {
+        return None;
     }
-    Ok(is_wanted)
+    let mut choices = |name: &str, known: [&'static str; 2]| -> Vec<&'static str> {
+        let find = |value: &str| {
+            let found = known.into_iter().find(|it| it.eq_ignore_ascii_case(value.trim()));
+            if found.is_none() {
+                warnings.push(format!(
+                    "{name} has {}, which is ignored; set it to {}",
+                    quote(value),
+                    known.join(" or ")
+                ));
+            }
+            found
+        };
+        variable(name).iter().flat_map(|list| list.split(',')).filter_map(find).collect()
+    };
+    let names = |setting: &str| {
+        [format!("OTEL_EXPORTER_OTLP_{signal}_{setting}"), format!("OTEL_EXPORTER_OTLP_{setting}")]
+    };
+    let exporters = choices(&format!("OTEL_{signal}_EXPORTER"), ["otlp", "none"]);
+    let has_endpoint = names("ENDPOINT").iter().any(|name| variable(name).is_some());
+    let is_wanted = exporters.contains(&"otlp") || (exporters.is_empty() && has_endpoint);
+    is_wanted.then(|| {
+        match names("PROTOCOL").iter().find_map(|name| choices(name, ["grpc", "http/protobuf"]).pop()) {
+            Some("grpc") => Protocol::Grpc,
+            _ => Protocol::HttpBinary,
+        }
+    })
 }
 
 fn resource(daemon: Daemon) -> Resource {
@@ -78,12 +90,16 @@ fn resource(daemon: Daemon) -> Resource {
 
 impl Exporters {
     /// Call it within the runtime, which gRPC exporters need.
-    fn new(daemon: Daemon) -> Result<Self> {
+    fn new(daemon: Daemon, warnings: &mut Vec<String>) -> Result<Self> {
         const UNUSABLE: &str = "OTLP cannot be set up; check the OTEL_* variables";
         let (mut exporters, mut metrics) =
             (Self::default(), SdkMeterProvider::builder().with_resource(resource(daemon)));
-        if is_exported("TRACES")? {
-            let exporter = SpanExporter::builder().build().context(UNUSABLE)?;
+        if let Some(protocol) = protocol("TRACES", warnings) {
+            let exporter = match protocol {
+                Protocol::Grpc => SpanExporter::builder().with_tonic().with_protocol(protocol).build(),
+                _ => SpanExporter::builder().with_http().with_protocol(protocol).build(),
+            };
+            let exporter = exporter.context(UNUSABLE)?;
             exporters.traces = Some(
                 SdkTracerProvider::builder()
                     .with_resource(resource(daemon))
@@ -91,8 +107,12 @@ impl Exporters {
                     .build(),
             );
         }
-        if is_exported("METRICS")? {
-            metrics = metrics.with_periodic_exporter(MetricExporter::builder().build().context(UNUSABLE)?);
+        if let Some(protocol) = protocol("METRICS", warnings) {
+            let exporter = match protocol {
+                Protocol::Grpc => MetricExporter::builder().with_tonic().with_protocol(protocol).build(),
+                _ => MetricExporter::builder().with_http().with_protocol(protocol).build(),
+            };
+            metrics = metrics.with_periodic_exporter(exporter.context(UNUSABLE)?);
         } else if daemon == Daemon::Collector {
             return Ok(exporters);
         }
@@ -119,7 +139,8 @@ impl Exporters {
 
 /// Logging begins even if the exporters cannot be set up, so that it can say so.
 pub(crate) fn start(daemon: Option<Daemon>, log_format: Format) -> Result<Exporters> {
-    let exporters = daemon.map_or(Ok(Exporters::default()), Exporters::new);
+    let mut warnings = Vec::new();
+    let exporters = daemon.map_or(Ok(Exporters::default()), |daemon| Exporters::new(daemon, &mut warnings));
     let wanted = EnvFilter::try_from_default_env()
         .unwrap_or_else(|_| EnvFilter::new(if daemon.is_some() { "warn,gpuledger=info" } else { "warn" }));
     let log = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
@@ -139,5 +160,6 @@ pub(crate) fn start(daemon: Option<Daemon>, log_format: Format) -> Result<Export
             .with_filter(is_own.with_max_level_hint(Level::DEBUG))
     });
     tracing_subscriber::registry().with(log.with_filter(wanted)).with(traces).init();
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     exporters
 }

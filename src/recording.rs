@@ -35,8 +35,16 @@ pub(crate) fn prepare(
     let (mut batch, mut weight) = (v1::SampleBatch::default(), 0);
     for input in expand(&[path.to_owned()])? {
         let mut take = |item: Item| {
-            let Item::Series(series) = item else {
-                bail!("{} holds facts, not samples; load it with gpuledger import", input.path.display());
+            let series = match item {
+                Item::Series(series) => series,
+                Item::Tally(tally) if tally.left_out.is_empty() => return Ok(()),
+                Item::Tally(tally) => {
+                    output::note(&format!("{}: {tally}", input.path.display()));
+                    return Ok(());
+                }
+                Item::Change { .. } | Item::Sighting(_) => {
+                    bail!("{} holds facts, not samples; load it with gpuledger import", input.path.display())
+                }
             };
             weight += series.samples.len() + 1;
             batch.series.push((&series).into());

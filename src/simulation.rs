@@ -64,6 +64,7 @@ fn reaches(target: &Target, gpu: &Gpu) -> bool {
     match target {
         Target::Gpu(id) => *id == gpu.id,
         Target::Node(node) => *node == gpu.node,
+        Target::Rack(_) | Target::Site(_) | Target::Model(_) => false,
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use gpuledger_api::v1;
 use gpuledger_api::v1::import_request::Part;
 use gpuledger_core::Invalid;
-use gpuledger_import::{Input, Item, Options, Problem, Problems, expand};
+use gpuledger_import::{Input, Item, Options, Problem, Problems, Tally, expand};
 use indicatif::{ProgressBar, ProgressStyle};
 use prost::Message;
 use tokio::sync::mpsc;
@@ -27,10 +27,16 @@ pub(crate) struct Upload {
     options: Options,
 }
 
+/// What was read from each input.
+type Tallies = Vec<(PathBuf, Tally)>;
+
 struct Sender {
     parts: mpsc::Sender<v1::ImportRequest>,
     facts: v1::ImportFacts,
+    sightings: v1::ImportSightings,
+    /// Of both.
     fact_bytes: usize,
+    tallies: Tallies,
     /// The input and the line of each change that was sent.
     origins: Vec<(usize, u64)>,
     /// The input whose samples are being sent.
@@ -48,6 +54,11 @@ impl Sender {
     fn flush(&mut self) -> ControlFlow<()> {
         self.fact_bytes = 0;
         let facts = std::mem::take(&mut self.facts);
+        let sightings = std::mem::take(&mut self.sightings);
+        // A server of an earlier release takes an import that has none.
+        if !sightings.sightings.is_empty() {
+            self.send(Part::Sightings(sightings))?;
+        }
         self.send(Part::Facts(facts))
     }
 
@@ -58,16 +69,22 @@ impl Sender {
                 self.fact_bytes += change.encoded_len();
                 self.facts.changes.push(change);
                 self.origins.push((index, line));
-                if self.fact_bytes >= PART_BYTES_MAX { self.flush() } else { ControlFlow::Continue(()) }
             }
+            Item::Sighting(sighting) => {
+                let sighting = v1::Sighting::from(&sighting);
+                self.fact_bytes += sighting.encoded_len();
+                self.sightings.sightings.push(sighting);
+            }
+            Item::Tally(tally) => self.tallies.push((input.path.clone(), tally)),
             Item::Series(series) => {
                 if self.sample_file.replace(index) != Some(index) {
                     let name = input.path.file_name().unwrap_or_default().to_string_lossy();
                     self.send(Part::SampleFile(name.into_owned()))?;
                 }
-                self.send(Part::Series((&series).into()))
+                self.send(Part::Series((&series).into()))?;
             }
         }
+        if self.fact_bytes >= PART_BYTES_MAX { self.flush() } else { ControlFlow::Continue(()) }
     }
 }
 
@@ -84,15 +101,17 @@ impl Upload {
         self,
         client: &mut Client,
         commit: v1::ImportCommit,
-    ) -> Result<v1::ImportResponse> {
+    ) -> Result<(v1::ImportResponse, Tallies)> {
         let (parts, outgoing) = mpsc::channel(QUEUED_PARTS_MAX);
         let inputs = self.inputs.clone();
         let reading = tokio::task::spawn_blocking(move || self.read(parts, commit));
         let answer = client.import(ReceiverStream::new(outgoing)).await;
-        let origins = reading.await??;
-        answer.map(tonic::Response::into_inner).map_err(|status| match located(&status, &origins, &inputs) {
-            Some(problem) => Problems(vec![problem]).into(),
-            None => status.into(),
+        let (origins, tallies) = reading.await??;
+        answer.map(|answer| (answer.into_inner(), tallies)).map_err(|status| {
+            match located(&status, &origins, &inputs) {
+                Some(problem) => Problems(vec![problem]).into(),
+                None => status.into(),
+            }
         })
     }
 
@@ -101,9 +120,16 @@ impl Upload {
         self,
         parts: mpsc::Sender<v1::ImportRequest>,
         commit: v1::ImportCommit,
-    ) -> Result<Vec<(usize, u64)>, Problems> {
-        let (facts, origins) = Default::default();
-        let mut sender = Sender { parts, facts, fact_bytes: 0, origins, sample_file: None };
+    ) -> Result<(Vec<(usize, u64)>, Tallies), Problems> {
+        let mut sender = Sender {
+            parts,
+            facts: v1::ImportFacts::default(),
+            sightings: v1::ImportSightings::default(),
+            fact_bytes: 0,
+            tallies: Vec::new(),
+            origins: Vec::new(),
+            sample_file: None,
+        };
         let mut problems = Problems::default();
         // It is drawn only on a terminal.
         let style = ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left")
@@ -130,7 +156,7 @@ impl Upload {
         if sender.flush().is_continue() {
             let _ = sender.send(Part::Commit(commit));
         }
-        Ok(sender.origins)
+        Ok((sender.origins, sender.tallies))
     }
 }
 

@@ -69,8 +69,21 @@ impl Node {
         let series = self.gpus.iter_mut().map(series).collect();
         (self.due, self.sequence) = (first_due + count as i64 * interval, self.sequence + 1);
         let gpus = self.gpus.iter().map(|gpu| gpu.id.clone()).collect();
-        let census = Some(v1::Census { node, time: stamp(Instant::EPOCH + self.due), gpus, tenancy: None });
-        v1::SampleBatch { stream_id: self.stream_id.clone(), sequence: self.sequence, series, census }
+        let census = Some(v1::Census {
+            node,
+            time: stamp(Instant::EPOCH + self.due),
+            gpus,
+            tenancy: None,
+            layouts: None,
+        });
+        v1::SampleBatch {
+            stream_id: self.stream_id.clone(),
+            sequence: self.sequence,
+            series,
+            census,
+            caveats: Vec::new(),
+            partial_census: None,
+        }
     }
 
     /// What folding `count` batches of one sample each would give.

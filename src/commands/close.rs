@@ -18,6 +18,9 @@ pub(crate) struct Args {
     /// Close it in spite of findings that block it, for this reason, which is printed on the statement
     #[arg(long, value_name = "REASON", requires = "contract", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     waive: Option<String>,
+    /// Let loose ends block it until they are mended, acknowledged or waived: use that no statement has, and guesses
+    #[arg(long)]
+    strict: bool,
     /// Show what would close, and close nothing
     #[arg(long)]
     dry_run: bool,
@@ -50,16 +53,18 @@ impl Args {
                     waiver_reason: self.waive.clone().unwrap_or_default(),
                     validate_only: self.dry_run,
                     actor: self.actor.name(),
+                    strict: self.strict,
                 };
-                let results = client.close_period(request).await?.into_inner().results;
+                let answer = client.close_period(request).await?.into_inner();
                 if self.output.format == Format::Text {
                     let gap = if period == first { "" } else { "\n" };
                     output::print(&format!(
                         "{gap}{}",
-                        gpuledger_render::close(&period.to_string(), &results, self.dry_run)
+                        gpuledger_render::whole_close(&period.to_string(), &answer, self.dry_run)
                     ))?;
                 }
-                all.results.extend(results);
+                all.results.extend(answer.results);
+                all.loose_ends.extend(answer.loose_ends);
             }
             Ok(all)
         };

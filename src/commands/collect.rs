@@ -75,6 +75,9 @@ struct Live {
     /// The Xids that need no review
     #[arg(long, value_name = "XIDS", value_delimiter = ',', num_args = 0..=1, default_values_t = XidTable::HARMLESS)]
     harmless_xids: Vec<u64>,
+    /// The driver's recovery actions that open an incident. "Drain and reset", 4, waits until work has left the GPU
+    #[arg(long, value_name = "CODES", value_delimiter = ',', num_args = 0..=1, default_values_t = Sampling::FAULT_ACTIONS)]
+    fault_actions: Vec<u64>,
 }
 
 impl Args {
@@ -133,6 +136,7 @@ impl Args {
             report_interval: live.report_every,
             release_time: live.release_for,
             xids: XidTable { hardware: live.hardware_xids.clone(), harmless: live.harmless_xids.clone() },
+            fault_actions: live.fault_actions.clone(),
         })
     }
 }

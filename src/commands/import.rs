@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use gpuledger_api::{clock, v1};
 use gpuledger_core::Span;
-use gpuledger_import::{Backfill, Input, parse_time};
+use gpuledger_import::{Backfill, Input, Tally, parse_time};
+use serde_json::{Value, json};
+use tonic::codegen::http::{HeaderName, HeaderValue};
 
 use crate::connection::{IfAbsent, Place};
+use crate::credentials::read_small;
 use crate::files::{FileFlags, ZoneFlag};
 use crate::flags::Actor;
-use crate::output::{Output, advice};
+use crate::output::{self, Output, advice};
 use crate::upload::Upload;
 
 #[derive(clap::Args)]
@@ -18,7 +21,7 @@ pub(crate) struct Args {
     /// Files or folders, read in this order; - is standard input
     #[arg(required_unless_present = "prometheus", value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Also fetch dcgm-exporter's metrics from this Prometheus, with any token in PROMETHEUS_TOKEN
+    /// Also fetch exporters' metrics from this Prometheus, with any token in PROMETHEUS_TOKEN
     #[arg(long, value_name = "URL", requires_all = ["from", "to"])]
     prometheus: Option<String>,
     /// The start of the time to fetch
@@ -30,6 +33,12 @@ pub(crate) struct Args {
     /// Only the series with these labels, such as cluster="a"
     #[arg(long = "match", value_name = "MATCHERS", requires = "prometheus")]
     matchers: Option<String>,
+    /// Trust this authority for that Prometheus, in place of the public ones
+    #[arg(long, value_name = "PEM", requires = "prometheus")]
+    prometheus_ca: Option<PathBuf>,
+    /// Send it this header too, such as "X-Scope-OrgID: team"; may be repeated
+    #[arg(long, value_name = "NAME: VALUE", requires = "prometheus", value_parser = header)]
+    prometheus_header: Vec<(String, String)>,
     #[command(flatten)]
     place: Place,
     /// Show what would change, with the effect on each amount due, and store nothing
@@ -48,6 +57,31 @@ pub(crate) struct Args {
     files: FileFlags,
 }
 
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once([':', '=']).map(|(name, value)| (name.trim(), value.trim()));
+    let is_sound = |(name, value): &(&str, &str)| {
+        HeaderName::from_bytes(name.as_bytes()).is_ok() && HeaderValue::from_str(value).is_ok()
+    };
+    let (name, value) = parts.filter(is_sound).ok_or("write it as \"NAME: VALUE\", in ASCII")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// What was read from each input, for the JSON.
+fn accounts(tallies: &[(PathBuf, Tally)]) -> Value {
+    let account = |(path, tally): &(PathBuf, Tally)| {
+        let left_out: Vec<Value> =
+            tally.left_out.iter().map(|(why, count)| json!({ "reason": why, "count": count })).collect();
+        json!({
+            "path": path.to_string_lossy(),
+            "unit": tally.unit,
+            "read_count": tally.read_count,
+            "recorded_count": tally.recorded_count(),
+            "left_out": left_out,
+        })
+    };
+    tallies.iter().map(account).collect()
+}
+
 impl Args {
     fn backfill(&self, url: &str) -> Result<Backfill> {
         let time = |flag: &str, text: &Option<String>| {
@@ -61,6 +95,8 @@ impl Args {
             span: Span::new(start, end),
             matchers: self.matchers.clone().unwrap_or_default(),
             token: std::env::var("PROMETHEUS_TOKEN").ok(),
+            headers: self.prometheus_header.clone(),
+            authority: self.prometheus_ca.as_deref().map(read_small).transpose()?,
         })
     }
 
@@ -76,8 +112,14 @@ impl Args {
             sample_revision: self.sample_revision,
         };
         let if_absent = if self.dry_run { IfAbsent::Pretend } else { IfAbsent::Create };
-        let answer =
+        let (answer, tallies) =
             self.place.with(if_absent, async |mut client| upload.send(&mut client, commit).await).await?;
-        self.output.show(&answer, |answer| gpuledger_render::import(answer, self.dry_run))
+        let mut lines: Vec<String> =
+            tallies.iter().map(|(path, tally)| format!("{}: {tally}", path.display())).collect();
+        lines.push(String::new());
+        lines.extend(gpuledger_render::import(&answer, self.dry_run).lines().map(str::to_owned));
+        let mut value = output::json(&answer)?;
+        value["inputs"] = accounts(&tallies);
+        self.output.show_lines(&lines, &value)
     }
 }

@@ -28,7 +28,10 @@ impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let upload = Upload::new(&self.paths, self.files.options(&self.selection.zone.time_zone)?)?;
         with_temporary(async |mut client| {
-            upload.send(&mut client, v1::ImportCommit::default()).await?;
+            let (_, tallies) = upload.send(&mut client, v1::ImportCommit::default()).await?;
+            for (path, tally) in tallies.iter().filter(|(_, tally)| !tally.left_out.is_empty()) {
+                crate::output::note(&format!("{}: {tally}", path.display()));
+            }
             match self.rate {
                 Some(rate) => crate::rental::print(
                     self.selection.fleet(&mut client).await?,

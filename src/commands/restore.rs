@@ -61,7 +61,7 @@ impl Args {
             restore.run((&self.actor.name(), clock::now()))?;
         let ((line, value), sample_count) =
             (describe(&backup), verified.samples.in_segments + verified.samples.in_logs);
-        let lines = [
+        let mut lines = vec![
             line,
             format!(
                 "Restored to {}, and verified. Statements recomputed: {}. Samples: {sample_count}.",
@@ -81,9 +81,19 @@ impl Args {
                 if lacks_key { " --key-lost" } else { "" }
             ),
         ];
+        let doubts = verified.not_recomputed.iter().map(|(number, why)| {
+            format!("Statement {number} is whole and signed, but was not recomputed: {why}.")
+        });
+        lines.splice(2..2, doubts);
+        let not_recomputed: Vec<_> = verified
+            .not_recomputed
+            .iter()
+            .map(|(number, why)| json!({ "number": number, "reason": why }))
+            .collect();
         let value = json!({
             "backup": value,
             "statement_count": verified.statement_count,
+            "not_recomputed": not_recomputed,
             "sample_count": sample_count,
             "last_statement_number": last_statement_number,
             "lacks_key": lacks_key,

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 use gpuledger_backup::Backup;
 use gpuledger_bucket::{Bucket, Target};
 use gpuledger_core::Millis;
+use gpuledger_import::metrics::Settings;
 use gpuledger_ledger::{Ledger, Options};
 use gpuledger_server::{Admission, ApprovalLimit, Backups, Policy, Tls, has_valid_token};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -16,6 +17,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use crate::credentials::{read_private, read_small};
+use crate::files::MetricsFlags;
 use crate::flags::{check_folder, long_length};
 use crate::letterhead::LetterheadFlags;
 use crate::{connection, observability, output, signals};
@@ -45,6 +47,9 @@ pub(crate) struct Args {
     /// Concessions, withdrawals and waivers above this wait for a second person; repeat it for each currency
     #[arg(long, value_name = "[CURRENCY=]AMOUNT", value_parser = output::flag::<ApprovalLimit>)]
     approval_above: Vec<ApprovalLimit>,
+    /// Make every close strict: loose ends block it until they are mended, acknowledged or waived
+    #[arg(long)]
+    strict_close: bool,
     /// The most streamed samples that gather in memory, at about 9 bytes each, before they are sealed
     #[arg(long, value_name = "COUNT", default_value_t = Options::default().segment_samples as u32, value_parser = clap::value_parser!(u32).range(1000..=200_000_000))]
     seal_samples: u32,
@@ -65,6 +70,8 @@ pub(crate) struct Args {
     check: bool,
     #[command(flatten)]
     letterhead: LetterheadFlags,
+    #[command(flatten, next_help_heading = "Reading remote-write")]
+    remote_write: MetricsFlags,
 }
 
 /// The usual soft limit of 1,024 open files would turn away all but that many collectors.
@@ -140,6 +147,11 @@ impl Args {
             tokio::net::lookup_host(&self.listen).await.map_err(unusable)?.collect();
         let (tls, letterhead) = (self.tls()?, self.letterhead.read()?);
         let (admission, backups) = (self.admission(&addresses)?, self.backups()?);
+        let remote_write = Settings {
+            table: self.remote_write.table()?,
+            reads_pods: self.remote_write.pods,
+            ..Settings::default()
+        };
         check_folder("--data", &self.data)?;
         if self.check {
             return output::print(crate::settings::SOUND);
@@ -179,6 +191,8 @@ impl Args {
                 has_tls,
                 backups,
                 metrics: observability::METRICS.clone(),
+                closes_strictly: self.strict_close,
+                remote_write,
             },
             (listener, tls),
             stop,

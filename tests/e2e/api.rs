@@ -182,7 +182,14 @@ fn batch(sequence: i64, hour: i64, duration_ms: i64, basis_points: i32) -> v1::S
         vec![v1::Sample { start_time_ms, duration_ms, utilization_basis_points, ..Default::default() }];
     let series = vec![v1::Series { gpu: "g".into(), samples, ..Default::default() }];
     v1::StreamSamplesRequest {
-        batch: Some(v1::SampleBatch { stream_id: "s".into(), sequence, series, census: None }),
+        batch: Some(v1::SampleBatch {
+            stream_id: "s".into(),
+            sequence,
+            series,
+            census: None,
+            caveats: Vec::new(),
+            partial_census: None,
+        }),
         ..Default::default()
     }
 }

@@ -58,6 +58,7 @@ fn every_backup_restores_what_was_there_while_old_ones_are_deleted_and_pieces_st
             series: vec![dice.series()],
             census: None,
             actor: None,
+            caveats: Vec::new(),
         };
         ledger.append(vec![batch.into()], start).unwrap();
         // A seal deletes the log that the backup is about to read.
@@ -386,7 +387,17 @@ fn a_real_bucket_takes_backups_and_the_archive() {
         let series = vec![gpuledger_core::Series { samples, ..dice.series() }];
         ledger
             .append(
-                vec![Batch { stream: name("s"), sequence, series, census: None, actor: None }.into()],
+                vec![
+                    Batch {
+                        stream: name("s"),
+                        sequence,
+                        series,
+                        census: None,
+                        actor: None,
+                        caveats: Vec::new(),
+                    }
+                    .into(),
+                ],
                 clock::now(),
             )
             .unwrap();

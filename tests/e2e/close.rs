@@ -282,7 +282,14 @@ async fn a_close_warns_of_a_collector_that_is_behind() {
         let found_time = gpuledger_api::fields::stamp(gpuledger_core::Instant::EPOCH + JUNE);
         let series =
             vec![v1::Series { gpu: "g".into(), node: "n".into(), found_time, samples, ..Default::default() }];
-        let batch = Some(v1::SampleBatch { stream_id: "s".into(), sequence, series, census: None });
+        let batch = Some(v1::SampleBatch {
+            stream_id: "s".into(),
+            sequence,
+            series,
+            census: None,
+            caveats: Vec::new(),
+            partial_census: None,
+        });
         let mut answers = client
             .stream_samples(tokio_stream::once(v1::StreamSamplesRequest { batch, ..Default::default() }))
             .await

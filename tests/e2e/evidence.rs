@@ -211,7 +211,14 @@ async fn a_ledger_verifies_where_late_samples_with_a_gap_were_sealed_by_the_clos
     });
     let series =
         vec![v1::Series { gpu: "node-1-gpu-1".to_owned(), samples: samples.into(), ..Default::default() }];
-    let batch = Some(v1::SampleBatch { stream_id: "late".to_owned(), sequence: 1, series, census: None });
+    let batch = Some(v1::SampleBatch {
+        stream_id: "late".to_owned(),
+        sequence: 1,
+        series,
+        census: None,
+        caveats: Vec::new(),
+        partial_census: None,
+    });
     let answers = server
         .client()
         .await

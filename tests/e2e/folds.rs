@@ -47,8 +47,16 @@ fn batches(dice: &mut Dice) -> Vec<v1::SampleBatch> {
         };
         let (gpus, tenancy) =
             (vec!["a".to_owned(), "b".to_owned()], Some(v1::Tenancy { tenants: vec![tenant] }));
-        let census = Some(v1::Census { node: "n".to_owned(), time: stamp(end), gpus, tenancy });
-        v1::SampleBatch { stream_id: "s".to_owned(), sequence, series: series.into(), census }
+        let census =
+            Some(v1::Census { node: "n".to_owned(), time: stamp(end), gpus, tenancy, layouts: None });
+        v1::SampleBatch {
+            stream_id: "s".to_owned(),
+            sequence,
+            series: series.into(),
+            census,
+            caveats: Vec::new(),
+            partial_census: None,
+        }
     };
     (0..100).map(batch).collect()
 }

@@ -47,6 +47,7 @@ impl Twins {
             series: vec![series],
             census: None,
             actor: None,
+            caveats: Vec::new(),
         };
         let batch = v1::SampleBatch::new(&batch, |series| series.into());
         for client in &mut self.clients {
@@ -122,8 +123,14 @@ impl Twins {
         {
             let (contract, period) = (contract.to_string(), period.to_string());
             let (waiver_reason, actor) = ("a test".to_owned(), "tester".to_owned());
-            let request =
-                v1::ClosePeriodRequest { contract, period, waiver_reason, actor, validate_only: false };
+            let request = v1::ClosePeriodRequest {
+                contract,
+                period,
+                waiver_reason,
+                actor,
+                validate_only: false,
+                strict: false,
+            };
             match self.clients[0].close_period(request).await {
                 Ok(answer) => assert_ne!(answer.into_inner().results[0].outcome(), v1::CloseOutcome::Blocked),
                 Err(status) => assert_eq!(status.code(), tonic::Code::NotFound, "withdrawn before any close"),

@@ -17,7 +17,14 @@ use crate::support::{Client, Sandbox, Server, assert_says};
 
 fn request(stream: &str, sequence: i64, samples: Vec<v1::Sample>) -> v1::StreamSamplesRequest {
     let series = vec![v1::Series { gpu: format!("gpu-{stream}"), samples, ..Default::default() }];
-    let batch = v1::SampleBatch { stream_id: stream.to_owned(), sequence, series, census: None };
+    let batch = v1::SampleBatch {
+        stream_id: stream.to_owned(),
+        sequence,
+        series,
+        census: None,
+        caveats: Vec::new(),
+        partial_census: None,
+    };
     v1::StreamSamplesRequest { batch: Some(batch), ..Default::default() }
 }
 

@@ -66,8 +66,8 @@ fn a_newer_format_is_refused_untouched() {
         Vec::from_iter(files_under(&sandbox.path("")).into_iter().map(|it| (std::fs::read(&it).unwrap(), it)))
     };
     sandbox.write("none.csv", "gpu,start,end,utilization\n");
-    for folder in ["ledger", "spool"] {
-        sandbox.write(&format!("{folder}/FORMAT"), format!("gpuledger {folder} format 2\n"));
+    for (folder, version) in [("ledger", gpuledger_ledger::FORMAT_VERSION + 1), ("spool", 2)] {
+        sandbox.write(&format!("{folder}/FORMAT"), format!("gpuledger {folder} format {version}\n"));
     }
     let before = contents();
     for line in [

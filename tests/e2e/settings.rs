@@ -47,13 +47,17 @@ fn a_wrong_setting_is_reported_where_it_was_written_before_anything_starts() {
         sandbox.write("own.toml", text);
         assert_says(&sandbox.refusal("serve --data ledger --config own.toml --check"), &parts);
     }
-    for (name, value) in [
-        ("GPULEDGER_BACKUP_EVERY", "0s"),
-        ("GPULEDGER_APPROVAL_ABOVE", "USD=1,000"),
-        ("OTEL_TRACES_EXPORTER", "zipkin"),
-    ] {
+    for (name, value) in [("GPULEDGER_BACKUP_EVERY", "0s"), ("GPULEDGER_APPROVAL_ABOVE", "USD=1,000")] {
         assert_says(&refuse(sandbox.command("serve --data ledger --check").env(name, value)), &[name]);
     }
+    let mut exporting = sandbox.command("serve --data ledger --check");
+    let checked = exporting
+        .envs([("OTEL_METRICS_EXPORTER", "prometheus"), ("OTEL_TRACES_EXPORTER", "NONE")])
+        .output()
+        .unwrap();
+    let log = String::from_utf8(checked.stderr).unwrap();
+    assert!(checked.status.success() && !log.contains("TRACES"), "{log}");
+    assert_says(&log, &["OTEL_METRICS_EXPORTER", "prometheus", "ignored"]);
     let mut in_bucket = sandbox.command("serve --data ledger --check --backup-to s3://bucket");
     in_bucket.envs([("AWS_ACCESS_KEY_ID", "one\ntwo"), ("AWS_SECRET_ACCESS_KEY", "secret")]);
     assert_says(&refuse(&mut in_bucket), &["AWS_ACCESS_KEY_ID has a space"]);

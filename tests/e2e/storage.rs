@@ -87,6 +87,7 @@ fn every_position_reads_as_the_plain_definition_says_through_seals_restarts_and_
                         series: vec![series(&mut dice)],
                         census: None,
                         actor: None,
+                        caveats: Vec::new(),
                     };
                     let stored = ledger.append(vec![batch.clone().into()], now()).unwrap();
                     assert_eq!(stored, [Appended::New(ledger.position())]);
@@ -133,6 +134,7 @@ fn merged_catalogs_give_the_same_answers_and_are_made_again_when_garbled() {
                 series: vec![series],
                 census: None,
                 actor: None,
+                caveats: Vec::new(),
             }
         };
         let batches: Vec<Batch> = (0..if segment == 9 { 2500 } else { 2 }).map(batch).collect();

@@ -293,6 +293,7 @@ impl Dice {
                     session: (kind == AllocationKind::Use && self.one_in(2)).then_some(few),
                     gpu_count,
                     account: String::new(),
+                    count_details: Default::default(),
                 })
             }
         }

@@ -1,7 +1,8 @@
 //! Reads a closed statement's printed figures back, for later ones to be compared with.
 
+use gpuledger_core::facts::FactName;
 use gpuledger_core::reconcile::{Balance, LineKind, Money, PrintedHours};
-use gpuledger_core::{Amount, Closed, Currency, Instant, Invalid, Issued, IssuedLine};
+use gpuledger_core::{Amount, Closed, Currency, Instant, Invalid, Issued, IssuedLine, Rules};
 
 use crate::fields::{Checked, each, instant, missing, optional_instant, parsed};
 use crate::v1;
@@ -15,6 +16,23 @@ impl v1::Statement {
 
     pub fn hide_costs(&mut self) {
         self.cost_ratios().for_each(|ratio| *ratio = None);
+    }
+
+    /// Blanks the sentences, which any release may reword, and leaves every figure, id and name.
+    pub fn drop_prose(&mut self) {
+        for line in &mut self.lines {
+            line.description.clear();
+            line.clause.clear();
+        }
+        let mut findings = vec![&mut self.findings];
+        for correction in &mut self.corrections {
+            correction.lines.iter_mut().for_each(|line| line.description.clear());
+            findings.push(&mut correction.findings);
+        }
+        for finding in findings.into_iter().flatten() {
+            finding.message.clear();
+            finding.remedy.clear();
+        }
     }
 
     /// The text of the note that signs it, which says the gist for those who have nothing else.
@@ -100,12 +118,14 @@ impl TryFrom<v1::Statement> for Closed {
         let model = |it: v1::ModelFigures| {
             Ok((parsed("model", &it.model)?, money(it.money, it.utilization, currency)?))
         };
+        let method = it.method.ok_or_else(|| missing("method"))?;
         let own_lines = it.lines.into_iter().filter(|line| line.kind != LineKind::Correction.as_str());
         Ok(Self {
             number: it.number.ok_or_else(|| missing("number"))?,
             contract: parsed("contract", &it.contract)?,
             period: parsed("period", &it.period)?,
-            position: it.method.ok_or_else(|| missing("method"))?.position,
+            position: method.position,
+            rules: Rules::named(&method.rules_version),
             time: instant("close_time", it.close_time)?,
             currency,
             issued: Issued {
@@ -115,9 +135,11 @@ impl TryFrom<v1::Statement> for Closed {
                     .map(|it| line(it.id, it.description, it.quantity, it.amount))
                     .collect::<Checked<_>>()?,
             },
-            late_facts: each("corrections", it.corrections.clone(), |it| {
-                each("facts", it.facts, |name| name.parse())
-            })?,
+            late_facts: it
+                .corrections
+                .iter()
+                .map(|it| it.facts.iter().map(|name| FactName::stored(name)).collect())
+                .collect(),
             corrections: each("corrections", it.corrections, correction)?,
             models: each("models", it.models, model)?,
             balances: each("balances", it.balances, |it| balance(it, currency))?,

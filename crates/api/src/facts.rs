@@ -4,13 +4,13 @@
 //! for new writes, so that tightening one can never make a stored fact unreadable.
 
 use gpuledger_core::facts::{
-    Allocation, AllocationKind, Cause, Change, Fact, FactName, Fault, Gpu, Incident, Instance, ModelName,
-    Outcome, Registration, SampleImport, Target, Undelivered,
+    Allocation, AllocationKind, Cause, Change, CountDetails, Fact, FactName, Fault, Gpu, Incident, Instance,
+    ModelName, Outcome, Registration, SampleImport, Target, Undelivered,
 };
-use gpuledger_core::{Invalid, Share};
+use gpuledger_core::{Invalid, Share, Span};
 
 use crate::fields::{
-    Checked, count, instant, missing, optional, optional_instant, paired_enums, parsed, span, stamp, text_of,
+    Checked, count, missing, optional, optional_instant, paired_enums, parsed, span, stamp, text_of,
 };
 use crate::v1;
 use crate::v1::fact::Kind;
@@ -84,7 +84,7 @@ impl From<&Fact> for v1::Fact {
                 product_name: entry.product_name.to_string(),
                 model: entry.model.to_string(),
             }),
-            Fact::Instance(Instance { id, partition, start }) => {
+            Fact::Instance(Instance { id, partition, start, end }) => {
                 let v1::Partition { gpu, share, profile } = partition.into();
                 Kind::Instance(v1::Instance {
                     id: id.to_string(),
@@ -92,6 +92,7 @@ impl From<&Fact> for v1::Fact {
                     share,
                     profile,
                     start_time: stamp(*start),
+                    end_time: stamp(*end),
                 })
             }
             Fact::Fault(Fault { gpu, span, evidence }) => Kind::Fault(v1::Fault {
@@ -100,6 +101,7 @@ impl From<&Fact> for v1::Fact {
                 end_time: stamp(span.end),
                 evidence: evidence.clone(),
             }),
+            Fact::Caveat(caveat) => Kind::Caveat(caveat.into()),
             Fact::Business(it) => it.as_ref().into(),
             Fact::Allocation(allocation) => Kind::Allocation(allocation.into()),
             Fact::Incident(incident) => Kind::Incident(incident.into()),
@@ -144,6 +146,7 @@ impl TryFrom<v1::Fact> for Fact {
             Kind::Fault(it) => ("fault", fault(it).map(Self::Fault)),
             Kind::Charge(it) => ("charge", it.try_into().map(Self::Charge)),
             Kind::Claim(it) => ("claim", it.try_into().map(Self::Claim)),
+            Kind::Caveat(it) => ("caveat", it.try_into().map(Self::Caveat)),
             Kind::Cost(it) => ("cost", business(it.try_into())),
             Kind::Power(it) => ("power", business(it.try_into())),
             Kind::Asset(it) => ("asset", business(it.try_into())),
@@ -199,6 +202,7 @@ impl From<&Registration> for v1::Registration {
             product_name: text_of(registration.product_name.as_ref()),
             serial: registration.serial.clone(),
             start_time: stamp(registration.start),
+            end_time: stamp(registration.end),
             live: registration.live,
         }
     }
@@ -208,12 +212,14 @@ impl TryFrom<v1::Registration> for Registration {
     type Error = Invalid;
 
     fn try_from(message: v1::Registration) -> Checked<Self> {
+        let Span { start, end } = span(message.start_time, message.end_time)?;
         Ok(Self {
             gpu: parsed("gpu", &message.gpu)?,
             node: optional("node", &message.node)?,
             product_name: optional("product_name", &message.product_name)?,
             serial: message.serial,
-            start: instant("start_time", message.start_time)?,
+            start,
+            end,
             live: message.live,
         })
     }
@@ -224,10 +230,12 @@ impl From<&Allocation> for v1::Allocation {
         Self {
             id: text_of(allocation.id.as_ref()),
             contract: allocation.contract.to_string(),
-            target: Some(match &allocation.target {
-                Target::Gpu(gpu) => v1::allocation::Target::Gpu(gpu.to_string()),
-                Target::Node(node) => v1::allocation::Target::Node(node.to_string()),
-            }),
+            target: match &allocation.target {
+                Target::Gpu(gpu) => Some(v1::allocation::Target::Gpu(gpu.to_string())),
+                Target::Node(node) => Some(v1::allocation::Target::Node(node.to_string())),
+                Target::Model(model) => Some(v1::allocation::Target::AnyOfModel(model.to_string())),
+                Target::Rack(_) | Target::Site(_) => None,
+            },
             start_time: stamp(allocation.span.start),
             end_time: stamp(allocation.span.end),
             share: Some(allocation.share.to_string()),
@@ -237,6 +245,9 @@ impl From<&Allocation> for v1::Allocation {
             session: text_of(allocation.session.as_ref()),
             gpu_count: allocation.gpu_count.map(u32::cast_signed),
             account: allocation.account.clone(),
+            gpu_type: text_of(allocation.gpu_type()),
+            mig_slices: allocation.count_details.as_ref().and_then(|it| it.mig_slices).map(u32::cast_signed),
+            job: text_of(allocation.job()),
         }
     }
 }
@@ -245,6 +256,11 @@ impl TryFrom<v1::Allocation> for Allocation {
     type Error = Invalid;
 
     fn try_from(message: v1::Allocation) -> Checked<Self> {
+        let count_details = CountDetails {
+            gpu_type: optional("gpu_type", &message.gpu_type)?,
+            mig_slices: message.mig_slices.map(i32::cast_unsigned),
+            job: optional("job", &message.job)?,
+        };
         Ok(Self {
             id: optional("id", &message.id)?,
             contract: if message.contract.is_empty() && !message.account.is_empty() {
@@ -255,6 +271,7 @@ impl TryFrom<v1::Allocation> for Allocation {
             target: match message.target.ok_or_else(|| missing("target"))? {
                 v1::allocation::Target::Gpu(gpu) => Target::Gpu(parsed("gpu", &gpu)?),
                 v1::allocation::Target::Node(node) => Target::Node(parsed("node", &node)?),
+                v1::allocation::Target::AnyOfModel(model) => Target::Model(parsed("any_of_model", &model)?),
             },
             span: span(message.start_time, message.end_time)?,
             share: message.share.map_or(Ok(Share::WHOLE), |share| parsed("share", &share))?,
@@ -263,6 +280,7 @@ impl TryFrom<v1::Allocation> for Allocation {
             billed_as: optional("billed_as", &message.billed_as)?,
             session: optional("session", &message.session)?,
             gpu_count: message.gpu_count.map(i32::cast_unsigned),
+            count_details: count_details.boxed(),
             account: message.account,
         })
     }
@@ -272,10 +290,13 @@ impl From<&Incident> for v1::Incident {
     fn from(incident: &Incident) -> Self {
         Self {
             id: text_of(incident.id.as_ref()),
-            target: Some(match &incident.target {
-                Target::Gpu(gpu) => v1::incident::Target::Gpu(gpu.to_string()),
-                Target::Node(node) => v1::incident::Target::Node(node.to_string()),
-            }),
+            target: match &incident.target {
+                Target::Gpu(gpu) => Some(v1::incident::Target::Gpu(gpu.to_string())),
+                Target::Node(node) => Some(v1::incident::Target::Node(node.to_string())),
+                Target::Rack(rack) => Some(v1::incident::Target::Rack(rack.to_string())),
+                Target::Site(site) => Some(v1::incident::Target::Site(site.to_string())),
+                Target::Model(_) => None,
+            },
             start_time: stamp(incident.span.start),
             end_time: stamp(incident.span.end),
             cause: v1::Cause::from(incident.cause).into(),
@@ -300,6 +321,8 @@ fn incident(message: v1::Incident) -> Checked<Fact> {
     let target = match message.target.ok_or_else(|| missing("target"))? {
         v1::incident::Target::Gpu(gpu) => Target::Gpu(parsed("gpu", &gpu)?),
         v1::incident::Target::Node(node) => Target::Node(parsed("node", &node)?),
+        v1::incident::Target::Rack(rack) => Target::Rack(parsed("rack", &rack)?),
+        v1::incident::Target::Site(site) => Target::Site(parsed("site", &site)?),
         v1::incident::Target::Undelivered(it) => {
             let (contract, model) =
                 (parsed("undelivered.contract", &it.contract)?, parsed("undelivered.model", &it.model)?);
@@ -310,9 +333,12 @@ fn incident(message: v1::Incident) -> Checked<Fact> {
     Ok(Fact::Incident(Incident { id, target, span, cause, note }))
 }
 
-fn instance(v1::Instance { id, gpu, share, profile, start_time }: v1::Instance) -> Checked<Instance> {
+fn instance(
+    v1::Instance { id, gpu, share, profile, start_time, end_time }: v1::Instance,
+) -> Checked<Instance> {
     let partition = v1::Partition { gpu, share, profile }.try_into()?;
-    Ok(Instance { id: parsed("id", &id)?, partition, start: instant("start_time", start_time)? })
+    let Span { start, end } = span(start_time, end_time)?;
+    Ok(Instance { id: parsed("id", &id)?, partition, start, end })
 }
 
 fn fault(v1::Fault { gpu, start_time, end_time, evidence }: v1::Fault) -> Checked<Fault> {

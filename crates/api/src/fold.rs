@@ -27,7 +27,7 @@ impl v1::StreamSamplesRequest {
         else {
             return false;
         };
-        let Ok(time) = next.census.as_ref().map(|census| instant("time", census.time)).transpose() else {
+        let Ok(time) = next.any_census().map(|census| instant("time", census.time)).transpose() else {
             return false;
         };
         for (all, more) in first.series.iter_mut().zip(&next.series) {
@@ -59,12 +59,15 @@ impl v1::SampleBatch {
                 && found_time.is_some()
         };
         let [census, next_census] = [self, next].map(|it| {
-            it.census.as_ref().map(|v1::Census { node, time: _, gpus, tenancy }| (node, gpus, tenancy))
+            it.any_census().map(|v1::Census { node, time: _, gpus, tenancy, layouts }| {
+                (node, gpus, tenancy, layouts, it.census.is_some())
+            })
         });
         (&self.stream_id, self.sequence.checked_add(count.into())) == (&next.stream_id, Some(next.sequence))
             && self.series.len() == next.series.len()
             && self.series.iter().zip(&next.series).all(is_alike)
             && census == next_census
+            && self.caveats == next.caveats
             && (count as usize + 1) * next.sample_count().max(next.series.len()) <= BATCH_SAMPLES_MAX
     }
 }
@@ -84,7 +87,7 @@ impl v1::Fold {
                 "a series has not the same number of samples for each batch",
                 "send these batches singly",
             )
-        } else if times.len() != batch.census.as_ref().map_or(0, |_| count as usize - 1) {
+        } else if times.len() != batch.any_census().map_or(0, |_| count as usize - 1) {
             fault("census_times_ms", "there is not one for each census after the first", "give just those")
         } else {
             Ok((count as usize, each("census_times_ms", times, Instant::from_millis)?))

@@ -10,6 +10,7 @@ pub mod clock;
 mod closed;
 mod contracts;
 mod facts;
+mod feeds;
 pub mod fields;
 mod fold;
 mod grants;

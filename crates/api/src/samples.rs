@@ -1,6 +1,7 @@
 //! Samples, to and from messages.
 
 use gpuledger_core::accounts::{Account, Tenant};
+use gpuledger_core::facts::{Caveat, Change, Fact};
 use gpuledger_core::{
     Batch, Census, DAY, Device, HealthReport, Instant, Invalid, Method, Millis, Partition, Sample, Series,
     Span, Utilization,
@@ -13,11 +14,12 @@ pub const BATCH_SAMPLES_MAX: usize = 100_000;
 const BATCH_SERIES_MAX: usize = 10_000;
 const SAMPLE_LENGTH_MAX: Millis = 366 * DAY;
 const LEAD_MAX: Millis = DAY;
+const CAVEATS_MAX: usize = 100;
 const LABEL_BYTES_MAX: usize = 200;
 pub const REMARK_BYTES_MAX: usize = 1000;
 pub(crate) const LIST_LENGTH_MAX: usize = 1000;
 
-fn short(field: &str, length: usize, length_max: usize) -> Checked<()> {
+pub(crate) fn short(field: &str, length: usize, length_max: usize) -> Checked<()> {
     if length > length_max {
         return Err(Invalid::new(format!("it is longer than {length_max}"), "shorten it").at(field));
     }
@@ -134,7 +136,12 @@ impl v1::SampleBatch {
     /// Without the census.
     pub fn new(batch: &Batch, series: impl Fn(&Series) -> v1::Series) -> Self {
         let series = batch.series.iter().map(series).collect();
-        Self { stream_id: batch.stream.to_string(), sequence: batch.sequence, series, census: None }
+        Self { stream_id: batch.stream.to_string(), sequence: batch.sequence, series, ..Self::default() }
+    }
+
+    /// The whole one or the partial one.
+    pub fn any_census(&self) -> Option<&v1::Census> {
+        self.census.as_ref().or(self.partial_census.as_ref())
     }
 
     pub fn sample_count(&self) -> usize {
@@ -144,10 +151,11 @@ impl v1::SampleBatch {
     /// About what it takes of memory, in samples.
     pub fn weight(&self) -> usize {
         let census = self
-            .census
-            .iter()
+            .any_census()
+            .into_iter()
             .map(|it| it.gpus.len() + it.tenancy.as_ref().map_or(0, |it| 4 * it.tenants.len()));
-        self.series.iter().map(|it| 4 + it.samples.len() + it.health.len()).chain(census).sum()
+        self.series.iter().map(|it| 4 + it.samples.len() + it.health.len()).chain(census).sum::<usize>()
+            + 32 * self.caveats.len()
     }
 
     /// The limits for a new batch. The first sample of a time stands, so one that is absurdly long
@@ -190,11 +198,19 @@ impl TryFrom<v1::SampleBatch> for Batch {
         if message.sequence < 0 {
             return Err(Invalid::new("the sequence is negative", "count up from 0").at("sequence"));
         }
+        short("caveats", message.caveats.len(), CAVEATS_MAX)?;
+        let caveat = |message: v1::Caveat| {
+            let caveat = Caveat::try_from(message)?;
+            Change::from(Fact::Caveat(caveat.clone())).check().map(|()| caveat)
+        };
+        let is_whole = message.census.is_some();
+        let census = message.census.or(message.partial_census).map(Census::try_from).transpose();
         Ok(Self {
             stream: parsed("stream_id", &message.stream_id)?,
             sequence: message.sequence,
             series: each("series", message.series, TryInto::try_into)?,
-            census: message.census.map(Census::try_from).transpose().map_err(|fault| fault.at("census"))?,
+            census: census.map_err(|fault| fault.at("census"))?.map(|census| Census { is_whole, ..census }),
+            caveats: each("caveats", message.caveats, caveat)?,
             actor: None,
         })
     }
@@ -216,10 +232,10 @@ impl TryFrom<v1::Partition> for Partition {
 }
 
 const TENANTS_MAX: usize = 4096;
-const KUBERNETES_NAME_BYTES_MAX: usize = 253;
+pub(crate) const KUBERNETES_NAME_BYTES_MAX: usize = 253;
 
 impl From<&Census> for v1::Census {
-    fn from(Census { node, time, gpus, tenants }: &Census) -> Self {
+    fn from(Census { node, time, gpus, tenants, unread_layouts, .. }: &Census) -> Self {
         let tenant = |Tenant { gpu, share, namespace, pod }: &Tenant| v1::Tenant {
             gpu: gpu.to_string(),
             share: share.to_string(),
@@ -228,6 +244,9 @@ impl From<&Census> for v1::Census {
         };
         Self {
             tenancy: tenants.as_ref().map(|all| v1::Tenancy { tenants: all.iter().map(tenant).collect() }),
+            layouts: unread_layouts
+                .as_ref()
+                .map(|gpus| v1::Layouts { unread_gpus: gpus.iter().map(ToString::to_string).collect() }),
             node: node.to_string(),
             time: stamp(*time),
             gpus: gpus.iter().map(ToString::to_string).collect(),
@@ -238,7 +257,8 @@ impl From<&Census> for v1::Census {
 impl TryFrom<v1::Census> for Census {
     type Error = Invalid;
 
-    fn try_from(v1::Census { node, time, gpus, tenancy }: v1::Census) -> Checked<Self> {
+    fn try_from(v1::Census { node, time, gpus, tenancy, layouts }: v1::Census) -> Checked<Self> {
+        short("layouts.unread_gpus", layouts.as_ref().map_or(0, |it| it.unread_gpus.len()), LIST_LENGTH_MAX)?;
         short("gpus", gpus.len(), LIST_LENGTH_MAX)?;
         short("tenancy.tenants", tenancy.as_ref().map_or(0, |it| it.tenants.len()), TENANTS_MAX)?;
         let tenant = |v1::Tenant { gpu, share, namespace, pod }| {
@@ -253,6 +273,10 @@ impl TryFrom<v1::Census> for Census {
         };
         Ok(Self {
             tenants: tenancy.map(|it| each("tenancy.tenants", it.tenants, tenant)).transpose()?,
+            is_whole: true,
+            unread_layouts: layouts
+                .map(|it| each("layouts.unread_gpus", it.unread_gpus, |gpu| gpu.parse()))
+                .transpose()?,
             node: parsed("node", &node)?,
             time: instant("time", time)?,
             gpus: each("gpus", gpus, |it| it.parse())?,

@@ -6,10 +6,9 @@ use gpuledger_core::exact::{self, Exact, PRINTED_DECIMALS};
 use gpuledger_core::facts::{Contract, FactName};
 use gpuledger_core::reconcile::{
     Balance, Bound, ClaimStatus, Correction, Finding, Fleet, FleetFigures, FleetHours, Granularity, Interval,
-    Line, LiveBalance, Money, Outlook, PrintedHours, RULES_VERSION, Ratio, Ratios, Readings, Statement,
-    UnitCredit, Usage,
+    Line, LiveBalance, Money, Outlook, PrintedHours, Ratio, Ratios, Readings, Statement, UnitCredit, Usage,
 };
-use gpuledger_core::{Currency, Issued, IssuedLine, Period, Zone};
+use gpuledger_core::{Currency, Issued, IssuedLine, Period, Rules, Zone};
 
 use crate::fields::{paired_enums, stamp, text_of};
 use crate::v1;
@@ -25,7 +24,11 @@ fn names<'a>(names: impl IntoIterator<Item = &'a FactName>) -> Vec<String> {
 }
 
 pub fn method(position: i64) -> Option<v1::Method> {
-    Some(v1::Method { rules_version: RULES_VERSION.to_owned(), position })
+    method_under(Rules::CURRENT, position)
+}
+
+fn method_under(rules: Rules, position: i64) -> Option<v1::Method> {
+    Some(v1::Method { rules_version: rules.to_string(), position })
 }
 
 pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement {
@@ -54,7 +57,7 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
         lines: statement.lines.iter().map(|it| line(it, currency)).collect(),
         balances: statement.balances.iter().map(balance).collect(),
         findings: statement.findings.iter().map(Into::into).collect(),
-        method: method(position),
+        method: method_under(statement.rules, position),
         corrections: statement.corrections.iter().map(|it| correction(it, currency)).collect(),
         claim: statement.claim.as_ref().map(|it| claim(it, currency)),
         ..v1::Statement::default()
@@ -107,7 +110,7 @@ pub fn fleet_message(
         readings: Some(fleet.total.readings.into()),
         models: models.collect(),
         findings: fleet.findings.iter().map(Into::into).collect(),
-        method: method(position),
+        method: method_under(fleet.rules, position),
     }
 }
 
@@ -296,6 +299,7 @@ impl From<&Finding> for v1::Finding {
             facts: names(&finding.facts),
             hours: finding.hours.as_ref().map(print),
             count: finding.count.cast_signed(),
+            audit_id: None,
         }
     }
 }

@@ -66,10 +66,10 @@ impl Backup {
                 "{target}/{name} is damaged; move it away, and the backup before it serves"
             )));
         };
-        if outline.format_version.cast_unsigned() != FORMAT_VERSION {
+        if !(1..=FORMAT_VERSION).contains(&outline.format_version.cast_unsigned()) {
             let version = outline.format_version;
             return Err(Error::Refused(format!(
-                "{target}/{name} has format {version}, and this gpuledger reads format {FORMAT_VERSION}; \
+                "{target}/{name} has format {version}, and this gpuledger reads formats up to {FORMAT_VERSION}; \
                  use a newer gpuledger"
             )));
         }

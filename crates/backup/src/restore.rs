@@ -1,4 +1,5 @@
-//! Restores a backup. The folder becomes a ledger only once all of it has been verified and it is held.
+//! Restores a backup. The folder becomes a ledger only once its hashes and signatures are verified
+//! and it is held. A statement that cannot be recomputed is reported, and does not stop the restore.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -7,10 +8,10 @@ use std::path::{Component, Path};
 use gpuledger_api::store::Restored;
 use gpuledger_api::v1;
 use gpuledger_bucket::{Bucket, PART_BYTES};
-use gpuledger_bundle::{VerifiedLedger, verify_ledger};
+use gpuledger_bundle::{VerifiedLedger, check_ledger};
 use gpuledger_core::Instant;
 use gpuledger_frames::{AtPath, create_folder, sync_folder};
-use gpuledger_ledger::{Ledger, Note, Options, write_format};
+use gpuledger_ledger::{Ledger, Note, Options, write_format, write_format_version};
 use gpuledger_proof::VerifierKey;
 use sha2::{Digest, Sha256};
 
@@ -87,7 +88,7 @@ impl Restore<'_> {
                 self.fetch(&backup, file, draft)?;
             }
         }
-        write_format(draft)?;
+        write_format_version(draft, backup.outline.format_version.cast_unsigned())?;
         let unsound = |problem: String| {
             Error::Refused(format!("backup {} does not verify: {problem}; try an earlier one", backup.number))
         };
@@ -102,7 +103,7 @@ impl Restore<'_> {
         }
         let has_key =
             self.keys.map(|copy| ledger.adopt_key(copy)).transpose()?.is_some() || ledger.keys().is_empty();
-        let verified = verify_ledger(&ledger, self.trusted).map_err(|it| unsound(it.to_string()))?;
+        let verified = check_ledger(&ledger, self.trusted).map_err(|it| unsound(it.to_string()))?;
         let last_statement_number =
             newest.outline.last_statement_number.max(backup.outline.last_statement_number);
         let restored = Restored {

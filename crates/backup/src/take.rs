@@ -94,7 +94,7 @@ pub fn back_up<R: Read>(
     let stock = Stock(bucket.list(SEGMENTS)?.into_iter().chain(bucket.list(PIECES)?).collect());
     let held_files = last.outline.files.iter().map(|file| stock.held(&last, file)).collect();
     let (outline, mut content) = fetch(v1::ExportBackupRequest { held_files })?;
-    if outline.format_version.cast_unsigned() != FORMAT_VERSION {
+    if !(1..=FORMAT_VERSION).contains(&outline.format_version.cast_unsigned()) {
         return Err(Error::Refused(
             "the server has another format; back it up with its own gpuledger".to_owned(),
         ));

@@ -78,6 +78,10 @@ fn variable(names: &[&str]) -> Result<Option<String>> {
     }
 }
 
+fn is_on(name: &str) -> Result<bool> {
+    Ok(variable(&[name])?.is_some_and(|it| it.eq_ignore_ascii_case("true")))
+}
+
 impl Target {
     /// Whether backups could go there, as far as can be told without making or calling anything.
     pub fn check(&self) -> Result<()> {
@@ -101,40 +105,61 @@ impl Target {
                 LocalFileSystem::new_with_prefix(path)?.with_fsync(true).with_automatic_cleanup(true),
             )),
             Self::S3 { bucket, prefix } => {
-                Ok(Arc::new(PrefixStore::new(self.s3()?.with_bucket_name(bucket).build()?, prefix.clone())))
+                Ok(Arc::new(PrefixStore::new(self.s3(bucket)?.build()?, prefix.clone())))
             }
         }
     }
 
-    /// The keys are always given, so that the library never asks a metadata service for some.
-    fn s3(&self) -> Result<AmazonS3Builder> {
-        let Some((id, secret)) = variable(&["AWS_ACCESS_KEY_ID"])?.zip(variable(&["AWS_SECRET_ACCESS_KEY"])?)
-        else {
-            return Err(Error::other(format!(
-                "{self} needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-            )));
+    /// Credentials are always given, so that the library never asks a metadata service for some.
+    fn with_credentials(&self, builder: AmazonS3Builder) -> Result<AmazonS3Builder> {
+        let given = |required: [&str; 2], optional: &[&str]| -> Result<Option<AmazonS3Builder>> {
+            let mut builder = builder.clone();
+            for name in required.iter().chain(optional) {
+                match variable(&[name])? {
+                    Some(value) => builder = builder.with_config(name.to_lowercase().parse()?, value),
+                    None if required.contains(name) => return Ok(None),
+                    None => {}
+                }
+            }
+            Ok(Some(builder))
         };
-        let mut builder = AmazonS3Builder::new()
-            .with_access_key_id(id)
-            .with_secret_access_key(secret)
+        let keys = given(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], &["AWS_SESSION_TOKEN"])?;
+        let web_identity = given(
+            ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"],
+            &["AWS_ROLE_SESSION_NAME", "AWS_ENDPOINT_URL_STS"],
+        )?;
+        keys.or(web_identity).ok_or_else(|| {
+            Error::other(format!(
+                "{self} needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
+                 AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN"
+            ))
+        })
+    }
+
+    fn s3(&self, bucket: &str) -> Result<AmazonS3Builder> {
+        let is_virtual_hosted = is_on("AWS_VIRTUAL_HOSTED_STYLE_REQUEST")?;
+        let builder = self
+            .with_credentials(AmazonS3Builder::new())?
+            .with_bucket_name(bucket)
+            .with_virtual_hosted_style_request(is_virtual_hosted)
             .with_region(variable(&["AWS_REGION", "AWS_DEFAULT_REGION"])?.unwrap_or("us-east-1".to_owned()))
             .with_retry(RetryConfig { max_retries: RETRIES_MAX, ..RetryConfig::default() })
             .with_client_options(ClientOptions::new().with_timeout(REQUEST_TIME));
-        if let Some(token) = variable(&["AWS_SESSION_TOKEN"])? {
-            builder = builder.with_token(token);
-        }
-        let Some(endpoint) = variable(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"])? else {
+        let Some(mut endpoint) = variable(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"])? else {
             return Ok(builder);
         };
         let url = reqwest::Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url =
             url.ok_or_else(|| Error::other("AWS_ENDPOINT_URL is not a URL; write it as https://HOST:PORT"))?;
-        let may_be_plain = url.host_str().is_some_and(is_loopback)
-            || variable(&["AWS_ALLOW_HTTP"])?.is_some_and(|it| it == "true");
+        let may_be_plain = url.host_str().is_some_and(is_loopback) || is_on("AWS_ALLOW_HTTP")?;
         if url.scheme() == "http" && !may_be_plain {
             return Err(Error::other(
                 "AWS_ENDPOINT_URL would carry the ledger in the clear; write it with https://, or set AWS_ALLOW_HTTP=true",
             ));
+        }
+        // The library wants the bucket in the host's name already.
+        if is_virtual_hosted && !url.host_str().is_some_and(|host| host.starts_with(&format!("{bucket}."))) {
+            endpoint = endpoint.trim_end_matches('/').replacen("://", &format!("://{bucket}."), 1);
         }
         Ok(builder.with_endpoint(endpoint).with_allow_http(may_be_plain))
     }

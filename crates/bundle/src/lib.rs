@@ -17,7 +17,7 @@ use std::fmt::Display;
 pub use export::export;
 pub use manifest::{FILES, MANIFEST};
 pub use verify::{VerifiedBundle, read_checkpoint, verify_bundle};
-pub use whole::{VerifiedLedger, verify_ledger};
+pub use whole::{VerifiedLedger, check_ledger, verify_ledger};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

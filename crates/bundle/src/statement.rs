@@ -3,8 +3,8 @@
 use gpuledger_api::json::to_json;
 use gpuledger_api::{statement_message, v1};
 use gpuledger_core::facts::Contract;
-use gpuledger_core::reconcile::{FindingKind, RULES_VERSION, Reconciler};
-use gpuledger_core::{Book, Closed};
+use gpuledger_core::reconcile::{FindingKind, Reconciler};
+use gpuledger_core::{Book, Closed, Rules};
 use gpuledger_proof::{Checkpoint, KeyChain};
 use serde_json::Value;
 
@@ -44,18 +44,18 @@ pub(crate) fn figures_of(statement: &v1::Statement) -> Result<Closed> {
     Closed::try_from(statement.clone()).map_err(unreadable(format!("statement {}", statement.number())))
 }
 
-/// Works `issued` out again, and returns its contract.
+/// Works `issued` out again, and returns its contract. `book` must be under the rules that issued it.
 pub(crate) fn recompute<'a>(
     book: &'a Book,
     reconciler: &Reconciler<'a>,
     issued: &v1::Statement,
     sight: Sight,
 ) -> Result<&'a Contract> {
-    let Closed { number, contract, period, position, .. } = figures_of(issued)?;
-    let rules = issued.method.as_ref().map_or("", |method| &method.rules_version);
-    ensure(rules == RULES_VERSION, || {
+    let Closed { number, contract, period, position, rules, .. } = figures_of(issued)?;
+    ensure(rules.is_known(), || {
+        let (version, latest) = (issued.method.clone().unwrap_or_default().rules_version, Rules::CURRENT);
         format!(
-            "statement {number} was worked out by version {rules} of the rules, and this gpuledger has version {RULES_VERSION}; use a release that has that version"
+            "statement {number} was worked out by version {version} of the rules, and this gpuledger has versions up to {latest}; use a newer release"
         )
     })?;
     let absent = || {
@@ -79,8 +79,10 @@ pub(crate) fn recompute<'a>(
         may_replace,
         ..draft
     };
-    let [issued, fresh] = [issued.clone(), fresh]
-        .map(|it| if sight == Sight::OneContract { without_the_fleet(it) } else { it });
+    let [issued, fresh] = [issued.clone(), fresh].map(|mut statement| {
+        statement.drop_prose();
+        if sight == Sight::OneContract { without_the_fleet(statement) } else { statement }
+    });
     let differences = differences(&issued, &fresh, "its facts and samples give");
     ensure(issued == fresh, || {
         format!("statement {number} does not follow from its facts and samples: {differences}")

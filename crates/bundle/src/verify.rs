@@ -8,7 +8,7 @@ use gpuledger_api::store::Inputs;
 use gpuledger_api::v1;
 use gpuledger_core::facts::Change;
 use gpuledger_core::reconcile::Reconciler;
-use gpuledger_core::{Book, GpuId, Sample};
+use gpuledger_core::{Book, Closed, GpuId, Sample};
 use gpuledger_proof::{Checkpoint, KeyChain, Note, VerifierKey, is_included, is_prefix, leaf_hash};
 
 use crate::entries::{self, Shown};
@@ -106,12 +106,9 @@ fn check_contents(folder: Folder, keys: KeyChain) -> Result<VerifiedBundle> {
         )
     })?;
     let samples = Samples::open(folder, &inputs.gpus)?;
-    recompute(
-        &book,
-        &Reconciler::new(&book, &samples, figures_of(&statement)?.time),
-        &statement,
-        Sight::OneContract,
-    )?;
+    let Closed { time, rules, .. } = figures_of(&statement)?;
+    let book = book.under(rules);
+    recompute(&book, &Reconciler::new(&book, &samples, time), &statement, Sight::OneContract)?;
     let earlier_statements = hashes.drain(1..statements.len()).collect();
     Ok(VerifiedBundle { statement, checkpoint, keys, fact_count, earlier_statements, samples, history })
 }

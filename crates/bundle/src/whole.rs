@@ -2,33 +2,50 @@
 
 use std::collections::HashMap;
 
+use gpuledger_api::store::Inputs;
 use gpuledger_api::v1;
 use gpuledger_core::reconcile::Reconciler;
 use gpuledger_core::{Closed, Recorder};
-use gpuledger_ledger::{AsOf, Grounds, Ledger, Placed, SampleCounts};
+use gpuledger_ledger::{AsOf, Grounds, Ledger, Placed, SampleCounts, Snapshot, read_spans};
 use gpuledger_proof::{KeyChain, VerifierKey};
 
 use crate::export::present;
 use crate::statement::{Sight, check_attestation, figures_of, recompute};
-use crate::{Result, about, ensure, entries};
+use crate::{Error, Result, about, ensure, entries, unreadable};
 
 pub struct VerifiedLedger {
     pub statement_count: i64,
     pub samples: SampleCounts,
     /// How many of the log's first entries the last close's checkpoint covers.
     pub signed_entry_count: u64,
+    /// Statements that are whole and signed, but that this release cannot work out again: each one's
+    /// number, and why. `statement_count` leaves them out.
+    pub not_recomputed: Vec<(i64, String)>,
 }
 
 /// With no `trusted` keys, the ledger's own are taken on trust.
 pub fn verify_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<VerifiedLedger> {
+    let verified = check_ledger(ledger, trusted)?;
+    match verified.not_recomputed.first() {
+        Some((_, why)) => Err(Error::Failed(why.clone())),
+        None => Ok(verified),
+    }
+}
+
+/// Like [`verify_ledger`], but it fails only on a hash or a signature, which no change of rules can upset.
+pub fn check_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<VerifiedLedger> {
     if !trusted.is_empty() {
         ensure(!ledger.keys().is_empty(), || {
             "the ledger has never had a key, so it is not the one that the given key signed".to_owned()
         })?;
         ledger.key_chain().check_trust(trusted).map_err(about("the ledger"))?;
     }
-    let mut verified =
-        VerifiedLedger { statement_count: 0, samples: ledger.check_samples()?, signed_entry_count: 0 };
+    let mut verified = VerifiedLedger {
+        statement_count: 0,
+        samples: ledger.check_samples()?,
+        signed_entry_count: 0,
+        not_recomputed: Vec::new(),
+    };
     let latest = ledger.snapshot(AsOf::default(), Default::default())?;
     let (mut previous, mut last_number) = (HashMap::<String, String>::new(), 0);
     for number in latest.numbers_after(0) {
@@ -51,29 +68,52 @@ pub fn verify_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<Verifie
                 carried.size
             )
         })?;
-        check_figures(ledger, &statement, &placed)?;
-        verified.statement_count += 1;
+        let (snapshot, listed) = check_inputs(ledger, &statement, &placed)?;
+        match check_figures(&snapshot, &statement, &listed) {
+            Ok(()) => verified.statement_count += 1,
+            Err(Error::Failed(why)) => verified.not_recomputed.push((number, why)),
+            Err(unreadable) => return Err(unreadable),
+        }
         (last_number, verified.signed_entry_count) = (number, carried.size);
     }
     Ok(verified)
 }
 
-fn check_figures(ledger: &Ledger, statement: &v1::Statement, placed: &Placed) -> Result<()> {
-    let Closed { number, position, time, .. } = figures_of(statement)?;
-    let snapshot = ledger.snapshot(AsOf { position: Some(position), time: Some(time) }, time)?;
+/// Checks the hashes of the samples that the statement was closed on. Returns the ledger as it then
+/// was, under the statement's rules, and the list of its inputs.
+fn check_inputs<'a>(
+    ledger: &'a Ledger,
+    statement: &v1::Statement,
+    placed: &Placed,
+) -> Result<(Snapshot<'a>, Inputs)> {
+    let Closed { number, position, time, rules, .. } = figures_of(statement)?;
+    let mut snapshot = ledger.snapshot(AsOf { position: Some(position), time: Some(time) }, time)?;
+    snapshot.book = snapshot.book.under(rules);
     ensure(snapshot.last_number() == ledger.last_number_at(placed.position - 1), || {
         format!("statement {number} was worked out from before an earlier close")
     })?;
-    let recorder = Recorder::new(&snapshot);
-    let reconciler = Reconciler::new(&snapshot.book, &recorder, time);
+    let listed = entries::inputs(&present(ledger.entry(placed.inputs_entry())?)?, statement)?;
+    for inputs in &listed.gpus {
+        let gpu = inputs.gpu.parse().map_err(unreadable("the list of inputs"))?;
+        let spans = read_spans(&inputs.span_steps).unwrap_or_default();
+        ensure(snapshot.samples_sha256(&gpu, &spans)?[..] == inputs.samples_sha256, || {
+            format!("the samples of {gpu} are not those that statement {number} was closed on")
+        })?;
+    }
+    Ok((snapshot, listed))
+}
+
+fn check_figures(snapshot: &Snapshot, statement: &v1::Statement, listed: &Inputs) -> Result<()> {
+    let recorder = Recorder::new(snapshot);
+    let reconciler = Reconciler::new(&snapshot.book, &recorder, snapshot.time);
     let contract = recompute(&snapshot.book, &reconciler, statement, Sight::WholeLedger)?;
     let grounds = Grounds {
         contract: contract.id.clone(),
         basis: reconciler.basis(contract)?,
         consulted: recorder.take(),
     };
-    let listed = entries::inputs(&present(ledger.entry(placed.inputs_entry())?)?, statement)?;
-    ensure(listed == snapshot.inputs(grounds)?, || {
+    ensure(*listed == snapshot.inputs(grounds)?, || {
+        let number = statement.number();
         format!("the list of inputs of statement {number} is not what the ledger held for its contract")
     })
 }

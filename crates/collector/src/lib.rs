@@ -3,6 +3,8 @@
 //!
 //! Internal to gpuledger. `docs/collector.md` describes it.
 
+mod caveats;
+mod census;
 mod health;
 mod heartbeat;
 mod kubelet;
@@ -123,7 +125,7 @@ impl Collector {
         let stream_id = hex::encode(rand::random::<[u8; 16]>());
         let about = v1::CollectorStatus {
             run_id: stream_id.clone(),
-            node: sampling.node.as_ref().unwrap_or(&sampling.host_name).to_string(),
+            node: sampling.own_name().to_string(),
             spool_path: self.spool.folder().display().to_string(),
             version: version.to_owned(),
             ..Default::default()

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use gpuledger_core::{GpuId, Method, Model, Partition};
 
-use crate::nvml::{Board, Driver, Poll, XidTable};
+use crate::Sampling;
+use crate::nvml::{Board, Driver, MigDevice, Poll, XidTable};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Long enough for GPM, and for the driver's buffer to gain a sample.
@@ -65,10 +66,11 @@ fn offer(driver: &Driver, index: u32) -> Result<Offer, String> {
         .map_err(|it| it.fault.or(it.blindness).unwrap_or_else(|| "it has no UUID".to_owned()))?;
     let table = XidTable { hardware: XidTable::HARDWARE.into(), harmless: Vec::new() };
     for _ in 0..2 {
-        board.poll(&table, drop);
+        board.poll(&table, &Sampling::FAULT_ACTIONS, drop);
         std::thread::sleep(POLL_GAP);
     }
-    let Poll { reading, instances, symptoms, has_xids, has_recovery_action, .. } = board.poll(&table, drop);
+    let Poll { reading, instances, symptoms, has_xids, has_recovery_action, .. } =
+        board.poll(&table, &Sampling::FAULT_ACTIONS, drop);
     Ok(Offer {
         gpu: board.identity.gpu.clone(),
         product_name: board.identity.product_name.clone(),
@@ -84,7 +86,7 @@ fn offer(driver: &Driver, index: u32) -> Result<Offer, String> {
         ],
         instances: instances
             .into_iter()
-            .map(|(id, partition, it)| (id, partition, it.activity.utilization.is_some()))
+            .map(|(MigDevice { id, partition, .. }, it)| (id, partition, it.activity.utilization.is_some()))
             .collect(),
         problem: symptoms.fault.or(symptoms.blindness),
     })

@@ -1,19 +1,22 @@
 //! Spools a batch at each report. It never calls NVML, so it goes on whatever the driver does.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use gpuledger_api::{clock, v1};
-use gpuledger_core::{Census, Instant, Millis, NodeId, SECOND, Span};
+use gpuledger_core::{Instant, Millis, NodeId, SECOND, Span};
 
 use crate::Feed;
+use crate::caveats::Note;
+use crate::census::{Counter, passes_gpus_through};
 use crate::nvml::XidTable;
 use crate::spool::Stored;
 use crate::timeline::{Offset, next_step};
 use crate::watch::Watch;
 
 const LAST_POLL_TIME: Duration = Duration::from_secs(1);
-const NVIDIA_VENDOR: &str = "0x10de";
+/// How long pods wait for the GPUs to be found, in the longest gaps between polls.
+const START_GAPS_MAX: Millis = 10;
 
 #[derive(Debug, Clone)]
 pub struct Sampling {
@@ -31,6 +34,16 @@ pub struct Sampling {
     pub report_interval: Millis,
     pub release_time: Millis,
     pub xids: XidTable,
+    /// The driver's recovery actions that open an incident.
+    pub fault_actions: Vec<u64>,
+}
+
+impl Sampling {
+    pub const FAULT_ACTIONS: [u64; 5] = [1, 2, 4, 6, 7];
+
+    pub(crate) fn own_name(&self) -> &NodeId {
+        self.node.as_ref().unwrap_or(&self.host_name)
+    }
 }
 
 impl Watch {
@@ -43,6 +56,7 @@ impl Watch {
 pub(crate) fn run(watch: &Watch, feed: &mut Feed) {
     let Sampling { poll_interval, report_interval, .. } = watch.sampling;
     let mut offset = Offset::new(clock::now(), watch.clock.now());
+    let mut counter = Counter::default();
     // A little after a poll, so that a report holds it. The first comes early, to register the GPUs.
     let lag = poll_interval / 2;
     let (mut last, mut due) =
@@ -54,14 +68,26 @@ pub(crate) fn run(watch: &Watch, feed: &mut Feed) {
         }
         let now = watch.clock.now();
         let shift = offset.settle(clock::now(), now);
-        let cause = match batch(watch, now + shift, shift).map(|batch| feed.store(batch)) {
+        let span = Span::new(last + shift, now + shift);
+        let cause = match batch(watch, &mut counter, span, shift).map(|batch| feed.store(batch)) {
             None | Some(Ok(Stored::OnDisk)) => None,
             Some(Ok(Stored::NoRoom)) => {
                 Some("the spool is full; reach the server, or raise --spool-limit-mib".to_owned())
             }
             Some(Err(error)) => Some(format!("the spool cannot be written: {error}")),
         };
-        feed.losses.lock().note(Span::new(last + shift, now + shift), cause);
+        if let Some(cause) = &cause {
+            let node = watch.sampling.own_name();
+            let message = format!(
+                "From {}, reports of {node} were lost, with any faults and pods in them: {cause}.",
+                span.start
+            );
+            watch.tracks.lock().caveats.note(Note::left_out("lost_reports", node.to_string(), message));
+        } else {
+            counter.confirm();
+            watch.tracks.lock().caveats.confirm();
+        }
+        feed.losses.lock().note(span, cause);
         if !is_running {
             return;
         }
@@ -69,38 +95,23 @@ pub(crate) fn run(watch: &Watch, feed: &mut Feed) {
     }
 }
 
-fn batch(watch: &Watch, now: Instant, offset: Millis) -> Option<v1::SampleBatch> {
+/// `span` is the report's, on the wall clock.
+fn batch(watch: &Watch, counter: &mut Counter, span: Span, offset: Millis) -> Option<v1::SampleBatch> {
     let (sampling, is_guest) = (&watch.sampling, watch.is_guest());
     let node = sampling.node.as_ref().or(Some(&sampling.host_name).filter(|_| !is_guest));
+    let sees_all = !is_guest && !passes_gpus_through(&sampling.pci_devices);
+    // Under one lock, so that the series are those of the layouts that the census vouches for.
     let mut tracks = watch.tracks.lock();
-    let (series, roll, tenants) = (tracks.take_series(node, offset), tracks.roll(), tracks.tenants.clone());
+    let is_starting = tracks.is_starting(watch.clock.now() + -START_GAPS_MAX * watch.gap_max());
+    let census = counter.take(&mut tracks, sampling, (sees_all, is_starting), span.end);
+    let (series, caveats) = (tracks.take_series(node, offset), tracks.caveats.due(span.start));
     drop(tracks);
-    let sees_all = |_: &_| !is_guest && !passes_gpus_through(&sampling.pci_devices);
-    let census = node.zip(roll).filter(sees_all).map(|(node, gpus)| Census {
-        node: node.clone(),
-        time: now,
-        gpus,
-        tenants,
-    });
-    (!series.is_empty() || census.is_some()).then(|| v1::SampleBatch {
+    let message = |is_whole: bool| census.as_ref().filter(|it| it.is_whole == is_whole).map(Into::into);
+    (!series.is_empty() || census.is_some() || !caveats.is_empty()).then(|| v1::SampleBatch {
         series: series.iter().map(Into::into).collect(),
-        census: census.as_ref().map(Into::into),
+        census: message(true),
+        partial_census: message(false),
+        caveats: caveats.iter().map(Into::into).collect(),
         ..Default::default()
     })
-}
-
-/// A GPU that is handed to a VM leaves the host's driver, and must not be taken for missing.
-fn passes_gpus_through(pci_devices: &Path) -> bool {
-    let is_handed_over = |device: &Path| {
-        let driver = device.join("driver").read_link().ok()?;
-        let is_vfio =
-            driver.file_name()?.to_str().is_some_and(|name| name.contains("vfio") || name == "pci-stub");
-        Some(is_vfio && std::fs::read_to_string(device.join("vendor")).ok()?.trim() == NVIDIA_VENDOR)
-    };
-    pci_devices
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .any(|entry| is_handed_over(&entry.path()) == Some(true))
 }

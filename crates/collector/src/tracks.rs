@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 use gpuledger_api::v1;
 use gpuledger_core::{Device, GpuId, Instant, Method, Millis, NodeId, Series, Span};
 
+use crate::caveats::{Caveats, Note};
 use crate::health::{Health, Verdict};
+use crate::kubelet::{Devices, Holdings};
 use crate::meter::{Activity, Meter};
-use crate::nvml::{Identity, Poll};
+use crate::nvml::{Identity, MigDevice, Poll};
 
 struct Track {
     device: Device,
@@ -19,6 +21,9 @@ struct Track {
     /// What failed even while it had no fault, and so says nothing of one.
     usual_blindness: Option<String>,
     polled: Instant,
+    /// These two are of its last poll.
+    has_answered: bool,
+    is_layout_read: bool,
     /// A thread is polling it, or is stuck in trying.
     is_watched: bool,
 }
@@ -59,9 +64,25 @@ impl Track {
             problem,
             usual_blindness: None,
             polled: now,
+            has_answered: false,
+            is_layout_read: false,
             is_watched: true,
         }
     }
+}
+
+/// What may be an outage, and opens no incident.
+fn signs<'a>(gpu: &'a GpuId, poll: &'a Poll) -> impl Iterator<Item = Note> + 'a {
+    let xids = poll.new_unlisted_xids.iter().map(|xid| ("unlisted_xid", *xid, format!("reported Xid {xid}")));
+    let action =
+        poll.other_action.map(|code| ("recovery_action", code, format!("asked for recovery action {code}")));
+    let fabric = poll
+        .is_fabric_down
+        .then(|| ("fabric_down", 0, "has an NVLink fabric that has not started".to_owned()));
+    xids.chain(action).chain(fabric).map(move |(topic, code, what)| {
+        let message = format!("{gpu} {what}, which opens no incident. If it could not be used, add one.");
+        Note::left_out(topic, format!("{gpu}.{code}"), message)
+    })
 }
 
 /// What one of the driver's indexes turned out to be.
@@ -70,6 +91,8 @@ pub(crate) enum Place {
     Gpu(GpuId),
     /// Too broken to say which GPU it is.
     Lost(String),
+    /// Its handle gives an unknown error. That is a lost GPU if others answer, and else the driver's trouble.
+    Mute(String),
     Unknown(String),
 }
 
@@ -78,7 +101,12 @@ pub(crate) struct Tracks {
     tracks: BTreeMap<GpuId, Track>,
     /// One for each index, while the driver is loaded.
     pub(crate) places: Vec<Place>,
-    pub(crate) tenants: Option<Vec<gpuledger_core::accounts::Tenant>>,
+    /// When the driver was last loaded.
+    pub(crate) loaded: Instant,
+    pub(crate) holdings: Option<Holdings>,
+    pub(crate) devices: Devices,
+    pub(crate) has_seen_mig: bool,
+    pub(crate) caveats: Caveats,
     pub(crate) kubelet_problem: Option<String>,
     pub(crate) driver_version: String,
     pub(crate) driver_problem: Option<String>,
@@ -91,7 +119,10 @@ impl Tracks {
         if self.tracks.get(&identity.gpu).is_some_and(|track| track.is_watched) {
             return false;
         }
-        let Identity { gpu, product_name, serial, is_in_guest } = identity.clone();
+        let Identity { gpu, product_name, serial, minor, is_in_guest } = identity.clone();
+        if let Some(minor) = minor {
+            self.devices.set_minor(minor, &gpu);
+        }
         self.is_in_guest |= is_in_guest;
         let new = || {
             tracing::info!(
@@ -129,16 +160,23 @@ impl Tracks {
         track.meter.poll(now, poll.reading, gap_max);
         let (is_stale, was_faulty, verdict) =
             (track.meter.is_stale(), track.health.fault().is_some(), track.verdict(&poll));
+        (track.has_answered, track.is_layout_read) = (poll.reading.is_some(), poll.is_layout_read);
+        self.has_seen_mig |= !poll.instances.is_empty();
+        if poll.is_layout_read {
+            self.devices
+                .set_instances(gpu, poll.instances.iter().map(|(instance, _)| instance.clone()).collect());
+        }
+        signs(gpu, &poll).for_each(|note| self.caveats.note(note));
         for (id, track) in self.instances_of(gpu) {
             track.is_watched = poll
                 .instances
                 .iter()
-                .any(|(same, partition, _)| same == id && track.device.partition.as_ref() == Some(partition));
+                .any(|(it, _)| it.id == *id && track.device.partition.as_ref() == Some(&it.partition));
             if !track.is_watched {
                 track.meter.poll(now, None, gap_max);
             }
         }
-        for (id, partition, reading) in poll.instances {
+        for (MigDevice { id, partition, .. }, reading) in poll.instances {
             let device = Device { partition: Some(partition), ..Device::default() };
             let track = self.tracks.entry(id).or_insert_with(|| Track::new(device.clone(), now));
             if track.device.partition != device.partition {
@@ -159,6 +197,7 @@ impl Tracks {
             .or(poll
                 .other_action
                 .map(|action| format!("to review: the driver asks for recovery action {action}")))
+            .or(poll.is_fabric_down.then(|| "to review: its NVLink fabric has not started".to_owned()))
             .or((!poll.unlisted_xids.is_empty())
                 .then(|| format!("to review: Xids in neither list, {:?}", poll.unlisted_xids)));
         if was_faulty && problem.is_none() {
@@ -192,21 +231,40 @@ impl Tracks {
         all
     }
 
-    /// The GPUs that the driver lists, if every index is accounted for and there is at least one.
-    pub(crate) fn roll(&self) -> Option<Vec<GpuId>> {
-        let named = self.places.iter().map(|place| match place {
-            Place::Gpu(gpu) => Some(Some(gpu.clone())),
-            Place::Lost(_) => Some(None),
-            Place::Unknown(_) => None,
-        });
-        Some(
-            named
-                .collect::<Option<Vec<_>>>()
-                .filter(|places| !places.is_empty())?
-                .into_iter()
-                .flatten()
-                .collect(),
-        )
+    pub(crate) fn listed_gpus(&self) -> Vec<GpuId> {
+        let gpu = |place: &Place| if let Place::Gpu(gpu) = place { Some(gpu.clone()) } else { None };
+        self.places.iter().filter_map(gpu).collect()
+    }
+
+    /// Whether every index is accounted for, and there is at least one.
+    pub(crate) fn is_roll_whole(&self) -> bool {
+        let some_answer = self.places.iter().any(|place| matches!(place, Place::Gpu(_)));
+        let is_accounted_for = |place: &Place| match place {
+            Place::Gpu(_) | Place::Lost(_) => true,
+            Place::Mute(_) => some_answer,
+            Place::Unknown(_) => false,
+        };
+        !self.places.is_empty() && self.places.iter().all(is_accounted_for)
+    }
+
+    /// Whether a GPU's last poll gave a reading, which shows that the driver works.
+    pub(crate) fn some_gpu_answers(&self) -> bool {
+        self.tracks.values().any(|track| track.is_watched && track.has_answered)
+    }
+
+    /// Whether the driver was loaded after `recently`, and some of its GPUs have yet to be read.
+    pub(crate) fn is_starting(&self, recently: Instant) -> bool {
+        let is_read = |place: &Place| match place {
+            Place::Gpu(gpu) => self.tracks.get(gpu).is_some_and(|track| track.has_answered),
+            Place::Lost(_) | Place::Mute(_) => true,
+            Place::Unknown(_) => false,
+        };
+        self.loaded > recently && (self.places.is_empty() || !self.places.iter().all(is_read))
+    }
+
+    /// Whether the GPU's series are of all its MIG instances.
+    pub(crate) fn is_layout_read(&self, gpu: &GpuId) -> bool {
+        self.tracks.get(gpu).is_some_and(|track| track.is_layout_read)
     }
 
     /// A GPU that has not been polled since `overdue` is in a call that hangs.
@@ -215,7 +273,7 @@ impl Tracks {
         status.problems.extend(self.driver_problem.iter().chain(&self.kubelet_problem).cloned());
         status.problems.extend(self.places.iter().enumerate().filter_map(|(index, place)| match place {
             Place::Gpu(_) => None,
-            Place::Lost(problem) | Place::Unknown(problem) => {
+            Place::Lost(problem) | Place::Mute(problem) | Place::Unknown(problem) => {
                 Some(format!("the GPU at index {index}: {problem}"))
             }
         }));

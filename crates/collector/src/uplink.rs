@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Streaming;
+use tonic_types::StatusExt;
 use tracing::Span;
 
 use crate::spool::{Mark, Spool, Spooled, Stored};
@@ -82,6 +83,12 @@ impl<E: std::error::Error> From<E> for Lost {
     }
 }
 
+/// Whether the server refused a batch because all its GPUs are another node's.
+fn is_foreign(status: &tonic::Status) -> bool {
+    status.code() == tonic::Code::PermissionDenied
+        && status.get_details_error_info().is_some_and(|info| info.metadata.contains_key("gpu"))
+}
+
 pub(crate) struct Uplink<'a> {
     spool: &'a Spool,
     server: &'a str,
@@ -92,6 +99,8 @@ pub(crate) struct Uplink<'a> {
     last_position: i64,
     /// A fold was refused, so the batches before this go one by one to find the culprit.
     singly_until: Mark,
+    /// As of the last answer.
+    set_aside_gpus: Vec<String>,
     pub(crate) delivered: Delivered,
 }
 
@@ -106,6 +115,7 @@ impl<'a> Uplink<'a> {
             last_stored,
             last_position: 0,
             singly_until: Mark::default(),
+            set_aside_gpus: Vec::new(),
             delivered: Delivered::default(),
         }
     }
@@ -179,7 +189,10 @@ impl<'a> Uplink<'a> {
             }
             tokio::select! {
                 answer = answers.message() => {
-                    let answer = answer?.ok_or_else(Lost::ended)?;
+                    let answer = match (answer, sent.front()) {
+                        (Err(status), Some(refused)) if is_foreign(&status) => return self.set_aside(refused, &status),
+                        (answer, _) => answer?.ok_or_else(Lost::ended)?,
+                    };
                     self.settle(sent.pop_front(), answer)?;
                     deadline = Instant::now() + ANSWER_TIME;
                 }
@@ -266,11 +279,29 @@ impl<'a> Uplink<'a> {
         Ok(false)
     }
 
+    /// Sending it again would be refused again, and would hold up all that follows it.
+    fn set_aside(&mut self, sent: &Sent, status: &tonic::Status) -> Result<(), Lost> {
+        let batches = self.spool.read(sent.start, sent.batch_count.try_into()?)?;
+        batches.iter().try_for_each(|batch| self.spool.keep_refused(&batch.request))?;
+        self.delivered.refused_count += sent.sample_count;
+        self.spool.release(sent.end);
+        self.backoff = BACKOFF_MIN;
+        Err(Lost(format!("{}; the batch is in the spool's file \"refused\"", status.message())))
+    }
+
     fn settle(&mut self, sent: Option<Sent>, answer: v1::StreamSamplesResponse) -> Result<(), Lost> {
         let Some(sent) = sent.filter(|sent| (&sent.id.0, sent.id.1) == (&answer.stream_id, answer.sequence))
         else {
             return Err(Lost("the server answered another batch than the one that was due".to_owned()));
         };
+        if answer.set_aside_gpus != self.set_aside_gpus && !answer.set_aside_gpus.is_empty() {
+            let gpus = answer.set_aside_gpus.join(", ");
+            tracing::error!(
+                gpus,
+                "the server has these GPUs on another node, and sets their samples aside; correct the inventory"
+            );
+        }
+        self.set_aside_gpus.clone_from(&answer.set_aside_gpus);
         match answer.outcome() {
             v1::BatchOutcome::Accepted => {
                 let repeated_batches = i64::from(answer.duplicate_batch_count).clamp(0, sent.batch_count);

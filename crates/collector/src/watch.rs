@@ -142,6 +142,7 @@ impl Watch {
         self.set_problem((count == 0).then(|| "the driver lists no GPU; check with nvidia-smi".to_owned()));
         let mut tracks = self.tracks.lock();
         tracks.driver_version.clone_from(&driver.version);
+        tracks.loaded = self.clock.now();
         tracks.places =
             vec![Place::Unknown("it has not answered yet".to_owned()); count.min(GPU_COUNT_MAX) as usize];
         drop(tracks);
@@ -183,8 +184,9 @@ impl Watch {
         let mut board = match Board::open(driver, index) {
             Ok(board) => board,
             Err(symptoms) => {
+                let problem = symptoms.blindness.unwrap_or_else(|| "it has no UUID".to_owned());
                 let unknown =
-                    Place::Unknown(symptoms.blindness.unwrap_or_else(|| "it has no UUID".to_owned()));
+                    if driver.is_mute(index) { Place::Mute(problem) } else { Place::Unknown(problem) };
                 return self.set_place((index, session), symptoms.fault.map_or(unknown, Place::Lost));
             }
         };
@@ -211,21 +213,34 @@ impl Watch {
             {
                 tracing::warn!(gpu = gpu.as_str(), "Xids will not be read while a call hangs: {error}");
             }
-            self.poll_board(&mut board, session, on_xid);
+            self.poll_board(&mut board, session, on_xid, || driver.is_mute(index));
             drop(polling);
         });
     }
 
-    fn poll_board(&self, board: &mut Board, session: u64, on_xid: impl Fn(String)) {
+    fn poll_board(
+        &self,
+        board: &mut Board,
+        session: u64,
+        on_xid: impl Fn(String),
+        is_mute: impl Fn() -> bool,
+    ) {
         let (gpu, interval) = (board.identity.gpu.clone(), self.sampling.poll_interval);
-        let (mut due, mut is_current) = (self.clock.now(), true);
+        let (mut due, mut is_current, mut mute_count) = (self.clock.now(), true, 0);
         loop {
             let began = self.clock.now();
-            let mut poll = board.poll(&self.sampling.xids, &on_xid);
+            let mut poll = board.poll(&self.sampling.xids, &self.sampling.fault_actions, &on_xid);
+            mute_count = if poll.reading.is_none() && is_mute() { mute_count + 1 } else { 0 };
+            // By now the other GPUs have been polled too, and would be silent if the driver were at fault.
+            if mute_count > RECHECK_POLLS && self.tracks.lock().some_gpu_answers() {
+                let evidence =
+                    "nvmlDeviceGetHandleByIndex failed with an unknown error, while other GPUs answer";
+                poll.symptoms.fault.get_or_insert_with(|| evidence.to_owned());
+            }
             let now = self.clock.now();
             if now - began > self.gap_max() {
                 // Part of it was read before the call that hung.
-                (poll.reading, poll.instances) = (None, Vec::new());
+                (poll.reading, poll.instances, poll.is_layout_read) = (None, Vec::new(), false);
             }
             let needs_reload = poll.symptoms.needs_reload;
             // On the planned instant if it was about on time, so that samples have round lengths.

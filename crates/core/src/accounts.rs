@@ -2,14 +2,14 @@
 
 use std::str::FromStr;
 
-use crate::facts::{Allocation, AllocationKind, Contract, Fact, FactName, Target};
+use crate::facts::{Allocation, Contract, FactName, check_account};
+pub use crate::pods::Tenant;
 use crate::spans::cut;
-use crate::{Book, Census, ContractId, FactId, GpuId, Instant, Invalid, Share, Span};
+use crate::{Book, ContractId, FactId, Instant, Invalid};
 
 /// No contract has such an id unless someone makes it, so the use shows as a finding.
 const UNMAPPED: &str = "unmapped.";
 const PARTS_MAX: usize = 9;
-const POD: &str = "pod.";
 const ID_PART_BYTES_MAX: usize = 48;
 
 pub struct Account(pub String);
@@ -18,17 +18,9 @@ impl FromStr for Account {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
+        check_account(text)?;
         unmapped(text).map(|_| Self(text.to_owned()))
     }
-}
-
-/// A pod that holds a GPU or a MIG instance.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Tenant {
-    pub gpu: GpuId,
-    pub share: Share,
-    pub namespace: String,
-    pub pod: String,
 }
 
 /// `text` as a part of an id. One that is too long or odd ends in a checksum, to keep it apart.
@@ -49,30 +41,6 @@ pub fn unmapped(account: &str) -> Result<ContractId, Invalid> {
         return Err(Invalid::new("it is empty", "name the account").at("account"));
     }
     format!("{UNMAPPED}{}", id_part(account)).parse()
-}
-
-impl Tenant {
-    /// `index` tells apart the tenants that a GPU gains at one instant.
-    pub fn allocation(&self, span: Span, index: usize) -> Result<Allocation, Invalid> {
-        Ok(Allocation {
-            id: Some(format!("{POD}{}.{}.{index}", id_part(self.gpu.as_str()), span.start.millis()).parse()?),
-            contract: unmapped(&self.namespace)?,
-            target: Target::Gpu(self.gpu.clone()),
-            span,
-            share: self.share,
-            kind: AllocationKind::Use,
-            workload: self.pod.clone(),
-            billed_as: None,
-            session: None,
-            gpu_count: None,
-            account: self.namespace.clone(),
-        })
-    }
-
-    fn is(&self, row: &Allocation) -> bool {
-        matches!(&row.target, Target::Gpu(gpu) if *gpu == self.gpu)
-            && (&row.account, &row.workload, row.share) == (&self.namespace, &self.pod, self.share)
-    }
 }
 
 impl Book {
@@ -120,39 +88,5 @@ impl Book {
             contract.accounts.iter().filter_map(|account| unmapped(account).ok()).collect();
         let rows = ids.iter().flat_map(|id| self.allocations_of(id, Instant::EPOCH));
         rows.filter_map(|(name, row)| Some((name.clone(), self.mapped(row)?))).collect()
-    }
-
-    /// The allocations that end and begin, if `census` says who holds its GPUs.
-    pub fn tenancies_after(&self, census: &Census, now: Instant) -> Vec<Fact> {
-        let (Some(tenants), time, mut changed) = (&census.tenants, census.time.min(now), Vec::new()) else {
-            return Vec::new();
-        };
-        for gpu in &census.gpus {
-            let rows = self.placed_on(&Target::Gpu(gpu.clone()), time).into_iter().map(|(_, row, _)| row);
-            let rows: Vec<&Allocation> =
-                rows.filter(|row| row.id.as_ref().is_some_and(|id| id.as_str().starts_with(POD))).collect();
-            // A census that comes late is older news than these.
-            if rows.iter().any(|row| row.span.end.bounded().unwrap_or(row.span.start) >= time) {
-                continue;
-            }
-            let open = || rows.iter().filter(|row| row.span.end.bounded().is_none());
-            // A pod that outlives its contract begins again, under whichever contract comes next.
-            let goes_on = |tenant: &Tenant, row: &Allocation| {
-                tenant.is(row) && self.contract(&row.contract).is_none_or(|it| time < it.term.end)
-            };
-            let ended = open().filter(|row| !tenants.iter().any(|tenant| goes_on(tenant, row)));
-            changed.extend(
-                ended.map(|row| Allocation { span: Span::new(row.span.start, time), ..(*row).clone() }),
-            );
-            let is_here = |it: &&Tenant| {
-                it.gpu == *gpu || self.lives_of(&it.gpu).last().is_some_and(|life| life.partition.gpu == *gpu)
-            };
-            let new = tenants.iter().filter(is_here).filter(|tenant| !open().any(|row| goes_on(tenant, row)));
-            changed.extend(
-                new.enumerate()
-                    .filter_map(|(index, it)| it.allocation(Span::open_ended(time, None), index).ok()),
-            );
-        }
-        changed.into_iter().map(Fact::Allocation).collect()
     }
 }

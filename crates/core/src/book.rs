@@ -7,14 +7,14 @@ use imbl::OrdMap;
 
 use crate::facts::business::Business;
 use crate::facts::{
-    Allocation, Change, Contract, Fact, FactName, Fault, Gpu, Incident, Instance, Kind, Price, Registration,
-    Target, Undelivered,
+    Allocation, Caveat, Change, Contract, Fact, FactName, Fault, Gpu, Incident, Instance, Kind, Price,
+    Registration, Target, Undelivered,
 };
 use crate::layered::Layered;
 use crate::models::built_in_model;
-use crate::revisions::{Revision, Revisions};
+use crate::revisions::{Revision, Revisions, Topic};
 use crate::shelves::{Archive, Shelf, Tally};
-use crate::{Closed, ContractId, GpuId, Instant, Invalid, Model, NodeId, Period, Span};
+use crate::{Closed, ContractId, GpuId, Instant, Invalid, Model, NodeId, Period, Rules, Span};
 
 /// A fact with the name under which it stands.
 #[derive(Debug, PartialEq, Eq)]
@@ -40,6 +40,8 @@ pub(crate) use only;
 /// Cloning is cheap and shares memory, so a reader keeps its own while writes go on.
 #[derive(Debug, Clone, Default)]
 pub struct Book {
+    /// For the periods that are not closed.
+    rules: Rules,
     by_name: Layered<FactName, Arc<Recorded>>,
     /// All but the allocations.
     by_kind: OrdMap<FactName, Arc<Recorded>>,
@@ -67,6 +69,16 @@ pub struct Book {
 }
 
 impl Book {
+    pub fn rules(&self) -> Rules {
+        self.rules
+    }
+
+    /// The same facts, with the periods that are not closed worked out under `rules`.
+    #[must_use]
+    pub fn under(self, rules: Rules) -> Self {
+        Self { rules, ..self }
+    }
+
     /// Makes `change`, recorded at `position` in the journal's `entry`, the fact's current version.
     pub fn apply(&mut self, change: &Change, position: i64, entry: u64) {
         let mut change = change.clone();
@@ -175,6 +187,7 @@ impl Book {
                 self.stays_by_gpu.get(gpu).chain(self.instances.get(gpu)).chain(incidents).collect()
             }
             Target::Node(node) => self.stays_by_node.get(node).chain(incidents).collect(),
+            Target::Rack(_) | Target::Site(_) | Target::Model(_) => incidents.collect(),
         }
     }
 
@@ -223,7 +236,7 @@ impl Book {
                 self.instances.set(&instance.partition.gpu, recorded, stands);
             }
             Fact::Fault(fault) => self.faults.set(&fault.gpu, recorded, stands),
-            Fact::SampleImport(_) | Fact::Business(_) => {}
+            Fact::SampleImport(_) | Fact::Business(_) | Fact::Caveat(_) => {}
         }
     }
 
@@ -236,6 +249,13 @@ impl Book {
         let named = self.by_kind.range(FactName::before_all(kind)..).map(|(_, it)| it.as_ref());
         let allocations = (kind == Kind::Allocation).then(|| self.allocations_by_contract.all());
         named.take_while(move |it| it.name.is(kind)).chain(allocations.into_iter().flatten())
+    }
+
+    /// The standing caveats with this id, of any topic.
+    pub fn caveats_of<'a>(&'a self, id: &str) -> impl Iterator<Item = (&'a FactName, &'a Caveat)> + use<'a> {
+        let prefix = FactName::before_caveats_of(id);
+        let from_there = self.by_kind.range(prefix.clone()..).map(|(_, recorded)| recorded.as_ref());
+        only!(Caveat, from_there.take_while(move |it| it.name.as_str().starts_with(prefix.as_str())))
     }
 
     pub fn business(&self, kind: Kind) -> impl Iterator<Item = &Business> {
@@ -328,6 +348,11 @@ impl Book {
         only!(Incident, self.incidents.get(target))
     }
 
+    /// Of a rack or a site, whose only facts are incidents. One that was withdrawn counts too.
+    pub(crate) fn has_had_incident(&self, place: &Target) -> bool {
+        self.revisions.after(i64::MIN, &Topic::Hardware(place.clone())).next().is_some()
+    }
+
     pub(crate) fn undelivered<'a>(
         &'a self,
         contract: &ContractId,
@@ -336,16 +361,25 @@ impl Book {
     }
 
     /// What the operator's table or the built-in one makes of a product name.
-    pub(crate) fn mapped_model(&self, name: &Model) -> Option<Model> {
+    pub(crate) fn mapped_model(&self, name: &Model, rules: Rules) -> Option<Model> {
         let listed =
             only!(ModelName, self.model_names.get(name)).map(|(_, entry)| entry.model.clone()).next();
-        listed.or_else(|| built_in_model(name))
+        listed.or_else(|| built_in_model(name, rules))
     }
 
     /// The model that a GPU called `name` is billed as. A name that is priced as it stands is left
     /// alone, so the table never overrides what a contract or the price list says.
     pub fn resolve_model(&self, name: &Model, contract: Option<&Contract>) -> Model {
-        let Some(resolved) = self.mapped_model(name) else { return name.clone() };
+        self.resolve_model_under(self.rules, name, contract)
+    }
+
+    pub(crate) fn resolve_model_under(
+        &self,
+        rules: Rules,
+        name: &Model,
+        contract: Option<&Contract>,
+    ) -> Model {
+        let Some(resolved) = self.mapped_model(name, rules) else { return name.clone() };
         let is_named = |model: &Model| contract.is_some_and(|contract| contract.names_model(model));
         if is_named(name) || (!is_named(&resolved) && self.prices.get(name).next().is_some()) {
             name.clone()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::facts::FactName;
 use crate::reconcile::{Balance, Money, PrintedHours};
-use crate::{Amount, ContractId, Currency, Instant, Model, Period};
+use crate::{Amount, ContractId, Currency, Instant, Model, Period, Rules};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Closed {
@@ -14,6 +14,7 @@ pub struct Closed {
     /// What was known, and the present moment, when it was worked out.
     pub position: i64,
     pub time: Instant,
+    pub rules: Rules,
     pub currency: Currency,
     /// For its own period. Its `money.corrections` is the sum of those below.
     pub issued: Issued,

@@ -30,7 +30,10 @@ impl Book {
     }
 
     fn last_found(&self, gpu: &GpuId, time: Instant) -> Option<&Registration> {
-        self.registrations(gpu).filter(|it| it.live && it.start <= time).max_by_key(|it| it.start)
+        self.registrations(gpu)
+            .filter(|it| it.live && it.start <= time)
+            .max_by_key(|it| it.start)
+            .filter(|it| time < it.end)
     }
 
     /// The GPUs that should be in the census and are not. An inventory that names none of the
@@ -55,6 +58,38 @@ impl Book {
         };
         let absent: BTreeSet<&GpuId> = self.gpus_of(node).filter(|gpu| !gpus.contains(gpu)).collect();
         absent.into_iter().filter(is_expected).cloned().collect()
+    }
+
+    /// Pairs each of the `missing` GPUs that no inventory describes with a GPU of `census` that came
+    /// after it was last seen, if there is one to spare. Gives its registration, ended at that time.
+    pub fn replacements<'a>(
+        &'a self,
+        census: &'a Census,
+        missing: &[(GpuId, Instant)],
+    ) -> Vec<(Registration, &'a GpuId)> {
+        let arrival = |gpu: &'a GpuId| {
+            let here = self.registrations(gpu).filter(|it| it.node.as_ref() == Some(&census.node));
+            Some((here.map(|it| it.start).max()?, gpu))
+        };
+        let mut newcomers: Vec<(Instant, &GpuId)> = census.gpus.iter().filter_map(arrival).collect();
+        newcomers.sort();
+        // One that has taken a place already takes no second.
+        let known: BTreeSet<&GpuId> = self.gpus_of(&census.node).collect();
+        for ended in known.into_iter().flat_map(|gpu| self.registrations(gpu)) {
+            if let Some(index) = newcomers.iter().position(|(arrived, _)| *arrived == ended.end) {
+                newcomers.remove(index);
+            }
+        }
+        let mut replaced = Vec::new();
+        for (gpu, last_seen) in missing.iter().filter(|(gpu, _)| self.inventory_rows(gpu).next().is_none()) {
+            let Some(found) = self.last_found(gpu, census.time) else { continue };
+            let is_later = |arrived: Instant| arrived >= *last_seen && arrived > found.start;
+            if let Some(index) = newcomers.iter().position(|(arrived, _)| is_later(*arrived)) {
+                let (end, newcomer) = newcomers.remove(index);
+                replaced.push((Registration { end, ..found.clone() }, newcomer));
+            }
+        }
+        replaced
     }
 
     /// The nodes in which a collector last found a GPU that is still in service, in order.

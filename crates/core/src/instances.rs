@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::facts::{Allocation, Fact, FactName, Instance, Registration, Target};
-use crate::{Book, GpuId, Instant, Series, Share, Span};
+use crate::{Book, Census, GpuId, Instant, Series, Share, Span};
 
 /// A stretch of an allocation.
 pub(crate) struct Placement<'a> {
@@ -11,6 +11,8 @@ pub(crate) struct Placement<'a> {
     pub(crate) span: Span,
     pub(crate) share: Share,
     pub(crate) instance: Option<&'a GpuId>,
+    /// The instance's own, in units; 0 without one.
+    pub(crate) instance_units: i64,
 }
 
 impl Book {
@@ -30,21 +32,33 @@ impl Book {
                 span: row.span,
                 share: row.share,
                 instance: None,
+                instance_units: 0,
             }];
         }
         let placed = |(index, life): (usize, &&'a Instance)| {
             let start = if index == 0 { Instant::EPOCH } else { life.start };
-            let span =
-                row.span.overlap(Span::open_ended(start, lives.get(index + 1).map(|next| next.start)))?;
+            let end = lives.get(index + 1).map_or(life.end, |next| next.start.min(life.end));
+            let span = row.span.overlap(Span::new(start, end))?;
             let share = if row.share == Share::WHOLE { life.partition.share } else { row.share };
             Some(Placement {
                 target: Target::Gpu(life.partition.gpu.clone()),
                 span,
                 share,
                 instance: Some(&life.id),
+                instance_units: life.partition.share.units(),
             })
         };
         lives.iter().enumerate().filter_map(placed).collect()
+    }
+
+    /// The rows that name `gpu`, or an instance that has ever been in it.
+    pub(crate) fn rows_reaching<'a>(
+        &'a self,
+        gpu: &GpuId,
+        since: Instant,
+    ) -> impl Iterator<Item = (&'a FactName, &'a Allocation)> + use<'a> {
+        let named: BTreeSet<GpuId> = self.instances(gpu).map(|life| &life.id).chain([gpu]).cloned().collect();
+        named.into_iter().flat_map(move |id| self.allocations_on(&Target::Gpu(id), since))
     }
 
     /// The rows on `target`, and on any instance in it, as far as they are placed there.
@@ -53,13 +67,13 @@ impl Book {
         target: &Target,
         since: Instant,
     ) -> Vec<(&FactName, &Allocation, Placement<'_>)> {
-        let mut named = BTreeSet::from([target.clone()]);
-        if let Target::Gpu(gpu) = target {
-            named.extend(self.instances(gpu).map(|instance| Target::Gpu(instance.id.clone())));
-        }
-        let rows = named.iter().flat_map(|named| self.allocations_on(named, since));
-        let placed =
-            rows.flat_map(|(name, row)| self.placements(row).into_iter().map(move |it| (name, row, it)));
+        let rows: Vec<_> = match target {
+            Target::Gpu(gpu) => self.rows_reaching(gpu, since).collect(),
+            _ => self.allocations_on(target, since).collect(),
+        };
+        let placed = rows
+            .into_iter()
+            .flat_map(|(name, row)| self.placements(row).into_iter().map(move |it| (name, row, it)));
         placed.filter(|(_, _, placement)| placement.target == *target).collect()
     }
 
@@ -71,11 +85,38 @@ impl Book {
             return Registration::news(series, self).filter(|_| is_gpu).map(Fact::Registration);
         };
         let (start, lives) = (series.first_seen()?, self.lives_of(&series.gpu));
+        if let Some(start) = lives.last().and_then(|last| series.seen_since(last.end)) {
+            return Some(Fact::Instance(Instance {
+                id: series.gpu.clone(),
+                partition,
+                start,
+                end: Instant::NEVER,
+            }));
+        }
         let known = lives.iter().rfind(|life| life.start <= start).or(lives.first());
         // Not by share, so that an operator's amendment of that stands.
         let is_known = known.is_some_and(|it| {
             (&it.partition.gpu, &it.partition.profile) == (&partition.gpu, &partition.profile)
         });
-        (!is_known).then(|| Fact::Instance(Instance { id: series.gpu.clone(), partition, start }))
+        (!is_known).then(|| {
+            Fact::Instance(Instance { id: series.gpu.clone(), partition, start, end: Instant::NEVER })
+        })
+    }
+
+    /// The collector's instances that `census` shows to be gone, each with its end. `series` are of its batch.
+    pub fn destroyed_instances(&self, census: &Census, series: &[Series], now: Instant) -> Vec<Instance> {
+        let Some(unread) = &census.unread_layouts else { return Vec::new() };
+        let end = census.time.min(now);
+        let is_gone = |life: &&Instance| {
+            // An exporter's instances have other ids, which no collector lists.
+            life.end == Instant::NEVER
+                && life.id.as_str().starts_with("MIG-")
+                && life.start < end
+                && series.iter().all(|listed| listed.gpu != life.id)
+                && self.lives_of(&life.id).last() == Some(life)
+        };
+        let read = census.gpus.iter().filter(|gpu| !unread.contains(gpu));
+        let lives = read.flat_map(|gpu| self.instances(gpu)).filter(is_gone);
+        lives.map(|life| Instance { end, ..life.clone() }).collect()
     }
 }

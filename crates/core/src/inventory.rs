@@ -6,8 +6,9 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::facts::{Cause, FactName, Gpu, Registration, Target};
-use crate::models::unknown_model;
+use crate::accounts::id_part;
+use crate::facts::{AllocationKind, Cause, FactName, Gpu, Registration, Target};
+use crate::models::{Fit, unknown_model};
 use crate::{Book, GpuId, Instant, Model, NodeId, Rack, Span, Telemetry, TelemetryError};
 
 /// A GPU's time in one node. A GPU's stays never overlap.
@@ -24,6 +25,8 @@ pub(crate) struct Stay {
     /// Only telemetry puts it in a node that the inventory describes. It may be a listed GPU under
     /// another name, and telemetry must never set a charge, so no row on the node holds it.
     pub(crate) is_unlisted: bool,
+    /// It is no GPU, but stands for any number of them that a count holds without saying where.
+    pub(crate) is_unplaced: bool,
 }
 
 pub(crate) type Stays = Rc<[Rc<Stay>]>;
@@ -42,11 +45,13 @@ pub(crate) struct Inventory<'a> {
     telemetry: &'a dyn Telemetry,
     now: Instant,
     known: RefCell<HashMap<Target, Stays>>,
+    /// By type, and the GPU's own name.
+    fits: RefCell<HashMap<(Model, Model), Fit>>,
 }
 
 impl<'a> Inventory<'a> {
     pub(crate) fn new(book: &'a Book, telemetry: &'a dyn Telemetry, now: Instant) -> Self {
-        Self { book, telemetry, now, known: RefCell::default() }
+        Self { book, telemetry, now, known: RefCell::default(), fits: RefCell::default() }
     }
 
     /// In order of GPU, then time. Empty for a target that nothing describes.
@@ -64,9 +69,26 @@ impl<'a> Inventory<'a> {
                 }
                 stays.into()
             }
+            Target::Rack(_) | Target::Site(_) => {
+                let mut stays = Vec::new();
+                for gpu in self.book.gpus() {
+                    let all = self.stays(&Target::Gpu(gpu.clone()))?;
+                    stays.extend(
+                        all.iter().filter(|stay| stay.places().any(|place| place == *target)).cloned(),
+                    );
+                }
+                stays.into()
+            }
+            Target::Model(model) => [Rc::new(Stay::unplaced(model, AllocationKind::Use, None))].into(),
         };
         self.known.borrow_mut().insert(target.clone(), stays.clone());
         Ok(stays)
+    }
+
+    pub(crate) fn fit(&self, gpu_type: &Model, stay: &Stay) -> Fit {
+        let name = &stay.model_name;
+        let work_out = || Fit::of(gpu_type, name, &self.book.resolve_model(name, None));
+        *self.fits.borrow_mut().entry((gpu_type.clone(), name.clone())).or_insert_with(work_out)
     }
 
     fn stays_of(&self, gpu: &GpuId) -> Result<Vec<Stay>, TelemetryError> {
@@ -90,23 +112,24 @@ impl<'a> Inventory<'a> {
         Ok(stays)
     }
 
-    /// An incident on the GPU itself runs on after it leaves service; one on a node does not follow
-    /// it out. An open incident runs to the present.
+    /// An incident on the GPU itself runs on after it leaves service; one on a node, a rack or a site
+    /// does not follow it out. An open incident runs to the present.
     pub(crate) fn troubles(&self, gpu: &GpuId) -> Result<Vec<Trouble<'a>>, TelemetryError> {
         let own = Target::Gpu(gpu.clone());
         let stays = self.stays(&own)?;
-        // Stays that follow each other in one node are one, so that an incident is not cut in two.
-        let mut nodes: Vec<(Target, Span)> =
-            stays.iter().filter_map(|stay| Some((Target::Node(stay.node.clone()?), stay.service))).collect();
-        nodes.dedup_by(|(node, later), (same, kept)| {
-            let continues = node == same && later.start == kept.end;
-            if continues {
-                kept.end = later.end;
+        // Stays that follow each other in one place are one, so that an incident is not cut in two.
+        let mut places: Vec<(Target, Span)> = Vec::new();
+        for stay in stays.iter() {
+            for place in stay.places() {
+                let before = places.iter_mut().rfind(|(known, _)| *known == place);
+                match before.filter(|(_, span)| span.end == stay.service.start) {
+                    Some((_, span)) => span.end = stay.service.end,
+                    None => places.push((place, stay.service)),
+                }
             }
-            continues
-        });
+        }
         let mut troubles = Vec::new();
-        for (target, reach) in nodes.into_iter().chain([(own, Span::ALWAYS)]) {
+        for (target, reach) in places.into_iter().chain([(own, Span::ALWAYS)]) {
             troubles.extend(self.book.incidents_on(&target).filter_map(|(name, incident)| {
                 let so_far = Span::new(incident.span.start, incident.span.end.bounded().unwrap_or(self.now));
                 Some(Trouble { name, cause: incident.cause, span: so_far.overlap(reach)? })
@@ -122,6 +145,32 @@ impl Stay {
         self.node.as_ref().filter(|_| !self.is_unlisted)
     }
 
+    /// Its node, its rack and its site, as far as it has them.
+    pub(crate) fn places(&self) -> impl Iterator<Item = Target> {
+        let site = (!self.site.is_empty()).then(|| self.site.trim().parse().ok()).flatten();
+        [self.node.clone().map(Target::Node), self.rack.clone().map(Target::Rack), site.map(Target::Site)]
+            .into_iter()
+            .flatten()
+    }
+
+    /// There is one for each way of billing the model, so that the holdings of each never overlap.
+    pub(crate) fn unplaced(model: &Model, kind: AllocationKind, billed_as: Option<&Model>) -> Self {
+        let mut id = format!("any:{}", id_part(model.as_str()));
+        id.extend(billed_as.map(|other| format!(":as:{}", id_part(other.as_str()))));
+        id.extend((kind != AllocationKind::Use).then(|| format!(":{kind}")));
+        Self {
+            gpu: GpuId::made_up(&id),
+            node: None,
+            rack: None,
+            site: String::new(),
+            model_name: model.clone(),
+            service: Span::ALWAYS,
+            installed: Instant::EPOCH,
+            is_unlisted: false,
+            is_unplaced: true,
+        }
+    }
+
     fn from_inventory(row: &Gpu) -> Self {
         Self {
             gpu: row.id.clone(),
@@ -132,6 +181,7 @@ impl Stay {
             service: row.service,
             installed: row.installed,
             is_unlisted: false,
+            is_unplaced: false,
         }
     }
 
@@ -145,12 +195,13 @@ impl Stay {
         for registration in registrations {
             node = registration.node.clone().or(node);
             product_name = registration.product_name.clone().or(product_name);
-            is_live |= registration.live;
+            let is_lasting = is_live || registration.live;
+            is_live = is_lasting && registration.end == Instant::NEVER;
             let first_sample = sampled.filter(|_| stays.is_empty()).map(|sampled| sampled.start);
             let claimed =
-                Span::open_ended(registration.start.min(first_sample.unwrap_or(Instant::NEVER)), None);
+                Span::new(registration.start.min(first_sample.unwrap_or(Instant::NEVER)), registration.end);
             let Some(service) =
-                (if is_live { Some(claimed) } else { sampled.and_then(|it| it.overlap(claimed)) })
+                (if is_lasting { Some(claimed) } else { sampled.and_then(|it| it.overlap(claimed)) })
             else {
                 continue;
             };
@@ -163,6 +214,7 @@ impl Stay {
                 service,
                 installed: service.start,
                 is_unlisted: false,
+                is_unplaced: false,
             });
         }
         stays

@@ -13,16 +13,20 @@ pub mod facts;
 mod health;
 mod instances;
 mod inventory;
+pub mod jobs;
 mod layered;
+pub mod mig;
 mod models;
 mod money;
 mod names;
 mod period;
+pub mod pods;
 mod quantity;
 pub mod reconcile;
 mod recorder;
 mod replay;
 mod revisions;
+mod rules;
 mod samples;
 mod shelves;
 mod spans;
@@ -31,16 +35,18 @@ mod time;
 
 pub use book::{Book, Recorded};
 pub use closed::{Closed, Issued, IssuedLine};
+pub use models::unknown_model;
 pub use money::{Amount, Currency};
-pub use names::{ContractId, FactId, GpuId, Model, NodeId, Rack, StreamId};
+pub use names::{ContractId, FactId, GpuId, Model, NodeId, Rack, Site, StreamId};
 pub use period::{Period, Zone};
 pub use quantity::{GpuTime, Share, Utilization};
 pub use recorder::{Consulted, Recorder};
 pub use replay::Replay;
+pub use rules::Rules;
 pub use samples::{
     Batch, Census, Device, HealthReport, Mean, Method, Partition, Sample, Series, Totals, counted_times,
 };
-pub use spans::SpanSet;
+pub use spans::{SpanSet, Steps, cut};
 pub use telemetry::{MemoryTelemetry, News, Telemetry, TelemetryError};
 pub use time::{DAY, HOUR, Instant, MINUTE, Millis, SECOND, Span, describe_duration};
 
@@ -83,5 +89,7 @@ pub fn quote(text: &str) -> String {
 
 /// The Xids that mean a GPU cannot be used, unless the operator says otherwise.
 pub const HARDWARE_XIDS: [u64; 15] = [46, 48, 54, 62, 64, 79, 95, 110, 119, 120, 136, 140, 143, 156, 158];
+/// An application's Xids, those that follow from another, and those that leave the GPU usable.
+pub const HARMLESS_XIDS: [u64; 17] = [11, 13, 25, 31, 32, 43, 45, 63, 68, 69, 80, 92, 94, 121, 154, 171, 172];
 /// Several times what any GPU draws. An energy counter that gains faster has been misread.
 pub const KILOWATTS_MAX: i64 = 20;

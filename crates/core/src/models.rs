@@ -1,9 +1,12 @@
 //! From the product names that NVML reports to the models that contracts price.
 
-use crate::Model;
+use crate::{Model, Rules};
+
+/// A model, and its product names.
+type Product = (&'static str, &'static [&'static str]);
 
 /// Whole names only: a pattern could price a new product as an old one without anyone noticing.
-const PRODUCTS: &[(&str, &[&str])] = &[
+const PRODUCTS: &[Product] = &[
     ("A10", &["NVIDIA A10"]),
     ("A10G", &["NVIDIA A10G"]),
     (
@@ -41,14 +44,109 @@ const PRODUCTS: &[(&str, &[&str])] = &[
     ("V100S", &["Tesla V100S-PCIE-32GB"]),
 ];
 
-pub(crate) fn built_in_model(product_name: &Model) -> Option<Model> {
-    PRODUCTS
-        .iter()
+/// A new name changes what its GPUs are billed as, so it belongs to a version of the rules.
+const PRODUCTS_SINCE_V2: &[Product] = &[
+    ("GB300", &["NVIDIA GB300 NVL"]),
+    ("MI210", &["AMD Instinct MI210"]),
+    ("MI250X", &["AMD Instinct MI250X"]),
+    ("MI300A", &["AMD Instinct MI300A"]),
+    (
+        "MI300X",
+        &[
+            "AMD Instinct MI300X",
+            "AMD Instinct MI300X HF",
+            "AMD Instinct MI300X OAM",
+            "AMD Instinct MI300X VF",
+        ],
+    ),
+    ("MI308X", &["AMD Instinct MI308X"]),
+    ("MI325X", &["AMD Instinct MI325X", "AMD Instinct MI325X VF"]),
+    ("MI350X", &["AMD Instinct MI350X"]),
+    ("MI355X", &["AMD Instinct MI355X"]),
+    ("RTX PRO 4500", &["NVIDIA RTX PRO 4500 Blackwell", "NVIDIA RTX PRO 4500 Blackwell Server Edition"]),
+    ("RTX PRO 5000", &["NVIDIA RTX PRO 5000 72GB Blackwell", "NVIDIA RTX PRO 5000 Blackwell"]),
+    (
+        "RTX PRO 6000",
+        &[
+            "NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition",
+            "NVIDIA RTX PRO 6000 Blackwell Server Edition",
+            "NVIDIA RTX PRO 6000 Blackwell Workstation Edition",
+        ],
+    ),
+    ("T4", &["NVIDIA T4"]),
+];
+
+fn products(rules: Rules) -> impl Iterator<Item = &'static Product> {
+    PRODUCTS.iter().chain(if rules >= Rules::V2 { PRODUCTS_SINCE_V2 } else { &[] })
+}
+
+pub(crate) fn built_in_model(product_name: &Model, rules: Rules) -> Option<Model> {
+    products(rules)
         .find(|(_, names)| names.iter().any(|name| name.eq_ignore_ascii_case(product_name.as_str())))
         .map(|(model, _)| Model::built_in(model))
 }
 
 /// The model of a GPU that nothing describes.
-pub(crate) fn unknown_model() -> Model {
+pub fn unknown_model() -> Model {
     Model::built_in("unknown")
+}
+
+/// In lower case, and parted at whatever is not a letter or a digit.
+pub(crate) fn words(name: &str) -> Vec<String> {
+    name.split(|it: char| !it.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
+}
+
+/// How well a scheduler's name for a type of GPU describes a GPU, worst first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    Other,
+    /// It names the model and says more, which may mean that it is a part of the GPU.
+    SaysMore,
+    Same,
+}
+
+impl Fit {
+    /// `name` is the GPU's own, and `model` what that is billed as.
+    pub(crate) fn of(gpu_type: &Model, name: &Model, model: &Model) -> Self {
+        const MAKERS: [&str; 4] = ["nvidia", "tesla", "amd", "gpu"];
+        let [typed, named, modelled] = [gpu_type, name, model].map(|it| words(it.as_str()));
+        let product_names =
+            products(Rules::CURRENT).filter(|(known, _)| *known == model.as_str()).flat_map(|it| it.1);
+        // A size of memory may be a MIG profile's, so only the GPU's own name vouches for one.
+        let of_products: Vec<String> =
+            product_names.flat_map(|name| words(name)).filter(|word| !word.ends_with("gb")).collect();
+        let is_known = |word: &String| {
+            MAKERS.contains(&word.as_str())
+                || [&named, &modelled, &of_products].iter().any(|all| all.contains(word))
+        };
+        if typed.iter().all(is_known) || [named.concat(), modelled.concat()].contains(&typed.concat()) {
+            Self::Same
+        } else if modelled.iter().all(|word| typed.contains(word)) {
+            Self::SaysMore
+        } else {
+            Self::Other
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_type_fits_its_own_model_and_not_one_that_is_spelled_alike() {
+        let fit = |gpu_type: &str, model: &str| {
+            let model: Model = model.parse().unwrap();
+            Fit::of(&gpu_type.parse().unwrap(), &model, &model)
+        };
+        assert_eq!(
+            [fit("h100", "H100"), fit("a100-sxm4", "A100"), fit("rtx3090", "RTX 3090")],
+            [Fit::Same; 3]
+        );
+        assert_eq!([fit("a100_10g", "A100"), fit("a100_40gb", "A100")], [Fit::SaysMore; 2]);
+        assert_eq!([fit("a10", "A100"), fit("l40", "L40S"), fit("small", "H100")], [Fit::Other; 3]);
+    }
 }

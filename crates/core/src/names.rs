@@ -71,10 +71,24 @@ name_type!(
 );
 name_type!(NodeId);
 name_type!(Rack);
+name_type!(Site);
 name_type!(
     /// One run of one collector. Its batches are numbered within it.
     StreamId
 );
+
+impl GpuId {
+    /// For an id whose parts are already fit for one, here and below.
+    pub(crate) fn made_up(id: &str) -> Self {
+        Self(id.into())
+    }
+}
+
+impl FactId {
+    pub(crate) fn made_up(id: &str) -> Self {
+        Self(if id.is_empty() { "-" } else { id }.into())
+    }
+}
 
 impl Model {
     pub(crate) fn built_in(name: &'static str) -> Self {

@@ -21,6 +21,13 @@ impl Share {
     pub const fn units(self) -> i64 {
         self.0
     }
+
+    /// `count` of the `total` equal parts of this share, rounded down, and never more than all of it.
+    #[must_use]
+    pub fn part(self, count: usize, total: usize) -> Self {
+        let units = i128::from(self.0) * count.min(total) as i128 / total.max(1) as i128;
+        Self((units as i64).max(1))
+    }
 }
 
 impl FromStr for Share {

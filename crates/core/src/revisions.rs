@@ -39,7 +39,7 @@ fn topics(fact: &Fact) -> Vec<Topic> {
         Fact::Gpu(gpu) => [Some(Target::Gpu(gpu.id.clone())), Some(Target::Node(gpu.node.clone()))],
         Fact::Registration(it) => [Some(Target::Gpu(it.gpu.clone())), it.node.clone().map(Target::Node)],
         Fact::Instance(instance) => [Some(Target::Gpu(instance.id.clone())), None],
-        Fact::Fault(_) | Fact::Business(_) => [None, None],
+        Fact::Fault(_) | Fact::Business(_) | Fact::Caveat(_) => [None, None],
         _ => return vec![fact.contract().cloned().map_or(Topic::Everyone, Topic::Contract)],
     };
     targets.into_iter().flatten().map(Topic::Hardware).collect()

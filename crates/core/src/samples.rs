@@ -92,9 +92,13 @@ pub struct HealthReport {
     pub fault: Option<String>,
 }
 
-/// Every GPU that a node's driver lists.
+/// The GPUs that a node's driver lists.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Census {
+    /// Otherwise, as in a guest, a GPU that is not listed may still be there.
+    pub is_whole: bool,
+    /// If given, its batch has a series for every MIG instance in its GPUs, but for these GPUs.
+    pub unread_layouts: Option<Vec<GpuId>>,
     pub node: NodeId,
     pub time: Instant,
     pub gpus: Vec<GpuId>,
@@ -113,7 +117,17 @@ pub struct Series {
 
 impl Series {
     pub(crate) fn first_seen(&self) -> Option<Instant> {
-        self.device.found.or_else(|| self.samples.iter().map(|sample| sample.span.start).min())
+        self.device.found.or_else(|| self.earliest_sample())
+    }
+
+    fn earliest_sample(&self) -> Option<Instant> {
+        self.samples.iter().map(|sample| sample.span.start).min()
+    }
+
+    /// When it was back, if it shows that its device is there after it was taken to be `gone`.
+    pub(crate) fn seen_since(&self, gone: Instant) -> Option<Instant> {
+        let seen = self.device.found.max(self.earliest_sample()).filter(|seen| *seen >= gone)?;
+        Some(self.device.found.map_or(seen, |found| found.max(gone)))
     }
 }
 
@@ -124,6 +138,7 @@ pub struct Batch {
     pub sequence: i64,
     pub series: Vec<Series>,
     pub census: Option<Census>,
+    pub caveats: Vec<crate::facts::Caveat>,
     /// Who sent it, if that is known.
     pub actor: Option<Arc<str>>,
 }

@@ -59,18 +59,18 @@ impl SpanSet {
         })
     }
 
-    pub(crate) fn length_inside(&self, span: Span) -> Millis {
+    pub fn length_inside(&self, span: Span) -> Millis {
         self.inside(span).map(Span::length).sum()
     }
 
-    pub(crate) fn minus(&self, other: &Self) -> Self {
+    pub fn minus(&self, other: &Self) -> Self {
         self.iter().flat_map(|span| other.outside(span)).collect()
     }
 }
 
 /// A sum of levels that each hold over a span; zero elsewhere.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Steps(Vec<(Instant, i64)>);
+pub struct Steps(Vec<(Instant, i64)>);
 
 impl FromIterator<(Span, i64)> for Steps {
     fn from_iter<I: IntoIterator<Item = (Span, i64)>>(levels: I) -> Self {
@@ -94,13 +94,13 @@ impl FromIterator<(Span, i64)> for Steps {
 }
 
 impl Steps {
-    pub(crate) fn at(&self, instant: Instant) -> i64 {
+    pub fn at(&self, instant: Instant) -> i64 {
         let after = self.0.partition_point(|(since, _)| *since <= instant);
         after.checked_sub(1).map_or(0, |index| self.0[index].1)
     }
 
     /// The instants strictly inside `span` at which the level changes.
-    pub(crate) fn edges(&self, span: Span) -> impl Iterator<Item = Instant> + '_ {
+    pub fn edges(&self, span: Span) -> impl Iterator<Item = Instant> + '_ {
         let first = self.0.partition_point(|(since, _)| *since <= span.start);
         self.0[first..].iter().map(|(since, _)| *since).take_while(move |since| *since < span.end)
     }
@@ -132,7 +132,7 @@ impl Steps {
 }
 
 /// Cuts `span` at each of `edges` that falls inside it.
-pub(crate) fn cut(span: Span, edges: impl IntoIterator<Item = Instant>) -> Vec<Span> {
+pub fn cut(span: Span, edges: impl IntoIterator<Item = Instant>) -> Vec<Span> {
     if span.is_empty() {
         return Vec::new();
     }

@@ -66,6 +66,7 @@ pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Read<(
     })?;
     let inner = document.get("top").filter(|_| is_json).and_then(toml_edit::Item::as_table_like);
     let top = Fields::new(&source, inner.unwrap_or(document.as_table()), 1);
+    report.tally.unit = "item";
     let mut reader = Reader { report, keys: Keys::default() };
     for fields in top.tables("price")? {
         let read = reader.emit(&fields, price(&fields, &options.zone).map(Into::into), true);
@@ -120,10 +121,11 @@ impl Reader<'_, '_> {
             ..change?
         };
         fields.finish()?;
-        change.check().map_err(|invalid| fields.locate(invalid))?;
+        change.check_new().map_err(|invalid| fields.locate(invalid))?;
         if is_keyed_by_value {
             self.keys.claim(&change, fields.line).map_err(|invalid| fields.locate(invalid))?;
         }
+        self.report.tally.read_count += 1;
         self.report.emit(Item::Change { change: Box::new(change), line: fields.line });
         Ok(())
     }

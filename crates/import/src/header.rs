@@ -6,7 +6,7 @@ use crate::Options;
 use crate::report::Fault;
 
 /// A header may follow this many lines of titles and blanks.
-const PREAMBLE_LINES_MAX: usize = 50;
+pub(crate) const PREAMBLE_LINES_MAX: usize = 50;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
 /// Each column's name, then what else it is commonly called.
@@ -59,7 +59,7 @@ impl TableKind {
     fn columns(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
             Self::Gpus => {
-                (&["gpu", "node", "model", "start"], &["end", "installed", "rack", "site", "serial"])
+                (&["node", "model", "start"], &["gpu", "end", "installed", "rack", "site", "serial"])
             }
             Self::Allocations => (
                 &["start"],
@@ -97,6 +97,18 @@ impl TableKind {
         }
     }
 
+    /// Columns that are used where the usual ones leave something unsaid. Tables have them for their own
+    /// ends too, so they are not checked for slips or repeats.
+    fn fallbacks(self) -> &'static [&'static str] {
+        match self {
+            Self::Gpus => &["gpus"],
+            Self::Allocations => &["model"],
+            Self::Incidents => &["rack", "site"],
+            Self::NvidiaSmi => &["date"],
+            Self::Samples | Self::Invoices | Self::Grafana => &[],
+        }
+    }
+
     fn known(self) -> impl Iterator<Item = &'static str> + Clone {
         let holds_facts = !matches!(self, Self::Samples | Self::NvidiaSmi | Self::Invoices | Self::Grafana);
         let versioning: &[&str] =
@@ -107,10 +119,14 @@ impl TableKind {
 
     fn of(names: &[String]) -> Option<Self> {
         let has = |wanted: &[&str]| names.iter().any(|name| wanted.contains(&name.as_str()));
-        let known = |kind: Self| kind.known().filter(|column| has(&[column])).count();
+        let known = |kind: Self| {
+            kind.known().chain(kind.fallbacks().iter().copied()).filter(|column| has(&[column])).count()
+        };
         let kind = if has(&["utilization"]) {
             return Some(if has(&["start", "end"]) { Self::Samples } else { Self::NvidiaSmi });
-        } else if has(&["cause"]) || (has(&["gpus"]) && has(&["model"]) && !has(&["gpu", "node"])) {
+        } else if has(&["cause"])
+            || (has(&["gpus"]) && has(&["model"]) && !has(&["gpu", "node", "account", "kind", "workload"]))
+        {
             Self::Incidents
         } else if has(&["contract", "share", "workload", "account"]) {
             Self::Allocations
@@ -244,7 +260,12 @@ impl Layout {
     /// The columns that this kind of table has no use for.
     pub(crate) fn extra(&self) -> impl Iterator<Item = usize> {
         (0..self.names.len()).filter(|_| self.kind != TableKind::Grafana).filter(|index| {
-            !self.names[*index].is_empty() && !self.kind.known().any(|it| it == self.names[*index])
+            !self.names[*index].is_empty()
+                && !self
+                    .kind
+                    .known()
+                    .chain(self.kind.fallbacks().iter().copied())
+                    .any(|it| it == self.names[*index])
         })
     }
 
@@ -286,11 +307,15 @@ impl Layout {
         let (required, _) = self.kind.columns();
         let has_target = self.column("gpu").or(self.column("node")).is_some()
             || matches!(self.kind, TableKind::NvidiaSmi | TableKind::Invoices)
-            || (self.kind == TableKind::Incidents && self.column("contract").is_some());
+            || (self.kind == TableKind::Incidents
+                && ["contract", "rack", "site"].iter().any(|it| self.column(it).is_some()))
+            || (self.kind == TableKind::Allocations && self.column("gpus").is_some());
+        let lacks_gpus = self.kind == TableKind::Gpus && self.column("gpu").or(self.column("gpus")).is_none();
         if let Some(missing) = required
             .iter()
             .copied()
             .find(|it| self.column(it).is_none())
+            .or(lacks_gpus.then_some("gpu"))
             .or((!has_target).then_some("gpu or node"))
         {
             let problem = format!(
@@ -304,7 +329,9 @@ impl Layout {
             .at(missing));
         }
         // Every native table has a GPU or node and a start, so those alone do not make incidents.
-        match self.extra().next() {
+        let beside_target =
+            self.column("gpu").or(self.column("node")).and(self.column("rack").or(self.column("site")));
+        match self.extra().next().or(beside_target) {
             Some(index) if self.kind == TableKind::Incidents && self.column("cause").is_none() => Err(Invalid::new(
                 "with this column and no cause, it is not clear what the table holds",
                 "add a cause column for incidents; or name the contract, model or utilization column for allocations, GPUs or samples",
@@ -320,7 +347,7 @@ fn is_known_anywhere(name: &str) -> bool {
     kinds.iter().flat_map(|kind| kind.known()).any(|known| known == name)
 }
 
-fn split(line: &str, delimiter: u8) -> Vec<String> {
+pub(crate) fn split(line: &str, delimiter: u8) -> Vec<String> {
     let mut reader =
         csv::ReaderBuilder::new().has_headers(false).delimiter(delimiter).from_reader(line.as_bytes());
     let record = reader.records().next().and_then(Result::ok).unwrap_or_default();

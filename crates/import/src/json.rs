@@ -1,13 +1,14 @@
-//! JSON and JSON Lines: tables, contracts, and the answers of a Prometheus.
+//! JSON and JSON Lines: tables, contracts, Slurm's jobs and the answers of a Prometheus.
 
 use std::cell::Cell;
 use std::io::{self, BufReader, Read};
 
-use serde::de::{Deserializer, Error, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 use crate::business::BUSINESS;
 use crate::grants::GRANTS;
+use crate::metrics::prometheus::is_series;
 use crate::report::Fault;
 use crate::source::{Rows, Source};
 use crate::text::{Text, unreadable};
@@ -21,6 +22,7 @@ pub(crate) enum Content {
     Table(Source),
     Contracts,
     Prometheus(Value),
+    Sacct(Value),
     Nothing,
 }
 
@@ -102,6 +104,18 @@ fn holds_terms(members: &Map<String, Value>) -> bool {
 
 pub(crate) fn read(text: Text) -> Result<Content, Fault> {
     let (is_array, value_bytes) = (text.head().trim_start().starts_with('['), Cell::new(0));
+    let first_entry = text
+        .head()
+        .trim_start()
+        .strip_prefix('[')
+        .map(|rest| rest.trim_start().trim_start_matches('{').trim_start().to_owned());
+    // The result of a Prometheus query, saved without what surrounds it.
+    let is_result = first_entry.is_some_and(|entry| {
+        let rest = entry
+            .strip_prefix("\"metric\"")
+            .map(|rest| rest.trim_start().trim_start_matches(':').trim_start());
+        rest.is_some_and(|value| value.starts_with('{'))
+    });
     let mut table =
         Table { titles: Vec::new(), rows: Rows::new().map_err(unreadable)?, value_bytes: &value_bytes };
     let mut reader = serde_json::Deserializer::from_reader(Bounded(BufReader::new(text), &value_bytes));
@@ -112,7 +126,10 @@ pub(crate) fn read(text: Text) -> Result<Content, Fault> {
             "correct it, and save it as UTF-8",
         )
     };
-    if is_array {
+    if is_result {
+        let result = Value::deserialize(&mut reader).and_then(|result| reader.end().map(|()| result));
+        return result.map(Content::Prometheus).map_err(|error| fault(error.line(), &error));
+    } else if is_array {
         reader
             .deserialize_seq(&mut table)
             .and_then(|()| reader.end())
@@ -121,10 +138,16 @@ pub(crate) fn read(text: Text) -> Result<Content, Fault> {
         let mut values = reader.into_iter::<Value>().enumerate();
         while let Some((index, value)) = values.next() {
             let mut value = value.map_err(|error| fault(error.line(), &error))?;
+            if index == 0 && crate::slurm::json::is_sacct(&value) {
+                let more = fault(0, &"there are several exports, where a file holds one");
+                return if values.next().is_none() { Ok(Content::Sacct(value)) } else { Err(more) };
+            }
+            let has_result = [&value["result"][0], &value["data"]["result"][0]].into_iter().any(is_series);
             let entries = match value.as_object_mut().filter(|_| index == 0) {
                 Some(members)
-                    if members.contains_key("status")
-                        && ["data", "error"].iter().any(|key| members.contains_key(*key)) =>
+                    if has_result
+                        || (members.contains_key("status")
+                            && ["data", "error"].iter().any(|key| members.contains_key(*key))) =>
                 {
                     let more = fault(0, &"there are several answers, where a file holds one");
                     return if values.next().is_none() { Ok(Content::Prometheus(value)) } else { Err(more) };

@@ -5,46 +5,51 @@
 #![forbid(unsafe_code)]
 
 mod business;
+mod cadence;
 mod contracts;
 mod dates;
 pub mod dcgm;
 mod dmon;
-mod exposition;
-mod grafana;
 mod grants;
 mod header;
-mod hostlist;
 mod inputs;
+mod inventory;
 mod invoices;
 mod json;
+pub mod metrics;
 mod native;
-mod prometheus;
 mod readings;
 mod report;
-mod sacct;
 mod samples;
-mod scrapes;
+mod screens;
+mod slurm;
 mod smi;
 mod source;
 mod table;
+mod tally;
 mod text;
 mod times;
 mod toml_table;
+mod unread;
 
 use std::ops::ControlFlow;
 
-use gpuledger_core::facts::Change;
-use gpuledger_core::{Instant, Millis, NodeId, Series, Zone};
+use gpuledger_core::facts::{Caveat, CaveatKind, Change};
+use gpuledger_core::pods::Sighting;
+use gpuledger_core::{Instant, Millis, NodeId, Series, Span, Zone};
 
+pub use cadence::INTERVALS_BRIDGED;
 pub use inputs::{Input, expand};
 pub use invoices::{Invoice, read_invoices};
-pub use prometheus::Backfill;
-pub use readings::INTERVALS_BRIDGED;
+pub use metrics::Backfill;
 pub use report::{Problem, Problems};
+pub use slurm::Gres;
+pub use tally::Tally;
 pub use times::{DateOrder, parse_duration, parse_time};
 
 use crate::header::{Layout, TableKind};
 use crate::json::Content;
+use crate::metrics::{exposition, grafana, prometheus};
 use crate::report::{Fault, Report};
 use crate::source::Source;
 use crate::table::Table;
@@ -62,8 +67,11 @@ pub struct Options {
     pub interval: Option<Millis>,
     /// Pairs of a column's title and the field that it holds, either way round.
     pub renames: Vec<(String, String)>,
-    /// Whether dcgm-exporter's pod labels become allocations.
+    /// Whether an exporter's pod labels become allocations.
     pub reads_pods: bool,
+    pub metrics: metrics::Table,
+    /// What a Slurm site's own resources are.
+    pub gres: Vec<Gres>,
     /// Set to how much of the input has been read, of [`Input::size`].
     pub progress: std::sync::Arc<std::sync::atomic::AtomicU64>,
 }
@@ -76,6 +84,9 @@ pub enum Item {
     },
     /// Each GPU's samples come in the order in which they stand.
     Series(Series),
+    Sighting(Sighting),
+    /// The last of each input.
+    Tally(Tally),
 }
 
 /// Takes what is read, and may ask for no more.
@@ -104,6 +115,7 @@ fn read_into(input: &Input, options: &Options, report: &mut Report) -> Result<()
         report.sheet.clone_from(&source.sheet);
         if source.is_hidden {
             report.note("skipped: the worksheet is hidden; show it to have it read");
+            note_hidden_table(source, input, options, report);
             continue;
         }
         match read_source(source, &input.label, options, report)? {
@@ -124,6 +136,20 @@ fn read_into(input: &Input, options: &Options, report: &mut Report) -> Result<()
     Ok(())
 }
 
+/// A hidden worksheet is often an old copy, and sometimes is not.
+fn note_hidden_table(source: &Source, input: &Input, options: &Options, report: &mut Report) {
+    let head = source.text().map(|text| text.head()).unwrap_or_default();
+    let is_of_use = Layout::find(&head, options).is_ok_and(|layout| layout.kind == TableKind::Allocations);
+    if is_of_use || slurm::Header::find(&head, options).is_some() {
+        let key = format!("{}[{}]", input.label, source.sheet.as_deref().unwrap_or_default());
+        let message = format!(
+            "The worksheet {key} holds allocations, and was not read because it is hidden. Show it and import it \
+             if they count, and then withdraw this caveat."
+        );
+        report.caveat(Caveat::new(CaveatKind::LeftOut, "hidden_worksheet", &key, Span::ALWAYS, message));
+    }
+}
+
 /// The inner fault is for something that is not recognised at all.
 fn read_source(
     source: &Source,
@@ -140,10 +166,14 @@ fn read_source(
         report.note("the file is empty");
         return Ok(Ok(()));
     } else if json::is_json(&head) {
+        if let Some(fault) = unread::well_known(&head).filter(|_| !head.contains("\"metric\"")) {
+            return Ok(Err(fault));
+        }
         match json::read(text)? {
             Content::Table(table) => table,
             Content::Contracts => return contracts::read(source.text()?, options, report).map(Ok),
             Content::Prometheus(answer) => return prometheus::read(&answer, options, report).map(Ok),
+            Content::Sacct(export) => return slurm::json::read(&export, options, report).map(Ok),
             Content::Nothing => {
                 report.note("the file has no entries");
                 return Ok(Ok(()));
@@ -151,12 +181,19 @@ fn read_source(
         }
     } else if contracts::is_toml(&head) {
         return contracts::read(text, options, report).map(Ok);
-    } else if exposition::is_exposition(&head) {
+    } else if exposition::is_exposition(&head, &options.metrics) {
         return exposition::read(text, options, report).map(Ok);
-    } else if let Some(header) = sacct::Header::find(&head) {
-        return sacct::read(text, &header, options, report).map(Ok);
+    } else if let Some(header) = slurm::Header::find(&head, options) {
+        if let Some(invalid) = source.doubt.clone() {
+            return Err(Fault { line: 0, invalid });
+        }
+        return slurm::read(text, &header, options, report).map(Ok);
     } else if dmon::is_dmon(&head) {
         dmon::as_table(text, report)?
+    } else if screens::is_dcgmi(&head) {
+        screens::dcgmi_as_table(text, report)?
+    } else if screens::is_plain_table(&head) {
+        screens::plain_as_table(text)?
     } else {
         return read_table(source, label, options, report);
     };
@@ -170,9 +207,12 @@ fn read_table(
     options: &Options,
     report: &mut Report,
 ) -> Result<Result<(), Fault>, Fault> {
-    let layout = match Layout::find(&source.text()?.head(), options) {
-        Ok(layout) => layout,
-        Err(fault) => return Ok(Err(fault)),
+    let head = source.text()?.head();
+    let layout = match (Layout::find(&head, options), unread::well_known(&head)) {
+        (Ok(layout), None) => layout,
+        // A sound table may quote anything in its notes.
+        (Ok(layout), Some(_)) if layout.check().is_ok() => layout,
+        (_, Some(fault)) | (Err(fault), None) => return Ok(Err(fault)),
     };
     if let Some(invalid) = source.doubt.clone() {
         return Err(Fault { line: 0, invalid });

@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use gpuledger_core::facts::{Allocation, Change, Fact, FactName, Gpu, Incident, Kind, Target, Undelivered};
-use gpuledger_core::{Invalid, Share, Span};
+use gpuledger_core::facts::{
+    Allocation, Caveat, CaveatKind, Change, CountDetails, Fact, FactName, Incident, Kind, Target, Undelivered,
+};
+use gpuledger_core::{Invalid, Share, Span, unknown_model};
 
 use crate::Item;
 use crate::header::TableKind;
+use crate::inventory::Inventory;
 use crate::report::{Fault, Report};
 use crate::table::{Row, Table};
 use crate::times::Written;
@@ -74,8 +77,8 @@ pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> 
         unnamed_ends.extend(table.layout.extra().map(|index| (index, table.layout.titles[index].clone())));
     }
     let mut keys = Keys::default();
-    let mut targets: HashMap<FactName, (u64, Target)> = HashMap::new();
-    let mut has_reused_id = false;
+    let mut targets: HashMap<FactName, (u64, Target, Span)> = HashMap::new();
+    let (mut inventory, has_cause) = (Inventory::default(), table.layout.column("cause").is_some());
     table.each_row(report, |row, report| {
         // Passing over an end under another name would bill the row for ever.
         let is_time = |(index, _): &(usize, String)| {
@@ -87,81 +90,120 @@ pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> 
                 Invalid::new("this column holds times, and the table has no end column", remedy).at(&title)
             );
         }
-        let change = change(row, kind)?;
-        change.check()?;
-        if kind == TableKind::Gpus || row.text("id").is_empty() {
-            keys.claim(&change, row.line)?;
-        } else if let Ok(target) = target(row)
-            && let Some((line, earlier)) = targets.insert(change.name.clone(), (row.line, target.clone()))
-            && earlier != target
-            && !std::mem::replace(&mut has_reused_id, true)
-        {
-            report.note(format!(
-                "line {} has the id of line {line} and replaces it, though that is for {earlier}; if both are meant, give each its own id",
-                row.line
-            ));
+        if kind == TableKind::Allocations && row.text("gpus") == "0" && hardware(row)?.is_none() {
+            report.tally.leave_out("jobs with no GPU");
+            return Ok(());
         }
-        report.emit(Item::Change { change: Box::new(change), line: row.line });
+        for change in changes(row, kind, &mut inventory)? {
+            change.check_new()?;
+            if kind == TableKind::Gpus || row.text(id_column(row)).is_empty() {
+                keys.claim(&change, row.line)?;
+            } else if let Some(Fact::Allocation(Allocation { target, span, .. }) | Fact::Incident(Incident { target, span, .. })) = &change.fact
+                && let Some((line, earlier, lost)) = targets.insert(change.name.clone(), (row.line, target.clone(), *span))
+                && earlier != *target
+            {
+                let message = format!(
+                    "Line {} has the id of line {line} and replaces it, though that is for {earlier}; if both are meant, give each its own id.",
+                    row.line
+                );
+                report.caveat(Caveat::new(CaveatKind::LeftOut, "reused_id", &format!("{}.{earlier}", change.name), lost, message));
+            }
+            guess_in(row, &change, has_cause).into_iter().for_each(|caveat| report.caveat(caveat));
+            report.emit(Item::Change { change: Box::new(change), line: row.line });
+        }
         Ok(())
-    })
+    })?;
+    inventory.check_ids().map_err(|invalid| Fault { line: table.layout.line, invalid })
 }
 
-fn change(row: &Row, kind: TableKind) -> Result<Change, Invalid> {
+/// What had to be guessed about a row that was read.
+fn guess_in(row: &Row, change: &Change, has_cause: bool) -> Option<Caveat> {
+    let is_repeated = |column: &str| row.instants(column).is_ok_and(|[first, second]| first != second);
+    let (name, line) = (&change.name, row.line);
+    let (topic, span, message) = match change.standing()? {
+        Fact::Allocation(Allocation { span, .. }) if is_repeated("start") || is_repeated("end") => (
+            "repeated_hour",
+            span,
+            format!(
+                "{name} begins or ends in an hour that the clocks repeat, and the earlier is taken. Give its times an offset."
+            ),
+        ),
+        Fact::Undelivered(Undelivered { span, .. }) if !has_cause => (
+            "undelivered_or_used",
+            span,
+            format!(
+                "Line {line} is read as GPUs that were not delivered. If they were used, withdraw {name} and add a column kind."
+            ),
+        ),
+        _ => return None,
+    };
+    Some(Caveat::new(CaveatKind::Guessed, topic, name.as_str(), *span, message))
+}
+
+/// Jobs with no place are apt to share a start, so a scheduler's id will do for them.
+fn id_column(row: &Row) -> &'static str {
+    if ["id", "gpu", "node", "cause"].iter().all(|column| row.text(column).is_empty()) {
+        "job_id"
+    } else {
+        "id"
+    }
+}
+
+/// One, unless it counts a node's GPUs.
+fn changes(row: &Row, kind: TableKind, inventory: &mut Inventory) -> Result<Vec<Change>, Invalid> {
     let void = row.optional_with("void", parse_flag)?.unwrap_or(false);
     let bare_id = if void && kind != TableKind::Gpus && row.text("start").is_empty() {
         row.optional("id")?
     } else {
         None
     };
-    let change = match (kind, bare_id) {
-        (TableKind::Allocations, Some(id)) => Change::withdrawal(FactName::with_id(Kind::Allocation, &id)),
-        (TableKind::Allocations, None) => Fact::Allocation(allocation(row)?).into(),
-        (TableKind::Incidents, Some(id)) => Change::withdrawal(FactName::with_id(Kind::Incident, &id)),
-        (TableKind::Incidents, None) => incident(row)?.into(),
-        _ => Fact::Gpu(gpu(row)?).into(),
+    let bare = match (kind, bare_id) {
+        (TableKind::Allocations, Some(id)) => {
+            vec![Change::withdrawal(FactName::with_id(Kind::Allocation, &id))]
+        }
+        (TableKind::Allocations, None) => vec![Fact::Allocation(allocation(row)?).into()],
+        (TableKind::Incidents, Some(id)) => vec![Change::withdrawal(FactName::with_id(Kind::Incident, &id))],
+        (TableKind::Incidents, None) => vec![incident(row)?.into()],
+        _ => inventory.gpus(row)?.into_iter().map(|gpu| Fact::Gpu(gpu).into()).collect(),
     };
-    Ok(Change {
+    let revision = row.optional_with("revision", parse_whole)?.unwrap_or(0);
+    let versioned = |change: Change| Change {
         void,
-        revision: row.optional_with("revision", parse_whole)?.unwrap_or(0),
+        revision,
         reason: row.text("reason").into_owned(),
         reference: row.text("reference").into_owned(),
         ..change
-    })
+    };
+    Ok(bare.into_iter().map(versioned).collect())
 }
 
-fn span(row: &Row) -> Result<Span, Invalid> {
+pub(crate) fn span(row: &Row) -> Result<Span, Invalid> {
     Ok(Span::open_ended(row.instants("start")?[0], row.optional_instant("end")?))
 }
 
 /// Where a row has both, the node only says where the GPU is.
-fn target(row: &Row) -> Result<Target, Invalid> {
-    let target = row.optional("gpu")?.map(Target::Gpu).or(row.optional("node")?.map(Target::Node));
-    target.ok_or_else(|| Invalid::new("the row names no GPU and no node", "fill in one of the two").at("gpu"))
+fn hardware(row: &Row) -> Result<Option<Target>, Invalid> {
+    Ok(row.optional("gpu")?.map(Target::Gpu).or(row.optional("node")?.map(Target::Node)))
 }
 
-fn gpu(row: &Row) -> Result<Gpu, Invalid> {
-    let service = span(row)?;
-    Ok(Gpu {
-        id: row.required("gpu")?,
-        node: row.required("node")?,
-        model: row.required("model")?,
-        service,
-        installed: row.optional_instant("installed")?.unwrap_or(service.start),
-        rack: row.optional("rack")?,
-        site: row.text("site").into_owned(),
-        serial: row.text("serial").into_owned(),
-    })
+fn no_target() -> Invalid {
+    Invalid::new("the row names no GPU and no node", "fill in one of the two").at("gpu")
 }
 
 fn allocation(row: &Row) -> Result<Allocation, Invalid> {
-    let (account, target) = (row.text("account").into_owned(), target(row)?);
+    let account = row.text("account").into_owned();
     let by_account = row.text("contract").is_empty() && !account.is_empty();
-    // Beside a GPU's name, a count of 1 says nothing more.
-    let gpu_count = row
-        .optional_with("gpus", parse_whole)?
-        .filter(|count| *count != 1 || matches!(target, Target::Node(_)));
+    let count: Option<u32> = row.optional_with("gpus", parse_whole)?;
+    let (target, gpu_count, gpu_type) = match (hardware(row)?, count) {
+        // Beside a GPU's name, a count of 1 says nothing more.
+        (Some(gpu @ Target::Gpu(_)), Some(1)) => (gpu, None, None),
+        (Some(node @ Target::Node(_)), Some(_)) => (node, count, row.optional("model")?),
+        (Some(target), _) => (target, count, None),
+        (None, Some(_)) => (Target::Model(row.optional("model")?.unwrap_or_else(unknown_model)), count, None),
+        (None, None) => return Err(no_target()),
+    };
     Ok(Allocation {
-        id: row.optional("id")?,
+        id: row.optional(id_column(row))?,
         contract: if by_account {
             gpuledger_core::accounts::unmapped(&account)?
         } else {
@@ -169,6 +211,7 @@ fn allocation(row: &Row) -> Result<Allocation, Invalid> {
         },
         account,
         gpu_count,
+        count_details: CountDetails { gpu_type, ..CountDetails::default() }.boxed(),
         target,
         span: span(row)?,
         share: row.optional_with("share", parse_share)?.unwrap_or(Share::WHOLE),
@@ -183,8 +226,18 @@ fn allocation(row: &Row) -> Result<Allocation, Invalid> {
 fn incident(row: &Row) -> Result<Fact, Invalid> {
     let (id, span, note) = (row.optional("id")?, span(row)?, row.text("note").into_owned());
     let cause = row.optional("cause")?.unwrap_or_default();
-    match (target(row), row.optional("contract")?) {
-        (Err(_), Some(contract)) if row.text("gpu").is_empty() && row.text("node").is_empty() => {
+    let is_of_area =
+        row.text("gpus").is_empty() && ["rack", "site"].iter().any(|column| !row.text(column).is_empty());
+    match (hardware(row)?, row.optional("contract")?) {
+        (None, _) if is_of_area => {
+            // Where a row has both, the site only says where the rack is.
+            let target = match row.optional("rack")? {
+                Some(rack) => Target::Rack(rack),
+                None => Target::Site(row.required("site")?),
+            };
+            Ok(Fact::Incident(Incident { id, target, span, cause, note }))
+        }
+        (None, Some(contract)) => {
             let gpu_count = parse_whole(&row.text("gpus")).map_err(|fault| fault.at("gpus"))?;
             Ok(Fact::Undelivered(Undelivered {
                 id,
@@ -196,11 +249,13 @@ fn incident(row: &Row) -> Result<Fact, Invalid> {
                 note,
             }))
         }
-        (Ok(Target::Node(_)), _) if !row.text("gpus").is_empty() => {
+        (Some(Target::Node(_)), _) if !row.text("gpus").is_empty() => {
             let remedy =
                 "remove the count, name each GPU, or leave the node out if these GPUs were never delivered";
             Err(Invalid::new("an incident on a node takes all of its GPUs", remedy).at("gpus"))
         }
-        (target, _) => Ok(Fact::Incident(Incident { id, target: target?, span, cause, note })),
+        (target, _) => {
+            Ok(Fact::Incident(Incident { id, target: target.ok_or_else(no_target)?, span, cause, note }))
+        }
     }
 }

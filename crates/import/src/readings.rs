@@ -1,41 +1,34 @@
-//! Turns one GPU's point readings into samples that cover time.
+//! Turns one GPU's readings in a log into samples that cover time.
 
-use gpuledger_core::{Instant, Method, Millis, Sample, Span, Utilization};
+use gpuledger_core::{Instant, Method, Millis, Sample, Utilization};
 
-/// The usual interval is the median of this many gaps.
-const GAPS_CONSIDERED: usize = 101;
-/// A longer gap than this many usual intervals is a hole in the log.
-pub const INTERVALS_BRIDGED: Millis = 3;
+use crate::cadence::{FIRST_GAPS, NEIGHBOURS, cover};
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Reading {
     pub(crate) time: Instant,
     pub(crate) utilization: Option<Utilization>,
-    pub(crate) sm_activity: Option<Utilization>,
-    pub(crate) tensor_activity: Option<Utilization>,
     pub(crate) memory_used_mib: Option<u32>,
-    /// Since the reading before.
-    pub(crate) energy_joules: Option<u32>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Readings {
     pub(crate) waiting: Vec<Reading>,
-    usual: Option<Millis>,
-    /// The latest reading that has become a sample.
-    previous: Option<Instant>,
+    given_interval: Option<Millis>,
+    /// Of the latest readings that have become samples.
+    earlier_times: Vec<Instant>,
 }
 
 impl Readings {
-    pub(crate) fn new(usual: Option<Millis>) -> Self {
-        Self { waiting: Vec::new(), usual, previous: None }
+    pub(crate) fn new(given_interval: Option<Millis>) -> Self {
+        Self { waiting: Vec::new(), given_interval, earlier_times: Vec::new() }
     }
 
     /// The first gaps between the waiting readings, shortest first.
     pub(crate) fn gaps(&mut self) -> Vec<Millis> {
         self.waiting.sort_by_key(|reading| reading.time);
         let gaps = self.waiting.windows(2).map(|pair| pair[1].time - pair[0].time);
-        let mut gaps: Vec<Millis> = gaps.filter(|gap| *gap > 0).take(GAPS_CONSIDERED).collect();
+        let mut gaps: Vec<Millis> = gaps.filter(|gap| *gap > 0).take(FIRST_GAPS).collect();
         gaps.sort_unstable();
         gaps
     }
@@ -47,37 +40,29 @@ impl Readings {
         (repeats.clone().count(), repeats.filter(|pair| pair[0].utilization != pair[1].utilization).count())
     }
 
-    /// Leaves readings waiting while the usual interval is unknown, or more could yet change it.
+    /// Leaves readings waiting while later ones could change what they stand for.
     pub(crate) fn take_samples(&mut self, is_last: bool) -> Vec<Sample> {
-        let gaps = self.gaps();
-        if self.usual.is_none() && (is_last || gaps.len() == GAPS_CONSIDERED) {
-            self.usual = gaps.get(gaps.len().saturating_sub(1) / 2).copied();
-        }
-        let Some(usual) = self.usual else {
-            self.waiting.dedup_by_key(|reading| reading.time);
-            return Vec::new();
+        self.waiting.sort_by_key(|reading| reading.time);
+        self.waiting.dedup_by_key(|reading| reading.time);
+        let Some(first) = self.waiting.first().map(|reading| reading.time) else { return Vec::new() };
+        let mut times: Vec<Instant> =
+            self.earlier_times.iter().copied().filter(|time| *time < first).collect();
+        let skipped = times.len();
+        times.extend(self.waiting.iter().map(|reading| reading.time));
+        let ready_count = match is_last {
+            true if times.len() == 1 && self.given_interval.is_none() => 0,
+            true => self.waiting.len(),
+            false if times.len() <= FIRST_GAPS => 0,
+            false => self.waiting.len().saturating_sub(NEIGHBOURS),
         };
-        let sample = |Reading {
-                          time,
-                          utilization,
-                          sm_activity,
-                          tensor_activity,
-                          memory_used_mib,
-                          energy_joules,
-                      }: Reading| {
-            let gap = self.previous.replace(time).map(|previous| time - previous);
-            let length = gap.filter(|gap| (0..=INTERVALS_BRIDGED * usual).contains(gap)).unwrap_or(usual);
-            let span = Span::new(time + -length, time).overlap(Span::ALWAYS)?;
-            let energy_joules = energy_joules.filter(|_| gap == Some(length));
-            Some(Sample {
-                sm_activity,
-                tensor_activity,
-                energy_joules,
-                memory_used_mib,
-                method: Method::PointReading,
-                ..Sample::new(span, utilization)
-            })
+        let sample = |(index, reading): (usize, Reading)| {
+            let span = cover(&times, skipped + index, self.given_interval)?.span;
+            let bare = Sample::new(span, reading.utilization);
+            Some(Sample { memory_used_mib: reading.memory_used_mib, method: Method::PointReading, ..bare })
         };
-        std::mem::take(&mut self.waiting).into_iter().filter_map(sample).collect()
+        let samples = self.waiting.drain(..ready_count).enumerate().filter_map(sample).collect();
+        let done = &times[..skipped + ready_count];
+        self.earlier_times = done[done.len().saturating_sub(NEIGHBOURS + 1)..].to_vec();
+        samples
     }
 }

@@ -1,12 +1,13 @@
 //! Collects one file's faults and notes, so that one run reports them all.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use gpuledger_core::Invalid;
-use gpuledger_core::facts::{Allocation, Change, Fact, Incident};
+use gpuledger_core::facts::{Allocation, Caveat, Change, Fact, Incident};
 
-use crate::{Item, Sink};
+use crate::{Item, Sink, Tally};
 
 const PROBLEMS_MAX: usize = 20;
 
@@ -60,6 +61,9 @@ pub(crate) struct Report<'a> {
     sink: Sink<'a>,
     problems: Vec<Problem>,
     notes: Vec<String>,
+    /// By topic: the first caveat's message, and how many there are.
+    caveats: BTreeMap<String, (String, u64)>,
+    pub(crate) tally: Tally,
     is_stopped: bool,
     /// The worksheet that is being read.
     pub(crate) sheet: Option<String>,
@@ -76,6 +80,8 @@ impl<'a> Report<'a> {
             sink,
             problems: Vec::new(),
             notes: Vec::new(),
+            caveats: BTreeMap::new(),
+            tally: Tally { unit: "row", ..Tally::default() },
             is_stopped: false,
             sheet: None,
             added_lines: 0,
@@ -90,18 +96,35 @@ impl<'a> Report<'a> {
     }
 
     pub(crate) fn change(&mut self, mut change: Change, line: u64) {
-        if let Some(Fact::Allocation(Allocation { span, .. }) | Fact::Incident(Incident { span, .. })) =
-            &mut change.fact
+        if let Some(
+            Fact::Allocation(Allocation { span, .. })
+            | Fact::Incident(Incident { span, .. })
+            | Fact::Caveat(Caveat { span, .. }),
+        ) = &mut change.fact
+            && !self.within.encloses(*span)
         {
             let Some(part) = span.overlap(self.within) else { return };
             *span = part;
         }
+        if let Some(Fact::Caveat(caveat)) = &change.fact {
+            self.caveats.entry(caveat.topic.to_string()).or_insert_with(|| (caveat.message.clone(), 0)).1 +=
+                1;
+        }
         self.emit(Item::Change { change: Box::new(change), line });
+    }
+
+    pub(crate) fn caveat(&mut self, caveat: Caveat) {
+        self.change(Fact::Caveat(caveat).into(), 0);
     }
 
     pub(crate) fn emit(&mut self, mut item: Item) {
         match &mut item {
             Item::Change { line, .. } => *line = line.saturating_sub(self.added_lines),
+            Item::Sighting(sighting) => match sighting.span.overlap(self.within) {
+                Some(part) => sighting.span = part,
+                None => return,
+            },
+            Item::Tally(_) => {}
             Item::Series(series) => {
                 series.samples.retain_mut(|sample| {
                     let part = sample.span.overlap(self.within);
@@ -149,7 +172,14 @@ impl<'a> Report<'a> {
         self.is_stopped
     }
 
-    pub(crate) fn finish(self) -> Result<Vec<String>, Problems> {
+    pub(crate) fn finish(mut self) -> Result<Vec<String>, Problems> {
+        self.sheet = None;
+        for (topic, (message, count)) in std::mem::take(&mut self.caveats) {
+            let more = if count > 1 { format!(" There are {count} like it.") } else { String::new() };
+            self.note(format!("caveat {topic}: {message}{more}"));
+        }
+        let tally = std::mem::take(&mut self.tally);
+        self.emit(Item::Tally(tally));
         if self.problems.is_empty() { Ok(self.notes) } else { Err(Problems(self.problems)) }
     }
 }

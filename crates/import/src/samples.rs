@@ -65,6 +65,9 @@ pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> 
         }
         gathered.previous = sample.span;
         gathered.series.samples.extend(Some(sample).filter(|sample| !sample.span.is_empty()));
+        if sample.span.is_empty() {
+            report.tally.leave_out("covering no time");
+        }
         scale.see(sample.utilization);
         row_count += 1;
         if row_count % WAITING_MAX == 0 {

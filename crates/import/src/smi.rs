@@ -36,6 +36,10 @@ struct Log<'a> {
 
 pub(crate) fn read(table: &mut Table, label: &str, report: &mut Report) -> Result<(), Fault> {
     let (options, layout) = (table.options, table.layout.clone());
+    if layout.column("pid").is_some() {
+        let problem = "this log is of processes, whose utilization is an average over each one's life";
+        return Err(Fault::new(layout.line, problem, crate::unread::QUERY_GPU));
+    }
     let has_times = layout.column("timestamp").is_some();
     if !has_times && (options.start.is_none() || options.interval.is_none()) {
         let remedy =
@@ -59,6 +63,7 @@ pub(crate) fn read(table: &mut Table, label: &str, report: &mut Report) -> Resul
     table.each_row(report, |row, report| {
         // nvidia-smi prints its errors among the rows, and a log that was stopped ends mid-row.
         if row.is_short {
+            report.tally.leave_out("not whole rows");
             short_lines.extend((short_lines.len() < 6).then_some(row.line));
             return Ok(());
         }
@@ -131,7 +136,6 @@ impl Log<'_> {
             time,
             utilization,
             memory_used_mib: row.quantity("memory_used_mib", "MiB")?,
-            ..Reading::default()
         });
         Ok(())
     }

@@ -88,6 +88,11 @@ impl Source {
                 "this is an old or password-protected spreadsheet",
                 "save it as xlsx or CSV",
             )),
+            [b'P', b'A', b'R', b'1'] => Err(Fault::new(
+                0,
+                "Parquet is not read",
+                "save it as CSV, as with duckdb -csv -c \"from 'FILE'\"",
+            )),
             _ => Ok(vec![source]),
         }
     }

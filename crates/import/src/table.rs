@@ -11,7 +11,7 @@ use rust_decimal::Decimal;
 use crate::Options;
 use crate::header::{Layout, TableKind};
 use crate::report::{Fault, Report};
-use crate::text::{Text, decode, unreadable};
+use crate::text::{Text, decode, nul_bytes, unreadable};
 use crate::times::Written;
 
 const ROW_BYTES_MAX: usize = 1 << 20;
@@ -116,6 +116,7 @@ impl<'a> Table<'a> {
             // The tail is read only once the parser has asked for more than the file holds.
             let is_unfinished =
                 self.reader.get_ref().tail.position() > 0 && self.reader.get_ref().last_byte != b'\n';
+            report.tally.read_count += u64::from(self.layout.kind != TableKind::Grafana);
             let outcome = if is_short && is_unfinished && self.layout.kind != TableKind::NvidiaSmi {
                 Err(Invalid::new(
                     "the last row is short, so the file may be cut off",
@@ -125,7 +126,7 @@ impl<'a> Table<'a> {
                 row.check_width().and_then(|()| on_row(&row, report))
             };
             if let Err(invalid) = outcome {
-                report.fail(line, invalid);
+                report.fail(line, if record.as_slice().contains(&0) { nul_bytes() } else { invalid });
             }
             first_short_line = first_short_line.or(is_short.then_some(line));
         }
@@ -211,7 +212,14 @@ impl Row<'_> {
 
     /// Empty if the column is absent.
     pub(crate) fn text(&self, column: &str) -> Cow<'_, str> {
-        self.layout.column(column).map_or(Cow::Borrowed(""), |index| self.cell(index))
+        let text = self.layout.column(column).map_or(Cow::Borrowed(""), |index| self.cell(index));
+        // A log may give the date in a column of its own.
+        let is_bare_clock =
+            || column == "timestamp" && text.split_once(':').is_some_and(|(hour, _)| hour.len() <= 2);
+        match is_bare_clock().then(|| self.layout.column("date")).flatten() {
+            Some(date) => Cow::Owned(format!("{} {text}", self.cell(date))),
+            None => text,
+        }
     }
 
     /// `None` for an empty cell.

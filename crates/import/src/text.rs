@@ -6,6 +6,8 @@ use std::io::{self, Cursor, Read};
 use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use gpuledger_core::Invalid;
+
 use crate::report::Fault;
 
 /// How much of a file is looked at to recognise it.
@@ -22,6 +24,14 @@ pub(crate) fn unreadable(error: io::Error) -> Fault {
         0,
         format!("the file cannot be read: {error}"),
         "check the path, its permissions and that it is whole",
+    )
+}
+
+/// They stand where rows were, so they are not simply passed over.
+pub(crate) fn nul_bytes() -> Invalid {
+    Invalid::new(
+        "the text holds NUL bytes, as two writers, a crash or a rotated log leave, so rows may be lost",
+        "check what is missing, and then remove them with tr -d '\\000'",
     )
 }
 
@@ -54,7 +64,11 @@ impl Text {
         let mut rest = Box::new(LineEnds { inner: decoded, after_return: false });
         let head = read_head(&mut rest)?;
         if head.iter().take(1024).any(|byte| *byte == 0) {
-            return Err(Fault::new(0, "this is not a text file", "give CSV, xlsx, JSON or TOML"));
+            let is_text = |byte: &u8| *byte == 0 || *byte >= b' ' || byte.is_ascii_whitespace();
+            return Err(match head.iter().all(is_text) && head.contains(&b'\n') {
+                true => Fault { line: 0, invalid: nul_bytes() },
+                false => Fault::new(0, "this is not a text file", "give CSV, xlsx, JSON or TOML"),
+            });
         }
         Ok(Self { head: Cursor::new(head), rest })
     }

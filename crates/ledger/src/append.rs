@@ -7,10 +7,10 @@ use gpuledger_frames::Magic;
 use prost::Message;
 
 use crate::packed::{PackedBatch, PackedSamples, Said};
+use crate::plan::Plan;
 use crate::repeats::Repeats;
 use crate::state::Writers;
 use crate::store::Store;
-use crate::write::Plan;
 use crate::{Error, Ledger, Position, Result};
 
 pub(crate) const LOG_MAGIC: Magic = *b"GLSMPL01";

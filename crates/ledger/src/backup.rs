@@ -18,7 +18,7 @@ use crate::append::LOG_MAGIC;
 use crate::check::check_segment;
 use crate::folder::LOGS;
 use crate::segment::{SegmentFile, SegmentInfo};
-use crate::{FORMAT_VERSION, Ledger, Result, journal};
+use crate::{Ledger, Result, journal};
 
 /// Entries are salted and frames are timed, so two histories never end in the same bytes.
 const MARKED_BYTES: u64 = 64 << 10;
@@ -148,6 +148,7 @@ impl Ledger {
             (self.position(), self.registers(|it| it.restored.clone()).unwrap_or_default());
         let last_statement_number = self.last_number_at(position).max(restored.last_statement_number);
         let held = self.is_held();
+        let format_version = self.format_version().cast_signed();
         drop(writers);
         // The same samples can be imported under two names.
         let mut segments: Vec<_> = store.segments.iter().map(|it| (it.name(), it)).collect();
@@ -161,7 +162,7 @@ impl Ledger {
             )
         }));
         let outline = v1::BackupOutline {
-            format_version: FORMAT_VERSION.cast_signed(),
+            format_version,
             time: stamp(now),
             position,
             last_statement_number,

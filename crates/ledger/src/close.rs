@@ -56,6 +56,8 @@ impl Ledger {
         prepare: impl Fn(&Snapshot, i64) -> std::result::Result<(Vec<Closing>, T), E>,
     ) -> std::result::Result<T, E> {
         let _only_one = self.closing.lock();
+        // Taking the turn upgrades a ledger of an earlier format, so the close is under the current rules.
+        drop(self.writers()?);
         loop {
             let snapshot = self.snapshot(AsOf::default(), clock())?;
             let (closings, answer) = prepare(&snapshot, snapshot.last_number() + 1)?;

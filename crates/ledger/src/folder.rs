@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use gpuledger_frames::{AtPath, FolderLock, create_folder, numbered_path, write_whole};
 use tempfile::{NamedTempFile, TempDir};
@@ -11,7 +12,7 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::archive::Archive;
 use crate::{Error, Result, journal};
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 const FORMAT_PREFIX: &str = "gpuledger ledger format ";
 pub(crate) const LOGS: &str = "samples";
 pub const SEGMENTS: &str = "segments";
@@ -21,25 +22,32 @@ pub(crate) struct Folder {
     root: PathBuf,
     segments: PathBuf,
     pub(crate) archive: Arc<Archive>,
+    /// As the FORMAT file says.
+    pub(crate) format_version: AtomicU32,
     _lock: FolderLock,
 }
 
 /// The last step in making a folder a ledger.
 pub fn write_format(root: &Path) -> Result<()> {
-    Ok(write_whole(&root.join("FORMAT"), format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes())?)
+    write_format_version(root, FORMAT_VERSION)
+}
+
+pub fn write_format_version(root: &Path, version: u32) -> Result<()> {
+    Ok(write_whole(&root.join("FORMAT"), format!("{FORMAT_PREFIX}{version}\n").as_bytes())?)
 }
 
 impl Folder {
-    /// Touches nothing unless the folder is a ledger of this format, or `create` allows a new one.
+    /// Touches nothing unless the folder is a ledger of a known format, or `create` allows a new one.
     pub(crate) fn open(root: &Path, create: bool) -> Result<Self> {
         let refuse = |problem: String| Err(Error::Folder { path: root.to_owned(), problem });
         let format = root.join("FORMAT");
+        let mut format_version = FORMAT_VERSION;
         match fs::read_to_string(&format) {
             Ok(text) => match text.trim().strip_prefix(FORMAT_PREFIX).map(str::parse::<u32>) {
-                Some(Ok(FORMAT_VERSION)) => {}
+                Some(Ok(version @ 1..=FORMAT_VERSION)) => format_version = version,
                 Some(Ok(version)) => {
                     return refuse(format!(
-                        "the ledger has format {version}, and this gpuledger reads format {FORMAT_VERSION}; use a newer gpuledger"
+                        "the ledger has format {version}, and this gpuledger reads formats up to {FORMAT_VERSION}; use a newer gpuledger"
                     ));
                 }
                 _ => {
@@ -66,8 +74,13 @@ impl Folder {
         // Followed, so that messages about a copy name the real files.
         let segments =
             fs::read_link(root.join(SEGMENTS)).map_or(root.join(SEGMENTS), |target| root.join(target));
-        let folder =
-            Self { root: root.to_owned(), segments, archive: Arc::new(Archive::new(root)), _lock: lock };
+        let folder = Self {
+            root: root.to_owned(),
+            segments,
+            archive: Arc::new(Archive::new(root)),
+            format_version: format_version.into(),
+            _lock: lock,
+        };
         if !format.exists() {
             if !folder.journal().exists() {
                 write_whole(&folder.journal(), &journal::MAGIC)?;

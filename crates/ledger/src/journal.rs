@@ -143,6 +143,7 @@ fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
                 Note::ClockSkew(it) => Body::ClockSkew(it),
                 Note::Restored(it) => Body::Restored(it),
                 Note::Resumed(it) => Body::Resumed(it),
+                Note::Upgraded(it) => Body::Upgraded(it),
             },
         ),
     }
@@ -205,6 +206,7 @@ fn record(
         Body::ClockSkew(it) => note(Note::ClockSkew(it)),
         Body::Restored(it) => note(Note::Restored(it)),
         Body::Resumed(it) => note(Note::Resumed(it)),
+        Body::Upgraded(it) => note(Note::Upgraded(it)),
     }))
 }
 

@@ -42,7 +42,7 @@ fn extracts(mut rows: Rows, spans: &[Span]) -> Vec<Vec<u8>> {
 
 impl Snapshot<'_> {
     /// Samples in memory may yet be laid out otherwise, so any that bear on `spans` are sealed first.
-    pub(crate) fn samples_sha256(&self, gpu: &GpuId, spans: &SpanSet) -> Result<Hash> {
+    pub fn samples_sha256(&self, gpu: &GpuId, spans: &SpanSet) -> Result<Hash> {
         let logged =
             Finder::new(self, gpu).logged(|_| true)?.iter().map(|it| it.summary.span).reduce(Span::hull);
         if logged.zip(spans.hull()).is_some_and(|(logged, wanted)| logged.overlaps(wanted)) {

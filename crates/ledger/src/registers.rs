@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use gpuledger_api::fields::stamp;
-use gpuledger_api::store::{ClockSkew, Restored, StoredToken};
+use gpuledger_api::store::{ClockSkew, Restored, StoredToken, Upgraded};
 use gpuledger_api::v1;
-use gpuledger_core::{Instant, Millis};
+use gpuledger_core::{Instant, Millis, Rules};
 
 use crate::journal::Record;
 use crate::{Error, Ledger, Position};
@@ -21,6 +21,7 @@ pub enum Note {
     ClockSkew(ClockSkew),
     Restored(Restored),
     Resumed(v1::LostNumbers),
+    Upgraded(Upgraded),
 }
 
 /// Numbers that a restore lost, and when the ledger was told of them.
@@ -43,6 +44,8 @@ pub struct Registers {
     pub(crate) restored: Option<Restored>,
     pub(crate) is_held: bool,
     pub(crate) losses: Vec<Loss>,
+    /// The position of each upgrade, in order, and the rules that were in force before it.
+    pub(crate) upgrades: Vec<(Position, Rules)>,
 }
 
 impl Registers {
@@ -84,6 +87,9 @@ impl Registers {
                     position,
                     time: recorded,
                 }));
+            }
+            Note::Upgraded(upgraded) => {
+                self.upgrades.push((position, Rules::named(&upgraded.earlier_rules_version)))
             }
             Note::ClockSkew(ClockSkew { node, skew_ms }) => {
                 self.skews.entry(node).or_default().push((recorded, skew_ms))

@@ -35,6 +35,7 @@ pub struct Snapshot<'a> {
 
 impl<'a> Snapshot<'a> {
     pub(crate) fn new(ledger: &'a Ledger, position: Position, time: Instant, book: Book) -> Self {
+        let book = book.under(ledger.rules_at(position));
         Self { position, time, book, ledger, staged: HashMap::new() }
     }
 

@@ -173,6 +173,7 @@ impl Ledger {
         if writers.is_log_ended {
             writers.begin_log(&self.folder)?;
         }
+        self.upgrade(&mut writers)?;
         Ok(writers)
     }
 

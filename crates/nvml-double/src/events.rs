@@ -1,4 +1,5 @@
 //! Xid events. The field `xids` lists all that have happened, and a test appends to it.
+//! With the driver's field `broadcast`, every set hears of every GPU's.
 
 use std::ffi::{c_uint, c_ulonglong};
 use std::time::{Duration, Instant};
@@ -43,7 +44,9 @@ pub(crate) unsafe extern "C" fn register(
     set: nvmlEventSet_t,
 ) -> nvmlReturn_t {
     let set = unsafe { &mut *set.cast::<Set>() };
-    code(xids(device).map(|past| set.push((device, past.iter().map(|(_, count)| count).sum()))))
+    let add = |device| xids(device).map(|past| set.push((device, past.iter().map(|(_, count)| count).sum())));
+    let devices = if field::<u32>(None, "broadcast").is_ok() { crate::gpus() } else { Ok(vec![device]) };
+    code(devices.and_then(|devices| devices.into_iter().try_for_each(add)))
 }
 
 fn next_event(set: &mut Set) -> Answer<Option<nvmlEventData_t>> {

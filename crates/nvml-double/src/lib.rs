@@ -6,8 +6,8 @@
 //! ```text
 //! driver; init=!9
 //! gpu; uuid=GPU-a; name=NVIDIA H100; utilization=75; buffer=70; gpm=80/40/10; memory=1024; watts=300
-//! gpu; uuid=GPU-b; mig=1; gpm=0/0/0; xids=62,45x10000; recovery=1; virtualization=1; energy=5000
-//! mig; uuid=MIG-c; slot=2; instance=1; slices=3; compute=1; gpm=50/20/5; memory=512
+//! gpu; uuid=GPU-b; mig=1; gpm=0/0/0; xids=62,45x10000; recovery=1; virtualization=1; energy=5000; minor=1; fabric=3
+//! mig; uuid=MIG-c; slot=2; instance=1; start=4; slices=3; compute=1; gpm=50/20/5; memory=512
 //! ```
 //!
 //! A field that is left out is not supported. In place of a value, `!15` returns that error and
@@ -26,7 +26,8 @@ use std::time::Instant;
 
 use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_GET_GPU_RECOVERY_ACTION;
 use nvml_wrapper_sys::bindings::{
-    nvmlDevice_t, nvmlDeviceAttributes_t, nvmlFieldValue_t, nvmlMemory_v2_t,
+    nvmlDevice_t, nvmlDeviceAttributes_t, nvmlFieldValue_t, nvmlGpuFabricInfo_t, nvmlGpuInstance_t,
+    nvmlGpuInstanceInfo_t, nvmlMemory_v2_t,
     nvmlReturn_enum_NVML_ERROR_INSUFFICIENT_SIZE as INSUFFICIENT_SIZE,
     nvmlReturn_enum_NVML_ERROR_INVALID_ARGUMENT as INVALID_ARGUMENT,
     nvmlReturn_enum_NVML_ERROR_NOT_FOUND as NOT_FOUND,
@@ -105,6 +106,18 @@ pub unsafe extern "C" fn name(device: nvmlDevice_t, out: *mut c_char, length: c_
     unsafe { give_text(field(Some(device), "name"), out, length) }
 }
 
+#[unsafe(export_name = "nvmlDeviceGetMinorNumber")]
+pub unsafe extern "C" fn minor_number(device: nvmlDevice_t, out: *mut c_uint) -> nvmlReturn_t {
+    unsafe { give(field(Some(device), "minor"), out) }
+}
+
+#[unsafe(export_name = "nvmlDeviceGetGpuFabricInfo")]
+pub unsafe extern "C" fn fabric(device: nvmlDevice_t, out: *mut nvmlGpuFabricInfo_t) -> nvmlReturn_t {
+    // SAFETY: it is all integers.
+    let info = |state| nvmlGpuFabricInfo_t { state, ..unsafe { std::mem::zeroed() } };
+    unsafe { give(field(Some(device), "fabric").map(info), out) }
+}
+
 #[unsafe(export_name = "nvmlDeviceGetVirtualizationMode")]
 pub unsafe extern "C" fn virtualization(device: nvmlDevice_t, out: *mut c_uint) -> nvmlReturn_t {
     unsafe { give(field(Some(device), "virtualization"), out) }
@@ -178,6 +191,30 @@ pub unsafe extern "C" fn mig_by_index(
 #[unsafe(export_name = "nvmlDeviceGetGpuInstanceId")]
 pub unsafe extern "C" fn gpu_instance_id(device: nvmlDevice_t, out: *mut c_uint) -> nvmlReturn_t {
     unsafe { give(field(Some(device), "instance"), out) }
+}
+
+/// A GPU instance's handle is that of its first MIG device.
+#[unsafe(export_name = "nvmlDeviceGetGpuInstanceById")]
+pub unsafe extern "C" fn gpu_instance(
+    parent: nvmlDevice_t,
+    id: c_uint,
+    out: *mut nvmlGpuInstance_t,
+) -> nvmlReturn_t {
+    unsafe { give(mig_device(parent, "instance", id).map(<*mut _>::cast), out) }
+}
+
+#[unsafe(export_name = "nvmlGpuInstanceGetInfo")]
+pub unsafe extern "C" fn gpu_instance_info(
+    instance: nvmlGpuInstance_t,
+    out: *mut nvmlGpuInstanceInfo_t,
+) -> nvmlReturn_t {
+    let info = |start: c_uint| {
+        // SAFETY: it is integers and a pointer that may be null.
+        let mut info: nvmlGpuInstanceInfo_t = unsafe { std::mem::zeroed() };
+        info.placement.start = start;
+        info
+    };
+    unsafe { give(field(Some(instance.cast()), "start").map(info), out) }
 }
 
 #[unsafe(export_name = "nvmlDeviceGetAttributes_v2")]

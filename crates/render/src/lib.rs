@@ -24,7 +24,7 @@ mod writes;
 pub use access::{approvals, tokens};
 pub use audit::{audit, audit_finding, audit_gaps};
 pub use balances::balances;
-pub use close::{close, feed_entry};
+pub use close::{close, feed_entry, whole_close};
 pub use explain::explanation;
 pub use export::{Fonts, XLSX_MEDIA_TYPE, export};
 pub use facts::facts;

@@ -40,7 +40,10 @@ impl Approvals {
         reasons.truncate(REASONS_MAX);
         let changes = write.changes.iter().map(Into::into).collect();
         let proposal = Approval { reasons, changes, request_id: write.request_id, ..Approval::default() };
-        if !write.files.is_empty() || proposal.encoded_len() > PROPOSAL_BYTES_MAX {
+        if !write.files.is_empty()
+            || !write.sightings.is_empty()
+            || proposal.encoded_len() > PROPOSAL_BYTES_MAX
+        {
             return Err(Failure::CannotApprove(format!(
                 "nothing was stored, because {}; send those changes on their own, without samples and in at most {PROPOSAL_BYTES_MAX} bytes, so that a second person can approve them",
                 proposal.reasons.join(", and ")

@@ -2,6 +2,7 @@
 
 use gpuledger_api::fields::{missing, optional, parsed, stamp};
 use gpuledger_api::{clock, v1};
+use gpuledger_core::facts::Kind;
 use gpuledger_core::reconcile::audit::{Discrepancy, HoursGap, Scope, Thresholds, printed};
 use gpuledger_core::{Invalid, Period, Zone, exact, quote};
 use gpuledger_ledger::{Ledger, Note, Snapshot};
@@ -10,6 +11,7 @@ use rust_decimal::Decimal;
 use crate::facts::check_remark;
 use crate::failure::{Answer, Failure};
 use crate::invoices::{self, Tolerance};
+use crate::loose_ends::note_approvals;
 use crate::paging::{Paging, as_of, snapshot};
 use crate::reports::optional_contract;
 
@@ -17,7 +19,7 @@ const PAGE_SIZES: (usize, usize) = (100, 1000);
 const NAMES_MAX: usize = 100;
 
 /// Fills in the defaults of `given`.
-fn read_thresholds(given: &mut v1::Thresholds) -> Result<(Thresholds, Tolerance), Invalid> {
+pub(crate) fn read_thresholds(given: &mut v1::Thresholds) -> Result<(Thresholds, Tolerance), Invalid> {
     let read = |field: &str, text: &mut Option<String>, default: &str| -> Result<Decimal, Invalid> {
         let value = exact::parse_decimal(text.get_or_insert_with(|| default.to_owned()))
             .map_err(|it| it.at(field))?;
@@ -61,11 +63,8 @@ fn whole_audit(
     if request.compare_invoices || !request.invoices.is_empty() {
         invoices::compare(snapshot, &scope, &request.invoices, tolerance, &mut found)?;
     }
-    let mut findings: Vec<v1::AuditFinding> =
-        found.largest_first().into_iter().map(|it| message(it, period)).collect();
-    ledger.registers(|registers| {
-        findings.iter_mut().for_each(|it| attach(registers.acknowledgements.get(&it.id).cloned(), it));
-    });
+    note_approvals(ledger, snapshot, &scope, &mut found);
+    let findings = found.largest_first().into_iter().map(|it| acknowledged(ledger, it, period)).collect();
     Ok(v1::GetAuditResponse {
         period: period.to_string(),
         thresholds: Some(applied),
@@ -77,10 +76,19 @@ fn whole_audit(
     })
 }
 
+/// With its latest acknowledgement, if it has one.
+pub(crate) fn acknowledged(ledger: &Ledger, found: Discrepancy, period: Period) -> v1::AuditFinding {
+    let mut finding = message(found, period);
+    attach(ledger.registers(|it| it.acknowledgements.get(&finding.id).cloned()), &mut finding);
+    finding
+}
+
 fn attach(acknowledgement: Option<v1::Acknowledgement>, finding: &mut v1::AuditFinding) {
     let size = |text: &str| exact::parse_decimal(text).unwrap_or_default().abs();
     finding.grown = (acknowledgement.as_ref()).is_some_and(|then| {
-        size(&finding.hours) > size(&then.hours) || size(finding.amount()) > size(then.amount())
+        size(&finding.hours) > size(&then.hours)
+            || size(finding.amount()) > size(then.amount())
+            || finding.caveat_count > then.caveat_count
     });
     finding.acknowledgement = acknowledgement;
 }
@@ -109,6 +117,7 @@ fn message(found: Discrepancy, period: Period) -> v1::AuditFinding {
         next_step: kind.next_step().to_owned(),
         acknowledgement: None,
         grown: false,
+        caveat_count: found.facts.iter().filter(|name| name.is(Kind::Caveat)).count() as i64,
     }
 }
 
@@ -160,7 +169,14 @@ pub(crate) fn acknowledge(
         ))
     })?;
     let (hours, amount) = (finding.hours.clone(), finding.amount.clone());
-    let given = v1::Acknowledgement { finding_id, note, hours, amount, ..Default::default() };
+    let given = v1::Acknowledgement {
+        finding_id,
+        note,
+        hours,
+        amount,
+        caveat_count: finding.caveat_count,
+        ..Default::default()
+    };
     ledger.note((&actor, clock::now()), |_| Answer::Ok(Some(Note::Acknowledgement(given))))?;
     attach(ledger.registers(|it| it.acknowledgements.get(&finding.id).cloned()), &mut finding);
     Ok(v1::AcknowledgeFindingResponse { finding: Some(finding) })

@@ -4,7 +4,7 @@ use gpuledger_api::fields::{parsed, stamp};
 use gpuledger_api::{clock, statement_message, v1};
 use gpuledger_core::facts::Contract;
 use gpuledger_core::reconcile::{Finding, Readiness, Reconciler};
-use gpuledger_core::{Invalid, Period, Recorder};
+use gpuledger_core::{Invalid, Period, Recorder, Rules};
 use gpuledger_ledger::{Closing, Grounds, Ledger, Note, Snapshot};
 use prost::Message;
 use rayon::prelude::*;
@@ -12,9 +12,13 @@ use rayon::prelude::*;
 use crate::approvals::propose;
 use crate::facts::check_remark;
 use crate::failure::{Answer, Failure};
+use crate::loose_ends::LooseEnds;
 use crate::paging::snapshot;
 use crate::reports::{contract, optional_contract};
 use crate::stakes::Limits;
+
+/// More would not fit in an answer.
+const RESULTS_WARNED_MAX: usize = 1000;
 
 pub(crate) fn close(
     ledger: &Ledger,
@@ -26,25 +30,33 @@ pub(crate) fn close(
         check_waiver(&request)?;
     }
     if request.validate_only {
-        return Ok(v1::ClosePeriodResponse {
-            results: prepare(&snapshot(ledger, None)?, &request, period, None)?.1,
-        });
+        let mut snapshot = snapshot(ledger, None)?;
+        // A close would first upgrade a ledger of an earlier format.
+        snapshot.book = snapshot.book.under(Rules::CURRENT);
+        return Ok(prepare(ledger, &snapshot, &request, period, None)?.1);
     }
     let outcome = ledger.close((&request.actor, None), clock::now, |snapshot, number| {
-        let (closings, results) = prepare(snapshot, &request, period, Some(number))?;
-        let proposal = closings.first().map(|it| proposal(snapshot, limits, &it.statement)).transpose()?;
-        Answer::Ok(proposal.flatten().map_or((closings, Ok(results)), |it| (Vec::new(), Err(it))))
+        let (closings, answer) = prepare(ledger, snapshot, &request, period, Some(number))?;
+        let proposal = closings
+            .first()
+            .map(|it| proposal(snapshot, limits, &it.statement, request.strict))
+            .transpose()?;
+        Answer::Ok(proposal.flatten().map_or((closings, Ok(answer)), |it| (Vec::new(), Err(it))))
     })?;
-    let results = outcome.map_err(|proposal| propose(ledger, &request.actor, proposal))?;
-    Ok(v1::ClosePeriodResponse { results })
+    outcome.map_err(|proposal| propose(ledger, &request.actor, proposal))
 }
 
 /// What to ask a second person, if the statement has a waiver that needs one.
-fn proposal(snapshot: &Snapshot, limits: &Limits, statement: &v1::Statement) -> Answer<Option<v1::Approval>> {
+fn proposal(
+    snapshot: &Snapshot,
+    limits: &Limits,
+    statement: &v1::Statement,
+    strict: bool,
+) -> Answer<Option<v1::Approval>> {
     let Some(v1::Waiver { reason, finding_kinds, .. }) = statement.waiver.clone() else { return Ok(None) };
     let stake = limits.of_waiver(contract(snapshot, &statement.contract)?, statement)?;
     let (contract, period) = (statement.contract.clone(), statement.period.clone());
-    let waiver = Some(v1::ProposedWaiver { contract, period, reason, finding_kinds });
+    let waiver = Some(v1::ProposedWaiver { contract, period, reason, finding_kinds, strict });
     Ok(stake.map(|stake| v1::Approval { reasons: vec![stake], waiver, ..Default::default() }))
 }
 
@@ -60,12 +72,13 @@ pub(crate) fn approved(
         contract: waiver.contract.clone(),
         waiver_reason: waiver.reason.clone(),
         actor: actor.to_owned(),
+        strict: waiver.strict,
         ..Default::default()
     };
     ledger.close((actor, Some(decision)), clock::now, |snapshot, number| {
-        let (closings, results) =
-            prepare(snapshot, &request, parsed("period", &request.period)?, Some(number))?;
-        let mut blockers = results.iter().flat_map(|result| &result.blockers);
+        let (closings, answer) =
+            prepare(ledger, snapshot, &request, parsed("period", &request.period)?, Some(number))?;
+        let mut blockers = answer.results.iter().flat_map(|result| &result.blockers);
         let problem = match blockers.find(|finding| !waiver.finding_kinds.contains(&finding.kind)) {
             Some(finding) => format!("the close is now blocked by {} too", finding.kind),
             None if closings.is_empty() => "the period no longer waits to be closed".to_owned(),
@@ -94,19 +107,34 @@ fn messages(findings: &[Finding]) -> Vec<v1::Finding> {
 
 /// The statements to freeze, numbered from `first_number`, and what to say of every contract.
 fn prepare(
+    ledger: &Ledger,
     snapshot: &Snapshot,
     request: &v1::ClosePeriodRequest,
     period: Period,
     first_number: Option<i64>,
-) -> Answer<(Vec<Closing>, Vec<v1::CloseResult>)> {
+) -> Answer<(Vec<Closing>, v1::ClosePeriodResponse)> {
     let only = optional_contract(snapshot, &request.contract)?;
     let contracts: Vec<&Contract> =
         snapshot.book.billed_contracts().filter(|it| only.is_none_or(|only| only.id == it.id)).collect();
     let assess = |contract| assess(snapshot, request, (contract, period), first_number.is_some());
-    let assessed: Vec<_> = contracts.into_par_iter().map(assess).collect::<Answer<_>>()?;
+    let (loose_ends, assessed) = rayon::join(
+        || LooseEnds::find(ledger, snapshot, period, request.strict),
+        || contracts.into_par_iter().map(assess).collect::<Answer<Vec<_>>>(),
+    );
+    let mut loose_ends = loose_ends?;
+    let in_short = loose_ends.in_short();
     let (mut closings, mut results) = (Vec::new(), Vec::new());
-    for (mut result, closing) in assessed {
-        if let Some(Closing { statement, inputs }) = closing {
+    for (mut result, closing) in assessed? {
+        if result.outcome() != v1::CloseOutcome::AlreadyClosed {
+            let has_statement = result.due.is_some();
+            let is_repeated = has_statement && (request.strict || results.len() < RESULTS_WARNED_MAX);
+            let own = loose_ends.take_own(&result.contract);
+            let findings = own.into_iter().chain(in_short.iter().filter(|_| is_repeated).cloned());
+            add_loose_ends(&mut result, findings.collect(), request);
+        }
+        if let Some(Closing { statement, inputs }) =
+            closing.filter(|_| result.outcome() == v1::CloseOutcome::Closed)
+        {
             result.number = first_number.map(|first| first + closings.len() as i64);
             closings.push(Closing { statement: frozen(statement, &result, request, snapshot), inputs });
         }
@@ -115,7 +143,22 @@ fn prepare(
             results.push(result);
         }
     }
-    Ok((closings, results))
+    Ok((closings, v1::ClosePeriodResponse { results, loose_ends: loose_ends.of_no_contract }))
+}
+
+fn add_loose_ends(
+    result: &mut v1::CloseResult,
+    findings: Vec<v1::Finding>,
+    request: &v1::ClosePeriodRequest,
+) {
+    if !request.strict {
+        result.warnings.extend(findings);
+    } else if !findings.is_empty() {
+        result.blockers.extend(findings);
+        if request.waiver_reason.is_empty() {
+            result.set_outcome(v1::CloseOutcome::Blocked);
+        }
+    }
 }
 
 /// With the draft and its inputs, if it can close and `is_meant` to.
@@ -153,8 +196,13 @@ fn assess(
             let may_replace = snapshot.lost_numbers_since(contract.period_span(period).end);
             let statement = v1::Statement { may_replace, ..statement_message(&draft, snapshot.position) };
             result.due = statement.money.as_ref().map(|money| money.due.clone());
-            result.blockers =
-                statement.findings.iter().filter(|finding| finding.blocks_close).cloned().collect();
+            let mut blockers: Vec<Finding> =
+                draft.findings.iter().filter(|it| it.kind.blocks_close()).cloned().collect();
+            if !blockers.is_empty() {
+                // Not through the recorder, since the statement does not rest on what this reads.
+                snapshot.reconciler().name_facts(contract, draft.window, &mut blockers)?;
+            }
+            result.blockers = messages(&blockers);
             result.warnings = messages(&warnings);
             let can_close = result.blockers.is_empty() || !request.waiver_reason.is_empty();
             if can_close && is_meant {
@@ -173,10 +221,16 @@ fn frozen(
     request: &v1::ClosePeriodRequest,
     snapshot: &Snapshot,
 ) -> v1::Statement {
+    let mut finding_kinds: Vec<String> = Vec::new();
+    for finding in &result.blockers {
+        if !finding_kinds.contains(&finding.kind) {
+            finding_kinds.push(finding.kind.clone());
+        }
+    }
     let waiver = (!result.blockers.is_empty()).then(|| v1::Waiver {
         actor: request.actor.clone(),
         reason: request.waiver_reason.clone(),
-        finding_kinds: result.blockers.iter().map(|finding| finding.kind.clone()).collect(),
+        finding_kinds,
     });
     v1::Statement {
         state: v1::StatementState::Closed.into(),

@@ -69,7 +69,7 @@ pub(crate) fn write(
     let mut write = Write { request_id: request.request_id, actor: request.actor, ..Write::default() };
     read_changes(request.changes, &mut write.changes)?;
     let names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();
-    let (Written { position, outcomes }, Preview { due_changes, approval_reasons }) =
+    let (Written { position, outcomes, .. }, Preview { due_changes, approval_reasons }) =
         apply(ledger, approvals, write, request.validate_only)?;
     let results = names.iter().zip(outcomes).map(|(name, outcome)| result(name, outcome)).collect();
     Ok(v1::WriteFactsResponse { results, position, due_changes, approval_reasons })

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use gpuledger_core::{Invalid, TelemetryError};
+use gpuledger_core::{GpuId, Invalid, NodeId, TelemetryError};
 use gpuledger_ledger::Error as LedgerError;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
@@ -28,6 +28,10 @@ pub(crate) enum Failure {
     Unauthenticated(String),
     #[error("{0}")]
     Denied(String),
+    #[error(
+        "this token is for the node {node}, and the ledger has {gpu} on another; if it has moved, say so in the inventory"
+    )]
+    ForeignGpu { gpu: GpuId, node: NodeId },
     #[error(
         "it waits for a second person, because {}; they can run `gpuledger approvals --approve {id}`",
         reasons.join(", and ")
@@ -100,6 +104,10 @@ impl From<Failure> for Status {
             Failure::CannotApprove(_) => (Code::FailedPrecondition, "CANNOT_APPROVE"),
             Failure::NoRoute(_) => (Code::Unimplemented, "NO_SUCH_ROUTE"),
             Failure::Unauthenticated(_) => (Code::Unauthenticated, "UNAUTHENTICATED"),
+            Failure::ForeignGpu { gpu, .. } => {
+                metadata.insert("gpu".to_owned(), gpu.to_string());
+                (Code::PermissionDenied, "PERMISSION_DENIED")
+            }
             Failure::Denied(_) => (Code::PermissionDenied, "PERMISSION_DENIED"),
             Failure::Ledger(LedgerError::Key { .. }) => (Code::FailedPrecondition, "SIGNING_KEY_UNUSABLE"),
             Failure::Ledger(LedgerError::Held) => (Code::FailedPrecondition, "LEDGER_HELD"),

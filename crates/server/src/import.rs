@@ -6,7 +6,9 @@ use std::time::Duration;
 use gpuledger_api::fields::missing;
 use gpuledger_api::v1;
 use gpuledger_api::v1::import_request::Part;
+use gpuledger_core::accounts::unmapped;
 use gpuledger_core::facts::{Change, Fact, FactName, Kind, Outcome};
+use gpuledger_core::pods::Sighting;
 use gpuledger_core::{Book, ContractId, Invalid};
 use gpuledger_ledger::{Ledger, StagedFile, Staging, Write};
 use tokio::runtime::Handle;
@@ -30,6 +32,7 @@ const SILENCE_MAX: Duration = Duration::from_secs(600);
 #[derive(Default)]
 struct Gathered {
     changes: Vec<Change>,
+    sightings: Vec<Sighting>,
     files: Vec<(String, StagedFile)>,
 }
 
@@ -62,6 +65,13 @@ fn gather(
         }
         match part {
             Part::Facts(facts) => read_changes(facts.changes, &mut gathered.changes)?,
+            Part::Sightings(part) => {
+                for sighting in part.sightings {
+                    gathered
+                        .sightings
+                        .push(sighting.try_into().map_err(|fault: Invalid| fault.at("sightings"))?);
+                }
+            }
             Part::SampleFile(name) if name.len() > FILE_NAME_BYTES_MAX => {
                 return Err(Invalid::new("the name is too long", "shorten it").at("sample_file").into());
             }
@@ -72,7 +82,8 @@ fn gather(
             }
             Part::Commit(commit) => return Ok((gathered, commit)),
         }
-        if gathered.changes.len() > FACTS_MAX || gathered.files.len() >= FILES_MAX {
+        if gathered.changes.len() + gathered.sightings.len() > FACTS_MAX || gathered.files.len() >= FILES_MAX
+        {
             let problem = format!("an import holds at most {FACTS_MAX} facts and {FILES_MAX} files");
             return Err(Invalid::new(problem, "split it").at("part").into());
         }
@@ -85,8 +96,9 @@ pub(crate) fn import(
     caller: &Caller,
     requests: Streaming<v1::ImportRequest>,
 ) -> Answer<v1::ImportResponse> {
-    let (Gathered { changes, files }, commit) = gather(ledger, caller, requests)?;
-    let mut write = Write { changes, request_id: commit.request_id, actor: commit.actor, ..Write::default() };
+    let (Gathered { changes, sightings, files }, commit) = gather(ledger, caller, requests)?;
+    let mut write =
+        Write { changes, sightings, request_id: commit.request_id, actor: commit.actor, ..Write::default() };
     let mut names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();
     let mut sample_files = Vec::new();
     for (name, file) in files {
@@ -103,7 +115,7 @@ pub(crate) fn import(
         write.files.push((change, file));
     }
     let fact_count = write.changes.len();
-    let unknown_contracts = unknown_contracts(&snapshot(ledger, None)?.book, &write.changes);
+    let unknown_contracts = unknown_contracts(&snapshot(ledger, None)?.book, &write);
     let (written, Preview { due_changes, approval_reasons }) =
         apply(ledger, approvals, write, commit.validate_only)?;
     let outcomes: Vec<(&FactName, Outcome)> = names.iter().zip(written.outcomes).collect();
@@ -116,8 +128,11 @@ pub(crate) fn import(
         .take(SURPRISES_MAX)
         .map(|(name, outcome)| result(name, *outcome))
         .collect();
+    let of_pods = FactName::before_all(Kind::Allocation);
     Ok(v1::ImportResponse {
-        counts: counts(of_facts),
+        counts: counts(
+            of_facts.iter().copied().chain(written.pod_outcomes.iter().map(|outcome| (&of_pods, *outcome))),
+        ),
         sample_files,
         surprises,
         position: written.position,
@@ -127,13 +142,15 @@ pub(crate) fn import(
     })
 }
 
-fn unknown_contracts(book: &Book, changes: &[Change]) -> Vec<String> {
-    let facts = changes.iter().filter_map(Change::standing);
+fn unknown_contracts(book: &Book, write: &Write) -> Vec<String> {
+    let facts = write.changes.iter().filter_map(Change::standing);
     let new = facts.clone().filter_map(|fact| if let Fact::Contract(it) = fact { Some(&**it) } else { None });
     let listed: BTreeSet<&String> = book.contracts().chain(new).flat_map(|it| &it.accounts).collect();
     let is_mapped = |fact: &&Fact| matches!(fact, Fact::Allocation(row) if listed.contains(&row.account));
-    let mut named: BTreeSet<&ContractId> =
-        facts.clone().filter(|fact| !is_mapped(fact)).filter_map(Fact::contract).collect();
+    let mut named: BTreeSet<ContractId> =
+        facts.clone().filter(|fact| !is_mapped(fact)).filter_map(Fact::contract).cloned().collect();
+    let namespaces = write.sightings.iter().map(|sighting| &sighting.namespace);
+    named.extend(namespaces.filter(|it| !listed.contains(it)).filter_map(|it| unmapped(it).ok()));
     for fact in facts {
         if let Fact::Contract(contract) = fact {
             named.remove(&contract.id);
@@ -143,11 +160,11 @@ fn unknown_contracts(book: &Book, changes: &[Change]) -> Vec<String> {
         .into_iter()
         .filter(|id| book.contract(id).is_none())
         .take(SURPRISES_MAX)
-        .map(ToString::to_string)
+        .map(|id| id.to_string())
         .collect()
 }
 
-fn counts(outcomes: &[(&FactName, Outcome)]) -> Vec<v1::ImportCounts> {
+fn counts<'a>(outcomes: impl Iterator<Item = (&'a FactName, Outcome)>) -> Vec<v1::ImportCounts> {
     let mut by_kind: BTreeMap<Kind, v1::ImportCounts> = BTreeMap::new();
     for (name, outcome) in outcomes {
         let Some(kind) = Kind::ALL.iter().find(|kind| name.is(**kind)) else { continue };

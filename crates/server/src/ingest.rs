@@ -17,7 +17,8 @@ use tonic::Status;
 use tonic::codegen::BoxStream;
 use tracing::{Span, debug_span};
 
-use crate::access::{Caller, nodes};
+use crate::access::Caller;
+use crate::access::nodes::Territory;
 use crate::failure::{Answer, Failure};
 use crate::inbound::Messages;
 use crate::meters::METERS;
@@ -47,6 +48,7 @@ struct Waiting {
     id: (String, i64),
     batch_count: usize,
     sample_count: usize,
+    set_aside_gpus: Vec<String>,
     /// Of its newest sample.
     end: Option<Instant>,
     span: Span,
@@ -112,14 +114,25 @@ impl Ingest {
         settled(verdict).await
     }
 
-    fn admit(&self, caller: &Caller, batch: Option<(&mut Batch, &[Instant])>) -> Answer<()> {
+    /// Returns the GPUs that were set aside. A batch that has nothing else is refused, and only its caveats are stored.
+    async fn admit(&self, caller: &Caller, batch: Option<(&mut Batch, &[Instant])>) -> Answer<Vec<String>> {
         caller.check_current(&self.ledger)?;
-        match batch {
-            Some((batch, census_times)) if caller.name().is_some() => {
-                nodes::admit(batch, census_times, &snapshot(&self.ledger, None)?.book, caller)
-            }
-            _ => Ok(()),
+        let Some((batch, census_times)) = batch else { return Ok(Vec::new()) };
+        batch.actor = caller.name().map(Into::into);
+        if caller.node().is_none() {
+            return Ok(Vec::new());
         }
+        let (book, now, had_series) =
+            (snapshot(&self.ledger, None)?.book, clock::now(), !batch.series.is_empty());
+        let Some(territory) = Territory::of(caller, &book, now)? else { return Ok(Vec::new()) };
+        let foreign = territory.set_aside(batch, census_times, caller)?;
+        let Some(first) = foreign.first().filter(|_| had_series && batch.series.is_empty()) else {
+            return Ok(foreign.iter().map(ToString::to_string).collect());
+        };
+        let (caveats, actor) =
+            (std::mem::take(&mut batch.caveats), caller.name().unwrap_or_default().to_owned());
+        blocking(&self.ledger, move |ledger| Ok(ledger.add_caveats(&caveats, (&actor, now))?)).await?;
+        Err(territory.refusal(first.clone()))
     }
 
     /// A reply that nobody awaits does no harm.
@@ -136,15 +149,16 @@ impl Ingest {
         let mut batch = checked(request);
         let verdict = match self
             .admit(caller, batch.as_mut().ok().map(|(batch, fold)| (batch, fold.1.as_slice())))
-            .map(|()| batch)
+            .await
+            .map(|set_aside| (set_aside, batch))
         {
             Err(failure) => Err(failure.into()),
-            Ok(Err(fault)) => {
+            Ok((_, Err(fault))) => {
                 METERS.count(v1::BatchOutcome::Invalid, sample_count);
                 Ok(response(id, v1::BatchOutcome::Invalid, 0, &fault.to_string()))
             }
-            Ok(Ok((batch, _))) if is_probe => self.probe(batch.stream, id).await,
-            Ok(Ok((batch, (batch_count, census_times)))) => {
+            Ok((_, Ok((batch, _)))) if is_probe => self.probe(batch.stream, id).await,
+            Ok((set_aside_gpus, Ok((batch, (batch_count, census_times))))) => {
                 let end =
                     batch.series.iter().filter_map(|series| Some(series.samples.last()?.span.end)).max();
                 let (batch, room) = (
@@ -156,7 +170,16 @@ impl Ingest {
                         .queue
                         .send((
                             batch,
-                            Waiting { id, batch_count, sample_count, end, span, reply, _room: room },
+                            Waiting {
+                                id,
+                                batch_count,
+                                sample_count,
+                                set_aside_gpus,
+                                end,
+                                span,
+                                reply,
+                                _room: room,
+                            },
                         ))
                         .await;
                 }
@@ -215,10 +238,13 @@ async fn store(ledger: Arc<Ledger>, mut queued: mpsc::Receiver<Queued>, stop: Ca
         drop(syncs);
         METERS.sync_time.record(started.elapsed().as_secs_f64(), &[]);
         METERS.sync_failures.add(stored.is_err().into(), &[]);
-        for Waiting { id, batch_count, sample_count, end, reply, .. } in waiting {
+        for Waiting { id, batch_count, sample_count, set_aside_gpus, end, reply, .. } in waiting {
             let verdict = stored
                 .as_ref()
-                .map(|all| answer_to(id, &all[answered..][..batch_count]))
+                .map(|all| v1::StreamSamplesResponse {
+                    set_aside_gpus,
+                    ..answer_to(id, &all[answered..][..batch_count])
+                })
                 .map_err(Status::clone);
             if let Some((answer, end)) = verdict.as_ref().ok().zip(end) {
                 let repeated_count = answer.duplicate_batch_count as usize * sample_count / batch_count;
@@ -265,6 +291,6 @@ fn response(
         outcome: outcome.into(),
         position,
         message: message.to_owned(),
-        duplicate_batch_count: 0,
+        ..Default::default()
     }
 }

@@ -22,6 +22,7 @@ mod import;
 mod inbound;
 mod ingest;
 mod invoices;
+mod loose_ends;
 mod meters;
 mod paging;
 mod preview;
@@ -81,12 +82,24 @@ pub struct Policy {
     pub backups: Option<Backups>,
     /// What `/metrics` shows.
     pub metrics: prometheus::Registry,
+    /// Every close is strict, whatever its request says.
+    pub closes_strictly: bool,
+    /// How remote-write is read.
+    pub remote_write: gpuledger_import::metrics::Settings,
 }
 
 impl From<Admission> for Policy {
     fn from(admission: Admission) -> Self {
-        let (approval_limits, letterhead, has_tls, backups, metrics) = Default::default();
-        Self { admission, approval_limits, letterhead, has_tls, backups, metrics }
+        Self {
+            admission,
+            approval_limits: Vec::new(),
+            letterhead: Letterhead::default(),
+            has_tls: false,
+            backups: None,
+            metrics: prometheus::Registry::default(),
+            closes_strictly: false,
+            remote_write: Default::default(),
+        }
     }
 }
 
@@ -111,8 +124,11 @@ where
     let_samples_go_first();
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
     let upkeep = tokio::spawn(upkeep::run(ledger.clone(), stop.clone()));
-    let remote_write =
-        axum::routing::post(remote_write::answer).with_state(remote_write::Receiver::new(ingest.clone()));
+    let remote_write = axum::routing::post(remote_write::answer).with_state(remote_write::Receiver::new(
+        ledger.clone(),
+        ingest.clone(),
+        policy.remote_write,
+    ));
     let gate = Gate { ledger: ledger.clone(), admission: policy.admission };
     // It ends last, so that its last backup has all that was acknowledged.
     let drained = CancellationToken::new();
@@ -125,6 +141,7 @@ where
         collectors: Collectors::default(),
         approvals: Approvals::new(policy.approval_limits),
         letterhead: policy.letterhead,
+        closes_strictly: policy.closes_strictly,
     });
     meters::watch(&shared);
     let service =

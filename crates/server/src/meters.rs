@@ -35,6 +35,7 @@ const OUTCOMES: [(v1::BatchOutcome, &str); 4] = [
 
 pub(crate) struct Meters {
     samples: Counter<u64>,
+    points: Counter<u64>,
     pub(crate) lag: Histogram<f64>,
     pub(crate) sync_time: Histogram<f64>,
     pub(crate) sync_failures: Counter<u64>,
@@ -59,6 +60,10 @@ pub(crate) static METERS: LazyLock<Meters> = LazyLock::new(|| {
     };
     Meters {
         samples: counter("gpuledger.ingest.samples", "Streamed samples, by the answer to their batch"),
+        points: counter(
+            "gpuledger.remote_write.points",
+            "Points that remote-write was sent, by what became of them",
+        ),
         lag: seconds(
             "gpuledger.ingest.lag",
             "From the end of a batch's newest sample until it is on disk",
@@ -80,6 +85,10 @@ pub(crate) static METERS: LazyLock<Meters> = LazyLock::new(|| {
 });
 
 impl Meters {
+    pub(crate) fn count_points(&self, outcome: &'static str, count: u64) {
+        self.points.add(count, &[KeyValue::new("outcome", outcome)]);
+    }
+
     pub(crate) fn count(&self, outcome: v1::BatchOutcome, sample_count: usize) {
         if let Some((_, word)) = OUTCOMES.iter().find(|it| it.0 == outcome) {
             self.samples.add(sample_count as u64, &[KeyValue::new("outcome", *word)]);

@@ -32,6 +32,7 @@ pub(crate) struct Shared {
     pub(crate) collectors: Collectors,
     pub(crate) approvals: Approvals,
     pub(crate) letterhead: Letterhead,
+    pub(crate) closes_strictly: bool,
 }
 
 pub(crate) struct Service(pub(crate) Arc<Shared>);
@@ -193,7 +194,8 @@ impl LedgerService for Service {
     }
 
     async fn close_period(&self, request: Request<v1::ClosePeriodRequest>) -> Reply<v1::ClosePeriodResponse> {
-        self.call_as(request, |shared, _, it| {
+        self.call_as(request, |shared, _, mut it| {
+            it.strict |= shared.closes_strictly;
             close::close(&shared.ledger, &shared.approvals.limits, it).inspect(|_| shared.feed.wake())
         })
         .await

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use gpuledger_api::{clock, v1};
 use gpuledger_core::facts::{Change, ConcessionValue, Contract, Fact, Kind};
+use gpuledger_core::reconcile::audit::DiscrepancyKind;
 use gpuledger_core::reconcile::{FindingKind, Money};
 use gpuledger_core::{Amount, ContractId, Currency, Invalid, Period};
 use gpuledger_ledger::{Ledger, Snapshot, Write};
@@ -52,9 +53,7 @@ impl Limits {
 
     pub(crate) fn of_waiver(&self, contract: &Contract, statement: &v1::Statement) -> Answer<Option<String>> {
         let mut waived = statement.waiver.iter().flat_map(|waiver| &waiver.finding_kinds);
-        if let Some(kind) =
-            waived.find(|it| !self.0.is_empty() && UNBILLED.iter().any(|kind| kind.as_str() == *it))
-        {
+        if let Some(kind) = waived.find(|it| !self.0.is_empty() && leaves_unbilled(it)) {
             return Ok(Some(format!(
                 "waiving {kind} leaves hours unbilled for {}, whose value is not known",
                 contract.id
@@ -142,6 +141,12 @@ impl Limits {
         }
         Ok(reasons)
     }
+}
+
+/// Of a waived kind of finding.
+fn leaves_unbilled(kind: &str) -> bool {
+    UNBILLED.iter().any(|known| known.as_str() == kind)
+        || kind.parse().is_ok_and(DiscrepancyKind::is_loose_end)
 }
 
 fn size(amount: Amount) -> Amount {

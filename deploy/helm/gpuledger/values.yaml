@@ -46,11 +46,16 @@ collector:
   pods: true
   # To see MIG instances. The runtime grants that only to a container with CAP_SYS_ADMIN.
   mig: false
+  # For MIG under NVIDIA's container toolkit 1.18 to 1.20.0, which ignores that grant.
+  privileged: false
   spoolPath: /var/lib/gpuledger-collector
   resources:
     requests: { cpu: 10m, memory: 48Mi }
     limits: { memory: 256Mi }
   nodeSelector:
     nvidia.com/gpu.present: "true"
+  # The collector holds the driver, so it must leave a node before the GPU Operator can upgrade that.
+  # The Operator pauses this label of its own exporter meanwhile. A node without the label is not affected.
+  pauseLabel: nvidia.com/gpu.deploy.dcgm-exporter
   tolerations:
     - operator: Exists

@@ -58,6 +58,8 @@ fn batch(id: (String, i64), gpu: String, start_time_ms: i64, dice: &mut Dice) ->
         sequence: id.1,
         series: vec![v1::Series { gpu, samples, ..Default::default() }],
         census: None,
+        caveats: Vec::new(),
+        partial_census: None,
     }
 }
 
@@ -136,6 +138,7 @@ impl Month {
                 session,
                 gpu_count,
                 account,
+                count_details: Default::default(),
             })));
         }
         let unheld = Incident {

@@ -2,27 +2,33 @@
 
 use std::sync::Arc;
 
-use gpuledger_core::{GpuId, Model, Partition};
+use gpuledger_core::{GpuId, Model};
 use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::GpuVirtualizationMode;
 use nvml_wrapper::enums::device::SampleValue;
+use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::struct_wrappers::device::MemoryInfo;
 use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_GET_GPU_RECOVERY_ACTION;
 use parking_lot::Mutex;
 
 use super::activity::Sources;
-use super::mig::Mig;
+use super::fabric::Fabric;
+use super::mig::{Mig, MigDevice};
 use super::xids::{XidTable, Xids};
-use super::{Driver, Symptoms};
+use super::{Driver, Symptoms, is_unsupported};
 use crate::meter::{Activity, Reading};
 
 const SERIAL_BYTES_MAX: usize = 200;
-/// The other recovery actions are about links between GPUs, and leave this one usable.
-const DISABLING_ACTIONS: [(u64, &str); 5] = [
+/// It follows a contained memory error. Running work may go on, so the GPU is down only once that has left.
+const DRAIN_AND_RESET: u64 = 4;
+/// Less than any CUDA context takes.
+const IDLE_MEMORY_MIB_MAX: u32 = 200;
+/// The other recovery actions are about links between GPUs.
+const ACTION_NAMES: [(u64, &str); 5] = [
     (1, "a reset of the GPU"),
     (2, "a reboot of the node"),
-    (4, "that the GPU be drained and reset"),
+    (DRAIN_AND_RESET, "that the GPU be drained and reset"),
     (6, "a reset of the bus"),
     (7, "a reboot of the system"),
 ];
@@ -33,6 +39,8 @@ pub(crate) struct Identity {
     pub(crate) gpu: GpuId,
     pub(crate) product_name: Option<Model>,
     pub(crate) serial: String,
+    /// The N of `/dev/nvidiaN`.
+    pub(crate) minor: Option<u32>,
     pub(crate) is_in_guest: bool,
 }
 
@@ -42,6 +50,7 @@ pub(crate) struct Board<'a> {
     sources: Sources<'a>,
     /// While MIG is on.
     mig: Option<Mig<'a>>,
+    fabric: Fabric,
     /// Shared with the thread that listens while a poll hangs.
     pub(crate) xids: Arc<Mutex<Xids<'a>>>,
 }
@@ -50,9 +59,14 @@ pub(crate) struct Board<'a> {
 pub(crate) struct Poll {
     /// `None` if no call gave anything.
     pub(crate) reading: Option<Reading>,
-    pub(crate) instances: Vec<(GpuId, Partition, Reading)>,
+    pub(crate) instances: Vec<(MigDevice, Reading)>,
+    /// Those are all the instances that it has.
+    pub(crate) is_layout_read: bool,
     pub(crate) symptoms: Symptoms,
+    /// Since the driver was loaded, and since the last poll.
     pub(crate) unlisted_xids: Vec<u64>,
+    pub(crate) new_unlisted_xids: Vec<u64>,
+    pub(crate) is_fabric_down: bool,
     /// A recovery action that opens no incident.
     pub(crate) other_action: Option<u64>,
     /// Whether the driver answers these at all.
@@ -79,16 +93,24 @@ impl<'a> Board<'a> {
                 .ok()
                 .filter(|serial| serial.len() <= SERIAL_BYTES_MAX)
                 .unwrap_or_default(),
+            minor: device.minor_number().ok(),
             is_in_guest: matches!(
                 device.virtualization_mode(),
                 Ok(GpuVirtualizationMode::PassThrough | GpuVirtualizationMode::Vgpu)
             ),
         };
-        Ok(Self { identity, sources: Sources::default(), mig: None, xids: Arc::default(), device })
+        Ok(Self {
+            identity,
+            sources: Sources::default(),
+            mig: None,
+            fabric: Fabric::default(),
+            xids: Arc::default(),
+            device,
+        })
     }
 
     /// `on_xid` hears of a hardware Xid at once, since the calls that follow one may hang.
-    pub(crate) fn poll(&mut self, table: &XidTable, on_xid: impl Fn(String)) -> Poll {
+    pub(crate) fn poll(&mut self, table: &XidTable, fault_actions: &[u64], on_xid: impl Fn(String)) -> Poll {
         let mut poll = Poll::default();
         let (device, symptoms) = (&self.device, &mut poll.symptoms);
         // First, since an Xid is better evidence than the errors that follow from it.
@@ -99,16 +121,18 @@ impl<'a> Board<'a> {
             symptoms.fault = Some(evidence);
         }
         poll.unlisted_xids.extend(&xids.unlisted);
+        poll.new_unlisted_xids.extend(std::mem::take(&mut xids.new_unlisted));
         drop(xids);
-        let is_divided =
-            symptoms.ok("nvmlDeviceGetMigMode", device.mig_mode()).is_some_and(|mode| mode.current != 0);
+        let is_divided = symptoms.ok("nvmlDeviceGetMigMode", is_divided(device));
+        poll.is_layout_read = is_divided == Some(false);
+        let is_divided = is_divided == Some(true);
         if is_divided != self.mig.is_some() {
             (self.mig, self.sources) = (is_divided.then(Mig::default), Sources::default());
         }
         let activity = match &mut self.mig {
             Some(mig) => {
-                let divided = mig.read(device, &self.identity.gpu, symptoms);
-                poll.instances = divided.instances;
+                let divided = mig.read(device, &self.identity, symptoms);
+                (poll.instances, poll.is_layout_read) = (divided.instances, divided.is_layout_read);
                 divided.activity
             }
             None => self.sources.read(device, symptoms),
@@ -119,12 +143,13 @@ impl<'a> Board<'a> {
             symptoms.ok("nvmlDeviceGetTotalEnergyConsumption", device.total_energy_consumption());
         let action = recovery_action(device, symptoms);
         poll.has_recovery_action = action.is_some();
-        match DISABLING_ACTIONS.iter().find(|(code, _)| Some(*code) == action) {
-            Some((_, what)) => {
-                _ = symptoms.fault.get_or_insert_with(|| format!("The driver requires {what}."))
-            }
+        let is_busy = activity.and_then(|it| it.utilization).is_some_and(|it| it.basis_points() > 0)
+            || memory_used_mib > Some(IDLE_MEMORY_MIB_MAX);
+        match action.filter(|code| fault_actions.contains(code) && !(*code == DRAIN_AND_RESET && is_busy)) {
+            Some(code) => _ = symptoms.fault.get_or_insert_with(|| evidence_of_action(code)),
             None => poll.other_action = action.filter(|action| *action != 0),
         }
+        poll.is_fabric_down = self.fabric.is_down(device);
         let has_answered = activity.is_some()
             || memory_used_mib.is_some()
             || energy_counter_mj.is_some()
@@ -132,6 +157,20 @@ impl<'a> Board<'a> {
         let activity = activity.unwrap_or(Activity::UNAVAILABLE);
         poll.reading = has_answered.then_some(Reading { activity, memory_used_mib, energy_counter_mj });
         poll
+    }
+}
+
+fn is_divided(device: &Device) -> Result<bool, NvmlError> {
+    match device.mig_mode() {
+        Err(error) if is_unsupported(&error) => Ok(false),
+        mode => Ok(mode?.current != 0),
+    }
+}
+
+fn evidence_of_action(code: u64) -> String {
+    match ACTION_NAMES.iter().find(|(known, _)| *known == code) {
+        Some((_, what)) => format!("The driver requires {what}."),
+        None => format!("The driver requires recovery action {code}."),
     }
 }
 

@@ -3,13 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use gpuledger_core::{GpuId, Method, Partition, Utilization};
+use gpuledger_core::{GpuId, Method, Partition, Utilization, mig};
 use nvml_wrapper::Device;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
+use nvml_wrapper_sys::bindings::nvmlGpuInstanceInfo_t;
 
 use super::Symptoms;
 use super::activity::Chain;
-use super::board::memory_used_mib;
+use super::board::{Identity, memory_used_mib};
 use crate::meter::{Activity, Reading};
 
 const SLOTS_MAX: u32 = 64;
@@ -19,12 +20,24 @@ struct Slot {
     id: GpuId,
     /// `None` where the driver does not say.
     gpu_instance: Option<u32>,
+    start: Option<u32>,
     gpu_slices: u32,
     compute_slices: u32,
 }
 
+#[derive(Debug, Clone)]
+pub(crate) struct MigDevice {
+    pub(crate) id: GpuId,
+    pub(crate) partition: Partition,
+    pub(crate) gpu_instance: Option<u32>,
+    /// The first memory slice of its GPU instance.
+    pub(crate) start: Option<u32>,
+}
+
 #[derive(Default)]
 pub(super) struct Mig<'a> {
+    /// Without the right to see instances, a GPU seems to have none.
+    has_seen_one: bool,
     layout: Vec<Slot>,
     chains: BTreeMap<u32, Chain<'a>>,
 }
@@ -32,7 +45,8 @@ pub(super) struct Mig<'a> {
 pub(super) struct Divided {
     /// The whole GPU's.
     pub(super) activity: Option<Activity>,
-    pub(super) instances: Vec<(GpuId, Partition, Reading)>,
+    pub(super) instances: Vec<(MigDevice, Reading)>,
+    pub(super) is_layout_read: bool,
 }
 
 #[allow(unsafe_code, reason = "nvml-wrapper has no method for this call")]
@@ -44,6 +58,20 @@ fn gpu_instance_id(device: &Device) -> Result<u32, NvmlError> {
     Ok(id)
 }
 
+#[allow(unsafe_code, reason = "nvml-wrapper has no method for these calls")]
+fn placement_start(parent: &Device, gpu_instance: u32) -> Result<u32, NvmlError> {
+    let find = nvml_sym(parent.nvml().lib().nvmlDeviceGetGpuInstanceById.as_ref())?;
+    let describe = nvml_sym(parent.nvml().lib().nvmlGpuInstanceGetInfo.as_ref())?;
+    let mut handle = std::ptr::null_mut();
+    // SAFETY: the GPU's handle is valid while `parent` is, and the call writes one handle.
+    nvml_try(unsafe { find(parent.handle(), gpu_instance, &mut handle) })?;
+    // SAFETY: it is integers and a pointer that may be null.
+    let mut info: nvmlGpuInstanceInfo_t = unsafe { std::mem::zeroed() };
+    // SAFETY: the driver just gave the handle, and the call writes one such struct.
+    nvml_try(unsafe { describe(handle, &mut info) })?;
+    Ok(info.placement.start)
+}
+
 /// `None` for an empty slot.
 fn read_slot(parent: &Device, index: u32) -> Result<Option<(Slot, Option<u32>)>, NvmlError> {
     let device = match parent.mig_device_by_index(index) {
@@ -53,29 +81,40 @@ fn read_slot(parent: &Device, index: u32) -> Result<Option<(Slot, Option<u32>)>,
     let (id, attributes) = (device.uuid()?.parse().map_err(|_| NvmlError::Unknown)?, device.attributes()?);
     let (gpu_slices, compute_slices) =
         (attributes.gpu_instance_slice_count, attributes.compute_instance_slice_count);
-    let slot = Slot { id, gpu_instance: gpu_instance_id(&device).ok(), gpu_slices, compute_slices };
+    let gpu_instance = gpu_instance_id(&device).ok();
+    let start = gpu_instance.and_then(|id| placement_start(parent, id).ok());
+    let slot = Slot { id, gpu_instance, start, gpu_slices, compute_slices };
     Ok(Some((slot, device.memory_info().ok().and_then(memory_used_mib))))
 }
 
 impl<'a> Mig<'a> {
-    pub(super) fn read(&mut self, parent: &Device<'a>, gpu: &GpuId, symptoms: &mut Symptoms) -> Divided {
+    pub(super) fn read(
+        &mut self,
+        parent: &Device<'a>,
+        identity: &Identity,
+        symptoms: &mut Symptoms,
+    ) -> Divided {
         // The most devices that fit, not how many there are.
         let slot_count =
             symptoms.ok("nvmlDeviceGetMaxMigDeviceCount", parent.mig_device_count()).unwrap_or(0);
         let slots: Vec<_> = (0..slot_count.min(SLOTS_MAX))
             .map(|index| symptoms.ok("a MIG device's query", read_slot(parent, index)))
             .collect();
-        let is_whole = slots.iter().all(Option::is_some);
+        let is_whole = slot_count > 0 && slots.iter().all(Option::is_some);
         let (layout, memory): (Vec<Slot>, Vec<Option<u32>>) = slots.into_iter().flatten().flatten().unzip();
         // Instance ids are reused, so a kept sample may be of an instance that is gone.
         let kept: Vec<Option<u32>> =
             layout.iter().filter(|slot| self.layout.contains(slot)).map(|slot| slot.gpu_instance).collect();
         self.chains.retain(|id, _| kept.contains(&Some(*id)));
+        self.has_seen_one |= !layout.is_empty();
         self.layout = layout;
 
         let slices: BTreeMap<u32, u32> =
             self.layout.iter().filter_map(|it| Some((it.gpu_instance?, it.gpu_slices))).collect();
-        let slice_count = slot_count.max(slices.values().fold(0, |sum, slices| slices.saturating_add(sum)));
+        let listed_count = identity.product_name.as_ref().and_then(|name| mig::slice_count(name.as_str()));
+        let slice_count = listed_count
+            .unwrap_or(slot_count)
+            .max(slices.values().fold(0, |sum, slices| slices.saturating_add(sum)));
         let has_gpm = Chain::is_offered(parent) == Some(true);
         let mut measure =
             |id: u32| self.chains.entry(id).or_default().advance(parent.gpm_mig_sample(id), symptoms);
@@ -91,16 +130,23 @@ impl<'a> Mig<'a> {
                 format!("{compute_slices}c.{gpu_slices}g")
             };
             let partition = Partition {
-                gpu: gpu.clone(),
+                gpu: identity.gpu.clone(),
                 share: format!("{compute_slices}/{slice_count}").parse().ok()?,
                 profile,
             };
             let activity = of(slot).unwrap_or(Activity::UNAVAILABLE);
-            Some((slot.id.clone(), partition, Reading { activity, memory_used_mib, energy_counter_mj: None }))
+            let device = MigDevice {
+                id: slot.id.clone(),
+                partition,
+                gpu_instance: slot.gpu_instance,
+                start: slot.start,
+            };
+            Some((device, Reading { activity, memory_used_mib, energy_counter_mj: None }))
         };
         let is_measured =
             is_whole && !self.layout.is_empty() && self.layout.iter().all(|slot| of(slot).is_some());
         Divided {
+            is_layout_read: is_whole && self.has_seen_one,
             activity: is_measured.then(|| whole(&measured, &slices, slice_count)),
             instances: self.layout.iter().zip(memory).filter_map(instance).collect(),
         }

@@ -2,6 +2,7 @@
 
 mod activity;
 mod board;
+mod fabric;
 mod mig;
 mod xids;
 
@@ -11,6 +12,7 @@ use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 
 pub(crate) use board::{Board, Identity, Poll};
+pub(crate) use mig::MigDevice;
 pub use xids::XidTable;
 
 /// Drivers always ship this name, and not always the bare `.so`.
@@ -56,6 +58,11 @@ impl Driver {
             return Err(not_nvml());
         }
         Ok(Self { version: nvml.sys_driver_version().unwrap_or_default(), nvml })
+    }
+
+    /// A GPU that has fallen off the bus may give no better answer than this.
+    pub(crate) fn is_mute(&self, index: u32) -> bool {
+        matches!(self.nvml.device_by_index(index), Err(NvmlError::Unknown))
     }
 
     pub(crate) fn count(&self) -> Result<u32, String> {

@@ -26,7 +26,7 @@ pub struct XidTable {
 
 impl XidTable {
     pub const HARDWARE: [u64; 15] = gpuledger_core::HARDWARE_XIDS;
-    pub const HARMLESS: [u64; 17] = [11, 13, 25, 31, 32, 43, 45, 63, 68, 69, 80, 92, 94, 121, 154, 171, 172];
+    pub const HARMLESS: [u64; 17] = gpuledger_core::HARMLESS_XIDS;
 }
 
 /// One GPU's own set, since a registration that fails frees the whole set.
@@ -34,7 +34,17 @@ impl XidTable {
 pub(crate) struct Xids<'a> {
     events: Option<EventSet<'a>>,
     is_unsupported: bool,
+    /// The address of the GPU's handle.
+    own_handle: usize,
     pub(super) unlisted: BTreeSet<u64>,
+    /// Since it was last taken.
+    pub(super) new_unlisted: BTreeSet<u64>,
+}
+
+#[allow(unsafe_code, reason = "nvml-wrapper cannot compare two devices, and a lost GPU gives no UUID")]
+fn handle_address(device: &Device) -> usize {
+    // SAFETY: the handle is only compared.
+    unsafe { device.handle() }.addr()
 }
 
 impl<'a> Xids<'a> {
@@ -47,6 +57,7 @@ impl<'a> Xids<'a> {
             let register =
                 |set| device.register_events(EventTypes::CRITICAL_XID_ERROR, set).map_err(|it| it.error);
             let outcome = nvml.create_event_set().and_then(register);
+            self.own_handle = handle_address(device);
             self.is_unsupported = outcome.as_ref().is_err_and(is_unsupported);
             self.events = symptoms.ok("nvmlDeviceRegisterEvents", outcome);
         }
@@ -61,6 +72,11 @@ impl<'a> Xids<'a> {
                 Err(NvmlError::Timeout) => None,
                 other => symptoms.ok("nvmlEventSetWait", other),
             };
+            // An event that names another GPU is for that one's own set to report.
+            let named = event.as_ref().map_or(0, |event| handle_address(&event.device));
+            if named != 0 && named != self.own_handle {
+                continue;
+            }
             let xid = match event.map(|event| event.event_data) {
                 Some(Some(XidError::Value(xid))) => xid,
                 Some(_) => UNKNOWN_XID,
@@ -68,8 +84,10 @@ impl<'a> Xids<'a> {
             };
             if table.hardware.contains(&xid) {
                 first = first.or(Some(xid));
-            } else if !table.harmless.contains(&xid) && self.unlisted.len() < UNLISTED_MAX {
-                self.unlisted.insert(xid);
+            } else if !table.harmless.contains(&xid) {
+                for xids in [&mut self.unlisted, &mut self.new_unlisted] {
+                    xids.extend(Some(xid).filter(|_| xids.len() < UNLISTED_MAX));
+                }
             }
         }
         first.map(|xid| format!("The driver reported Xid {xid}."))

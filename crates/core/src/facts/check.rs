@@ -6,12 +6,14 @@ use std::hash::Hash;
 use rust_decimal::Decimal;
 
 use super::{
-    AllocationKind, Amendment, Change, Claim, Commitment, Concession, ConcessionValue, Contract, Credit,
-    Decision, Fact, Fee, Instalment, Prepayment, Remedy, Reservation, Sla, SlaUnit,
+    Allocation, AllocationKind, Amendment, Change, Claim, Commitment, Concession, ConcessionValue, Contract,
+    Credit, Decision, Fact, Fee, Incident, Instalment, Prepayment, Remedy, Reservation, Sla, SlaUnit, Target,
 };
+use crate::names::has_control;
 use crate::{Currency, DAY, Instant, Invalid, Millis, Span};
 
 const NODE_GPUS_MAX: u32 = 1024;
+const MIG_SLICES_MAX: u32 = 8;
 const ACCOUNT_BYTES_MAX: usize = 253;
 const TEXT_BYTES_MAX: usize = 4000;
 const LIST_LENGTH_MAX: usize = 1000;
@@ -121,6 +123,16 @@ impl Change {
         }
         self.fact.as_ref().map_or(Ok(()), Fact::check)
     }
+
+    /// [`Self::check`], and what is asked only of a version that is sent now: stored ones may break it.
+    pub fn check_new(&self) -> Checked {
+        self.check()?;
+        match self.standing() {
+            Some(Fact::Allocation(row)) => check_account(&row.account),
+            Some(Fact::Contract(contract)) => contract.accounts.iter().try_for_each(|it| check_account(it)),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Fact {
@@ -142,23 +154,7 @@ impl Fact {
                 up_to("gpus", row.gpu_count.into(), GPU_COUNT_MAX.into())?;
                 row.span.check_order().and(text("note", &row.note))
             }
-            Self::Allocation(row)
-                if row.gpu_count.is_some_and(|count| {
-                    !(1..=NODE_GPUS_MAX).contains(&count) || matches!(row.target, super::Target::Gpu(_))
-                }) =>
-            {
-                refuse(
-                    "gpus",
-                    &format!("a count is of 1 to {NODE_GPUS_MAX} GPUs on a node"),
-                    "name the node and no GPU, or leave the count out",
-                )
-            }
-            Self::Allocation(row) if row.account.len() > ACCOUNT_BYTES_MAX => {
-                refuse("account", "it is too long", "shorten it")
-            }
-            Self::Allocation(row) if row.session.is_some() && row.kind != AllocationKind::Use => {
-                refuse("session", &format!("a {} row is never rounded", row.kind), "leave the session out")
-            }
+            Self::Allocation(row) => row.check(),
             Self::Gpu(gpu) => {
                 gpu.service.check_order()?;
                 if gpu.installed > gpu.service.start {
@@ -168,7 +164,13 @@ impl Fact {
                 text("site", &gpu.site).and(text("serial", &gpu.serial))
             }
             Self::Registration(registration) => text("serial", &registration.serial),
-            Self::Allocation(row) => row.span.check_order().and(text("workload", &row.workload)),
+            Self::Caveat(it) => {
+                up_to("gpus", it.gpu_count.into(), GPU_COUNT_MAX.into())?;
+                text("account", &it.account).and(text("message", &it.message)).and(it.span.check_order())
+            }
+            Self::Incident(Incident { target: Target::Model(_), .. }) => {
+                refuse("target", "an incident cannot be on a model", "name a GPU, a node, a rack or a site")
+            }
             Self::Incident(row) => row.span.check_order().and(text("note", &row.note)),
             Self::Instance(instance) => text("profile", &instance.partition.profile),
             Self::Fault(fault) => fault.span.check_order().and(text("evidence", &fault.evidence)),
@@ -204,6 +206,54 @@ impl Fact {
                 currency,
             )),
             _ => Ok(()),
+        }
+    }
+}
+
+pub(crate) fn check_account(account: &str) -> Checked {
+    if has_control(account) {
+        return refuse(
+            "account",
+            &format!("{} holds a control character", crate::quote(account)),
+            "remove it",
+        );
+    }
+    Ok(())
+}
+
+impl Allocation {
+    fn check(&self) -> Checked {
+        let count_fits = match (&self.target, self.gpu_count) {
+            (Target::Rack(_) | Target::Site(_), _) => {
+                return refuse("target", "a rack or a site cannot be allocated", "name its nodes");
+            }
+            (Target::Gpu(_) | Target::Node(_), None) => true,
+            (Target::Node(_), Some(count)) => (1..=NODE_GPUS_MAX).contains(&count),
+            (Target::Model(_), Some(count)) => (1..=GPU_COUNT_MAX).contains(&count),
+            (Target::Gpu(_), Some(_)) | (Target::Model(_), None) => false,
+        };
+        let mig_slices = self.count_details.as_ref().and_then(|details| details.mig_slices);
+        if !count_fits && matches!(self.target, Target::Model(_)) {
+            refuse("gpus", "a row with no GPU and no node needs a count", "give 1 or more")
+        } else if !count_fits {
+            let problem = format!("a count is of 1 to {NODE_GPUS_MAX} GPUs on a node");
+            refuse("gpus", &problem, "name the node and no GPU, or leave the count out")
+        } else if self.count_details.is_some()
+            && (self.gpu_count.is_none() || !matches!(self.target, Target::Node(_)))
+        {
+            refuse(
+                "gpus",
+                "a type, slices or a job describe a count on a node",
+                "give both, or leave those out",
+            )
+        } else if mig_slices.is_some_and(|slices| !(1..=MIG_SLICES_MAX).contains(&slices)) {
+            refuse("mig_slices", "it is out of range", &format!("give 1 to {MIG_SLICES_MAX}"))
+        } else if self.account.len() > ACCOUNT_BYTES_MAX {
+            refuse("account", "it is too long", "shorten it")
+        } else if self.session.is_some() && self.kind != AllocationKind::Use {
+            refuse("session", &format!("a {} row is never rounded", self.kind), "leave the session out")
+        } else {
+            self.span.check_order().and(text("workload", &self.workload))
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::keyword::keyword_enum;
-use crate::{Book, ContractId, FactId, GpuId, Instant, Model, NodeId, Partition, Rack, Series, Share, Span};
+use crate::{
+    Book, ContractId, FactId, GpuId, Instant, Model, NodeId, Partition, Rack, Series, Share, Site, Span,
+};
 
 /// One stay of a GPU in a node, from the inventory.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,6 +29,8 @@ pub struct Registration {
     pub product_name: Option<Model>,
     pub serial: String,
     pub start: Instant,
+    /// When another GPU took its place, or [`Instant::NEVER`].
+    pub end: Instant,
     /// A running collector found it, so it stays in service when samples stop. A GPU from a
     /// recording leaves service with its last sample.
     pub live: bool,
@@ -36,6 +40,9 @@ impl Registration {
     /// What `series` says of its GPU, if `book` does not know that yet.
     pub(crate) fn news(series: &Series, book: &Book) -> Option<Self> {
         let (Series { gpu, node, device, .. }, start) = (series, series.first_seen()?);
+        let latest = book.registrations(gpu).max_by_key(|known| known.start);
+        let returned = latest.and_then(|latest| series.seen_since(latest.end));
+        let start = returned.unwrap_or(start);
         let in_force =
             book.registrations(gpu).filter(|known| known.start <= start).max_by_key(|known| known.start);
         let known = in_force.or_else(|| book.registrations(gpu).min_by_key(|known| known.start));
@@ -45,21 +52,24 @@ impl Registration {
             product_name: device.product_name.clone().or_else(|| known?.product_name.clone()),
             serial: device.serial.clone(),
             start,
-            live: device.found.is_some() || known.is_some_and(|known| known.live),
+            end: known.map(|known| known.end).filter(|end| start < *end).unwrap_or(Instant::NEVER),
+            live: device.found.is_some() || known.is_some_and(|known| known.live && returned.is_none()),
         };
         let is_known = |known: &Self| {
             (&known.node, &known.product_name, known.live) == (&told.node, &told.product_name, told.live)
         };
-        (!known.is_some_and(is_known)).then_some(told)
+        (returned.is_some() || !known.is_some_and(is_known)).then_some(told)
     }
 }
 
-/// A MIG device as telemetry reported it, from `start` until its next such fact.
+/// A MIG device as telemetry reported it, from `start` until its end or its next such fact.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Instance {
     pub id: GpuId,
     pub partition: Partition,
     pub start: Instant,
+    /// When it was found destroyed, or [`Instant::NEVER`].
+    pub end: Instant,
 }
 
 /// A time in which collectors found a GPU faulty. It has no effect but through its incident, and so
@@ -83,6 +93,11 @@ pub enum Target {
     Gpu(GpuId),
     /// At each instant, the GPUs then in service in that node.
     Node(NodeId),
+    /// For incidents, as is a site.
+    Rack(Rack),
+    Site(Site),
+    /// For a count of GPUs that does not say where they were.
+    Model(Model),
 }
 
 impl fmt::Display for Target {
@@ -90,6 +105,9 @@ impl fmt::Display for Target {
         match self {
             Self::Gpu(gpu) => write!(f, "GPU {gpu}"),
             Self::Node(node) => write!(f, "node {node}"),
+            Self::Rack(rack) => write!(f, "rack {rack}"),
+            Self::Site(site) => write!(f, "site {site}"),
+            Self::Model(model) => write!(f, "any {model}"),
         }
     }
 }
@@ -118,10 +136,58 @@ pub struct Allocation {
     pub billed_as: Option<Model>,
     /// A contract's rows with the same session are rounded as one.
     pub session: Option<FactId>,
-    /// With a node: so many of its GPUs, without saying which.
+    /// With a node or a model: so many of its GPUs, without saying which.
     pub gpu_count: Option<u32>,
+    /// What else is known of the GPUs that are counted on a node. Boxed, since most rows have none.
+    pub count_details: Option<Box<CountDetails>>,
     /// A scheduler's account or a namespace, from which `contract` was found. May be empty.
     pub account: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct CountDetails {
+    /// A scheduler's name for their type, which picks among the node's GPUs.
+    pub gpu_type: Option<Model>,
+    /// Each is a MIG instance of so many slices. The row's share stands in where the model's geometry
+    /// is not known.
+    pub mig_slices: Option<u32>,
+    /// Rows of one job add up to its GPUs, but how those were split among its nodes is an estimate.
+    pub job: Option<FactId>,
+}
+
+impl CountDetails {
+    /// As an allocation holds it.
+    pub fn boxed(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
+}
+
+impl Allocation {
+    /// Of all of `target` for all of `span`, for use.
+    pub fn new(contract: ContractId, target: Target, span: Span) -> Self {
+        Self {
+            id: None,
+            contract,
+            target,
+            span,
+            share: Share::WHOLE,
+            kind: AllocationKind::Use,
+            workload: String::new(),
+            billed_as: None,
+            session: None,
+            gpu_count: None,
+            count_details: None,
+            account: String::new(),
+        }
+    }
+
+    pub fn gpu_type(&self) -> Option<&Model> {
+        self.count_details.as_ref()?.gpu_type.as_ref()
+    }
+
+    pub fn job(&self) -> Option<&FactId> {
+        self.count_details.as_ref()?.job.as_ref()
+    }
 }
 
 keyword_enum! {

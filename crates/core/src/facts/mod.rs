@@ -2,6 +2,7 @@
 //! erased.
 
 pub mod business;
+mod caveat;
 mod change;
 mod check;
 mod check_business;
@@ -12,14 +13,16 @@ pub(crate) mod keyword;
 mod name;
 mod sla;
 
+pub use caveat::{Caveat, CaveatKind};
 pub use change::{Change, Outcome};
+pub(crate) use check::check_account;
 pub(crate) use contract::Terms;
 pub use contract::{
     Amendment, Commitment, Contract, ContractPrice, Fee, Netting, Price, PriceKind, Reservation,
 };
 pub use fleet::{
-    Allocation, AllocationKind, Cause, Fault, Gpu, Incident, Instance, ModelName, Registration, SampleImport,
-    Target, Undelivered,
+    Allocation, AllocationKind, Cause, CountDetails, Fault, Gpu, Incident, Instance, ModelName, Registration,
+    SampleImport, Target, Undelivered,
 };
 pub use grants::{Charge, Concession, ConcessionValue, Credit, Instalment, Prepayment};
 pub(crate) use name::escape;
@@ -48,6 +51,7 @@ pub enum Fact {
     Undelivered(Undelivered),
     SampleImport(SampleImport),
     Business(Box<Business>),
+    Caveat(Caveat),
 }
 
 impl Fact {
@@ -76,6 +80,7 @@ impl Fact {
             | Self::Fault(_)
             | Self::ModelName(_)
             | Self::Incident(_)
+            | Self::Caveat(_)
             | Self::SampleImport(_) => None,
         }
     }

@@ -34,6 +34,7 @@ keyword_enum! {
         Demand = "demand",
         Output = "outputs",
         Spec = "specs",
+        Caveat = "caveats",
     }
 }
 
@@ -78,6 +79,16 @@ impl FactName {
 
     pub fn of_claim(contract: &ContractId, period: Period) -> Self {
         Self::new(Kind::Claim, &[contract.as_str(), &period.to_string()])
+    }
+
+    /// A name that the ledger itself has given out. An earlier release let one hold a control character.
+    pub fn stored(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    /// Sorts just before the names of all the caveats with this id, and is a prefix of them all.
+    pub(crate) fn before_caveats_of(id: &str) -> Self {
+        Self::new(Kind::Caveat, &[id, ""])
     }
 
     /// Sorts just before every name of `kind`, and is a prefix of them all.
@@ -125,6 +136,10 @@ fn target_parts(target: &Target) -> [&str; 2] {
     match target {
         Target::Gpu(gpu) => ["gpu", gpu.as_str()],
         Target::Node(node) => ["node", node.as_str()],
+        Target::Rack(rack) => ["rack", rack.as_str()],
+        Target::Site(site) => ["site", site.as_str()],
+        // The ledger may fill the model in, and the name must stay the same.
+        Target::Model(_) => ["gpus", "any"],
     }
 }
 
@@ -179,6 +194,7 @@ impl Fact {
                     FactName::new(Kind::Incident, &[scope, target, &row.span.start.to_string()])
                 }
             },
+            Self::Caveat(it) => FactName::new(Kind::Caveat, &[it.id.as_str(), it.topic.as_str()]),
             Self::SampleImport(import) => FactName::with_id(Kind::SampleImport, &import.id),
             Self::Business(fact) => match &**fact {
                 Business::Cost(it) => FactName::with_id(Kind::Cost, &it.id),

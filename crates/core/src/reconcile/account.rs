@@ -5,15 +5,16 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::counts::{Counts, portions};
+use super::counts::{Counts, Portion};
 use super::outset::Outset;
 use super::rounding::{Rounder, Rounding};
 use super::tranches::{Tranche, tranches};
 use super::{Reconciler, Result};
 use crate::facts::{AllocationKind, Contract};
 use crate::inventory::Stay;
+use crate::rules::Eras;
 use crate::spans::{Steps, cut};
-use crate::{GpuId, GpuTime, Instant, Model, Period, Share, Span};
+use crate::{GpuId, GpuTime, Instant, Model, Period, Rules, Share, Span};
 
 /// A constant share of one GPU.
 #[derive(Debug, Clone)]
@@ -26,6 +27,8 @@ pub(super) struct Holding {
     pub(super) share_units: i64,
     /// The MIG device whose activity is meant.
     pub(super) instance: Option<GpuId>,
+    /// What rows on that device can add up to. With 0, the largest of them stands for all.
+    pub(super) instance_units: i64,
 }
 
 impl Holding {
@@ -84,7 +87,8 @@ impl<'a> Reconciler<'a> {
         let horizon = outset.map_or(Instant::EPOCH, |it| it.horizon);
         let elapsed = contract.term.clip(self.past());
         let mut rounder = Rounder::new(self.book, contract, self.now);
-        let mut models: HashMap<Model, Model> = HashMap::default();
+        let eras = Eras::of(self.book, contract);
+        let mut holder = self.holder(contract, &eras);
         let mut claims: HashMap<GpuId, Vec<Holding>> = HashMap::default();
         let mut counts = Counts::default();
         let rows =
@@ -93,31 +97,54 @@ impl<'a> Reconciler<'a> {
             rows.flat_map(|(name, row)| self.book.placements(row).into_iter().map(move |it| (name, row, it)))
         {
             let held = row.span.clip(elapsed);
-            let (stays, is_count) = (self.inventory.stays(&placed.target)?, counts.take(row, held));
-            for (stay, span, share_units) in portions(row, placed.share, &stays, held.clip(placed.span)) {
-                rounder.iter_mut().for_each(|rounder| rounder.see((name, row), stay, span, share_units));
-                if is_count {
+            if let Some(units) = self.counted_units(row)? {
+                counts.add(row, held, units);
+            }
+            for (stay, span, share_units) in self.portions(row, &placed, held.clip(placed.span))? {
+                rounder.iter_mut().for_each(|rounder| rounder.see((name, row), &stay, span, share_units));
+                if row.gpu_count.is_some() {
                     continue;
                 }
-                let own = models
-                    .entry(stay.model_name.clone())
-                    .or_insert_with(|| self.book.resolve_model(&stay.model_name, Some(contract)));
-                let model = row.billed_as.as_ref().unwrap_or(own).clone();
-                let claim = Holding {
+                let of_gpu = claims.entry(stay.gpu.clone()).or_default();
+                for claim in holder((stay, span, share_units), row.kind, row.billed_as.as_ref()) {
+                    let may_add_up = eras.over(claim.span).all(|(_, rules)| rules >= Rules::V2);
+                    let instance_units = if may_add_up { placed.instance_units } else { 0 };
+                    of_gpu.push(Holding { instance: placed.instance.cloned(), instance_units, ..claim });
+                }
+            }
+        }
+        let unplaced = self.spread_counts((contract, &eras), counts, &mut claims)?;
+        let holdings =
+            claims.into_iter().map(|(gpu, claims)| (gpu, settle_claims(claims))).chain(unplaced).collect();
+        let levels = self.levels(contract, &holdings, rounder.map(Rounder::finish).unwrap_or_default());
+        Ok(Account { contract, elapsed, holdings, levels, outset })
+    }
+
+    /// Makes the holdings of a portion, for a kind of row and its `billed_as`: one for each version of
+    /// the rules that it falls under, since those say what a product is billed as.
+    pub(super) fn holder(
+        &self,
+        contract: &Contract,
+        eras: &Eras,
+    ) -> impl FnMut(Portion, AllocationKind, Option<&Model>) -> Vec<Holding> {
+        let mut models: HashMap<(Model, Rules), Model> = HashMap::default();
+        move |(stay, span, share_units), kind, billed_as| {
+            let under = |(span, rules): (Span, Rules)| {
+                let resolve = || self.book.resolve_model_under(rules, &stay.model_name, Some(contract));
+                let own = models.entry((stay.model_name.clone(), rules)).or_insert_with(resolve);
+                let model = billed_as.unwrap_or(own).clone();
+                Holding {
                     span,
                     stay: stay.clone(),
                     model,
-                    kind: row.kind,
+                    kind,
                     share_units,
-                    instance: placed.instance.cloned(),
-                };
-                claims.entry(stay.gpu.clone()).or_default().push(claim);
-            }
+                    instance: None,
+                    instance_units: 0,
+                }
+            };
+            eras.over(span).map(under).collect()
         }
-        self.spread_counts(contract, counts, &mut claims)?;
-        let holdings = claims.into_iter().map(|(gpu, claims)| (gpu, settle_claims(claims))).collect();
-        let levels = self.levels(contract, &holdings, rounder.map(Rounder::finish).unwrap_or_default());
-        Ok(Account { contract, elapsed, holdings, levels, outset })
     }
 
     fn levels(
@@ -177,8 +204,11 @@ fn settle_claims(mut claims: Vec<Holding>) -> Vec<Holding> {
         for alike in current.chunk_by(|a, b| (a.kind, &a.instance) == (b.kind, &b.instance)) {
             let shares = alike.iter().map(|claim| claim.share_units);
             // Two rows on one instance still hold only that instance.
-            let share_units =
-                if alike[0].instance.is_some() { shares.max().unwrap_or(0) } else { shares.sum() }.min(free);
+            let most = match alike[0].instance {
+                Some(_) => shares.clone().fold(alike[0].instance_units, i64::max),
+                None => free,
+            };
+            let share_units = shares.sum::<i64>().min(most).min(free);
             free -= share_units;
             if share_units > 0 {
                 holdings.push(Holding { span: piece, share_units, ..alike[0].clone() });

@@ -24,6 +24,10 @@ impl<'a> Reconciler<'a> {
             return Ok(Readiness::AlreadyClosed(closed));
         }
         let (mut blockers, account) = (Findings::default(), self.open_account(contract)?);
+        if let Some(closed) = self.book.closed(&contract.id).find(|closed| !closed.rules.is_known()) {
+            blockers.note(FindingKind::NewerRules, format!("statement {}", closed.number));
+            return Ok(Readiness::TooEarly(blockers.into_list()));
+        }
         let earlier = self.next_to_close(contract).filter(|next| *next < period);
         let draft = match earlier {
             Some(earlier) => {
@@ -56,7 +60,12 @@ impl<'a> Reconciler<'a> {
     fn collectors_behind(&self, account: &Account, draft: &Statement<'a>) -> Result<Vec<Finding>> {
         let mut warnings = Findings::default();
         for (gpu, holdings) in &account.holdings {
-            let Some(collected) = self.book.registrations(gpu).filter(|it| it.live).max_by_key(|it| it.start)
+            let Some(collected) = self
+                .book
+                .registrations(gpu)
+                .filter(|it| it.live)
+                .max_by_key(|it| it.start)
+                .filter(|it| it.end.bounded().is_none())
             else {
                 continue;
             };

@@ -1,26 +1,35 @@
-//! Allocations that say how many of a node's GPUs they hold, and not which.
+//! Allocations that say how many GPUs they hold, and not which.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::account::{Account, Holding};
-use super::findings::Findings;
-use super::{FindingKind, Reconciler, Result};
+use super::account::Holding;
+use super::{Reconciler, Result};
 use crate::facts::{Allocation, AllocationKind, Contract, Target};
+use crate::instances::Placement;
 use crate::inventory::Stay;
+use crate::models::Fit;
+use crate::rules::Eras;
 use crate::spans::{Steps, cut};
-use crate::{GpuId, GpuTime, Model, NodeId, Share, Span, SpanSet};
+use crate::{GpuId, Instant, Model, Share, Span, mig};
 
 /// A contract's counted rows, as share units over time.
 #[derive(Default)]
 pub(super) struct Counts<'a>(BTreeMap<Pool<'a>, Vec<(Span, i64)>>);
 
-/// A node, and the kind and `billed_as` of rows on it.
-type Pool<'a> = (&'a NodeId, AllocationKind, Option<&'a Model>);
-
-fn units(row: &Allocation) -> Option<i64> {
-    row.gpu_count.map(|count| i64::from(count) * row.share.units())
+/// Rows that are spread as one. Pools are placed in this order, so the least free to move come first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Pool<'a> {
+    target: &'a Target,
+    is_split_estimated: bool,
+    kind: AllocationKind,
+    is_of_any_type: bool,
+    gpu_type: Option<&'a Model>,
+    billed_as: Option<&'a Model>,
 }
+
+/// What a row holds of one GPU: share units, over a span.
+pub(super) type Portion = (Rc<Stay>, Span, i64);
 
 /// In proportion to `room` and no more than it, with no unit lost to rounding.
 fn fill(wanted: i64, room: &[i64]) -> Vec<i64> {
@@ -33,164 +42,142 @@ fn fill(wanted: i64, room: &[i64]) -> Vec<i64> {
     room.iter().map(part).collect()
 }
 
-fn service_edges(stays: &[Rc<Stay>]) -> impl Iterator<Item = crate::Instant> {
+fn service_edges(stays: &[Rc<Stay>]) -> impl Iterator<Item = Instant> {
     stays.iter().flat_map(|stay| [stay.service.start, stay.service.end])
 }
 
-/// What `row` holds of each of its target's `stays` in `span`, at `share` unless it is a count.
-pub(super) fn portions<'s>(
-    row: &Allocation,
-    share: Share,
-    stays: &'s [Rc<Stay>],
-    span: Span,
-) -> Vec<(&'s Rc<Stay>, Span, i64)> {
-    let Some(wanted) = units(row) else {
-        return stays
-            .iter()
-            .filter_map(|stay| Some((stay, span.overlap(stay.service)?, share.units())))
-            .collect();
-    };
-    let of_piece = |piece: Span| {
-        let present: Vec<&Rc<Stay>> = stays.iter().filter(|stay| stay.service.overlaps(piece)).collect();
-        let parts = fill(wanted, &vec![Share::WHOLE.units(); present.len()]);
-        present.into_iter().zip(parts).map(move |(stay, units)| (stay, piece, units))
-    };
-    cut(span, service_edges(stays)).into_iter().flat_map(of_piece).filter(|it| it.2 > 0).collect()
-}
-
 impl<'a> Counts<'a> {
-    /// Returns whether `row` is a count.
-    pub(super) fn take(&mut self, row: &'a Allocation, span: Span) -> bool {
-        let (Target::Node(node), Some(units)) = (&row.target, units(row)) else { return false };
-        self.0.entry((node, row.kind, row.billed_as.as_ref())).or_default().push((span, units));
-        true
+    pub(super) fn add(&mut self, row: &'a Allocation, span: Span, units: i64) {
+        let pool = Pool {
+            target: &row.target,
+            is_split_estimated: row.job().is_some(),
+            kind: row.kind,
+            is_of_any_type: row.gpu_type().is_none(),
+            gpu_type: row.gpu_type(),
+            billed_as: row.billed_as.as_ref(),
+        };
+        self.0.entry(pool).or_default().push((span, units));
     }
 }
 
 impl Reconciler<'_> {
-    /// Spreads `counts` over what the contract's other `claims` leave free, so that all are billed in full.
+    /// The indexes of the `stays` in service in `span` that are most like `gpu_type`, and how alike they are.
+    pub(super) fn of_type(
+        &self,
+        gpu_type: Option<&Model>,
+        stays: &[Rc<Stay>],
+        span: Span,
+    ) -> (Vec<usize>, Fit) {
+        let fit = |index: &usize| gpu_type.map_or(Fit::Same, |it| self.inventory.fit(it, &stays[*index]));
+        let mut present: Vec<usize> =
+            (0..stays.len()).filter(|index| stays[*index].service.overlaps(span)).collect();
+        let best = present.iter().map(fit).max().unwrap_or(Fit::Same);
+        present.retain(|index| fit(index) == best);
+        (present, best)
+    }
+
+    /// The share units of all its GPUs together, if `row` is a count.
+    pub(super) fn counted_units(&self, row: &Allocation) -> Result<Option<i64>> {
+        let Some(count) = row.gpu_count else { return Ok(None) };
+        let mut share = row.share;
+        if let Some(slices) = row.count_details.as_ref().and_then(|details| details.mig_slices) {
+            let stays = self.inventory.stays(&row.target)?;
+            let (alike, _) = self.of_type(row.gpu_type(), &stays, row.span);
+            let slice_count =
+                alike.into_iter().find_map(|index| mig::slice_count(stays[index].model_name.as_str()));
+            share = slice_count.map_or(share, |slice_count| mig::share(slices, slice_count));
+        }
+        Ok(Some(i64::from(count) * share.units()))
+    }
+
+    /// What `row` holds in `span`, as if there were no other row.
+    pub(super) fn portions(&self, row: &Allocation, placed: &Placement, span: Span) -> Result<Vec<Portion>> {
+        let stays = self.inventory.stays(&placed.target)?;
+        let Some(wanted) = self.counted_units(row)? else {
+            let of_stay =
+                |stay: &Rc<Stay>| Some((stay.clone(), span.overlap(stay.service)?, placed.share.units()));
+            return Ok(stays.iter().filter_map(of_stay).collect());
+        };
+        let mut portions = Vec::new();
+        for piece in cut(span, service_edges(&stays)) {
+            if let Target::Model(model) = &row.target {
+                portions.push((
+                    Rc::new(Stay::unplaced(model, row.kind, row.billed_as.as_ref())),
+                    piece,
+                    wanted,
+                ));
+                continue;
+            }
+            let (alike, _) = self.of_type(row.gpu_type(), &stays, piece);
+            let parts = fill(wanted, &vec![Share::WHOLE.units(); alike.len()]);
+            let held = alike.into_iter().zip(parts).filter(|(_, units)| *units > 0);
+            portions.extend(held.map(|(index, units)| (stays[index].clone(), piece, units)));
+        }
+        Ok(portions)
+    }
+
+    /// Spreads `counts` over what the contract's other `claims` leave free, so that all are billed in
+    /// full. Returns the holdings of what is on no GPU that can be named.
     pub(super) fn spread_counts(
         &self,
-        contract: &Contract,
+        (contract, eras): (&Contract, &Eras),
         counts: Counts,
         claims: &mut foldhash::HashMap<GpuId, Vec<Holding>>,
-    ) -> Result<()> {
-        for ((node, kind, billed_as), parts) in counts.0 {
-            let (stays, wanted) =
-                (self.inventory.stays(&Target::Node(node.clone()))?, Steps::from_iter(parts));
-            let taken = |stay: &Rc<Stay>| {
+    ) -> Result<BTreeMap<GpuId, Vec<Holding>>> {
+        let mut unplaced: BTreeMap<(Model, AllocationKind, Option<&Model>), Vec<(Span, i64)>> =
+            BTreeMap::new();
+        let mut holder = self.holder(contract, eras);
+        for (pool, parts) in counts.0 {
+            let (stays, wanted) = (self.inventory.stays(pool.target)?, Steps::from_iter(parts));
+            let taken_of = |stay: &Rc<Stay>| {
                 claims.get(&stay.gpu).into_iter().flatten().map(|it| (it.span, it.share_units)).collect()
             };
-            let taken: Vec<Steps> = stays.iter().map(taken).collect();
-            let models: Vec<Model> = stays
-                .iter()
-                .map(|stay| {
-                    billed_as
-                        .cloned()
-                        .unwrap_or_else(|| self.book.resolve_model(&stay.model_name, Some(contract)))
-                })
-                .collect();
+            let taken: Vec<Steps> = stays.iter().map(taken_of).collect();
             let edges = taken.iter().chain([&wanted]).flat_map(|steps| steps.edges(Span::ALWAYS));
             for span in cut(Span::ALWAYS, edges.chain(service_edges(&stays))) {
-                let room = |(stay, taken): (&Rc<Stay>, &Steps)| {
-                    if stay.service.overlaps(span) {
-                        (Share::WHOLE.units() - taken.at(span.start)).max(0)
-                    } else {
-                        0
-                    }
+                let mut left = wanted.at(span.start);
+                let (alike, _) = self.of_type(pool.gpu_type, &stays, span);
+                let room = |index: &usize| match stays[*index].is_unplaced {
+                    true => 0,
+                    false => (Share::WHOLE.units() - taken[*index].at(span.start)).max(0),
                 };
-                let shares =
-                    fill(wanted.at(span.start), &stays.iter().zip(&taken).map(room).collect::<Vec<_>>());
-                for ((stay, model), share_units) in
-                    stays.iter().zip(&models).zip(shares).filter(|it| it.1 > 0)
-                {
-                    let holding = Holding {
-                        span,
-                        stay: stay.clone(),
-                        model: model.clone(),
-                        kind,
-                        share_units,
-                        instance: None,
-                    };
-                    claims.entry(stay.gpu.clone()).or_default().push(holding);
+                let shares = fill(left, &Vec::from_iter(alike.iter().map(room)));
+                for (index, units) in alike.iter().zip(shares).filter(|(_, units)| *units > 0) {
+                    let held = holder((stays[*index].clone(), span, units), pool.kind, pool.billed_as);
+                    claims.entry(stays[*index].gpu.clone()).or_default().extend(held);
+                    left -= units;
+                }
+                // What finds no room was on another of the job's nodes, or beside GPUs of its type.
+                let is_elsewhere =
+                    |stay: &&Rc<Stay>| stay.is_unplaced || pool.is_split_estimated || !pool.is_of_any_type;
+                if let Some(stay) = alike.first().map(|index| &stays[*index]).filter(is_elsewhere) {
+                    let key = (stay.model_name.clone(), pool.kind, pool.billed_as);
+                    unplaced.entry(key).or_default().extend((left > 0).then_some((span, left)));
                 }
             }
         }
-        Ok(())
+        let mut holdings: BTreeMap<GpuId, Vec<Holding>> = BTreeMap::new();
+        for ((model, kind, billed_as), parts) in unplaced {
+            let stay = Rc::new(Stay::unplaced(&model, kind, billed_as));
+            for (span, units) in Steps::from_iter(parts).pieces(Span::ALWAYS) {
+                holdings.entry(stay.gpu.clone()).or_default().extend(holder(
+                    (stay.clone(), span, units),
+                    kind,
+                    billed_as,
+                ));
+            }
+        }
+        Ok(holdings)
     }
 
     /// Every contract's counted `use` and `spot` rows on `node`, cut to its term and to `window`.
-    fn counts_on(&self, node: &Target, window: Span) -> Vec<(&Allocation, Span)> {
+    pub(super) fn counts_on(&self, node: &Target, window: Span) -> Vec<(&Allocation, Span)> {
         let rows = self.book.allocations_on(node, window.start).map(|(_, row)| row);
         rows.filter(|row| row.gpu_count.is_some() && row.kind != AllocationKind::Spare)
             .filter_map(|row| {
                 Some((row, row.span.overlap(self.book.contract(&row.contract)?.term)?.overlap(window)?))
             })
             .collect()
-    }
-
-    /// By how much all the contracts' rows on `node` exceed its GPUs, while any of them is a count.
-    pub(super) fn excess_on(&self, node: &NodeId, window: Span) -> Result<Vec<(Span, i64)>> {
-        let target = Target::Node(node.clone());
-        let counted =
-            self.counts_on(&target, window).into_iter().filter_map(|(row, span)| Some((span, units(row)?)));
-        let mut parts: Vec<(Span, i64)> = counted.collect();
-        let (when, stays): (SpanSet, _) =
-            (parts.iter().map(|it| it.0).collect(), self.inventory.stays(&target)?);
-        if when.is_empty() {
-            return Ok(Vec::new());
-        }
-        for stay in stays.iter() {
-            let Some(service) = stay.service.overlap(window) else { continue };
-            parts.push((service, -Share::WHOLE.units()));
-            parts.extend(
-                self.claims_on(&stay.gpu, service)?.values().flat_map(|claims| Self::shares(claims, service)),
-            );
-        }
-        let (level, in_service): (Steps, SpanSet) =
-            (parts.into_iter().collect(), stays.iter().map(|stay| stay.service).collect());
-        Ok(when
-            .iter()
-            .flat_map(|span| in_service.inside(span))
-            .flat_map(|span| level.pieces(span))
-            .filter(|it| it.1 > 0)
-            .collect())
-    }
-
-    pub(super) fn review_counts(
-        &self,
-        account: &Account,
-        window: Span,
-        findings: &mut Findings,
-    ) -> Result<()> {
-        let (window, mut held) = (window.clip(account.elapsed), BTreeMap::<&NodeId, Vec<Span>>::new());
-        for (name, row) in self.book.allocations_of(&account.contract.id, window.start) {
-            let (Target::Node(node), Some(units), Some(span)) =
-                (&row.target, units(row), row.span.overlap(window))
-            else {
-                continue;
-            };
-            if row.kind != AllocationKind::Spare {
-                let evidence = findings.note(FindingKind::EstimatedActivity, node);
-                evidence.hours(GpuTime::new(units, span.length()).hours());
-                evidence.fact(name);
-                held.entry(node).or_default().push(span);
-            }
-        }
-        for (node, spans) in held {
-            let own: SpanSet = spans.into_iter().collect();
-            let excess: GpuTime = self
-                .excess_on(node, window)?
-                .into_iter()
-                .map(|(span, units)| GpuTime::new(units, own.length_inside(span)))
-                .sum();
-            if excess > GpuTime::ZERO {
-                findings
-                    .note(FindingKind::OversubscribedGpu, Target::Node(node.clone()))
-                    .hours(excess.hours());
-            }
-        }
-        Ok(())
     }
 
     /// The counts on `gpu`'s node, spread evenly.
@@ -203,13 +190,11 @@ impl Reconciler<'_> {
                 continue;
             };
             for (row, span) in self.counts_on(&target, present) {
-                let stays = self.inventory.stays(&target)?;
-                shares.extend(
-                    portions(row, row.share, &stays, span)
-                        .into_iter()
-                        .filter(|it| it.0.gpu == *gpu)
-                        .map(|it| (it.1, it.2)),
-                );
+                for placed in self.book.placements(row) {
+                    let own =
+                        self.portions(row, &placed, span)?.into_iter().filter(|(stay, ..)| stay.gpu == *gpu);
+                    shares.extend(own.map(|(_, span, units)| (span, units)));
+                }
             }
         }
         Ok(shares)

@@ -155,15 +155,28 @@ impl<'a> Reconciler<'a> {
     }
 
     fn held(&self, account: &Account, holding: &Holding, span: Span) -> Interval {
-        let stay = &holding.stay;
-        let targets = [Some(Target::Gpu(stay.gpu.clone())), stay.listed_node().cloned().map(Target::Node)];
-        let rows = (targets.iter().flatten().flat_map(|target| self.book.placed_on(target, span.start)))
-            .filter(|(_, row, _)| row.contract == account.contract.id && row.kind == holding.kind)
-            .filter(|(_, _, placed)| {
-                placed.span.overlaps(span) && placed.instance == holding.instance.as_ref()
-            });
         Interval::new(Role::Held, span, &holding.model, holding.time_in(span).hours())
-            .on(stay, rows.map(|(name, ..)| name.clone()))
+            .on(&holding.stay, self.rows_of_holding(account, holding, span).cloned())
+    }
+
+    /// The allocations that give the contract `holding` in `span`.
+    pub(super) fn rows_of_holding(
+        &self,
+        account: &Account,
+        holding: &Holding,
+        span: Span,
+    ) -> impl Iterator<Item = &FactName> {
+        let stay = &holding.stay;
+        let targets = match stay.is_unplaced {
+            true => [Some(Target::Model(stay.model_name.clone())), None],
+            false => [Some(Target::Gpu(stay.gpu.clone())), stay.listed_node().cloned().map(Target::Node)],
+        };
+        (targets.into_iter().flatten().flat_map(move |target| self.book.placed_on(&target, span.start)))
+            .filter(|(_, row, _)| row.contract == account.contract.id && row.kind == holding.kind)
+            .filter(move |(_, _, placed)| {
+                placed.span.overlaps(span) && placed.instance == holding.instance.as_ref()
+            })
+            .map(|(name, ..)| name)
     }
 
     fn outages(&self, account: &Account, sla: &Sla, window: Span) -> Result<Vec<Interval>> {

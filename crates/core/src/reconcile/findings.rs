@@ -7,7 +7,7 @@ use crate::facts::FactName;
 use crate::facts::keyword::keyword_enum;
 
 /// A finding lists this many subjects and facts at most, and counts the rest.
-const LISTED_MAX: usize = 100;
+pub(super) const LISTED_MAX: usize = 100;
 const NAMED_IN_MESSAGE_MAX: usize = 5;
 
 keyword_enum! {
@@ -19,6 +19,8 @@ keyword_enum! {
         NotInService = "not_in_service",
         NoListPrice = "no_list_price",
         EstimatedActivity = "estimated_activity",
+        UnplacedUse = "unplaced_use",
+        UnknownGpuType = "unknown_gpu_type",
         InvalidSamples = "invalid_samples",
         UnlistedGpu = "unlisted_gpu",
         UnknownModel = "unknown_model",
@@ -31,6 +33,7 @@ keyword_enum! {
         PeriodRunning = "period_running",
         EarlierPeriodOpen = "earlier_period_open",
         CollectorBehind = "collector_behind",
+        NewerRules = "newer_rules",
     }
 }
 
@@ -44,6 +47,7 @@ impl FindingKind {
                 | Self::MissingRack
                 | Self::PeriodRunning
                 | Self::EarlierPeriodOpen
+                | Self::NewerRules
         )
     }
 
@@ -72,6 +76,14 @@ impl FindingKind {
             Self::EstimatedActivity => (
                 "The allocations do not say which of a node's GPUs they held, so activity and downtime are estimated from all of them",
                 "For exact figures, name the GPUs.",
+            ),
+            Self::UnplacedUse => (
+                "Some counted GPUs are on no node that can be named, so they are billed with no activity or downtime",
+                "For those figures, name the nodes or the GPUs.",
+            ),
+            Self::UnknownGpuType => (
+                "A job's type of GPU is not the name of a GPU in its node, and is billed as a whole one",
+                "If it is a part of a GPU or another model, say so with --gres, and import the jobs again.",
             ),
             Self::NoListPrice => (
                 "Hours with no list price are worth 0 in the effective ratio",
@@ -113,6 +125,10 @@ impl FindingKind {
             Self::EarlierPeriodOpen => (
                 "An earlier period is not closed",
                 "Close that first or, if its history is not to be billed here, give the contract a billing_start.",
+            ),
+            Self::NewerRules => (
+                "An earlier statement was issued under rules that this gpuledger does not have, so its corrections cannot be worked out",
+                "Close with the release that issued it, or a later one.",
             ),
             Self::CollectorBehind => (
                 "A collector's samples stop before its GPUs' use in the period does, so it may still hold some",

@@ -18,7 +18,7 @@ use crate::exact::{self, Exact};
 use crate::facts::{Cause, Contract, Kind, Target};
 use crate::inventory::{Stay, Trouble};
 use crate::spans::{SpanSet, Steps};
-use crate::{Amount, Currency, GpuId, GpuTime, Model, Period, Share, Span, Zone};
+use crate::{Amount, Currency, GpuId, GpuTime, Model, Period, Rules, Share, Span, Zone};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct FleetHours {
@@ -85,6 +85,7 @@ impl FleetFigures {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fleet {
+    pub rules: Rules,
     pub window: Span,
     /// `None` where the statements are in several currencies.
     pub currency: Option<Currency>,
@@ -112,6 +113,7 @@ impl<'a> Reconciler<'a> {
     pub fn fleet(&self, first: Period, last: Period, zone: &Zone) -> Result<Fleet> {
         let window = first.span(zone).hull(last.span(zone)).clip(self.past());
         let mut fleet = Fleet {
+            rules: self.book.rules(),
             window,
             currency: self.fleet_currency(first, last),
             total: FleetFigures::default(),

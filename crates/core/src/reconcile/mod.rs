@@ -5,6 +5,7 @@ mod activity;
 pub mod audit;
 mod balances;
 mod bill;
+mod blockers;
 mod charge_lines;
 mod charges;
 mod claims;
@@ -13,6 +14,7 @@ mod commitments;
 mod corrections;
 mod counts;
 mod coverage;
+mod crowding;
 mod explain;
 mod figures;
 mod findings;
@@ -62,8 +64,8 @@ pub use usage::{Granularity, Usage, UsageScope};
 use crate::inventory::Inventory;
 use crate::{Book, Instant, Telemetry, TelemetryError};
 
-/// Names the rules that made a statement. It changes whenever a result could.
-pub const RULES_VERSION: &str = "1";
+/// The name of [`crate::Rules::CURRENT`].
+pub const RULES_VERSION: &str = "2";
 
 type Result<T> = std::result::Result<T, TelemetryError>;
 

@@ -52,6 +52,8 @@ impl<'a> Reconciler<'a> {
             let in_use: SpanSet = uses.iter().map(|holding| holding.span).collect();
             let silences = match sla.unobserved {
                 Unobserved::Up => SpanSet::default(),
+                // No samples could ever show GPUs that have no place.
+                Unobserved::Down if uses.iter().any(|holding| holding.stay.is_unplaced) => SpanSet::default(),
                 Unobserved::Down => {
                     let observed = self.telemetry.observed(gpu, &in_use)?;
                     in_use.minus(&observed.into_iter().chain(troubles.iter().map(|it| it.span)).collect())

@@ -9,9 +9,9 @@ use super::bill::Bill;
 use super::findings::{FindingKind, Findings};
 use super::{Reconciler, Result};
 use crate::book::only;
-use crate::facts::{AllocationKind, ConcessionValue, Fact, FactName, Kind, SlaUnit, Target};
+use crate::facts::{Allocation, AllocationKind, ConcessionValue, Fact, FactName, Kind, SlaUnit, Target};
 use crate::spans::{SpanSet, Steps, cut};
-use crate::{ContractId, GpuId, GpuTime, Instant, Model, NodeId, Period, Recorded, Share, Span};
+use crate::{ContractId, GpuId, GpuTime, Instant, Model, NodeId, Period, Recorded, Rules, Share, Span};
 
 /// A `use` or `spot` row as far as it holds one GPU.
 pub(super) struct Claim<'a> {
@@ -19,7 +19,10 @@ pub(super) struct Claim<'a> {
     pub(super) span: Span,
     pub(super) share: Share,
     pub(super) instance: Option<&'a GpuId>,
+    pub(super) instance_units: i64,
 }
+
+pub(super) type Claims<'a> = BTreeMap<&'a ContractId, Vec<Claim<'a>>>;
 
 impl<'a> Reconciler<'a> {
     pub(super) fn review_bill(&self, account: &Account, bill: &Bill, findings: &mut Findings) -> Result<()> {
@@ -49,6 +52,7 @@ impl<'a> Reconciler<'a> {
             let in_use: Vec<&Holding> = holdings
                 .iter()
                 .filter(|it| it.kind != AllocationKind::Spare && it.span.overlaps(bill.window))
+                .filter(|it| !it.stay.is_unplaced)
                 .collect();
             for holding in in_use.iter().filter(|holding| {
                 needs_racks && holding.kind == AllocationKind::Use && holding.stay.rack.is_none()
@@ -128,21 +132,17 @@ impl<'a> Reconciler<'a> {
         let mut nodes: BTreeSet<&NodeId> = BTreeSet::new();
         let rows =
             self.book.allocations_of(contract, window.start).filter(|(_, row)| row.span.overlaps(window));
-        for (name, row, placed) in
-            rows.flat_map(|(name, row)| self.book.placements(row).into_iter().map(move |it| (name, row, it)))
-        {
-            let Some(span) = placed.span.overlap(window) else { continue };
+        for (name, row) in rows {
             if let Target::Node(node) = &row.target {
                 nodes.insert(node);
             }
-            let stays = self.inventory.stays(&placed.target)?;
-            if stays.is_empty() {
-                findings.note(FindingKind::UnknownTarget, &row.target).fact(name);
-            } else if !stays.iter().any(|stay| stay.service.encloses(span)) {
-                let in_service: SpanSet = stays.iter().map(|stay| stay.service).collect();
-                if in_service.outside(span).next().is_some() {
-                    findings.note(FindingKind::NotInService, &row.target).fact(name);
+            for placed in self.book.placements(row).iter().filter(|placed| placed.span.overlaps(window)) {
+                if self.inventory.stays(&placed.target)?.is_empty() {
+                    findings.note(FindingKind::UnknownTarget, &row.target).fact(name);
                 }
+            }
+            if !self.out_of_service(row, row.span.clip(window))?.is_empty() {
+                findings.note(FindingKind::NotInService, &row.target).fact(name);
             }
         }
         for gpu in nodes.into_iter().flat_map(|node| self.book.gpus_of(node)) {
@@ -154,12 +154,40 @@ impl<'a> Reconciler<'a> {
         Ok(())
     }
 
+    /// The parts of `span` in which `row` holds nothing, though the inventory knows what it names.
+    pub(super) fn out_of_service(&self, row: &Allocation, span: Span) -> Result<SpanSet> {
+        let mut held = Vec::new();
+        for placed in self.book.placements(row) {
+            let stays = self.inventory.stays(&placed.target)?;
+            if placed.span.encloses(span) && stays.iter().any(|stay| stay.service.encloses(span)) {
+                return Ok(SpanSet::default());
+            }
+            held.extend(stays.iter().map(|stay| stay.service.clip(placed.span)));
+            held.extend(stays.is_empty().then_some(placed.span));
+        }
+        Ok(SpanSet::from_iter(held).outside(span).collect())
+    }
+
+    /// When a contract's `own` claims, which are among `all`, hold with the others more than the GPU, or than one instance.
+    pub(super) fn contested(&self, own: &[Claim], all: &Claims, window: Span) -> SpanSet {
+        let shares: Steps = all.values().flat_map(|claims| Self::shares(claims, window)).collect();
+        let over = shares.above(Share::WHOLE.units());
+        let mut contested: Vec<Span> = own.iter().flat_map(|claim| over.inside(claim.span)).collect();
+        let others = || all.values().filter(|claims| !std::ptr::eq(claims.as_slice(), own)).flatten();
+        for claim in own.iter().filter(|claim| claim.instance.is_some()) {
+            let beside = others().filter(|other| other.instance == claim.instance);
+            let taken: Steps =
+                beside.map(|other| (other.span.clip(claim.span), other.share.units())).collect();
+            // Version 1 of the rules let no two contracts share an instance.
+            let room =
+                if self.book.rules() >= Rules::V2 { claim.instance_units - claim.share.units() } else { 0 };
+            contested.extend(taken.above(room.max(0)).iter());
+        }
+        contested.into_iter().collect()
+    }
+
     /// Every contract's `use` and `spot` rows on `gpu` within `window`.
-    pub(super) fn claims_on(
-        &self,
-        gpu: &GpuId,
-        window: Span,
-    ) -> Result<BTreeMap<&'a ContractId, Vec<Claim<'a>>>> {
+    pub(super) fn claims_on(&self, gpu: &GpuId, window: Span) -> Result<Claims<'a>> {
         let own = Target::Gpu(gpu.clone());
         let mut claims: BTreeMap<&ContractId, Vec<Claim>> = BTreeMap::new();
         for stay in self.inventory.stays(&own)?.iter() {
@@ -180,6 +208,7 @@ impl<'a> Reconciler<'a> {
                         span,
                         share: placed.share,
                         instance: placed.instance,
+                        instance_units: placed.instance_units,
                     });
                 }
             }
@@ -209,18 +238,11 @@ impl<'a> Reconciler<'a> {
     ) -> Result<()> {
         let claims = self.claims_on(gpu, window)?;
         let Some(own) = claims.get(contract).filter(|_| claims.len() > 1) else { return Ok(()) };
-        let all: Steps = claims.values().flat_map(|claims| Self::shares(claims, window)).collect();
-        let over = all.above(Share::WHOLE.units());
-        let others = || claims.iter().filter(|(id, _)| **id != contract).flat_map(|(_, claims)| claims);
-        let same_instance = own.iter().filter(|claim| claim.instance.is_some()).flat_map(|claim| {
-            others().filter(|other| other.instance == claim.instance).map(|other| other.span.clip(claim.span))
-        });
-        let contested: SpanSet =
-            own.iter().flat_map(|claim| over.inside(claim.span)).chain(same_instance).collect();
+        let contested = self.contested(own, &claims, window);
         if !contested.is_empty() {
             let evidence = findings.note(FindingKind::OversubscribedGpu, gpu);
             evidence.hours(GpuTime::new(Share::WHOLE.units(), contested.length()).hours());
-            // The other contracts' rows are not for this one's statement. An audit names them.
+            // The other contracts' rows are not for this one's statement. The close and the audit name them.
             for claim in own.iter().filter(|claim| contested.length_inside(claim.span) > 0) {
                 evidence.fact(claim.name);
             }

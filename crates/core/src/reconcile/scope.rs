@@ -11,7 +11,7 @@ use crate::{Book, ContractId, GpuId, NodeId, Recorded, Span, SpanSet};
 
 pub(super) struct Scope<'a> {
     contract: &'a ContractId,
-    /// Every GPU that the contract's rows can reach, and every node that those have been in.
+    /// Every GPU that the contract's rows can reach, and every place that those have been in.
     targets: BTreeSet<Target>,
     /// Those that its rows name.
     held_nodes: BTreeSet<&'a NodeId>,
@@ -87,15 +87,14 @@ impl<'a> Reconciler<'a> {
                     held_nodes.insert(node);
                     targets.extend(self.book.gpus_of(node).cloned().map(Target::Gpu));
                 }
+                Target::Rack(_) | Target::Site(_) | Target::Model(_) => {}
                 Target::Gpu(id) => {
                     targets.extend(self.book.instances(id).map(|it| Target::Gpu(it.partition.gpu.clone())))
                 }
             }
         }
         for gpu in targets.clone().iter().filter(|target| matches!(target, Target::Gpu(_))) {
-            targets.extend(
-                self.inventory.stays(gpu)?.iter().filter_map(|stay| stay.node.clone().map(Target::Node)),
-            );
+            targets.extend(self.inventory.stays(gpu)?.iter().flat_map(|stay| stay.places()));
         }
         Ok(Scope { contract, targets, held_nodes, exposures: None })
     }
@@ -113,11 +112,13 @@ impl<'a> Reconciler<'a> {
                 held.iter().chain(troubled.iter().filter(|span| meets(&held, *span))).collect();
             let target = Target::Gpu(gpu.clone());
             for stay in self.inventory.stays(&target)?.iter() {
-                let Some(node) = stay.node.clone().map(Target::Node) else { continue };
-                exposures
-                    .entry(node)
-                    .or_default()
-                    .extend(exposed.iter().filter_map(|span| span.overlap(stay.service)));
+                for place in stay.places() {
+                    let there = exposed.iter().filter_map(|span| span.overlap(stay.service));
+                    // Without an incident there, the spans of a whole site would be sorted for nothing.
+                    if matches!(place, Target::Node(_)) || self.book.has_had_incident(&place) {
+                        exposures.entry(place).or_default().extend(there);
+                    }
+                }
             }
             exposures.insert(target, exposed);
         }

@@ -13,12 +13,13 @@ use super::lines::Line;
 use super::{Reconciler, Result};
 use crate::book::only;
 use crate::facts::Contract;
-use crate::{Amount, Model, Period, Span};
+use crate::{Amount, Model, Period, Rules, Span};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Statement<'a> {
     pub contract: &'a Contract,
     pub period: Period,
+    pub rules: Rules,
     /// The part of the period that is billed: within the term, and up to the present.
     pub window: Span,
     pub total: Figures,
@@ -145,6 +146,7 @@ impl<'a> Reconciler<'a> {
         Ok(Statement {
             contract,
             period,
+            rules: self.book.rules(),
             window,
             total,
             models,

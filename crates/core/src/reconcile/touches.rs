@@ -184,13 +184,14 @@ impl Reconciler<'_> {
                 | Fact::ModelName(_)
                 | Fact::Fault(_)
                 | Fact::SampleImport(_)
+                | Fact::Caveat(_)
                 | Fact::Business(_) => Span::default(),
             };
             let direct = narrowed.unwrap_or(own);
             let is_far_reaching = match &side.fact {
                 // These can change what a GPU is, or where it was, at any time.
                 Fact::Gpu(_) | Fact::Registration(_) | Fact::Instance(_) | Fact::ModelName(_) => true,
-                Fact::Price(price) => self.book.mapped_model(&price.model).is_some(),
+                Fact::Price(price) => self.book.mapped_model(&price.model, self.book.rules()).is_some(),
                 // A session that is cut short or extended has its rounding moved to another row.
                 Fact::Allocation(row) => row.session.is_some(),
                 Fact::Contract(_) => {

@@ -13,6 +13,8 @@ use crate::sheet::number;
 const UNNAMED_PROVIDER: &str = "GPU provider";
 /// A reader takes a column with no decimal point for integers, which FOCUS does not allow.
 const DECIMALS_MIN: u32 = 2;
+/// Enough for a price to give its cost to the cent over a hundred million hours.
+const PRICE_DECIMALS: u32 = 12;
 const HOURS_UNIT: &str = "GPU-Hours";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -160,6 +162,17 @@ fn row(
         _ if is_committed && category == "Usage" => "Committed",
         _ => "Standard",
     };
+    // FOCUS wants price × quantity to be the cost, so this follows the cost's rounding. `x_Rate` is the contract's.
+    let unit_price = |cost: &Exact| {
+        let price = |hours: &Exact| if *hours == exact::zero() { number(line.rate()) } else { cost / hours };
+        numeric(
+            charge
+                .hours
+                .as_ref()
+                .map(|hours| exact::print(&price(hours), PRICE_DECIMALS))
+                .unwrap_or_default(),
+        )
+    };
     let status = [(Part::Used, "Used"), (Part::Unused, "Unused")]
         .into_iter()
         .find(|it| it.0 == charge.part)
@@ -207,6 +220,11 @@ fn row(
         ("x_LineId", text(&line.id)),
         ("x_LineKind", text(&line.kind)),
         ("x_Rate", numeric(line.rate())),
+        // Last, so that a reader that counts columns finds the others where they were.
+        ("ContractedUnitPrice", unit_price(contracted)),
+        ("ListUnitPrice", unit_price(&charge.list)),
+        ("SkuMeter", when(is_priced, "GPU time")),
+        ("SkuPriceId", when(is_priced, &id)),
     ])
 }
 

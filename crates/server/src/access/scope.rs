@@ -98,7 +98,7 @@ admit!(ImportRequest => |it, ledger, caller| {
     match &mut it.part {
         Some(Part::SampleFile(_) | Part::Series(_)) => roles::require(caller, roles::OPERATORS, "import samples"),
         Some(Part::Commit(commit)) => sign(&mut commit.actor, caller),
-        Some(Part::Facts(_)) | None => Ok(()),
+        Some(Part::Facts(_) | Part::Sightings(_)) | None => Ok(()),
     }
 });
 

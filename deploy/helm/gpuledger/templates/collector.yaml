@@ -14,6 +14,14 @@ spec:
       {{- with .Values.collector.runtimeClassName }}
       runtimeClassName: {{ quote . }}
       {{- end }}
+      {{- with .Values.collector.pauseLabel }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - { key: {{ quote . }}, operator: NotIn, values: [paused-for-driver-upgrade] }
+      {{- end }}
       terminationGracePeriodSeconds: 20
       # The spool's folder and the kubelet's socket are root's.
       securityContext:
@@ -37,7 +45,10 @@ spec:
             - {{ toJson . }}
             {{- end }}
           securityContext:
-            {{- if .Values.collector.mig }}
+            {{- if .Values.collector.privileged }}
+            readOnlyRootFilesystem: true
+            privileged: true
+            {{- else if .Values.collector.mig }}
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL], add: [SYS_ADMIN] }
             {{- else }}

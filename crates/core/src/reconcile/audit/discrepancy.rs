@@ -48,6 +48,15 @@ impl Discrepancies {
         })
     }
 
+    /// `other` has none of the findings that this has.
+    pub(super) fn absorb(&mut self, mut other: Self) {
+        self.0.append(&mut other.0);
+    }
+
+    pub(super) fn retain(&mut self, mut is_kept: impl FnMut(&Discrepancy) -> bool) {
+        self.0.retain(|_, discrepancy| is_kept(discrepancy));
+    }
+
     /// Most money first, then most hours. Currencies are not converted.
     pub fn largest_first(self) -> Vec<Discrepancy> {
         let mut all: Vec<Discrepancy> = self.0.into_values().collect();
@@ -103,6 +112,9 @@ pub(super) fn subject_of(target: &Target) -> String {
     match target {
         Target::Gpu(gpu) => format!("gpu:{gpu}"),
         Target::Node(node) => format!("node:{node}"),
+        Target::Rack(rack) => format!("rack:{rack}"),
+        Target::Site(site) => format!("site:{site}"),
+        Target::Model(model) => format!("any:{model}"),
     }
 }
 

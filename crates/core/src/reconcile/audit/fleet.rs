@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::discrepancy::{printed, subject_of};
 use super::{Discrepancies, DiscrepancyKind as Kind, Scope, reaches};
 use crate::exact::Exact;
-use crate::facts::{self, Fact, FactName, Instance, Target};
-use crate::inventory::Stay;
+use crate::facts::{self, FactName, Target};
 use crate::reconcile::account::Account;
 use crate::reconcile::charges::priced;
 use crate::reconcile::fleet::available_spans;
 use crate::reconcile::prices::tariffs;
-use crate::reconcile::review::Claim;
+use crate::reconcile::review::{Claim, Claims};
 use crate::reconcile::{Reconciler, Result};
 use crate::spans::{Steps, cut};
 use crate::{ContractId, Currency, GpuId, GpuTime, Millis, Model, Share, Span, SpanSet, exact};
@@ -22,8 +21,6 @@ pub(super) struct Excess {
     parts: Vec<(Span, i64)>,
     contracts: BTreeSet<ContractId>,
 }
-
-type Claims<'a> = BTreeMap<&'a ContractId, Vec<Claim<'a>>>;
 
 fn whole_gpu_hours(length: Millis) -> Exact {
     GpuTime::new(Share::WHOLE.units(), length).hours()
@@ -78,12 +75,6 @@ impl<'a> Reconciler<'a> {
         let (window, currency) = (self.fleet_window(scope), self.fleet_currency(scope.period, scope.period));
 
         let has_inventory = self.book.of_kind(facts::Kind::Gpu).next().is_some();
-        let mut instances = BTreeMap::<&GpuId, Vec<&Instance>>::new();
-        for recorded in self.book.of_kind(facts::Kind::Instance) {
-            if let Fact::Instance(life) = &recorded.fact {
-                instances.entry(&life.partition.gpu).or_default().push(life);
-            }
-        }
         let mut nodes = BTreeMap::<_, Vec<&GpuId>>::new();
         for gpu in self.book.gpus() {
             let (stays, claims) =
@@ -105,17 +96,15 @@ impl<'a> Reconciler<'a> {
                 nodes.entry(stay.node.clone()).or_default().push(gpu);
                 self.audit_samples(gpu, &model, span, found)?;
                 self.audit_shares((gpu, &model), &claims, (span, currency), scope, found);
-                if scope.only.is_none() {
-                    let parts = instances.get(gpu).map_or(&[][..], Vec::as_slice);
-                    self.audit_unallocated((stay, &model, parts), (span, currency), scope, found)?;
-                }
             }
         }
 
         for node in nodes.keys().flatten().filter(|_| scope.only.is_none()) {
+            let mut rows = self.rows_in_excess(node, window)?;
             for (span, units) in self.excess_on(node, window)? {
                 (found.note(Kind::SharesAboveOne, None, format!("jobs@{node}")).during(span))
                     .hours(&GpuTime::new(units, span.length()).hours())
+                    .facts(rows.drain(..))
                     .say(format!(
                         "More GPUs were allocated on {node} than it had from {} to {}.",
                         span.start, span.end
@@ -213,50 +202,6 @@ impl<'a> Reconciler<'a> {
                 ));
             }
         }
-    }
-
-    /// The whole GPU while nobody holds any of it, and each MIG instance while only others are held.
-    fn audit_unallocated(
-        &self,
-        (stay, model, instances): (&Stay, &Model, &[&Instance]),
-        (span, currency): (Span, Option<Currency>),
-        scope: &Scope,
-        found: &mut Discrepancies,
-    ) -> Result<()> {
-        let (gpu, node) = (&stay.gpu, stay.listed_node().cloned().map(Target::Node));
-        let rows: Vec<_> = [Target::Gpu(gpu.clone())]
-            .into_iter()
-            .chain(node)
-            .flat_map(|it| self.book.placed_on(&it, crate::Instant::EPOCH))
-            .collect();
-        let held = |id: Option<&GpuId>| -> SpanSet {
-            let reaching = rows
-                .iter()
-                .filter(|(.., placed)| id.is_none() || placed.instance.is_none() || placed.instance == id);
-            reaching.filter_map(|(_, row, placed)| placed.span.overlap(self.claimed(row))).collect()
-        };
-        let partly_held = held(None);
-        let mut devices = vec![(gpu, Share::WHOLE, partly_held.outside(span).collect::<SpanSet>())];
-        for life in instances {
-            let end =
-                self.book.lives_of(&life.id).into_iter().map(|it| it.start).find(|start| *start > life.start);
-            let within: SpanSet = partly_held.inside(Span::open_ended(life.start, end).clip(span)).collect();
-            devices.push((&life.id, life.partition.share, within.minus(&held(Some(&life.id)))));
-        }
-        for (id, share, free) in devices {
-            let (busy, hours_of) =
-                (self.busy(id, &free, scope)?, |length| GpuTime::new(share.units(), length).hours());
-            let hours = hours_of(busy.length());
-            if scope.thresholds.counts(&hours) {
-                let entry =
-                    found.note(Kind::ActiveUnallocated, None, model).during(busy.span).gpu(id).hours(&hours);
-                entry.say(format!("{id} was active in {} hours that nobody held it.", printed(&hours)));
-                for (part, length) in busy.parts {
-                    entry.worth(self.at_list_price(model, currency, part, &hours_of(length)));
-                }
-            }
-        }
-        Ok(())
     }
 
     /// A GPU that the inventory never lists, or that works on after it has left. Before its first

@@ -23,6 +23,10 @@ keyword_enum! {
         InvoiceDiffers = "invoice_differs",
         InvoiceMissing = "invoice_missing",
         InvoiceUnmatched = "invoice_unmatched",
+        NotInService = "not_in_service",
+        LeftOut = "left_out",
+        Guessed = "guessed",
+        AwaitingApproval = "awaiting_approval",
     }
 }
 
@@ -32,6 +36,20 @@ impl DiscrepancyKind {
         matches!(
             self,
             Self::ReservedUnallocated | Self::AllocatedIdle | Self::Unobserved | Self::DownUncredited
+        )
+    }
+
+    /// Whether it may be money that no statement has, or has only by a guess. A close warns of these.
+    pub fn is_loose_end(self) -> bool {
+        matches!(
+            self,
+            Self::ActiveUnallocated
+                | Self::OutsideTerm
+                | Self::UnknownGpu
+                | Self::NotInService
+                | Self::LeftOut
+                | Self::Guessed
+                | Self::AwaitingApproval
         )
     }
 
@@ -67,6 +85,14 @@ impl DiscrepancyKind {
             Self::InvoiceDiffers => "The invoice differs from the statement.".to_owned(),
             Self::InvoiceMissing => "There is a statement and no invoice.".to_owned(),
             Self::InvoiceUnmatched => "There is an invoice and no statement.".to_owned(),
+            Self::NotInService => {
+                format!("{hours} allocated hours held no GPU in service, and are not billed.")
+            }
+            Self::LeftOut => format!("A feed left out something that may be money: {subject}."),
+            Self::Guessed => format!("A bill may rest on a guess: {subject}."),
+            Self::AwaitingApproval => {
+                format!("Write {subject} waits for a second person, and is on no statement.")
+            }
         }
     }
 
@@ -105,6 +131,11 @@ impl DiscrepancyKind {
             Self::InvoiceDiffers => "Compare the two line by line, with `gpuledger explain`.",
             Self::InvoiceMissing => "Check whether the other system billed it, perhaps under another id.",
             Self::InvoiceUnmatched => "Check the contract's id and term, and import it if it is missing.",
+            Self::NotInService => "End the allocations, or correct the dates in the inventory.",
+            Self::LeftOut | Self::Guessed => {
+                "Do what the evidence says or, if the bill is right as it is, acknowledge the finding."
+            }
+            Self::AwaitingApproval => "Approve or reject it, with `gpuledger approvals`.",
         }
     }
 }

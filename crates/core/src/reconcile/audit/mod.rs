@@ -4,7 +4,9 @@ mod discrepancy;
 mod fleet;
 mod gap;
 mod kinds;
+mod loose_ends;
 mod records;
+mod unallocated;
 
 pub use discrepancy::{Discrepancies, Discrepancy, printed};
 pub use gap::HoursGap;
@@ -32,6 +34,7 @@ pub struct Thresholds {
     pub skew_seconds: Decimal,
 }
 
+#[derive(Clone)]
 pub struct Scope<'a> {
     pub period: Period,
     /// For what belongs to no contract.
@@ -86,7 +89,7 @@ impl<'a> Reconciler<'a> {
                 records::audit_bill(&account, &bill, scope, &mut found);
             }
         }
-        self.audit_rows(scope, &mut found)?;
+        self.add_loose_ends(scope, &mut found)?;
         self.audit_fleet(scope, reserved, &mut found)?;
         Ok((found, gaps))
     }
@@ -94,6 +97,15 @@ impl<'a> Reconciler<'a> {
     /// Hour by hour, since a mean over a month would hide a day of use.
     fn busy(&self, gpu: &GpuId, within: &SpanSet, scope: &Scope) -> Result<Busy> {
         let Some(hull) = within.hull() else { return Ok(Busy::default()) };
+        // Most such time is quiet throughout, which the totals show without reading the samples.
+        if self
+            .telemetry
+            .totals(gpu, &Vec::from_iter(within.iter()))?
+            .iter()
+            .all(|it| it.utilization.sum == 0)
+        {
+            return Ok(Busy::default());
+        }
         let hours = Granularity::Hour.buckets(hull, &scope.zone, HOURS_MAX);
         let spans: Vec<Span> =
             within.iter().flat_map(|span| spread(span, &hours).map(|(_, it)| it)).collect();

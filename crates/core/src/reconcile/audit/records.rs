@@ -1,16 +1,16 @@
-//! Discrepancies in what was recorded: prices, concessions, late facts and stray rows.
+//! Discrepancies in what was recorded: prices, concessions and late facts.
 
 use num_traits::Signed;
 
-use super::discrepancy::{printed, subject_of};
+use super::discrepancy::printed;
 use super::{Discrepancies, DiscrepancyKind as Kind, Scope, reaches};
-use crate::facts::{self, Allocation, Fact, FactName};
+use crate::facts::FactName;
 use crate::reconcile::account::Account;
 use crate::reconcile::bill::Bill;
 use crate::reconcile::figures::BILLABLE;
 use crate::reconcile::findings::Findings;
 use crate::reconcile::{LineKind, Reconciler, Result};
-use crate::{Currency, GpuTime, Issued, Period, Span, SpanSet, exact};
+use crate::{Currency, Issued, Period, exact};
 
 pub(super) fn audit_bill(account: &Account, bill: &Bill, scope: &Scope, found: &mut Discrepancies) {
     let (id, currency) = (Some(&bill.contract.id), bill.contract.currency);
@@ -91,94 +91,5 @@ impl<'a> Reconciler<'a> {
             note((pending.period, last.period.next()), &pending.change, &pending.facts);
         }
         Ok(())
-    }
-
-    /// Allocations and incidents that no statement takes in.
-    pub(super) fn audit_rows(&self, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
-        let currency = self.fleet_currency(scope.period, scope.period);
-        for recorded in
-            self.book.of_kind(facts::Kind::Allocation).chain(self.book.of_kind(facts::Kind::Incident))
-        {
-            match &recorded.fact {
-                Fact::Allocation(row) if scope.only.is_none_or(|only| only.id == row.contract) => {
-                    self.audit_allocation((&recorded.name, row), scope, currency, found)?;
-                }
-                Fact::Incident(incident) if scope.only.is_none() => {
-                    let span = incident.span.overlap(self.fleet_window(scope));
-                    if span.is_some() && self.inventory.stays(&incident.target)?.is_empty() {
-                        (found
-                            .note(Kind::UnknownGpu, None, subject_of(&incident.target))
-                            .during(span)
-                            .facts([&recorded.name]))
-                        .say("An incident names it.".to_owned());
-                    }
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    fn audit_allocation(
-        &self,
-        (name, row): (&FactName, &Allocation),
-        scope: &Scope,
-        fleet_currency: Option<Currency>,
-        found: &mut Discrepancies,
-    ) -> Result<()> {
-        let (id, contract) = (&row.contract, self.book.contract(&row.contract));
-        let window =
-            contract.map_or(self.fleet_window(scope), |it| it.period_span(scope.period).clip(self.past()));
-        let Some(held) = self.claimed(row).overlap(window) else { return Ok(()) };
-        let term: SpanSet = contract.map(|it| it.term).into_iter().collect();
-        for placed in self.book.placements(row) {
-            let Some(span) = placed.span.overlap(held) else { continue };
-            let (stays, hours_of) = (self.inventory.stays(&placed.target)?, |it: Span, units: i64| {
-                GpuTime::new(units, it.length()).hours()
-            });
-            if stays.is_empty() {
-                (found
-                    .note(Kind::UnknownGpu, Some(id), subject_of(&row.target))
-                    .during(span)
-                    .hours(&hours_of(span, placed.share.units() * i64::from(row.gpu_count.unwrap_or(1))))
-                    .facts([name]))
-                .say("An allocation names it, and is not billed. Its hours count it as one GPU, unless it gives a count.".to_owned());
-            }
-            for (stay, span, units) in crate::reconcile::counts::portions(row, placed.share, &stays, span) {
-                for outside in term.outside(span) {
-                    let (currency, hours) =
-                        (contract.map(|it| it.currency).or(fleet_currency), hours_of(outside, units));
-                    (found
-                        .note(Kind::OutsideTerm, Some(id), "")
-                        .during(outside)
-                        .hours(&hours)
-                        .gpu(&stay.gpu)
-                        .facts([name]))
-                    .worth(self.at_list_price(
-                        &self.book.resolve_model(&stay.model_name, contract),
-                        currency,
-                        outside,
-                        &hours,
-                    ))
-                    .say(contract.map_or(format!("There is no contract {id}."), |it| {
-                        match it.term.end.bounded() {
-                            Some(end) => format!("The term is from {} to {end}.", it.term.start),
-                            None => format!("The term starts at {}.", it.term.start),
-                        }
-                    }));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// A row with no end is simply cut off by the end of the term.
-    pub(super) fn claimed(&self, row: &Allocation) -> Span {
-        match self.book.contract(&row.contract) {
-            Some(it) if row.span.end.bounded().is_none() && row.span.start < it.term.end => {
-                Span::new(row.span.start, it.term.end)
-            }
-            _ => row.span,
-        }
     }
 }

@@ -11,7 +11,6 @@ use crate::facts::{AllocationKind, Contract};
 use crate::reconcile::account::{Account, Holding};
 use crate::reconcile::activity::Activity;
 use crate::reconcile::charges::{Charges, priced};
-use crate::reconcile::counts::portions;
 use crate::reconcile::figures::BILLABLE;
 use crate::reconcile::{Hours, Money, Reconciler, Result};
 use crate::spans::spread;
@@ -141,11 +140,10 @@ impl<'a> Reconciler<'a> {
                 continue;
             };
             for placed in self.book.placements(row) {
-                let stays = self.inventory.stays(&placed.target)?;
                 for (stay, span, units) in
-                    portions(row, placed.share, &stays, placed.span.clip(account.elapsed).clip(window))
+                    self.portions(row, &placed, placed.span.clip(account.elapsed).clip(window))?
                 {
-                    let own = self.pool_of(stay);
+                    let own = self.pool_of(&stay);
                     let pool = Pool {
                         model: row
                             .billed_as

@@ -1,0 +1,58 @@
+//! What a feed left out or guessed, where that could be money.
+
+use super::keyword::keyword_enum;
+use crate::accounts::id_part;
+use crate::{DAY, FactId, Instant, Span};
+
+const MESSAGE_BYTES_MAX: usize = 1000;
+
+keyword_enum! {
+    CaveatKind, "a kind of caveat" {
+        LeftOut = "left_out",
+        Guessed = "guessed",
+    }
+}
+
+/// It sets no figure. It shows in the audit and at the close of each period that its span reaches.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Caveat {
+    /// What it is about, such as one run of a job. With the topic, it makes the fact's key.
+    pub id: FactId,
+    /// Caveats with one topic and contract are one finding.
+    pub topic: FactId,
+    pub kind: CaveatKind,
+    pub span: Span,
+    /// Finds its contract. May be empty.
+    pub account: String,
+    /// How many GPUs are at stake over its span; 0 if that is not known.
+    pub gpu_count: u32,
+    /// What happened, and what to do about it.
+    pub message: String,
+}
+
+impl Caveat {
+    /// `key` is any text that tells it apart from the others of its topic.
+    pub fn new(kind: CaveatKind, topic: &str, key: &str, span: Span, mut message: String) -> Self {
+        message.truncate(message.floor_char_boundary(MESSAGE_BYTES_MAX));
+        Self {
+            id: FactId::made_up(&id_part(key)),
+            topic: FactId::made_up(&id_part(topic)),
+            kind,
+            span,
+            account: String::new(),
+            gpu_count: 0,
+            message,
+        }
+    }
+
+    /// For a live feed's trouble, from `time` to the end of that day. However often it is reported,
+    /// the ledger then holds one a day.
+    pub fn daily(kind: CaveatKind, topic: &str, key: &str, time: Instant, message: String) -> Self {
+        let day = time.millis() / DAY;
+        let span = Span::new(time, Instant::EPOCH + (day + 1) * DAY);
+        Self {
+            id: FactId::made_up(&format!("{}.{day}", id_part(key))),
+            ..Self::new(kind, topic, key, span, message)
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Use that telemetry shows or suggests, and that the allocations do not.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::discrepancy::printed;
+use super::{Discrepancies, DiscrepancyKind as Kind, Scope};
+use crate::facts::{Allocation, FactName, Instance, Target};
+use crate::instances::Placement;
+use crate::inventory::Stay;
+use crate::reconcile::{Reconciler, Result};
+use crate::spans::{Steps, cut};
+use crate::{Currency, DAY, GpuId, GpuTime, MINUTE, Millis, NodeId, Share, Span, SpanSet};
+
+/// A pod that was last seen this long before the period may still have been there in it.
+const POD_GAP_MAX: Millis = 31 * DAY;
+/// How long samples may take to arrive, and how far they blur the edges of a job.
+const BLUR: Millis = 10 * MINUTE;
+
+type Placed<'a> = (&'a FactName, &'a Allocation, Placement<'a>);
+
+impl<'a> Reconciler<'a> {
+    pub(super) fn audit_unallocated(&self, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
+        let (window, currency) = (self.fleet_window(scope), self.fleet_currency(scope.period, scope.period));
+        let mut nodes: BTreeSet<NodeId> = BTreeSet::new();
+        for gpu in self.book.gpus() {
+            let own = Target::Gpu(gpu.clone());
+            let rows = self.book.placed_on(&own, window.start + -POD_GAP_MAX);
+            self.audit_pods(gpu, &rows, scope, found)?;
+            if scope.only.is_some()
+                || self.telemetry.extent(gpu)?.is_none_or(|sampled| !sampled.overlaps(window))
+            {
+                continue;
+            }
+            for stay in self.inventory.stays(&own)?.iter().filter(|stay| stay.service.overlaps(window)) {
+                let node = stay.listed_node().cloned();
+                let on_node =
+                    node.iter().flat_map(|it| self.book.placed_on(&Target::Node(it.clone()), window.start));
+                let on_node: Vec<Placed> = on_node.collect();
+                let reaching: Vec<&Placed> = rows.iter().chain(&on_node).collect();
+                self.audit_free_time(stay, &reaching, (stay.service.clip(window), currency), scope, found)?;
+                nodes.extend(node.filter(|_| on_node.iter().any(|(_, row, _)| row.gpu_count.is_some())));
+            }
+        }
+        nodes.iter().try_for_each(|node| self.audit_beyond_counts(node, (window, currency), scope, found))
+    }
+
+    /// The whole GPU while nobody holds any of it, and each MIG instance while only others are held.
+    fn audit_free_time(
+        &self,
+        stay: &Stay,
+        rows: &[&Placed],
+        (span, currency): (Span, Option<Currency>),
+        scope: &Scope,
+        found: &mut Discrepancies,
+    ) -> Result<()> {
+        let held = |id: Option<&GpuId>| -> SpanSet {
+            let reaching = rows
+                .iter()
+                .filter(|(.., placed)| id.is_none() || placed.instance.is_none() || placed.instance == id);
+            reaching.filter_map(|(_, row, placed)| placed.span.overlap(self.claimed(row))).collect()
+        };
+        let partly_held = held(None);
+        let mut devices = vec![(&stay.gpu, Share::WHOLE, partly_held.outside(span).collect::<SpanSet>())];
+        for life @ Instance { id, start, .. } in self.book.instances(&stay.gpu) {
+            let next = self.book.lives_of(id).into_iter().map(|it| it.start).find(|later| later > start);
+            let within: SpanSet = partly_held.inside(Span::open_ended(*start, next).clip(span)).collect();
+            devices.push((id, life.partition.share, within.minus(&held(Some(id)))));
+        }
+        for (id, share, free) in devices {
+            let busy = self.busy(id, &free, scope)?;
+            let hours_of = |length| GpuTime::new(share.units(), length).hours();
+            let hours = hours_of(busy.length());
+            if scope.thresholds.counts(&hours) {
+                let model = self.book.resolve_model(&stay.model_name, None);
+                let entry =
+                    found.note(Kind::ActiveUnallocated, None, &model).during(busy.span).gpu(id).hours(&hours);
+                entry.say(format!("{id} was active in {} hours that nobody held it.", printed(&hours)));
+                for (part, length) in busy.parts {
+                    entry.worth(self.at_list_price(&model, currency, part, &hours_of(length)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A count could be any of its node's GPUs, so no one of them is free. But together they cannot be
+    /// more active than all the rows there hold.
+    fn audit_beyond_counts(
+        &self,
+        node: &NodeId,
+        (window, currency): (Span, Option<Currency>),
+        scope: &Scope,
+        found: &mut Discrepancies,
+    ) -> Result<()> {
+        let target = Target::Node(node.clone());
+        let stays = self.inventory.stays(&target)?;
+        let (mut parts, mut counted) = (Vec::new(), Vec::new());
+        let own = stays.iter().map(|stay| Target::Gpu(stay.gpu.clone())).collect::<BTreeSet<_>>();
+        for (_, row, placed) in
+            own.iter().chain([&target]).flat_map(|it| self.book.placed_on(it, window.start))
+        {
+            let span = placed.span.clip(self.claimed(row)).clip(window);
+            match self.counted_units(row)? {
+                // An estimated split may have put more here than its row says.
+                Some(_) if row.job().is_some() => {
+                    parts.push((span, stays.len() as i64 * Share::WHOLE.units()))
+                }
+                Some(units) => {
+                    parts.push((span, units));
+                    counted.push(span);
+                }
+                None => parts.extend(
+                    self.portions(row, &placed, span)?.into_iter().map(|(_, span, units)| (span, units)),
+                ),
+            }
+        }
+        let held = Steps::from_iter(parts);
+        let pieces: Vec<Span> =
+            (SpanSet::from_iter(counted).iter().flat_map(|span| cut(span, held.edges(span))))
+                .filter(|piece| {
+                    piece.length() >= BLUR && held.at(piece.start) < own.len() as i64 * Share::WHOLE.units()
+                })
+                .collect();
+        let mut active = vec![GpuTime::ZERO; pieces.len()];
+        for stay in stays.iter().filter(|_| !pieces.is_empty()) {
+            let spans: Vec<(usize, Span)> = crate::spans::spread(stay.service, &pieces).collect();
+            let totals =
+                self.telemetry.totals(&stay.gpu, &Vec::from_iter(spans.iter().map(|(_, span)| *span)))?;
+            for ((index, _), totals) in spans.iter().zip(totals) {
+                active[*index] += GpuTime::active(Share::WHOLE.units(), totals.utilization.sum);
+            }
+        }
+        for (piece, active) in pieces.into_iter().zip(active) {
+            // A slice or a share may keep its whole GPU busy.
+            let whole_gpus = (held.at(piece.start) + Share::WHOLE.units() - 1) / Share::WHOLE.units();
+            let beyond = active - GpuTime::new(whole_gpus * Share::WHOLE.units(), piece.length());
+            let is_clear = beyond >= GpuTime::new(Share::WHOLE.units() / 2, piece.length());
+            let Some(stay) = stays.iter().find(|stay| is_clear && stay.service.overlaps(piece)) else {
+                continue;
+            };
+            let (model, hours) = (self.book.resolve_model(&stay.model_name, None), beyond.hours());
+            if scope.thresholds.counts(&hours) {
+                let entry = found.note(Kind::ActiveUnallocated, None, &model).during(piece).hours(&hours);
+                entry.worth(self.at_list_price(&model, currency, piece, &hours)).say(format!(
+                    "From {} to {}, {node} was active for {} hours more than its jobs held.",
+                    piece.start,
+                    piece.end,
+                    printed(&hours)
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// While telemetry is silent, a pod's row may be missing or may run on too long.
+    fn audit_pods(
+        &self,
+        gpu: &GpuId,
+        rows: &[Placed],
+        scope: &Scope,
+        found: &mut Discrepancies,
+    ) -> Result<()> {
+        let mut pods: BTreeMap<(&Target, &str, &str), Vec<&Placed>> = BTreeMap::new();
+        for placed @ (_, row, _) in rows.iter().filter(|(_, row, _)| row.is_of_pod()) {
+            pods.entry((&row.target, &row.account, &row.workload)).or_default().push(placed);
+        }
+        for ((_, namespace, pod), mut own) in pods {
+            own.sort_by_key(|(.., placed)| placed.span.start);
+            for (index, (name, row, placed)) in own.iter().enumerate() {
+                let resumed = own.get(index + 1).map(|(.., next)| next.span.start);
+                let is_open = placed.span.end.bounded().is_none();
+                let has_gap = resumed.is_some_and(|resumed| resumed > placed.span.end);
+                if !(is_open || has_gap) || scope.only.is_some_and(|only| only.id != row.contract) {
+                    continue;
+                }
+                let window = self.window_of(self.book.contract(&row.contract), scope);
+                let (kind, subject, silence, sentence) = match resumed.filter(|_| has_gap) {
+                    Some(resumed) => {
+                        let gap = SpanSet::from_iter([Span::new(placed.span.end, resumed).clip(window)]);
+                        let beside = rows.iter().filter(|(.., other)| other.instance == placed.instance);
+                        let seen = self.telemetry.observed(placed.instance.unwrap_or(gpu), &gap)?;
+                        let unknown = gap.minus(&beside.map(|(.., other)| other.span).chain(seen).collect());
+                        let sentence = "before and after a gap in the metrics, which is not billed. Backfill the gap, or add the allocation";
+                        (Kind::LeftOut, "pod_gap", unknown, sentence)
+                    }
+                    None => {
+                        let heard =
+                            self.telemetry.extent(gpu)?.map_or(placed.span.start, |sampled| sampled.end);
+                        let since = Span::open_ended(heard, None).clip(self.claimed(row)).clip(window);
+                        let sentence = "when its samples stopped, and is billed as if it stayed. Bring the feed back, or end the allocation";
+                        let unknown = Some(since).filter(|since| since.length() > BLUR).into_iter().collect();
+                        (Kind::Guessed, "open_pod", unknown, sentence)
+                    }
+                };
+                if !silence.is_empty() {
+                    let entry =
+                        found.note(kind, Some(&row.contract), subject).during(silence.hull()).gpu(gpu);
+                    entry.hours(&GpuTime::new(placed.share.units(), silence.length()).hours()).facts([*name]);
+                    entry.say(format!("The pod {namespace}/{pod} was on {gpu} {sentence}."));
+                }
+            }
+        }
+        Ok(())
+    }
+}

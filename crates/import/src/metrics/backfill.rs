@@ -1,0 +1,168 @@
+//! Fetches a range of metrics from a Prometheus, a stretch at a time.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use gpuledger_core::{HOUR, Invalid, MINUTE, Millis, Span};
+use serde_json::Value;
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+
+use super::prometheus::{add, incompleteness};
+use super::scrapes::Scrapes;
+use crate::Options;
+use crate::report::{Fault, Report};
+
+/// So that a scrape just outside the range can cover its edge.
+const MARGIN: Millis = 5 * MINUTE;
+const ANSWER_BYTES_MAX: u64 = 128 << 20;
+/// The stretch that is asked for at once grows or shrinks, to keep an answer near this.
+const POINTS_WANTED: usize = 400_000;
+const PATIENCE: Duration = Duration::from_secs(150);
+/// The pause doubles after each try, so five take about 8 s.
+const TRIES_MAX: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// How Prometheus, VictoriaMetrics, Mimir and Thanos say that a query asks for too much.
+const TOO_MUCH: [&str; 4] =
+    ["too many samples", "cannot select more than", "exceeded the maximum", "exceeded samples limit"];
+const REMEDY: &str =
+    "check the address, any token in PROMETHEUS_TOKEN, and --prometheus-ca or --prometheus-header";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Backfill {
+    pub url: String,
+    pub span: Span,
+    /// Label matchers, such as `cluster="a"`. May be empty.
+    pub matchers: String,
+    pub token: Option<String>,
+    /// Names and values, sent with every request.
+    pub headers: Vec<(String, String)>,
+    /// The authorities to trust in place of the public ones, as PEM.
+    pub authority: Option<Vec<u8>>,
+}
+
+enum Reply {
+    Whole(Value),
+    TooLarge,
+    /// It may go better in a moment.
+    Passing(Invalid),
+}
+
+impl Backfill {
+    fn agent(&self) -> Result<ureq::Agent, Invalid> {
+        let address = self.url.parse::<ureq::http::Uri>();
+        let is_local = address.is_ok_and(|it| matches!(it.host(), Some("localhost" | "127.0.0.1" | "[::1]")));
+        let mut config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .timeout_global(Some(PATIENCE))
+            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local));
+        if let Some(pem) = &self.authority {
+            let certificate = |item| if let Ok(PemItem::Certificate(it)) = item { Some(it) } else { None };
+            let certificates: Vec<_> = parse_pem(pem).filter_map(certificate).collect();
+            if certificates.is_empty() {
+                return Err(Invalid::new("--prometheus-ca holds no certificate", "give a PEM file"));
+            }
+            config = config.tls_config(
+                TlsConfig::builder().root_certs(RootCerts::new_with_certs(&certificates)).build(),
+            );
+        }
+        Ok(config.build().into())
+    }
+
+    /// A range selector gives the points as they were scraped, where a range query would repeat
+    /// the last one through a gap.
+    fn ask_once(&self, agent: &ureq::Agent, names: &str, span: Span) -> Result<Reply, Invalid> {
+        let query = format!(
+            "{{__name__=~\"{names}\",{}}}[{}ms]",
+            self.matchers.trim_matches(['{', '}']),
+            span.length()
+        );
+        let mut request = agent.get(format!("{}/api/v1/query", self.url.trim_end_matches('/')));
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        let sent = request.query("query", query).query("time", span.end.to_string()).call();
+        let received = sent.and_then(|mut response| {
+            Ok((response.status(), response.body_mut().with_config().limit(ANSWER_BYTES_MAX).read_to_vec()?))
+        });
+        let (status, body) = match received {
+            Ok(received) => received,
+            Err(ureq::Error::BodyExceedsLimit(_)) => return Ok(Reply::TooLarge),
+            Err(error) => {
+                let invalid = Invalid::new(format!("Prometheus does not answer ({error})"), REMEDY);
+                // A certificate that is refused comes as invalid data, and will be refused again.
+                let may_pass = match &error {
+                    ureq::Error::Io(cause) => cause.kind() != std::io::ErrorKind::InvalidData,
+                    other => matches!(other, ureq::Error::Timeout(_) | ureq::Error::ConnectionFailed),
+                };
+                return if may_pass { Ok(Reply::Passing(invalid)) } else { Err(invalid) };
+            }
+        };
+        let answer = serde_json::from_slice::<Value>(&body).ok().filter(|it| it.get("status").is_some());
+        let error = answer.as_ref().and_then(|it| it["error"].as_str()).unwrap_or_default();
+        if TOO_MUCH.iter().any(|words| error.contains(words)) {
+            return Ok(Reply::TooLarge);
+        } else if status.is_server_error() || status == ureq::http::StatusCode::TOO_MANY_REQUESTS {
+            let problem = format!("Prometheus answers {status} {}", gpuledger_core::quote(error));
+            return Ok(Reply::Passing(Invalid::new(problem, "run it again once that is mended")));
+        }
+        let answer = answer.ok_or_else(|| {
+            Invalid::new(format!("the answer is {status}, and not from a Prometheus"), REMEDY)
+        })?;
+        Ok(match incompleteness(&answer) {
+            Some(why) => Reply::Passing(Invalid::new(
+                format!("Prometheus gives only a partial answer ({why}), so nothing was stored"),
+                "run it again once all of its stores are up",
+            )),
+            None => Reply::Whole(answer),
+        })
+    }
+
+    /// `None` if the answer is too large.
+    fn ask(&self, agent: &ureq::Agent, names: &str, span: Span) -> Result<Option<Value>, Invalid> {
+        let mut tries = 1;
+        loop {
+            match self.ask_once(agent, names, span)? {
+                Reply::Whole(answer) => return Ok(Some(answer)),
+                Reply::TooLarge => return Ok(None),
+                Reply::Passing(invalid) if tries == TRIES_MAX => return Err(invalid),
+                Reply::Passing(_) => std::thread::sleep(FIRST_PAUSE * (1 << (tries - 1))),
+            }
+            tries += 1;
+        }
+    }
+
+    pub(crate) fn read(&self, options: &Options, report: &mut Report) -> Result<(), Fault> {
+        let whole = |invalid| Fault { line: 0, invalid };
+        let (agent, names) = (self.agent().map_err(whole)?, options.metrics.name_pattern());
+        let mut scrapes = Scrapes::new(options, report);
+        let (mut done, end, mut stride) = (self.span.start + -MARGIN, self.span.end + MARGIN, 10 * MINUTE);
+        report.within = self.span;
+        while done < end && !report.is_stopped() {
+            let span = Span::new(done, end.min(done + stride));
+            match self.ask(&agent, &names, span).map_err(whole)? {
+                Some(answer) => _ = add(&answer, done, &mut scrapes, options, report).map_err(whole)?,
+                None if stride < MINUTE => {
+                    let problem = "Prometheus has too many series to give at once";
+                    return Err(Fault::new(0, problem, "take a part at a time, with --match"));
+                }
+                None => {
+                    stride /= 4;
+                    continue;
+                }
+            }
+            stride = if scrapes.waiting_count > POINTS_WANTED {
+                (stride / 2).max(MINUTE / 4)
+            } else {
+                (stride * 2).min(12 * HOUR)
+            };
+            scrapes.flush(false, report).map_err(whole)?;
+            done = span.end;
+            options.progress.store((done - self.span.start).max(0).cast_unsigned(), Ordering::Relaxed);
+        }
+        scrapes.finish(report)
+    }
+}

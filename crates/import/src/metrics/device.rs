@@ -1,0 +1,264 @@
+//! One GPU or MIG instance: gives each instant of it to the first point, of any scraper, that stands for it.
+
+use std::collections::BTreeMap;
+
+use gpuledger_core::{HOUR, Instant, Invalid, KILOWATTS_MAX, MINUTE, Millis, Series, Span, quote};
+
+use super::coverage::Coverage;
+use super::labels::Source;
+use super::pieces::{Piece, Pieces, SLOT_COUNT, Slot};
+use super::stream::{Point, Stream};
+use super::table::Measure;
+use super::tenancy::Tenancy;
+use super::{Context, Note, Yield};
+use crate::cadence::{Cover, INTERVALS_BRIDGED};
+use crate::samples::SERIES_SAMPLES_MAX;
+
+/// As far as Prometheus looks back. A live feed's longer gap is an interval only once it has recurred.
+pub(super) const LOOKBACK: Millis = 5 * MINUTE;
+const DESCRIPTIONS_KEPT: usize = 8;
+
+type Key = (Measure, u64);
+
+/// A point, with what it stands for.
+struct Claim {
+    key: Key,
+    index: usize,
+    cover: Cover,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Device {
+    pub(super) streams: BTreeMap<Key, Stream>,
+    /// Each is in force from its time on, and the first before that too.
+    descriptions: Vec<(Instant, Series)>,
+    covered: [Coverage; SLOT_COUNT],
+    pub(super) tenancy: Tenancy,
+    /// The times of its first point and its latest.
+    pub(super) seen: Option<Span>,
+    pub(super) usual: Option<Millis>,
+}
+
+impl Device {
+    /// For a device whose stored samples end at `end`.
+    pub(super) fn resume(&mut self, end: Instant) {
+        for covered in &mut self.covered {
+            covered.claim(Span::moment_before(end));
+        }
+    }
+
+    pub(super) fn describe(&mut self, description: &Series, time: Instant) {
+        let place = self.descriptions.partition_point(|(since, _)| *since <= time);
+        if place == 0 || self.descriptions[place - 1].1 != *description {
+            self.descriptions.insert(place, (time, description.clone()));
+        }
+    }
+
+    /// The product's name may come in a series of its own, and then holds for all time.
+    pub(super) fn name_product(&mut self, info: &Series) {
+        if self.descriptions.is_empty() {
+            self.describe(info, Instant::EPOCH);
+        }
+        for (_, known) in &mut self.descriptions {
+            known.device.product_name = known.device.product_name.take().or(info.device.product_name.clone());
+        }
+    }
+
+    pub(super) fn add(&mut self, (source, description): (&Source, &Series), point: Point) {
+        let moment = Span::new(point.time, point.time);
+        self.seen = Some(self.seen.map_or(moment, |seen| seen.hull(moment)));
+        let stream = self.streams.entry((source.measure, source.scraper)).or_default();
+        // Only a series that begins describes it anew, or two scrapers that disagree would take turns.
+        let begins = stream.points.first().is_none_or(|first| point.time < first.time)
+            || stream.points.last().is_some_and(|last| point.time - last.time > LOOKBACK);
+        let time = point.time;
+        stream.marks.clone_from(&source.marks);
+        stream.points.push(point);
+        if begins {
+            let mut description = description.clone();
+            let known = self.descriptions.last().and_then(|(_, known)| known.device.product_name.clone());
+            description.device.product_name = description.device.product_name.or(known);
+            self.describe(&description, time);
+        }
+    }
+
+    /// Two series with no UUID that run side by side, and differ in more than their scraper, may be two GPUs.
+    pub(super) fn check_apart(&self) -> Result<(), Invalid> {
+        let ranges = self.streams.iter().filter_map(|((measure, _), stream)| {
+            Some((measure, stream.points.first()?.time, stream.latest(), stream.marks.as_ref()?))
+        });
+        let mut ranges: Vec<_> = ranges.collect();
+        ranges.sort();
+        for pair in ranges.windows(2) {
+            let [(measure, _, end, marks), (same, start, _, others)] = pair else { continue };
+            let differing =
+                marks.keys().chain(others.keys()).find(|name| marks.get(*name) != others.get(*name));
+            if let Some((name, (_, known))) =
+                differing.filter(|_| measure == same && start <= end).zip(self.descriptions.first())
+            {
+                return Err(Invalid::new(
+                    format!(
+                        "two series are both {} at {start}, and differ in the label {}",
+                        known.gpu,
+                        quote(name)
+                    ),
+                    "keep the UUID label; or, with --metrics-table, list that label under node or, if they are one GPU, under scraper",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// In order of time and, at one time, utilization before the engine's activity.
+    fn claims(&mut self, context: &Context, usual_nearby: Option<Millis>) -> Vec<Claim> {
+        let (mut claims, mut unjudged) = (Vec::new(), Vec::new());
+        let is_measured =
+            |((measure, _), stream): &(&Key, &Stream)| *measure != Measure::Xid && stream.is_fresh();
+        for (key, stream) in self.streams.iter().filter(is_measured) {
+            for (index, cover) in stream.covers(context.settings.interval) {
+                match cover.filter(|it| it.is_sure || it.usual <= LOOKBACK || !context.is_live) {
+                    Some(cover) => claims.push(Claim { key: *key, index, cover }),
+                    None => unjudged.push((*key, index, stream.points[index].time)),
+                }
+            }
+        }
+        let latest = claims.iter().map(|claim| claim.cover.span.end).max();
+        let at_latest = claims.iter().filter(|claim| Some(claim.cover.span.end) == latest);
+        self.usual = at_latest.map(|claim| claim.cover.usual).max().or(self.usual).or(usual_nearby);
+        for (key, index, time) in unjudged {
+            // A live point is stored at once, if only as a moment, and reaches further back once the next has come.
+            let stored =
+                self.covered[Slot::Seen as usize].end_before(time + -1).filter(|end| time - *end <= LOOKBACK);
+            let provisional = context.is_live.then(|| stored.map_or(1, |end| time - end));
+            let Some(length) = self.usual.or(provisional) else { continue };
+            let span = Span::new(time + -length, time).clip(Span::ALWAYS);
+            let cover =
+                Cover { span, usual: self.usual.unwrap_or(length), is_bridged: false, is_sure: false };
+            claims.push(Claim { key, index, cover });
+        }
+        claims.sort_by_key(|claim| (claim.cover.span.end, claim.key.0));
+        claims
+    }
+
+    pub(super) fn give(&mut self, slot: Slot, span: Span, value: i64, pieces: &mut Pieces) {
+        let free = self.covered[slot as usize].claim(span);
+        pieces.of(slot).extend(free.into_iter().map(|part| Piece { span: part, value, whole: span }));
+    }
+
+    /// The latest time up to `time` at which any scraper got a value of `measure`.
+    fn last_valid(&self, measure: Measure, time: Instant) -> Option<Instant> {
+        let streams = self.streams.range((measure, u64::MIN)..=(measure, u64::MAX));
+        streams.filter_map(|(_, stream)| stream.last_valid(time)).max()
+    }
+
+    pub(super) fn has_energy_in(&self, span: Span) -> bool {
+        self.last_valid(Measure::Energy, span.end).is_some_and(|time| time > span.start)
+    }
+
+    pub(super) fn seen_inside(&self, span: Span) -> Millis {
+        self.covered[Slot::Seen as usize].length_inside(span)
+    }
+
+    pub(super) fn without_utilization(&self, span: Span) -> Vec<Span> {
+        self.covered[Slot::Utilization as usize].free(span)
+    }
+
+    /// Gives out the time that its fresh points stand for. Values at a time that `is_stale` are not used,
+    /// nor its own utilization while it `is_divided`.
+    pub(super) fn measure(
+        &mut self,
+        (context, usual_nearby): (&Context, Option<Millis>),
+        (is_stale, is_divided): (impl Fn(Instant) -> bool, impl Fn(Instant) -> bool),
+        out: &mut Yield,
+    ) -> Pieces {
+        let (mut pieces, mut blanks) = (Pieces::default(), Vec::new());
+        for Claim { key: key @ (measure, _), index, cover } in self.claims(context, usual_nearby) {
+            let points = &self.streams[&key].points;
+            let Point { time, value, pods, .. } = points[index].clone();
+            let before =
+                index.checked_sub(1).filter(|_| cover.is_bridged).and_then(|before| points[before].value);
+            let seen = &self.covered[Slot::Seen as usize];
+            let span = if cover.is_bridged { cover.span } else { seen.snapped(cover.span, cover.usual) };
+            let pods: Vec<_> = pods.into_iter().filter(|pod| !context.exporters.has(pod)).collect();
+            pods.iter()
+                .for_each(|pod| self.tenancy.see(pod, &pods, Span::new(span.start, time), cover.usual));
+            self.give(Slot::Seen, span, 0, &mut pieces);
+            if is_stale(time) {
+                out.notes.insert(Note::Stale);
+                continue;
+            }
+            let is_recent = |then: Instant| time - then <= INTERVALS_BRIDGED * cover.usual;
+            let (slot, value) = match (measure, value) {
+                (Measure::Utilization | Measure::Engine, _) if is_divided(time) => continue,
+                (Measure::Utilization, None)
+                    if self.last_valid(Measure::Engine, time).is_some_and(is_recent) =>
+                {
+                    continue;
+                }
+                (Measure::Utilization | Measure::Engine, None) => {
+                    blanks.push(span);
+                    continue;
+                }
+                (Measure::Engine, Some(value)) => {
+                    let of_scraper = self.streams.get(&(Measure::Utilization, key.1));
+                    let own = of_scraper.and_then(|it| {
+                        it.points
+                            .binary_search_by_key(&time, |point| point.time)
+                            .ok()
+                            .map(|at| &it.points[at])
+                    });
+                    if value == 0 && own.and_then(|point| point.value).is_some_and(|busy| busy >= 5000) {
+                        out.notes.insert(Note::Contradicted);
+                    }
+                    // This scrape's utilization may still be on its way.
+                    if context.is_live
+                        && own.is_none()
+                        && self.last_valid(Measure::Utilization, time).is_some_and(is_recent)
+                    {
+                        continue;
+                    }
+                    (Slot::Utilization, value)
+                }
+                (Measure::Utilization, Some(value)) => (Slot::Utilization, value),
+                (Measure::Sm, Some(value)) => (Slot::Sm, value),
+                (Measure::Tensor, Some(value)) => (Slot::Tensor, value),
+                (Measure::Memory, Some(value)) => (Slot::Memory, value),
+                // A counter that falls has been reset.
+                (Measure::Energy, Some(value)) => match before.map(|before| value - before) {
+                    Some(used) if (0..=KILOWATTS_MAX * span.length()).contains(&used) => (Slot::Energy, used),
+                    _ => continue,
+                },
+                _ => continue,
+            };
+            self.give(slot, span, value, &mut pieces);
+        }
+        for span in blanks.into_iter().flat_map(|span| self.without_utilization(span)).collect::<Vec<_>>() {
+            self.give(Slot::Blank, span, 0, &mut pieces);
+        }
+        pieces
+    }
+
+    /// The one in force for a sample that ends at `end`.
+    pub(super) fn description_at(&self, end: Instant) -> Option<&Series> {
+        let place = self.descriptions.partition_point(|(since, _)| *since <= end);
+        self.descriptions.get(place.saturating_sub(1)).map(|(_, description)| description)
+    }
+
+    /// Hands over its samples, and forgets all that later points do not need.
+    pub(super) fn finish(&mut self, pieces: Pieces, out: &mut Yield) {
+        let samples = pieces.into_samples();
+        for alike in samples
+            .chunk_by(|one, next| self.description_at(one.span.end) == self.description_at(next.span.end))
+        {
+            let Some(description) = self.description_at(alike[0].span.end) else { continue };
+            let series = |samples: &[_]| Series { samples: samples.to_vec(), ..description.clone() };
+            out.series.extend(alike.chunks(SERIES_SAMPLES_MAX).map(series));
+        }
+        let patience = HOUR.max(10 * self.usual.unwrap_or(HOUR));
+        let oldest = self.seen.unwrap_or_default().end + -patience;
+        self.streams.retain(|_, stream| stream.latest() >= oldest);
+        self.streams.values_mut().for_each(Stream::trim);
+        self.covered.iter_mut().for_each(Coverage::trim);
+        self.descriptions.drain(..self.descriptions.len().saturating_sub(DESCRIPTIONS_KEPT));
+    }
+}

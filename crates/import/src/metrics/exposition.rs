@@ -1,0 +1,133 @@
+//! What an exporter serves at /metrics, saved once or many times over.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use gpuledger_core::{Instant, Invalid};
+
+use super::scrapes::Scrapes;
+use super::{Labels, Source, Table, looks_like_utilization, number};
+use crate::Options;
+use crate::report::{Fault, Report};
+use crate::samples::WAITING_MAX;
+use crate::text::{Text, each_line};
+
+/// Of the series whose labels are remembered, since every scrape repeats them.
+const KNOWN_SERIES_MAX: usize = 100_000;
+
+fn name_in(line: &str) -> &str {
+    line.trim_start().split(['{', ' ', '\t']).next().unwrap_or_default()
+}
+
+pub(crate) fn is_exposition(head: &str, table: &Table) -> bool {
+    let is_declaration = |line: &str| {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        matches!(words[..], ["#", "TYPE", _, "gauge" | "counter"]) || line.starts_with("# HELP DCGM_")
+    };
+    let is_point = |line: &str| {
+        let name = name_in(line);
+        let is_of_gpu =
+            name.starts_with("DCGM_") || table.metric(name).is_some() || looks_like_utilization(name);
+        is_of_gpu && (name.starts_with("DCGM_") || line[name.len()..].starts_with('{'))
+    };
+    let mut lines = head.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.clone().any(is_declaration) || lines.find(|line| !line.starts_with('#')).is_some_and(is_point)
+}
+
+/// `NAME{label="value",...}` as labels with `__name__`, and what follows it.
+pub(crate) fn series(text: &str) -> Option<(Labels, &str)> {
+    let (name, mut rest) = text.split_at(text.find(['{', ' ', '\t']).unwrap_or(text.len()));
+    let mut labels = Labels::from([("__name__".to_owned(), name.to_owned())]);
+    let Some(inside) = rest.strip_prefix('{') else { return Some((labels, rest)) };
+    rest = inside;
+    loop {
+        rest = rest.trim_start_matches([',', ' ']);
+        if let Some(after) = rest.strip_prefix('}') {
+            return Some((labels, after));
+        }
+        let (name, quoted) = rest.split_once('=')?;
+        let (mut characters, mut value) = (quoted.trim_start().strip_prefix('"')?.chars(), String::new());
+        loop {
+            match characters.next()? {
+                '"' => break,
+                '\\' => value.push(characters.next().map(|it| if it == 'n' { ' ' } else { it })?),
+                other => value.push(other),
+            }
+        }
+        labels.insert(name.trim().to_owned(), value);
+        rest = characters.as_str();
+    }
+}
+
+/// A line's series as it is written, its value, and any time.
+fn parts(line: &str) -> Option<(&str, &str, Option<&str>)> {
+    let (series, rest) = line.split_at(line.rfind('}').map_or(name_in(line).len(), |brace| brace + 1));
+    let mut words = rest.split_whitespace();
+    Some((series, words.next().filter(|value| value.parse::<f64>().is_ok())?, words.next()))
+}
+
+pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Result<(), Fault> {
+    let mut scrapes = Scrapes::new(options, report);
+    let mut sources: HashMap<Rc<str>, Result<Option<Source>, Invalid>> = HashMap::new();
+    let (mut in_this_scrape, mut scrape_count) = (HashSet::<Rc<str>>::new(), 1);
+    let time_of = |stamp: Option<&str>, scrape_count: i64| match (stamp, options.start.zip(options.interval))
+    {
+        (Some(stamp), _) => Some(crate::parse_time(stamp, &options.zone)),
+        (None, Some((start, interval))) => {
+            Some(Instant::from_millis(interval.saturating_mul(scrape_count).saturating_add(start.millis())))
+        }
+        (None, None) => None,
+    };
+    each_line(text, |line_number, whole_line| {
+        let (line, name) = (whole_line.trim(), name_in(whole_line));
+        if line.is_empty() || line.starts_with('#') {
+            return Ok(true);
+        } else if scrapes.settings.table.metric(name).is_none() {
+            let time = parts(line).and_then(|(.., stamp)| time_of(stamp, scrape_count)?.ok());
+            scrapes.pass_over(name, time, report);
+            return Ok(true);
+        }
+        let parsed = parts(line).and_then(|(written, value, stamp)| {
+            if !sources.contains_key(written) {
+                let (labels, _) = series(written).filter(|(_, rest)| rest.is_empty())?;
+                sources.insert(written.into(), scrapes.source(&labels));
+            }
+            Some((sources.get_key_value(written)?, value, stamp))
+        });
+        let Some(((written, source), value, stamp)) = parsed else {
+            if whole_line.ends_with('\n') {
+                let remedy = "write it as NAME{label=\"value\"} NUMBER";
+                report.fail(line_number, Invalid::new("this is not a line of metrics", remedy));
+            } else {
+                report.note("the last line is cut off, and is passed over");
+            }
+            return Ok(!report.is_stopped());
+        };
+        // A series that comes again begins the next scrape.
+        if stamp.is_none() && !in_this_scrape.insert(written.clone()) {
+            (in_this_scrape, scrape_count) = (HashSet::from([written.clone()]), scrape_count + 1);
+            if scrapes.waiting_count > WAITING_MAX {
+                scrapes.flush(false, report).map_err(|invalid| Fault { line: line_number, invalid })?;
+            }
+        }
+        if scrapes.waiting_count > 16 * WAITING_MAX {
+            let problem = "there are over 16 million points with times of their own";
+            return Err(Fault::new(line_number, problem, "split the file"));
+        }
+        let Some(time) = time_of(stamp, scrape_count) else {
+            let remedy = "say when it began and how often it was scraped, such as --start 2026-06-01T08:00:00Z --interval 30s";
+            return Err(Fault::new(line_number, "the metrics have no times", remedy));
+        };
+        match (source, time) {
+            (Ok(Some(source)), Ok(time)) => scrapes.add(source, time, number(value), report),
+            (Err(invalid), _) => report.fail(line_number, invalid.clone()),
+            (_, Err(invalid)) => report.fail(line_number, invalid),
+            (Ok(None), _) => {}
+        }
+        if sources.len() > KNOWN_SERIES_MAX {
+            sources.clear();
+        }
+        Ok(!report.is_stopped())
+    })?;
+    scrapes.finish(report)
+}

@@ -1,0 +1,127 @@
+//! A Grafana panel saved as CSV: a time, and then a column for each series.
+
+use std::collections::HashMap;
+
+use gpuledger_core::{Instant, Invalid, quote};
+
+use super::exposition::series;
+use super::scrapes::{Scrapes, name_of};
+use super::table::Role;
+use super::{Labels, Source, Unit, label, number};
+use crate::report::{Fault, Report};
+use crate::samples::WAITING_MAX;
+use crate::table::Table;
+
+const LEGEND: &str = "set the panel's legend to {{UUID}}, or to {{Hostname}} GPU {{gpu}}";
+/// Words that only say what the next one is.
+const CAPTIONS: [&str; 6] = ["host", "hostname", "node", "instance", "server", "device"];
+
+/// The digits after `prefix`, which may be none, if that is all there is to `word`.
+fn index_after<'w>(word: &'w str, prefix: &str) -> Option<&'w str> {
+    let (_, rest) =
+        word.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix))?;
+    Some(rest.trim_start_matches('-')).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// From text such as "node-1 GPU 0".
+fn labels_in_words(title: &str) -> Option<Labels> {
+    let mut words: Vec<&str> = title
+        .split([' ', ',', ':', '/', '(', ')', '#', '='])
+        .filter(|it| !it.is_empty() && *it != "-")
+        .collect();
+    let mut labels = Labels::new();
+    if let Some(at) = words.iter().position(|word| word.starts_with("GPU-") && word.len() > 8) {
+        labels.insert("UUID".to_owned(), words.remove(at).to_owned());
+    }
+    if let Some(at) = words.iter().position(|word| index_after(word, "gpu").is_some()) {
+        let joined = index_after(words.remove(at), "gpu").filter(|index| !index.is_empty());
+        let is_apart = joined.is_none() && words.get(at).is_some_and(|word| index_after(word, "").is_some());
+        let index = if is_apart { Some(words.remove(at)) } else { joined };
+        labels.extend(index.map(|index| ("gpu".to_owned(), index.to_owned())));
+    }
+    let is_caption = |word: &str| CAPTIONS.iter().any(|caption| caption.eq_ignore_ascii_case(word));
+    let host = words.into_iter().find(|word| !is_caption(word) && index_after(word, "nvidia").is_none());
+    (!labels.is_empty()).then(|| {
+        labels.extend(host.map(|host| ("node".to_owned(), host.to_owned())));
+        labels
+    })
+}
+
+/// Each with the index of its column.
+fn sources(
+    table: &Table,
+    file_label: &str,
+    scrapes: &mut Scrapes,
+    report: &mut Report,
+) -> Result<Vec<(usize, Source)>, Invalid> {
+    let (mut sources, mut has_unnamed) = (Vec::new(), false);
+    for (index, title) in
+        table.layout.titles.iter().enumerate().skip(1).filter(|(_, title)| !title.is_empty())
+    {
+        let written = title.find('{').and_then(|_| series(title.trim_start_matches("Value ")));
+        let mut labels =
+            written.map(|(labels, _)| labels).or_else(|| labels_in_words(title)).ok_or_else(|| {
+                Invalid::new(format!("the series {} does not say which GPU it is", quote(title)), LEGEND)
+            })?;
+        let names = &scrapes.settings.table;
+        let is_placed = names
+            .find(Role::Uuid, &labels)
+            .or(names.find(Role::Node, &labels))
+            .or(label(&labels, "instance"));
+        if is_placed.is_none() && table.options.node.is_none() {
+            labels.insert("node".to_owned(), file_label.to_owned());
+        }
+        has_unnamed |= name_of(&labels).is_none();
+        match scrapes.source(&labels)? {
+            Some(source) => sources.push((index, source)),
+            None => report.note(format!("the column {} is of a metric that is not read", quote(title))),
+        }
+    }
+    if has_unnamed {
+        report.note("read as a Grafana panel of GPU utilization in percent");
+    }
+    Ok(sources)
+}
+
+pub(crate) fn read(table: &mut Table, file_label: &str, report: &mut Report) -> Result<(), Fault> {
+    let (options, titles) = (table.options, table.layout.titles.clone());
+    let mut scrapes = Scrapes::new(options, report);
+    let columns = sources(table, file_label, &mut scrapes, report);
+    let mut columns = columns.map_err(|invalid| Fault { line: table.layout.line, invalid })?;
+    let mut latest = Instant::EPOCH;
+    table.each_row(report, |row, report| {
+        let [first, second] = row.instants("timestamp")?;
+        latest = if first <= latest { second } else { first };
+        // A GPU has a column for each pod that held it in turn. Two at one time are two GPUs.
+        let mut filled = HashMap::new();
+        for (index, source) in &mut columns {
+            let (cell, title) = (row.cell(*index).replace(',', "."), &titles[*index]);
+            let digits = cell.trim_end_matches('%').trim_end();
+            if crate::table::is_no_value(digits) && !digits.eq_ignore_ascii_case("nan")
+                || digits == "undefined"
+            {
+                continue;
+            } else if digits.parse::<f64>().is_err() {
+                return Err(
+                    Invalid::expected("a number", &cell, "export the panel without formatted data").at(title)
+                );
+            }
+            let is_vague = source.marks.is_some() && !title.contains('{');
+            if let Some(other) = is_vague.then(|| filled.insert(source.gpu().clone(), title)).flatten() {
+                let problem = format!(
+                    "this and {} both have a value, and the legend makes one GPU of them",
+                    quote(other)
+                );
+                return Err(Invalid::new(problem, LEGEND).at(title));
+            }
+            // The panel may show a fraction as a percentage.
+            if cell.ends_with('%') {
+                source.unit = Unit::PERCENT;
+            }
+            scrapes.add(source, latest, number(digits), report);
+        }
+        if scrapes.waiting_count > WAITING_MAX { scrapes.flush(false, report) } else { Ok(()) }
+    })?;
+    report.note_zone(&options.zone);
+    scrapes.finish(report)
+}

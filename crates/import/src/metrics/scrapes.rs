@@ -1,0 +1,149 @@
+//! The points of one file or backfill, on their way to its report.
+
+use std::collections::BTreeMap;
+
+use gpuledger_core::facts::{Caveat, CaveatKind};
+use gpuledger_core::{GpuId, Instant, Invalid, Span, quote};
+use rust_decimal::Decimal;
+
+use super::table::Measure;
+use super::{
+    Board, Context, Exporters, Labels, Note, Settings, Source, Yield, label, looks_like_utilization,
+};
+use crate::report::{Fault, Report};
+use crate::samples::Scale;
+use crate::{Item, Options};
+
+const UNREAD_NAMES_MAX: usize = 20;
+
+pub(crate) struct Scrapes {
+    pub(super) settings: Settings,
+    exporters: Exporters,
+    boards: BTreeMap<GpuId, Board>,
+    pub(super) waiting_count: usize,
+    sample_count: usize,
+    found: Yield,
+    scale: Scale,
+    /// Metrics that look like utilization and are not read, each with the times of its points.
+    unread: BTreeMap<String, Span>,
+}
+
+impl Scrapes {
+    pub(super) fn new(options: &Options, report: &mut Report) -> Self {
+        report.tally.unit = "point";
+        let settings = Settings {
+            table: options.metrics.clone(),
+            reads_pods: options.reads_pods,
+            node: options.node.clone(),
+            interval: options.interval,
+        };
+        Self {
+            settings,
+            exporters: Exporters::default(),
+            boards: BTreeMap::new(),
+            waiting_count: 0,
+            sample_count: 0,
+            found: Yield::default(),
+            scale: Scale::default(),
+            unread: BTreeMap::new(),
+        }
+    }
+
+    /// `None` for a metric that is not read.
+    pub(super) fn source(&mut self, labels: &Labels) -> Result<Option<Source>, Invalid> {
+        let source = Source::of(labels, &self.settings)?;
+        if let Some(source) = &source {
+            self.exporters.learn_from(source);
+            self.found
+                .notes
+                .extend((source.pod.is_some() && !self.settings.reads_pods).then_some(Note::Pods));
+        }
+        Ok(source)
+    }
+
+    pub(super) fn add(
+        &mut self,
+        source: &Source,
+        time: Instant,
+        value: Option<Decimal>,
+        report: &mut Report,
+    ) {
+        let board =
+            self.boards.entry(source.gpu().clone()).or_insert_with(|| Board::new(source.gpu().clone()));
+        board.add(source, time, value, &self.settings);
+        if source.measure == Measure::Utilization && source.unit == super::Unit::PERCENT {
+            self.scale.see(value.and_then(gpuledger_core::Utilization::from_percent));
+        }
+        self.waiting_count += 1;
+        report.tally.read_count += 1;
+    }
+
+    /// For a point of a metric that is not read.
+    pub(super) fn pass_over(&mut self, name: &str, time: Option<Instant>, report: &mut Report) {
+        report.tally.read_count += 1;
+        report.tally.leave_out("of other metrics");
+        let has_room = self.unread.len() < UNREAD_NAMES_MAX || self.unread.contains_key(name);
+        if let Some(moment) =
+            time.filter(|_| has_room && looks_like_utilization(name)).map(Span::moment_before)
+        {
+            self.unread.entry(name.to_owned()).and_modify(|span| *span = span.hull(moment)).or_insert(moment);
+        }
+    }
+
+    /// Every point of the instants so far should have been added.
+    pub(super) fn flush(&mut self, is_last: bool, report: &mut Report) -> Result<(), Invalid> {
+        self.waiting_count = 0;
+        let context = Context { settings: &self.settings, exporters: &self.exporters, is_live: false };
+        for board in self.boards.values_mut() {
+            board.take(&context, is_last, &mut self.found)?;
+            for series in self.found.series.drain(..) {
+                self.sample_count += series.samples.len();
+                report.emit(Item::Series(series));
+            }
+            self.found.sightings.drain(..).for_each(|sighting| report.emit(Item::Sighting(sighting)));
+            self.found.facts.drain(..).for_each(|fact| report.change(fact.into(), 0));
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self, report: &mut Report) -> Result<(), Fault> {
+        self.flush(true, report).map_err(|invalid| Fault { line: 0, invalid })?;
+        let names: Vec<String> = self.unread.keys().map(|name| quote(name)).collect();
+        if self.boards.is_empty() {
+            let remedy = match names.first() {
+                Some(name) => format!("say what {name} holds, with --metrics-table"),
+                None => "export DCGM_FI_DEV_GPU_UTIL and, for MIG, DCGM_FI_PROF_GR_ENGINE_ACTIVE, or name other metrics with --metrics-table".to_owned(),
+            };
+            return Err(Fault::new(0, "there is no series of GPU utilization", remedy));
+        } else if self.sample_count == 0 && !report.has_failed() {
+            return Err(Fault::new(
+                0,
+                "it holds a single scrape, which covers no time",
+                "say how long it stands for, such as --interval 30s",
+            ));
+        }
+        if self.boards.values().any(Board::has_idle_points) {
+            report.note("some GPUs have a single point, which covers no time without --interval");
+        }
+        for (name, span) in &self.unread {
+            let message = format!(
+                "The metric {name} is not read. If it is a GPU's utilization, add it with --metrics-table."
+            );
+            let key = format!("{name}.{}", span.start.millis());
+            report.caveat(Caveat::new(
+                CaveatKind::LeftOut,
+                "unknown_metric",
+                &key,
+                span.clip(Span::ALWAYS),
+                message,
+            ));
+        }
+        self.found.notes.iter().for_each(|note| report.note(note.words()));
+        self.scale.warn(report);
+        Ok(())
+    }
+}
+
+pub(super) fn name_of(labels: &Labels) -> Option<&str> {
+    label(labels, "__name__")
+}

@@ -1,0 +1,98 @@
+//! What `dcgmi dmon` and a plain `nvidia-smi` print, rewritten as the CSV of `--query-gpu`.
+
+use rust_decimal::Decimal;
+
+use crate::report::{Fault, Report};
+use crate::source::{Rows, Source};
+use crate::text::{Text, each_line, unreadable};
+
+const HEAD_LINES: usize = 20;
+
+pub(crate) fn is_dcgmi(head: &str) -> bool {
+    head.lines().take(HEAD_LINES).any(|line| dcgmi_titles(line).is_some())
+}
+
+pub(crate) fn is_plain_table(head: &str) -> bool {
+    head.lines().take(HEAD_LINES).any(|line| line.starts_with("| NVIDIA-SMI "))
+}
+
+fn dcgmi_titles(line: &str) -> Option<Vec<String>> {
+    let mut words = line.trim_start().strip_prefix('#')?.split_whitespace();
+    (words.next()? == "Entity").then(|| words.map(str::to_owned).collect())
+}
+
+/// Its lines are those of `text`, after a header.
+pub(crate) fn dcgmi_as_table(text: Text, report: &mut Report) -> Result<Source, Fault> {
+    let (mut rows, mut titles) = (Rows::new().map_err(unreadable)?, Vec::new());
+    let mut has_instances = false;
+    each_line(text, |number, line| {
+        let mut cells = Vec::new();
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["GPU", index, ref values @ ..] => {
+                // A value that is missing may be left blank, and then none of the row's can be placed.
+                let placed = |title: &str| {
+                    let at = titles
+                        .iter()
+                        .position(|own| own == title)
+                        .filter(|_| values.len() == titles.len())?;
+                    values[at].parse::<Decimal>().ok()
+                };
+                let engine = || placed("GRACT")?.checked_mul(Decimal::ONE_HUNDRED);
+                let numbers = [placed("GPUTL").or_else(engine), placed("FBUSD")];
+                cells.push(index.to_owned());
+                cells.extend(numbers.map(|it| it.map_or("N/A".to_owned(), |number| number.to_string())));
+            }
+            ["GPU-I" | "GPU-CI", ..] => has_instances = true,
+            _ => {
+                titles = dcgmi_titles(line).unwrap_or(std::mem::take(&mut titles));
+                if !titles.is_empty() && !titles.iter().any(|title| title == "GPUTL" || title == "GRACT") {
+                    let remedy = "log again with dcgmi dmon -e 203,1001";
+                    return Err(Fault::new(number, "the log has neither GPUTL nor GRACT", remedy));
+                }
+            }
+        }
+        rows.push(&cells).map(|()| true).map_err(unreadable)
+    })?;
+    if has_instances {
+        report.note("the rows of MIG instances do not say which GPU they are in, and are not read; dcgm-exporter's do");
+    }
+    rows.finish(Some(&["index", "utilization.gpu", "memory.used"].map(str::to_owned))).map_err(unreadable)
+}
+
+/// `Mon Jun  1 00:20:00 2026`, as a time that can be read.
+fn heading_time(line: &str) -> Option<String> {
+    let [_, month, day, clock, year] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+    (clock.matches(':').count() == 2 && !line.starts_with('|'))
+        .then(|| format!("{month} {day} {year} {clock}"))
+}
+
+/// A GPU has two lines of three boxes each: its index and name on the first, its memory and utilization on the second.
+pub(crate) fn plain_as_table(text: Text) -> Result<Source, Fault> {
+    let mut rows = Rows::new().map_err(unreadable)?;
+    let (mut time, mut gpu): (_, Option<(String, String)>) = (String::new(), None);
+    each_line(text, |_, line| {
+        let boxes: Vec<Vec<&str>> =
+            line.trim().trim_matches('|').split('|').map(|it| it.split_whitespace().collect()).collect();
+        let mut cells = Vec::new();
+        time = heading_time(line).unwrap_or(std::mem::take(&mut time));
+        match (&boxes[..], gpu.take()) {
+            ([_, memory, load], Some((index, name))) => {
+                let [used, utilization] =
+                    [memory, load].map(|words| words.first().copied().unwrap_or_default());
+                let used = used.strip_suffix("MiB").unwrap_or("N/A");
+                cells = vec![time.clone(), index, name, utilization.to_owned(), used.to_owned()];
+            }
+            ([left, bus, _], None) if bus.first().is_some_and(|id| id.contains(':')) => {
+                if let [index, name @ .., _persistence] = &left[..] {
+                    // A name that is cut short would be taken for another product.
+                    let name = Some(name.join(" ")).filter(|name| !name.contains("...")).unwrap_or_default();
+                    gpu = Some(((*index).to_owned(), name));
+                }
+            }
+            _ => {}
+        }
+        rows.push(&cells).map(|()| true).map_err(unreadable)
+    })?;
+    rows.finish(Some(&["timestamp", "index", "name", "utilization.gpu", "memory.used"].map(str::to_owned)))
+        .map_err(unreadable)
+}

@@ -1,0 +1,54 @@
+//! `sacctmgr show event`: the times for which Slurm had a node down or drained become incidents.
+
+use gpuledger_core::facts::{Cause, Caveat, CaveatKind, Change, Fact, Incident, Target};
+use gpuledger_core::{Invalid, NodeId, Span};
+
+use super::Record;
+use crate::Options;
+use crate::report::Report;
+
+/// Returns why the row is left out, if it is.
+pub(super) fn add(
+    record: &Record,
+    options: &Options,
+    report: &mut Report,
+) -> Result<Option<&'static str>, Invalid> {
+    let (node, state, reason) =
+        (record.cell(&["nodename"]), record.cell(&["state"]), record.cell(&["reason"]));
+    if node.is_empty() {
+        return Ok(Some("events of the whole cluster"));
+    }
+    // A state may end in marks, of which `$` means maintenance.
+    let word = state.trim_end_matches(|mark: char| !mark.is_ascii_alphabetic()).to_ascii_uppercase();
+    let is_planned = ["CLOUD", "FUT", "POWER"].iter().any(|start| word.starts_with(start))
+        || ["powered down", "future"].iter().any(|known| reason.eq_ignore_ascii_case(known));
+    if is_planned {
+        return Ok(Some("nodes that were powered down on purpose"));
+    }
+    let node: NodeId = node.parse().map_err(|fault: Invalid| fault.at("NodeName"))?;
+    let missing = || Invalid::new("the time is missing", "fill it in").at("TimeStart");
+    let [start, _] = record.time("timestart", options)?.ok_or_else(missing)?;
+    let end =
+        record.time("timeend", options)?.map(|[first, second]| if first < start { second } else { first });
+    let span = Span::open_ended(start, end);
+    let cause =
+        if word.contains("MAINT") || state.contains('$') { Cause::Maintenance } else { Cause::Provider };
+    let incident =
+        Incident { id: None, target: Target::Node(node.clone()), span, cause, note: reason.to_owned() };
+    let mut facts = vec![Fact::Incident(incident)];
+    if cause == Cause::Provider && !word.is_empty() && !word.starts_with("DOWN") {
+        let message = format!(
+            "Slurm had {node} as {state} from {start}, which is taken for an outage, though jobs may have run on. \
+             Amend or withdraw the incident if they did."
+        );
+        let key = format!("{node}.{}", start.millis());
+        facts.push(Fact::Caveat(Caveat::new(CaveatKind::Guessed, "drained_node", &key, span, message)));
+    }
+    for fact in facts {
+        // So that an older export, in which it still lasted, cannot reopen it.
+        let change = Change { revision: end.is_some().into(), ..fact.into() };
+        change.check()?;
+        report.change(change, record.line);
+    }
+    Ok(None)
+}

@@ -1,0 +1,81 @@
+//! `sacct --json`, as the rows that `--parsable2` would give.
+
+use serde_json::Value;
+
+use super::{FORMAT, Header, Reader};
+use crate::Options;
+use crate::report::{Fault, Report};
+
+const COLUMNS: [&str; 9] =
+    ["jobid", "account", "state", "submit", "start", "end", "elapsedraw", "nodelist", "alloctres"];
+
+pub(crate) fn is_sacct(value: &Value) -> bool {
+    let is_job = |job: &Value| job["tres"].is_object() && job["time"].is_object();
+    let has_meta = ["slurm", "Slurm"].iter().any(|key| value["meta"][key].is_object());
+    value["jobs"].as_array().is_some_and(|jobs| jobs.first().map_or(has_meta, is_job))
+}
+
+/// Later releases wrap a number that may be unset in an object.
+fn whole(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| value["number"].as_u64().filter(|_| value["set"] != false))
+}
+
+/// As the text gives it, so that both forms of one job are one run.
+fn job_id(job: &Value) -> Option<String> {
+    let part_of = |key: &str, part: &str, mark: char| {
+        let whole_id = whole(&job[key]["job_id"]).filter(|id| *id > 0)?;
+        Some(format!("{whole_id}{mark}{}", whole(&job[key][part])?))
+    };
+    part_of("array", "task_id", '_')
+        .or_else(|| part_of("het", "job_offset", '+'))
+        .or_else(|| Some(whole(&job["job_id"])?.to_string()))
+}
+
+fn cells(job: &Value) -> [String; COLUMNS.len()] {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    // Slurm writes 0 for a time that has not come.
+    let time = |key: &str| {
+        whole(&job["time"][key]).filter(|it| *it > 0).map(|it| it.to_string()).unwrap_or_default()
+    };
+    let resource =
+        |entry: &Value| format!("{}/{}={}", text(&entry["type"]), text(&entry["name"]), entry["count"]);
+    let resources: Vec<String> =
+        job["tres"]["allocated"].as_array().into_iter().flatten().map(resource).collect();
+    let state = &job["state"]["current"];
+    [
+        job_id(job).unwrap_or_default(),
+        text(&job["account"]),
+        text(state.get(0).unwrap_or(state)),
+        time("submission"),
+        time("start"),
+        time("end"),
+        whole(&job["time"]["elapsed"]).map(|it| it.to_string()).unwrap_or_default(),
+        text(&job["nodes"]),
+        resources.join(","),
+    ]
+}
+
+pub(crate) fn read(export: &Value, options: &Options, report: &mut Report) -> Result<(), Fault> {
+    let release = export["meta"]["Slurm"]["release"].as_str().unwrap_or_default();
+    let numbers: Vec<u32> = release.split('.').map_while(|part| part.parse().ok()).collect();
+    if numbers.len() == 3 && numbers[..] < [22, 5, 8][..] {
+        return Err(Fault::new(
+            0,
+            format!("the JSON of Slurm {release} gives the time a job was eligible as its start"),
+            FORMAT,
+        ));
+    } else if let Some(error) = export["errors"].get(0) {
+        let problem = format!(
+            "sacct reported an error, so jobs may be missing: {}",
+            gpuledger_core::quote(&error.to_string())
+        );
+        return Err(Fault::new(0, problem, "export them again"));
+    }
+    let header = Header { delimiter: String::new(), names: COLUMNS.map(str::to_owned).into(), line: 0 };
+    let mut reader = Reader::new(&header, options, report)?;
+    for (number, job) in (1..).zip(export["jobs"].as_array().into_iter().flatten()) {
+        reader.add(&cells(job).each_ref().map(String::as_str), number, report);
+    }
+    reader.finish(report);
+    Ok(())
+}

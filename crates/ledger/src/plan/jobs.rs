@@ -1,0 +1,107 @@
+//! What follows from a write of Slurm's jobs: runs that clash are mended, and caveats that no longer
+//! hold are withdrawn.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpuledger_core::facts::{Allocation, Caveat, CaveatKind, Change, Fact, FactName, Kind, Outcome, Target};
+use gpuledger_core::jobs::{Clash, RESTARTED, STILL_RUNNING, run_of};
+use gpuledger_core::{HOUR, Instant, Millis, Span};
+
+use super::Plan;
+use crate::Result;
+
+/// Slurm moves a job's start by the time that its node took to boot.
+const BOOT_TIME_MAX: Millis = HOUR;
+
+/// What one write says of one run.
+#[derive(Default)]
+struct Told<'w> {
+    rows: Vec<&'w FactName>,
+    caveats: Vec<&'w FactName>,
+    /// Its rows stand, and are not older news than the ledger had.
+    is_current: bool,
+}
+
+impl Plan<'_> {
+    pub(super) fn settle_runs(&mut self, changes: &[Change], outcomes: &[Outcome]) -> Result<()> {
+        let mut runs: BTreeMap<&str, Told> = BTreeMap::new();
+        let mut nodes: BTreeMap<&Target, Instant> = BTreeMap::new();
+        for (change, outcome) in changes.iter().zip(outcomes) {
+            let Some(run) = run_of(&change.name) else { continue };
+            let told = runs.entry(run).or_default();
+            if change.name.is(Kind::Caveat) {
+                told.caveats.push(&change.name);
+            } else if change.name.is(Kind::Allocation) {
+                told.rows.push(&change.name);
+                told.is_current |= *outcome != Outcome::Superseded;
+            }
+            if let Some(Fact::Allocation(row)) = change.standing().filter(|_| outcome.is_recorded()) {
+                let since = nodes.entry(&row.target).or_insert(row.span.start);
+                *since = row.span.start.min(*since);
+            }
+        }
+        let book = self.book.clone();
+        let mut mended = BTreeSet::new();
+        for clash in nodes.into_iter().flat_map(|(node, since)| book.clashing_runs(node, since)) {
+            self.mend(&clash)?;
+            mended.insert(clash.wrong.id);
+        }
+        for run in mended {
+            runs.entry(run).or_default();
+        }
+        runs.into_iter().try_for_each(|(run, told)| self.withdraw_old_caveats(run, &told))
+    }
+
+    fn mend(&mut self, Clash { wrong, right, end }: &Clash) -> Result<()> {
+        let mut references = Vec::new();
+        for (name, _) in wrong.rows.iter().take(1).chain(right.rows.iter().take(1)) {
+            references.extend(self.history(name)?.first().map(|first| first.reference.clone()));
+        }
+        let reason = format!("Slurm has since given this job the run {}.", right.id);
+        for (name, row) in &wrong.rows {
+            let kept = end.and_then(|end| row.span.overlap(Span::new(Instant::EPOCH, end)));
+            let change = kept.map_or(Change::withdrawal((*name).clone()), |span| {
+                Fact::Allocation(Allocation { span, ..(*row).clone() }).into()
+            });
+            self.follow_with(change, &reason)?;
+        }
+        // The reference is Slurm's own name for the record, which a requeue changes and a boot does not.
+        let is_same_record = matches!(&references[..], [one, other] if one == other && !one.is_empty());
+        let moved = Span::new(wrong.span.start, right.span.start);
+        let is_certain = end.is_some()
+            || (wrong.span.start < right.span.start && is_same_record && moved.length() <= BOOT_TIME_MAX);
+        let Some((_, row)) = wrong.rows.first().filter(|_| !is_certain) else { return Ok(()) };
+        let message = format!(
+            "Slurm's {} had a run from {} and now has one from {}, which is billed in its place. That is right if \
+             its start moved. If it was requeued, export it again with --duplicates, and without --truncate.",
+            row.workload, wrong.span.start, right.span.start
+        );
+        let span = if moved.is_empty() { Span::new(wrong.span.start, wrong.span.start + 1) } else { moved };
+        let mut caveat = Caveat::new(CaveatKind::Guessed, RESTARTED, "", span, message);
+        if let Ok(id) = wrong.id.parse() {
+            (caveat.id, caveat.account) = (id, row.account.clone());
+            self.add_caveat(&caveat)?;
+        }
+        Ok(())
+    }
+
+    fn withdraw_old_caveats(&mut self, run: &str, told: &Told) -> Result<()> {
+        let row = |name: &&FactName| match self.book.get(name) {
+            Some(Fact::Allocation(row)) => Some(row),
+            _ => None,
+        };
+        let is_over = |(name, caveat): &(&FactName, &Caveat)| match caveat.topic.as_str() {
+            // A write of caveats alone says nothing of the rows.
+            STILL_RUNNING if told.rows.is_empty() => told.caveats.is_empty(),
+            STILL_RUNNING => told.rows.iter().filter_map(row).all(|row| row.span.end != Instant::NEVER),
+            RESTARTED => told.is_current && told.rows.iter().any(|name| row(name).is_some()),
+            _ => told.is_current && !told.caveats.contains(name),
+        };
+        let over: Vec<FactName> =
+            self.book.caveats_of(run).filter(is_over).map(|(name, _)| name.clone()).collect();
+        for name in over {
+            self.follow_with(Change::withdrawal(name), "A later export settles it.")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,191 @@
+//! A write, tried out on a copy of the book, with all the facts that follow from it.
+
+mod batches;
+mod jobs;
+mod pods;
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+
+use gpuledger_core::accounts::part_id;
+use gpuledger_core::facts::{Allocation, Caveat, Change, Fact, FactName, Kind, Outcome, Target};
+use gpuledger_core::{Book, Instant, Invalid, Model, Series, unknown_model};
+
+use crate::journal::Record;
+use crate::state::Writers;
+use crate::{Error, Ledger, Position, Result, Write};
+
+/// The reason of a version that only gives a row its contract.
+const MAPPED: &str = "A contract now lists its account.";
+
+pub(crate) struct Plan<'a> {
+    ledger: &'a Ledger,
+    pub(crate) position: Position,
+    pub(crate) book: Book,
+    histories: HashMap<FactName, Vec<Change>>,
+    pub(crate) records: Vec<Record>,
+    next_entry: u64,
+}
+
+impl<'a> Plan<'a> {
+    pub(crate) fn new(ledger: &'a Ledger) -> Self {
+        let state = ledger.state.read();
+        Self {
+            ledger,
+            position: state.position,
+            book: state.book.clone(),
+            histories: HashMap::new(),
+            records: Vec::new(),
+            next_entry: state.tree.size(),
+        }
+    }
+
+    fn history(&mut self, name: &FactName) -> Result<&mut Vec<Change>> {
+        Ok(match self.histories.entry(name.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let versions = self.ledger.versions(name, self.position)?;
+                unknown.insert(versions.into_iter().map(|version| version.change).collect())
+            }
+        })
+    }
+
+    fn revision_of(&mut self, name: &FactName) -> Result<i64> {
+        Ok(self.history(name)?.last().map_or(0, |last| last.revision))
+    }
+
+    /// Records `change` at the revision of the version that it follows.
+    fn follow_with(&mut self, change: Change, reason: &str) -> Result<Outcome> {
+        let revision = self.revision_of(&change.name)?;
+        self.apply(&Change { revision, reason: reason.to_owned(), ..change })
+    }
+
+    pub(crate) fn add_caveat(&mut self, caveat: &Caveat) -> Result<()> {
+        let change = Change::from(Fact::Caveat(caveat.clone()));
+        if self.book.get(&change.name).is_none() && self.history(&change.name)?.is_empty() {
+            self.record(&change)?;
+        }
+        Ok(())
+    }
+
+    /// Also finds the contracts of allocations that have only an account, whichever comes first.
+    fn apply(&mut self, change: &Change) -> Result<Outcome> {
+        let outcome = match &change.fact {
+            Some(Fact::Allocation(row)) if !row.account.is_empty() => self.record_parts(change, row)?,
+            _ => self.record(change)?,
+        };
+        if let Some(Fact::Contract(contract)) = change.standing().filter(|_| outcome.is_recorded()) {
+            for (name, row) in self.book.claimed_by(contract) {
+                let revision = self.revision_of(&name)?;
+                let reason = MAPPED.to_owned();
+                self.record(&Change { revision, reason, ..Fact::Allocation(row).into() })?;
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// The outcome is the first part's.
+    fn record_parts(&mut self, change: &Change, row: &Allocation) -> Result<Outcome> {
+        let part = |row| {
+            let Change { name, fact, .. } = Fact::Allocation(row).into();
+            Change { name, fact, ..change.clone() }
+        };
+        let parts: Vec<Change> = self.book.mapped_parts(row).into_iter().map(part).collect();
+        let outcome = self.record(parts.first().unwrap_or(change))?;
+        if parts.is_empty() || outcome == Outcome::Superseded {
+            return Ok(outcome);
+        }
+        parts.iter().skip(1).try_for_each(|part| self.record(part).map(drop))?;
+        // It may have had more parts, under other terms.
+        for id in (parts.len()..).map_while(|index| part_id(row.id.as_ref()?, index)) {
+            let name = FactName::with_id(Kind::Allocation, &id);
+            if self.book.get(&name).is_none() {
+                break;
+            }
+            self.record(&Change { revision: change.revision, ..Change::withdrawal(name) })?;
+        }
+        Ok(outcome)
+    }
+
+    fn record(&mut self, change: &Change) -> Result<Outcome> {
+        // What the ledger derives is checked too: the journal could not be read with a bad one in it.
+        change.check().map_err(|fault| Error::Check(format!("{} cannot be stored: {fault}", change.name)))?;
+        let history = self.history(&change.name)?;
+        let outcome = change.outcome(history);
+        if outcome.is_recorded() {
+            history.push(change.clone());
+            let record = Record::Change(change.clone().into());
+            self.next_entry += record.entry_count();
+            self.book.apply(change, self.position + 1, self.next_entry - 1);
+            self.records.push(record);
+        }
+        Ok(outcome)
+    }
+
+    fn register(&mut self, series: &Series) -> Result<()> {
+        self.book.news_of(series).map(|news| self.apply(&news.into())).transpose().map(drop)
+    }
+
+    /// The model of every GPU in the inventory and in `write`, if they have just one.
+    fn only_model(&self, write: &Write) -> Option<Model> {
+        let listed = self.book.of_kind(Kind::Gpu).map(|recorded| &recorded.fact);
+        let facts = listed.chain(write.changes.iter().filter_map(Change::standing));
+        let mut models: BTreeSet<&Model> = facts
+            .filter_map(|fact| if let Fact::Gpu(gpu) = fact { Some(&gpu.model) } else { None })
+            .collect();
+        models.pop_first().filter(|_| models.is_empty()).cloned()
+    }
+
+    pub(crate) fn apply_write(&mut self, write: &Write) -> Result<Vec<Outcome>> {
+        let (unknown, mut only_model) = (Target::Model(unknown_model()), None);
+        let mut outcomes = Vec::new();
+        for (index, change) in write.all_changes().enumerate() {
+            change.check_new().map_err(|fault| Error::Invalid { index, fault })?;
+            outcomes.push(match &change.fact {
+                Some(Fact::Allocation(row)) if row.target == unknown => {
+                    let model = only_model.get_or_insert_with(|| self.only_model(write)).clone();
+                    let row =
+                        Allocation { target: model.map_or(unknown.clone(), Target::Model), ..row.clone() };
+                    self.apply(&Change { fact: Some(Fact::Allocation(row)), ..change.clone() })?
+                }
+                _ => self.apply(change)?,
+            });
+        }
+        self.settle_runs(&write.changes, &outcomes)?;
+        for series in write.files.iter().flat_map(|(_, file)| &file.descriptions) {
+            self.register(series)?;
+        }
+        for (index, change) in
+            write.changes.iter().enumerate().filter(|(index, _)| outcomes[*index].is_recorded())
+        {
+            let checked = match self.book.get(&change.name) {
+                Some(Fact::SampleImport(_)) if !self.ledger.has_import(&change.name) => {
+                    Err(Invalid::new("the ledger has no samples under this id", "send them with Import")
+                        .at("id"))
+                }
+                Some(fact) if self.is_of_withdrawn_contract(fact)? => Ok(()),
+                Some(fact) => self.book.check_in_context(fact),
+                None => Ok(()),
+            };
+            checked.map_err(|fault| Error::Invalid { index, fault })?;
+        }
+        Ok(outcomes)
+    }
+
+    fn is_of_withdrawn_contract(&self, fact: &Fact) -> Result<bool> {
+        let Some(contract) = fact.contract().filter(|id| self.book.contract(id).is_none()) else {
+            return Ok(false);
+        };
+        let name = FactName::of_contract(contract);
+        Ok(self.histories.contains_key(&name)
+            || !self.ledger.index.versions(&name, self.position)?.is_empty())
+    }
+
+    /// Takes no position if there is nothing to record.
+    pub(crate) fn commit(self, writers: &mut Writers, author: (&str, Instant)) -> Result<Position> {
+        if self.records.is_empty() {
+            return Ok(self.position);
+        }
+        self.ledger.commit(writers, self.records, Some(self.book), author).map(|_| self.position + 1)
+    }
+}

@@ -1,0 +1,47 @@
+//! The allocations that follow from sightings of pods.
+
+use std::collections::BTreeMap;
+
+use gpuledger_core::facts::{Change, Fact, Outcome};
+use gpuledger_core::pods::{Restated, Sighting};
+use gpuledger_core::{GpuId, Instant};
+
+use super::{MAPPED, Plan};
+use crate::{Error, Result};
+
+/// The reason of every version that is made here, which tells those from an operator's.
+const SEEN: &str = "From the labels of the GPU's metrics.";
+
+impl Plan<'_> {
+    /// Returns the outcome of each version that it records.
+    pub(crate) fn merge_sightings(&mut self, sightings: &[Sighting], now: Instant) -> Result<Vec<Outcome>> {
+        let mut by_gpu: BTreeMap<&GpuId, Vec<&Sighting>> = BTreeMap::new();
+        sightings.iter().for_each(|sighting| by_gpu.entry(&sighting.gpu).or_default().push(sighting));
+        let mut outcomes = Vec::new();
+        for (gpu, sightings) in by_gpu {
+            let restated = self.book.after_sightings(gpu, &sightings, now);
+            let Restated { withdrawn, rows } = restated
+                .map_err(|fault| Error::Check(format!("a pod on {gpu} cannot be stored: {fault}")))?;
+            let rows = rows.into_iter().map(|row| Change::from(Fact::Allocation(row)));
+            for change in withdrawn.into_iter().map(Change::withdrawal).chain(rows) {
+                let history = self.history(&change.name)?;
+                if !is_overruled(&change, history) {
+                    // A row may go back to earlier values, as when a late scrape shows that a pod had stayed.
+                    let revision = history.last().map_or(0, |last| last.revision.saturating_add(1));
+                    outcomes.push(self.apply(&Change { revision, reason: SEEN.to_owned(), ..change })?);
+                }
+            }
+        }
+        Ok(outcomes)
+    }
+}
+
+/// Whether an operator has since amended or withdrawn a version that said the same.
+fn is_overruled(change: &Change, history: &[Change]) -> bool {
+    let gist = |version: &Change| match version.standing() {
+        Some(Fact::Allocation(row)) => Some((row.span, row.share, row.workload.clone())),
+        _ => None,
+    };
+    let is_operators = history.last().is_some_and(|last| ![SEEN, MAPPED].contains(&last.reason.as_str()));
+    is_operators && !change.void && history.iter().any(|earlier| gist(earlier) == gist(change))
+}

@@ -1,0 +1,176 @@
+//! Prometheus remote-write 1.0, read as a backfill is. An answer of 204 means that all of it is on disk.
+
+mod boards;
+mod request;
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use gpuledger_api::{BATCH_SAMPLES_MAX, clock, v1};
+use gpuledger_core::Series;
+use gpuledger_core::facts::Fact;
+use gpuledger_import::metrics::{Settings, Yield};
+use gpuledger_ledger::{Ledger, Write};
+use tokio::sync::Mutex;
+use tonic::{Code, Status};
+
+use self::boards::Boards;
+use self::request::{Losses, Sorted};
+use crate::access::Caller;
+use crate::inbound::{Room, Unread};
+use crate::ingest::Ingest;
+use crate::meters::METERS;
+use crate::paging::snapshot;
+use crate::service::blocking;
+
+pub(crate) const PATH: &str = "/api/v1/write";
+/// Who is recorded as the actor, where no token says.
+const ACTOR: &str = "prometheus";
+/// Well within the limit on a batch's series.
+const SERIES_PER_BATCH_MAX: usize = 5000;
+
+type Refusal = (StatusCode, String);
+
+pub(crate) struct Receiver {
+    ledger: Arc<Ledger>,
+    ingest: Ingest,
+    settings: Settings,
+    room: Room,
+    stream_id: String,
+    /// With the last sequence number. Held until a request is on disk, so that requests take turns.
+    known: Arc<Mutex<(Boards, i64)>>,
+}
+
+fn bad(problem: impl ToString) -> Refusal {
+    (StatusCode::BAD_REQUEST, problem.to_string())
+}
+
+fn too_large(problem: &str) -> Refusal {
+    (StatusCode::PAYLOAD_TOO_LARGE, format!("{problem}; lower max_samples_per_send"))
+}
+
+/// Prometheus tries again after a 5xx, and never after a 4xx.
+fn refusal_of(failure: impl Into<Status>) -> Refusal {
+    let status: Status = failure.into();
+    let code = match status.code() {
+        Code::PermissionDenied | Code::Unauthenticated => StatusCode::FORBIDDEN,
+        Code::InvalidArgument => StatusCode::BAD_REQUEST,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    (code, status.message().to_owned())
+}
+
+fn batches(all: impl Iterator<Item = Series>) -> Vec<Vec<v1::Series>> {
+    let (mut batches, mut sample_count): (Vec<Vec<v1::Series>>, _) = (Vec::new(), 0);
+    for series in all {
+        sample_count += series.samples.len();
+        match batches
+            .last_mut()
+            .filter(|last| sample_count <= BATCH_SAMPLES_MAX && last.len() < SERIES_PER_BATCH_MAX)
+        {
+            Some(last) => last.push((&series).into()),
+            None => {
+                sample_count = series.samples.len();
+                batches.push(vec![(&series).into()]);
+            }
+        }
+    }
+    batches
+}
+
+impl Receiver {
+    pub(crate) fn new(ledger: Arc<Ledger>, ingest: Ingest, settings: Settings) -> Arc<Self> {
+        let stream_id = format!("prometheus-{}", hex::encode(rand::random::<[u8; 8]>()));
+        Arc::new(Self { ledger, ingest, settings, room: Room::default(), stream_id, known: Arc::default() })
+    }
+
+    async fn store(
+        self: Arc<Self>,
+        caller: Caller,
+        Sorted { by_gpu, mut losses }: Sorted,
+    ) -> Result<Losses, Refusal> {
+        let (mut known, reader) = (self.known.clone().lock_owned().await, caller.clone());
+        let read = move |receiver: &Self| {
+            let snapshot = snapshot(&receiver.ledger, None)?;
+            let reading = known.0.read(by_gpu, (&snapshot, &reader, &receiver.settings), &mut losses)?;
+            Ok((known, reading, losses))
+        };
+        let (mut known, mut reading, mut losses) = blocking(&self, read).await.map_err(refusal_of)?;
+        let mut write = Write { actor: caller.name().unwrap_or(ACTOR).to_owned(), ..Write::default() };
+        let (mut all_series, mut caveats) = (Vec::new(), std::mem::take(&mut losses.caveats));
+        for Yield { series, sightings, facts, .. } in reading.found.drain(..) {
+            all_series.extend(series);
+            write.sightings.extend(sightings);
+            for fact in facts {
+                match fact {
+                    Fact::Caveat(caveat) => caveats.push(caveat),
+                    incident => write.changes.push(incident.into()),
+                }
+            }
+        }
+        // Samples come first, since they register the instances that pods hold.
+        for series in batches(all_series.into_iter()) {
+            known.1 += 1;
+            let batch = v1::SampleBatch {
+                stream_id: self.stream_id.clone(),
+                sequence: known.1,
+                series,
+                ..Default::default()
+            };
+            let answer = self.ingest.store(&caller, batch).await.map_err(refusal_of)?;
+            if answer.outcome() != v1::BatchOutcome::Accepted {
+                return Err(bad(answer.message));
+            }
+        }
+        if !(caveats.is_empty() && write.changes.is_empty() && write.sightings.is_empty()) {
+            let record = move |ledger: &Ledger| {
+                ledger.add_caveats(&caveats, (&write.actor, clock::now()))?;
+                Ok(ledger.write(write, clock::now())?)
+            };
+            blocking(&self.ledger, record).await.map_err(refusal_of)?;
+        }
+        known.0.keep(reading, clock::now());
+        Ok(losses)
+    }
+
+    async fn receive(self: Arc<Self>, request: Request) -> Result<(), Refusal> {
+        let (head, body) = request.into_parts();
+        let header = |name| head.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
+        if !header(CONTENT_TYPE).starts_with("application/x-protobuf")
+            || header(CONTENT_TYPE).contains(".v2.")
+            || header(CONTENT_ENCODING) != "snappy"
+        {
+            return Err((
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "send prometheus.WriteRequest, packed with snappy".to_owned(),
+            ));
+        }
+        let caller =
+            head.extensions.get::<Caller>().cloned().ok_or_else(|| bad("the call did not pass the gate"))?;
+        let message = self.room.read(body).await.map_err(|unread| match unread {
+            Unread::TooLong => too_large("it is cut short or over 16 MiB"),
+            Unread::Stalled => {
+                (StatusCode::GATEWAY_TIMEOUT, "it stalled on its way; send it again".to_owned())
+            }
+        })?;
+        let body = message.bytes.clone();
+        let sort = move |receiver: &Self| Ok(Sorted::of(&body, &receiver.settings, clock::now()));
+        let sorted = blocking(&self, sort).await.map_err(refusal_of)??;
+        // It goes on if Prometheus hangs up, so that what is on disk is remembered.
+        let storing = async move {
+            let _keeps_its_room = message;
+            self.store(caller, sorted).await
+        };
+        let failed = |error: tokio::task::JoinError| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
+        let losses = tokio::spawn(storing).await.map_err(failed)??;
+        losses.counts.iter().for_each(|(fate, count)| METERS.count_points(fate.word(), *count));
+        losses.refusal.map_or(Ok(()), Err)
+    }
+}
+
+pub(crate) async fn answer(State(receiver): State<Arc<Receiver>>, request: Request) -> Response {
+    receiver.receive(request).await.map(|()| StatusCode::NO_CONTENT).into_response()
+}

@@ -60,10 +60,13 @@ def report_use(ledger: LedgerServiceStub) -> None:
 
 def close_month(ledger: LedgerServiceStub) -> int:
     """Returns the statement's number."""
-    request = calls.ClosePeriodRequest(period=PERIOD, contract=CONTRACT, actor="billing")
-    (result,) = ledger.ClosePeriod(request, metadata=METADATA).results
+    request = calls.ClosePeriodRequest(period=PERIOD, contract=CONTRACT, actor="billing", strict=True)
+    answer = ledger.ClosePeriod(request, metadata=METADATA)
+    (result,) = answer.results
     if result.outcome == calls.CLOSE_OUTCOME_BLOCKED:
-        sys.exit("\n".join(f"{blocker.message} {blocker.remedy}" for blocker in result.blockers))
+        # A blocker with no remedy only points to the loose ends that belong to no contract.
+        blockers = [it for it in (*result.blockers, *answer.loose_ends) if it.remedy]
+        sys.exit("\n".join(f"{blocker.message} {blocker.remedy}" for blocker in blockers))
     return int(result.number)
 
 

@@ -102,12 +102,16 @@ impl Args {
         };
         let collector = open()?;
         let (stream, batches) = prepare(path, &self.files.options(&self.zone.time_zone)?, &self.spool)?;
-        let Delivered { accepted_count, duplicate_count, refused_count, is_complete } =
+        let Delivered { accepted_count, duplicate_count, refused_count, has_set_aside, is_complete } =
             collector.replay(&stream, batches, stop_request()?).await?;
         output::print(&format!(
             "Samples accepted: {accepted_count}. Already on the server: {duplicate_count}.\n"
         ))?;
         ensure!(refused_count == 0, "the server refused {refused_count} samples; the log above says why");
+        ensure!(
+            !has_set_aside,
+            "the server set aside those of another node's GPUs; the log above names them"
+        );
         ensure!(is_complete, "stopped before all was sent; run it again, and nothing is counted twice");
         Ok(())
     }

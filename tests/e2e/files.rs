@@ -105,7 +105,7 @@ fn what_had_to_be_assumed_is_noted() {
     for (content, note) in [
         ("gpu,start,end\ng,2026-06-01,2026-06-02\n", "each is the provider's outage"),
         ("gpu,start,end,cause\ng,2026-06-01\n", "short of cells, first on line 2"),
-        ("id,contract,node,start\n1,a,n,2026-06-01\n1,a,m,2026-06-01\n", "line 3 has the id of line 2"),
+        ("id,contract,node,start\n1,a,n,2026-06-01\n1,a,m,2026-06-01\n", "Line 3 has the id of line 2"),
         (
             "timestamp,index,utilization.gpu\n1780272000,0,9\n1780272000,0,5\n1780272060,0,ERR!\n",
             "the first stands",

@@ -276,7 +276,7 @@ fn polls_that_cannot_see_do_not_close_an_incident() {
     let _collector = node.collect(QUICK);
     node.set(1, "energy=!999");
     node.await_gpus(2);
-    node.set(0, "recovery=4");
+    node.set(0, "utilization=0; recovery=4");
     node.set(1, "energy=!999; recovery=7");
     node.incidents(2, 2);
     node.set(0, "utilization=!999");

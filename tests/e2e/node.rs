@@ -148,6 +148,12 @@ impl Node {
         });
     }
 
+    #[track_caller]
+    pub(crate) fn await_caveat(&self, topic: &str, words: &str) {
+        let is_it = |caveat: &Value| caveat["topic"] == topic && at(caveat, "/message").contains(words);
+        eventually(words, || self.facts("caveat").iter().any(is_it).then_some(()));
+    }
+
     /// The standing facts of one kind, by its name in `Fact`.
     pub(crate) fn facts(&self, kind: &str) -> Vec<Value> {
         let versions = self.ask(&format!("facts {kind}s"))["versions"].take();

@@ -218,8 +218,8 @@ fn a_folder_that_is_no_ledger_of_this_format_is_left_alone() {
     assert_says(&sandbox.refusal("import in --data in"), &["holds other files"]);
     assert_says(&sandbox.refusal("statement --data typo"), &["no ledger here"]);
     assert!(!sandbox.path("typo").exists());
-    sandbox.write("ledger/FORMAT", "gpuledger ledger format 2\n");
-    assert_says(&sandbox.refusal(STATEMENT), &["format 2", "newer gpuledger"]);
+    sandbox.write("ledger/FORMAT", "gpuledger ledger format 99\n");
+    assert_says(&sandbox.refusal(STATEMENT), &["format 99", "newer gpuledger"]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn set_mode(sandbox: &Sandbox, name: &str, mode: u32) {
 }
 
 /// Writes `NAME.pem` and `NAME.key`, and their own authority as `NAME.ca`.
-fn certify(sandbox: &Sandbox, name: &str) {
+pub(crate) fn certify(sandbox: &Sandbox, name: &str) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();

@@ -37,6 +37,8 @@ pub struct Delivered {
     pub accepted_count: usize,
     pub duplicate_count: usize,
     pub refused_count: usize,
+    /// Some of the accepted ones were of another node's GPUs, and were not stored.
+    pub has_set_aside: bool,
     /// Nothing is left to send.
     pub is_complete: bool,
 }
@@ -301,6 +303,7 @@ impl<'a> Uplink<'a> {
                 "the server has these GPUs on another node, and sets their samples aside; correct the inventory"
             );
         }
+        self.delivered.has_set_aside |= !answer.set_aside_gpus.is_empty();
         self.set_aside_gpus.clone_from(&answer.set_aside_gpus);
         match answer.outcome() {
             v1::BatchOutcome::Accepted => {

@@ -22,6 +22,13 @@ pub(crate) struct Cover {
     pub(crate) is_sure: bool,
 }
 
+impl Cover {
+    /// Whether it bridges a gap in which a point is missing.
+    pub(crate) fn skips_a_point(self) -> bool {
+        self.is_bridged && 2 * self.span.length() > 3 * self.usual
+    }
+}
+
 /// Within a quarter of each other.
 fn are_alike(one: Millis, other: Millis) -> bool {
     one.max(other) * 4 <= one.min(other) * 5

@@ -269,6 +269,11 @@ impl Layout {
         })
     }
 
+    /// Whether the column stands in for the ids of jobs that have no place.
+    pub(crate) fn is_job_id(&self, index: usize) -> bool {
+        self.names[index] == "job_id" && ["id", "gpu", "node"].iter().all(|name| self.column(name).is_none())
+    }
+
     /// Refuses a header that could be misread. An extra column is otherwise no fault.
     pub(crate) fn check(&self) -> Result<(), Invalid> {
         if self.kind == TableKind::Allocations && self.column("contract").or(self.column("account")).is_none()

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
+use gpuledger_core::FactId;
 use gpuledger_core::facts::{
     Allocation, Caveat, CaveatKind, Change, CountDetails, Fact, FactName, Incident, Kind, Target, Undelivered,
 };
+use gpuledger_core::jobs::run_id;
 use gpuledger_core::{Invalid, Share, Span, unknown_model};
 
 use crate::Item;
@@ -149,6 +151,15 @@ fn id_column(row: &Row) -> &'static str {
     }
 }
 
+fn id(row: &Row) -> Result<Option<FactId>, Invalid> {
+    let job = row.text("job_id");
+    if id_column(row) == "id" || job.is_empty() {
+        return row.optional("id");
+    }
+    // A job that is requeued has several runs.
+    format!("{}.anywhere", run_id(&job, span(row)?.start)).parse().map(Some)
+}
+
 /// One, unless it counts a node's GPUs.
 fn changes(row: &Row, kind: TableKind, inventory: &mut Inventory) -> Result<Vec<Change>, Invalid> {
     let void = row.optional_with("void", parse_flag)?.unwrap_or(false);
@@ -203,7 +214,7 @@ fn allocation(row: &Row) -> Result<Allocation, Invalid> {
         (None, None) => return Err(no_target()),
     };
     Ok(Allocation {
-        id: row.optional(id_column(row))?,
+        id: id(row)?,
         contract: if by_account {
             gpuledger_core::accounts::unmapped(&account)?
         } else {

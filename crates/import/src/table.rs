@@ -63,8 +63,11 @@ impl<'a> Table<'a> {
         report: &mut Report,
     ) -> Result<Self, Fault> {
         layout.check().map_err(|invalid| Fault { line: layout.line, invalid })?;
-        let extra: Vec<String> =
-            layout.extra().map(|index| gpuledger_core::quote(&layout.titles[index])).collect();
+        let extra: Vec<String> = layout
+            .extra()
+            .filter(|index| !layout.is_job_id(*index))
+            .map(|index| gpuledger_core::quote(&layout.titles[index]))
+            .collect();
         if !extra.is_empty() && layout.kind != TableKind::NvidiaSmi {
             report.note(format!(
                 "read as {}; columns not used: {}",

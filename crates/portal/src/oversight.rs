@@ -152,7 +152,8 @@ pub(crate) async fn close(visit: &mut Visit) -> Shown {
         if visit.asked("period").is_empty() { visit.period()?.previous() } else { visit.period()? };
     let request =
         v1::ClosePeriodRequest { period: period.to_string(), validate_only: true, ..Default::default() };
-    let mut results = visit.api.close_period(request).await?.into_inner().results;
+    let v1::ClosePeriodResponse { mut results, loose_ends, .. } =
+        visit.api.close_period(request).await?.into_inner();
     let request = v1::ListApprovalsRequest { page_size: i32::MAX, ..Default::default() };
     let waiting = visit.api.list_approvals(request).await?.into_inner().approvals;
     results.sort_by_key(|it| (it.outcome() != CloseOutcome::Blocked, it.outcome() != CloseOutcome::Closed));
@@ -176,6 +177,9 @@ pub(crate) async fn close(visit: &mut Visit) -> Shown {
     if !results.is_empty() {
         sheet.table("llr", Row::from_iter(["Contract", "State", "Due"]), results.iter().map(close_row));
     }
+    for it in &loose_ends {
+        sheet.text(&format!("A loose end of no contract: {} {}", it.message, it.remedy));
+    }
     for it in &waiting {
         sheet.text(&format!("Approval {}, from {}: {}.", it.id, it.proposed_by, it.reasons.join("; ")));
     }
@@ -183,7 +187,7 @@ pub(crate) async fn close(visit: &mut Visit) -> Shown {
         (frame::monthly("Close", period, "close", &[])) (blocks(&sheet.blocks))
         p {
             "Review the " a href=(address("findings", &[("period", &period.to_string())])) { "findings" }
-            " first. To close what is ready, run " code { "gpuledger close --period " (period) } "."
+            " first. To close what is ready, run " code { "gpuledger close --strict --period " (period) } "."
         }
     };
     Ok(frame::page(visit, ("close", "Close"), &[], &content))

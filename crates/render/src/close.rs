@@ -23,12 +23,11 @@ fn finding(label: &str, it: &v1::Finding) -> String {
 /// With the loose ends that belong to no contract.
 pub fn whole_close(period: &str, answer: &v1::ClosePeriodResponse, is_dry_run: bool) -> String {
     let mut page = Page::default();
+    let is_blocked = answer.results.iter().any(|it| it.outcome() == v1::CloseOutcome::Blocked);
+    let blocking = if is_blocked { "Blocks every contract" } else { "Waived" };
     for loose_end in &answer.loose_ends {
         page.gap();
-        page.paragraph(
-            0,
-            &finding(if loose_end.blocks_close { "Blocks every contract" } else { "Warning" }, loose_end),
-        );
+        page.paragraph(0, &finding(if loose_end.blocks_close { blocking } else { "Warning" }, loose_end));
     }
     let gap = if answer.loose_ends.is_empty() { "" } else { "\n" };
     format!("{}{gap}{}", close(period, &answer.results, is_dry_run), page.into_text())

@@ -46,8 +46,9 @@ impl LooseEnds {
         let mut found = Self::default();
         for (of_period, discrepancy) in all {
             let owner = discrepancy.contract.clone().filter(|id| snapshot.book.billed_contract(id).is_some());
-            // The statement's own finding blocks that already.
-            let is_told = owner.is_some() && discrepancy.kind == DiscrepancyKind::UnknownGpu;
+            // The statement's own finding blocks that already, unless that statement is closed.
+            let is_told =
+                of_period == period && owner.is_some() && discrepancy.kind == DiscrepancyKind::UnknownGpu;
             let finding = acknowledged(ledger, discrepancy, of_period);
             if is_told || (finding.acknowledgement.is_some() && !finding.grown) {
                 continue;
@@ -75,7 +76,7 @@ impl LooseEnds {
         let short = |(kind, alike): (&str, Vec<&v1::Finding>)| v1::Finding {
             kind: kind.to_owned(),
             blocks_close: alike.iter().any(|finding| finding.blocks_close),
-            message: "See loose_ends.".to_owned(),
+            message: "It belongs to no contract, and is listed among the loose ends.".to_owned(),
             subjects: alike.iter().take(NAMED_IN_SHORT_MAX).filter_map(|it| it.audit_id.clone()).collect(),
             count: alike.len() as i64,
             ..Default::default()

@@ -27,6 +27,10 @@ struct Claim {
     cover: Cover,
 }
 
+fn last_interval(cover: Cover) -> Span {
+    Span::new(cover.span.end + -cover.usual, cover.span.end)
+}
+
 #[derive(Debug, Clone, Default)]
 pub(super) struct Device {
     pub(super) streams: BTreeMap<Key, Stream>,
@@ -117,6 +121,10 @@ impl Device {
         for (key, stream) in self.streams.iter().filter(is_measured) {
             for (index, cover) in stream.covers(context.settings.interval) {
                 match cover.filter(|it| it.is_sure || it.usual <= LOOKBACK || !context.is_live) {
+                    Some(cover) if context.is_live && stream.awaits_late_points(index, cover) => {
+                        let cover = Cover { span: last_interval(cover), is_bridged: false, ..cover };
+                        claims.push(Claim { key: *key, index, cover });
+                    }
                     Some(cover) => claims.push(Claim { key: *key, index, cover }),
                     None => unjudged.push((*key, index, stream.points[index].time)),
                 }
@@ -177,11 +185,16 @@ impl Device {
             let Point { time, value, pods, .. } = points[index].clone();
             let before =
                 index.checked_sub(1).filter(|_| cover.is_bridged).and_then(|before| points[before].value);
+            let earlier_pods = index.checked_sub(1).map_or(&[][..], |before| &points[before].pods);
             let seen = &self.covered[Slot::Seen as usize];
             let span = if cover.is_bridged { cover.span } else { seen.snapped(cover.span, cover.usual) };
             let pods: Vec<_> = pods.into_iter().filter(|pod| !context.exporters.has(pod)).collect();
-            pods.iter()
-                .for_each(|pod| self.tenancy.see(pod, &pods, Span::new(span.start, time), cover.usual));
+            for pod in &pods {
+                // Points that are still on their way may show that it was not there yet.
+                let is_new = context.is_live && cover.skips_a_point() && !earlier_pods.contains(pod);
+                let start = if is_new { last_interval(cover).start } else { span.start };
+                self.tenancy.see(pod, &pods, Span::new(start, time), cover.usual);
+            }
             self.give(Slot::Seen, span, 0, &mut pieces);
             if is_stale(time) {
                 out.notes.insert(Note::Stale);

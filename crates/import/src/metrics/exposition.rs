@@ -28,7 +28,8 @@ pub(crate) fn is_exposition(head: &str, table: &Table) -> bool {
         let name = name_in(line);
         let is_of_gpu =
             name.starts_with("DCGM_") || table.metric(name).is_some() || looks_like_utilization(name);
-        is_of_gpu && (name.starts_with("DCGM_") || line[name.len()..].starts_with('{'))
+        let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_:".contains(&byte));
+        is_name && is_of_gpu && (name.starts_with("DCGM_") || line[name.len()..].starts_with('{'))
     };
     let mut lines = head.lines().map(str::trim).filter(|line| !line.is_empty());
     lines.clone().any(is_declaration) || lines.find(|line| !line.starts_with('#')).is_some_and(is_point)

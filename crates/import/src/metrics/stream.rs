@@ -148,6 +148,13 @@ impl Stream {
         (0..times.len()).filter(is_near_fresh).map(|index| (index, cover(&times, index, given))).collect()
     }
 
+    /// Whether the value changed across missing points, which may yet come. The gap is bridged once more have passed.
+    pub(super) fn awaits_late_points(&self, index: usize, cover: Cover) -> bool {
+        let has_changed =
+            index.checked_sub(1).is_some_and(|before| self.points[before].value != self.points[index].value);
+        cover.skips_a_point() && has_changed && self.points.len() <= index + NEIGHBOURS
+    }
+
     /// The time of its last point up to `time` that has a value.
     pub(super) fn last_valid(&self, time: Instant) -> Option<Instant> {
         let known = &self.points[..self.points.partition_point(|point| point.time <= time)];

@@ -76,6 +76,8 @@ pub(super) struct Held {
     pub(super) count: u32,
     /// `None` for shards or MPS whose worth nobody has given.
     pub(super) each: Option<Each>,
+    /// The operator said what it is.
+    pub(super) is_mapped: bool,
 }
 
 /// From a list such as `cpu=8,gres/gpu:h100=2,gres/gpu=2`, in which an untyped count includes the typed ones.
@@ -99,12 +101,17 @@ pub(super) fn held(resources: &str, mapped: &[Gres]) -> Result<Vec<Held>, Invali
         let family = FAMILIES[*family];
         let name = if gpu_type.is_empty() { family.to_owned() } else { format!("{family}:{gpu_type}") };
         let given = |name: &str| mapped.iter().rfind(|gres| gres.name == name).map(|gres| gres.each.clone());
-        let each = match (given(&name), family) {
-            (Some(each), _) => Some(each),
-            (None, "gpu") => Some(Each::of_type(gpu_type)?),
-            (None, _) => given(family).map(|each| Each::of_model(gpu_type, each.share)).transpose()?,
+        let given = given(&name).or_else(|| given(family).filter(|_| family != "gpu"));
+        let is_mapped = given.is_some();
+        let each = match given {
+            // A shard's type is that of its GPU.
+            Some(each) if family != "gpu" && each.details == CountDetails::default() => {
+                Some(Each::of_model(gpu_type, each.share)?)
+            }
+            None if family == "gpu" => Some(Each::of_type(gpu_type)?),
+            given => given,
         };
-        all.extend((*count > included).then(|| Held { name, count: count - included, each }));
+        all.extend((*count > included).then(|| Held { name, count: count - included, each, is_mapped }));
     }
     Ok(all)
 }

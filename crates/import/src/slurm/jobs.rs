@@ -84,7 +84,10 @@ impl Run<'_> {
                 account: self.account.to_owned(),
                 ..Allocation::new(unmapped(self.account)?, target, self.span)
             };
-            rows.push(self.version(Fact::Allocation(row)));
+            let mut change = self.version(Fact::Allocation(row));
+            // So that an import in which `--gres` was forgotten cannot undo it.
+            change.revision *= 1 + i64::from(held.is_mapped);
+            rows.push(change);
         }
         Ok(rows)
     }

@@ -56,7 +56,13 @@ impl Header {
         (1..).zip(head.lines().take(PREAMBLE_LINES_MAX)).find_map(of_line).or_else(|| {
             let first = head.lines().find(|line| !line.trim().is_empty())?;
             let delimiter = ["|", "\t", ";"].into_iter().find(|mark| first.contains(mark)).unwrap_or(",");
-            Self::new(delimiter, &options.columns, 0)
+            let header = Self::new(delimiter, &options.columns, 0)?;
+            // `--columns` is given for all the files, and most have a header of their own.
+            let start =
+                first.split(delimiter).nth(header.index(&["start", "timestart"]).unwrap_or(0))?.trim();
+            let is_time =
+                start.contains(|it: char| it.is_ascii_digit()) || ["Unknown", "None"].contains(&start);
+            is_time.then_some(header)
         })
     }
 

@@ -71,6 +71,10 @@ impl DiscrepancyKind {
                 format!("{hours} allocated hours are outside any contract's term, and are not billed.")
             }
             Self::UnpricedUse => format!("{hours} hours of {subject} have no price."),
+            // An incident has no hours on GPUs that are not known.
+            Self::UnknownGpu if hours.trim_matches(['0', '.']).is_empty() => {
+                format!("The inventory does not account for {}.", subject.replacen(':', " ", 1))
+            }
             Self::UnknownGpu => format!(
                 "The inventory does not account for {}, in {hours} hours.",
                 subject.replacen(':', " ", 1)

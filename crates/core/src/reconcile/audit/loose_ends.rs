@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::discrepancy::subject_of;
+use super::guesses::Overbooked;
 use super::{Discrepancies, Discrepancy, DiscrepancyKind as Kind, Scope};
 use crate::facts::{self, Allocation, Caveat, CaveatKind, Contract, Fact, FactName, Incident};
 use crate::reconcile::{Reconciler, Result};
@@ -17,6 +18,7 @@ struct Survey<'s, 'a> {
     scope: &'s Scope<'a>,
     currency: Option<Currency>,
     by_account: BTreeMap<&'a str, Vec<&'a Contract>>,
+    overbooked: Overbooked<'a>,
 }
 
 impl<'a> Reconciler<'a> {
@@ -76,7 +78,9 @@ impl<'a> Reconciler<'a> {
             return Ok(found);
         }
         let currency = self.fleet_currency(scope.period, scope.period);
-        let mut survey = Survey { scope, currency, by_account: BTreeMap::new() };
+        // A contract's months may be offset from the fleet's.
+        let overbooked = Overbooked::since(scope.period.previous().span(&scope.zone).start);
+        let mut survey = Survey { scope, currency, by_account: BTreeMap::new(), overbooked };
         for contract in self.book.contracts() {
             contract
                 .accounts
@@ -94,7 +98,7 @@ impl<'a> Reconciler<'a> {
                     self.audit_allocation(
                         (name, row),
                         window.get_or_insert_with(work_out).1,
-                        &survey,
+                        &mut survey,
                         &mut found,
                     )?;
                 }
@@ -149,9 +153,9 @@ impl<'a> Reconciler<'a> {
 
     fn audit_allocation(
         &self,
-        (name, row): (&FactName, &Allocation),
+        (name, row): (&FactName, &'a Allocation),
         window: Span,
-        survey: &Survey,
+        survey: &mut Survey<'_, 'a>,
         found: &mut Discrepancies,
     ) -> Result<()> {
         let Some(held) = self.claimed(row).overlap(window) else { return Ok(()) };
@@ -163,15 +167,7 @@ impl<'a> Reconciler<'a> {
             let entry = found.note(Kind::NotInService, Some(id), "").during(span).facts([name]);
             entry.hours(&hours_of(span, own_units)).say(format!("{} was not in service.", row.target));
         }
-        if let Some(gpu_type) = row.gpu_type()
-            && self.has_unknown_type(row, held)?
-        {
-            let entry = found.note(Kind::Guessed, Some(id), "gpu_type").during(held).facts([name]);
-            entry.hours(&hours_of(held, own_units)).say(format!(
-                "The type {gpu_type} is not the name of a GPU in its node, and is billed as a whole one. Say what it \
-                 is with --gres {gpu_type}=SHARE, and import the jobs again."
-            ));
-        }
+        self.audit_count((name, row), held, &mut survey.overbooked, found)?;
         for placed in self.book.placements(row) {
             let Some(span) = placed.span.overlap(held) else { continue };
             if self.inventory.stays(&placed.target)?.is_empty() {

@@ -3,6 +3,7 @@
 mod discrepancy;
 mod fleet;
 mod gap;
+mod guesses;
 mod kinds;
 mod loose_ends;
 mod records;

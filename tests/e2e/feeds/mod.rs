@@ -1,0 +1,11 @@
+//! No real feed gives a wrong bill in silence.
+
+mod backfill;
+mod cases;
+mod hardware;
+mod kubernetes;
+mod prometheus;
+mod remote_write;
+mod strict;
+mod truth;
+mod wire;

@@ -52,6 +52,13 @@ pub(crate) fn assert_exports_add_up(sandbox: &Sandbox, command: &str) {
             (sum(usage(), "ListCost"), of("/money/list")),
         ];
         assert!(sums.iter().all(|(ours, theirs)| ours == theirs), "{sums:?} in {own:?}");
+        for charge in own.iter().filter(|it| !it["PricingQuantity"].is_empty()) {
+            let of = |column: &str| charge[column].parse::<Decimal>().unwrap();
+            for (price, cost) in [("ListUnitPrice", "ListCost"), ("ContractedUnitPrice", "ContractedCost")] {
+                assert_eq!((of(price) * of("PricingQuantity")).round_dp(4), of(cost), "{charge:?}");
+            }
+            assert!(!charge["SkuPriceId"].is_empty() && !charge["SkuMeter"].is_empty());
+        }
         let hours = [
             (sum(usage(), "PricingQuantity"), of("/hours/billable")),
             (

@@ -25,6 +25,7 @@ mod health;
 mod late_facts;
 mod limits;
 mod metrics;
+mod mocks;
 mod node;
 mod observability;
 mod planted;

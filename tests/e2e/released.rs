@@ -4,10 +4,14 @@ use serde_json::Value;
 
 use crate::support::{Sandbox, assert_says, files_under, in_project};
 
-fn sandbox() -> Sandbox {
+fn copy_of(folder: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.copy(in_project("tests/released/format-1/."), "");
+    sandbox.copy(in_project(&format!("tests/{folder}/.")), "");
     sandbox
+}
+
+fn sandbox() -> Sandbox {
+    copy_of("released/format-1")
 }
 
 /// A later release may add fields, and nothing else.
@@ -57,6 +61,53 @@ fn a_ledger_a_backup_a_bundle_and_a_spool_of_format_1_open_whole() {
     sandbox.ok("key --data ledger --rotate --lost");
     sandbox.ok("close --data ledger --period 2026-07");
     sandbox.ok("verify --data ledger");
+}
+
+/// Its June was closed under version 1 of the rules, and its July under version 2.
+#[test]
+fn a_ledger_a_backup_and_a_bundle_of_format_2_open_whole() {
+    let sandbox = copy_of("released/format-2");
+    sandbox.ok("restore --from backups --data restored --key provider.key");
+    for data in ["ledger", "restored"] {
+        assert_eq!(sandbox.json(&format!("verify --data {data} --key provider.key"))["statement_count"], 7);
+        for (line, file) in
+            [("statement --period 2026-06..2026-07", "statements.json"), ("facts caveats", "caveats.json")]
+        {
+            let now = sandbox.json(&format!("{line} --data {data} --as-of 16"));
+            assert_kept(&serde_json::from_str(&sandbox.read(file)).unwrap(), &now, file);
+        }
+    }
+    sandbox.ok("verify bundle --key provider.key");
+}
+
+/// Version 1 did not know that an "NVIDIA T4" is a T4, and closed June with its day unpriced.
+#[test]
+fn newer_rules_do_not_correct_a_closed_period() {
+    let sandbox = copy_of("released/rules-1");
+    sandbox.ok("key --data ledger --rotate --lost");
+    sandbox.ok("close --data ledger --period 2026-07");
+    let statements = sandbox.json("statement --data ledger --period 2026-06..2026-07")["statements"].take();
+    let brief = |it: &Value| {
+        [&it["method"]["rules_version"], &it["money"]["due"], &it["money"]["corrections"]].map(Value::clone)
+    };
+    assert_eq!(
+        [brief(&statements[0]), brief(&statements[1])],
+        [["1", "0.00", "0.00"], ["2", "48.00", "0.00"]]
+    );
+    assert_eq!(sandbox.json("verify --data ledger")["statement_count"], 2);
+}
+
+/// The backup is of a build that words its lines otherwise, and whose second statement names version 999.
+#[test]
+fn other_wording_verifies_and_later_rules_restore_with_a_report() {
+    let sandbox = copy_of("later-rules");
+    let restored = sandbox.json("restore --from . --data ledger");
+    assert_eq!(
+        (&restored["statement_count"], &restored["not_recomputed"][0]["number"]),
+        (&1.into(), &2.into())
+    );
+    assert_says(&sandbox.ok("statement --data ledger --period 2026-06"), &["T4 by the hour"]);
+    assert_says(&sandbox.refusal("verify --data ledger"), &["statement 2", "version 999"]);
 }
 
 #[test]

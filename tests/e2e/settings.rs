@@ -4,6 +4,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
+use crate::mocks::{serve_http, serve_https};
 use crate::support::{Sandbox, Server, assert_says, refuse, succeed};
 
 #[test]
@@ -87,4 +88,35 @@ fn a_token_from_a_file_is_made_once_and_may_be_for_every_node() {
         assert_eq!(server.post("ReportStatus", &secret, &status).0, 200);
     }
     assert_eq!(server.post("ListStatements", &secret, &json!({})).0, 403);
+}
+
+#[test]
+fn a_bucket_is_reached_by_its_own_host_name_with_a_web_identity() {
+    let (sandbox, (heard, requests)) = (Sandbox::new(), std::sync::mpsc::sync_channel(100));
+    let credentials = "<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>\
+        <AccessKeyId>lent</AccessKeyId><SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken>\
+        <Expiration>2099-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>";
+    let issuer = serve_https(&sandbox, "issuer", |head| match head.contains("WebIdentityToken=of-the-pod") {
+        true => (200, credentials.to_owned()),
+        false => (403, String::new()),
+    });
+    // As a proxy, so that no name has to be looked up.
+    let store = serve_http(move |head| {
+        heard.send(head.to_owned()).unwrap();
+        (403, String::new())
+    });
+    sandbox.write("token", "of-the-pod");
+    let mut restore = sandbox.command("restore --from s3://ledgers/prefix --data ledger");
+    restore.env_remove("no_proxy").envs([
+        ("AWS_WEB_IDENTITY_TOKEN_FILE", "token"),
+        ("AWS_ROLE_ARN", "arn:aws:iam::1:role/backups"),
+        ("AWS_ENDPOINT_URL_STS", &format!("https://{issuer}")),
+        ("AWS_ENDPOINT_URL", "http://localhost:1"),
+        ("AWS_VIRTUAL_HOSTED_STYLE_REQUEST", "true"),
+        ("SSL_CERT_FILE", "issuer.ca"),
+        ("HTTP_PROXY", &format!("http://{store}")),
+        ("NO_PROXY", "127.0.0.1"),
+    ]);
+    assert_says(&refuse(&mut restore), &["403"]);
+    assert_says(&requests.try_recv().unwrap(), &["http://ledgers.localhost:1/?", "Credential=lent/"]);
 }

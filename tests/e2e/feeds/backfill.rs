@@ -1,16 +1,10 @@
 //! A backfill from a store that is private, busy or partly down.
 
-use std::net::TcpListener;
-use std::sync::Arc;
-
 use gpuledger_core::MINUTE;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use super::wire::{JUNE_MS, Scraped, answer_query, converse, labels, serve_http};
+use super::wire::{JUNE_MS, Scraped, answer_query, labels};
+use crate::mocks::{serve_http, serve_https};
 use crate::support::{Sandbox, assert_says, fleet_hours};
-use crate::tls::certify;
 
 const IMPORT: &str =
     "import --data ledger --from 2026-06-01T01:00:00Z --to 2026-06-01T02:00:00Z --prometheus";
@@ -29,33 +23,12 @@ fn assert_has_the_hour(sandbox: &Sandbox) {
 #[test]
 fn it_sends_its_headers_to_a_store_under_a_private_authority() {
     let sandbox = Sandbox::new();
-    certify(&sandbox, "store");
-    let certificate = CertificateDer::from_pem_file(sandbox.path("store.pem")).unwrap();
-    let key = PrivateKeyDer::from_pem_file(sandbox.path("store.key")).unwrap();
-    #[expect(deprecated, reason = "it is the provider that the product is built with")]
-    let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
-    let config = Arc::new(
-        ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![certificate], key)
-            .unwrap(),
-    );
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let import = format!("{IMPORT} https://{}", listener.local_addr().unwrap());
-    let mut answer = |head: &str| match head.to_lowercase().contains("x-scope-orgid: lab") {
-        true => (200, answer_query(&points(), head).to_string()),
-        false => (401, "no org id".to_owned()),
-    };
-    std::thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            converse(
-                &mut StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket),
-                &mut answer,
-            );
-        }
-    });
+    let address =
+        serve_https(&sandbox, "store", |head| match head.to_lowercase().contains("x-scope-orgid: lab") {
+            true => (200, answer_query(&points(), head).to_string()),
+            false => (401, "no org id".to_owned()),
+        });
+    let import = format!("{IMPORT} https://{address}");
     assert_says(&sandbox.refusal(&import), &["certificate", "--prometheus-ca"]);
     assert_says(
         &sandbox.refusal(&format!("{import} --prometheus-ca store.ca")),

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use gpuledger_api::clock;
 use rust_decimal::Decimal;
 
-use super::wire::serve_http;
+use crate::mocks::serve_http;
 use crate::support::{Process, Sandbox, Server, assert_says, eventually, fleet_hours};
 
 /// It scrapes each second, and writes to each of `servers`. Gives its address too.

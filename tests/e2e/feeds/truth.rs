@@ -9,9 +9,8 @@ use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 use serde_json::Value;
 
-use super::wire::{
-    JUNE_MS, Scraped, VERSION_1, answer_query, as_answer, as_request, as_text, labels, send, serve_http,
-};
+use super::wire::{JUNE_MS, Scraped, VERSION_1, answer_query, as_answer, as_request, as_text, labels, send};
+use crate::mocks::serve_http;
 use crate::support::{Sandbox, Server};
 use crate::worlds::Dice;
 

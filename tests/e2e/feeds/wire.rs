@@ -1,8 +1,8 @@
 //! Metrics as Prometheus sends and serves them.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::io::{Read, Write};
+use std::net::TcpStream;
 
 use prost::Message;
 use serde_json::{Value, json};
@@ -103,27 +103,6 @@ pub(super) fn send(server: &Server, secret: &str, media_type: &str, body: &[u8])
     socket.write_all(&[head.replace('\n', "\r\n").as_bytes(), body].concat()).unwrap();
     socket.read_to_string(&mut answer).unwrap();
     answer[9..12].parse().unwrap()
-}
-
-/// Reads a request's head from `socket`, and gives what `answer` makes of it: a status and a body.
-pub(super) fn converse(socket: &mut (impl Read + Write), answer: &mut impl FnMut(&str) -> (u16, String)) {
-    let lines = BufReader::new(&mut *socket).lines().map_while(Result::ok);
-    let head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
-    if !head.is_empty() {
-        let (status, body) = answer(&head);
-        let fields = "Content-Type: text/plain; version=0.0.4\r\nConnection: close";
-        let _ =
-            write!(socket, "HTTP/1.1 {status} -\r\n{fields}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-    }
-}
-
-pub(super) fn serve_http(mut answer: impl FnMut(&str) -> (u16, String) + Send + 'static) -> SocketAddr {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    std::thread::spawn(move || {
-        listener.incoming().flatten().for_each(|mut socket| converse(&mut socket, &mut answer))
-    });
-    address
 }
 
 /// What a Prometheus that holds `points` answers to the range selector in a request's `head`.

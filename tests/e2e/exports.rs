@@ -55,7 +55,8 @@ pub(crate) fn assert_exports_add_up(sandbox: &Sandbox, command: &str) {
         for charge in own.iter().filter(|it| !it["PricingQuantity"].is_empty()) {
             let of = |column: &str| charge[column].parse::<Decimal>().unwrap();
             for (price, cost) in [("ListUnitPrice", "ListCost"), ("ContractedUnitPrice", "ContractedCost")] {
-                assert_eq!((of(price) * of("PricingQuantity")).round_dp(4), of(cost), "{charge:?}");
+                let error = of(price) * of("PricingQuantity") - of(cost);
+                assert!(error.abs() < Decimal::new(5, 5), "{charge:?}");
             }
             assert!(!charge["SkuPriceId"].is_empty() && !charge["SkuMeter"].is_empty());
         }

@@ -1,5 +1,7 @@
 //! No real feed gives a wrong bill in silence.
 
+#![allow(clippy::float_arithmetic, reason = "Prometheus writes floats")]
+
 mod backfill;
 mod cases;
 mod hardware;

@@ -28,6 +28,9 @@ struct Pool<'a> {
     billed_as: Option<&'a Model>,
 }
 
+/// A model, a kind of allocation, and the model that it is billed as.
+type Billing<'a> = (Model, AllocationKind, Option<&'a Model>);
+
 /// What a row holds of one GPU: share units, over a span.
 pub(super) type Portion = (Rc<Stay>, Span, i64);
 
@@ -124,8 +127,7 @@ impl Reconciler<'_> {
         counts: Counts,
         claims: &mut foldhash::HashMap<GpuId, Vec<Holding>>,
     ) -> Result<BTreeMap<GpuId, Vec<Holding>>> {
-        let mut unplaced: BTreeMap<(Model, AllocationKind, Option<&Model>), Vec<(Span, i64)>> =
-            BTreeMap::new();
+        let mut unplaced: BTreeMap<Billing, Vec<(Span, i64)>> = BTreeMap::new();
         let mut holder = self.holder(contract, eras);
         for (pool, parts) in counts.0 {
             let (stays, wanted) = (self.inventory.stays(pool.target)?, Steps::from_iter(parts));

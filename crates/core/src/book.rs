@@ -297,6 +297,17 @@ impl Book {
         })
     }
 
+    /// How many GPUs the inventory has in `node` at `time`.
+    pub fn listed_count(&self, node: &NodeId, time: Instant) -> usize {
+        let is_there = |gpu: &&GpuId| {
+            let begun = self.inventory_rows(gpu).filter(|row| row.service.start <= time);
+            begun
+                .max_by_key(|row| row.service.start)
+                .is_some_and(|row| row.node == *node && row.service.contains(time))
+        };
+        self.gpus_of(node).filter(is_there).collect::<std::collections::BTreeSet<_>>().len()
+    }
+
     /// Whether the inventory, and not just telemetry, has ever put a GPU in `node`.
     pub(crate) fn lists_node(&self, node: &NodeId) -> bool {
         only!(Gpu, self.stays_by_node.get(node)).next().is_some()

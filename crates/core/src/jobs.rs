@@ -11,6 +11,8 @@ use crate::{Book, Instant, SECOND, Span};
 pub const STILL_RUNNING: &str = "running_job";
 /// The topic of the caveat that a run has once it was cut or withdrawn for another.
 pub const RESTARTED: &str = "restarted_job";
+/// How the ids of the incidents begin that are made of Slurm's node events.
+pub const EVENT_PREFIX: &str = "slurm-event.";
 const PREFIX: &str = "slurm.";
 
 /// The id of a run's caveats, and how the ids of its allocations begin.
@@ -30,6 +32,9 @@ pub fn run_of(name: &FactName) -> Option<&str> {
 #[derive(Clone)]
 pub struct Run<'a> {
     pub id: &'a str,
+    /// The same for all the runs of one job.
+    pub job: &'a str,
+    pub account: &'a str,
     pub span: Span,
     pub rows: Vec<(&'a FactName, &'a Allocation)>,
 }
@@ -43,21 +48,28 @@ pub struct Clash<'a> {
 }
 
 impl Book {
-    /// Among the runs on `node` that end at `since` or later.
-    pub fn clashing_runs(&self, node: &Target, since: Instant) -> Vec<Clash<'_>> {
-        let mut jobs: BTreeMap<(&str, &str), BTreeMap<&str, Run>> = BTreeMap::new();
+    /// The runs on `node` that end at `since` or later.
+    pub fn runs_on(&self, node: &Target, since: Instant) -> Vec<Run<'_>> {
+        let mut runs: BTreeMap<(&str, &str), Run> = BTreeMap::new();
         for (name, row) in self.allocations_on(node, since) {
             let Some((id, (job, _))) = run_of(name).and_then(|id| Some((id, id.rsplit_once('.')?))) else {
                 continue;
             };
-            let runs = jobs.entry((job, &row.account)).or_default();
-            let run = runs.entry(id).or_insert(Run { id, span: row.span, rows: Vec::new() });
+            let new = Run { id, job, account: &row.account, span: row.span, rows: Vec::new() };
+            let run = runs.entry((id, &row.account)).or_insert(new);
             run.span = run.span.hull(row.span);
             run.rows.push((name, row));
         }
+        runs.into_values().collect()
+    }
+
+    pub fn clashing_runs(&self, node: &Target, since: Instant) -> Vec<Clash<'_>> {
+        let mut jobs: BTreeMap<(&str, &str), Vec<Run>> = BTreeMap::new();
+        for run in self.runs_on(node, since) {
+            jobs.entry((run.job, run.account)).or_default().push(run);
+        }
         let mut clashes = Vec::new();
-        for runs in jobs.into_values().filter(|runs| runs.len() > 1) {
-            let mut runs: Vec<Run> = runs.into_values().collect();
+        for mut runs in jobs.into_values().filter(|runs| runs.len() > 1) {
             runs.sort_by_key(|run| run.span.start);
             runs.into_iter().reduce(|earlier, later| {
                 let (wrong, right, end) = if earlier.span.end <= later.span.start {

@@ -76,7 +76,7 @@ const PRODUCTS_SINCE_V2: &[Product] = &[
     ("T4", &["NVIDIA T4"]),
 ];
 
-fn products(rules: Rules) -> impl Iterator<Item = &'static Product> {
+fn products(rules: Rules) -> impl Iterator<Item = &'static Product> + Clone {
     PRODUCTS.iter().chain(if rules >= Rules::V2 { PRODUCTS_SINCE_V2 } else { &[] })
 }
 
@@ -117,12 +117,16 @@ impl Fit {
             products(Rules::CURRENT).filter(|(known, _)| *known == model.as_str()).flat_map(|it| it.1);
         // A size of memory may be a MIG profile's, so only the GPU's own name vouches for one.
         let of_products: Vec<String> =
-            product_names.flat_map(|name| words(name)).filter(|word| !word.ends_with("gb")).collect();
+            product_names.clone().flat_map(|name| words(name)).filter(|word| !word.ends_with("gb")).collect();
         let is_known = |word: &String| {
             MAKERS.contains(&word.as_str())
                 || [&named, &modelled, &of_products].iter().any(|all| all.contains(word))
         };
-        if typed.iter().all(is_known) || [named.concat(), modelled.concat()].contains(&typed.concat()) {
+        let is_product = product_names.into_iter().any(|name| words(name) == typed);
+        if is_product
+            || typed.iter().all(is_known)
+            || [named.concat(), modelled.concat()].contains(&typed.concat())
+        {
             Self::Same
         } else if modelled.iter().all(|word| typed.contains(word)) {
             Self::SaysMore
@@ -145,6 +149,10 @@ mod tests {
         assert_eq!(
             [fit("h100", "H100"), fit("a100-sxm4", "A100"), fit("rtx3090", "RTX 3090")],
             [Fit::Same; 3]
+        );
+        assert_eq!(
+            [fit("nvidia_h100_80gb_hbm3", "H100"), fit("nvidia_a100-sxm4-80gb", "A100")],
+            [Fit::Same; 2]
         );
         assert_eq!([fit("a100_10g", "A100"), fit("a100_40gb", "A100")], [Fit::SaysMore; 2]);
         assert_eq!([fit("a10", "A100"), fit("l40", "L40S"), fit("small", "H100")], [Fit::Other; 3]);

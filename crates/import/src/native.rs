@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use gpuledger_core::FactId;
+use gpuledger_core::accounts::id_part;
+use gpuledger_core::facts::COUNTED;
 use gpuledger_core::facts::{
     Allocation, Caveat, CaveatKind, Change, CountDetails, Fact, FactName, Incident, Kind, Target, Undelivered,
 };
@@ -152,12 +154,18 @@ fn id_column(row: &Row) -> &'static str {
 }
 
 fn id(row: &Row) -> Result<Option<FactId>, Invalid> {
-    let job = row.text("job_id");
-    if id_column(row) == "id" || job.is_empty() {
+    let (job, model) = (row.text("job_id"), row.text("model"));
+    let id = if id_column(row) == "id" || (job.is_empty() && model.is_empty()) {
         return row.optional("id");
-    }
-    // A job that is requeued has several runs.
-    format!("{}.anywhere", run_id(&job, span(row)?.start)).parse().map(Some)
+    } else if job.is_empty() {
+        // Its usual name leaves the model out, since the ledger may fill that in.
+        let key = ["contract", "account", "model", "kind"].map(|column| row.text(column)).join(".");
+        format!("count.{}.{}", id_part(&key), span(row)?.start.millis())
+    } else {
+        // A job that is requeued has several runs.
+        format!("{}.anywhere", run_id(&job, span(row)?.start))
+    };
+    id.parse().map(Some)
 }
 
 /// One, unless it counts a node's GPUs.
@@ -178,11 +186,17 @@ fn changes(row: &Row, kind: TableKind, inventory: &mut Inventory) -> Result<Vec<
         _ => inventory.gpus(row)?.into_iter().map(|gpu| Fact::Gpu(gpu).into()).collect(),
     };
     let revision = row.optional_with("revision", parse_whole)?.unwrap_or(0);
+    let reference = match row.text("reference") {
+        own if kind == TableKind::Gpus && row.text("gpu").is_empty() => {
+            format!("{COUNTED} {own}").trim_end().to_owned()
+        }
+        own => own.into_owned(),
+    };
     let versioned = |change: Change| Change {
         void,
         revision,
         reason: row.text("reason").into_owned(),
-        reference: row.text("reference").into_owned(),
+        reference: reference.clone(),
         ..change
     };
     Ok(bare.into_iter().map(versioned).collect())

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_core::facts::FactName;
-use gpuledger_core::{GpuId, News, Sample, Span, SpanSet, Telemetry, TelemetryError, Totals};
+use gpuledger_core::{GpuId, Instant, News, Sample, Span, SpanSet, Telemetry, TelemetryError, Totals};
 use rayon::prelude::*;
 
 use crate::blocks::{Rows, from_row, span_of};
@@ -89,6 +89,12 @@ impl Telemetry for Snapshot<'_> {
 }
 
 impl Snapshot<'_> {
+    /// The end of the samples that came live, and not in an import. The epoch if there are none.
+    pub fn streamed_until(&self, gpu: &GpuId) -> Result<Instant> {
+        let streamed = Finder::new(self, gpu).news(0, &BTreeSet::new())?;
+        Ok(streamed.get(&None).map_or(Instant::EPOCH, |span| span.end))
+    }
+
     /// Hands over the samples that reach into `span`, as recorded, in lots that share no time.
     pub fn samples<E: From<Error>>(
         &self,

@@ -2,6 +2,9 @@
 
 use super::{Fact, FactName};
 
+/// How the reference of a GPU begins that comes from a row with a count.
+pub const COUNTED: &str = "counted";
+
 /// One version of a fact.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {

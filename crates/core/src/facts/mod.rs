@@ -14,7 +14,7 @@ mod name;
 mod sla;
 
 pub use caveat::{Caveat, CaveatKind};
-pub use change::{Change, Outcome};
+pub use change::{COUNTED, Change, Outcome};
 pub(crate) use check::check_account;
 pub(crate) use contract::Terms;
 pub use contract::{

@@ -43,9 +43,13 @@ impl Allocation {
 }
 
 impl Book {
-    /// The pods' rows on a GPU or an instance that have no end.
-    pub fn open_pod_rows<'a>(&'a self, device: &GpuId) -> impl Iterator<Item = &'a Allocation> + use<'a> {
-        let rows = self.allocations_on(&Target::Gpu(device.clone()), Instant::NEVER);
-        rows.map(|(_, row)| row).filter(|row| row.is_of_pod())
+    /// The pods' rows that have no end, on `gpu` and on the instances that exporters have shown in it.
+    pub fn open_pod_rows<'a>(&'a self, gpu: &GpuId) -> Vec<(&'a GpuId, &'a Allocation)> {
+        let rows = self.rows_reaching(gpu, Instant::NEVER).map(|(_, row)| row).filter(|row| row.is_of_pod());
+        let with_device = |row: &'a Allocation| match &row.target {
+            Target::Gpu(device) if device.as_str().starts_with(gpu.as_str()) => Some((device, row)),
+            _ => None,
+        };
+        rows.filter_map(with_device).collect()
     }
 }

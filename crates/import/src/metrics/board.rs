@@ -61,14 +61,15 @@ impl Board {
         known.is_none_or(|device| device.seen.is_none()).then_some(id)
     }
 
-    /// Goes on from a device's stored samples, which end at `end`, and the rows of its pods that are open.
-    pub fn resume<'r>(&mut self, id: &GpuId, end: Instant, open_rows: impl Iterator<Item = &'r Allocation>) {
-        let device = self.device(id);
-        device.resume(end);
-        for row in open_rows {
-            let pod = Pod { namespace: row.account.clone(), name: row.workload.clone(), doubtful_in: None };
-            device.tenancy.resume(pod, Span::new(row.span.start, end.max(row.span.start + 1)));
-        }
+    /// Goes on from a device's stored samples, which end at `end`.
+    pub fn resume(&mut self, id: &GpuId, end: Instant) {
+        self.device(id).resume(end);
+    }
+
+    /// Goes on from a pod's open row on the device `id`, whose feed was last heard at `heard`.
+    pub fn resume_pod(&mut self, id: &GpuId, row: &Allocation, heard: Instant) {
+        let pod = Pod { namespace: row.account.clone(), name: row.workload.clone(), doubtful_in: None };
+        self.device(id).tenancy.resume(pod, Span::new(row.span.start, heard.max(row.span.start + 1)));
     }
 
     pub fn add(&mut self, source: &Source, time: Instant, value: Option<Decimal>, settings: &Settings) {

@@ -53,7 +53,11 @@ impl Device {
 
     pub(super) fn describe(&mut self, description: &Series, time: Instant) {
         let place = self.descriptions.partition_point(|(since, _)| *since <= time);
-        if place == 0 || self.descriptions[place - 1].1 != *description {
+        // An instance may have had another profile in between, in a series that is yet to be read.
+        if place == 0
+            || self.descriptions[place - 1].1 != *description
+            || description.device.partition.is_some()
+        {
             self.descriptions.insert(place, (time, description.clone()));
         }
     }
@@ -74,7 +78,9 @@ impl Device {
         let stream = self.streams.entry((source.measure, source.scraper)).or_default();
         // Only a series that begins describes it anew, or two scrapers that disagree would take turns.
         let begins = stream.points.first().is_none_or(|first| point.time < first.time)
-            || stream.points.last().is_some_and(|last| point.time - last.time > LOOKBACK);
+            || stream.points.last().is_some_and(|last| point.time - last.time > LOOKBACK)
+            || matches!(&stream.points[..], [.., before, last]
+                if before.time < last.time && point.time - last.time > 2 * (last.time - before.time));
         let time = point.time;
         stream.marks.clone_from(&source.marks);
         stream.points.push(point);

@@ -17,6 +17,8 @@ const NAME: &str = "__name__";
 /// Prometheus's name for the address that it scraped.
 const ADDRESS: &str = "instance";
 const KUBERNETES_NAME_BYTES_MAX: usize = 253;
+/// Kubernetes allows no such name, so its pods wait for a contract as any unknown account's do.
+const NO_NAMESPACE: &str = "no_namespace";
 const EXPORTERS_MAX: usize = 10_000;
 
 fn values<'a>(labels: &'a Labels, name: &'a str) -> impl Iterator<Item = &'a str> {
@@ -211,10 +213,8 @@ type PodAndExporter = (Option<Pod>, Option<(String, String)>);
 
 /// Prometheus gives each series the exporter's own pod as `pod`, and renames a label that was there.
 fn pod(labels: &Labels, table: &Table) -> Result<PodAndExporter, Invalid> {
-    let Some((name, namespace)) = table.find(Role::Pod, labels).zip(table.find(Role::Namespace, labels))
-    else {
-        return Ok((None, None));
-    };
+    let Some(name) = table.find(Role::Pod, labels) else { return Ok((None, None)) };
+    let namespace = table.find(Role::Namespace, labels).unwrap_or(NO_NAMESPACE);
     let job = label(labels, "job").unwrap_or_default().to_owned();
     let is_renamed = table.names_of(Role::Pod).any(|own| own != "pod" && label(labels, own).is_some());
     let container = label(labels, "container");

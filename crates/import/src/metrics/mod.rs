@@ -49,12 +49,18 @@ pub struct Context<'a> {
     pub is_live: bool,
 }
 
+impl Context<'_> {
+    /// Whether `source` is labelled with a pod that is not an exporter.
+    pub fn names_pod(&self, source: &Source) -> bool {
+        source.pod.as_ref().is_some_and(|pod| !self.exporters.has(pod))
+    }
+}
+
 /// Something to point out to whoever imports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Note {
     Stale,
     Contradicted,
-    Pods,
 }
 
 impl Note {
@@ -64,7 +70,6 @@ impl Note {
                 "some values repeat while the energy counter stands still; they are stale, and that time is unobserved"
             }
             Self::Contradicted => "profiling says idle where utilization says busy; the latter is used",
-            Self::Pods => "the labels name pods; --pods makes allocations of them",
         }
     }
 }

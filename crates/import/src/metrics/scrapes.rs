@@ -7,9 +7,7 @@ use gpuledger_core::{GpuId, Instant, Invalid, Span, quote};
 use rust_decimal::Decimal;
 
 use super::table::Measure;
-use super::{
-    Board, Context, Exporters, Labels, Note, Settings, Source, Yield, label, looks_like_utilization,
-};
+use super::{Board, Context, Exporters, Labels, Settings, Source, Yield, label, looks_like_utilization};
 use crate::report::{Fault, Report};
 use crate::samples::Scale;
 use crate::{Item, Options};
@@ -26,6 +24,8 @@ pub(crate) struct Scrapes {
     scale: Scale,
     /// Metrics that look like utilization and are not read, each with the times of its points.
     unread: BTreeMap<String, Span>,
+    /// The times of the points that name a pod.
+    with_pods: Option<Span>,
 }
 
 impl Scrapes {
@@ -46,6 +46,7 @@ impl Scrapes {
             found: Yield::default(),
             scale: Scale::default(),
             unread: BTreeMap::new(),
+            with_pods: None,
         }
     }
 
@@ -54,9 +55,6 @@ impl Scrapes {
         let source = Source::of(labels, &self.settings)?;
         if let Some(source) = &source {
             self.exporters.learn_from(source);
-            self.found
-                .notes
-                .extend((source.pod.is_some() && !self.settings.reads_pods).then_some(Note::Pods));
         }
         Ok(source)
     }
@@ -73,6 +71,10 @@ impl Scrapes {
         board.add(source, time, value, &self.settings);
         if source.measure == Measure::Utilization && source.unit == super::Unit::PERCENT {
             self.scale.see(value.and_then(gpuledger_core::Utilization::from_percent));
+        }
+        if source.pod.as_ref().is_some_and(|pod| !self.exporters.has(pod)) {
+            let moment = Span::moment_before(time);
+            self.with_pods = Some(self.with_pods.map_or(moment, |known| known.hull(moment)));
         }
         self.waiting_count += 1;
         report.tally.read_count += 1;
@@ -137,6 +139,26 @@ impl Scrapes {
                 span.clip(Span::ALWAYS),
                 message,
             ));
+        }
+        match self.with_pods {
+            Some(span) if !self.settings.reads_pods => {
+                let message = "The labels name pods, which are not billed. Unless other allocations cover them, \
+                               import it again: --pods makes allocations of them.";
+                let (key, span) = (span.start.millis().to_string(), span.clip(Span::ALWAYS));
+                report.caveat(Caveat::new(
+                    CaveatKind::LeftOut,
+                    "unread_pods",
+                    &key,
+                    span,
+                    message.to_owned(),
+                ));
+            }
+            None if self.settings.reads_pods => {
+                report.note(
+                    "no label names a pod; if yours go by other names, give those with --metrics-table",
+                );
+            }
+            _ => {}
         }
         self.found.notes.iter().for_each(|note| report.note(note.words()));
         self.scale.warn(report);

@@ -1,7 +1,9 @@
 //! `sacctmgr show event`: the times for which Slurm had a node down or drained become incidents.
 
+use gpuledger_core::accounts::id_part;
 use gpuledger_core::facts::{Cause, Caveat, CaveatKind, Change, Fact, Incident, Target};
-use gpuledger_core::{Invalid, NodeId, Span};
+use gpuledger_core::jobs::EVENT_PREFIX;
+use gpuledger_core::{FactId, Invalid, NodeId, Span};
 
 use super::Record;
 use crate::Options;
@@ -33,16 +35,30 @@ pub(super) fn add(
     let span = Span::open_ended(start, end);
     let cause =
         if word.contains("MAINT") || state.contains('$') { Cause::Maintenance } else { Cause::Provider };
-    let incident =
-        Incident { id: None, target: Target::Node(node.clone()), span, cause, note: reason.to_owned() };
+    if span.start == span.end {
+        return Ok(Some("events that took no time"));
+    }
+    // By the time as it is written, so that reading it again in another zone amends it.
+    let key = id_part(&format!("{node}.{}.{state}", record.cell(&["timestart"])));
+    let id: FactId = format!("{EVENT_PREFIX}{key}").parse()?;
+    let incident = Incident {
+        id: Some(id.clone()),
+        target: Target::Node(node.clone()),
+        span,
+        cause,
+        note: reason.to_owned(),
+    };
     let mut facts = vec![Fact::Incident(incident)];
-    if cause == Cause::Provider && !word.is_empty() && !word.starts_with("DOWN") {
+    if cause == Cause::Provider && !word.starts_with("DOWN") {
+        let state = if word.is_empty() { "down or drained" } else { state };
         let message = format!(
             "Slurm had {node} as {state} from {start}, which is taken for an outage, though jobs may have run on. \
              Amend or withdraw the incident if they did."
         );
-        let key = format!("{node}.{}", start.millis());
-        facts.push(Fact::Caveat(Caveat::new(CaveatKind::Guessed, "drained_node", &key, span, message)));
+        facts.push(Fact::Caveat(Caveat {
+            id,
+            ..Caveat::new(CaveatKind::Guessed, "drained_node", "", span, message)
+        }));
     }
     for fact in facts {
         // So that an older export, in which it still lasted, cannot reopen it.

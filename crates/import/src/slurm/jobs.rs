@@ -27,6 +27,9 @@ const FINAL_STATES: [&str; 10] = [
     "TIMEOUT",
 ];
 
+/// A step that is killed with its job takes a moment longer to end.
+const STEP_OVERRUN_MAX: Millis = 600 * SECOND;
+
 /// Seconds, or `[DAYS-]HH:MM:SS`.
 fn elapsed(text: &str) -> Option<Millis> {
     let numbers = text.rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
@@ -124,7 +127,9 @@ impl<'a> Jobs<'a> {
     fn run<'r>(&self, record: &Record<'r>) -> Result<Option<(Run<'r>, Option<String>)>, Invalid> {
         let state = record.cell(&["state"]).split([' ', '+']).next().unwrap_or_default();
         let Some(starts) = record.time("start", self.options)?.filter(|_| state != "PENDING") else {
-            return Ok(None);
+            let fault =
+                Invalid::new(format!("the job is {state}, and has no start"), "export it again").at("Start");
+            return if ["COMPLETED", "RUNNING", "TIMEOUT"].contains(&state) { Err(fault) } else { Ok(None) };
         };
         let took = elapsed(record.cell(&["elapsedraw", "elapsed"]));
         // For a job that still runs, the end is only its time limit.
@@ -175,7 +180,7 @@ impl<'a> Jobs<'a> {
         let Some(last_runs) = &mut self.last_runs else { return false };
         let is_step = last_runs
             .get(run.job)
-            .is_some_and(|job| job.encloses(run.span) && !job.is_empty() && run.span.start < job.end);
+            .is_some_and(|job| job.contains(run.span.start) && run.span.end + -STEP_OVERRUN_MAX <= job.end);
         // A later export may end a job that an earlier one, above it, had running.
         let is_ending = last_runs.get(run.job).is_some_and(|job| {
             job.end == Instant::NEVER && run.span.end != Instant::NEVER && job.start == run.span.start

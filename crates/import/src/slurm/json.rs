@@ -17,7 +17,10 @@ pub(crate) fn is_sacct(value: &Value) -> bool {
 
 /// Later releases wrap a number that may be unset in an object.
 fn whole(value: &Value) -> Option<u64> {
-    value.as_u64().or_else(|| value["number"].as_u64().filter(|_| value["set"] != false))
+    let number = if value.is_object() && value["set"] != false { &value["number"] } else { value };
+    // A tool that rewrites the file may give a number a point, or quotes.
+    let text = number.to_string();
+    text.trim_matches('"').trim_end_matches(".0").parse().ok()
 }
 
 /// As the text gives it, so that both forms of one job are one run.
@@ -37,8 +40,10 @@ fn cells(job: &Value) -> [String; COLUMNS.len()] {
     let time = |key: &str| {
         whole(&job["time"][key]).filter(|it| *it > 0).map(|it| it.to_string()).unwrap_or_default()
     };
-    let resource =
-        |entry: &Value| format!("{}/{}={}", text(&entry["type"]), text(&entry["name"]), entry["count"]);
+    let resource = |entry: &Value| {
+        let count = whole(&entry["count"]).map_or(entry["count"].to_string(), |it| it.to_string());
+        format!("{}/{}={count}", text(&entry["type"]), text(&entry["name"]))
+    };
     let resources: Vec<String> =
         job["tres"]["allocated"].as_array().into_iter().flatten().map(resource).collect();
     let state = &job["state"]["current"];

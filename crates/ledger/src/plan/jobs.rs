@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_core::facts::{Allocation, Caveat, CaveatKind, Change, Fact, FactName, Kind, Outcome, Target};
-use gpuledger_core::jobs::{Clash, RESTARTED, STILL_RUNNING, run_of};
+use gpuledger_core::jobs::{Clash, RESTARTED, Run, STILL_RUNNING, run_of};
 use gpuledger_core::{HOUR, Instant, Millis, Span};
 
 use super::Plan;
@@ -12,6 +12,10 @@ use crate::Result;
 
 /// Slurm moves a job's start by the time that its node took to boot.
 const BOOT_TIME_MAX: Millis = HOUR;
+
+/// The most by which two time zones differ.
+const ZONE_SHIFT_MAX: Millis = 26 * HOUR;
+const ZONE_SHIFT_STEP: Millis = HOUR / 4;
 
 /// What one write says of one run.
 #[derive(Default)]
@@ -40,8 +44,17 @@ impl Plan<'_> {
                 *since = row.span.start.min(*since);
             }
         }
+        let (unmended, mut mended) = (self.book.clone(), BTreeSet::new());
+        for (node, since) in &nodes {
+            let nearby = unmended.runs_on(node, *since + -ZONE_SHIFT_MAX);
+            let (told, older): (Vec<Run>, Vec<Run>) =
+                nearby.into_iter().partition(|run| runs.contains_key(run.id));
+            for clash in self.renamed_runs(&told, older)? {
+                self.mend(&clash)?;
+                mended.insert(clash.wrong.id);
+            }
+        }
         let book = self.book.clone();
-        let mut mended = BTreeSet::new();
         for clash in nodes.into_iter().flat_map(|(node, since)| book.clashing_runs(node, since)) {
             self.mend(&clash)?;
             mended.insert(clash.wrong.id);
@@ -52,11 +65,42 @@ impl Plan<'_> {
         runs.into_iter().try_for_each(|(run, told)| self.withdraw_old_caveats(run, &told))
     }
 
-    fn mend(&mut self, Clash { wrong, right, end }: &Clash) -> Result<()> {
-        let mut references = Vec::new();
-        for (name, _) in wrong.rows.iter().take(1).chain(right.rows.iter().take(1)) {
-            references.extend(self.history(name)?.first().map(|first| first.reference.clone()));
+    /// Slurm's own name for the record, which a requeue changes and a boot does not. It may be empty.
+    fn reference(&mut self, run: &Run) -> Result<String> {
+        let Some((name, _)) = run.rows.first() else { return Ok(String::new()) };
+        Ok(self.history(name)?.first().map(|first| first.reference.clone()).unwrap_or_default())
+    }
+
+    /// The `older` runs that are `told` again under another name: in another time zone, or by their raw id.
+    fn renamed_runs<'b>(&mut self, told: &[Run<'b>], older: Vec<Run<'b>>) -> Result<Vec<Clash<'b>>> {
+        let shape = |run: &Run<'b>| Some((run.account, run.span.end.bounded()? - run.span.start));
+        let shapes: BTreeSet<_> = told.iter().filter_map(shape).collect();
+        let older =
+            Vec::from_iter(older.into_iter().filter(|run| shape(run).is_some_and(|it| shapes.contains(&it))));
+        let shapes: BTreeSet<_> = older.iter().filter_map(shape).collect();
+        // A DBIndex is one record's alone, while the tasks of an array share their other references.
+        let mut record = |run: &Run<'b>| -> Result<_> {
+            let reference = self.reference(run)?;
+            let job = if reference.starts_with("DBIndex") { "" } else { run.job };
+            Ok((shape(run), job, reference, run.span.start.millis() % ZONE_SHIFT_STEP))
+        };
+        let mut records = BTreeMap::new();
+        for run in told.iter().filter(|run| shape(run).is_some_and(|it| shapes.contains(&it))) {
+            records.insert(record(run)?, run);
         }
+        let mut clashes = Vec::new();
+        for wrong in older {
+            let is_near = |right: &&&Run| (right.span.start - wrong.span.start).abs() <= ZONE_SHIFT_MAX;
+            if let Some(right) = records.get(&record(&wrong)?).filter(is_near) {
+                clashes.push(Clash { right: (*right).clone(), wrong, end: None });
+            }
+        }
+        Ok(clashes)
+    }
+
+    fn mend(&mut self, Clash { wrong, right, end }: &Clash) -> Result<()> {
+        let reference = self.reference(wrong)?;
+        let is_same_record = !reference.is_empty() && reference == self.reference(right)?;
         let reason = format!("Slurm has since given this job the run {}.", right.id);
         for (name, row) in &wrong.rows {
             let kept = end.and_then(|end| row.span.overlap(Span::new(Instant::EPOCH, end)));
@@ -65,15 +109,16 @@ impl Plan<'_> {
             });
             self.follow_with(change, &reason)?;
         }
-        // The reference is Slurm's own name for the record, which a requeue changes and a boot does not.
-        let is_same_record = matches!(&references[..], [one, other] if one == other && !one.is_empty());
         let moved = Span::new(wrong.span.start, right.span.start);
         let is_certain = end.is_some()
+            || (is_same_record
+                && wrong.span.end.bounded().is_some()
+                && wrong.span.length() == right.span.length())
             || (wrong.span.start < right.span.start && is_same_record && moved.length() <= BOOT_TIME_MAX);
         let Some((_, row)) = wrong.rows.first().filter(|_| !is_certain) else { return Ok(()) };
         let message = format!(
             "Slurm's {} had a run from {} and now has one from {}, which is billed in its place. That is right if \
-             its start moved. If it was requeued, export it again with --duplicates, and without --truncate.",
+             its start moved, or its time zone was wrong. If it was requeued, export it again with --duplicates, and without --truncate.",
             row.workload, wrong.span.start, right.span.start
         );
         let span = if moved.is_empty() { Span::new(wrong.span.start, wrong.span.start + 1) } else { moved };

@@ -1,6 +1,7 @@
 //! A write, tried out on a copy of the book, with all the facts that follow from it.
 
 mod batches;
+mod inventory;
 mod jobs;
 mod pods;
 
@@ -152,9 +153,8 @@ impl<'a> Plan<'a> {
             });
         }
         self.settle_runs(&write.changes, &outcomes)?;
-        for series in write.files.iter().flat_map(|(_, file)| &file.descriptions) {
-            self.register(series)?;
-        }
+        self.check_counts(&write.changes)?;
+        self.register_imported(write.files.iter().flat_map(|(_, file)| &file.descriptions))?;
         for (index, change) in
             write.changes.iter().enumerate().filter(|(index, _)| outcomes[*index].is_recorded())
         {

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use gpuledger_core::facts::{Change, Fact, Outcome};
+use gpuledger_core::facts::{Allocation, Change, Fact, Outcome};
 use gpuledger_core::pods::{Restated, Sighting};
-use gpuledger_core::{GpuId, Instant};
+use gpuledger_core::{GpuId, Instant, MINUTE, Millis, Span};
 
 use super::{MAPPED, Plan};
-use crate::{Error, Result};
+use crate::{AsOf, Error, Result};
 
 /// The reason of every version that is made here, which tells those from an operator's.
 const SEEN: &str = "From the labels of the GPU's metrics.";
+const FEED_LAG_MAX: Millis = 5 * MINUTE;
 
 impl Plan<'_> {
     /// Returns the outcome of each version that it records.
@@ -19,6 +20,8 @@ impl Plan<'_> {
         sightings.iter().for_each(|sighting| by_gpu.entry(&sighting.gpu).or_default().push(sighting));
         let mut outcomes = Vec::new();
         for (gpu, sightings) in by_gpu {
+            let ends = self.overtaken_ends(gpu, &sightings, now)?;
+            let sightings = Vec::from_iter(sightings.into_iter().chain(&ends));
             let restated = self.book.after_sightings(gpu, &sightings, now);
             let Restated { withdrawn, rows } = restated
                 .map_err(|fault| Error::Check(format!("a pod on {gpu} cannot be stored: {fault}")))?;
@@ -33,6 +36,24 @@ impl Plan<'_> {
             }
         }
         Ok(outcomes)
+    }
+
+    /// Where `sightings` go on past all that a live feed has sent, as a backfill of its outage does, they
+    /// know better who stayed. So the open rows end where that feed did.
+    fn overtaken_ends(&self, gpu: &GpuId, sightings: &[&Sighting], now: Instant) -> Result<Vec<Sighting>> {
+        let latest = sightings.iter().filter(|it| !it.is_last).filter_map(|it| it.span.end.bounded()).max();
+        let mut open = self.book.open_pod_rows(gpu);
+        open.retain(|(device, _)| *device == gpu);
+        let Some(latest) = latest.filter(|_| !open.is_empty()) else { return Ok(Vec::new()) };
+        let heard = self.ledger.snapshot(AsOf::default(), now)?.streamed_until(gpu)?;
+        let end = |(_, row): (&GpuId, &Allocation)| Sighting {
+            gpu: gpu.clone(),
+            namespace: row.account.clone(),
+            pod: row.workload.clone(),
+            span: Span::moment_before(heard.max(row.span.start + 1)),
+            is_last: true,
+        };
+        Ok(open.into_iter().filter(|_| latest - heard > FEED_LAG_MAX).map(end).collect())
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use axum::http::StatusCode;
-use gpuledger_core::facts::{Fact, Incident, Target};
+use gpuledger_core::facts::{Caveat, CaveatKind, Fact, Incident, Target};
 use gpuledger_core::{GpuId, Instant, MINUTE, Millis, Telemetry};
 use gpuledger_import::metrics::{Board, Context, Exporters, Settings, Yield};
 use gpuledger_ledger::Snapshot;
@@ -48,6 +48,16 @@ fn foreign_in(found: &Yield, territory: &Territory) -> Option<GpuId> {
         .or_else(|| found.facts.iter().find_map(of_incident))
 }
 
+/// With the pods that are open on `gpu` or its instances, whether or not those ever come again.
+fn resumed(gpu: &GpuId, snapshot: &Snapshot) -> Answer<Board> {
+    let mut board = Board::new(gpu.clone());
+    for (device, row) in snapshot.book.open_pod_rows(gpu) {
+        // Imports are left out, since they may go on after the pod has left.
+        board.resume_pod(device, row, snapshot.streamed_until(device)?);
+    }
+    Ok(board)
+}
+
 impl Boards {
     pub(super) fn read(
         &mut self,
@@ -78,17 +88,20 @@ impl Boards {
         }
         for (gpu, series) in by_gpu {
             let point_count = series.iter().map(|(_, points)| points.len()).sum();
-            let mut board =
-                self.known.get(&gpu).map_or_else(|| Board::new(gpu.clone()), |(board, _)| board.clone());
+            // A collector that has the GPU gets its pods from the kubelet.
+            let has_collector = snapshot.book.registrations(&gpu).any(|it| it.live);
+            let mut board = match self.known.get(&gpu) {
+                Some((board, _)) => board.clone(),
+                None if has_collector && !settings.reads_pods => Board::new(gpu.clone()),
+                None => resumed(&gpu, snapshot)?,
+            };
+            let with_pods = series.iter().filter(|(source, _)| context.names_pod(source));
+            let unread_pod = with_pods.flat_map(|(_, points)| points).map(|(time, _)| *time).min();
             for (source, points) in &series {
                 if let Some(device) = board.new_device(source)
                     && let Some(stored) = snapshot.extent(device)?
                 {
-                    board.resume(
-                        device,
-                        stored.end,
-                        snapshot.book.open_pod_rows(device).filter(|_| settings.reads_pods),
-                    );
+                    board.resume(device, stored.end);
                 }
                 points.iter().for_each(|(time, value)| board.add(source, *time, *value, settings));
             }
@@ -111,6 +124,13 @@ impl Boards {
             if let Some((territory, foreign)) = foreign {
                 losses.refuse(point_count, StatusCode::FORBIDDEN, territory.caveat(&foreign));
                 continue;
+            }
+            if let Some(time) = unread_pod.filter(|_| !has_collector && !settings.reads_pods) {
+                let message = "Remote-write's labels name pods, which are not billed. Unless other allocations \
+                               cover them, serve with --pods, and backfill with that too.";
+                let caveat =
+                    Caveat::daily(CaveatKind::LeftOut, "unread_pods", "labels", time, message.to_owned());
+                found.facts.push(Fact::Caveat(caveat));
             }
             losses.count(Fate::Recorded, point_count);
             reading.found.push(found);

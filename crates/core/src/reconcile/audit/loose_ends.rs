@@ -7,6 +7,7 @@ use super::discrepancy::subject_of;
 use super::guesses::Overbooked;
 use super::{Discrepancies, Discrepancy, DiscrepancyKind as Kind, Scope};
 use crate::facts::{self, Allocation, Caveat, CaveatKind, Contract, Fact, FactName, Incident};
+use crate::jobs::EVENT_PREFIX;
 use crate::reconcile::{Reconciler, Result};
 use crate::{Currency, GpuTime, Period, Recorded, Share, Span, SpanSet};
 
@@ -105,6 +106,7 @@ impl<'a> Reconciler<'a> {
                 Fact::Incident(incident) if scope.only.is_none() => {
                     self.audit_incident((name, incident), scope, &mut found)?
                 }
+                Fact::Caveat(caveat) if self.is_of_idle_event(caveat)? => {}
                 Fact::Caveat(caveat) => self.audit_caveat((name, caveat), &survey, &mut found),
                 _ => {}
             }
@@ -124,11 +126,24 @@ impl<'a> Reconciler<'a> {
         found: &mut Discrepancies,
     ) -> Result<()> {
         let span = incident.span.overlap(self.fleet_window(scope));
-        if span.is_some() && self.inventory.stays(&incident.target)?.is_empty() {
+        // Slurm's events are of all its nodes, with GPUs or without.
+        let is_event = incident.id.as_ref().is_some_and(|id| id.as_str().starts_with(EVENT_PREFIX));
+        if span.is_some() && !is_event && self.inventory.stays(&incident.target)?.is_empty() {
             let entry = found.note(Kind::UnknownGpu, None, subject_of(&incident.target));
             entry.during(span).facts([name]).say("An incident names it.".to_owned());
         }
         Ok(())
+    }
+
+    /// Whether it is about an event of Slurm's whose incident is withdrawn, or reaches no GPU.
+    fn is_of_idle_event(&self, caveat: &Caveat) -> Result<bool> {
+        if !caveat.id.as_str().starts_with(EVENT_PREFIX) {
+            return Ok(false);
+        }
+        Ok(match self.book.get(&FactName::with_id(facts::Kind::Incident, &caveat.id)) {
+            Some(Fact::Incident(incident)) => self.inventory.stays(&incident.target)?.is_empty(),
+            _ => true,
+        })
     }
 
     fn audit_caveat(&self, (name, caveat): (&FactName, &Caveat), survey: &Survey, found: &mut Discrepancies) {

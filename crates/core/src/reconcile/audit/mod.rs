@@ -6,6 +6,7 @@ mod gap;
 mod guesses;
 mod kinds;
 mod loose_ends;
+mod pods;
 mod records;
 mod unallocated;
 

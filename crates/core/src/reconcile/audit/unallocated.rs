@@ -1,6 +1,6 @@
 //! Use that telemetry shows or suggests, and that the allocations do not.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::discrepancy::printed;
 use super::{Discrepancies, DiscrepancyKind as Kind, Scope};
@@ -14,9 +14,9 @@ use crate::{Currency, DAY, GpuId, GpuTime, MINUTE, Millis, NodeId, Share, Span, 
 /// A pod that was last seen this long before the period may still have been there in it.
 const POD_GAP_MAX: Millis = 31 * DAY;
 /// How long samples may take to arrive, and how far they blur the edges of a job.
-const BLUR: Millis = 10 * MINUTE;
+pub(super) const BLUR: Millis = 10 * MINUTE;
 
-type Placed<'a> = (&'a FactName, &'a Allocation, Placement<'a>);
+pub(super) type Placed<'a> = (&'a FactName, &'a Allocation, Placement<'a>);
 
 impl<'a> Reconciler<'a> {
     pub(super) fn audit_unallocated(&self, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
@@ -26,6 +26,7 @@ impl<'a> Reconciler<'a> {
             let own = Target::Gpu(gpu.clone());
             let rows = self.book.placed_on(&own, window.start + -POD_GAP_MAX);
             self.audit_pods(gpu, &rows, scope, found)?;
+            self.audit_pod_edges(gpu, &rows, scope, found)?;
             if scope.only.is_some()
                 || self.telemetry.extent(gpu)?.is_none_or(|sampled| !sampled.overlaps(window))
             {
@@ -67,7 +68,20 @@ impl<'a> Reconciler<'a> {
             devices.push((id, life.partition.share, within.minus(&held(Some(id)))));
         }
         for (id, share, free) in devices {
-            let busy = self.busy(id, &free, scope)?;
+            // A sample that straddles the edge of a job makes the time beside it look busy.
+            let inner = |part: Span| {
+                let blur = |edge, limit| if edge == limit { 0 } else { BLUR };
+                let (start, end) =
+                    (part.start + blur(part.start, span.start), part.end + -blur(part.end, span.end));
+                (start < end).then(|| Span::new(start, end))
+            };
+            let surely_busy = self.busy(id, &free.iter().filter_map(inner).collect(), scope)?;
+            let surely_busy: SpanSet = surely_busy.parts.into_iter().map(|(part, _)| part).collect();
+            let busy = self.busy(
+                id,
+                &free.iter().filter(|part| surely_busy.length_inside(*part) > 0).collect(),
+                scope,
+            )?;
             let hours_of = |length| GpuTime::new(share.units(), length).hours();
             let hours = hours_of(busy.length());
             if scope.thresholds.counts(&hours) {
@@ -147,57 +161,6 @@ impl<'a> Reconciler<'a> {
                     piece.end,
                     printed(&hours)
                 ));
-            }
-        }
-        Ok(())
-    }
-
-    /// While telemetry is silent, a pod's row may be missing or may run on too long.
-    fn audit_pods(
-        &self,
-        gpu: &GpuId,
-        rows: &[Placed],
-        scope: &Scope,
-        found: &mut Discrepancies,
-    ) -> Result<()> {
-        let mut pods: BTreeMap<(&Target, &str, &str), Vec<&Placed>> = BTreeMap::new();
-        for placed @ (_, row, _) in rows.iter().filter(|(_, row, _)| row.is_of_pod()) {
-            pods.entry((&row.target, &row.account, &row.workload)).or_default().push(placed);
-        }
-        for ((_, namespace, pod), mut own) in pods {
-            own.sort_by_key(|(.., placed)| placed.span.start);
-            for (index, (name, row, placed)) in own.iter().enumerate() {
-                let resumed = own.get(index + 1).map(|(.., next)| next.span.start);
-                let is_open = placed.span.end.bounded().is_none();
-                let has_gap = resumed.is_some_and(|resumed| resumed > placed.span.end);
-                if !(is_open || has_gap) || scope.only.is_some_and(|only| only.id != row.contract) {
-                    continue;
-                }
-                let window = self.window_of(self.book.contract(&row.contract), scope);
-                let (kind, subject, silence, sentence) = match resumed.filter(|_| has_gap) {
-                    Some(resumed) => {
-                        let gap = SpanSet::from_iter([Span::new(placed.span.end, resumed).clip(window)]);
-                        let beside = rows.iter().filter(|(.., other)| other.instance == placed.instance);
-                        let seen = self.telemetry.observed(placed.instance.unwrap_or(gpu), &gap)?;
-                        let unknown = gap.minus(&beside.map(|(.., other)| other.span).chain(seen).collect());
-                        let sentence = "before and after a gap in the metrics, which is not billed. Backfill the gap, or add the allocation";
-                        (Kind::LeftOut, "pod_gap", unknown, sentence)
-                    }
-                    None => {
-                        let heard =
-                            self.telemetry.extent(gpu)?.map_or(placed.span.start, |sampled| sampled.end);
-                        let since = Span::open_ended(heard, None).clip(self.claimed(row)).clip(window);
-                        let sentence = "when its samples stopped, and is billed as if it stayed. Bring the feed back, or end the allocation";
-                        let unknown = Some(since).filter(|since| since.length() > BLUR).into_iter().collect();
-                        (Kind::Guessed, "open_pod", unknown, sentence)
-                    }
-                };
-                if !silence.is_empty() {
-                    let entry =
-                        found.note(kind, Some(&row.contract), subject).during(silence.hull()).gpu(gpu);
-                    entry.hours(&GpuTime::new(placed.share.units(), silence.length()).hours()).facts([*name]);
-                    entry.say(format!("The pod {namespace}/{pod} was on {gpu} {sentence}."));
-                }
             }
         }
         Ok(())

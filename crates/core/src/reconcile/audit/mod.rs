@@ -18,7 +18,6 @@ use rust_decimal::Decimal;
 use super::{Granularity, Reconciler, Result};
 use crate::exact::Exact;
 use crate::facts::Contract;
-use crate::spans::spread;
 use crate::{GpuId, Instant, Millis, NodeId, Period, Span, SpanSet, Zone, exact};
 
 /// More than any month has.
@@ -98,7 +97,9 @@ impl<'a> Reconciler<'a> {
 
     /// Hour by hour, since a mean over a month would hide a day of use.
     fn busy(&self, gpu: &GpuId, within: &SpanSet, scope: &Scope) -> Result<Busy> {
-        let Some(hull) = within.hull() else { return Ok(Busy::default()) };
+        if within.is_empty() {
+            return Ok(Busy::default());
+        }
         // Most such time is quiet throughout, which the totals show without reading the samples.
         if self
             .telemetry
@@ -108,14 +109,18 @@ impl<'a> Reconciler<'a> {
         {
             return Ok(Busy::default());
         }
-        let hours = Granularity::Hour.buckets(hull, &scope.zone, HOURS_MAX);
         let spans: Vec<Span> =
-            within.iter().flat_map(|span| spread(span, &hours).map(|(_, it)| it)).collect();
-        let floor = exact::from_decimal(scope.thresholds.active_percent);
+            within.iter().flat_map(|span| Granularity::Hour.buckets(span, &scope.zone, HOURS_MAX)).collect();
+        // In whole numbers, since a close asks this of millions of hours.
+        let floor = scope.thresholds.active_percent;
+        let reaches_floor = |sum: i128, covered: Millis| {
+            let least = (i128::from(covered) * 100).saturating_mul(floor.mantissa());
+            sum > 0 && sum.saturating_mul(10_i128.pow(floor.scale())) >= least
+        };
         let mut busy = Busy::default();
         for (span, totals) in spans.iter().zip(self.telemetry.totals(gpu, &spans)?) {
             let (sum, covered) = (totals.utilization.sum, totals.utilization.covered);
-            if covered > 0 && reaches(&exact::fraction(sum, i128::from(covered) * 100), &floor) {
+            if covered > 0 && reaches_floor(sum, covered) {
                 busy.span = Some(busy.span.map_or(*span, |known| known.hull(*span)));
                 busy.parts.push((*span, covered));
             }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::discrepancy::printed;
-use super::{Discrepancies, DiscrepancyKind as Kind, Scope};
+use super::{Busy, Discrepancies, DiscrepancyKind as Kind, Scope};
 use crate::facts::{Allocation, FactName, Instance, Target};
 use crate::instances::Placement;
 use crate::inventory::Stay;
+use crate::reconcile::prices::tariffs;
 use crate::reconcile::{Reconciler, Result};
 use crate::spans::{Steps, cut};
 use crate::{Currency, DAY, GpuId, GpuTime, MINUTE, Millis, NodeId, Share, Span, SpanSet};
@@ -68,20 +69,7 @@ impl<'a> Reconciler<'a> {
             devices.push((id, life.partition.share, within.minus(&held(Some(id)))));
         }
         for (id, share, free) in devices {
-            // A sample that straddles the edge of a job makes the time beside it look busy.
-            let inner = |part: Span| {
-                let blur = |edge, limit| if edge == limit { 0 } else { BLUR };
-                let (start, end) =
-                    (part.start + blur(part.start, span.start), part.end + -blur(part.end, span.end));
-                (start < end).then(|| Span::new(start, end))
-            };
-            let surely_busy = self.busy(id, &free.iter().filter_map(inner).collect(), scope)?;
-            let surely_busy: SpanSet = surely_busy.parts.into_iter().map(|(part, _)| part).collect();
-            let busy = self.busy(
-                id,
-                &free.iter().filter(|part| surely_busy.length_inside(*part) > 0).collect(),
-                scope,
-            )?;
+            let busy = self.busy_beyond_edges(id, &free, span, scope)?;
             let hours_of = |length| GpuTime::new(share.units(), length).hours();
             let hours = hours_of(busy.length());
             if scope.thresholds.counts(&hours) {
@@ -89,12 +77,41 @@ impl<'a> Reconciler<'a> {
                 let entry =
                     found.note(Kind::ActiveUnallocated, None, &model).during(busy.span).gpu(id).hours(&hours);
                 entry.say(format!("{id} was active in {} hours that nobody held it.", printed(&hours)));
-                for (part, length) in busy.parts {
+                // Pricing each hour alone is slow, and only matters if the price changed.
+                let hull = busy.span.unwrap_or_default();
+                let has_one_price =
+                    currency.is_some_and(|it| tariffs(self.book, None, it, &model, hull).len() == 1);
+                let parts = if has_one_price { vec![(hull, busy.length())] } else { busy.parts };
+                for (part, length) in parts {
                     entry.worth(self.at_list_price(&model, currency, part, &hours_of(length)));
                 }
             }
         }
         Ok(())
+    }
+
+    /// A sample that straddles the edge of a job makes the time beside it look busy. So a stretch of `free`
+    /// time counts only if it is busy further in. The edges of `window` are no job's.
+    fn busy_beyond_edges(&self, id: &GpuId, free: &SpanSet, window: Span, scope: &Scope) -> Result<Busy> {
+        let inner = |part: Span| {
+            let blur = |edge, limit| if edge == limit { 0 } else { BLUR };
+            let (start, end) =
+                (part.start + blur(part.start, window.start), part.end + -blur(part.end, window.end));
+            (start < end).then(|| Span::new(start, end))
+        };
+        let spans_of = |busy: &Busy| SpanSet::from_iter(busy.parts.iter().map(|(part, _)| *part));
+        let mut busy = self.busy(id, free, scope)?;
+        let (seemingly, inside) = (spans_of(&busy), SpanSet::from_iter(free.iter().filter_map(inner)));
+        let surely: SpanSet =
+            busy.parts.iter().map(|(part, _)| *part).filter(|part| inside.encloses(*part)).collect();
+        let in_doubt =
+            inside.iter().filter(|it| surely.length_inside(*it) == 0 && seemingly.length_inside(*it) > 0);
+        let also = spans_of(&self.busy(id, &in_doubt.collect(), scope)?);
+        let kept: SpanSet =
+            free.iter().filter(|it| surely.length_inside(*it) + also.length_inside(*it) > 0).collect();
+        busy.parts.retain(|(part, _)| kept.encloses(*part));
+        busy.span = spans_of(&busy).hull();
+        Ok(busy)
     }
 
     /// A count could be any of its node's GPUs, so no one of them is free. But together they cannot be

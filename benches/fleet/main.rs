@@ -1,5 +1,5 @@
 //! gpuledger at the size of a large fleet, beside its peers. `benches/run` installs those and runs
-//! this, and `docs/performance.md` gives the method.
+//! this, and `docs/reference/performance.md` gives the method.
 
 #![allow(clippy::float_arithmetic, reason = "these are no hours and no money")]
 

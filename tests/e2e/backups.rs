@@ -1,4 +1,4 @@
-//! Backups, restores and the archive. docs/restore.md is run as a test too.
+//! Backups, restores and the archive. docs/guides/restore.md is run as a test too.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};

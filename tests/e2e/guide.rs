@@ -7,12 +7,12 @@ use crate::support::{Sandbox, assert_says, in_project, succeed};
 
 #[test]
 fn the_month_end_guide_works_as_written() {
-    follow(&Sandbox::new(), "docs/month-end.md");
+    follow(&Sandbox::new(), "docs/guides/month-end.md");
 }
 
 #[test]
 fn the_runbook_for_a_restore_works_as_written() {
-    follow(&Sandbox::new(), "docs/restore.md");
+    follow(&Sandbox::new(), "docs/guides/restore.md");
 }
 
 fn follow(sandbox: &Sandbox, page: &str) {

@@ -1,6 +1,6 @@
 //! Incremental backups of a ledger to a folder or a bucket, and restores from them.
 //!
-//! Internal to gpuledger. `docs/storage.md` describes what a target holds.
+//! Internal to gpuledger. `docs/internals/storage.md` describes what a target holds.
 #![forbid(unsafe_code)]
 
 mod manifests;

@@ -1,6 +1,6 @@
 //! Evidence bundles, and the checks that an outsider makes of one or of a whole ledger.
 //!
-//! Internal to gpuledger. `docs/auditing.md` gives the files, and what each check proves.
+//! Internal to gpuledger. `docs/reference/auditing.md` gives the files, and what each check proves.
 
 #![forbid(unsafe_code)]
 

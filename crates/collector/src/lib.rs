@@ -1,7 +1,7 @@
 //! From NVML or a recording, through a spool on disk, to the server. Only the threads of
 //! `watch` call NVML, so a driver that hangs holds up nothing else.
 //!
-//! Internal to gpuledger. `docs/collector.md` describes it.
+//! Internal to gpuledger. `docs/reference/collector.md` describes it.
 
 mod caveats;
 mod census;

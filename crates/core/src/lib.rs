@@ -1,7 +1,7 @@
 //! Facts, hours, money and findings. No I/O, no clock, no async: a statement is a pure function
 //! of a [`Book`], its [`Telemetry`] and the present moment.
 //!
-//! Internal to gpuledger. `docs/rules.md` states the rules that this crate implements.
+//! Internal to gpuledger. `docs/reference/rules.md` states the rules that this crate implements.
 
 #![forbid(unsafe_code)]
 

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::facts::Contract;
 use crate::{Book, Instant, Span};
 
-/// `docs/rules.md` says what each version changed.
+/// `docs/reference/rules.md` says what each version changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Rules(u32);
 

@@ -1,6 +1,6 @@
 //! Turns users' files into facts and samples. A file is recognised by its content, never its name.
 //!
-//! Internal to gpuledger. `docs/input-files.md` describes the formats.
+//! Internal to gpuledger. `docs/reference/input-files.md` describes the formats.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! Packs columns of integers into as few bits as their noise needs. `docs/storage.md` defines the
+//! Packs columns of integers into as few bits as their noise needs. `docs/internals/storage.md` defines the
 //! encoding. Closes commit to these bytes, so the same numbers must pack the same way for ever.
 
 use num_integer::Integer;

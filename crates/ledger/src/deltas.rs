@@ -1,4 +1,4 @@
-//! Rows of integers, each stored as its differences from the row before. `docs/storage.md` defines it.
+//! Rows of integers, each stored as its differences from the row before. `docs/internals/storage.md` defines it.
 
 pub(crate) fn put_varint(bytes: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {

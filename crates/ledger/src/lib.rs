@@ -1,7 +1,7 @@
 //! The ledger: a journal of facts, a store of samples, and an index that can be rebuilt from them.
 //! It only grows, and every write is on disk before its call returns.
 //!
-//! Internal to gpuledger. `docs/storage.md` describes the files.
+//! Internal to gpuledger. `docs/internals/storage.md` describes the files.
 
 #![forbid(unsafe_code)]
 

@@ -1,5 +1,5 @@
 //! Listings: where some bytes of a segment are, their hash, and what they add up to. Tables,
-//! directories and catalogs are all lists of them. `docs/storage.md` numbers their columns.
+//! directories and catalogs are all lists of them. `docs/internals/storage.md` numbers their columns.
 
 use gpuledger_api::store::Extent;
 use gpuledger_core::{Instant, Mean, Span, Totals};

@@ -1,7 +1,7 @@
 //! The Merkle log of RFC 6962, C2SP signed notes and checkpoints, and the chain of signing keys.
 //! No I/O and no clock.
 //!
-//! Internal to gpuledger. `docs/auditing.md` gives the formats.
+//! Internal to gpuledger. `docs/reference/auditing.md` gives the formats.
 
 #![forbid(unsafe_code)]
 

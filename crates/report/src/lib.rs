@@ -1,7 +1,7 @@
 //! The utilization report, and the what-if model. No I/O and no clock. A figure whose input is missing
 //! says which, and is never guessed.
 //!
-//! Internal to gpuledger. `docs/report.md` defines every figure.
+//! Internal to gpuledger. `docs/reference/report.md` defines every figure.
 #![forbid(unsafe_code)]
 
 mod assets;

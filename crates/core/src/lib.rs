@@ -5,32 +5,56 @@
 
 #![forbid(unsafe_code)]
 
+#[path = "derive/accounts.rs"]
 pub mod accounts;
 mod book;
+#[path = "figures/closed.rs"]
 mod closed;
+#[path = "values/exact.rs"]
 pub mod exact;
 pub mod facts;
+#[path = "derive/health.rs"]
 mod health;
+#[path = "derive/instances.rs"]
 mod instances;
+#[path = "derive/inventory.rs"]
 mod inventory;
+#[path = "derive/jobs.rs"]
 pub mod jobs;
+#[path = "book/overlay_map.rs"]
 mod layered;
+#[path = "values/mig.rs"]
 pub mod mig;
+#[path = "values/models.rs"]
 mod models;
+#[path = "values/money.rs"]
 mod money;
+#[path = "values/names.rs"]
 mod names;
+#[path = "values/period.rs"]
 mod period;
+#[path = "derive/pods/mod.rs"]
 pub mod pods;
+#[path = "values/quantity.rs"]
 mod quantity;
 pub mod reconcile;
+#[path = "telemetry/recorder.rs"]
 mod recorder;
+#[path = "book/replay.rs"]
 mod replay;
+#[path = "book/revisions.rs"]
 mod revisions;
+#[path = "values/rules.rs"]
 mod rules;
+#[path = "telemetry/samples.rs"]
 mod samples;
+#[path = "book/index.rs"]
 mod shelves;
+#[path = "values/spans.rs"]
 mod spans;
+#[path = "telemetry/source.rs"]
 mod telemetry;
+#[path = "values/time.rs"]
 mod time;
 
 pub use book::{Book, Recorded};

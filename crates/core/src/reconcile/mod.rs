@@ -1,45 +1,83 @@
 //! From facts and samples to statements, the fleet view and usage.
 
+#[path = "holdings/contract.rs"]
 mod account;
+#[path = "holdings/activity.rs"]
 mod activity;
 pub mod audit;
+#[path = "../figures/balance.rs"]
 mod balances;
+#[path = "bill/stages.rs"]
 mod bill;
+#[path = "close/blockers.rs"]
 mod blockers;
+#[path = "bill/gross.rs"]
 mod charge_lines;
+#[path = "pricing/charges.rs"]
 mod charges;
+#[path = "sla/claims.rs"]
 mod claims;
+#[path = "close/readiness.rs"]
 mod close;
+#[path = "bill/commitments.rs"]
 mod commitments;
+#[path = "close/corrections.rs"]
 mod corrections;
+#[path = "holdings/counts.rs"]
 mod counts;
+#[path = "views/coverage.rs"]
 mod coverage;
+#[path = "holdings/crowding.rs"]
 mod crowding;
+#[path = "views/explain.rs"]
 mod explain;
+#[path = "../figures/hours.rs"]
 mod figures;
 mod findings;
+#[path = "views/fleet.rs"]
 mod fleet;
+#[path = "balances/uncovered.rs"]
 mod free_credits;
+#[path = "views/heat.rs"]
 mod heat;
+#[path = "views/incidents.rs"]
 mod incidents;
+#[path = "bill/line.rs"]
 mod lines;
+#[path = "pricing/netting.rs"]
 mod netting;
+#[path = "sla/exposure.rs"]
 mod outages;
+#[path = "close/resume_point.rs"]
 mod outset;
+#[path = "pricing/prices.rs"]
 mod prices;
+#[path = "views/projection.rs"]
 mod projection;
+#[path = "../figures/ratios.rs"]
 mod ratios;
+#[path = "../figures/readings.rs"]
 mod readings;
+#[path = "statement/review.rs"]
 mod review;
+#[path = "holdings/rounding.rs"]
 mod rounding;
+#[path = "close/scope.rs"]
 mod scope;
+#[path = "sla/uptime.rs"]
 mod sla;
+#[path = "statement/assemble.rs"]
 mod statement;
+#[path = "close/impact.rs"]
 mod touches;
+#[path = "holdings/tranches.rs"]
 mod tranches;
+#[path = "views/unused.rs"]
 mod unused;
+#[path = "views/usage.rs"]
 mod usage;
 pub mod utilization;
+#[path = "balances/wallet.rs"]
 mod wallet;
 
 pub use balances::{Balance, BalanceKind};

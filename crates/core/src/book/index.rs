@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use imbl::OrdSet;
 
-use crate::layered::Layered;
-use crate::{Instant, Recorded};
+use super::Recorded;
+use super::overlay_map::OverlayMap;
+use crate::values::Instant;
 
 pub(crate) trait Key: Ord + Hash + Clone {}
 
@@ -14,15 +15,15 @@ impl<K: Ord + Hash + Clone> Key for K {}
 
 /// Facts filed under a key, in order of name. For keys that have few.
 #[derive(Debug, Clone)]
-pub(crate) struct Shelf<K: Key>(Layered<K, Arc<Vec<Arc<Recorded>>>>, OrdSet<K>);
+pub(crate) struct ByKey<K: Key>(OverlayMap<K, Arc<Vec<Arc<Recorded>>>>, OrdSet<K>);
 
-impl<K: Key> Default for Shelf<K> {
+impl<K: Key> Default for ByKey<K> {
     fn default() -> Self {
-        Self(Layered::default(), OrdSet::new())
+        Self(OverlayMap::default(), OrdSet::new())
     }
 }
 
-impl<K: Key> Shelf<K> {
+impl<K: Key> ByKey<K> {
     pub(crate) fn set(&mut self, key: &K, recorded: &Arc<Recorded>, is_standing: bool) {
         let facts = Arc::make_mut(self.0.get_or_default(key.clone()));
         if facts.is_empty() {
@@ -50,33 +51,33 @@ impl<K: Key> Shelf<K> {
 }
 
 /// Facts with their ends, in order of end and then name.
-type Drawer = Arc<Vec<(Instant, Arc<Recorded>)>>;
+type Chunk = Arc<Vec<(Instant, Arc<Recorded>)>>;
 
 /// A change copies one drawer, so none is let to grow past this.
 const DRAWER_LENGTH_MAX: usize = 128;
 
 /// Facts filed under a key by their end, so that the recent ones are found without the others.
 #[derive(Debug, Clone)]
-pub(crate) struct Archive<K: Key>(Layered<K, Arc<Vec<Drawer>>>);
+pub(crate) struct ByEnd<K: Key>(OverlayMap<K, Arc<Vec<Chunk>>>);
 
-impl<K: Key> Default for Archive<K> {
+impl<K: Key> Default for ByEnd<K> {
     fn default() -> Self {
-        Self(Layered::default())
+        Self(OverlayMap::default())
     }
 }
 
 /// The first drawer that does not lie wholly before something.
-fn first_reaching(drawers: &[Drawer], is_before: impl Fn(&(Instant, Arc<Recorded>)) -> bool) -> usize {
+fn first_reaching(drawers: &[Chunk], is_before: impl Fn(&(Instant, Arc<Recorded>)) -> bool) -> usize {
     drawers.partition_point(|drawer| drawer.last().is_some_and(&is_before))
 }
 
-impl<K: Key> Archive<K> {
+impl<K: Key> ByEnd<K> {
     pub(crate) fn set(&mut self, key: &K, end: Instant, recorded: &Arc<Recorded>, is_standing: bool) {
         let drawers = Arc::make_mut(self.0.get_or_default(key.clone()));
         let is_before =
             |it: &(Instant, Arc<Recorded>)| it.0 < end || (it.0 == end && it.1.name < recorded.name);
         if drawers.is_empty() {
-            drawers.push(Drawer::default());
+            drawers.push(Chunk::default());
         }
         let index = first_reaching(drawers, is_before).min(drawers.len() - 1);
         let drawer = Arc::make_mut(&mut drawers[index]);
@@ -126,11 +127,11 @@ impl<K: Key> Archive<K> {
 
 /// How many standing facts name each key.
 #[derive(Debug, Clone)]
-pub(crate) struct Tally<K: Key>(Layered<K, usize>);
+pub(crate) struct Tally<K: Key>(OverlayMap<K, usize>);
 
 impl<K: Key> Default for Tally<K> {
     fn default() -> Self {
-        Self(Layered::default())
+        Self(OverlayMap::default())
     }
 }
 

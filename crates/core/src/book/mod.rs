@@ -1,5 +1,10 @@
 //! The facts that stand at one position of the ledger, and what has been closed by then.
 
+mod index;
+mod overlay_map;
+mod replay;
+mod revisions;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -10,11 +15,17 @@ use crate::facts::{
     Allocation, Caveat, Change, Contract, Fact, FactName, Fault, Gpu, Incident, Instance, Kind, Price,
     Registration, Target, Undelivered,
 };
-use crate::layered::Layered;
-use crate::models::built_in_model;
-use crate::revisions::{Revision, Revisions, Topic};
-use crate::shelves::{Archive, Shelf, Tally};
-use crate::{Closed, ContractId, GpuId, Instant, Invalid, Model, NodeId, Period, Rules, Span};
+use crate::figures::Closed;
+use crate::values::{
+    ContractId, GpuId, Instant, Invalid, Model, NodeId, Period, Rules, Span, built_in_model,
+};
+
+use index::{ByEnd, ByKey, Tally};
+use overlay_map::OverlayMap;
+use revisions::Revisions;
+
+pub use replay::Replay;
+pub(crate) use revisions::{Revision, Topic};
 
 /// A fact with the name under which it stands.
 #[derive(Debug, PartialEq, Eq)]
@@ -42,25 +53,25 @@ pub(crate) use only;
 pub struct Book {
     /// For the periods that are not closed.
     rules: Rules,
-    by_name: Layered<FactName, Arc<Recorded>>,
+    by_name: OverlayMap<FactName, Arc<Recorded>>,
     /// All but the allocations.
     by_kind: OrdMap<FactName, Arc<Recorded>>,
-    contracts: Shelf<ContractId>,
-    grants: Shelf<ContractId>,
-    prices: Shelf<Model>,
-    model_names: Shelf<Model>,
+    contracts: ByKey<ContractId>,
+    grants: ByKey<ContractId>,
+    prices: ByKey<Model>,
+    model_names: ByKey<Model>,
     /// Inventory rows and registrations.
-    stays_by_gpu: Shelf<GpuId>,
-    stays_by_node: Shelf<NodeId>,
-    pub(crate) allocations_by_contract: Archive<ContractId>,
-    pub(crate) allocations_by_target: Archive<Target>,
-    pub(crate) targets: Layered<ContractId, Tally<Target>>,
+    stays_by_gpu: ByKey<GpuId>,
+    stays_by_node: ByKey<NodeId>,
+    pub(crate) allocations_by_contract: ByEnd<ContractId>,
+    pub(crate) allocations_by_target: ByEnd<Target>,
+    pub(crate) targets: OverlayMap<ContractId, Tally<Target>>,
     product_names: Tally<Model>,
-    incidents: Shelf<Target>,
-    undelivered: Shelf<ContractId>,
+    incidents: ByKey<Target>,
+    undelivered: ByKey<ContractId>,
     /// Each under its own id and its GPU's.
-    instances: Shelf<GpuId>,
-    faults: Shelf<GpuId>,
+    instances: ByKey<GpuId>,
+    faults: ByKey<GpuId>,
     pub(crate) revisions: Revisions,
     /// Each contract's in order of period.
     closed: OrdMap<ContractId, OrdMap<Period, Arc<Closed>>>,

@@ -10,19 +10,19 @@ use imbl::shared_ptr::DefaultSharedPtr;
 pub(crate) type Persistent<K, V> = imbl::GenericHashMap<K, V, foldhash::fast::RandomState, DefaultSharedPtr>;
 
 #[derive(Debug, Clone)]
-pub(crate) struct Layered<K: Hash + Eq, V> {
+pub(crate) struct OverlayMap<K: Hash + Eq, V> {
     base: Arc<HashMap<K, V>>,
     /// The changes since `base` was first shared. `None` hides a key of it.
     changes: Persistent<K, Option<V>>,
 }
 
-impl<K: Hash + Eq, V> Default for Layered<K, V> {
+impl<K: Hash + Eq, V> Default for OverlayMap<K, V> {
     fn default() -> Self {
         Self { base: Arc::default(), changes: Persistent::default() }
     }
 }
 
-impl<K: Hash + Eq + Clone, V: Clone> Layered<K, V> {
+impl<K: Hash + Eq + Clone, V: Clone> OverlayMap<K, V> {
     fn owns_base(&self) -> bool {
         self.changes.is_empty() && Arc::strong_count(&self.base) == 1
     }
@@ -88,7 +88,7 @@ mod tests {
     fn every_copy_holds_what_a_plain_map_would() {
         let mut random = StdRng::seed_from_u64(1);
         for _ in 0..200 {
-            let mut copies = vec![(Layered::<u8, u32>::default(), BTreeMap::new())];
+            let mut copies = vec![(OverlayMap::<u8, u32>::default(), BTreeMap::new())];
             for value in 0..200 {
                 let (at, key) = (random.random_range(0..copies.len()), random.random_range(0..12));
                 let (map, plain) = &mut copies[at];

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::index::{ByEnd, Key};
+use super::{Book, Recorded};
 use crate::facts::{Change, Fact, Target};
-use crate::shelves::{Archive, Key};
-use crate::{Book, Closed, ContractId, Instant, Recorded};
+use crate::figures::Closed;
+use crate::values::{ContractId, Instant};
 
 /// Gives each key a number, and keeps one copy of it.
 struct Numbering<K>(HashMap<K, usize>, Vec<K>);
@@ -48,8 +50,8 @@ impl<K: Key> Numbering<K> {
         self.1.len() - 1
     }
 
-    fn archive(&self, unfiled: &[Unfiled], number: fn(&Unfiled) -> usize) -> Archive<K> {
-        let (mut counts, mut archive) = (vec![0; self.1.len()], Archive::default());
+    fn archive(&self, unfiled: &[Unfiled], number: fn(&Unfiled) -> usize) -> ByEnd<K> {
+        let (mut counts, mut archive) = (vec![0; self.1.len()], ByEnd::default());
         unfiled.iter().for_each(|it| counts[number(it)] += 1);
         let mut piles: Vec<Vec<_>> = counts.into_iter().map(Vec::with_capacity).collect();
         unfiled.iter().for_each(|it| piles[number(it)].push((it.end, it.recorded.clone())));

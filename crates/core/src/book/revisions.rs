@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use imbl::Vector;
 
+use super::Recorded;
+use super::overlay_map::{OverlayMap, Persistent};
 use crate::facts::{Fact, Target};
-use crate::layered::{Layered, Persistent};
-use crate::{ContractId, Recorded};
+use crate::values::ContractId;
 
 /// One fact, before and after one write.
 #[derive(Debug)]
@@ -40,7 +41,15 @@ fn topics(fact: &Fact) -> Vec<Topic> {
         Fact::Registration(it) => [Some(Target::Gpu(it.gpu.clone())), it.node.clone().map(Target::Node)],
         Fact::Instance(instance) => [Some(Target::Gpu(instance.id.clone())), None],
         Fact::Fault(_) | Fact::Business(_) | Fact::Caveat(_) => [None, None],
-        _ => return vec![fact.contract().cloned().map_or(Topic::Everyone, Topic::Contract)],
+        Fact::Price(_) | Fact::ModelName(_) | Fact::SampleImport(_) => return vec![Topic::Everyone],
+        Fact::Contract(_)
+        | Fact::Credit(_)
+        | Fact::Concession(_)
+        | Fact::Prepayment(_)
+        | Fact::Charge(_)
+        | Fact::Claim(_)
+        | Fact::Allocation(_)
+        | Fact::Undelivered(_) => return fact.contract().cloned().map(Topic::Contract).into_iter().collect(),
     };
     targets.into_iter().flatten().map(Topic::Hardware).collect()
 }
@@ -52,7 +61,7 @@ type History = Vector<Arc<Revision>>;
 pub(crate) struct Revisions {
     /// Not in layers, so that what a close settles is freed.
     of_contracts: Persistent<ContractId, History>,
-    others: Layered<Topic, History>,
+    others: OverlayMap<Topic, History>,
 }
 
 impl Revisions {

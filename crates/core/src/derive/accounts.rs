@@ -2,16 +2,16 @@
 
 use std::str::FromStr;
 
+use crate::book::Book;
 use crate::facts::{Allocation, Contract, FactName, check_account};
-pub use crate::pods::Tenant;
-use crate::spans::cut;
-use crate::{Book, ContractId, FactId, Instant, Invalid};
+use crate::values::{ContractId, FactId, Instant, Invalid, cut};
+
+pub use super::pods::Tenant;
+pub use crate::values::id_part;
 
 /// No contract has such an id unless someone makes it, so the use shows as a finding.
 const UNMAPPED: &str = "unmapped.";
 const PARTS_MAX: usize = 9;
-const ID_PART_BYTES_MAX: usize = 48;
-
 pub struct Account(pub String);
 
 impl FromStr for Account {
@@ -21,14 +21,6 @@ impl FromStr for Account {
         check_account(text)?;
         unmapped(text).map(|_| Self(text.to_owned()))
     }
-}
-
-/// `text` as a part of an id. One that is too long or odd ends in a checksum, to keep it apart.
-pub fn id_part(text: &str) -> String {
-    let is_plain = |it: &char| it.is_ascii_alphanumeric() || "._-".contains(*it);
-    let kept: String = text.chars().filter(is_plain).take(ID_PART_BYTES_MAX).collect();
-    let sum = text.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(257).wrapping_add(byte.into()));
-    if kept == text { kept } else { format!("{kept}-{sum:08x}") }
 }
 
 /// The first part keeps the row's id.

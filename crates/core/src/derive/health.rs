@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::book::Book;
 use crate::facts::{Cause, Change, Fact, Fault, Incident, Registration, Target};
-use crate::{Book, Census, GpuId, HealthReport, Instant, NodeId, Span};
+use crate::telemetry::{Census, HealthReport};
+use crate::values::{GpuId, Instant, NodeId, Span};
 
 impl Book {
     /// The fault that `report` begins or ends, if it does either. One that is about a time already

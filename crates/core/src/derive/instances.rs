@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::book::Book;
 use crate::facts::{Allocation, Fact, FactName, Instance, Registration, Target};
-use crate::{Book, Census, GpuId, Instant, Series, Share, Span};
+use crate::telemetry::{Census, Series};
+use crate::values::{GpuId, Instant, Share, Span};
 
 /// A stretch of an allocation.
 pub(crate) struct Placement<'a> {

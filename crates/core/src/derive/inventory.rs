@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::accounts::id_part;
+use crate::book::Book;
 use crate::facts::{AllocationKind, Cause, FactName, Gpu, Registration, Target};
-use crate::models::{Fit, unknown_model};
-use crate::{Book, GpuId, Instant, Model, NodeId, Rack, Span, Telemetry, TelemetryError};
+use crate::telemetry::{Telemetry, TelemetryError};
+use crate::values::{Fit, GpuId, Instant, Model, NodeId, Rack, Span, id_part, unknown_model};
 
 /// A GPU's time in one node. A GPU's stays never overlap.
 #[derive(Debug, Clone)]
@@ -33,7 +33,7 @@ pub(crate) type Stays = Rc<[Rc<Stay>]>;
 
 /// An incident, as far as it reaches one GPU.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Trouble<'a> {
+pub(crate) struct GpuIncident<'a> {
     pub(crate) name: &'a FactName,
     pub(crate) cause: Cause,
     pub(crate) span: Span,
@@ -114,7 +114,7 @@ impl<'a> Inventory<'a> {
 
     /// An incident on the GPU itself runs on after it leaves service; one on a node, a rack or a site
     /// does not follow it out. An open incident runs to the present.
-    pub(crate) fn troubles(&self, gpu: &GpuId) -> Result<Vec<Trouble<'a>>, TelemetryError> {
+    pub(crate) fn incidents(&self, gpu: &GpuId) -> Result<Vec<GpuIncident<'a>>, TelemetryError> {
         let own = Target::Gpu(gpu.clone());
         let stays = self.stays(&own)?;
         // Stays that follow each other in one place are one, so that an incident is not cut in two.
@@ -128,14 +128,14 @@ impl<'a> Inventory<'a> {
                 }
             }
         }
-        let mut troubles = Vec::new();
+        let mut incidents = Vec::new();
         for (target, reach) in places.into_iter().chain([(own, Span::ALWAYS)]) {
-            troubles.extend(self.book.incidents_on(&target).filter_map(|(name, incident)| {
+            incidents.extend(self.book.incidents_on(&target).filter_map(|(name, incident)| {
                 let so_far = Span::new(incident.span.start, incident.span.end.bounded().unwrap_or(self.now));
-                Some(Trouble { name, cause: incident.cause, span: so_far.overlap(reach)? })
+                Some(GpuIncident { name, cause: incident.cause, span: so_far.overlap(reach)? })
             }));
         }
-        Ok(troubles)
+        Ok(incidents)
     }
 }
 

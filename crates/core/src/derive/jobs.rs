@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::accounts::id_part;
+use crate::book::Book;
 use crate::facts::{Allocation, FactName, Target};
-use crate::{Book, Instant, SECOND, Span};
+use crate::values::{Instant, SECOND, Span, id_part};
 
 /// The topic of the caveat that a run has while it is billed beyond when it was last seen.
 pub const STILL_RUNNING: &str = "running_job";

@@ -4,7 +4,7 @@
 use rust_decimal::Decimal;
 
 use super::keyword::keyword_enum;
-use crate::{ContractId, Currency, FactId, Instant, Model, Period};
+use crate::values::{ContractId, Currency, FactId, Instant, Model, Period};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Business {

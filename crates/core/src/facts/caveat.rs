@@ -1,8 +1,7 @@
 //! What a feed left out or guessed, where that could be money.
 
 use super::keyword::keyword_enum;
-use crate::accounts::id_part;
-use crate::{DAY, FactId, Instant, Span};
+use crate::values::{DAY, FactId, Instant, Span, id_part};
 
 const MESSAGE_BYTES_MAX: usize = 1000;
 

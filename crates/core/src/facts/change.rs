@@ -1,6 +1,7 @@
 //! When a version of a fact replaces the one before it.
 
-use super::{Fact, FactName};
+use super::Fact;
+use super::name::FactName;
 
 /// How the reference of a GPU begins that comes from a row with a count.
 pub const COUNTED: &str = "counted";

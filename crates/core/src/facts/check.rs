@@ -5,12 +5,13 @@ use std::hash::Hash;
 
 use rust_decimal::Decimal;
 
-use super::{
-    Allocation, AllocationKind, Amendment, Change, Claim, Commitment, Concession, ConcessionValue, Contract,
-    Credit, Decision, Fact, Fee, Incident, Instalment, Prepayment, Remedy, Reservation, Sla, SlaUnit, Target,
-};
-use crate::names::has_control;
-use crate::{Currency, DAY, Instant, Invalid, Millis, Span};
+use super::Fact;
+use super::change::Change;
+use super::contract::{Amendment, Commitment, Contract, Fee, Reservation};
+use super::fleet::{Allocation, AllocationKind, Incident, Target};
+use super::grants::{Concession, ConcessionValue, Credit, Instalment, Prepayment};
+use super::sla::{Claim, Decision, Remedy, Sla, SlaUnit};
+use crate::values::{Currency, DAY, Instant, Invalid, Millis, Span, has_control};
 
 const NODE_GPUS_MAX: u32 = 1024;
 const MIG_SLICES_MAX: u32 = 8;

@@ -4,7 +4,7 @@ use rust_decimal::Decimal;
 
 use super::business::{Asset, Business, Debt};
 use super::check::{AMOUNT_MAX, Checked, GPU_COUNT_MAX, RATE_MAX, dates, refuse, text, up_to};
-use crate::{Invalid, NodeId};
+use crate::values::{Invalid, NodeId};
 
 const MONTHS_MAX: u32 = 600;
 

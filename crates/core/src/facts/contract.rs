@@ -2,9 +2,9 @@
 
 use rust_decimal::Decimal;
 
-use super::Sla;
 use super::keyword::keyword_enum;
-use crate::{ContractId, Currency, FactId, Instant, Millis, Model, Period, Span, Zone};
+use super::sla::Sla;
+use crate::values::{ContractId, Currency, FactId, Instant, Millis, Model, Period, Span, Zone};
 
 /// A list price per GPU-hour.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::keyword::keyword_enum;
-use crate::{
-    Book, ContractId, FactId, GpuId, Instant, Model, NodeId, Partition, Rack, Series, Share, Site, Span,
-};
+use crate::book::Book;
+use crate::telemetry::{Partition, Series};
+use crate::values::{ContractId, FactId, GpuId, Instant, Model, NodeId, Rack, Share, Site, Span};
 
 /// One stay of a GPU in a node, from the inventory.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use rust_decimal::Decimal;
 
-use crate::{ContractId, Currency, FactId, Instant, Model, Period};
+use crate::values::{ContractId, Currency, FactId, Instant, Model, Period};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Concession {

@@ -13,6 +13,10 @@ pub(crate) mod keyword;
 mod name;
 mod sla;
 
+use crate::values::ContractId;
+
+use business::Business;
+
 pub use caveat::{Caveat, CaveatKind};
 pub use change::{COUNTED, Change, Outcome};
 pub(crate) use check::check_account;
@@ -25,12 +29,10 @@ pub use fleet::{
     SampleImport, Target, Undelivered,
 };
 pub use grants::{Charge, Concession, ConcessionValue, Credit, Instalment, Prepayment};
+pub(crate) use keyword::keyword_enum;
 pub(crate) use name::escape;
 pub use name::{FactName, Kind};
 pub use sla::{Claim, Decision, Excused, Remedy, Sla, SlaUnit, Tier, Unobserved};
-
-use self::business::Business;
-use crate::ContractId;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Fact {

@@ -4,10 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::Fact;
 use super::business::Business;
+use super::contract::PriceKind;
+use super::fleet::Target;
 use super::keyword::keyword_enum;
-use super::{Fact, PriceKind, Target};
-use crate::{ContractId, FactId, Invalid, Period};
+use crate::values::{ContractId, FactId, Invalid, Period, has_control};
 
 keyword_enum! {
     /// The first part of a name.
@@ -110,7 +112,7 @@ impl FromStr for FactName {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let is_name = text.len() <= Self::BYTES_MAX
-            && !crate::names::has_control(text)
+            && !has_control(text)
             && text.split_once('/').is_some_and(|(kind, key)| {
                 !key.is_empty() && Kind::ALL.iter().any(|known| known.as_str() == kind)
             });

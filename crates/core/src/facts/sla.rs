@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 
 use super::keyword::keyword_enum;
-use crate::{ContractId, Instant, Invalid, Millis, Period};
+use crate::values::{ContractId, Instant, Invalid, Millis, Period};
 
 keyword_enum! {
     SlaUnit, "an SLA unit" {

@@ -1,7 +1,7 @@
 //! One period's movements of a grant, a prepayment or a commitment.
 
-use crate::facts::keyword::keyword_enum;
-use crate::{Amount, Currency, FactId, Instant};
+use crate::facts::keyword_enum;
+use crate::values::{Amount, Currency, FactId, Instant};
 
 keyword_enum! {
     BalanceKind, "a kind of balance" {
@@ -28,7 +28,7 @@ pub struct Balance {
 }
 
 impl Balance {
-    pub(super) fn empty(kind: BalanceKind, id: &FactId, unit: Currency, expires: Instant) -> Self {
+    pub(crate) fn empty(kind: BalanceKind, id: &FactId, unit: Currency, expires: Instant) -> Self {
         let [opening, corrected, granted, used, expired, refunded] = [Amount::ZERO; 6];
         Self { kind, id: id.clone(), unit, expires, opening, corrected, granted, used, expired, refunded }
     }
@@ -38,22 +38,22 @@ impl Balance {
     }
 
     /// As the next period finds it.
-    pub(super) fn carried(&self) -> Self {
+    pub(crate) fn carried(&self) -> Self {
         Self { opening: self.closing(), ..Self::empty(self.kind, &self.id, self.unit, self.expires) }
     }
 
-    pub(super) fn is_the_same_as(&self, other: &Self) -> bool {
+    pub(crate) fn is_the_same_as(&self, other: &Self) -> bool {
         (self.kind, &self.id, self.unit) == (other.kind, &other.id, other.unit)
     }
 
-    pub(super) fn is_blank(&self) -> bool {
+    pub(crate) fn is_blank(&self) -> bool {
         [self.opening, self.corrected, self.granted] == [Amount::ZERO; 3]
     }
 }
 
 /// Makes `fresh` open where the last closed statement's `issued` closed, with the difference as
 /// `corrected`.
-pub(super) fn follow_on(fresh: &mut Vec<Balance>, issued: &[Balance]) {
+pub(crate) fn follow_on(fresh: &mut Vec<Balance>, issued: &[Balance]) {
     for balance in fresh.iter_mut() {
         balance.corrected = std::mem::take(&mut balance.opening);
     }

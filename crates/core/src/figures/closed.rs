@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::balance::Balance;
+use super::hours::PrintedHours;
+use super::money::Money;
 use crate::facts::FactName;
-use crate::reconcile::{Balance, Money, PrintedHours};
-use crate::{Amount, ContractId, Currency, Instant, Model, Period, Rules};
+use crate::values::{Amount, ContractId, Currency, Instant, Model, Period, Rules};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Closed {

@@ -1,12 +1,10 @@
-//! The hours and money of a contract. Whatever follows from other figures is derived, not stored.
+//! The hours of a contract or of one model. What follows from other hours is derived, not stored.
 
-use std::ops::{AddAssign, Neg};
+use std::ops::{AddAssign, Index};
 
 use super::activity::Activity;
-use super::ratios::{RatioInputs, Ratios};
-use super::readings::Readings;
-use crate::exact::Exact;
-use crate::{Amount, Currency};
+use crate::values::exact::Exact;
+use crate::values::{Amount, Currency};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Hours {
@@ -24,11 +22,36 @@ pub struct Hours {
     pub undelivered: Exact,
 }
 
-/// In [`Currency::GPU_HOURS`], and in the order of the API's `Hours`.
+/// The hours that a statement prints, in [`Currency::GPU_HOURS`]. Index it with an [`HourKind`].
 pub type PrintedHours = [Amount; 15];
-/// An index into [`PrintedHours`].
-pub(super) const BILLABLE: usize = 6;
 
+/// In the order of the API's `Hours`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HourKind {
+    Reserved,
+    Allocated,
+    ReservedUsed,
+    ReservedUnused,
+    Overage,
+    Rounding,
+    Billable,
+    Spare,
+    Available,
+    Down,
+    Unobserved,
+    Active,
+    Idle,
+    Spot,
+    Undelivered,
+}
+
+impl Index<HourKind> for PrintedHours {
+    type Output = Amount;
+
+    fn index(&self, kind: HourKind) -> &Amount {
+        &self[kind as usize]
+    }
+}
 impl Hours {
     pub fn reserved_used(&self) -> Exact {
         &self.allocated - &self.overage
@@ -67,7 +90,7 @@ impl Hours {
         all.map(|hours| Currency::GPU_HOURS.round(hours))
     }
 
-    pub(super) fn observe(&mut self, activity: &Activity) {
+    pub(crate) fn observe(&mut self, activity: &Activity) {
         self.down += activity.down.hours();
         self.unobserved += activity.unobserved.hours();
         self.active += activity.active.hours();
@@ -88,132 +111,5 @@ impl AddAssign<&Self> for Hours {
         self.idle += &other.idle;
         self.spot += &other.spot;
         self.undelivered += &other.undelivered;
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Money {
-    pub gross: Amount,
-    pub discount: Amount,
-    pub downtime_credits: Amount,
-    pub concessions: Amount,
-    pub free_credits: Amount,
-    pub shortfall: Amount,
-    pub one_off: Amount,
-    pub prepaid: Amount,
-    pub corrections: Amount,
-    /// What was not billed because it was not delivered.
-    pub undelivered: Amount,
-    /// These two only serve ratios.
-    pub spare_list_value: Amount,
-    pub support_cost: Amount,
-}
-
-impl Money {
-    pub fn list(&self) -> Amount {
-        self.gross + self.discount
-    }
-
-    pub fn net(&self) -> Amount {
-        self.gross - self.downtime_credits - self.concessions - self.free_credits
-            + self.shortfall
-            + self.one_off
-    }
-
-    /// Net as the ratios take it.
-    pub fn recurring_net(&self) -> Amount {
-        self.net() - self.one_off
-    }
-
-    fn fields(&mut self) -> [&mut Amount; 12] {
-        let Self {
-            gross,
-            discount,
-            downtime_credits,
-            concessions,
-            free_credits,
-            shortfall,
-            one_off,
-            prepaid,
-            corrections,
-            undelivered,
-            spare_list_value,
-            support_cost,
-        } = self;
-        [
-            gross,
-            discount,
-            downtime_credits,
-            concessions,
-            free_credits,
-            shortfall,
-            one_off,
-            prepaid,
-            corrections,
-            undelivered,
-            spare_list_value,
-            support_cost,
-        ]
-    }
-
-    /// Into parts that add up exactly, field by field.
-    pub(super) fn apportion(mut self, weights: &[Exact]) -> Vec<Self> {
-        let mut parts = vec![Self::default(); weights.len()];
-        for (index, whole) in self.fields().into_iter().enumerate() {
-            parts
-                .iter_mut()
-                .zip(whole.apportion(weights))
-                .for_each(|(part, amount)| *part.fields()[index] = amount);
-        }
-        parts
-    }
-
-    /// Without what no statement prints as its own period's money.
-    pub(super) fn printed(self) -> Self {
-        Self { corrections: Amount::ZERO, spare_list_value: Amount::ZERO, support_cost: Amount::ZERO, ..self }
-    }
-
-    pub fn due(&self) -> Amount {
-        self.net() - self.prepaid + self.corrections
-    }
-}
-
-impl AddAssign for Money {
-    fn add_assign(&mut self, mut other: Self) {
-        self.fields().into_iter().zip(other.fields()).for_each(|(mine, theirs)| *mine += *theirs);
-    }
-}
-
-impl Neg for Money {
-    type Output = Self;
-
-    fn neg(mut self) -> Self {
-        self.fields().into_iter().for_each(|amount| *amount = -*amount);
-        self
-    }
-}
-
-/// For a whole contract, or for one of its models.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Figures {
-    pub hours: Hours,
-    pub money: Money,
-    pub readings: Readings,
-}
-
-impl Figures {
-    pub fn ratios(&self, currency: Currency) -> Ratios {
-        let Self { hours, money, .. } = self;
-        Ratios::new(&RatioInputs {
-            available: &hours.available(),
-            reserved: &hours.reserved,
-            allocated: &hours.allocated,
-            billable: &hours.billable(),
-            active: &hours.active,
-            idle: &hours.idle,
-            unobserved: &hours.unobserved,
-            money: Some((currency, money)),
-            list_value: money.list() + money.spare_list_value,
-        })
     }
 }

@@ -2,9 +2,9 @@
 
 use num_traits::{Signed, Zero};
 
-use super::figures::Money;
-use crate::exact::{self, Exact, PRINTED_DECIMALS};
-use crate::{Amount, Currency};
+use super::money::Money;
+use crate::values::exact::{self, Exact, PRINTED_DECIMALS};
+use crate::values::{Amount, Currency};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Quantity {
@@ -77,22 +77,22 @@ pub struct Ratios {
     pub cost_per_active_hour: Ratio,
 }
 
-pub(super) struct RatioInputs<'a> {
-    pub(super) available: &'a Exact,
-    pub(super) reserved: &'a Exact,
-    pub(super) allocated: &'a Exact,
-    pub(super) billable: &'a Exact,
-    pub(super) active: &'a Exact,
-    pub(super) idle: &'a Exact,
-    pub(super) unobserved: &'a Exact,
+pub(crate) struct RatioInputs<'a> {
+    pub(crate) available: &'a Exact,
+    pub(crate) reserved: &'a Exact,
+    pub(crate) allocated: &'a Exact,
+    pub(crate) billable: &'a Exact,
+    pub(crate) active: &'a Exact,
+    pub(crate) idle: &'a Exact,
+    pub(crate) unobserved: &'a Exact,
     /// `None` where there are several currencies.
-    pub(super) money: Option<(Currency, &'a Money)>,
+    pub(crate) money: Option<(Currency, &'a Money)>,
     /// Of the available hours.
-    pub(super) list_value: Amount,
+    pub(crate) list_value: Amount,
 }
 
 impl Ratios {
-    pub(super) fn new(inputs: &RatioInputs) -> Self {
+    pub(crate) fn new(inputs: &RatioInputs) -> Self {
         let observed = inputs.active + inputs.idle;
         let effective = |cost: fn(&Money) -> Amount| {
             inputs.money.map_or_else(Ratio::default, |(currency, money)| {

@@ -2,8 +2,9 @@
 
 use std::ops::AddAssign;
 
-use crate::exact::{self, Exact};
-use crate::{GpuTime, Mean, Share, Totals};
+use crate::telemetry::{Mean, Totals};
+use crate::values::exact::{self, Exact};
+use crate::values::{GpuTime, Share};
 
 const JOULES_PER_KWH: i128 = 3_600_000;
 
@@ -37,7 +38,7 @@ pub struct Readings {
 }
 
 impl Readings {
-    pub(super) fn add_activity(&mut self, share_units: i64, sampled: &Totals) {
+    pub(crate) fn add_activity(&mut self, share_units: i64, sampled: &Totals) {
         for (busy, mean) in [(&mut self.sm, sampled.sm_activity), (&mut self.tensor, sampled.tensor_activity)]
         {
             busy.add(GpuTime::active(share_units, mean.sum), GpuTime::new(share_units, mean.covered));
@@ -46,12 +47,12 @@ impl Readings {
         self.memory_peak_mib = self.memory_peak_mib.max(sampled.memory_peak_mib);
     }
 
-    pub(super) fn add_energy(&mut self, share_units: i64, of_board: Mean) {
+    pub(crate) fn add_energy(&mut self, share_units: i64, of_board: Mean) {
         self.energy += of_board.sum * i128::from(share_units);
         self.energy_observed += GpuTime::new(share_units, of_board.covered);
     }
 
-    pub(super) fn memory_time(&self) -> GpuTime {
+    pub(crate) fn memory_time(&self) -> GpuTime {
         GpuTime::new(Share::WHOLE.units(), self.memory_mib.covered)
     }
 

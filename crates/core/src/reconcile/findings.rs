@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::exact::Exact;
-use crate::facts::FactName;
-use crate::facts::keyword::keyword_enum;
+use crate::facts::{FactName, keyword_enum};
+use crate::values::exact::Exact;
 
 /// A finding lists this many subjects and facts at most, and counts the rest.
 pub(super) const LISTED_MAX: usize = 100;

@@ -3,18 +3,20 @@
 use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::samples::Totals;
+use super::source::{LateSamples, Telemetry, TelemetryError};
 use crate::facts::FactName;
-use crate::{GpuId, News, Span, SpanSet, Telemetry, TelemetryError, Totals};
+use crate::values::{GpuId, Span, SpanSet};
 
 /// Of one GPU.
 #[derive(Debug, Clone, Default)]
 pub struct Consulted {
     /// In any order.
     pub spans: Vec<Span>,
-    pub news: Vec<News>,
+    pub news: Vec<LateSamples>,
 }
 
-/// Extents are left to [`crate::reconcile::Basis`], since a reconciler remembers what it made of them.
+/// Extents are left to [`crate::reconcile::FactsUsed`], since a reconciler remembers what it made of them.
 pub struct Recorder<'a> {
     telemetry: &'a dyn Telemetry,
     consulted: RefCell<BTreeMap<GpuId, Consulted>>,
@@ -55,7 +57,7 @@ impl Telemetry for Recorder<'_> {
         gpu: &GpuId,
         position: i64,
         imports: &BTreeSet<FactName>,
-    ) -> Result<Vec<News>, TelemetryError> {
+    ) -> Result<Vec<LateSamples>, TelemetryError> {
         let news = self.telemetry.news(gpu, position, imports)?;
         if !news.is_empty() {
             self.of(gpu).news.clone_from(&news);

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use crate::spans::{SpanSet, Steps, spread};
-use crate::{GpuId, Instant, Millis, NodeId, Share, Span, StreamId, Utilization};
+use crate::values::{
+    GpuId, Instant, Millis, NodeId, Share, Span, SpanSet, Steps, StreamId, Utilization, spread,
+};
 
 /// How a sample's utilization was measured. The numbers are stored.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::samples::{Sample, Totals};
 use crate::facts::FactName;
-use crate::{GpuId, Sample, Span, SpanSet, Totals};
+use crate::values::{GpuId, Span, SpanSet};
 
 /// The samples could not be read. No figure is made from the rest.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -38,12 +39,12 @@ pub trait Telemetry {
         gpu: &GpuId,
         position: i64,
         imports: &BTreeSet<FactName>,
-    ) -> Result<Vec<News>, TelemetryError>;
+    ) -> Result<Vec<LateSamples>, TelemetryError>;
 }
 
 /// A span that holds samples that came or went.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct News {
+pub struct LateSamples {
     pub span: Span,
     pub import: Option<FactName>,
 }
@@ -78,7 +79,7 @@ impl Telemetry for MemoryTelemetry {
     }
 
     /// It knows no positions, so everything may be new.
-    fn news(&self, gpu: &GpuId, _: i64, _: &BTreeSet<FactName>) -> Result<Vec<News>, TelemetryError> {
-        Ok(self.extent(gpu)?.map(|span| News { span, import: None }).into_iter().collect())
+    fn news(&self, gpu: &GpuId, _: i64, _: &BTreeSet<FactName>) -> Result<Vec<LateSamples>, TelemetryError> {
+        Ok(self.extent(gpu)?.map(|span| LateSamples { span, import: None }).into_iter().collect())
     }
 }

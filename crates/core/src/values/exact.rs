@@ -6,7 +6,7 @@ use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive, Zero};
 use rust_decimal::Decimal;
 
-use crate::Invalid;
+use super::invalid::Invalid;
 
 /// A number that has not been rounded.
 pub type Exact = BigRational;

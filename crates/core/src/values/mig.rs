@@ -1,7 +1,7 @@
 //! How each product divides into MIG slices. Every source of shares reads this one table.
 
-use crate::Share;
-use crate::models::words;
+use super::models::words;
+use super::quantity::Share;
 
 /// What every product with MIG has, but for a few.
 const USUAL_SLICE_COUNT: u32 = 7;

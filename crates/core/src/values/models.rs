@@ -1,6 +1,7 @@
 //! From the product names that NVML reports to the models that contracts price.
 
-use crate::{Model, Rules};
+use super::names::Model;
+use super::rules::Rules;
 
 /// A model, and its product names.
 type Product = (&'static str, &'static [&'static str]);

@@ -8,8 +8,8 @@ use std::str::FromStr;
 use num_traits::Zero;
 use rust_decimal::Decimal;
 
-use crate::Invalid;
-use crate::exact::{self, Exact};
+use super::exact::{self, Exact};
+use super::invalid::Invalid;
 
 /// An ISO 4217 currency that has a minor unit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

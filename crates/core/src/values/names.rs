@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::{Invalid, quote};
+use super::invalid::{Invalid, quote};
 
 const NAME_BYTES_MAX: usize = 200;
 
@@ -94,4 +94,14 @@ impl Model {
     pub(crate) fn built_in(name: &'static str) -> Self {
         Self(name.into())
     }
+}
+
+const ID_PART_BYTES_MAX: usize = 48;
+
+/// `text` as a part of an id. One that is too long or odd ends in a checksum, to keep it apart.
+pub fn id_part(text: &str) -> String {
+    let is_plain = |it: &char| it.is_ascii_alphanumeric() || "._-".contains(*it);
+    let kept: String = text.chars().filter(is_plain).take(ID_PART_BYTES_MAX).collect();
+    let sum = text.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(257).wrapping_add(byte.into()));
+    if kept == text { kept } else { format!("{kept}-{sum:08x}") }
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use jiff::civil::{Date, DateTime, Weekday};
 use jiff::tz::TimeZone;
 
-use crate::{HOUR, Instant, Invalid, Millis, SECOND, Span};
+use super::invalid::Invalid;
+use super::spans::cut;
+use super::time::{HOUR, Instant, Millis, SECOND, Span};
 
 /// An IANA time zone.
 #[derive(Debug, Clone)]
@@ -89,7 +91,7 @@ impl Zone {
     pub fn weeks(&self, span: Span) -> Vec<Span> {
         let days = std::iter::successors(Some(span.start), |day| Some(self.end_of_day(*day)))
             .take_while(|day| *day < span.end);
-        crate::spans::cut(span, days.filter(|day| self.local(*day).weekday() == Weekday::Monday))
+        cut(span, days.filter(|day| self.local(*day).weekday() == Weekday::Monday))
     }
 
     /// From 8:00 to 18:00 on a weekday: 50 hours of a week's 168.

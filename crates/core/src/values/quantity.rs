@@ -8,8 +8,9 @@ use std::str::FromStr;
 use num_integer::Integer;
 use rust_decimal::{Decimal, RoundingStrategy};
 
-use crate::exact::{self, Exact};
-use crate::{HOUR, Invalid, Millis};
+use super::exact::{self, Exact};
+use super::invalid::Invalid;
+use super::time::{HOUR, Millis};
 
 /// A part of one GPU, in units that make every fraction with a denominator up to 10 exact.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

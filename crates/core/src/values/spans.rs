@@ -1,6 +1,7 @@
 //! Sets of instants, and quantities that change in steps.
 
-use crate::{GpuTime, Instant, Millis, Span};
+use super::quantity::GpuTime;
+use super::time::{Instant, Millis, Span};
 
 /// Sorted spans that neither overlap nor touch.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Add, Sub};
 
-use crate::Invalid;
+use super::invalid::Invalid;
 
 /// A length of time.
 pub type Millis = i64;

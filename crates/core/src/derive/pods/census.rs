@@ -1,8 +1,10 @@
 //! The allocations that a kubelet's list of pods begins and ends.
 
 use super::Tenant;
+use crate::book::Book;
 use crate::facts::{Allocation, Caveat, CaveatKind, Fact, Target};
-use crate::{Book, Census, GpuId, Instant, Span};
+use crate::telemetry::Census;
+use crate::values::{GpuId, Instant, Span};
 
 impl Tenant {
     fn is(&self, row: &Allocation) -> bool {

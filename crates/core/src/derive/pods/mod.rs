@@ -3,11 +3,12 @@
 mod census;
 mod sightings;
 
-pub use sightings::{Restated, Sighting};
-
-use crate::accounts::{id_part, unmapped};
+use super::accounts::unmapped;
+use crate::book::Book;
 use crate::facts::{Allocation, Target};
-use crate::{Book, GpuId, Instant, Invalid, Share, Span};
+use crate::values::{GpuId, Instant, Invalid, Share, Span, id_part};
+
+pub use sightings::{Restated, Sighting};
 
 const ID_PREFIX: &str = "pod.";
 

@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Tenant;
-use crate::accounts::unmapped;
+use crate::book::Book;
+use crate::derive::accounts::unmapped;
 use crate::facts::{Allocation, Fact, FactName, Target};
-use crate::spans::{Steps, cut};
-use crate::{Book, GpuId, Instant, Invalid, Share, Span, SpanSet};
+use crate::values::{GpuId, Instant, Invalid, Share, Span, SpanSet, Steps, cut};
 
 /// A pod was on a GPU or a MIG instance for this time. With no end, it is still there.
 #[derive(Debug, Clone, PartialEq, Eq)]

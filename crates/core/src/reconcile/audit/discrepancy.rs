@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use num_traits::Signed;
 
-use super::DiscrepancyKind;
-use crate::exact::Exact;
+use super::kinds::DiscrepancyKind;
 use crate::facts::{FactName, Target};
-use crate::{ContractId, Currency, GpuId, Span, exact};
+use crate::values::exact::{self, Exact};
+use crate::values::{ContractId, Currency, GpuId, Span};
 
 const SENTENCES_MAX: usize = 20;
 

@@ -2,19 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::discrepancy::printed;
-use super::{Discrepancies, DiscrepancyKind as Kind, Scope};
-use crate::exact::Exact;
-use crate::facts::Target;
-use crate::facts::{AllocationKind, FactName};
-use crate::inventory::Trouble;
-use crate::reconcile::account::{Account, Holding};
-use crate::reconcile::activity::Activity;
-use crate::reconcile::bill::Bill;
-use crate::reconcile::charges::{Accrual, Charges};
-use crate::reconcile::{Line, LineKind, Reconciler, Result};
-use crate::spans::cut;
-use crate::{Amount, ContractId, GpuId, GpuTime, Span, SpanSet, exact};
+use super::discrepancy::{Discrepancies, printed};
+use super::kinds::DiscrepancyKind as Kind;
+use super::{Scope, busy_time};
+use crate::derive::GpuIncident;
+use crate::facts::{AllocationKind, FactName, Target};
+use crate::figures::Activity;
+use crate::reconcile::bill::{Bill, Line, LineKind};
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::holdings::{Holding, Holdings, observe_gpu};
+use crate::reconcile::pricing::{Accrual, Charges};
+use crate::values::exact::{self, Exact};
+use crate::values::{Amount, ContractId, GpuId, GpuTime, Span, SpanSet, cut};
 
 /// `reserved - active = in_findings + below_thresholds + credited_down - overage`.
 #[derive(Debug, Clone)]
@@ -44,13 +43,13 @@ struct Held<'h> {
     charges: &'h Charges<'h>,
     is_spot: bool,
     rate: &'h Exact,
-    holdings: Vec<(&'h Holding, Activity)>,
-    troubles: Vec<Trouble<'h>>,
+    gpu_holdings: Vec<(&'h Holding, Activity)>,
+    incidents: Vec<GpuIncident<'h>>,
 }
 
 impl Held<'_> {
     fn sum(&self, part: fn(&Activity) -> GpuTime) -> Exact {
-        self.holdings.iter().map(|(_, activity)| part(activity)).sum::<GpuTime>().hours()
+        self.gpu_holdings.iter().map(|(_, activity)| part(activity)).sum::<GpuTime>().hours()
     }
 
     fn span_of(&self, holding: &Holding) -> Span {
@@ -58,11 +57,11 @@ impl Held<'_> {
     }
 
     fn down(&self) -> SpanSet {
-        self.troubles.iter().map(|it| it.span).collect()
+        self.incidents.iter().map(|it| it.span).collect()
     }
 
     fn incidents_in(&self, span: Option<Span>) -> impl Iterator<Item = &FactName> {
-        self.troubles
+        self.incidents
             .iter()
             .filter(move |it| span.is_some_and(|span| span.overlaps(it.span)))
             .map(|it| it.name)
@@ -88,157 +87,149 @@ impl Held<'_> {
     }
 }
 
-impl Reconciler<'_> {
-    pub(super) fn audit_gap(
-        &self,
-        account: &Account,
-        bill: &Bill,
-        scope: &Scope,
-        found: &mut Discrepancies,
-    ) -> Result<HoursGap> {
-        let zero = exact::zero;
-        let mut gap = HoursGap {
-            contract: bill.contract.id.clone(),
-            reserved: zero(),
-            active: zero(),
-            in_findings: zero(),
-            below_thresholds: zero(),
-            credited_down: zero(),
-            overage: zero(),
+pub(super) fn audit_gap(
+    context: &Context,
+    holdings: &Holdings,
+    bill: &Bill,
+    scope: &Scope,
+    found: &mut Discrepancies,
+) -> Result<HoursGap> {
+    let zero = exact::zero;
+    let mut gap = HoursGap {
+        contract: bill.contract.id.clone(),
+        reserved: zero(),
+        active: zero(),
+        in_findings: zero(),
+        below_thresholds: zero(),
+        credited_down: zero(),
+        overage: zero(),
+    };
+    let mut rates = Vec::new();
+    for charges in &bill.charges {
+        audit_reservation(bill, charges, scope, &mut gap, found);
+        let firm = charges.under_sla();
+        let spot = Accrual {
+            hours: charges.spot_in(bill.window),
+            value: charges.value_in(bill.window) - &firm.value,
         };
-        let mut rates = Vec::new();
-        for charges in &bill.charges {
-            audit_reservation(bill, charges, scope, &mut gap, found);
-            let firm = charges.under_sla();
-            let spot = Accrual {
-                hours: charges.spot_in(bill.window),
-                value: charges.value_in(bill.window) - &firm.value,
-            };
-            rates.extend([(charges, false, firm.average_rate()), (charges, true, spot.average_rate())]);
-        }
-        for (gpu, holdings) in &account.holdings {
-            let mut activities = vec![Activity::default(); holdings.len()];
-            self.observe_holdings((gpu, holdings), &[bill.window], |_, index| index, &mut activities)?;
-            for &(charges, is_spot, ref rate) in &rates {
-                let kind = if is_spot { AllocationKind::Spot } else { AllocationKind::Use };
-                let is_counted = |it: &Holding| {
-                    it.model == *charges.model && it.kind == kind && it.span.overlaps(bill.window)
-                };
-                let holdings: Vec<_> =
-                    holdings.iter().zip(activities.iter().copied()).filter(|it| is_counted(it.0)).collect();
-                if !holdings.is_empty() {
-                    let troubles =
-                        self.inventory.troubles(gpu)?.into_iter().filter(|it| it.cause.is_down()).collect();
-                    let held = Held { gpu, bill, charges, is_spot, rate, holdings, troubles };
-                    self.audit_activity(&held, scope, &mut gap, found)?;
-                    self.audit_outages(&held, scope, &mut gap, found)?;
-                }
+        rates.extend([(charges, false, firm.average_rate()), (charges, true, spot.average_rate())]);
+    }
+    for (gpu, gpu_holdings) in &holdings.by_gpu {
+        let mut activities = vec![Activity::default(); gpu_holdings.len()];
+        observe_gpu(context, (gpu, gpu_holdings), &[bill.window], |_, index| index, &mut activities)?;
+        for &(charges, is_spot, ref rate) in &rates {
+            let kind = if is_spot { AllocationKind::Spot } else { AllocationKind::Use };
+            let is_counted =
+                |it: &Holding| it.model == *charges.model && it.kind == kind && it.span.overlaps(bill.window);
+            let gpu_holdings: Vec<_> =
+                gpu_holdings.iter().zip(activities.iter().copied()).filter(|it| is_counted(it.0)).collect();
+            if !gpu_holdings.is_empty() {
+                let incidents =
+                    context.inventory.incidents(gpu)?.into_iter().filter(|it| it.cause.is_down()).collect();
+                let held = Held { gpu, bill, charges, is_spot, rate, gpu_holdings, incidents };
+                audit_activity(context, &held, scope, &mut gap, found)?;
+                audit_outages(context, &held, scope, &mut gap, found)?;
             }
         }
-        Ok(gap)
     }
+    Ok(gap)
+}
 
-    fn audit_activity(
-        &self,
-        held: &Held,
-        scope: &Scope,
-        gap: &mut HoursGap,
-        found: &mut Discrepancies,
-    ) -> Result<()> {
-        let (limits, gpu) = (&scope.thresholds, held.gpu);
-        let (active, idle, unobserved) =
-            (held.sum(|it| it.active), held.sum(|it| it.idle), held.sum(|it| it.unobserved));
-        let observed = &active + &idle;
-        let allocated = &observed + &unobserved + held.sum(|it| it.down);
-        gap.active += active;
-        if gap.count(&idle, limits.counts_as_part(&idle, limits.idle_percent, &observed)) {
-            let spans =
-                held.holdings.iter().filter(|it| it.1.idle > GpuTime::ZERO).map(|it| held.span_of(it.0));
-            let span = spans.reduce(Span::hull);
-            (held.note(Kind::AllocatedIdle, &idle, found).during(span).facts(self.rows_behind(held, span)))
-                .say(format!(
-                    "{gpu} was idle for {} of {} observed hours.",
-                    printed(&idle),
-                    printed(&observed)
-                ));
-        }
-        if gap.count(&unobserved, limits.counts_as_part(&unobserved, limits.unobserved_percent, &allocated)) {
-            let (down, mut blind) = (held.down(), Vec::new());
-            for (holding, _) in held.holdings.iter().filter(|it| it.1.unobserved > GpuTime::ZERO) {
-                let up: SpanSet = down.outside(held.span_of(holding)).collect();
-                let seen = self.telemetry.observed(holding.instance.as_ref().unwrap_or(gpu), &up)?;
-                blind.extend(up.minus(&seen.into_iter().collect()).hull());
-            }
-            let span = blind.into_iter().reduce(Span::hull);
-            (held
-                .note(Kind::Unobserved, &unobserved, found)
-                .during(span)
-                .facts(self.rows_behind(held, span)))
-            .say(format!(
-                "{gpu} has no samples for {} of {} allocated hours.",
-                printed(&unobserved),
-                printed(&allocated)
-            ));
-        }
-        Ok(())
+fn audit_activity(
+    context: &Context,
+    held: &Held,
+    scope: &Scope,
+    gap: &mut HoursGap,
+    found: &mut Discrepancies,
+) -> Result<()> {
+    let (limits, gpu) = (&scope.thresholds, held.gpu);
+    let (active, idle, unobserved) =
+        (held.sum(|it| it.active), held.sum(|it| it.idle), held.sum(|it| it.unobserved));
+    let observed = &active + &idle;
+    let allocated = &observed + &unobserved + held.sum(|it| it.down);
+    gap.active += active;
+    if gap.count(&idle, limits.counts_as_part(&idle, limits.idle_percent, &observed)) {
+        let spans =
+            held.gpu_holdings.iter().filter(|it| it.1.idle > GpuTime::ZERO).map(|it| held.span_of(it.0));
+        let span = spans.reduce(Span::hull);
+        (held.note(Kind::AllocatedIdle, &idle, found).during(span).facts(rows_behind(context, held, span)))
+            .say(format!("{gpu} was idle for {} of {} observed hours.", printed(&idle), printed(&observed)));
     }
+    if gap.count(&unobserved, limits.counts_as_part(&unobserved, limits.unobserved_percent, &allocated)) {
+        let (down, mut blind) = (held.down(), Vec::new());
+        for (holding, _) in held.gpu_holdings.iter().filter(|it| it.1.unobserved > GpuTime::ZERO) {
+            let up: SpanSet = down.outside(held.span_of(holding)).collect();
+            let seen = context.telemetry.observed(holding.instance.as_ref().unwrap_or(gpu), &up)?;
+            blind.extend(up.minus(&seen.into_iter().collect()).hull());
+        }
+        let span = blind.into_iter().reduce(Span::hull);
+        (held
+            .note(Kind::Unobserved, &unobserved, found)
+            .during(span)
+            .facts(rows_behind(context, held, span)))
+        .say(format!(
+            "{gpu} has no samples for {} of {} allocated hours.",
+            printed(&unobserved),
+            printed(&allocated)
+        ));
+    }
+    Ok(())
+}
 
-    fn audit_outages(
-        &self,
-        held: &Held,
-        scope: &Scope,
-        gap: &mut HoursGap,
-        found: &mut Discrepancies,
-    ) -> Result<()> {
-        let (down, gpu) = (held.down(), held.gpu);
-        let (mut uncredited, mut working) = ((GpuTime::ZERO, Vec::new()), (GpuTime::ZERO, Vec::new()));
-        for (holding, _) in held.holdings.iter().filter(|it| it.1.down > GpuTime::ZERO) {
-            let down: SpanSet = down.inside(held.span_of(holding)).collect();
-            let unpaid = down.minus(&held.credited());
-            uncredited.0 += GpuTime::new(holding.share_units, unpaid.length());
-            uncredited.1.extend(unpaid.hull());
-            let busy = self.busy(holding.instance.as_ref().unwrap_or(gpu), &down, scope)?;
-            working.0 += GpuTime::new(holding.share_units, busy.length());
-            working.1.extend(busy.span);
-        }
-        let whole =
-            |(time, spans): (GpuTime, Vec<Span>)| (time.hours(), spans.into_iter().reduce(Span::hull));
-        let ((hours, span), down) = (whole(uncredited), held.sum(|it| it.down));
-        gap.credited_down += &down - &hours;
-        if gap.count(&hours, scope.thresholds.counts(&hours)) {
-            (held.note(Kind::DownUncredited, &hours, found).during(span).facts(held.incidents_in(span))).say(
-                format!(
-                    "{gpu} was down for {} hours, and no SLA credit covers {}.",
-                    printed(&down),
-                    printed(&hours)
-                ),
-            );
-        }
-        let (hours, span) = whole(working);
-        if scope.thresholds.counts(&hours) {
-            (held.note(Kind::ActiveInOutage, &hours, found).during(span).facts(held.incidents_in(span))).say(
-                format!(
-                    "{gpu} was active in {} of the {} hours that it was down.",
-                    printed(&hours),
-                    printed(&down)
-                ),
-            );
-        }
-        Ok(())
+fn audit_outages(
+    context: &Context,
+    held: &Held,
+    scope: &Scope,
+    gap: &mut HoursGap,
+    found: &mut Discrepancies,
+) -> Result<()> {
+    let (down, gpu) = (held.down(), held.gpu);
+    let (mut uncredited, mut working) = ((GpuTime::ZERO, Vec::new()), (GpuTime::ZERO, Vec::new()));
+    for (holding, _) in held.gpu_holdings.iter().filter(|it| it.1.down > GpuTime::ZERO) {
+        let down: SpanSet = down.inside(held.span_of(holding)).collect();
+        let unpaid = down.minus(&held.credited());
+        uncredited.0 += GpuTime::new(holding.share_units, unpaid.length());
+        uncredited.1.extend(unpaid.hull());
+        let busy = busy_time(context, holding.instance.as_ref().unwrap_or(gpu), &down, scope)?;
+        working.0 += GpuTime::new(holding.share_units, busy.length());
+        working.1.extend(busy.span);
     }
+    let whole = |(time, spans): (GpuTime, Vec<Span>)| (time.hours(), spans.into_iter().reduce(Span::hull));
+    let ((hours, span), down) = (whole(uncredited), held.sum(|it| it.down));
+    gap.credited_down += &down - &hours;
+    if gap.count(&hours, scope.thresholds.counts(&hours)) {
+        (held.note(Kind::DownUncredited, &hours, found).during(span).facts(held.incidents_in(span))).say(
+            format!(
+                "{gpu} was down for {} hours, and no SLA credit covers {}.",
+                printed(&down),
+                printed(&hours)
+            ),
+        );
+    }
+    let (hours, span) = whole(working);
+    if scope.thresholds.counts(&hours) {
+        (held.note(Kind::ActiveInOutage, &hours, found).during(span).facts(held.incidents_in(span))).say(
+            format!(
+                "{gpu} was active in {} of the {} hours that it was down.",
+                printed(&hours),
+                printed(&down)
+            ),
+        );
+    }
+    Ok(())
+}
 
-    /// The contract's allocations of the GPU, or of its node, that touch `span`.
-    fn rows_behind(&self, held: &Held, span: Option<Span>) -> Vec<&FactName> {
-        let nodes: BTreeSet<_> =
-            held.holdings.iter().filter_map(|(it, _)| it.stay.listed_node().cloned()).collect();
-        (nodes.into_iter().map(Target::Node).chain([Target::Gpu(held.gpu.clone())]))
-            .flat_map(|target| self.book.placed_on(&target, span.unwrap_or_default().start))
-            .filter(|(_, row, placed)| {
-                row.contract == held.bill.contract.id && span.is_some_and(|it| it.overlaps(placed.span))
-            })
-            .map(|(name, ..)| name)
-            .collect()
-    }
+/// The contract's allocations of the GPU, or of its node, that touch `span`.
+fn rows_behind<'a>(context: &Context<'a>, held: &Held, span: Option<Span>) -> Vec<&'a FactName> {
+    let nodes: BTreeSet<_> =
+        held.gpu_holdings.iter().filter_map(|(it, _)| it.stay.listed_node().cloned()).collect();
+    (nodes.into_iter().map(Target::Node).chain([Target::Gpu(held.gpu.clone())]))
+        .flat_map(|target| context.book.placed_on(&target, span.unwrap_or_default().start))
+        .filter(|(_, row, placed)| {
+            row.contract == held.bill.contract.id && span.is_some_and(|it| it.overlaps(placed.span))
+        })
+        .map(|(name, ..)| name)
+        .collect()
 }
 
 fn audit_reservation(

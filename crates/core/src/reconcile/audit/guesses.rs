@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Discrepancies, DiscrepancyKind as Kind};
+use super::discrepancy::Discrepancies;
+use super::kinds::DiscrepancyKind as Kind;
 use crate::facts::{Allocation, AllocationKind, FactName, Target};
-use crate::models::{Fit, unknown_model};
-use crate::reconcile::{Reconciler, Result};
-use crate::{GpuTime, Instant, Model, Share, Span, SpanSet, Steps};
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::holdings::{counted_units, has_unknown_type, stays_of_type};
+use crate::values::{Fit, GpuTime, Instant, Model, Share, Span, SpanSet, Steps, unknown_model};
 
 /// For each model, when the counts with no node came to more GPUs than the fleet had.
 pub(super) struct Overbooked<'a> {
@@ -20,83 +21,81 @@ impl Overbooked<'_> {
     }
 }
 
-impl<'a> Reconciler<'a> {
-    /// `held` is the part of `row` that is audited.
-    pub(super) fn audit_count(
-        &self,
-        (name, row): (&FactName, &'a Allocation),
-        held: Span,
-        overbooked: &mut Overbooked<'a>,
-        found: &mut Discrepancies,
-    ) -> Result<()> {
-        let Some(units) = self.counted_units(row)? else { return Ok(()) };
-        let mut note = |topic: &str, span: Span, sentence: String| {
-            let entry = found.note(Kind::Guessed, Some(&row.contract), topic).during(span).facts([name]);
-            entry.hours(&GpuTime::new(units, span.length()).hours()).say(sentence);
-        };
-        if let Target::Model(model) = &row.target {
-            if !overbooked.known.contains_key(model) {
-                overbooked.known.insert(model, self.overbooked_times(model, overbooked.since)?);
-            }
-            for span in overbooked.known[model].inside(held) {
-                let sentence = format!(
-                    "The jobs with no node hold more of {model} at once than the inventory has, and all are billed. \
-                     Look for a job that is listed twice, or a wrong count."
-                );
-                note("count_above_fleet", span, sentence);
-            }
-        } else if let Some(gpu_type) = row.gpu_type()
-            && self.has_unknown_type(row, held)?
-        {
+/// `held` is the part of `row` that is audited.
+pub(super) fn audit_count<'a>(
+    context: &Context<'a>,
+    (name, row): (&FactName, &'a Allocation),
+    held: Span,
+    overbooked: &mut Overbooked<'a>,
+    found: &mut Discrepancies,
+) -> Result<()> {
+    let Some(units) = counted_units(context, row)? else { return Ok(()) };
+    let mut note = |topic: &str, span: Span, sentence: String| {
+        let entry = found.note(Kind::Guessed, Some(&row.contract), topic).during(span).facts([name]);
+        entry.hours(&GpuTime::new(units, span.length()).hours()).say(sentence);
+    };
+    if let Target::Model(model) = &row.target {
+        if !overbooked.known.contains_key(model) {
+            overbooked.known.insert(model, overbooked_times(context, model, overbooked.since)?);
+        }
+        for span in overbooked.known[model].inside(held) {
             let sentence = format!(
-                "The type {gpu_type} is not the name of a GPU in its node, and is billed as a whole one. Say what it \
-                 is with --gres {gpu_type}=MODEL:SHARE, and import the jobs again."
+                "The jobs with no node hold more of {model} at once than the inventory has, and all are billed. \
+                 Look for a job that is listed twice, or a wrong count."
             );
-            note("gpu_type", held, sentence);
-        } else if self.is_blended(row, held, units)? {
-            let sentence = format!(
-                "A count names no model, and {} has several, so it is billed at a mix of their prices. Give the \
-                 row a model, or the job's GPUs a type.",
-                row.target
-            );
-            note("mixed_models", held, sentence);
+            note("count_above_fleet", span, sentence);
         }
-        Ok(())
+    } else if let Some(gpu_type) = row.gpu_type()
+        && has_unknown_type(context, row, held)?
+    {
+        let sentence = format!(
+            "The type {gpu_type} is not the name of a GPU in its node, and is billed as a whole one. Say what it \
+             is with --gres {gpu_type}=MODEL:SHARE, and import the jobs again."
+        );
+        note("gpu_type", held, sentence);
+    } else if is_blended(context, row, held, units)? {
+        let sentence = format!(
+            "A count names no model, and {} has several, so it is billed at a mix of their prices. Give the \
+             row a model, or the job's GPUs a type.",
+            row.target
+        );
+        note("mixed_models", held, sentence);
     }
+    Ok(())
+}
 
-    /// Whether `row` takes only a part of GPUs that are of several models.
-    fn is_blended(&self, row: &Allocation, span: Span, units: i64) -> Result<bool> {
-        let stays = self.inventory.stays(&row.target)?;
-        if row.billed_as.is_some() || stays.windows(2).all(|pair| pair[0].model_name == pair[1].model_name) {
-            return Ok(false);
-        }
-        let contract = self.book.contract(&row.contract);
-        let changes =
-            stays.iter().map(|stay| stay.service.start).filter(|time| span.start < *time && *time < span.end);
-        Ok([span.start].into_iter().chain(changes).any(|time| {
-            let (alike, _) = self.of_type(row.gpu_type(), &stays, Span::new(time, time + 1));
-            let models: BTreeSet<Model> = alike
-                .iter()
-                .map(|index| self.book.resolve_model(&stays[*index].model_name, contract))
-                .collect();
-            models.len() > 1 && units < alike.len() as i64 * Share::WHOLE.units()
-        }))
+/// Whether `row` takes only a part of GPUs that are of several models.
+fn is_blended(context: &Context, row: &Allocation, span: Span, units: i64) -> Result<bool> {
+    let stays = context.inventory.stays(&row.target)?;
+    if row.billed_as.is_some() || stays.windows(2).all(|pair| pair[0].model_name == pair[1].model_name) {
+        return Ok(false);
     }
+    let contract = context.book.contract(&row.contract);
+    let changes =
+        stays.iter().map(|stay| stay.service.start).filter(|time| span.start < *time && *time < span.end);
+    Ok([span.start].into_iter().chain(changes).any(|time| {
+        let (alike, _) = stays_of_type(context, row.gpu_type(), &stays, Span::new(time, time + 1));
+        let models: BTreeSet<Model> = alike
+            .iter()
+            .map(|index| context.book.resolve_model(&stays[*index].model_name, contract))
+            .collect();
+        models.len() > 1 && units < alike.len() as i64 * Share::WHOLE.units()
+    }))
+}
 
-    /// Never, if no GPU is known at all.
-    fn overbooked_times(&self, model: &Model, since: Instant) -> Result<SpanSet> {
-        let (mut load, mut has_gpus) = (Vec::new(), false);
-        for gpu in self.book.gpus() {
-            for stay in self.inventory.stays(&Target::Gpu(gpu.clone()))?.iter() {
-                let is_alike = *model == unknown_model() || self.inventory.fit(model, stay) == Fit::Same;
-                load.extend(is_alike.then_some((stay.service, -Share::WHOLE.units())));
-                has_gpus = true;
-            }
+/// Never, if no GPU is known at all.
+fn overbooked_times(context: &Context, model: &Model, since: Instant) -> Result<SpanSet> {
+    let (mut load, mut has_gpus) = (Vec::new(), false);
+    for gpu in context.book.gpus() {
+        for stay in context.inventory.stays(&Target::Gpu(gpu.clone()))?.iter() {
+            let is_alike = *model == unknown_model() || context.inventory.fit(model, stay) == Fit::Same;
+            load.extend(is_alike.then_some((stay.service, -Share::WHOLE.units())));
+            has_gpus = true;
         }
-        for (_, row) in self.book.allocations_on(&Target::Model(model.clone()), since) {
-            let units = self.counted_units(row)?.filter(|_| has_gpus && row.kind != AllocationKind::Spare);
-            load.extend(units.map(|units| (row.span, units)));
-        }
-        Ok(Steps::from_iter(load).pieces(Span::ALWAYS).map(|(span, _)| span).collect())
     }
+    for (_, row) in context.book.allocations_on(&Target::Model(model.clone()), since) {
+        let units = counted_units(context, row)?.filter(|_| has_gpus && row.kind != AllocationKind::Spare);
+        load.extend(units.map(|units| (row.span, units)));
+    }
+    Ok(Steps::from_iter(load).pieces(Span::ALWAYS).map(|(span, _)| span).collect())
 }

@@ -1,6 +1,6 @@
 //! The kinds of discrepancy, and what is said of each.
 
-use crate::facts::keyword::keyword_enum;
+use crate::facts::keyword_enum;
 
 keyword_enum! {
     DiscrepancyKind, "a kind of discrepancy" {

@@ -2,17 +2,19 @@
 
 use num_traits::Signed;
 
-use super::discrepancy::printed;
-use super::{Discrepancies, DiscrepancyKind as Kind, Scope, reaches};
+use super::discrepancy::{Discrepancies, printed};
+use super::kinds::DiscrepancyKind as Kind;
+use super::{Scope, reaches};
 use crate::facts::FactName;
-use crate::reconcile::account::Account;
-use crate::reconcile::bill::Bill;
-use crate::reconcile::figures::BILLABLE;
+use crate::figures::{HourKind, Issued};
+use crate::reconcile::bill::{Bill, LineKind};
+use crate::reconcile::close::corrections_of;
+use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::Findings;
-use crate::reconcile::{LineKind, Reconciler, Result};
-use crate::{Currency, Issued, Period, exact};
+use crate::reconcile::holdings::Holdings;
+use crate::values::{Currency, Period, exact};
 
-pub(super) fn audit_bill(account: &Account, bill: &Bill, scope: &Scope, found: &mut Discrepancies) {
+pub(super) fn audit_bill(holdings: &Holdings, bill: &Bill, scope: &Scope, found: &mut Discrepancies) {
     let (id, currency) = (Some(&bill.contract.id), bill.contract.currency);
     for charges in &bill.charges {
         for tariff in &charges.tariffs {
@@ -24,8 +26,8 @@ pub(super) fn audit_bill(account: &Account, bill: &Bill, scope: &Scope, found: &
                 uses.iter().filter(|(_, rate, hours)| rate.is_none() && hours.is_positive())
             {
                 let entry = found.note(Kind::UnpricedUse, id, charges.model).hours(hours);
-                for (gpu, holdings) in &account.holdings {
-                    let held = holdings
+                for (gpu, gpu_holdings) in &holdings.by_gpu {
+                    let held = gpu_holdings
                         .iter()
                         .filter(|it| it.model == *charges.model)
                         .filter_map(|it| it.span.overlap(tariff.span));
@@ -52,44 +54,42 @@ pub(super) fn audit_bill(account: &Account, bill: &Bill, scope: &Scope, found: &
     }
 }
 
-impl<'a> Reconciler<'a> {
-    /// A correction shows in the period that it corrects, and in the one that carries it.
-    pub(super) fn audit_corrections(
-        &self,
-        account: &Account<'a>,
-        period: Period,
-        found: &mut Discrepancies,
-    ) -> Result<()> {
-        let contract = account.contract;
-        let Some(last) = self.book.last_closed(&contract.id).filter(|last| period <= last.period.next())
-        else {
-            return Ok(());
-        };
-        let mut note = |(corrected, carrier): (Period, Period), change: &Issued, facts: &[FactName]| {
-            let (currency, due) = (contract.currency, change.money.due());
-            let hours = Currency::GPU_HOURS.exact(change.hours[BILLABLE]);
-            if [corrected, carrier].contains(&period) && (!facts.is_empty() || due != crate::Amount::ZERO) {
-                (found
-                    .note(Kind::Backdated, Some(&contract.id), corrected)
-                    .during(contract.period_span(corrected)))
-                .hours(&hours.abs())
-                .worth((currency, currency.exact(due).abs()))
-                .facts(facts)
-                .say(format!(
-                    "The statement for {carrier} corrects it by {} {currency} and {} billable hours.",
-                    currency.print(due),
-                    printed(&hours)
-                ));
-            }
-        };
-        for closed in self.book.closed(&contract.id) {
-            for ((corrected, change), facts) in closed.corrections.iter().zip(&closed.late_facts) {
-                note((*corrected, closed.period), change, facts);
-            }
+/// A correction shows in the period that it corrects, and in the one that carries it.
+pub(super) fn audit_corrections<'a>(
+    context: &Context<'a>,
+    holdings: &Holdings<'a>,
+    period: Period,
+    found: &mut Discrepancies,
+) -> Result<()> {
+    let contract = holdings.contract;
+    let Some(last) = context.book.last_closed(&contract.id).filter(|last| period <= last.period.next())
+    else {
+        return Ok(());
+    };
+    let mut note = |(corrected, carrier): (Period, Period), change: &Issued, facts: &[FactName]| {
+        let (currency, due) = (contract.currency, change.money.due());
+        let hours = Currency::GPU_HOURS.exact(change.hours[HourKind::Billable]);
+        if [corrected, carrier].contains(&period) && (!facts.is_empty() || due != crate::Amount::ZERO) {
+            (found
+                .note(Kind::Backdated, Some(&contract.id), corrected)
+                .during(contract.period_span(corrected)))
+            .hours(&hours.abs())
+            .worth((currency, currency.exact(due).abs()))
+            .facts(facts)
+            .say(format!(
+                "The statement for {carrier} corrects it by {} {currency} and {} billable hours.",
+                currency.print(due),
+                printed(&hours)
+            ));
         }
-        for pending in self.corrections(account, last, &mut Findings::default())? {
-            note((pending.period, last.period.next()), &pending.change, &pending.facts);
+    };
+    for closed in context.book.closed(&contract.id) {
+        for ((corrected, change), facts) in closed.corrections.iter().zip(&closed.late_facts) {
+            note((*corrected, closed.period), change, facts);
         }
-        Ok(())
     }
+    for pending in corrections_of(context, holdings, last, &mut Findings::default())? {
+        note((pending.period, last.period.next()), &pending.change, &pending.facts);
+    }
+    Ok(())
 }

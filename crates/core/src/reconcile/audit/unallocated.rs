@@ -2,15 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::discrepancy::printed;
-use super::{Busy, Discrepancies, DiscrepancyKind as Kind, Scope};
+use super::discrepancy::{Discrepancies, printed};
+use super::fleet::{at_list_price, fleet_window};
+use super::kinds::DiscrepancyKind as Kind;
+use super::loose_ends::claimed_span;
+use super::pods::{audit_pod_edges, audit_pods};
+use super::{BusyTime, Scope, busy_time};
+use crate::derive::{Placement, Stay};
 use crate::facts::{Allocation, FactName, Instance, Target};
-use crate::instances::Placement;
-use crate::inventory::Stay;
-use crate::reconcile::prices::tariffs;
-use crate::reconcile::{Reconciler, Result};
-use crate::spans::{Steps, cut};
-use crate::{Currency, DAY, GpuId, GpuTime, MINUTE, Millis, NodeId, Share, Span, SpanSet};
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::holdings::{counted_units, portions_of};
+use crate::reconcile::pricing::tariffs;
+use crate::reconcile::views::fleet_currency;
+use crate::values::{
+    Currency, DAY, GpuId, GpuTime, MINUTE, Millis, NodeId, Share, Span, SpanSet, Steps, cut, spread,
+};
 
 /// A pod that was last seen this long before the period may still have been there in it.
 const POD_GAP_MAX: Millis = 31 * DAY;
@@ -19,167 +25,169 @@ pub(super) const BLUR: Millis = 10 * MINUTE;
 
 pub(super) type Placed<'a> = (&'a FactName, &'a Allocation, Placement<'a>);
 
-impl<'a> Reconciler<'a> {
-    pub(super) fn audit_unallocated(&self, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
-        let (window, currency) = (self.fleet_window(scope), self.fleet_currency(scope.period, scope.period));
-        let mut nodes: BTreeSet<NodeId> = BTreeSet::new();
-        for gpu in self.book.gpus() {
-            let own = Target::Gpu(gpu.clone());
-            let rows = self.book.placed_on(&own, window.start + -POD_GAP_MAX);
-            self.audit_pods(gpu, &rows, scope, found)?;
-            self.audit_pod_edges(gpu, &rows, scope, found)?;
-            if scope.only.is_some()
-                || self.telemetry.extent(gpu)?.is_none_or(|sampled| !sampled.overlaps(window))
-            {
-                continue;
-            }
-            for stay in self.inventory.stays(&own)?.iter().filter(|stay| stay.service.overlaps(window)) {
-                let node = stay.listed_node().cloned();
-                let on_node =
-                    node.iter().flat_map(|it| self.book.placed_on(&Target::Node(it.clone()), window.start));
-                let on_node: Vec<Placed> = on_node.collect();
-                let reaching: Vec<&Placed> = rows.iter().chain(&on_node).collect();
-                self.audit_free_time(stay, &reaching, (stay.service.clip(window), currency), scope, found)?;
-                nodes.extend(node.filter(|_| on_node.iter().any(|(_, row, _)| row.gpu_count.is_some())));
-            }
-        }
-        nodes.iter().try_for_each(|node| self.audit_beyond_counts(node, (window, currency), scope, found))
-    }
-
-    /// The whole GPU while nobody holds any of it, and each MIG instance while only others are held.
-    fn audit_free_time(
-        &self,
-        stay: &Stay,
-        rows: &[&Placed],
-        (span, currency): (Span, Option<Currency>),
-        scope: &Scope,
-        found: &mut Discrepancies,
-    ) -> Result<()> {
-        let held = |id: Option<&GpuId>| -> SpanSet {
-            let reaching = rows
-                .iter()
-                .filter(|(.., placed)| id.is_none() || placed.instance.is_none() || placed.instance == id);
-            reaching.filter_map(|(_, row, placed)| placed.span.overlap(self.claimed(row))).collect()
-        };
-        let partly_held = held(None);
-        let mut devices = vec![(&stay.gpu, Share::WHOLE, partly_held.outside(span).collect::<SpanSet>())];
-        for life @ Instance { id, start, .. } in self.book.instances(&stay.gpu) {
-            let next = self.book.lives_of(id).into_iter().map(|it| it.start).find(|later| later > start);
-            let within: SpanSet = partly_held.inside(Span::open_ended(*start, next).clip(span)).collect();
-            devices.push((id, life.partition.share, within.minus(&held(Some(id)))));
-        }
-        for (id, share, free) in devices {
-            let busy = self.busy_beyond_edges(id, &free, span, scope)?;
-            let hours_of = |length| GpuTime::new(share.units(), length).hours();
-            let hours = hours_of(busy.length());
-            if scope.thresholds.counts(&hours) {
-                let model = self.book.resolve_model(&stay.model_name, None);
-                let entry =
-                    found.note(Kind::ActiveUnallocated, None, &model).during(busy.span).gpu(id).hours(&hours);
-                entry.say(format!("{id} was active in {} hours that nobody held it.", printed(&hours)));
-                // Pricing each hour alone is slow, and only matters if the price changed.
-                let hull = busy.span.unwrap_or_default();
-                let has_one_price =
-                    currency.is_some_and(|it| tariffs(self.book, None, it, &model, hull).len() == 1);
-                let parts = if has_one_price { vec![(hull, busy.length())] } else { busy.parts };
-                for (part, length) in parts {
-                    entry.worth(self.at_list_price(&model, currency, part, &hours_of(length)));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// A sample that straddles the edge of a job makes the time beside it look busy. So a stretch of `free`
-    /// time counts only if it is busy further in. The edges of `window` are no job's.
-    fn busy_beyond_edges(&self, id: &GpuId, free: &SpanSet, window: Span, scope: &Scope) -> Result<Busy> {
-        let inner = |part: Span| {
-            let blur = |edge, limit| if edge == limit { 0 } else { BLUR };
-            let (start, end) =
-                (part.start + blur(part.start, window.start), part.end + -blur(part.end, window.end));
-            (start < end).then(|| Span::new(start, end))
-        };
-        let spans_of = |busy: &Busy| SpanSet::from_iter(busy.parts.iter().map(|(part, _)| *part));
-        let mut busy = self.busy(id, free, scope)?;
-        let (seemingly, inside) = (spans_of(&busy), SpanSet::from_iter(free.iter().filter_map(inner)));
-        let surely: SpanSet =
-            busy.parts.iter().map(|(part, _)| *part).filter(|part| inside.encloses(*part)).collect();
-        let in_doubt =
-            inside.iter().filter(|it| surely.length_inside(*it) == 0 && seemingly.length_inside(*it) > 0);
-        let also = spans_of(&self.busy(id, &in_doubt.collect(), scope)?);
-        let kept: SpanSet =
-            free.iter().filter(|it| surely.length_inside(*it) + also.length_inside(*it) > 0).collect();
-        busy.parts.retain(|(part, _)| kept.encloses(*part));
-        busy.span = spans_of(&busy).hull();
-        Ok(busy)
-    }
-
-    /// A count could be any of its node's GPUs, so no one of them is free. But together they cannot be
-    /// more active than all the rows there hold.
-    fn audit_beyond_counts(
-        &self,
-        node: &NodeId,
-        (window, currency): (Span, Option<Currency>),
-        scope: &Scope,
-        found: &mut Discrepancies,
-    ) -> Result<()> {
-        let target = Target::Node(node.clone());
-        let stays = self.inventory.stays(&target)?;
-        let (mut parts, mut counted) = (Vec::new(), Vec::new());
-        let own = stays.iter().map(|stay| Target::Gpu(stay.gpu.clone())).collect::<BTreeSet<_>>();
-        for (_, row, placed) in
-            own.iter().chain([&target]).flat_map(|it| self.book.placed_on(it, window.start))
+pub(super) fn audit_unallocated(context: &Context, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
+    let (window, currency) =
+        (fleet_window(context, scope), fleet_currency(context, scope.period, scope.period));
+    let mut nodes: BTreeSet<NodeId> = BTreeSet::new();
+    for gpu in context.book.gpus() {
+        let own = Target::Gpu(gpu.clone());
+        let rows = context.book.placed_on(&own, window.start + -POD_GAP_MAX);
+        audit_pods(context, gpu, &rows, scope, found)?;
+        audit_pod_edges(context, gpu, &rows, scope, found)?;
+        if scope.only.is_some()
+            || context.telemetry.extent(gpu)?.is_none_or(|sampled| !sampled.overlaps(window))
         {
-            let span = placed.span.clip(self.claimed(row)).clip(window);
-            match self.counted_units(row)? {
-                // An estimated split may have put more here than its row says.
-                Some(_) if row.job().is_some() => {
-                    parts.push((span, stays.len() as i64 * Share::WHOLE.units()))
-                }
-                Some(units) => {
-                    parts.push((span, units));
-                    counted.push(span);
-                }
-                None => parts.extend(
-                    self.portions(row, &placed, span)?.into_iter().map(|(_, span, units)| (span, units)),
-                ),
-            }
+            continue;
         }
-        let held = Steps::from_iter(parts);
-        let pieces: Vec<Span> =
-            (SpanSet::from_iter(counted).iter().flat_map(|span| cut(span, held.edges(span))))
-                .filter(|piece| {
-                    piece.length() >= BLUR && held.at(piece.start) < own.len() as i64 * Share::WHOLE.units()
-                })
-                .collect();
-        let mut active = vec![GpuTime::ZERO; pieces.len()];
-        for stay in stays.iter().filter(|_| !pieces.is_empty()) {
-            let spans: Vec<(usize, Span)> = crate::spans::spread(stay.service, &pieces).collect();
-            let totals =
-                self.telemetry.totals(&stay.gpu, &Vec::from_iter(spans.iter().map(|(_, span)| *span)))?;
-            for ((index, _), totals) in spans.iter().zip(totals) {
-                active[*index] += GpuTime::active(Share::WHOLE.units(), totals.utilization.sum);
-            }
+        for stay in context.inventory.stays(&own)?.iter().filter(|stay| stay.service.overlaps(window)) {
+            let node = stay.listed_node().cloned();
+            let on_node =
+                node.iter().flat_map(|it| context.book.placed_on(&Target::Node(it.clone()), window.start));
+            let on_node: Vec<Placed> = on_node.collect();
+            let reaching: Vec<&Placed> = rows.iter().chain(&on_node).collect();
+            audit_free_time(context, stay, &reaching, (stay.service.clip(window), currency), scope, found)?;
+            nodes.extend(node.filter(|_| on_node.iter().any(|(_, row, _)| row.gpu_count.is_some())));
         }
-        for (piece, active) in pieces.into_iter().zip(active) {
-            // A slice or a share may keep its whole GPU busy.
-            let whole_gpus = (held.at(piece.start) + Share::WHOLE.units() - 1) / Share::WHOLE.units();
-            let beyond = active - GpuTime::new(whole_gpus * Share::WHOLE.units(), piece.length());
-            let is_clear = beyond >= GpuTime::new(Share::WHOLE.units() / 2, piece.length());
-            let Some(stay) = stays.iter().find(|stay| is_clear && stay.service.overlaps(piece)) else {
-                continue;
-            };
-            let (model, hours) = (self.book.resolve_model(&stay.model_name, None), beyond.hours());
-            if scope.thresholds.counts(&hours) {
-                let entry = found.note(Kind::ActiveUnallocated, None, &model).during(piece).hours(&hours);
-                entry.worth(self.at_list_price(&model, currency, piece, &hours)).say(format!(
-                    "From {} to {}, {node} was active for {} hours more than its jobs held.",
-                    piece.start,
-                    piece.end,
-                    printed(&hours)
-                ));
-            }
-        }
-        Ok(())
     }
+    nodes.iter().try_for_each(|node| audit_beyond_counts(context, node, (window, currency), scope, found))
+}
+
+/// The whole GPU while nobody holds any of it, and each MIG instance while only others are held.
+fn audit_free_time(
+    context: &Context,
+    stay: &Stay,
+    rows: &[&Placed],
+    (span, currency): (Span, Option<Currency>),
+    scope: &Scope,
+    found: &mut Discrepancies,
+) -> Result<()> {
+    let held = |id: Option<&GpuId>| -> SpanSet {
+        let reaching = rows
+            .iter()
+            .filter(|(.., placed)| id.is_none() || placed.instance.is_none() || placed.instance == id);
+        reaching.filter_map(|(_, row, placed)| placed.span.overlap(claimed_span(context, row))).collect()
+    };
+    let partly_held = held(None);
+    let mut devices = vec![(&stay.gpu, Share::WHOLE, partly_held.outside(span).collect::<SpanSet>())];
+    for life @ Instance { id, start, .. } in context.book.instances(&stay.gpu) {
+        let next = context.book.lives_of(id).into_iter().map(|it| it.start).find(|later| later > start);
+        let within: SpanSet = partly_held.inside(Span::open_ended(*start, next).clip(span)).collect();
+        devices.push((id, life.partition.share, within.minus(&held(Some(id)))));
+    }
+    for (id, share, free) in devices {
+        let busy = busy_beyond_edges(context, id, &free, span, scope)?;
+        let hours_of = |length| GpuTime::new(share.units(), length).hours();
+        let hours = hours_of(busy.length());
+        if scope.thresholds.counts(&hours) {
+            let model = context.book.resolve_model(&stay.model_name, None);
+            let entry =
+                found.note(Kind::ActiveUnallocated, None, &model).during(busy.span).gpu(id).hours(&hours);
+            entry.say(format!("{id} was active in {} hours that nobody held it.", printed(&hours)));
+            // Pricing each hour alone is slow, and only matters if the price changed.
+            let hull = busy.span.unwrap_or_default();
+            let has_one_price =
+                currency.is_some_and(|it| tariffs(context.book, None, it, &model, hull).len() == 1);
+            let parts = if has_one_price { vec![(hull, busy.length())] } else { busy.parts };
+            for (part, length) in parts {
+                entry.worth(at_list_price(context, &model, currency, part, &hours_of(length)));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A sample that straddles the edge of a job makes the time beside it look busy. So a stretch of `free`
+/// time counts only if it is busy further in. The edges of `window` are no job's.
+fn busy_beyond_edges(
+    context: &Context,
+    id: &GpuId,
+    free: &SpanSet,
+    window: Span,
+    scope: &Scope,
+) -> Result<BusyTime> {
+    let inner = |part: Span| {
+        let blur = |edge, limit| if edge == limit { 0 } else { BLUR };
+        let (start, end) =
+            (part.start + blur(part.start, window.start), part.end + -blur(part.end, window.end));
+        (start < end).then(|| Span::new(start, end))
+    };
+    let spans_of = |busy: &BusyTime| SpanSet::from_iter(busy.parts.iter().map(|(part, _)| *part));
+    let mut busy = busy_time(context, id, free, scope)?;
+    let (seemingly, inside) = (spans_of(&busy), SpanSet::from_iter(free.iter().filter_map(inner)));
+    let surely: SpanSet =
+        busy.parts.iter().map(|(part, _)| *part).filter(|part| inside.encloses(*part)).collect();
+    let in_doubt =
+        inside.iter().filter(|it| surely.length_inside(*it) == 0 && seemingly.length_inside(*it) > 0);
+    let also = spans_of(&busy_time(context, id, &in_doubt.collect(), scope)?);
+    let kept: SpanSet =
+        free.iter().filter(|it| surely.length_inside(*it) + also.length_inside(*it) > 0).collect();
+    busy.parts.retain(|(part, _)| kept.encloses(*part));
+    busy.span = spans_of(&busy).hull();
+    Ok(busy)
+}
+
+/// A count could be any of its node's GPUs, so no one of them is free. But together they cannot be
+/// more active than all the rows there hold.
+fn audit_beyond_counts(
+    context: &Context,
+    node: &NodeId,
+    (window, currency): (Span, Option<Currency>),
+    scope: &Scope,
+    found: &mut Discrepancies,
+) -> Result<()> {
+    let target = Target::Node(node.clone());
+    let stays = context.inventory.stays(&target)?;
+    let (mut parts, mut counted) = (Vec::new(), Vec::new());
+    let own = stays.iter().map(|stay| Target::Gpu(stay.gpu.clone())).collect::<BTreeSet<_>>();
+    for (_, row, placed) in
+        own.iter().chain([&target]).flat_map(|it| context.book.placed_on(it, window.start))
+    {
+        let span = placed.span.clip(claimed_span(context, row)).clip(window);
+        match counted_units(context, row)? {
+            // An estimated split may have put more here than its row says.
+            Some(_) if row.job().is_some() => parts.push((span, stays.len() as i64 * Share::WHOLE.units())),
+            Some(units) => {
+                parts.push((span, units));
+                counted.push(span);
+            }
+            None => parts.extend(
+                portions_of(context, row, &placed, span)?.into_iter().map(|(_, span, units)| (span, units)),
+            ),
+        }
+    }
+    let held = Steps::from_iter(parts);
+    let pieces: Vec<Span> = (SpanSet::from_iter(counted).iter().flat_map(|span| cut(span, held.edges(span))))
+        .filter(|piece| {
+            piece.length() >= BLUR && held.at(piece.start) < own.len() as i64 * Share::WHOLE.units()
+        })
+        .collect();
+    let mut active = vec![GpuTime::ZERO; pieces.len()];
+    for stay in stays.iter().filter(|_| !pieces.is_empty()) {
+        let spans: Vec<(usize, Span)> = spread(stay.service, &pieces).collect();
+        let totals =
+            context.telemetry.totals(&stay.gpu, &Vec::from_iter(spans.iter().map(|(_, span)| *span)))?;
+        for ((index, _), totals) in spans.iter().zip(totals) {
+            active[*index] += GpuTime::active(Share::WHOLE.units(), totals.utilization.sum);
+        }
+    }
+    for (piece, active) in pieces.into_iter().zip(active) {
+        // A slice or a share may keep its whole GPU busy.
+        let whole_gpus = (held.at(piece.start) + Share::WHOLE.units() - 1) / Share::WHOLE.units();
+        let beyond = active - GpuTime::new(whole_gpus * Share::WHOLE.units(), piece.length());
+        let is_clear = beyond >= GpuTime::new(Share::WHOLE.units() / 2, piece.length());
+        let Some(stay) = stays.iter().find(|stay| is_clear && stay.service.overlaps(piece)) else {
+            continue;
+        };
+        let (model, hours) = (context.book.resolve_model(&stay.model_name, None), beyond.hours());
+        if scope.thresholds.counts(&hours) {
+            let entry = found.note(Kind::ActiveUnallocated, None, &model).during(piece).hours(&hours);
+            entry.worth(at_list_price(context, &model, currency, piece, &hours)).say(format!(
+                "From {} to {}, {node} was active for {} hours more than its jobs held.",
+                piece.start,
+                piece.end,
+                printed(&hours)
+            ));
+        }
+    }
+    Ok(())
 }

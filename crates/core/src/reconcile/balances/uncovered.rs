@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use num_traits::{Signed, Zero};
 
-use super::charges::{Accrual, Charges};
-use crate::exact::Exact;
 use crate::facts::Credit;
-use crate::{Model, Span};
+use crate::reconcile::pricing::{Accrual, Charges};
+use crate::values::exact::Exact;
+use crate::values::{Model, Span};
 
 /// A stretch of the period with the charges in it that no grant has taken: two for each model, as
 /// [`Charges::accruals_in`] gives them.
@@ -18,33 +18,33 @@ struct Piece {
 
 /// The period's charges in order of time. A piece is split only where a grant starts, ends or runs
 /// out, so within one each accrual is either all taken or all free.
-pub(super) struct Uncovered<'a> {
+pub(crate) struct Uncovered<'a> {
     charges: &'a [Charges<'a>],
     pieces: VecDeque<Piece>,
 }
 
 /// What a grant took of one model, and the span that holds it.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Taken {
-    pub(super) accrual: Accrual,
-    pub(super) span: Option<Span>,
+pub(crate) struct Taken {
+    pub(crate) accrual: Accrual,
+    pub(crate) span: Option<Span>,
 }
 
 impl Credit {
     /// Which of `models`' accruals, two to a model, it may cover.
-    pub(super) fn eligible<'m>(&self, models: impl Iterator<Item = &'m Model>) -> Vec<usize> {
+    pub(crate) fn eligible<'m>(&self, models: impl Iterator<Item = &'m Model>) -> Vec<usize> {
         let covered =
             models.enumerate().filter(|(_, model)| self.models.is_empty() || self.models.contains(model));
         covered.flat_map(|(index, _)| 2 * index + usize::from(self.overage_only)..2 * index + 2).collect()
     }
 
-    pub(super) fn measure<'a>(&self, accrual: &'a Accrual) -> &'a Exact {
+    pub(crate) fn measure<'a>(&self, accrual: &'a Accrual) -> &'a Exact {
         if self.is_in_hours { &accrual.hours } else { &accrual.value }
     }
 }
 
 impl<'a> Uncovered<'a> {
-    pub(super) fn new(charges: &'a [Charges<'a>], window: Span) -> Self {
+    pub(crate) fn new(charges: &'a [Charges<'a>], window: Span) -> Self {
         let whole =
             Piece { span: window, uncovered: charges.iter().flat_map(|it| it.accruals_in(window)).collect() };
         Self { charges, pieces: [whole].into() }
@@ -52,7 +52,7 @@ impl<'a> Uncovered<'a> {
 
     /// Takes up to `limit`, in the grant's own unit, of the charges in `valid`. Returns what was
     /// taken of each model.
-    pub(super) fn take(&mut self, credit: &Credit, valid: Span, mut limit: Exact) -> Vec<Taken> {
+    pub(crate) fn take(&mut self, credit: &Credit, valid: Span, mut limit: Exact) -> Vec<Taken> {
         let eligible = credit.eligible(self.charges.iter().map(|it| it.model));
         let mut taken = vec![Taken::default(); self.charges.len()];
         let mut passed = VecDeque::new();

@@ -2,15 +2,15 @@
 
 use rust_decimal::Decimal;
 
-use super::balances::{Balance, BalanceKind};
-use crate::book::only;
+use crate::book::{Book, only};
 use crate::facts::{Commitment, Contract, Credit, FactName, Prepayment};
-use crate::{Amount, Book, Closed, Instant, Period, Span};
+use crate::figures::{Balance, BalanceKind, Closed};
+use crate::values::{Amount, Instant, Period, Span};
 
-pub(super) struct Purse {
-    pub(super) balance: Balance,
-    pub(super) fact: FactName,
-    pub(super) valid: Span,
+pub(crate) struct Purse {
+    pub(crate) balance: Balance,
+    pub(crate) fact: FactName,
+    pub(crate) valid: Span,
     /// Yet to be granted.
     pending: Amount,
     /// Yet to be paid back, each with its period.
@@ -37,18 +37,18 @@ impl Purse {
     }
 
     /// Granted yet or not.
-    pub(super) fn left(&self) -> Amount {
+    pub(crate) fn left(&self) -> Amount {
         self.balance.closing() + self.pending
     }
 
     /// Less what is to be refunded later.
-    pub(super) fn spendable(&self) -> Amount {
+    pub(crate) fn spendable(&self) -> Amount {
         (self.left() - self.refunds.iter().map(|(_, amount)| *amount).sum()).max(Amount::ZERO)
     }
 
     /// What a prepayment's schedule lets `period` draw. The term's last period may draw it all, or a
     /// customer who leaves early would be billed with money still on deposit.
-    pub(super) fn drawable(&self, contract: &Contract, prepayment: &Prepayment, period: Period) -> Amount {
+    pub(crate) fn drawable(&self, contract: &Contract, prepayment: &Prepayment, period: Period) -> Amount {
         let is_scheduled = prepayment.per_period.is_some() || !prepayment.schedule.is_empty();
         if !is_scheduled || contract.last_period() == Some(period) {
             return self.spendable();
@@ -67,14 +67,14 @@ impl Purse {
 }
 
 /// Each kind in the order in which it is drawn.
-pub(super) struct Wallet<'a> {
-    pub(super) credits: Vec<(&'a Credit, Purse)>,
-    pub(super) prepayments: Vec<(&'a Prepayment, Purse)>,
-    pub(super) commitments: Vec<(&'a Commitment, Purse)>,
+pub(crate) struct Wallet<'a> {
+    pub(crate) credits: Vec<(&'a Credit, Purse)>,
+    pub(crate) prepayments: Vec<(&'a Prepayment, Purse)>,
+    pub(crate) commitments: Vec<(&'a Commitment, Purse)>,
 }
 
 impl<'a> Wallet<'a> {
-    pub(super) fn new(book: &'a Book, contract: &'a Contract) -> Self {
+    pub(crate) fn new(book: &'a Book, contract: &'a Contract) -> Self {
         let (currency, start) = (contract.currency, contract.term.start);
         let credit = |(name, it): (&FactName, &'a Credit)| {
             let valid = Span::open_ended(it.start.unwrap_or(start), it.end);
@@ -121,18 +121,18 @@ impl<'a> Wallet<'a> {
         wallet
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.credits.is_empty() && self.prepayments.is_empty() && self.commitments.is_empty()
     }
 
-    pub(super) fn purses(&mut self) -> impl Iterator<Item = &mut Purse> {
+    pub(crate) fn purses(&mut self) -> impl Iterator<Item = &mut Purse> {
         let credits = self.credits.iter_mut().map(|(_, purse)| purse);
         let prepayments = self.prepayments.iter_mut().map(|(_, purse)| purse);
         credits.chain(prepayments).chain(self.commitments.iter_mut().map(|(_, purse)| purse))
     }
 
     /// Makes a new wallet what `closed` left it. Returns the period that comes next.
-    pub(super) fn resume(&mut self, contract: &Contract, closed: &Closed) -> Period {
+    pub(crate) fn resume(&mut self, contract: &Contract, closed: &Closed) -> Period {
         self.open(contract, closed.period);
         for Purse { balance, .. } in self.purses() {
             let issued = closed.balances.iter().find(|it| it.is_the_same_as(balance));
@@ -143,7 +143,7 @@ impl<'a> Wallet<'a> {
     }
 
     /// Carries every balance into `period`, grants what starts before it ends, and pays its refunds.
-    pub(super) fn open(&mut self, contract: &Contract, period: Period) {
+    pub(crate) fn open(&mut self, contract: &Contract, period: Period) {
         let end = contract.period_span(period).end;
         for Purse { balance, valid, pending, refunds, .. } in self.purses() {
             *balance = balance.carried();
@@ -157,7 +157,7 @@ impl<'a> Wallet<'a> {
     }
 
     /// Expires what has ended by `until`, and returns the balances that the period has to show.
-    pub(super) fn close(&mut self, until: Instant) -> Vec<Balance> {
+    pub(crate) fn close(&mut self, until: Instant) -> Vec<Balance> {
         let shown = |Purse { balance, .. }: &mut Purse| {
             if balance.expires <= until {
                 balance.expired = balance.closing();

@@ -3,16 +3,17 @@
 
 use std::collections::BTreeSet;
 
-use super::account::Account;
-use super::scope::Scope;
-use super::wallet::Wallet;
-use super::{Reconciler, Result};
+use super::scope::{FactScope, scope_of};
+use crate::book::Revision;
 use crate::facts::{Allocation, Contract, Fact, FactName, Incident, Kind, Undelivered, Unobserved};
-use crate::revisions::Revision;
-use crate::{Closed, GpuId, Instant, Millis, Model, Period, Span};
+use crate::figures::Closed;
+use crate::reconcile::balances::Wallet;
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::holdings::Holdings;
+use crate::values::{GpuId, Instant, Millis, Model, Period, Span};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum LateInput {
     Fact(FactName),
     StreamedSamples,
     /// An outage that was still open has grown.
@@ -20,21 +21,21 @@ pub(super) enum Source {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Touch {
-    pub(super) source: Source,
+pub(super) struct Impact {
+    pub(super) source: LateInput,
     /// The time that it is about.
     pub(super) direct: Span,
     /// That, and where its effects may carry: through an outage, a balance or a session.
     pub(super) reach: Span,
 }
 
-struct Touches<'a> {
+struct Impacts<'a> {
     contract: &'a Contract,
     /// Whether money in one period can change a later one.
     carries: bool,
     /// How far back an outage that grows can begin to count.
     margin: Millis,
-    all: Vec<Touch>,
+    all: Vec<Impact>,
 }
 
 fn from(start: Instant) -> Span {
@@ -45,20 +46,20 @@ pub(super) fn counts_silence(contract: &Contract) -> bool {
     contract.slas().any(|sla| sla.unobserved == Unobserved::Down)
 }
 
-impl Touches<'_> {
-    fn add(&mut self, source: Source, direct: Span) {
+impl Impacts<'_> {
+    fn add(&mut self, source: LateInput, direct: Span) {
         self.add_with_margin(source, direct, self.margin);
     }
 
-    fn add_with_margin(&mut self, source: Source, direct: Span, margin: Millis) {
+    fn add_with_margin(&mut self, source: LateInput, direct: Span, margin: Millis) {
         if !direct.is_empty() {
             let reach = if self.carries { from(direct.start + -margin) } else { direct };
-            self.all.push(Touch { source, direct, reach });
+            self.all.push(Impact { source, direct, reach });
         }
     }
 
-    fn add_far_reaching(&mut self, source: Source, direct: Span) {
-        self.all.push(Touch { source, direct, reach: Span::ALWAYS });
+    fn add_far_reaching(&mut self, source: LateInput, direct: Span) {
+        self.all.push(Impact { source, direct, reach: Span::ALWAYS });
     }
 }
 
@@ -107,129 +108,138 @@ fn contract_difference(old: &Contract, new: &Contract) -> Span {
     amended.chain(ended.map(|span| span.start)).min().map_or(Span::default(), from)
 }
 
-impl Reconciler<'_> {
-    pub(super) fn touches(&self, account: &Account, since: &Closed) -> Result<Vec<Touch>> {
-        if account.outset.is_some() {
-            return Ok(Vec::new());
-        }
-        self.touches_within(
-            (account.contract, &self.scope(account)?),
-            |model| account.levels.contains_key(model),
-            since,
-        )
+pub(super) fn impacts_since(context: &Context, holdings: &Holdings, since: &Closed) -> Result<Vec<Impact>> {
+    if holdings.resume_point.is_some() {
+        return Ok(Vec::new());
     }
+    impacts_within(
+        context,
+        (holdings.contract, &scope_of(context, holdings)?),
+        |model| holdings.levels.contains_key(model),
+        since,
+    )
+}
 
-    pub(super) fn touches_within(
-        &self,
-        (contract, scope): (&Contract, &Scope),
-        uses: impl Fn(&Model) -> bool,
-        since: &Closed,
-    ) -> Result<Vec<Touch>> {
-        let margin = contract.slas().map(|sla| sla.minimum_outage).max();
-        let carries = margin.is_some() || !Wallet::new(self.book, contract).is_empty();
-        let mut touches = Touches { contract, carries, margin: margin.unwrap_or(0), all: Vec::new() };
-        touches.add(Source::Time, from(since.time));
+pub(super) fn impacts_within(
+    context: &Context,
+    (contract, scope): (&Contract, &FactScope),
+    uses: impl Fn(&Model) -> bool,
+    since: &Closed,
+) -> Result<Vec<Impact>> {
+    let margin = contract.slas().map(|sla| sla.minimum_outage).max();
+    let carries = margin.is_some() || !Wallet::new(context.book, contract).is_empty();
+    let mut impacts = Impacts { contract, carries, margin: margin.unwrap_or(0), all: Vec::new() };
+    impacts.add(LateInput::Time, from(since.time));
 
-        let mut imports = BTreeSet::new();
-        for revision in scope.revisions_after(self.book, since.position) {
-            self.touch_by_fact(&uses, scope, revision, &mut touches);
-            imports.extend(revision.sides().map(|it| it.name.clone()).filter(|it| it.is(Kind::SampleImport)));
-        }
-        for gpu in scope.gpus() {
-            self.touch_by_samples(gpu, (since.position, &imports), &mut touches)?;
-        }
-        Ok(touches.all)
+    let mut imports = BTreeSet::new();
+    for revision in scope.revisions_after(context.book, since.position) {
+        add_fact_impact(context, &uses, scope, revision, &mut impacts);
+        imports.extend(revision.sides().map(|it| it.name.clone()).filter(|it| it.is(Kind::SampleImport)));
     }
+    for gpu in scope.gpus() {
+        add_sample_impact(context, gpu, (since.position, &imports), &mut impacts)?;
+    }
+    Ok(impacts.all)
+}
 
-    fn touch_by_fact(
-        &self,
-        uses: impl Fn(&Model) -> bool,
-        scope: &Scope,
-        revision: &Revision,
-        touches: &mut Touches,
-    ) {
-        let contract = touches.contract;
-        let month = |period: Option<Period>| period.map(|it| contract.period_span(it)).unwrap_or_default();
-        let sides = scope.sides(revision);
-        let [old, new] = sides.map(|side| side.map(|it| &it.fact));
-        let narrowed = match (old, new) {
-            (Some(Fact::Contract(old)), Some(Fact::Contract(new))) => Some(contract_difference(old, new)),
-            _ => (old.and_then(without_end).zip(new.and_then(without_end)))
-                .and_then(|((a, old), (b, new))| (old == new).then(|| between(a.end, b.end))),
+fn add_fact_impact(
+    context: &Context,
+    uses: impl Fn(&Model) -> bool,
+    scope: &FactScope,
+    revision: &Revision,
+    impacts: &mut Impacts,
+) {
+    let contract = impacts.contract;
+    let month = |period: Option<Period>| period.map(|it| contract.period_span(it)).unwrap_or_default();
+    let sides = scope.sides(revision);
+    let [old, new] = sides.map(|side| side.map(|it| &it.fact));
+    let narrowed = match (old, new) {
+        (Some(Fact::Contract(old)), Some(Fact::Contract(new))) => Some(contract_difference(old, new)),
+        _ => (old.and_then(without_end).zip(new.and_then(without_end)))
+            .and_then(|((a, old), (b, new))| (old == new).then(|| between(a.end, b.end))),
+    };
+    for side in sides.into_iter().flatten() {
+        let source = LateInput::Fact(side.name.clone());
+        let own = match &side.fact {
+            Fact::Contract(_) => Span::ALWAYS,
+            Fact::Allocation(row) => row.span,
+            Fact::Incident(incident) => incident.span,
+            Fact::Undelivered(incident) => incident.span,
+            Fact::Gpu(gpu) => gpu.service,
+            Fact::Registration(it)
+                if scope.has_gpu(&it.gpu) && context.book.inventory_rows(&it.gpu).next().is_some() =>
+            {
+                continue;
+            }
+            Fact::Registration(registration) => from(registration.start),
+            Fact::Instance(instance) => from(instance.start),
+            Fact::Credit(credit) => from(credit.start.unwrap_or_default()),
+            Fact::Prepayment(prepayment) => from(prepayment.start.unwrap_or_default()),
+            Fact::Concession(concession) => month(Some(concession.period)),
+            Fact::Claim(claim) => month(Some(claim.period)),
+            Fact::Charge(charge) => month(contract.nearest_period(charge.period)),
+            Fact::Price(price) if price.currency == contract.currency && uses(&price.model) => {
+                from(price.start.unwrap_or_default())
+            }
+            Fact::Price(_)
+            | Fact::ModelName(_)
+            | Fact::Fault(_)
+            | Fact::SampleImport(_)
+            | Fact::Caveat(_)
+            | Fact::Business(_) => Span::default(),
         };
-        for side in sides.into_iter().flatten() {
-            let source = Source::Fact(side.name.clone());
-            let own = match &side.fact {
-                Fact::Contract(_) => Span::ALWAYS,
-                Fact::Allocation(row) => row.span,
-                Fact::Incident(incident) => incident.span,
-                Fact::Undelivered(incident) => incident.span,
-                Fact::Gpu(gpu) => gpu.service,
-                Fact::Registration(it)
-                    if scope.has_gpu(&it.gpu) && self.book.inventory_rows(&it.gpu).next().is_some() =>
-                {
-                    continue;
-                }
-                Fact::Registration(registration) => from(registration.start),
-                Fact::Instance(instance) => from(instance.start),
-                Fact::Credit(credit) => from(credit.start.unwrap_or_default()),
-                Fact::Prepayment(prepayment) => from(prepayment.start.unwrap_or_default()),
-                Fact::Concession(concession) => month(Some(concession.period)),
-                Fact::Claim(claim) => month(Some(claim.period)),
-                Fact::Charge(charge) => month(contract.nearest_period(charge.period)),
-                Fact::Price(price) if price.currency == contract.currency && uses(&price.model) => {
-                    from(price.start.unwrap_or_default())
-                }
-                Fact::Price(_)
-                | Fact::ModelName(_)
-                | Fact::Fault(_)
-                | Fact::SampleImport(_)
-                | Fact::Caveat(_)
-                | Fact::Business(_) => Span::default(),
-            };
-            let direct = narrowed.unwrap_or(own);
-            let is_far_reaching = match &side.fact {
-                // These can change what a GPU is, or where it was, at any time.
-                Fact::Gpu(_) | Fact::Registration(_) | Fact::Instance(_) | Fact::ModelName(_) => true,
-                Fact::Price(price) => self.book.mapped_model(&price.model, self.book.rules()).is_some(),
-                // A session that is cut short or extended has its rounding moved to another row.
-                Fact::Allocation(row) => row.session.is_some(),
-                Fact::Contract(_) => {
-                    self.book.allocations_of(&contract.id, Instant::EPOCH).any(|(_, it)| it.session.is_some())
-                }
-                _ => false,
-            };
-            if is_far_reaching {
-                touches.add_far_reaching(source, direct)
-            } else if matches!(side.fact, Fact::Allocation(_)) && !counts_silence(contract) {
-                // An outage is as long whoever holds the GPU, so a job on the 1st leaves the month before alone.
-                touches.add_with_margin(source, direct, 0)
-            } else {
-                touches.add(source, direct)
+        let direct = narrowed.unwrap_or(own);
+        let is_far_reaching = match &side.fact {
+            // These can change what a GPU is, or where it was, at any time.
+            Fact::Gpu(_) | Fact::Registration(_) | Fact::Instance(_) | Fact::ModelName(_) => true,
+            Fact::Price(price) => context.book.mapped_model(&price.model, context.book.rules()).is_some(),
+            // A session that is cut short or extended has its rounding moved to another row.
+            Fact::Allocation(row) => row.session.is_some(),
+            Fact::Contract(_) => {
+                context.book.allocations_of(&contract.id, Instant::EPOCH).any(|(_, it)| it.session.is_some())
             }
+            Fact::Credit(_)
+            | Fact::Concession(_)
+            | Fact::Prepayment(_)
+            | Fact::Charge(_)
+            | Fact::Claim(_)
+            | Fact::Incident(_)
+            | Fact::Undelivered(_)
+            | Fact::Fault(_)
+            | Fact::SampleImport(_)
+            | Fact::Business(_)
+            | Fact::Caveat(_) => false,
+        };
+        if is_far_reaching {
+            impacts.add_far_reaching(source, direct)
+        } else if matches!(side.fact, Fact::Allocation(_)) && !counts_silence(contract) {
+            // An outage is as long whoever holds the GPU, so a job on the 1st leaves the month before alone.
+            impacts.add_with_margin(source, direct, 0)
+        } else {
+            impacts.add(source, direct)
         }
     }
+}
 
-    fn touch_by_samples(
-        &self,
-        gpu: &GpuId,
-        (position, imports): (i64, &BTreeSet<FactName>),
-        touches: &mut Touches,
-    ) -> Result<()> {
-        let sets_money = counts_silence(touches.contract);
-        let registered = self.book.registrations(gpu).min_by_key(|it| it.start);
-        let registered = registered.filter(|_| self.book.inventory_rows(gpu).next().is_none());
-        for news in self.telemetry.news(gpu, position, imports)? {
-            let (source, span) = (news.import.map_or(Source::StreamedSamples, Source::Fact), news.span);
-            // Outside the inventory, samples decide when a GPU was in service.
-            if registered.is_some_and(|first| !first.live || span.start < first.start) {
-                touches.add_far_reaching(source, span);
-            } else if sets_money {
-                touches.add(source, span);
-            } else {
-                touches.all.push(Touch { source, direct: span, reach: span });
-            }
+fn add_sample_impact(
+    context: &Context,
+    gpu: &GpuId,
+    (position, imports): (i64, &BTreeSet<FactName>),
+    impacts: &mut Impacts,
+) -> Result<()> {
+    let sets_money = counts_silence(impacts.contract);
+    let registered = context.book.registrations(gpu).min_by_key(|it| it.start);
+    let registered = registered.filter(|_| context.book.inventory_rows(gpu).next().is_none());
+    for news in context.telemetry.news(gpu, position, imports)? {
+        let (source, span) = (news.import.map_or(LateInput::StreamedSamples, LateInput::Fact), news.span);
+        // Outside the inventory, samples decide when a GPU was in service.
+        if registered.is_some_and(|first| !first.live || span.start < first.start) {
+            impacts.add_far_reaching(source, span);
+        } else if sets_money {
+            impacts.add(source, span);
+        } else {
+            impacts.all.push(Impact { source, direct: span, reach: span });
         }
-        Ok(())
     }
+    Ok(())
 }

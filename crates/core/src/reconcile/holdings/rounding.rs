@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use crate::book::Book;
+use crate::derive::Stay;
 use crate::facts::{Allocation, AllocationKind, Contract, FactName};
-use crate::inventory::Stay;
-use crate::spans::{SpanSet, Steps};
-use crate::{Book, FactId, GpuTime, Instant, Millis, Span};
+use crate::values::{FactId, GpuTime, Instant, Millis, Span, SpanSet, Steps};
 
 /// What is added on one GPU.
 #[derive(Debug, Clone)]
-pub(super) struct Rounding<'a> {
+pub(crate) struct Rounding<'a> {
     /// The last millisecond of the row, or of its session.
-    pub(super) moment: Instant,
-    pub(super) time: GpuTime,
-    pub(super) allocation: &'a FactName,
-    pub(super) stay: Rc<Stay>,
+    pub(crate) moment: Instant,
+    pub(crate) time: GpuTime,
+    pub(crate) allocation: &'a FactName,
+    pub(crate) stay: Rc<Stay>,
 }
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub(super) struct Rounder<'a> {
     roundings: Vec<Rounding<'a>>,
 }
 
-pub(super) fn rounds(contract: &Contract) -> bool {
+pub(crate) fn rounds(contract: &Contract) -> bool {
     let amended = contract.amendments.iter().flat_map(|it| [it.increment, it.minimum]).flatten();
     amended.chain([contract.increment, contract.minimum]).any(|length| length > 0)
 }

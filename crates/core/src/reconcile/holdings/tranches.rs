@@ -2,18 +2,18 @@
 
 use std::cmp::Reverse;
 
+use crate::book::Book;
 use crate::facts::{Cause, Contract, Reservation};
-use crate::spans::{Steps, cut};
-use crate::{Book, Model, Share, Span};
+use crate::values::{Model, Share, Span, Steps, cut};
 
 /// One reservation's share units over time.
 #[derive(Debug)]
-pub(super) struct Tranche<'a> {
-    pub(super) reservation: &'a Reservation,
-    pub(super) delivered: Steps,
-    pub(super) undelivered: Steps,
+pub(crate) struct Tranche<'a> {
+    pub(crate) reservation: &'a Reservation,
+    pub(crate) delivered: Steps,
+    pub(crate) undelivered: Steps,
     /// The part of `undelivered` whose cause earns a delay credit.
-    pub(super) delayed: Steps,
+    pub(crate) delayed: Steps,
 }
 
 /// A stretch with what is undelivered in it, and what of that is delayed.

@@ -3,59 +3,59 @@
 use num_traits::Zero;
 use rust_decimal::Decimal;
 
-use super::Reconciler;
-use super::account::{Account, Levels};
 use super::netting::Overage;
 use super::prices::{Rate, Tariff, tariffs};
-use super::rounding::Rounding;
-use super::tranches::Tranche;
-use crate::exact::{self, Exact};
 use crate::facts::{Fee, Reservation, Terms};
-use crate::spans::Steps;
-use crate::{GpuTime, Model, Period, Share, Span};
+use crate::figures::Hours;
+use crate::reconcile::context::Context;
+use crate::reconcile::holdings::{Holdings, Levels, Rounding, Tranche};
+use crate::values::exact::{self, Exact};
+use crate::values::{GpuTime, Model, Period, Share, Span, Steps};
 
-pub(super) struct Charges<'a> {
-    pub(super) model: &'a Model,
-    pub(super) window: Span,
+pub(crate) struct Charges<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) window: Span,
     /// The whole period, whatever the term and the present moment.
-    pub(super) month: Span,
-    pub(super) tariffs: Vec<Tariff>,
-    pub(super) terms: Terms<'a>,
-    pub(super) levels: &'a Levels<'a>,
-    pub(super) overage: Overage,
+    pub(crate) month: Span,
+    pub(crate) tariffs: Vec<Tariff>,
+    pub(crate) terms: Terms<'a>,
+    pub(crate) levels: &'a Levels<'a>,
+    pub(crate) overage: Overage,
 }
 
 /// Billable hours and their unrounded charges.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Accrual {
-    pub(super) hours: Exact,
-    pub(super) value: Exact,
+pub(crate) struct Accrual {
+    pub(crate) hours: Exact,
+    pub(crate) value: Exact,
 }
 
-impl Reconciler<'_> {
-    /// For each model that the contract reserved or held in `period`.
-    pub(super) fn charges<'a>(&self, account: &'a Account<'a>, period: Period) -> Vec<Charges<'a>> {
-        let (contract, window, terms) =
-            (account.contract, account.window(period), account.contract.terms(period));
-        let is_present = |levels: &Levels| {
-            [&levels.reserved, &levels.undelivered, &levels.allocated, &levels.spot, &levels.spare]
-                .iter()
-                .any(|it| it.time_in(window) > GpuTime::ZERO)
-        };
-        let of_model = |(model, levels): (&'a Model, &'a Levels<'a>)| Charges {
-            model,
-            window,
-            month: contract.period_span(period),
-            tariffs: tariffs(self.book, Some(contract), contract.currency, model, window),
-            terms,
-            levels,
-            overage: Overage::new(levels, window, terms.netting, &contract.zone),
-        };
-        account.levels.iter().filter(|(_, levels)| is_present(levels)).map(of_model).collect()
-    }
+/// For each model that the contract reserved or held in `period`.
+pub(crate) fn period_charges<'a>(
+    context: &Context,
+    holdings: &'a Holdings<'a>,
+    period: Period,
+) -> Vec<Charges<'a>> {
+    let (contract, window, terms) =
+        (holdings.contract, holdings.window(period), holdings.contract.terms(period));
+    let is_present = |levels: &Levels| {
+        [&levels.reserved, &levels.undelivered, &levels.allocated, &levels.spot, &levels.spare]
+            .iter()
+            .any(|it| it.time_in(window) > GpuTime::ZERO)
+    };
+    let of_model = |(model, levels): (&'a Model, &'a Levels<'a>)| Charges {
+        model,
+        window,
+        month: contract.period_span(period),
+        tariffs: tariffs(context.book, Some(contract), contract.currency, model, window),
+        terms,
+        levels,
+        overage: Overage::new(levels, window, terms.netting, &contract.zone),
+    };
+    holdings.levels.iter().filter(|(_, levels)| is_present(levels)).map(of_model).collect()
 }
 
-pub(super) fn priced(hours: Exact, rate: Decimal) -> Exact {
+pub(crate) fn priced(hours: Exact, rate: Decimal) -> Exact {
     hours * exact::from_decimal(rate)
 }
 
@@ -65,12 +65,12 @@ fn priced_if_any(hours: Exact, rate: Option<&Rate>) -> Exact {
 
 impl<'a> Charges<'a> {
     /// Of one of the levels, within the period.
-    pub(super) fn hours(&self, level: &Steps, span: Span) -> Exact {
+    pub(crate) fn hours(&self, level: &Steps, span: Span) -> Exact {
         level.time_in(span.clip(self.window)).hours()
     }
 
     /// Per GPU-hour.
-    pub(super) fn rate_of(&self, reservation: &Reservation) -> Exact {
+    pub(crate) fn rate_of(&self, reservation: &Reservation) -> Exact {
         match reservation.fee {
             Fee::PerGpuHour(rate) => exact::from_decimal(rate),
             Fee::PerPeriod(fee) => {
@@ -84,40 +84,40 @@ impl<'a> Charges<'a> {
     }
 
     /// A `part` of each reservation, at that reservation's rate.
-    pub(super) fn tranche_value(&self, part: for<'t> fn(&'t Tranche) -> &'t Steps, span: Span) -> Exact {
+    pub(crate) fn tranche_value(&self, part: for<'t> fn(&'t Tranche) -> &'t Steps, span: Span) -> Exact {
         self.levels.tranches.iter().map(|it| self.hours(part(it), span) * self.rate_of(it.reservation)).sum()
     }
 
-    pub(super) fn reserved_in(&self, span: Span) -> Exact {
+    pub(crate) fn reserved_in(&self, span: Span) -> Exact {
         self.hours(&self.levels.reserved, span)
     }
 
-    pub(super) fn spot_in(&self, span: Span) -> Exact {
+    pub(crate) fn spot_in(&self, span: Span) -> Exact {
         self.hours(&self.levels.spot, span)
     }
 
-    pub(super) fn allocated_in(&self, span: Span) -> Exact {
+    pub(crate) fn allocated_in(&self, span: Span) -> Exact {
         self.hours(&self.levels.allocated, span) + self.spot_in(span)
     }
 
-    pub(super) fn spare_in(&self, span: Span) -> Exact {
+    pub(crate) fn spare_in(&self, span: Span) -> Exact {
         self.hours(&self.levels.spare, span)
     }
 
-    pub(super) fn roundings_in(&self, span: Span) -> &'a [Rounding<'a>] {
+    pub(crate) fn roundings_in(&self, span: Span) -> &'a [Rounding<'a>] {
         let (all, span) = (&self.levels.roundings, span.clip(self.window));
         &all[all.partition_point(|it| it.moment < span.start)..all.partition_point(|it| it.moment < span.end)]
     }
 
-    pub(super) fn rounding_in(&self, span: Span) -> Exact {
+    pub(crate) fn rounding_in(&self, span: Span) -> Exact {
         self.roundings_in(span).iter().map(|rounding| rounding.time).sum::<GpuTime>().hours()
     }
 
-    pub(super) fn on_demand_in(&self, span: Span) -> Exact {
+    pub(crate) fn on_demand_in(&self, span: Span) -> Exact {
         self.overage.hours_in(span) + self.rounding_in(span)
     }
 
-    pub(super) fn billable_in(&self, span: Span) -> Exact {
+    pub(crate) fn billable_in(&self, span: Span) -> Exact {
         self.reserved_in(span) + self.on_demand_in(span) + self.spot_in(span)
     }
 
@@ -126,12 +126,12 @@ impl<'a> Charges<'a> {
         self.tariffs.iter().filter_map(|tariff| Some(value(tariff, tariff.span.overlap(span)?))).sum()
     }
 
-    pub(super) fn spot_value_in(&self, span: Span) -> Exact {
+    pub(crate) fn spot_value_in(&self, span: Span) -> Exact {
         self.by_tariff(span, |tariff, part| priced_if_any(self.spot_in(part), tariff.spot.as_ref()))
     }
 
     /// What is reserved, then all the rest.
-    pub(super) fn accruals_in(&self, span: Span) -> [Accrual; 2] {
+    pub(crate) fn accruals_in(&self, span: Span) -> [Accrual; 2] {
         let on_demand =
             self.by_tariff(span, |it, part| priced_if_any(self.on_demand_in(part), it.on_demand.as_ref()));
         [
@@ -144,12 +144,12 @@ impl<'a> Charges<'a> {
     }
 
     /// The unrounded charges that accrue in `span`.
-    pub(super) fn value_in(&self, span: Span) -> Exact {
+    pub(crate) fn value_in(&self, span: Span) -> Exact {
         self.accruals_in(span).into_iter().map(|accrual| accrual.value).sum()
     }
 
     /// All of the period but spot, which has no SLA.
-    pub(super) fn under_sla(&self) -> Accrual {
+    pub(crate) fn under_sla(&self) -> Accrual {
         let window = self.window;
         Accrual {
             hours: self.billable_in(window) - self.spot_in(window),
@@ -158,20 +158,36 @@ impl<'a> Charges<'a> {
     }
 
     /// The billable hours at list prices. One with no list price counts at its own rate.
-    pub(super) fn list_value(&self) -> Exact {
+    pub(crate) fn list_value(&self) -> Exact {
         self.by_tariff(self.window, |tariff, part| match &tariff.list {
             Some(list) => priced(self.billable_in(part), list.per_hour),
             None => self.value_in(part),
         })
     }
 
-    pub(super) fn spare_list_value(&self) -> Exact {
+    pub(crate) fn spare_list_value(&self) -> Exact {
         self.by_tariff(self.window, |tariff, part| priced_if_any(self.spare_in(part), tariff.list.as_ref()))
     }
 }
 
 impl Accrual {
-    pub(super) fn average_rate(&self) -> Exact {
+    pub(crate) fn average_rate(&self) -> Exact {
         if self.hours.is_zero() { exact::zero() } else { &self.value / &self.hours }
+    }
+}
+
+impl Charges<'_> {
+    /// The hours that do not depend on what the GPUs did.
+    pub(crate) fn hours_in(&self, span: Span) -> Hours {
+        Hours {
+            reserved: self.reserved_in(span),
+            allocated: self.allocated_in(span),
+            overage: self.overage.hours_in(span) + self.spot_in(span),
+            rounding: self.rounding_in(span),
+            spare: self.spare_in(span),
+            spot: self.spot_in(span),
+            undelivered: self.hours(&self.levels.undelivered, span),
+            ..Hours::default()
+        }
     }
 }

@@ -1,10 +1,9 @@
 //! Sets use against reservations, and says when the overage accrued.
 
-use super::account::Levels;
-use crate::exact::Exact;
 use crate::facts::Netting;
-use crate::spans::{Steps, cut};
-use crate::{GpuTime, Span, Zone};
+use crate::reconcile::holdings::Levels;
+use crate::values::exact::{self, Exact};
+use crate::values::{GpuTime, Span, Steps, Zone, cut};
 
 /// A netting window that has overage.
 #[derive(Debug)]
@@ -16,7 +15,7 @@ struct Window {
 
 /// One model's overage in one period.
 #[derive(Debug)]
-pub(super) struct Overage {
+pub(crate) struct Overage {
     /// Allocated above reserved at each instant. A window's overage accrues in proportion to it.
     excess: Steps,
     windows: Vec<Window>,
@@ -50,15 +49,15 @@ impl Overage {
     }
 
     /// The stretches of `span` in which overage accrues at one pace.
-    pub(super) fn stretches(&self, span: Span) -> impl Iterator<Item = Span> {
+    pub(crate) fn stretches(&self, span: Span) -> impl Iterator<Item = Span> {
         let windows = self.windows.iter().filter_map(move |window| window.span.overlap(span));
         windows.flat_map(|window| self.excess.pieces(window)).map(|(piece, _)| piece)
     }
 
-    pub(super) fn hours_in(&self, span: Span) -> Exact {
+    pub(crate) fn hours_in(&self, span: Span) -> Exact {
         let first = self.windows.partition_point(|window| window.span.end <= span.start);
         let mut whole = GpuTime::ZERO;
-        let mut partial = crate::exact::zero();
+        let mut partial = exact::zero();
         for window in self.windows[first..].iter().take_while(|window| window.span.start < span.end) {
             if span.encloses(window.span) {
                 whole += window.overage;

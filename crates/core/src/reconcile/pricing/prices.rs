@@ -2,29 +2,29 @@
 
 use rust_decimal::Decimal;
 
+use crate::book::Book;
 use crate::facts::{Contract, FactName, PriceKind};
-use crate::spans::cut;
-use crate::{Book, Currency, Instant, Model, Span};
+use crate::values::{Currency, Instant, Model, Span, cut};
 
 /// A rate per GPU-hour and the fact that sets it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Rate {
-    pub(super) per_hour: Decimal,
-    pub(super) fact: FactName,
+pub(crate) struct Rate {
+    pub(crate) per_hour: Decimal,
+    pub(crate) fact: FactName,
 }
 
 /// A stretch in which no price of a model changes.
 #[derive(Debug, Clone)]
-pub(super) struct Tariff {
-    pub(super) span: Span,
-    pub(super) list: Option<Rate>,
+pub(crate) struct Tariff {
+    pub(crate) span: Span,
+    pub(crate) list: Option<Rate>,
     /// The contract's own price or, while it has none, the list price.
-    pub(super) on_demand: Option<Rate>,
+    pub(crate) on_demand: Option<Rate>,
     /// Likewise, among the spot prices.
-    pub(super) spot: Option<Rate>,
+    pub(crate) spot: Option<Rate>,
 }
 
-pub(super) fn tariffs(
+pub(crate) fn tariffs(
     book: &Book,
     contract: Option<&Contract>,
     currency: Currency,

@@ -1,8 +1,8 @@
 //! Downtime credits that are paid only on a claim.
 
-use super::lines::Line;
+use crate::book::Book;
 use crate::facts::{Contract, Decision, Fact, FactName};
-use crate::{Amount, Book, Instant, Millis, Period};
+use crate::values::{Amount, Instant, Millis, Period};
 
 /// earned = claimable + lapsed + pending + rejected + approved
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,11 +16,11 @@ pub struct ClaimStatus {
     pub rejected: Amount,
     pub approved: Amount,
     /// There is a claim, dated before the period or from the deadline on.
-    pub(super) is_untimely: bool,
+    pub(crate) is_untimely: bool,
 }
 
 impl ClaimStatus {
-    pub(super) fn new(
+    pub(crate) fn new(
         book: &Book,
         contract: &Contract,
         (period, window): (Period, Millis),
@@ -57,17 +57,5 @@ impl ClaimStatus {
 
     pub fn claimed(&self) -> Amount {
         self.pending + self.rejected + self.approved
-    }
-
-    /// Makes the downtime credit's `line` pay what was approved and no more.
-    pub(super) fn limit(&self, book: &Book, contract: &Contract, mut line: Line) -> Line {
-        let [earned, claimed, approved] =
-            [self.earned, self.claimed(), self.approved].map(|it| contract.currency.print(it));
-        line.amount = -self.approved;
-        line.clause += &format!(" It is paid on a claim made before {}.", self.deadline);
-        let claim =
-            Some(FactName::of_claim(&contract.id, self.period)).filter(|name| book.get(name).is_some());
-        line.step(format!("Of the {earned} earned, {claimed} is claimed in time and {approved} approved."))
-            .resting_on(claim)
     }
 }

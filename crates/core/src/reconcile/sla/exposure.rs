@@ -2,82 +2,79 @@
 
 use std::collections::BTreeMap;
 
-use super::account::{Account, Holding, Levels};
-use super::{Reconciler, Result};
+use crate::derive::GpuIncident;
 use crate::facts::{AllocationKind, Sla, Unobserved};
-use crate::inventory::Trouble;
-use crate::spans::{SpanSet, cut};
-use crate::{GpuId, Instant, Millis, Model, Span};
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::holdings::{Holding, Holdings, Levels};
+use crate::values::{GpuId, Instant, Millis, Model, Span, SpanSet, cut};
 
 /// One GPU's incidents, sorted out.
-pub(super) struct Health<'a> {
-    pub(super) troubles: Vec<Trouble<'a>>,
+pub(crate) struct Health<'a> {
+    pub(crate) incidents: Vec<GpuIncident<'a>>,
     outages: SpanSet,
     /// The outages, less the time for which they are suspended.
-    pub(super) out: SpanSet,
+    pub(crate) out: SpanSet,
     pub(super) excused: SpanSet,
 }
 
 impl<'a> Health<'a> {
     /// `silences` count as the provider's outages.
-    fn new(troubles: Vec<Trouble<'a>>, silences: &SpanSet, minimum_outage: Millis) -> Self {
-        let reported = troubles.iter().filter(|it| it.cause.is_outage()).map(|it| it.span);
+    fn new(incidents: Vec<GpuIncident<'a>>, silences: &SpanSet, minimum_outage: Millis) -> Self {
+        let reported = incidents.iter().filter(|it| it.cause.is_outage()).map(|it| it.span);
         let faults: SpanSet = reported.chain(silences.iter()).collect();
         let outages: SpanSet = faults.iter().filter(|outage| outage.length() >= minimum_outage).collect();
-        let excuses = || troubles.iter().filter(|it| !it.cause.is_outage()).map(|it| it.span);
+        let excuses = || incidents.iter().filter(|it| !it.cause.is_outage()).map(|it| it.span);
         let unsuspended = |outage: Span| {
             let resumes =
                 excuses().filter(|excuse| excuse.contains(outage.start)).map(|excuse| excuse.end).max();
             Span::new(resumes.unwrap_or(outage.start), outage.end)
         };
         let (out, excused) = (outages.iter().map(unsuspended).collect(), excuses().collect());
-        Self { troubles, outages, out, excused }
+        Self { incidents, outages, out, excused }
     }
 }
 
 /// The contract's use of its GPUs for the purpose of the SLA, over its whole term.
-pub(super) struct Exposure<'a> {
-    pub(super) health: BTreeMap<GpuId, Health<'a>>,
+pub(crate) struct Exposure<'a> {
+    pub(crate) health: BTreeMap<GpuId, Health<'a>>,
     /// Includes the time for which a GPU stays in use after being drained in an outage.
-    pub(super) uses: Vec<Holding>,
+    pub(crate) uses: Vec<Holding>,
 }
 
-impl<'a> Reconciler<'a> {
-    pub(super) fn exposure(&self, account: &Account, sla: &Sla) -> Result<Exposure<'a>> {
-        let mut exposure = Exposure { health: BTreeMap::new(), uses: Vec::new() };
-        let mut drained: BTreeMap<Model, Vec<Holding>> = BTreeMap::new();
-        for (gpu, holdings) in &account.holdings {
-            let troubles = self.inventory.troubles(gpu)?;
-            let uses: Vec<&Holding> = holdings.iter().filter(|it| it.kind == AllocationKind::Use).collect();
-            let in_use: SpanSet = uses.iter().map(|holding| holding.span).collect();
-            let silences = match sla.unobserved {
-                Unobserved::Up => SpanSet::default(),
-                // No samples could ever show GPUs that have no place.
-                Unobserved::Down if uses.iter().any(|holding| holding.stay.is_unplaced) => SpanSet::default(),
-                Unobserved::Down => {
-                    let observed = self.telemetry.observed(gpu, &in_use)?;
-                    in_use.minus(&observed.into_iter().chain(troubles.iter().map(|it| it.span)).collect())
-                }
-            };
-            let health = Health::new(troubles, &silences, sla.minimum_outage);
-            if !health.outages.is_empty() {
-                for holding in &uses {
-                    if let Some(span) = aftermath(holding.span.end, &in_use, &health.outages) {
-                        drained
-                            .entry(holding.model.clone())
-                            .or_default()
-                            .push(Holding { span, ..(*holding).clone() });
-                    }
+pub(crate) fn exposure_of<'a>(context: &Context<'a>, holdings: &Holdings, sla: &Sla) -> Result<Exposure<'a>> {
+    let mut exposure = Exposure { health: BTreeMap::new(), uses: Vec::new() };
+    let mut drained: BTreeMap<Model, Vec<Holding>> = BTreeMap::new();
+    for (gpu, gpu_holdings) in &holdings.by_gpu {
+        let incidents = context.inventory.incidents(gpu)?;
+        let uses: Vec<&Holding> = gpu_holdings.iter().filter(|it| it.kind == AllocationKind::Use).collect();
+        let in_use: SpanSet = uses.iter().map(|holding| holding.span).collect();
+        let silences = match sla.unobserved {
+            Unobserved::Up => SpanSet::default(),
+            // No samples could ever show GPUs that have no place.
+            Unobserved::Down if uses.iter().any(|holding| holding.stay.is_unplaced) => SpanSet::default(),
+            Unobserved::Down => {
+                let observed = context.telemetry.observed(gpu, &in_use)?;
+                in_use.minus(&observed.into_iter().chain(incidents.iter().map(|it| it.span)).collect())
+            }
+        };
+        let health = Health::new(incidents, &silences, sla.minimum_outage);
+        if !health.outages.is_empty() {
+            for holding in &uses {
+                if let Some(span) = aftermath(holding.span.end, &in_use, &health.outages) {
+                    drained
+                        .entry(holding.model.clone())
+                        .or_default()
+                        .push(Holding { span, ..(*holding).clone() });
                 }
             }
-            exposure.uses.extend(uses.into_iter().cloned());
-            exposure.health.insert(gpu.clone(), health);
         }
-        for (model, levels) in &account.levels {
-            exposure.uses.extend(while_there_is_room(drained.remove(model).unwrap_or_default(), levels));
-        }
-        Ok(exposure)
+        exposure.uses.extend(uses.into_iter().cloned());
+        exposure.health.insert(gpu.clone(), health);
     }
+    for (model, levels) in &holdings.levels {
+        exposure.uses.extend(while_there_is_room(drained.remove(model).unwrap_or_default(), levels));
+    }
+    Ok(exposure)
 }
 
 /// From a use that ends in an outage until the outage ends or the contract takes the GPU back.

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use num_traits::Signed;
 
-use super::account::Holding;
-use super::charges::Charges;
-use super::outages::{Exposure, Health};
-use crate::exact::{self, Exact};
+use super::exposure::{Exposure, Health};
 use crate::facts::{Excused, FactName, Remedy, Sla, SlaUnit, Tier};
-use crate::spans::{SpanSet, Steps};
-use crate::{GpuTime, HOUR, Millis, Model, Span};
+use crate::reconcile::holdings::Holding;
+use crate::reconcile::pricing::Charges;
+use crate::values::exact::{self, Exact};
+use crate::values::{GpuId, GpuTime, HOUR, Millis, Model, Span, SpanSet, Steps};
 
 /// How one unit that was down fared.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,8 +26,8 @@ pub struct UnitCredit {
     pub credit: Exact,
     pub incidents: BTreeSet<FactName>,
     /// The time that counted as down, for each GPU of the unit.
-    pub(super) out: BTreeMap<crate::GpuId, Arc<SpanSet>>,
-    pub(super) credit_by_model: Vec<Exact>,
+    pub(crate) out: BTreeMap<GpuId, Arc<SpanSet>>,
+    pub(crate) credit_by_model: Vec<Exact>,
 }
 
 impl UnitCredit {
@@ -67,7 +66,7 @@ struct Downtime {
 }
 
 /// The units that were down in `window`, in order of name.
-pub(super) fn unit_credits(
+pub(crate) fn unit_credits(
     sla: &Sla,
     exposure: &Exposure,
     charges: &[Charges],
@@ -109,7 +108,7 @@ pub(super) fn unit_credits(
     units.into_iter().filter_map(assess).collect()
 }
 
-fn counted_down(sla: &Sla, members: &[Member], down: &Arc<SpanSet>) -> BTreeMap<crate::GpuId, Arc<SpanSet>> {
+fn counted_down(sla: &Sla, members: &[Member], down: &Arc<SpanSet>) -> BTreeMap<GpuId, Arc<SpanSet>> {
     if sla.unit != SlaUnit::Pool {
         // Shared, since every bill works this out and a cluster has thousands of GPUs.
         return members.iter().map(|member| (member.holding.stay.gpu.clone(), down.clone())).collect();
@@ -179,8 +178,8 @@ fn incidents(members: &[Member], down: &SpanSet) -> BTreeSet<FactName> {
     for member in members {
         for lost in member.out().flat_map(|out| down.inside(out)) {
             let causes =
-                member.health.troubles.iter().filter(|it| it.cause.is_outage() && it.span.overlaps(lost));
-            names.extend(causes.map(|trouble| trouble.name.clone()));
+                member.health.incidents.iter().filter(|it| it.cause.is_outage() && it.span.overlaps(lost));
+            names.extend(causes.map(|incident| incident.name.clone()));
         }
     }
     names

@@ -2,13 +2,16 @@
 
 use num_traits::Signed;
 
+use super::sales::site_shares;
 use super::{Filter, Pool, Survey};
-use crate::exact::{self, Exact};
 use crate::facts::{Commitment, Contract, Fee, Reservation};
-use crate::reconcile::account::Account;
-use crate::reconcile::charges::priced;
-use crate::reconcile::{Balance, BalanceKind, Reconciler, Result};
-use crate::{Currency, GpuTime, Instant, Millis, Share, Span};
+use crate::figures::{Balance, BalanceKind};
+use crate::reconcile::bill::bills_of;
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::holdings::Holdings;
+use crate::reconcile::pricing::priced;
+use crate::values::exact::{self, Exact};
+use crate::values::{Currency, GpuTime, Instant, Millis, Share, Span};
 
 #[derive(Debug, Clone)]
 pub struct Owed {
@@ -57,92 +60,91 @@ impl Contract {
     }
 }
 
-impl Reconciler<'_> {
-    pub(super) fn add_backlog(
-        &self,
-        account: &Account,
-        filter: &Filter,
-        moment: Instant,
-        survey: &mut Survey,
-    ) -> Result<()> {
-        let (contract, currency, mut all) = (account.contract, account.contract.currency, Vec::new());
-        for reservation in &contract.reservations {
-            let spans = contract.rest_of(contract.span_of(reservation), moment);
-            let [value, firm] = spans.map(|span| contract.value_of(reservation, span));
-            if value.is_positive() {
-                let shares = self.site_shares(
-                    account,
-                    (&reservation.model, Span::moment_before(moment)),
-                    &survey.supply,
-                );
-                for (pool, share) in shares {
-                    all.push(Owed {
-                        unpaid: exact::zero(),
-                        pool: Some(pool),
-                        currency,
-                        value: &value * &share,
-                        firm: &firm * share,
-                        remaining: spans[0].end - moment,
-                    });
-                }
+pub(super) fn add_backlog(
+    context: &Context,
+    holdings: &Holdings,
+    filter: &Filter,
+    moment: Instant,
+    survey: &mut Survey,
+) -> Result<()> {
+    let (contract, currency, mut all) = (holdings.contract, holdings.contract.currency, Vec::new());
+    for reservation in &contract.reservations {
+        let spans = contract.rest_of(contract.span_of(reservation), moment);
+        let [value, firm] = spans.map(|span| contract.value_of(reservation, span));
+        if value.is_positive() {
+            let shares = site_shares(
+                context,
+                holdings,
+                (&reservation.model, Span::moment_before(moment)),
+                &survey.supply,
+            );
+            for (pool, share) in shares {
+                all.push(Owed {
+                    unpaid: exact::zero(),
+                    pool: Some(pool),
+                    currency,
+                    value: &value * &share,
+                    firm: &firm * share,
+                    remaining: spans[0].end - moment,
+                });
             }
         }
-        for commitment in &contract.commitments {
-            let spans = contract.rest_of(contract.within_term(commitment.start, commitment.end), moment);
-            let left =
-                if spans[0].is_empty() { continue } else { self.unspent(account, commitment, moment)? };
-            let [value, firm] = spans.map(|span| {
-                let due = &left * exact::fraction(span.length().into(), spans[0].length().into());
-                let reserved: Exact =
-                    contract.reservations.iter().map(|it| contract.value_of(it, span)).sum();
-                (due.max(priced(contract.periods_in(span), commitment.monthly_minimum.unwrap_or_default()))
-                    - reserved)
-                    .max(exact::zero())
-            });
-            all.push(Owed {
-                unpaid: exact::zero(),
-                pool: None,
-                currency,
-                firm: firm.min(value.clone()),
-                value,
-                remaining: spans[0].end - moment,
-            });
-        }
-        let firm: Exact = all.iter().map(|it| &it.firm).sum();
-        if firm.is_positive() {
-            let balances = self.balances_at(account, moment)?.into_iter();
-            let prepaid: Exact = balances
-                .filter(|it| it.kind == BalanceKind::Prepayment)
-                .map(|it| it.unit.exact(it.closing()))
-                .sum();
-            let part = (exact::whole(1) - prepaid / firm).max(exact::zero());
-            all.iter_mut().for_each(|it| it.unpaid = &it.firm * &part);
-        }
-        let is_taken =
-            |it: &Owed| it.pool.as_ref().map_or(filter.takes_all_pools(), |pool| filter.takes(pool));
-        survey.backlog.extend(all.into_iter().filter(is_taken));
-        Ok(())
     }
+    for commitment in &contract.commitments {
+        let spans = contract.rest_of(contract.within_term(commitment.start, commitment.end), moment);
+        let left = if spans[0].is_empty() {
+            continue;
+        } else {
+            unspent_commitment(context, holdings, commitment, moment)?
+        };
+        let [value, firm] = spans.map(|span| {
+            let due = &left * exact::fraction(span.length().into(), spans[0].length().into());
+            let reserved: Exact = contract.reservations.iter().map(|it| contract.value_of(it, span)).sum();
+            (due.max(priced(contract.periods_in(span), commitment.monthly_minimum.unwrap_or_default()))
+                - reserved)
+                .max(exact::zero())
+        });
+        all.push(Owed {
+            unpaid: exact::zero(),
+            pool: None,
+            currency,
+            firm: firm.min(value.clone()),
+            value,
+            remaining: spans[0].end - moment,
+        });
+    }
+    let firm: Exact = all.iter().map(|it| &it.firm).sum();
+    if firm.is_positive() {
+        let balances = balances_at(context, holdings, moment)?.into_iter();
+        let prepaid: Exact = balances
+            .filter(|it| it.kind == BalanceKind::Prepayment)
+            .map(|it| it.unit.exact(it.closing()))
+            .sum();
+        let part = (exact::whole(1) - prepaid / firm).max(exact::zero());
+        all.iter_mut().for_each(|it| it.unpaid = &it.firm * &part);
+    }
+    let is_taken = |it: &Owed| it.pool.as_ref().map_or(filter.takes_all_pools(), |pool| filter.takes(pool));
+    survey.backlog.extend(all.into_iter().filter(is_taken));
+    Ok(())
+}
 
-    /// `moment` is the end of a period, or the present.
-    fn balances_at(&self, account: &Account, moment: Instant) -> Result<Vec<Balance>> {
-        let period = account.contract.period_at(moment + -1);
-        Ok(self.bills(account, period, period)?.into_iter().flat_map(|bill| bill.balances).collect())
-    }
+/// `moment` is the end of a period, or the present.
+fn balances_at(context: &Context, holdings: &Holdings, moment: Instant) -> Result<Vec<Balance>> {
+    let period = holdings.contract.period_at(moment + -1);
+    Ok(bills_of(context, holdings, period, period)?.into_iter().flat_map(|bill| bill.balances).collect())
+}
 
-    pub(super) fn unspent(
-        &self,
-        account: &Account,
-        commitment: &Commitment,
-        moment: Instant,
-    ) -> Result<Exact> {
-        let has_begun = account.contract.within_term(commitment.start, commitment.end).start < moment;
-        let mut balances = self.balances_at(account, moment)?.into_iter();
-        let own =
-            balances.find(|it| has_begun && it.kind == BalanceKind::Commitment && it.id == commitment.id);
-        Ok(own.map_or_else(
-            || exact::from_decimal(commitment.opening.or(commitment.amount).unwrap_or_default()),
-            |it| it.unit.exact(it.closing()),
-        ))
-    }
+pub(super) fn unspent_commitment(
+    context: &Context,
+    holdings: &Holdings,
+    commitment: &Commitment,
+    moment: Instant,
+) -> Result<Exact> {
+    let has_begun = holdings.contract.within_term(commitment.start, commitment.end).start < moment;
+    let mut balances = balances_at(context, holdings, moment)?.into_iter();
+    let own = balances.find(|it| has_begun && it.kind == BalanceKind::Commitment && it.id == commitment.id);
+    Ok(own.map_or_else(
+        || exact::from_decimal(commitment.opening.or(commitment.amount).unwrap_or_default()),
+        |it| it.unit.exact(it.closing()),
+    ))
 }

@@ -6,16 +6,16 @@ use num_traits::Signed;
 
 use super::Filter;
 use super::patterns::{Found, Track, peak_percent};
-use super::sizing::Reserving;
-use crate::exact::Exact;
-use crate::facts::keyword::keyword_enum;
-use crate::facts::{AllocationKind, Contract};
-use crate::reconcile::account::{Account, Holding};
-use crate::reconcile::activity::Activity;
-use crate::reconcile::charges::{Accrual, Charges};
-use crate::reconcile::{Granularity, Reconciler, Result};
-use crate::spans::{cut, spread};
-use crate::{GpuId, GpuTime, HOUR, MINUTE, Millis, Model, Share, Span};
+use super::sales::held_pool;
+use super::sizing::{Reserving, smaller_than, spec_of};
+use crate::facts::{AllocationKind, Contract, keyword_enum};
+use crate::figures::Activity;
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::holdings::{Holding, Holdings, holdings_of, observe_gpu};
+use crate::reconcile::pricing::{Accrual, Charges, period_charges};
+use crate::reconcile::views::Granularity;
+use crate::values::exact::Exact;
+use crate::values::{GpuId, GpuTime, HOUR, MINUTE, Millis, Model, Share, Span, cut, spread};
 
 /// Peaks are of means over this long.
 const SLOT: Millis = 5 * MINUTE;
@@ -71,7 +71,7 @@ type Tier = (Model, bool);
 
 struct Inquiry<'r, 'a> {
     coarse_time: CoarseTime<'r>,
-    reconciler: &'r Reconciler<'a>,
+    context: &'r Context<'a>,
     contract: &'a Contract,
     hours: Vec<Span>,
     habits: Habits,
@@ -80,62 +80,57 @@ struct Inquiry<'r, 'a> {
     advice: BTreeMap<Heading, (Advice, BTreeSet<GpuId>)>,
 }
 
-impl<'a> Reconciler<'a> {
-    pub fn habits(
-        &self,
-        contract: &'a Contract,
-        filter: &Filter,
-        window: Span,
-        coarse_time: CoarseTime,
-    ) -> Result<Habits> {
-        let (account, hours) =
-            (self.account(contract)?, Granularity::Hour.buckets(window, &contract.zone, usize::MAX - 1));
-        let mut totals = vec![[GpuTime::ZERO; 2]; hours.len()];
-        let (habits, claims, advice) = Default::default();
-        let mut inquiry = Inquiry { coarse_time, reconciler: self, contract, hours, habits, claims, advice };
-        for (gpu, holdings) in &account.holdings {
-            let is_wanted = |it: &&Holding| {
-                it.kind != AllocationKind::Spare
-                    && it.span.overlaps(window)
-                    && filter.takes(&self.held_pool(it))
-            };
-            let mut by_tier: BTreeMap<Tier, Vec<Holding>> = BTreeMap::new();
-            holdings.iter().filter(is_wanted).for_each(|it| {
-                by_tier
-                    .entry((it.model.clone(), it.kind == AllocationKind::Spot))
-                    .or_default()
-                    .push(it.clone())
-            });
-            for (tier, holdings) in by_tier {
-                let mut activity = vec![Activity::default(); totals.len()];
-                self.observe_holdings((gpu, &holdings), &inquiry.hours, |hour, _| hour, &mut activity)?;
-                totals
-                    .iter_mut()
-                    .zip(&activity)
-                    .for_each(|(total, it)| *total = [total[0] + it.active, total[1] + it.held()]);
-                let found = inquiry.examine((gpu, &holdings), &activity)?;
-                found.into_iter().for_each(|found| inquiry.note((gpu, &tier), found, &activity));
-            }
-        }
-        let peak = |part: usize| {
-            let gpus = |(total, hour): (&[GpuTime; 2], &Span)| {
-                total[part].part_of(GpuTime::new(Share::WHOLE.units(), hour.length()))
-            };
-            totals.iter().zip(&inquiry.hours).map(gpus).max().unwrap_or_default()
+pub(crate) fn idle_habits<'a>(
+    context: &Context<'a>,
+    contract: &'a Contract,
+    filter: &Filter,
+    window: Span,
+    coarse_time: CoarseTime,
+) -> Result<Habits> {
+    let (holdings, hours) =
+        (holdings_of(context, contract)?, Granularity::Hour.buckets(window, &contract.zone, usize::MAX - 1));
+    let mut totals = vec![[GpuTime::ZERO; 2]; hours.len()];
+    let (habits, claims, advice) = Default::default();
+    let mut inquiry = Inquiry { coarse_time, context: context, contract, hours, habits, claims, advice };
+    for (gpu, gpu_holdings) in &holdings.by_gpu {
+        let is_wanted = |it: &&Holding| {
+            it.kind != AllocationKind::Spare
+                && it.span.overlaps(window)
+                && filter.takes(&held_pool(context, it))
         };
-        (inquiry.habits.peak_active, inquiry.habits.peak_allocated) = (peak(0), peak(1));
-        Ok(inquiry.finish(&account, filter, window))
+        let mut by_tier: BTreeMap<Tier, Vec<Holding>> = BTreeMap::new();
+        gpu_holdings.iter().filter(is_wanted).for_each(|it| {
+            by_tier.entry((it.model.clone(), it.kind == AllocationKind::Spot)).or_default().push(it.clone())
+        });
+        for (tier, gpu_holdings) in by_tier {
+            let mut activity = vec![Activity::default(); totals.len()];
+            observe_gpu(context, (gpu, &gpu_holdings), &inquiry.hours, |hour, _| hour, &mut activity)?;
+            totals
+                .iter_mut()
+                .zip(&activity)
+                .for_each(|(total, it)| *total = [total[0] + it.active, total[1] + it.held()]);
+            let found = inquiry.examine((gpu, &gpu_holdings), &activity)?;
+            found.into_iter().for_each(|found| inquiry.note((gpu, &tier), found, &activity));
+        }
     }
+    let peak = |part: usize| {
+        let gpus = |(total, hour): (&[GpuTime; 2], &Span)| {
+            total[part].part_of(GpuTime::new(Share::WHOLE.units(), hour.length()))
+        };
+        totals.iter().zip(&inquiry.hours).map(gpus).max().unwrap_or_default()
+    };
+    (inquiry.habits.peak_active, inquiry.habits.peak_allocated) = (peak(0), peak(1));
+    Ok(inquiry.finish(&holdings, filter, window))
 }
 
 impl Inquiry<'_, '_> {
     fn examine(
         &mut self,
-        (gpu, holdings): (&GpuId, &[Holding]),
+        (gpu, gpu_holdings): (&GpuId, &[Holding]),
         activity: &[Activity],
     ) -> Result<Vec<Found>> {
-        let (reconciler, zone, mut track) =
-            (self.reconciler, &self.contract.zone, Track::new(&self.hours, activity));
+        let (context, zone, mut track) =
+            (self.context, &self.contract.zone, Track::new(&self.hours, activity));
         let mut found = track.forgotten();
         found.extend(track.left_on(zone));
         if !track.is_light() {
@@ -149,8 +144,8 @@ impl Inquiry<'_, '_> {
         };
         let (hours, spans): (Vec<usize>, Vec<Span>) = track.rest.iter().copied().flat_map(slots_of).unzip();
         let mut fine = vec![Activity::default(); spans.len()];
-        reconciler.observe_holdings((gpu, holdings), &spans, |slot, _| slot, &mut fine)?;
-        let (slots, model) = (Vec::from_iter(hours.into_iter().zip(fine)), &holdings[0].model);
+        observe_gpu(context, (gpu, gpu_holdings), &spans, |slot, _| slot, &mut fine)?;
+        let (slots, model) = (Vec::from_iter(hours.into_iter().zip(fine)), &gpu_holdings[0].model);
         let Some(span) = spans.iter().copied().reduce(Span::hull) else { return Ok(found) };
         let is_coarse =
             (self.coarse_time)(gpu, span, SAMPLE_LENGTH_MAX)? * 10 > track.rest.len() as i64 * HOUR;
@@ -161,14 +156,14 @@ impl Inquiry<'_, '_> {
             [Heading::Spiky, Heading::Oversized]
                 .into_iter()
                 .for_each(|it| lack(it, "samples of at most 15 minutes"));
-        } else if holdings.iter().all(|it| it.share_units == Share::WHOLE.units()) {
-            match (reconciler.spec_of(model), track.peak_memory()) {
+        } else if gpu_holdings.iter().all(|it| it.share_units == Share::WHOLE.units()) {
+            match (spec_of(context, model), track.peak_memory()) {
                 (None, _) => lack(Heading::Oversized, &format!("a [[spec]] of {model}")),
                 (_, None) => lack(Heading::Oversized, "samples with memory in use"),
                 (Some(spec), Some(memory)) => {
                     let peak = peak_percent(&slots);
                     if let Some((part, what)) =
-                        reconciler.smaller_than(spec, (peak, memory), (self.contract, span.end))
+                        smaller_than(context, spec, (peak, memory), (self.contract, span.end))
                     {
                         let evidence =
                             format!("peaked at {peak}% activity and {memory} MiB, which {what} would hold");
@@ -254,22 +249,22 @@ impl Inquiry<'_, '_> {
         }
     }
 
-    fn finish(mut self, account: &Account, filter: &Filter, window: Span) -> Habits {
-        let (reconciler, contract, mut reserving) =
-            (self.reconciler, self.contract, BTreeMap::<&Model, Reserving>::new());
+    fn finish(mut self, holdings: &Holdings, filter: &Filter, window: Span) -> Habits {
+        let (context, contract, mut reserving) =
+            (self.context, self.contract, BTreeMap::<&Model, Reserving>::new());
         for period in contract
             .period_at(window.start)
             .through(contract.period_at(window.end + -1))
             .filter(|_| !window.is_empty())
         {
-            for charges in reconciler.charges(account, period) {
+            for charges in period_charges(context, holdings, period) {
                 [false, true].into_iter().for_each(|is_spot| self.price(&charges, is_spot));
                 // A reservation is of no site.
                 if filter.site.is_none()
                     && filter
                         .model
                         .as_ref()
-                        .is_none_or(|it| *it == reconciler.book.resolve_model(charges.model, None))
+                        .is_none_or(|it| *it == context.book.resolve_model(charges.model, None))
                 {
                     reserving.entry(charges.model).or_default().add(&charges, contract);
                 }

@@ -12,16 +12,25 @@ mod supply;
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
+use super::context::{Context, Result};
+use super::holdings::holdings_of;
+use super::views::fleet_currency;
+use crate::derive::Stay;
+use crate::facts::Contract;
+use crate::figures::{Activity, Hours};
+use crate::values::exact::Exact;
+use crate::values::{Currency, FactId, Millis, Model, Period, Span};
+
+use backlog::add_backlog;
+use ramp::{add_billed, ramps_of};
+use sales::{add_sales, add_uses};
+use supply::add_supply;
+
 pub use backlog::Owed;
+pub(crate) use idle::idle_habits;
 pub use idle::{Advice, CoarseTime, Habits, Heading};
 pub use ramp::Ramp;
 pub use sales::Sale;
-
-use super::{Hours, Reconciler, Result};
-use crate::exact::Exact;
-use crate::facts::Contract;
-use crate::inventory::Stay;
-use crate::{Currency, Model, Period, Span};
 
 /// The GPUs of one model at one site, which is empty where the inventory gives none.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +92,7 @@ impl AddAssign<&Self> for Tally {
 }
 
 impl Tally {
-    fn observe(&mut self, activity: &super::activity::Activity) {
+    fn observe(&mut self, activity: &Activity) {
         self.hours.observe(activity);
         self.kwh += activity.readings.energy_kwh().unwrap_or_default();
         self.metered_hours += activity.readings.energy_observed.hours();
@@ -104,43 +113,41 @@ pub struct Survey<'a> {
     /// `None` where the statements are in several.
     pub currency: Option<Currency>,
     /// From installation to service, for each GPU whose inventory gives the two apart.
-    pub commissioning: BTreeMap<Pool, Vec<crate::Millis>>,
+    pub commissioning: BTreeMap<Pool, Vec<Millis>>,
     /// Of the assets that state an economic utilization. Empty for one contract.
-    pub ramps: BTreeMap<crate::FactId, Ramp>,
+    pub ramps: BTreeMap<FactId, Ramp>,
 }
 
-impl<'a> Reconciler<'a> {
-    fn pool_of(&self, stay: &Stay) -> Pool {
-        Pool { model: self.book.resolve_model(&stay.model_name, None), site: stay.site.clone() }
-    }
+fn pool_of(context: &Context, stay: &Stay) -> Pool {
+    Pool { model: context.book.resolve_model(&stay.model_name, None), site: stay.site.clone() }
+}
 
-    /// Money is of the statements for `periods`. Hours are those that accrue in the sorted, disjoint `buckets`.
-    pub fn survey(
-        &self,
-        filter: &Filter<'a>,
-        periods: (Period, Period),
-        buckets: &[Span],
-    ) -> Result<Survey<'a>> {
-        let currency =
-            filter.contract.map(|it| it.currency).or_else(|| self.fleet_currency(periods.0, periods.1));
-        let mut survey = Survey { currency, ..Survey::default() };
-        let (end, mut billed) =
-            (buckets.last().map_or(self.now, |it| it.end), ramp::Billed::new(self.book, filter));
-        if !filter.hides_fleet {
-            self.add_supply(filter, buckets, &mut survey)?;
-        }
-        for contract in
-            filter.contract.map_or_else(|| self.book.billed_contracts().collect(), |only| vec![only])
-        {
-            let account = self.account(contract)?;
-            self.add_uses(&account, filter, buckets, &mut survey)?;
-            self.add_sales(&account, filter, periods, &mut survey)?;
-            // Where its own statements end, so that nothing is both revenue and backlog.
-            let billed_to = contract.period_span(periods.1).end.min(self.now);
-            self.add_backlog(&account, filter, billed_to, &mut survey)?;
-            billed.iter_mut().for_each(|billed| self.add_billed(&account, &survey.supply, billed));
-        }
-        survey.ramps = billed.map(|billed| self.ramps(&billed, end)).transpose()?.unwrap_or_default();
-        Ok(survey)
+/// Money is of the statements for `periods`. Hours are those that accrue in the sorted, disjoint `buckets`.
+pub(crate) fn survey_pools<'a>(
+    context: &Context<'a>,
+    filter: &Filter<'a>,
+    periods: (Period, Period),
+    buckets: &[Span],
+) -> Result<Survey<'a>> {
+    let currency =
+        filter.contract.map(|it| it.currency).or_else(|| fleet_currency(context, periods.0, periods.1));
+    let mut survey = Survey { currency, ..Survey::default() };
+    let (end, mut billed) =
+        (buckets.last().map_or(context.now, |it| it.end), ramp::Billed::new(context.book, filter));
+    if !filter.hides_fleet {
+        add_supply(context, filter, buckets, &mut survey)?;
     }
+    for contract in
+        filter.contract.map_or_else(|| context.book.billed_contracts().collect(), |only| vec![only])
+    {
+        let holdings = holdings_of(context, contract)?;
+        add_uses(context, &holdings, filter, buckets, &mut survey)?;
+        add_sales(context, &holdings, filter, periods, &mut survey)?;
+        // Where its own statements end, so that nothing is both revenue and backlog.
+        let billed_to = contract.period_span(periods.1).end.min(context.now);
+        add_backlog(context, &holdings, filter, billed_to, &mut survey)?;
+        billed.iter_mut().for_each(|billed| add_billed(context, &holdings, &survey.supply, billed));
+    }
+    survey.ramps = billed.map(|billed| ramps_of(context, &billed, end)).transpose()?.unwrap_or_default();
+    Ok(survey)
 }

@@ -2,10 +2,9 @@
 //! headings, and looks at observed time alone, so silence is never taken for idleness.
 
 use super::idle::Heading;
-use crate::exact::{self, Exact};
-use crate::reconcile::activity::Activity;
-use crate::reconcile::readings::Readings;
-use crate::{GpuTime, Span, Zone};
+use crate::figures::{Activity, Readings};
+use crate::values::exact::{self, Exact};
+use crate::values::{GpuTime, Span, Zone};
 
 /// An hour at or below this is quiet. It leaves room for a driver's own noise.
 const QUIET_PERCENT_MAX: u8 = 2;

@@ -6,14 +6,13 @@ use num_traits::Signed;
 use rust_decimal::Decimal;
 
 use super::idle::{Advice, Heading};
-use crate::exact::{self, Exact};
 use crate::facts::business::{Business, Spec};
 use crate::facts::{Contract, Kind, Netting};
-use crate::reconcile::charges::{Charges, priced};
-use crate::reconcile::prices::tariffs;
-use crate::reconcile::{Granularity, Reconciler};
-use crate::spans::cut;
-use crate::{GpuTime, Instant, Model, Share, Span};
+use crate::reconcile::context::Context;
+use crate::reconcile::pricing::{Charges, priced, tariffs};
+use crate::reconcile::views::Granularity;
+use crate::values::exact::{self, Exact};
+use crate::values::{GpuTime, Instant, Model, Share, Span, cut};
 
 /// How full the smaller thing may be at the peak.
 const ACTIVITY_PERCENT_MAX: i128 = 80;
@@ -21,48 +20,45 @@ const MEMORY_PERCENT_MAX: i128 = 90;
 /// A smaller saving is not worth a new contract.
 const SAVING_PERCENT_MIN: i128 = 2;
 
-impl Reconciler<'_> {
-    fn specs(&self) -> impl Iterator<Item = &Spec> {
-        self.book
-            .business(Kind::Spec)
-            .filter_map(|it| if let Business::Spec(spec) = it { Some(spec) } else { None })
-    }
+fn all_specs<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Spec> + use<'a> {
+    context
+        .book
+        .business(Kind::Spec)
+        .filter_map(|it| if let Business::Spec(spec) = it { Some(spec) } else { None })
+}
 
-    pub(super) fn spec_of(&self, model: &Model) -> Option<&Spec> {
-        self.specs().find(|spec| spec.model == *model)
-    }
+pub(super) fn spec_of<'a>(context: &Context<'a>, model: &Model) -> Option<&'a Spec> {
+    all_specs(context).find(|spec| spec.model == *model)
+}
 
-    /// The cheapest thing that holds these peaks, with its price as a part of `own`'s.
-    pub(super) fn smaller_than(
-        &self,
-        own: &Spec,
-        (percent, memory_mib): (u8, u32),
-        (contract, moment): (&Contract, Instant),
-    ) -> Option<(Exact, String)> {
-        let speed_needed =
-            exact::from_decimal(own.speed) * exact::fraction(percent.into(), ACTIVITY_PERCENT_MAX);
-        let gib_needed = exact::fraction(i128::from(memory_mib) * 100, 1024 * MEMORY_PERCENT_MAX);
-        let holds = |of: &Spec, compute: Exact, memory: Exact| {
-            priced(compute, of.speed) >= speed_needed
-                && memory * exact::whole(of.memory_gib.into()) >= gib_needed
-        };
-        // Seven compute slices share memory that is cut in eight.
-        let (count, memory_parts) =
-            (i128::from(own.slice_count), i128::from(own.slice_count.next_power_of_two()));
-        let slices = (1..=memory_parts / 2)
-            .filter(|size| holds(own, exact::fraction(*size, count), exact::fraction(*size, memory_parts)));
-        let slices = slices.map(|size| (exact::fraction(size, count), format!("a slice of {size}/{count}")));
-        let price = |model: &Model| {
-            let tariff =
-                tariffs(self.book, Some(contract), contract.currency, model, Span::moment_before(moment))
-                    .pop()?;
-            Some(exact::from_decimal(tariff.on_demand?.per_hour)).filter(Signed::is_positive)
-        };
-        let models = self.specs().filter(|it| holds(it, exact::whole(1), exact::whole(1)));
-        let models = models
-            .filter_map(|it| Some((price(&it.model)? / price(&own.model)?, format!("one {}", it.model))));
-        slices.chain(models).filter(|(part, _)| *part < exact::whole(1)).min()
-    }
+/// The cheapest thing that holds these peaks, with its price as a part of `own`'s.
+pub(super) fn smaller_than(
+    context: &Context,
+    own: &Spec,
+    (percent, memory_mib): (u8, u32),
+    (contract, moment): (&Contract, Instant),
+) -> Option<(Exact, String)> {
+    let speed_needed = exact::from_decimal(own.speed) * exact::fraction(percent.into(), ACTIVITY_PERCENT_MAX);
+    let gib_needed = exact::fraction(i128::from(memory_mib) * 100, 1024 * MEMORY_PERCENT_MAX);
+    let holds = |of: &Spec, compute: Exact, memory: Exact| {
+        priced(compute, of.speed) >= speed_needed && memory * exact::whole(of.memory_gib.into()) >= gib_needed
+    };
+    // Seven compute slices share memory that is cut in eight.
+    let (count, memory_parts) =
+        (i128::from(own.slice_count), i128::from(own.slice_count.next_power_of_two()));
+    let slices = (1..=memory_parts / 2)
+        .filter(|size| holds(own, exact::fraction(*size, count), exact::fraction(*size, memory_parts)));
+    let slices = slices.map(|size| (exact::fraction(size, count), format!("a slice of {size}/{count}")));
+    let price = |model: &Model| {
+        let tariff =
+            tariffs(context.book, Some(contract), contract.currency, model, Span::moment_before(moment))
+                .pop()?;
+        Some(exact::from_decimal(tariff.on_demand?.per_hour)).filter(Signed::is_positive)
+    };
+    let models = all_specs(context).filter(|it| holds(it, exact::whole(1), exact::whole(1)));
+    let models =
+        models.filter_map(|it| Some((price(&it.model)? / price(&own.model)?, format!("one {}", it.model))));
+    slices.chain(models).filter(|(part, _)| *part < exact::whole(1)).min()
 }
 
 /// A netting window: its length, and its reserved and allocated time.

@@ -3,22 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
-use super::account::Account;
-use super::activity::{Activity, Slice};
-use super::bill::Bill;
-use super::charges::priced;
-use super::figures::Money;
-use super::findings::{Finding, FindingKind, Findings};
-use super::prices::tariffs;
-use super::ratios::{RatioInputs, Ratios};
-use super::readings::Readings;
-use super::{Reconciler, Result};
+use super::strays::review_strays;
 use crate::book::only;
-use crate::exact::{self, Exact};
-use crate::facts::{Cause, Contract, Kind, Target};
-use crate::inventory::{Stay, Trouble};
-use crate::spans::{SpanSet, Steps};
-use crate::{Amount, Currency, GpuId, GpuTime, Model, Period, Rules, Share, Span, Zone};
+use crate::facts::{Contract, Kind, Target};
+use crate::figures::{Activity, Money, RatioInputs, Ratios, Readings};
+use crate::reconcile::bill::Bill;
+use crate::reconcile::close::{carrying_period, corrections_amount, open_bills};
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::findings::{Finding, FindingKind, Findings};
+use crate::reconcile::holdings::{Holdings, Slice, available_spans, holdings_of, observe_slices};
+use crate::reconcile::pricing::{period_charges, priced, tariffs};
+use crate::values::exact::{self, Exact};
+use crate::values::{
+    Amount, Currency, GpuId, GpuTime, Model, Period, Rules, Share, Span, SpanSet, Steps, Zone,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct FleetHours {
@@ -101,204 +99,191 @@ struct Capacity {
     available: Vec<(Span, i64)>,
 }
 
-/// Time in service, less time under a `capacity` incident.
-pub(super) fn available_spans(stay: &Stay, troubles: &[Trouble], window: Span) -> Vec<Span> {
-    let limited: SpanSet =
-        troubles.iter().filter(|it| it.cause == Cause::Capacity).map(|it| it.span).collect();
-    limited.outside(stay.service.clip(window)).collect()
+/// The months from `first` through `last` in `zone`, added up.
+pub(crate) fn fleet_view(context: &Context, first: Period, last: Period, zone: &Zone) -> Result<Fleet> {
+    let window = first.span(zone).hull(last.span(zone)).clip(context.past());
+    let mut fleet = Fleet {
+        rules: context.book.rules(),
+        window,
+        currency: fleet_currency(context, first, last),
+        total: FleetFigures::default(),
+        models: BTreeMap::new(),
+        findings: Vec::new(),
+    };
+    for contract in context.book.billed_contracts() {
+        add_contract(context, contract, first, last, &mut fleet)?;
+    }
+    let mut findings = Findings::default();
+    for period in first.through(last) {
+        let month = period.span(zone).clip(context.past());
+        add_gpus(context, month, &mut fleet, &mut findings)?;
+        review_strays(context, period, month, &mut findings)?;
+    }
+    fleet.findings = findings.into_list();
+    Ok(fleet)
 }
 
-impl<'a> Reconciler<'a> {
-    /// The months from `first` through `last` in `zone`, added up.
-    pub fn fleet(&self, first: Period, last: Period, zone: &Zone) -> Result<Fleet> {
-        let window = first.span(zone).hull(last.span(zone)).clip(self.past());
-        let mut fleet = Fleet {
-            rules: self.book.rules(),
-            window,
-            currency: self.fleet_currency(first, last),
-            total: FleetFigures::default(),
-            models: BTreeMap::new(),
-            findings: Vec::new(),
-        };
-        for contract in self.book.billed_contracts() {
-            self.add_contract(contract, first, last, &mut fleet)?;
-        }
-        let mut findings = Findings::default();
-        for period in first.through(last) {
-            let month = period.span(zone).clip(self.past());
-            self.add_gpus(month, &mut fleet, &mut findings)?;
-            self.review_strays(period, month, &mut findings)?;
-        }
-        fleet.findings = findings.into_list();
-        Ok(fleet)
+/// Of all GPUs' time in service in `span` that was not down: what samples cover, and all of it.
+pub(crate) fn sampled_hours(context: &Context, span: Span) -> Result<(Exact, Exact)> {
+    let mut total = [Activity::default()];
+    for gpu in context.book.gpus() {
+        let (stays, share_units) =
+            (context.inventory.stays(&Target::Gpu(gpu.clone()))?, Share::WHOLE.units());
+        let slices: Vec<Slice> = stays
+            .iter()
+            .filter_map(|stay| Some(Slice { span: stay.service.overlap(span)?, share_units, slot: 0 }))
+            .collect();
+        observe_slices(context, (gpu, None), &context.inventory.incidents(gpu)?, &slices, &mut total)?;
     }
+    let [Activity { active, idle, unobserved, .. }] = total;
+    Ok(((active + idle).hours(), (active + idle + unobserved).hours()))
+}
 
-    /// Of all GPUs' time in service in `span` that was not down: what samples cover, and all of it.
-    pub fn sampled_hours(&self, span: Span) -> Result<(Exact, Exact)> {
-        let mut total = [Activity::default()];
-        for gpu in self.book.gpus() {
-            let (stays, share_units) =
-                (self.inventory.stays(&Target::Gpu(gpu.clone()))?, Share::WHOLE.units());
-            let slices: Vec<Slice> = stays
-                .iter()
-                .filter_map(|stay| Some(Slice { span: stay.service.overlap(span)?, share_units, slot: 0 }))
-                .collect();
-            self.observe((gpu, None), &self.inventory.troubles(gpu)?, &slices, &mut total)?;
-        }
-        let [Activity { active, idle, unobserved, .. }] = total;
-        Ok(((active + idle).hours(), (active + idle + unobserved).hours()))
+/// With no statement at all, the price list decides.
+pub(crate) fn fleet_currency(context: &Context, first: Period, last: Period) -> Option<Currency> {
+    let billed = context.book.billed_contracts().filter(|contract| {
+        first.through(last).any(|period| {
+            contract.bills(period) || context.book.closed_period(&contract.id, period).is_some()
+        })
+    });
+    let mut currencies: BTreeSet<Currency> = billed.map(|contract| contract.currency).collect();
+    if currencies.is_empty() {
+        currencies =
+            only!(Price, context.book.of_kind(Kind::Price)).map(|(_, price)| price.currency).collect();
     }
+    (currencies.len() <= 1).then(|| currencies.pop_first().unwrap_or_default())
+}
 
-    /// With no statement at all, the price list decides.
-    pub(super) fn fleet_currency(&self, first: Period, last: Period) -> Option<Currency> {
-        let billed = self.book.billed_contracts().filter(|contract| {
-            first.through(last).any(|period| {
-                contract.bills(period) || self.book.closed_period(&contract.id, period).is_some()
-            })
-        });
-        let mut currencies: BTreeSet<Currency> = billed.map(|contract| contract.currency).collect();
-        if currencies.is_empty() {
-            currencies =
-                only!(Price, self.book.of_kind(Kind::Price)).map(|(_, price)| price.currency).collect();
-        }
-        (currencies.len() <= 1).then(|| currencies.pop_first().unwrap_or_default())
+/// The money of the drafts from `first` through `last`, with their corrections.
+pub(crate) fn drafted_bills<'b>(
+    context: &Context,
+    holdings: &'b Holdings<'b>,
+    first: Period,
+    last: Period,
+) -> Result<Vec<Bill<'b>>> {
+    let (contract, mut bills) = (holdings.contract, open_bills(context, holdings, first, last)?);
+    let carrier =
+        bills.iter_mut().find(|bill| carrying_period(context, contract, first) == Some(bill.period));
+    if let Some((bill, closed)) = carrier.zip(context.book.last_closed(&contract.id)) {
+        bill.money.corrections = corrections_amount(context, holdings, closed)?;
     }
+    bills.retain(|bill| contract.bills(bill.period) || bill.money != Money::default());
+    Ok(bills)
+}
 
-    /// The money of the drafts from `first` through `last`, with their corrections.
-    pub(super) fn drafted_bills<'b>(
-        &self,
-        account: &'b Account<'b>,
-        first: Period,
-        last: Period,
-    ) -> Result<Vec<Bill<'b>>> {
-        let (contract, mut bills) = (account.contract, self.open_bills(account, first, last)?);
-        let carrier = bills.iter_mut().find(|bill| self.carrier(contract, first) == Some(bill.period));
-        if let Some((bill, closed)) = carrier.zip(self.book.last_closed(&contract.id)) {
-            bill.money.corrections = self.corrections_amount(account, closed)?;
-        }
-        bills.retain(|bill| contract.bills(bill.period) || bill.money != Money::default());
-        Ok(bills)
+fn add_contract<'a>(
+    context: &Context<'a>,
+    contract: &'a Contract,
+    first: Period,
+    last: Period,
+    fleet: &mut Fleet,
+) -> Result<()> {
+    let holdings = holdings_of(context, contract)?;
+    let add_to_model = |fleet: &mut Fleet, model: &Model, figures: &FleetFigures| {
+        *fleet.models.entry(context.book.resolve_model(model, None)).or_default() += figures;
+    };
+    let with_money =
+        |money: Money| FleetFigures { money: [(contract.currency, money)].into(), ..Default::default() };
+    for closed in context.book.closed(&contract.id).filter(|closed| (first..=last).contains(&closed.period)) {
+        fleet.total += &with_money(closed.issued.money);
+        closed.models.iter().for_each(|(model, money)| add_to_model(fleet, model, &with_money(*money)));
     }
-
-    fn add_contract(
-        &self,
-        contract: &'a Contract,
-        first: Period,
-        last: Period,
-        fleet: &mut Fleet,
-    ) -> Result<()> {
-        let account = self.account(contract)?;
-        let add_to_model = |fleet: &mut Fleet, model: &Model, figures: &FleetFigures| {
-            *fleet.models.entry(self.book.resolve_model(model, None)).or_default() += figures;
-        };
-        let with_money =
-            |money: Money| FleetFigures { money: [(contract.currency, money)].into(), ..Default::default() };
-        for closed in self.book.closed(&contract.id).filter(|closed| (first..=last).contains(&closed.period))
-        {
-            fleet.total += &with_money(closed.issued.money);
-            closed.models.iter().for_each(|(model, money)| add_to_model(fleet, model, &with_money(*money)));
+    for bill in drafted_bills(context, &holdings, first, last)? {
+        fleet.total += &with_money(bill.money);
+        for (charges, money) in bill.charges.iter().zip(&bill.money_by_model) {
+            add_to_model(fleet, charges.model, &with_money(*money));
         }
-        for bill in self.drafted_bills(&account, first, last)? {
-            fleet.total += &with_money(bill.money);
-            for (charges, money) in bill.charges.iter().zip(&bill.money_by_model) {
-                add_to_model(fleet, charges.model, &with_money(*money));
-            }
-        }
-        // The contract's months may be offset from the fleet's.
-        let window = fleet.window;
-        for period in first.previous().through(last.next()).filter(|it| account.window(*it).overlaps(window))
-        {
-            for charges in self.charges(&account, period) {
-                let hours = FleetHours {
-                    reserved: charges.reserved_in(window),
-                    allocated: charges.allocated_in(window),
-                    billable: charges.billable_in(window),
-                    ..FleetHours::default()
-                };
-                let figures = FleetFigures { hours, ..FleetFigures::default() };
-                fleet.total += &figures;
-                add_to_model(fleet, charges.model, &figures);
-            }
-        }
-        Ok(())
     }
-
-    fn add_gpus(&self, month: Span, fleet: &mut Fleet, findings: &mut Findings) -> Result<()> {
-        let mut slots: BTreeMap<Model, usize> = BTreeMap::new();
-        let mut capacities: Vec<Capacity> = Vec::new();
-        let mut activities: Vec<Activity> = Vec::new();
-        let mut with_invalid: Vec<&GpuId> = Vec::new();
-        for gpu in self.book.gpus() {
-            let troubles = self.inventory.troubles(gpu)?;
-            let mut racked = SpanSet::default();
-            let mut slices = Vec::new();
-            for stay in self.inventory.stays(&Target::Gpu(gpu.clone()))?.iter() {
-                let Some(installed) = Span::new(stay.installed, stay.service.end).overlap(month) else {
-                    continue;
-                };
-                if stay.is_unlisted {
-                    findings.note(FindingKind::UnlistedGpu, gpu);
-                }
-                let slot =
-                    *slots.entry(self.book.resolve_model(&stay.model_name, None)).or_insert(capacities.len());
-                capacities.resize_with(slots.len(), Capacity::default);
-                activities.resize_with(slots.len(), Activity::default);
-                // A later stay may repeat the date on which the GPU was first racked.
-                let share_units = Share::WHOLE.units();
-                capacities[slot].installed +=
-                    GpuTime::new(share_units, installed.length() - racked.length_inside(installed));
-                racked = racked.iter().chain([installed]).collect();
-                for span in available_spans(stay, &troubles, month) {
-                    capacities[slot].available.push((span, share_units));
-                    slices.push(Slice { span, share_units, slot });
-                }
-            }
-            if self.observe((gpu, None), &troubles, &slices, &mut activities)? > 0 {
-                with_invalid.push(gpu);
-            }
-        }
-        findings.note_invalid_samples(with_invalid, activities.iter().map(|it| it.invalid_count).sum());
-
-        let (mut list_value, mut shown) = (exact::zero(), Amount::ZERO);
-        for (model, slot) in slots {
-            let available: Steps = capacities[slot].available.iter().copied().collect();
-            let mut figures = FleetFigures::observed(
-                capacities[slot].installed,
-                available.time_in(month),
-                &activities[slot],
-            );
-            if let Some(currency) = fleet.currency {
-                list_value += self.list_value(&model, currency, &available, month, findings);
-                figures.list_value = currency.round(&list_value) - shown;
-                shown += figures.list_value;
-            }
+    // The contract's months may be offset from the fleet's.
+    let window = fleet.window;
+    for period in first.previous().through(last.next()).filter(|it| holdings.window(*it).overlaps(window)) {
+        for charges in period_charges(context, &holdings, period) {
+            let hours = FleetHours {
+                reserved: charges.reserved_in(window),
+                allocated: charges.allocated_in(window),
+                billable: charges.billable_in(window),
+                ..FleetHours::default()
+            };
+            let figures = FleetFigures { hours, ..FleetFigures::default() };
             fleet.total += &figures;
-            *fleet.models.entry(model).or_default() += &figures;
+            add_to_model(fleet, charges.model, &figures);
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    pub(super) fn list_value(
-        &self,
-        model: &Model,
-        currency: Currency,
-        available: &Steps,
-        month: Span,
-        findings: &mut Findings,
-    ) -> Exact {
-        let mut value = exact::zero();
-        for tariff in tariffs(self.book, None, currency, model, month) {
-            let time = available.time_in(tariff.span);
-            match tariff.list {
-                Some(list) => value += priced(time.hours(), list.per_hour),
-                None if time > GpuTime::ZERO => {
-                    findings.note(FindingKind::NoListPrice, model).hours(time.hours())
-                }
-                None => {}
+fn add_gpus(context: &Context, month: Span, fleet: &mut Fleet, findings: &mut Findings) -> Result<()> {
+    let mut slots: BTreeMap<Model, usize> = BTreeMap::new();
+    let mut capacities: Vec<Capacity> = Vec::new();
+    let mut activities: Vec<Activity> = Vec::new();
+    let mut with_invalid: Vec<&GpuId> = Vec::new();
+    for gpu in context.book.gpus() {
+        let incidents = context.inventory.incidents(gpu)?;
+        let mut racked = SpanSet::default();
+        let mut slices = Vec::new();
+        for stay in context.inventory.stays(&Target::Gpu(gpu.clone()))?.iter() {
+            let Some(installed) = Span::new(stay.installed, stay.service.end).overlap(month) else {
+                continue;
+            };
+            if stay.is_unlisted {
+                findings.note(FindingKind::UnlistedGpu, gpu);
+            }
+            let slot =
+                *slots.entry(context.book.resolve_model(&stay.model_name, None)).or_insert(capacities.len());
+            capacities.resize_with(slots.len(), Capacity::default);
+            activities.resize_with(slots.len(), Activity::default);
+            // A later stay may repeat the date on which the GPU was first racked.
+            let share_units = Share::WHOLE.units();
+            capacities[slot].installed +=
+                GpuTime::new(share_units, installed.length() - racked.length_inside(installed));
+            racked = racked.iter().chain([installed]).collect();
+            for span in available_spans(stay, &incidents, month) {
+                capacities[slot].available.push((span, share_units));
+                slices.push(Slice { span, share_units, slot });
             }
         }
-        value
+        if observe_slices(context, (gpu, None), &incidents, &slices, &mut activities)? > 0 {
+            with_invalid.push(gpu);
+        }
     }
+    findings.note_invalid_samples(with_invalid, activities.iter().map(|it| it.invalid_count).sum());
+
+    let (mut list_value, mut shown) = (exact::zero(), Amount::ZERO);
+    for (model, slot) in slots {
+        let available: Steps = capacities[slot].available.iter().copied().collect();
+        let mut figures =
+            FleetFigures::observed(capacities[slot].installed, available.time_in(month), &activities[slot]);
+        if let Some(currency) = fleet.currency {
+            list_value += available_list_value(context, &model, currency, &available, month, findings);
+            figures.list_value = currency.round(&list_value) - shown;
+            shown += figures.list_value;
+        }
+        fleet.total += &figures;
+        *fleet.models.entry(model).or_default() += &figures;
+    }
+    Ok(())
+}
+
+pub(crate) fn available_list_value(
+    context: &Context,
+    model: &Model,
+    currency: Currency,
+    available: &Steps,
+    month: Span,
+    findings: &mut Findings,
+) -> Exact {
+    let mut value = exact::zero();
+    for tariff in tariffs(context.book, None, currency, model, month) {
+        let time = available.time_in(tariff.span);
+        match tariff.list {
+            Some(list) => value += priced(time.hours(), list.per_hour),
+            None if time > GpuTime::ZERO => {
+                findings.note(FindingKind::NoListPrice, model).hours(time.hours())
+            }
+            None => {}
+        }
+    }
+    value
 }
 
 impl FleetFigures {

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::account::Account;
-use super::activity::{Activity, Slice};
-use super::{Reconciler, Result};
 use crate::facts::{Contract, Target};
-use crate::spans::{Steps, cut, spread};
-use crate::{GpuId, GpuTime, NodeId, Share, Span};
+use crate::figures::Activity;
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::holdings::{Holdings, Slice, holdings_of, observe_gpu, observe_slices, use_of};
+use crate::values::{GpuId, GpuTime, NodeId, Share, Span, Steps, cut, spread};
 
 const IDLE_PERCENT_MAX: u8 = 4;
 
@@ -26,8 +25,8 @@ pub struct HeatCell {
 
 /// What one contract held or, with none, the fleet.
 pub struct Heat<'r, 'a> {
-    reconciler: &'r Reconciler<'a>,
-    account: Option<Account<'a>>,
+    context: &'r Context<'a>,
+    holdings: Option<Holdings<'a>>,
     hours: &'r [Span],
     window: Span,
 }
@@ -38,25 +37,27 @@ fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
     runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run.to_vec())).collect()
 }
 
-impl<'a> Reconciler<'a> {
-    /// `hours` are sorted and disjoint.
-    pub fn heat<'r>(&'r self, contract: Option<&'a Contract>, hours: &'r [Span]) -> Result<Heat<'r, 'a>> {
-        let account = contract.map(|contract| self.account(contract)).transpose()?;
-        let window = hours.iter().copied().reduce(Span::hull).unwrap_or_default();
-        Ok(Heat { reconciler: self, account, hours, window })
-    }
+/// `hours` are sorted and disjoint.
+pub(crate) fn heat_map<'a, 'r>(
+    context: &'r Context<'a>,
+    contract: Option<&'a Contract>,
+    hours: &'r [Span],
+) -> Result<Heat<'r, 'a>> {
+    let holdings = contract.map(|contract| holdings_of(context, contract)).transpose()?;
+    let window = hours.iter().copied().reduce(Span::hull).unwrap_or_default();
+    Ok(Heat { context, holdings, hours, window })
 }
 
 impl Heat<'_, '_> {
     /// In order of node, then id.
     pub fn seats(&self) -> Result<Vec<Seat>> {
         let mut seats = BTreeSet::new();
-        if let Some(account) = &self.account {
-            let held = account.holdings.values().flatten().filter(|it| it.span.overlaps(self.window));
+        if let Some(holdings) = &self.holdings {
+            let held = holdings.by_gpu.values().flatten().filter(|it| it.span.overlaps(self.window));
             seats.extend(held.map(|it| (it.stay.node.clone(), it.stay.gpu.clone())));
         } else {
-            for gpu in self.reconciler.book.gpus() {
-                let stays = self.reconciler.inventory.stays(&Target::Gpu(gpu.clone()))?;
+            for gpu in self.context.book.gpus() {
+                let stays = self.context.inventory.stays(&Target::Gpu(gpu.clone()))?;
                 let present = stays.iter().filter(|stay| stay.service.overlaps(self.window));
                 seats.extend(present.map(|stay| (stay.node.clone(), gpu.clone())));
             }
@@ -75,11 +76,12 @@ impl Heat<'_, '_> {
         let (mut totals, mut cells) =
             (vec![Activity::default(); 2 * count], vec![HeatCell::default(); count]);
         for (node, gpu) in seats {
-            if let Some(account) = &self.account {
-                let holdings = account.holdings.get(gpu).map_or(&[][..], Vec::as_slice);
-                let slot =
-                    |hour, index: usize| if holdings[index].stay.node == *node { hour } else { count + hour };
-                self.reconciler.observe_holdings((gpu, holdings), self.hours, slot, &mut totals)?;
+            if let Some(holdings) = &self.holdings {
+                let gpu_holdings = holdings.by_gpu.get(gpu).map_or(&[][..], Vec::as_slice);
+                let slot = |hour, index: usize| {
+                    if gpu_holdings[index].stay.node == *node { hour } else { count + hour }
+                };
+                observe_gpu(self.context, (gpu, gpu_holdings), self.hours, slot, &mut totals)?;
             } else {
                 self.observe_hardware((node, gpu), &mut totals)?;
             }
@@ -90,7 +92,7 @@ impl Heat<'_, '_> {
                 if held.active.percent_of(held.active + held.idle) <= IDLE_PERCENT_MAX {
                     cell.wholly_idle += held.active + held.idle;
                 }
-                match self.account {
+                match self.holdings {
                     None if other.active > GpuTime::ZERO => cell.add(&other),
                     None => cell.down += other.down,
                     Some(_) => {}
@@ -105,17 +107,17 @@ impl Heat<'_, '_> {
         (node, gpu): (&Option<NodeId>, &GpuId),
         totals: &mut [Activity],
     ) -> Result<()> {
-        let inventory = &self.reconciler.inventory;
+        let inventory = &self.context.inventory;
         for stay in inventory.stays(&Target::Gpu(gpu.clone()))?.iter().filter(|stay| stay.node == *node) {
             let Some(service) = stay.service.overlap(self.window) else { continue };
-            let (in_use, mut slices) = (self.reconciler.use_of(gpu, service)?, Vec::new());
+            let (in_use, mut slices) = (use_of(self.context, gpu, service)?, Vec::new());
             for piece in cut(service, in_use.edges(service)) {
                 let first_slot = if in_use.at(piece.start) > 0 { 0 } else { self.hours.len() };
                 let slice =
                     |(hour, span)| Slice { span, share_units: Share::WHOLE.units(), slot: first_slot + hour };
                 slices.extend(spread(piece, self.hours).map(slice));
             }
-            self.reconciler.observe((gpu, None), &inventory.troubles(gpu)?, &slices, totals)?;
+            observe_slices(self.context, (gpu, None), &inventory.incidents(gpu)?, &slices, totals)?;
         }
         Ok(())
     }
@@ -123,8 +125,8 @@ impl Heat<'_, '_> {
     /// For each hour, the reserved time with no allocation, and all the reserved time.
     pub fn reservations(&self) -> Result<Vec<(GpuTime, GpuTime)>> {
         let (mut unused, mut reserved) = (Vec::new(), Vec::new());
-        let mut add = |account: &Account| {
-            for levels in account.levels.values() {
+        let mut add = |holdings: &Holdings| {
+            for levels in holdings.levels.values() {
                 let edges = levels.reserved.edges(self.window).chain(levels.allocated.edges(self.window));
                 for piece in cut(self.window, edges) {
                     let level = levels.reserved.at(piece.start);
@@ -133,13 +135,13 @@ impl Heat<'_, '_> {
                 }
             }
         };
-        match &self.account {
-            Some(account) => add(account),
+        match &self.holdings {
+            Some(holdings) => add(holdings),
             None => self
-                .reconciler
+                .context
                 .book
                 .contracts()
-                .try_for_each(|it| self.reconciler.account(it).map(|it| add(&it)))?,
+                .try_for_each(|it| holdings_of(self.context, it).map(|it| add(&it)))?,
         }
         let [unused, reserved] = [unused, reserved].map(Steps::from_iter);
         Ok(self.hours.iter().map(|hour| (unused.time_in(*hour), reserved.time_in(*hour))).collect())

@@ -2,15 +2,16 @@
 
 use num_traits::{Signed, Zero};
 
-use super::account::Account;
-use super::balances::{Balance, BalanceKind};
-use super::charges::Accrual;
-use super::claims::ClaimStatus;
-use super::wallet::{Purse, Wallet};
-use super::{Reconciler, Result};
-use crate::exact::{self, Exact};
 use crate::facts::Contract;
-use crate::{Amount, DAY, Instant, Millis, Span};
+use crate::figures::{Balance, BalanceKind};
+use crate::reconcile::balances::{Purse, Wallet};
+use crate::reconcile::bill::bills_with_wallet;
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::holdings::{Holdings, holdings_of};
+use crate::reconcile::pricing::{Accrual, period_charges};
+use crate::reconcile::sla::ClaimStatus;
+use crate::values::exact::{self, Exact};
+use crate::values::{Amount, DAY, Instant, Millis, Span};
 
 const RECENT: Millis = 30 * DAY;
 /// Later than this, nothing is said to run out.
@@ -29,61 +30,63 @@ pub struct Outlook {
     pub claims: Vec<ClaimStatus>,
 }
 
-impl<'a> Reconciler<'a> {
-    pub fn outlook(&self, contract: &'a Contract) -> Result<Outlook> {
-        let (account, mut wallet) = (self.account(contract)?, Wallet::new(self.book, contract));
-        let bills =
-            self.bills_from(&mut wallet, &account, (contract.first_period(), contract.period_at(self.now)))?;
-        // A grant that ends after the term has no later period to expire in.
-        wallet.purses().for_each(|purse| purse.balance = purse.balance.carried());
-        wallet.close(self.now);
-        let future = Span::new(self.now, self.now + HORIZON).clip(contract.term);
-        let mut run_outs = project(&mut wallet, &account, &self.pace(&account), future);
-        for ((prepayment, purse), runs_out) in
-            wallet.prepayments.iter().zip(&mut run_outs[wallet.credits.len()..])
-        {
-            // It lasts at least until its schedule has released all of it.
-            let mut periods = contract.period_at(future.start).through(contract.period_at(future.end + -1));
-            let released =
-                periods.find(|period| purse.drawable(contract, prepayment, *period) == purse.spendable());
-            *runs_out =
-                runs_out.zip(released).map(|(spent, period)| spent.max(contract.period_span(period).start));
-        }
-        let live = |(purse, runs_out): (&mut Purse, Option<Instant>)| LiveBalance {
-            balance: purse.balance.clone(),
-            left: purse.left(),
-            runs_out,
-        };
-        let mut balances: Vec<LiveBalance> = wallet.purses().zip(run_outs).map(live).collect();
-        // A monthly minimum alone has nothing to run out of.
-        let has_total =
-            |it: &Balance| contract.commitments.iter().any(|own| own.id == it.id && own.amount.is_some());
-        balances.retain(|it| it.balance.kind != BalanceKind::Commitment || has_total(&it.balance));
-        Ok(Outlook { balances, claims: bills.iter().filter_map(|bill| bill.claim).collect() })
+pub(crate) fn balance_outlook<'a>(context: &Context<'a>, contract: &'a Contract) -> Result<Outlook> {
+    let (holdings, mut wallet) = (holdings_of(context, contract)?, Wallet::new(context.book, contract));
+    let bills = bills_with_wallet(
+        context,
+        &mut wallet,
+        &holdings,
+        (contract.first_period(), contract.period_at(context.now)),
+    )?;
+    // A grant that ends after the term has no later period to expire in.
+    wallet.purses().for_each(|purse| purse.balance = purse.balance.carried());
+    wallet.close(context.now);
+    let future = Span::new(context.now, context.now + HORIZON).clip(contract.term);
+    let mut run_outs = project(&mut wallet, &holdings, &recent_pace(context, &holdings), future);
+    for ((prepayment, purse), runs_out) in
+        wallet.prepayments.iter().zip(&mut run_outs[wallet.credits.len()..])
+    {
+        // It lasts at least until its schedule has released all of it.
+        let mut periods = contract.period_at(future.start).through(contract.period_at(future.end + -1));
+        let released =
+            periods.find(|period| purse.drawable(contract, prepayment, *period) == purse.spendable());
+        *runs_out =
+            runs_out.zip(released).map(|(spent, period)| spent.max(contract.period_span(period).start));
     }
+    let live = |(purse, runs_out): (&mut Purse, Option<Instant>)| LiveBalance {
+        balance: purse.balance.clone(),
+        left: purse.left(),
+        runs_out,
+    };
+    let mut balances: Vec<LiveBalance> = wallet.purses().zip(run_outs).map(live).collect();
+    // A monthly minimum alone has nothing to run out of.
+    let has_total =
+        |it: &Balance| contract.commitments.iter().any(|own| own.id == it.id && own.amount.is_some());
+    balances.retain(|it| it.balance.kind != BalanceKind::Commitment || has_total(&it.balance));
+    Ok(Outlook { balances, claims: bills.iter().filter_map(|bill| bill.claim).collect() })
+}
 
-    /// What has lately accrued in a millisecond: two for each of the account's models.
-    fn pace(&self, account: &Account) -> Vec<Accrual> {
-        let (contract, recent) =
-            (account.contract, Span::new(self.now + -RECENT, self.now).clip(account.elapsed));
-        let mut pace = vec![Accrual::default(); 2 * account.levels.len()];
-        let length = exact::whole(recent.length().max(1).into());
-        for period in contract.period_at(recent.start).through(contract.period_at(recent.end)) {
-            for charges in self.charges(account, period) {
-                let first = 2 * account.levels.keys().take_while(|model| *model != charges.model).count();
-                for (pace, accrual) in pace[first..].iter_mut().zip(charges.accruals_in(recent)) {
-                    pace.hours += accrual.hours / &length;
-                    pace.value += accrual.value / &length;
-                }
+/// What has lately accrued in a millisecond: two for each of the account's models.
+fn recent_pace(context: &Context, holdings: &Holdings) -> Vec<Accrual> {
+    let (contract, recent) =
+        (holdings.contract, Span::new(context.now + -RECENT, context.now).clip(holdings.elapsed));
+    let mut pace = vec![Accrual::default(); 2 * holdings.levels.len()];
+    let length = exact::whole(recent.length().max(1).into());
+    for period in contract.period_at(recent.start).through(contract.period_at(recent.end)) {
+        for charges in period_charges(context, holdings, period) {
+            let first = 2 * holdings.levels.keys().take_while(|model| *model != charges.model).count();
+            for (pace, accrual) in pace[first..].iter_mut().zip(charges.accruals_in(recent)) {
+                pace.hours += accrual.hours / &length;
+                pace.value += accrual.value / &length;
             }
         }
-        pace
     }
+    pace
 }
 
 /// When each purse runs out within `future`, in the wallet's order. It steps from one start,
 /// expiry or run-out to the next.
-fn project(wallet: &mut Wallet, account: &Account, pace: &[Accrual], future: Span) -> Vec<Option<Instant>> {
+fn project(wallet: &mut Wallet, holdings: &Holdings, pace: &[Accrual], future: Span) -> Vec<Option<Instant>> {
     let (valid, mut left): (Vec<Span>, Vec<Exact>) =
         wallet.purses().map(|it| (it.valid, it.balance.unit.exact(it.spendable()))).unzip();
     let mut run_outs = vec![None; left.len()];
@@ -91,7 +94,7 @@ fn project(wallet: &mut Wallet, account: &Account, pace: &[Accrual], future: Spa
     while now < future.end {
         let is_open: Vec<bool> =
             valid.iter().zip(&left).map(|(valid, left)| valid.contains(now) && left.is_positive()).collect();
-        let drains = drains(wallet, account, pace, &is_open);
+        let drains = drains(wallet, holdings, pace, &is_open);
         let lasts = |index: usize| {
             (!drains[index].is_zero()).then(|| exact::round(&(&left[index] / &drains[index]).ceil(), 0))
         };
@@ -111,12 +114,12 @@ fn project(wallet: &mut Wallet, account: &Account, pace: &[Accrual], future: Spa
 }
 
 /// What each purse loses in a millisecond, in its own unit.
-fn drains(wallet: &Wallet, account: &Account, pace: &[Accrual], is_open: &[bool]) -> Vec<Exact> {
+fn drains(wallet: &Wallet, holdings: &Holdings, pace: &[Accrual], is_open: &[bool]) -> Vec<Exact> {
     let mut uncovered = pace.to_vec();
     let mut drains = Vec::new();
     let mut is_open = is_open.iter().copied();
     for ((credit, _), is_open) in wallet.credits.iter().zip(&mut is_open) {
-        let eligible = credit.eligible(account.levels.keys()).into_iter().filter(|_| is_open);
+        let eligible = credit.eligible(holdings.levels.keys()).into_iter().filter(|_| is_open);
         drains
             .push(eligible.map(|index| credit.measure(&std::mem::take(&mut uncovered[index])).clone()).sum());
     }

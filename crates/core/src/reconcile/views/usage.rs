@@ -1,14 +1,14 @@
 //! Hours by the clock hour or the day, for a contract, a node or a GPU.
 
-use super::activity::{Activity, Slice};
-use super::figures::Hours;
-use super::fleet::available_spans;
-use super::{Reconciler, Result};
-use crate::exact::Exact;
-use crate::facts::keyword::keyword_enum;
-use crate::facts::{Contract, Target};
-use crate::spans::{cut, spread};
-use crate::{GpuTime, Share, Span, Zone};
+use crate::facts::{Contract, Target, keyword_enum};
+use crate::figures::{Activity, Hours};
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::holdings::{
+    Slice, available_spans, holdings_of, observe_contract, observe_slices, use_of,
+};
+use crate::reconcile::pricing::period_charges;
+use crate::values::exact::Exact;
+use crate::values::{GpuTime, Instant, Share, Span, Zone, cut, spread};
 
 keyword_enum! {
     Granularity, "a granularity" {
@@ -35,7 +35,7 @@ pub struct Usage {
 impl Granularity {
     /// The first `count_max` clock hours or days of `span`.
     pub fn buckets(self, span: Span, zone: &Zone, count_max: usize) -> Vec<Span> {
-        let next = |at: &crate::Instant| match self {
+        let next = |at: &Instant| match self {
             _ if *at >= span.end => None,
             Self::Hour => Some(zone.end_of_hour(*at).min(span.end)),
             Self::Day => Some(zone.end_of_day(*at).min(span.end)),
@@ -45,70 +45,79 @@ impl Granularity {
     }
 }
 
-impl<'a> Reconciler<'a> {
-    /// Whether the inventory or telemetry has ever described `target`.
-    pub fn knows(&self, target: &Target) -> Result<bool> {
-        Ok(!self.inventory.stays(target)?.is_empty())
-    }
+/// Whether the inventory or telemetry has ever described `target`.
+pub(crate) fn knows_target(context: &Context, target: &Target) -> Result<bool> {
+    Ok(!context.inventory.stays(target)?.is_empty())
+}
 
-    /// One entry for each of the sorted, disjoint `buckets`.
-    pub fn usage(&self, scope: UsageScope<'a>, buckets: &[Span]) -> Result<Vec<Usage>> {
-        let Some(whole) = buckets.iter().copied().reduce(Span::hull) else { return Ok(Vec::new()) };
-        let mut hours = vec![Hours::default(); buckets.len()];
-        let mut activity = vec![Activity::default(); buckets.len()];
-        match scope {
-            UsageScope::Contract(contract) => {
-                let account = self.account(contract)?;
-                for period in contract.period_at(whole.start).through(contract.period_at(whole.end + -1)) {
-                    for charges in self.charges(&account, period) {
-                        for (bucket, span) in spread(charges.window, buckets) {
-                            hours[bucket] += &charges.hours_in(span);
-                        }
+/// One entry for each of the sorted, disjoint `buckets`.
+pub(crate) fn usage_by_bucket<'a>(
+    context: &Context<'a>,
+    scope: UsageScope<'a>,
+    buckets: &[Span],
+) -> Result<Vec<Usage>> {
+    let Some(whole) = buckets.iter().copied().reduce(Span::hull) else { return Ok(Vec::new()) };
+    let mut hours = vec![Hours::default(); buckets.len()];
+    let mut activity = vec![Activity::default(); buckets.len()];
+    match scope {
+        UsageScope::Contract(contract) => {
+            let holdings = holdings_of(context, contract)?;
+            for period in contract.period_at(whole.start).through(contract.period_at(whole.end + -1)) {
+                for charges in period_charges(context, &holdings, period) {
+                    for (bucket, span) in spread(charges.window, buckets) {
+                        hours[bucket] += &charges.hours_in(span);
                     }
                 }
-                self.observe_account(&account, buckets, |bucket, _| bucket, &mut activity)?;
             }
-            UsageScope::Hardware(target) => {
-                self.observe_hardware(target, whole.clip(self.past()), buckets, &mut hours, &mut activity)?;
-            }
+            observe_contract(context, &holdings, buckets, |bucket, _| bucket, &mut activity)?;
         }
-        let usage = |((span, mut hours), activity): ((&Span, Hours), Activity)| {
-            hours.observe(&activity);
-            let available = match scope {
-                UsageScope::Contract(_) => hours.available(),
-                UsageScope::Hardware(_) => {
-                    (activity.active + activity.idle + activity.down + activity.unobserved).hours()
-                }
-            };
-            Usage { span: *span, hours, available }
+        UsageScope::Hardware(target) => {
+            observe_hardware(
+                context,
+                target,
+                whole.clip(context.past()),
+                buckets,
+                &mut hours,
+                &mut activity,
+            )?;
+        }
+    }
+    let usage = |((span, mut hours), activity): ((&Span, Hours), Activity)| {
+        hours.observe(&activity);
+        let available = match scope {
+            UsageScope::Contract(_) => hours.available(),
+            UsageScope::Hardware(_) => {
+                (activity.active + activity.idle + activity.down + activity.unobserved).hours()
+            }
         };
-        Ok(buckets.iter().zip(hours).zip(activity).map(usage).collect())
-    }
+        Usage { span: *span, hours, available }
+    };
+    Ok(buckets.iter().zip(hours).zip(activity).map(usage).collect())
+}
 
-    fn observe_hardware(
-        &self,
-        target: &Target,
-        window: Span,
-        buckets: &[Span],
-        hours: &mut [Hours],
-        activity: &mut [Activity],
-    ) -> Result<()> {
-        let mut allocated = vec![GpuTime::ZERO; buckets.len()];
-        for stay in self.inventory.stays(target)?.iter() {
-            let in_use = self.use_of(&stay.gpu, stay.service.clip(window))?;
-            for (bucket, span) in spread(window, buckets) {
-                allocated[bucket] += in_use.time_in(span);
-            }
-            let troubles = self.inventory.troubles(&stay.gpu)?;
-            let slices: Vec<Slice> = (available_spans(stay, &troubles, window).into_iter())
-                .flat_map(|span| spread(span, buckets))
-                .map(|(slot, span)| Slice { span, share_units: Share::WHOLE.units(), slot })
-                .collect();
-            self.observe((&stay.gpu, None), &troubles, &slices, activity)?;
+fn observe_hardware(
+    context: &Context,
+    target: &Target,
+    window: Span,
+    buckets: &[Span],
+    hours: &mut [Hours],
+    activity: &mut [Activity],
+) -> Result<()> {
+    let mut allocated = vec![GpuTime::ZERO; buckets.len()];
+    for stay in context.inventory.stays(target)?.iter() {
+        let in_use = use_of(context, &stay.gpu, stay.service.clip(window))?;
+        for (bucket, span) in spread(window, buckets) {
+            allocated[bucket] += in_use.time_in(span);
         }
-        for (hours, allocated) in hours.iter_mut().zip(allocated) {
-            hours.allocated = allocated.hours();
-        }
-        Ok(())
+        let incidents = context.inventory.incidents(&stay.gpu)?;
+        let slices: Vec<Slice> = (available_spans(stay, &incidents, window).into_iter())
+            .flat_map(|span| spread(span, buckets))
+            .map(|(slot, span)| Slice { span, share_units: Share::WHOLE.units(), slot })
+            .collect();
+        observe_slices(context, (&stay.gpu, None), &incidents, &slices, activity)?;
     }
+    for (hours, allocated) in hours.iter_mut().zip(allocated) {
+        hours.allocated = allocated.hours();
+    }
+    Ok(())
 }

@@ -1,0 +1,12 @@
+//! What follows from the facts that stand: where each GPU was, whose an account is, and the new facts that
+//! reports from collectors and schedulers call for. Nothing here changes the book.
+
+pub mod accounts;
+mod health;
+mod instances;
+mod inventory;
+pub mod jobs;
+pub mod pods;
+
+pub(crate) use instances::Placement;
+pub(crate) use inventory::{GpuIncident, Inventory, Stay};

@@ -1,0 +1,18 @@
+//! What closed statements mean for later ones: which periods are drafts, what has changed since a close and
+//! must be corrected, whether a period can close, and which facts its statement rests on.
+
+mod blockers;
+mod corrections;
+mod drafts;
+mod impact;
+mod readiness;
+mod resume_point;
+mod scope;
+
+pub(crate) use blockers::name_facts;
+pub(crate) use corrections::{corrections_amount, corrections_of, restated_money};
+pub(crate) use drafts::{amounts_due, carrying_period, next_to_close, open_bills, open_statements};
+pub use readiness::Readiness;
+pub(crate) use readiness::readiness_to_close;
+pub use scope::FactsUsed;
+pub(crate) use scope::facts_used;

@@ -1,0 +1,24 @@
+//! Stage 1: which GPUs a contract held and reserved at each instant, and what they did. It knows no prices.
+
+mod activity;
+mod contract;
+mod counts;
+mod crowding;
+mod eras;
+mod holding;
+mod levels;
+mod occupancy;
+mod rounding;
+mod tranches;
+
+pub(crate) use activity::{Slice, available_spans, observe_contract, observe_gpu, observe_slices};
+pub(crate) use contract::{Holdings, ResumePoint, holdings_from, holdings_of};
+pub(crate) use counts::{counted_units, portions_of, stays_of_type};
+pub(crate) use crowding::{excess_on, has_unknown_type, rows_in_excess};
+pub(crate) use holding::Holding;
+pub(crate) use levels::Levels;
+pub(crate) use occupancy::{
+    Occupant, Occupants, contested_time, occupants_of, out_of_service, rows_of_holding, use_of,
+};
+pub(crate) use rounding::{Rounding, rounds};
+pub(crate) use tranches::Tranche;

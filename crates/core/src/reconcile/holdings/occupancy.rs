@@ -1,0 +1,118 @@
+//! Who holds one GPU at each instant, across all contracts.
+
+use std::collections::BTreeMap;
+
+use super::contract::Holdings;
+use super::counts::counted_shares;
+use super::holding::Holding;
+use crate::facts::{Allocation, AllocationKind, FactName, Target};
+use crate::reconcile::context::{Context, Result};
+use crate::values::{ContractId, GpuId, Rules, Share, Span, SpanSet, Steps, cut};
+
+/// A `use` or `spot` row as far as it holds one GPU.
+pub(crate) struct Occupant<'a> {
+    pub(crate) name: &'a FactName,
+    pub(crate) span: Span,
+    pub(crate) share: Share,
+    pub(crate) instance: Option<&'a GpuId>,
+    pub(super) instance_units: i64,
+}
+
+pub(crate) type Occupants<'a> = BTreeMap<&'a ContractId, Vec<Occupant<'a>>>;
+
+/// Every contract's `use` and `spot` rows on `gpu` within `window`.
+pub(crate) fn occupants_of<'a>(context: &Context<'a>, gpu: &GpuId, window: Span) -> Result<Occupants<'a>> {
+    let own = Target::Gpu(gpu.clone());
+    let mut occupants: BTreeMap<&ContractId, Vec<Occupant>> = BTreeMap::new();
+    for stay in context.inventory.stays(&own)?.iter() {
+        let Some(present) = stay.service.overlap(window) else { continue };
+        let targets = [Some(own.clone()), stay.listed_node().cloned().map(Target::Node)];
+        for (name, row, placed) in
+            targets.iter().flatten().flat_map(|target| context.book.placed_on(target, window.start))
+        {
+            let held = placed
+                .span
+                .overlap(present)
+                .filter(|_| row.kind != AllocationKind::Spare && row.gpu_count.is_none());
+            if let Some(span) = held.and_then(|held| held.overlap(context.book.contract(&row.contract)?.term))
+            {
+                occupants.entry(&row.contract).or_default().push(Occupant {
+                    name,
+                    span,
+                    share: placed.share,
+                    instance: placed.instance,
+                    instance_units: placed.instance_units,
+                });
+            }
+        }
+    }
+    Ok(occupants)
+}
+
+/// When a contract's `own` claims, which are among `all`, hold with the others more than the GPU, or than one instance.
+pub(crate) fn contested_time(context: &Context, own: &[Occupant], all: &Occupants, window: Span) -> SpanSet {
+    let shares: Steps = all.values().flat_map(|occupants| occupied_shares(occupants, window)).collect();
+    let over = shares.above(Share::WHOLE.units());
+    let mut contested: Vec<Span> = own.iter().flat_map(|occupant| over.inside(occupant.span)).collect();
+    let others = || all.values().filter(|occupants| !std::ptr::eq(occupants.as_slice(), own)).flatten();
+    for occupant in own.iter().filter(|occupant| occupant.instance.is_some()) {
+        let beside = others().filter(|other| other.instance == occupant.instance);
+        let taken: Steps =
+            beside.map(|other| (other.span.clip(occupant.span), other.share.units())).collect();
+        // Version 1 of the rules let no two contracts share an instance.
+        let room = if context.book.rules() >= Rules::V2 {
+            occupant.instance_units - occupant.share.units()
+        } else {
+            0
+        };
+        contested.extend(taken.above(room.max(0)).iter());
+    }
+    contested.into_iter().collect()
+}
+
+/// Each contract's share of `gpu`, which is never more than all of it.
+pub(super) fn occupied_shares(occupants: &[Occupant], window: Span) -> Vec<(Span, i64)> {
+    let held: Steps = occupants.iter().map(|occupant| (occupant.span, occupant.share.units())).collect();
+    let pieces = cut(window, held.edges(window));
+    pieces.into_iter().map(|piece| (piece, held.at(piece.start).min(Share::WHOLE.units()))).collect()
+}
+
+/// The share units of `gpu` in use under all contracts together.
+pub(crate) fn use_of(context: &Context, gpu: &GpuId, window: Span) -> Result<Steps> {
+    let (named, counted) = (occupants_of(context, gpu, window)?, counted_shares(context, gpu, window)?);
+    Ok(named.values().flat_map(|occupants| occupied_shares(occupants, window)).chain(counted).collect())
+}
+
+/// The parts of `span` in which `row` holds nothing, though the inventory knows what it names.
+pub(crate) fn out_of_service(context: &Context, row: &Allocation, span: Span) -> Result<SpanSet> {
+    let mut held = Vec::new();
+    for placed in context.book.placements(row) {
+        let stays = context.inventory.stays(&placed.target)?;
+        if placed.span.encloses(span) && stays.iter().any(|stay| stay.service.encloses(span)) {
+            return Ok(SpanSet::default());
+        }
+        held.extend(stays.iter().map(|stay| stay.service.clip(placed.span)));
+        held.extend(stays.is_empty().then_some(placed.span));
+    }
+    Ok(SpanSet::from_iter(held).outside(span).collect())
+}
+
+/// The allocations that give the contract `holding` in `span`.
+pub(crate) fn rows_of_holding<'a>(
+    context: &Context<'a>,
+    holdings: &Holdings,
+    holding: &Holding,
+    span: Span,
+) -> impl Iterator<Item = &'a FactName> {
+    let stay = &holding.stay;
+    let targets = match stay.is_unplaced {
+        true => [Some(Target::Model(stay.model_name.clone())), None],
+        false => [Some(Target::Gpu(stay.gpu.clone())), stay.listed_node().cloned().map(Target::Node)],
+    };
+    (targets.into_iter().flatten().flat_map(move |target| context.book.placed_on(&target, span.start)))
+        .filter(|(_, row, _)| row.contract == holdings.contract.id && row.kind == holding.kind)
+        .filter(move |(_, _, placed)| {
+            placed.span.overlaps(span) && placed.instance == holding.instance.as_ref()
+        })
+        .map(|(name, ..)| name)
+}

@@ -1,0 +1,10 @@
+//! Stage 6: joins a bill with activity and findings. It treats every period as if none were closed.
+
+mod assemble;
+mod correction;
+mod review;
+mod review_counts;
+
+pub use assemble::Statement;
+pub(crate) use assemble::statement_of;
+pub use correction::Correction;

@@ -1,0 +1,27 @@
+//! Other ways to look at the same stages: explanations, usage, heat maps, live balances and the fleet.
+//! No statement depends on them.
+
+mod coverage;
+mod explain;
+mod fleet;
+mod heat;
+mod incidents;
+mod projection;
+mod strays;
+mod unused;
+mod usage;
+
+pub(crate) use coverage::covered_periods;
+pub(crate) use explain::explain_line;
+pub use explain::{Explanation, Interval};
+pub use fleet::{Fleet, FleetFigures, FleetHours};
+pub(crate) use fleet::{available_list_value, drafted_bills, fleet_currency, fleet_view, sampled_hours};
+pub(crate) use heat::heat_map;
+pub use heat::{Heat, HeatCell, Seat};
+pub use incidents::Outage;
+pub(crate) use incidents::felt_outages;
+pub(crate) use projection::balance_outlook;
+pub use projection::{LiveBalance, Outlook};
+pub(crate) use unused::unused_hours;
+pub use usage::{Granularity, Usage, UsageScope};
+pub(crate) use usage::{knows_target, usage_by_bucket};

@@ -1,0 +1,52 @@
+//! Finds the facts of a month that reach no statement.
+
+use crate::book::only;
+use crate::facts::Kind;
+use crate::reconcile::context::{Context, Result};
+use crate::reconcile::findings::{FindingKind, Findings};
+use crate::values::{Period, Span};
+
+/// Facts of the month that reach no statement.
+pub(super) fn review_strays(
+    context: &Context,
+    period: Period,
+    window: Span,
+    findings: &mut Findings,
+) -> Result<()> {
+    for (name, row) in only!(Allocation, context.book.of_kind(Kind::Allocation)) {
+        let Some(span) = row.span.overlap(window) else { continue };
+        // Here too, since a row that comes after its period's close is on no draft.
+        for placed in context.book.placements(row) {
+            if context.inventory.stays(&placed.target)?.is_empty() {
+                findings.note(FindingKind::UnknownTarget, &row.target).fact(name);
+            }
+        }
+        // A row with no end is simply cut off by the end of the term.
+        let is_outside =
+            |term: Span| span.start < term.start || (span.end > term.end && row.span.end.bounded().is_some());
+        match context.book.contract(&row.contract) {
+            None => {
+                findings.note(FindingKind::UnknownContract, &row.contract).fact(name);
+            }
+            Some(contract) if is_outside(contract.term) || !row.span.overlaps(contract.term) => {
+                findings.note(FindingKind::OutsideTerm, &row.contract).fact(name);
+            }
+            Some(_) => {}
+        }
+    }
+    for (name, concession) in only!(Concession, context.book.of_kind(Kind::Concession)) {
+        let kind = match context.book.contract(&concession.contract) {
+            _ if concession.period != period => continue,
+            Some(contract) if contract.period_span(period).overlaps(contract.term) => continue,
+            Some(_) => FindingKind::OutsideTerm,
+            None => FindingKind::UnknownContract,
+        };
+        findings.note(kind, &concession.contract).fact(name);
+    }
+    for (name, incident) in only!(Incident, context.book.of_kind(Kind::Incident)) {
+        if incident.span.overlaps(window) && context.inventory.stays(&incident.target)?.is_empty() {
+            findings.note(FindingKind::UnmatchedIncident, &incident.target).fact(name);
+        }
+    }
+    Ok(())
+}

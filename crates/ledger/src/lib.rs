@@ -5,41 +5,75 @@
 
 #![forbid(unsafe_code)]
 
+#[path = "operations/append.rs"]
 mod append;
+#[path = "../../samples/src/archive.rs"]
 mod archive;
+#[path = "operations/backup.rs"]
 mod backup;
+#[path = "../../samples/src/codec/blocks.rs"]
 mod blocks;
+#[path = "../../samples/src/catalog/lookup.rs"]
 mod catalog;
+#[path = "../../samples/src/segment/check.rs"]
 mod check;
+#[path = "operations/close.rs"]
 mod close;
+#[path = "../../samples/src/codec/columns.rs"]
 mod columns;
+#[path = "../../samples/src/codec/deltas.rs"]
 mod deltas;
+#[path = "snapshot/evidence.rs"]
 mod evidence;
 mod folder;
+#[path = "../../samples/src/head.rs"]
 mod head;
+#[path = "journal/index.rs"]
 mod index;
+#[path = "journal/encoding.rs"]
 mod journal;
+#[path = "../../samples/src/catalog/keyed_file.rs"]
 mod keyed_file;
+#[path = "operations/keys.rs"]
 mod keys;
+#[path = "../../samples/src/codec/listings.rs"]
 mod listings;
+#[path = "history/merkle.rs"]
 mod log;
+#[path = "operations/open.rs"]
 mod open;
+#[path = "../../samples/src/codec/run_buffer.rs"]
 mod open_run;
+#[path = "../../samples/src/codec/packed.rs"]
 mod packed;
+#[path = "../../samples/src/read/scan.rs"]
 mod parts;
+#[path = "../../samples/src/read/evidence_samples.rs"]
 mod pieces;
 mod plan;
+#[path = "../../samples/src/read/query.rs"]
 mod query;
+#[path = "history/admin_state.rs"]
 mod registers;
+#[path = "../../samples/src/ingest/dedup.rs"]
 mod repeats;
+#[path = "operations/restoration.rs"]
 mod restoration;
+#[path = "storage/seal.rs"]
 mod seal;
+#[path = "../../samples/src/segment/file.rs"]
 mod segment;
+#[path = "snapshot/view.rs"]
 mod snapshot;
+#[path = "../../samples/src/ingest/staging.rs"]
 mod staging;
+#[path = "history/state.rs"]
 mod state;
+#[path = "../../samples/src/store/layout.rs"]
 mod store;
+#[path = "storage/upgrade.rs"]
 mod upgrade;
+#[path = "operations/write.rs"]
 mod write;
 
 use std::collections::VecDeque;

@@ -3,25 +3,21 @@
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
-use gpuledger_frames::{AtPath, FolderLock, create_folder, numbered_path, write_whole};
-use tempfile::{NamedTempFile, TempDir};
+use gpuledger_frames::{AtPath, FolderLock, create_folder, write_whole};
+use gpuledger_samples::{ARCHIVE_FILE, LOGS, SEGMENTS};
+use tempfile::TempDir;
 
-use crate::archive::Archive;
-use crate::{Error, Result, journal};
+use crate::error::{Error, Result};
+use crate::journal;
 
 pub const FORMAT_VERSION: u32 = 2;
 const FORMAT_PREFIX: &str = "gpuledger ledger format ";
-pub(crate) const LOGS: &str = "samples";
-pub const SEGMENTS: &str = "segments";
-pub(crate) const LOG_EXTENSION: &str = "log";
 
 pub(crate) struct Folder {
     root: PathBuf,
-    segments: PathBuf,
-    pub(crate) archive: Arc<Archive>,
+
     /// As the FORMAT file says.
     pub(crate) format_version: AtomicU32,
     _lock: FolderLock,
@@ -71,16 +67,7 @@ impl Folder {
             gpuledger_frames::Error::InUse { .. } => Error::InUse { source },
             other => other.into(),
         })?;
-        // Followed, so that messages about a copy name the real files.
-        let segments =
-            fs::read_link(root.join(SEGMENTS)).map_or(root.join(SEGMENTS), |target| root.join(target));
-        let folder = Self {
-            root: root.to_owned(),
-            segments,
-            archive: Arc::new(Archive::new(root)),
-            format_version: format_version.into(),
-            _lock: lock,
-        };
+        let folder = Self { root: root.to_owned(), format_version: format_version.into(), _lock: lock };
         if !format.exists() {
             if !folder.journal().exists() {
                 write_whole(&folder.journal(), &journal::MAGIC)?;
@@ -90,13 +77,7 @@ impl Folder {
         if !folder.journal().exists() {
             return refuse("the ledger's journal is missing; restore it from a backup".to_owned());
         }
-        // What is here was never acknowledged.
-        for path in folder.staging().read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
-            fs::remove_file(&path).at_path(&path)?;
-        }
-        for part in [folder.logs(), folder.segments(), folder.staging(), folder.catalogs()] {
-            create_folder(&part)?;
-        }
+
         Ok(folder)
     }
 
@@ -116,7 +97,7 @@ impl Folder {
             .flatten()
             .map(|it| Path::new(LOGS).join(it.file_name()));
         for name in logs
-            .chain(["FORMAT", "journal", Archive::FILE_NAME].map(PathBuf::from))
+            .chain(["FORMAT", "journal", ARCHIVE_FILE].map(PathBuf::from))
             .filter(|name| root.join(name).exists())
         {
             let mut source = File::open(root.join(&name)).at_path(&root.join(&name))?;
@@ -144,38 +125,6 @@ impl Folder {
 
     pub(crate) fn index(&self) -> PathBuf {
         self.root.join("index")
-    }
-
-    pub(crate) fn logs(&self) -> PathBuf {
-        self.root.join(LOGS)
-    }
-
-    pub(crate) fn log(&self, number: i64) -> PathBuf {
-        numbered_path(&self.logs(), number, LOG_EXTENSION)
-    }
-
-    pub(crate) fn segments(&self) -> PathBuf {
-        self.segments.clone()
-    }
-
-    pub(crate) fn segment(&self, directory_sha256: &[u8]) -> PathBuf {
-        self.segments().join(format!("{}.seg", hex::encode(directory_sha256.get(..16).unwrap_or_default())))
-    }
-
-    pub(crate) fn catalogs(&self) -> PathBuf {
-        self.root.join("catalogs")
-    }
-
-    /// A new file that is deleted unless it is moved elsewhere. Its name begins with its `purpose`.
-    pub(crate) fn stage(&self, purpose: &str) -> Result<NamedTempFile> {
-        Ok(tempfile::Builder::new()
-            .prefix(purpose)
-            .make_in(self.staging(), |path| File::create_new(path))
-            .at_path(&self.staging())?)
-    }
-
-    fn staging(&self) -> PathBuf {
-        self.root.join("staging")
     }
 }
 

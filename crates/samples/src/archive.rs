@@ -5,17 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gpuledger_bucket::{Bucket, Target};
-use gpuledger_core::Instant;
-use gpuledger_frames::{AtPath, sync_folder, write_whole};
+use gpuledger_frames::{AtPath, write_whole};
 use parking_lot::Mutex;
 
-use crate::check::check_segment;
-use crate::segment::SegmentFile;
-use crate::{Error, Ledger, Result};
+use crate::error::{Error, Result};
 
 /// A GPU's blocks and their table lie together, so one request mostly fetches all that is wanted next.
 const PAGE_BYTES: u64 = 256 << 10;
 const PAGES_KEPT: usize = 2;
+/// The file in the ledger's folder that names its archive.
+pub const ARCHIVE_FILE: &str = "ARCHIVE";
 
 #[derive(Debug)]
 pub(crate) struct Archive {
@@ -35,10 +34,8 @@ pub(crate) struct Archived {
 }
 
 impl Archive {
-    pub(crate) const FILE_NAME: &str = "ARCHIVE";
-
     pub(crate) fn new(root: &Path) -> Self {
-        Self { path: root.join(Self::FILE_NAME), bucket: Mutex::default() }
+        Self { path: root.join(ARCHIVE_FILE), bucket: Mutex::default() }
     }
 
     fn target(&self) -> Result<Option<Target>> {
@@ -62,7 +59,11 @@ impl Archive {
         Ok(known.clone())
     }
 
-    fn set(&self, bucket: &Bucket) -> Result<()> {
+    pub(crate) fn is_set(&self) -> bool {
+        self.path.exists()
+    }
+
+    pub(crate) fn set(&self, bucket: &Bucket) -> Result<()> {
         if self.target()?.as_ref() != Some(bucket.target()) {
             write_whole(&self.path, format!("{}\n", bucket.target()).as_bytes())?;
             *self.bucket.lock() = Some(bucket.clone());
@@ -107,36 +108,7 @@ impl Archived {
     }
 }
 
-impl Ledger {
-    /// `bucket` has a backup of the ledger at `position`, and so can be its archive from now on. Segments
-    /// whose samples all end before `end` leave the disk, each once its copy there has been read back and
-    /// checked whole. Returns how many did.
-    pub fn archive(&self, (bucket, position): (&Bucket, i64), end: Option<Instant>) -> Result<usize> {
-        let (archive, mut count) = (&self.folder.archive, 0);
-        if archive.path.exists() {
-            archive.set(bucket)?;
-        }
-        for segment in self
-            .store()
-            .segments
-            .iter()
-            .filter(|it| it.position <= position && Some(it.span.end) <= end && it.path.exists())
-        {
-            check_segment(segment, &SegmentFile::archived(Archived::open(bucket.clone(), segment.name())?))?;
-            archive.set(bucket)?;
-            std::fs::remove_file(&segment.path).at_path(&segment.path)?;
-            count += 1;
-        }
-        if count > 0 {
-            // A file that is open keeps its room.
-            self.files.close_all();
-            sync_folder(&self.folder.segments())?;
-        }
-        Ok(count)
-    }
-
-    /// For a folder that is being restored without the segments that were archived.
-    pub fn adopt_archive(root: &Path, bucket: &Bucket) -> Result<()> {
-        Archive::new(root).set(bucket)
-    }
+/// Names the archive of a folder that is being restored without the segments that were archived.
+pub fn adopt_archive(root: &Path, bucket: &Bucket) -> Result<()> {
+    Archive::new(root).set(bucket)
 }

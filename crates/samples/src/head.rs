@@ -4,13 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gpuledger_core::{GpuId, Instant, StreamId};
+use gpuledger_core::{GpuId, StreamId};
 use parking_lot::RwLock;
 
-use crate::Position;
-use crate::blocks::{BATCH, RowCoder, is_sound};
-use crate::open_run::{OpenRun, segments_due};
-use crate::packed::{PackedSamples, is_same};
+use crate::codec::{BATCH, PackedSamples, Receipt, RowCoder, RunBuffer, is_same, is_sound, segments_due};
+use crate::position::{Position, Tick};
 
 /// What a batch's receipt takes of memory, and what a logged byte takes of a restart, in samples.
 const BATCH_WEIGHT: usize = 2;
@@ -18,14 +16,6 @@ const STREAM_WEIGHT: usize = 64;
 const LOGGED_BYTES_PER_SAMPLE: usize = 24;
 
 pub(crate) type SharedHead = Arc<RwLock<Head>>;
-
-/// The record that a batch was stored.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Receipt {
-    pub(crate) sequence: i64,
-    pub(crate) position: Position,
-    pub(crate) shape: u32,
-}
 
 #[derive(Debug)]
 pub(crate) struct HeadStream {
@@ -44,15 +34,15 @@ pub(crate) struct HeadRun {
     pub(crate) gpu: GpuId,
     /// An index among the head's streams.
     pub(crate) stream: usize,
-    pub(crate) samples: OpenRun,
+    pub(crate) samples: RunBuffer,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Head {
     pub(crate) runs: Vec<HeadRun>,
     pub(crate) streams: Vec<HeadStream>,
-    /// The last position and the record time of each frame.
-    pub(crate) clock: Vec<(Position, Instant)>,
+    /// One for each frame of the logs.
+    pub(crate) clock: Vec<Tick>,
     pub(crate) sample_count: usize,
     pub(crate) logged_bytes: usize,
     batch_count: usize,
@@ -61,8 +51,27 @@ pub(crate) struct Head {
 }
 
 impl Head {
+    /// Takes in one frame of a log, of `length` bytes, whose first batch is at `first`. Returns the tick
+    /// of its last batch, or `None` if a batch is malformed.
+    pub(crate) fn insert_frame(
+        &mut self,
+        batches: &[PackedSamples],
+        first: Tick,
+        length: usize,
+    ) -> Option<Tick> {
+        let mut position = first.position.checked_sub(1)?;
+        for batch in batches {
+            position = position.checked_add(1)?;
+            self.insert(batch, position)?;
+        }
+        let last = Tick { position, ..first };
+        self.clock.push(last);
+        self.logged_bytes += length;
+        Some(last)
+    }
+
     /// `None` if the batch's rows are not those of its counts.
-    pub(crate) fn insert(&mut self, batch: &PackedSamples, position: Position) -> Option<()> {
+    fn insert(&mut self, batch: &PackedSamples, position: Position) -> Option<()> {
         let PackedSamples { stream: id, sequence, actor, gpus, counts, rows } = batch;
         let sequence = *sequence;
         let number = *self.streams_by_id.entry(id.clone()).or_insert(self.streams.len());
@@ -100,7 +109,7 @@ impl Head {
         let known = self.runs_by_gpu.entry(gpu.clone()).or_default();
         known.iter().copied().rfind(|run| self.runs[*run].stream == stream).unwrap_or_else(|| {
             known.push(self.runs.len());
-            self.runs.push(HeadRun { gpu: gpu.clone(), stream, samples: OpenRun::default() });
+            self.runs.push(HeadRun { gpu: gpu.clone(), stream, samples: RunBuffer::default() });
             self.runs.len() - 1
         })
     }

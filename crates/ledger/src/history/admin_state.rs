@@ -3,26 +3,13 @@
 use std::collections::BTreeMap;
 
 use gpuledger_api::fields::stamp;
-use gpuledger_api::store::{ClockSkew, Restored, StoredToken, Upgraded};
+use gpuledger_api::store::{ClockSkew, Restored, StoredToken};
 use gpuledger_api::v1;
 use gpuledger_core::{Instant, Millis, Rules};
+use gpuledger_samples::Tick;
 
-use crate::journal::Record;
-use crate::{Error, Ledger, Position};
-
-/// Who made it, and when, is taken from its entry.
-#[derive(Debug, Clone)]
-pub enum Note {
-    /// A second one with the same id revokes it.
-    Token(StoredToken),
-    /// A second one with the same id decides it.
-    Approval(v1::Approval),
-    Acknowledgement(v1::Acknowledgement),
-    ClockSkew(ClockSkew),
-    Restored(Restored),
-    Resumed(v1::LostNumbers),
-    Upgraded(Upgraded),
-}
+use crate::Position;
+use crate::journal::AdminRecord;
 
 /// Numbers that a restore lost, and when the ledger was told of them.
 #[derive(Debug)]
@@ -33,7 +20,7 @@ pub(crate) struct Loss {
 }
 
 #[derive(Debug, Default)]
-pub struct Registers {
+pub struct AdminState {
     pub tokens: BTreeMap<String, StoredToken>,
     pub approvals: BTreeMap<i64, v1::Approval>,
     /// The latest for each finding.
@@ -48,11 +35,11 @@ pub struct Registers {
     pub(crate) upgrades: Vec<(Position, Rules)>,
 }
 
-impl Registers {
-    pub(crate) fn take(&mut self, note: Note, actor: &str, (position, recorded): (Position, Instant)) {
+impl AdminState {
+    pub(crate) fn apply(&mut self, record: AdminRecord, actor: &str, Tick { position, recorded }: Tick) {
         let (actor, time) = (actor.to_owned(), stamp(recorded));
-        match note {
-            Note::Token(StoredToken { token, secret_sha256 }) => {
+        match record {
+            AdminRecord::Token(StoredToken { token, secret_sha256 }) => {
                 let token = token.unwrap_or_default();
                 if let Some(known) = self.tokens.get_mut(&token.id).and_then(|it| it.token.as_mut()) {
                     (known.revoked_by, known.revoke_time) = (actor, time);
@@ -62,7 +49,7 @@ impl Registers {
                     self.tokens.insert(id, StoredToken { token, secret_sha256 });
                 }
             }
-            Note::Approval(approval) => match self.approvals.get_mut(&approval.id) {
+            AdminRecord::Approval(approval) => match self.approvals.get_mut(&approval.id) {
                 Some(known) => {
                     (known.state, known.note, known.decided_by) =
                         (approval.state, approval.note, approval.decided_by);
@@ -75,12 +62,12 @@ impl Registers {
                     )
                 }
             },
-            Note::Acknowledgement(given) => {
+            AdminRecord::Acknowledgement(given) => {
                 self.acknowledgements
                     .insert(given.finding_id.clone(), v1::Acknowledgement { actor, time, ..given });
             }
-            Note::Restored(restored) => (self.restored, self.is_held) = (Some(restored), true),
-            Note::Resumed(numbers) => {
+            AdminRecord::Restored(restored) => (self.restored, self.is_held) = (Some(restored), true),
+            AdminRecord::Resumed(numbers) => {
                 self.is_held = false;
                 self.losses.extend((numbers.last_number > 0).then_some(Loss {
                     numbers,
@@ -88,32 +75,12 @@ impl Registers {
                     time: recorded,
                 }));
             }
-            Note::Upgraded(upgraded) => {
+            AdminRecord::Upgraded(upgraded) => {
                 self.upgrades.push((position, Rules::named(&upgraded.earlier_rules_version)))
             }
-            Note::ClockSkew(ClockSkew { node, skew_ms }) => {
+            AdminRecord::ClockSkew(ClockSkew { node, skew_ms }) => {
                 self.skews.entry(node).or_default().push((recorded, skew_ms))
             }
         }
-    }
-}
-
-impl Ledger {
-    /// `read` holds up writes, and must not call the ledger.
-    pub fn registers<T>(&self, read: impl FnOnce(&Registers) -> T) -> T {
-        read(&self.state.read().registers)
-    }
-
-    /// Records the note that `decide` makes, if any, with no other write in between.
-    pub fn note<E: From<Error>>(
-        &self,
-        author: (&str, Instant),
-        decide: impl FnOnce(&Registers) -> Result<Option<Note>, E>,
-    ) -> Result<(), E> {
-        let mut writers = self.writers()?;
-        if let Some(note) = self.registers(decide)? {
-            self.commit(&mut writers, vec![Record::Note(Box::new(note))], None, author)?;
-        }
-        Ok(())
     }
 }

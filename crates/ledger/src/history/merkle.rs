@@ -6,16 +6,17 @@ use std::os::unix::fs::FileExt;
 use gpuledger_frames::AtPath;
 use gpuledger_proof::{Checkpoint, Hash, leaf_hash};
 
-use crate::{Ledger, Result};
+use super::current::History;
+use crate::error::Result;
 
 /// Each answers `None` for an index or a size that the log has not reached.
-impl Ledger {
-    pub fn tree_size(&self) -> u64 {
+impl History {
+    pub(crate) fn tree_size(&self) -> u64 {
         self.state.read().tree.size()
     }
 
     /// `None` too while the log has no key, and so no name.
-    pub fn checkpoint_at(&self, size: u64) -> Option<Checkpoint> {
+    pub(crate) fn checkpoint_at(&self, size: u64) -> Option<Checkpoint> {
         let state = self.state.read();
         Some(Checkpoint {
             origin: state.keys.latest()?.name().to_owned(),
@@ -24,23 +25,23 @@ impl Ledger {
         })
     }
 
-    pub fn inclusion_proof(&self, index: u64, size: u64) -> Option<Vec<Hash>> {
+    pub(crate) fn inclusion_proof(&self, index: u64, size: u64) -> Option<Vec<Hash>> {
         self.state.read().tree.inclusion_proof(index, size)
     }
 
-    pub fn consistency_proof(&self, earlier: u64, size: u64) -> Option<Vec<Hash>> {
+    pub(crate) fn consistency_proof(&self, earlier: u64, size: u64) -> Option<Vec<Hash>> {
         self.state.read().tree.consistency_proof(earlier, size)
     }
 
     /// As stored.
-    pub fn entry(&self, index: u64) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn entry(&self, index: u64) -> Result<Option<Vec<u8>>> {
         let state = self.state.read();
         let Some((place, leaf)) = state.entries.get(index as usize).cloned().zip(state.tree.leaf(index))
         else {
             return Ok(None);
         };
         drop(state);
-        let (path, mut bytes) = (self.folder.journal(), vec![0; (place.end - place.start) as usize]);
+        let (path, mut bytes) = (self.journal.clone(), vec![0; (place.end - place.start) as usize]);
         File::open(&path).and_then(|file| file.read_exact_at(&mut bytes, place.start)).at_path(&path)?;
         if leaf_hash(&bytes) != leaf {
             return Err(gpuledger_frames::Error::damaged(&path, place.start, "a hash does not match").into());

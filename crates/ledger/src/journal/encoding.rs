@@ -1,84 +1,22 @@
 //! The journal's entries, to and from bytes.
 
 use std::fs::File;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use gpuledger_api::store::entry::Body;
-use gpuledger_api::store::{Entry, ProviderCosts, Request, Segment, SignedStatement};
+use gpuledger_api::store::{Entry, ProviderCosts, SignedStatement};
 use gpuledger_api::v1;
-use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::{Closed, Instant};
 use gpuledger_frames::{AtPath, Error, Frame, Magic};
-use gpuledger_proof::{Hash, leaf_hash};
+use gpuledger_proof::leaf_hash;
+use gpuledger_samples::Tick;
 use prost::Message;
 use sha2::{Digest, Sha256};
 
-use crate::{Note, Position};
+use super::records::{AdminRecord, ClosedStatement, JournalWrite, Location, Record};
 
 pub(crate) const MAGIC: Magic = *b"GLJRNL01";
-
-/// A version of a fact, as recorded.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Version {
-    pub change: Change,
-    pub position: Position,
-    pub recorded: Instant,
-    pub actor: String,
-}
-
-#[derive(Debug)]
-pub(crate) struct ClosedStatement {
-    pub(crate) statement: v1::Statement,
-    /// Read back from it.
-    pub(crate) figures: Closed,
-    /// Its [`stored_bytes`], from when it is signed until it is written.
-    pub(crate) stored: Vec<u8>,
-}
-
-#[derive(Debug)]
-pub(crate) enum Record {
-    /// Boxed, since a million of them are moved from list to list as a ledger opens.
-    Change(Box<Change>),
-    Segment(Box<Segment>),
-    Request(Box<Request>),
-    Statement(Box<ClosedStatement>),
-    /// Encoded.
-    Inputs(Vec<u8>),
-    KeyNote(String),
-    Note(Box<Note>),
-}
-
-/// Where one record's entries are in the journal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Location {
-    pub(crate) offset: u64,
-    pub(crate) length: u32,
-    pub(crate) crc: u32,
-}
-
-/// One write.
-#[derive(Debug, Default)]
-pub(crate) struct Decoded {
-    pub(crate) position: Position,
-    pub(crate) recorded: Instant,
-    pub(crate) actor: String,
-    pub(crate) records: Vec<(Record, Location)>,
-    /// Each entry's leaf hash, and its bytes in the journal.
-    pub(crate) leaves: Vec<(Hash, Range<u64>)>,
-}
-
-impl Record {
-    /// Of two, the first holds the provider's costs.
-    pub(crate) fn entry_count(&self) -> u64 {
-        match self {
-            Self::Change(change) if matches!(change.fact, Some(Fact::Contract(_))) => 2,
-            Self::Statement(_) => 2,
-            _ => 1,
-        }
-    }
-}
 
 fn contract_in(change: &mut v1::FactChange) -> Option<&mut v1::Contract> {
     match change.fact.as_mut()?.kind.as_mut()? {
@@ -134,16 +72,16 @@ fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
         Record::Request(request) => (None, Body::Request((**request).clone())),
         Record::Inputs(inputs) => (None, Body::Inputs(std::mem::take(inputs))),
         Record::KeyNote(note) => (None, Body::KeyNote(note.clone())),
-        Record::Note(note) => (
+        Record::Admin(note) => (
             None,
             match (**note).clone() {
-                Note::Token(it) => Body::Token(it),
-                Note::Approval(it) => Body::Approval(it),
-                Note::Acknowledgement(it) => Body::Acknowledgement(it),
-                Note::ClockSkew(it) => Body::ClockSkew(it),
-                Note::Restored(it) => Body::Restored(it),
-                Note::Resumed(it) => Body::Resumed(it),
-                Note::Upgraded(it) => Body::Upgraded(it),
+                AdminRecord::Token(it) => Body::Token(it),
+                AdminRecord::Approval(it) => Body::Approval(it),
+                AdminRecord::Acknowledgement(it) => Body::Acknowledgement(it),
+                AdminRecord::ClockSkew(it) => Body::ClockSkew(it),
+                AdminRecord::Restored(it) => Body::Restored(it),
+                AdminRecord::Resumed(it) => Body::Resumed(it),
+                AdminRecord::Upgraded(it) => Body::Upgraded(it),
             },
         ),
     }
@@ -152,11 +90,12 @@ fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
 /// The commit that will be at `offset`, and what [`decode`] would make of it.
 pub(crate) fn encode(
     offset: u64,
-    (position, recorded, actor): (Position, Instant, &str),
+    Tick { position, recorded }: Tick,
+    actor: &str,
     records: Vec<Record>,
-) -> (Frame, Decoded) {
+) -> (Frame, JournalWrite) {
     let (mut payload, mut write) =
-        (Vec::new(), Decoded { position, recorded, actor: actor.to_owned(), ..Decoded::default() });
+        (Vec::new(), JournalWrite { position, recorded, actor: actor.to_owned(), ..JournalWrite::default() });
     for mut record in records {
         let (start, (costs, body)) = (payload.len(), bodies(&mut record));
         for body in costs.map(Body::ProviderCosts).into_iter().chain([body]) {
@@ -177,7 +116,6 @@ fn record(
     body: Body,
     costs: &mut Option<ProviderCosts>,
 ) -> Result<Option<Record>, Box<dyn std::error::Error>> {
-    let note = |note: Note| Record::Note(Box::new(note));
     Ok(Some(match body {
         Body::ProviderCosts(for_next) => {
             *costs = Some(for_next);
@@ -200,13 +138,13 @@ fn record(
         Body::Request(request) => Record::Request(request.into()),
         Body::Inputs(inputs) => Record::Inputs(inputs),
         Body::KeyNote(text) => Record::KeyNote(text),
-        Body::Token(it) => note(Note::Token(it)),
-        Body::Approval(it) => note(Note::Approval(it)),
-        Body::Acknowledgement(it) => note(Note::Acknowledgement(it)),
-        Body::ClockSkew(it) => note(Note::ClockSkew(it)),
-        Body::Restored(it) => note(Note::Restored(it)),
-        Body::Resumed(it) => note(Note::Resumed(it)),
-        Body::Upgraded(it) => note(Note::Upgraded(it)),
+        Body::Token(it) => Record::from(AdminRecord::Token(it)),
+        Body::Approval(it) => Record::from(AdminRecord::Approval(it)),
+        Body::Acknowledgement(it) => Record::from(AdminRecord::Acknowledgement(it)),
+        Body::ClockSkew(it) => Record::from(AdminRecord::ClockSkew(it)),
+        Body::Restored(it) => Record::from(AdminRecord::Restored(it)),
+        Body::Resumed(it) => Record::from(AdminRecord::Resumed(it)),
+        Body::Upgraded(it) => Record::from(AdminRecord::Upgraded(it)),
     }))
 }
 
@@ -220,8 +158,8 @@ fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// `frame` is a whole commit or any run of its records, which is a commit too.
-pub(crate) fn decode(path: &Path, frame: &Frame) -> Result<Decoded, Error> {
-    let (mut decoded, mut rest) = (Decoded::default(), frame.payload.as_slice());
+pub(crate) fn decode(path: &Path, frame: &Frame) -> Result<JournalWrite, Error> {
+    let (mut decoded, mut rest) = (JournalWrite::default(), frame.payload.as_slice());
     let mut costs: Option<ProviderCosts> = None;
     let mut start = 0;
     while !rest.is_empty() {
@@ -252,18 +190,11 @@ pub(crate) fn decode(path: &Path, frame: &Frame) -> Result<Decoded, Error> {
 }
 
 /// The one record at `location`.
-pub(crate) fn read(path: &Path, location: Location) -> Result<Decoded, Error> {
+pub(crate) fn read(path: &Path, location: Location) -> Result<JournalWrite, Error> {
     let mut frame = Frame { offset: location.offset, payload: vec![0; location.length as usize] };
     File::open(path).and_then(|file| file.read_exact_at(&mut frame.payload, frame.offset)).at_path(path)?;
     if crc32fast::hash(&frame.payload) != location.crc {
         return Err(Error::damaged(path, location.offset, "a checksum does not match"));
     }
     decode(path, &frame)
-}
-
-impl Decoded {
-    pub(crate) fn into_version(mut self) -> Option<Version> {
-        let (Record::Change(change), _) = self.records.pop()? else { return None };
-        Some(Version { change: *change, position: self.position, recorded: self.recorded, actor: self.actor })
-    }
 }

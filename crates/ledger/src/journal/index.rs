@@ -11,8 +11,10 @@ use gpuledger_core::facts::FactName;
 use gpuledger_frames::{AtPath, Reader};
 use parking_lot::RwLock;
 
-use crate::journal::{self, Decoded, Location, Record};
-use crate::{Error, Position, Result};
+use super::encoding::{MAGIC, decode};
+use super::records::{JournalWrite, Location, Record};
+use crate::Position;
+use crate::error::{Error, Result};
 
 const CACHE_BYTES: u64 = 16 << 20;
 /// Holds the last frame that is indexed. Change it with the layout, and old indexes are rebuilt.
@@ -57,7 +59,7 @@ impl Location {
 
 type Pair = (Vec<u8>, Location);
 
-fn pairs(write: &Decoded) -> impl Iterator<Item = Pair> {
+fn pairs(write: &JournalWrite) -> impl Iterator<Item = Pair> {
     write.records.iter().filter_map(|(record, location)| match record {
         Record::Change(change) => Some((
             key(Table::Versions, change.name.as_str(), &[write.position, location.offset.cast_signed()]),
@@ -142,7 +144,7 @@ impl Index {
     }
 
     /// `frame` is the next in the journal, and on disk. Adding it twice is harmless.
-    pub(crate) fn add(&self, write: &Decoded, frame: Location) {
+    pub(crate) fn add(&self, write: &JournalWrite, frame: Location) {
         self.replay(Some(write), frame);
         if pairs(write).next().is_some() {
             self.save(frame);
@@ -150,7 +152,7 @@ impl Index {
     }
 
     /// Without saving it. With no `write`, the index holds the frame already.
-    pub(crate) fn replay(&self, write: Option<&Decoded>, frame: Location) {
+    pub(crate) fn replay(&self, write: Option<&JournalWrite>, frame: Location) {
         let pairs = || write.into_iter().flat_map(pairs);
         // Readers go on meanwhile, since they ask only for what was there before.
         let inserted = match &self.tables.read().0 {
@@ -214,10 +216,10 @@ impl Index {
         let (tables, end) = &mut *self.tables.write();
         failure.inspect(|error| self.fail(tables, error));
         if let Tables::InMemory(place @ None) = tables {
-            let (mut reader, mut map) = (Reader::open(&self.journal, journal::MAGIC)?, BTreeMap::new());
+            let (mut reader, mut map) = (Reader::open(&self.journal, MAGIC)?, BTreeMap::new());
             reader.seek(reader.offset(), *end)?;
             while let Some(frame) = reader.next_frame()? {
-                map.extend(pairs(&journal::decode(&self.journal, &frame)?));
+                map.extend(pairs(&decode(&self.journal, &frame)?));
             }
             reader.expect_end()?;
             *place = Some(map);

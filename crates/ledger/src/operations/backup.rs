@@ -6,19 +6,17 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use gpuledger_api::fields::stamp;
 use gpuledger_api::v1;
 use gpuledger_core::Instant;
 use gpuledger_frames::{AtPath, FIRST_OFFSET, Magic, Reader};
+use gpuledger_samples::{LOG_MAGIC, SegmentExport};
 use sha2::{Digest, Sha256};
 
-use crate::append::LOG_MAGIC;
-use crate::check::check_segment;
-use crate::folder::LOGS;
-use crate::segment::{SegmentFile, SegmentInfo};
-use crate::{Ledger, Result, journal};
+use super::open::Ledger;
+use crate::error::Result;
+use crate::journal;
 
 /// Entries are salted and frames are timed, so two histories never end in the same bytes.
 const MARKED_BYTES: u64 = 64 << 10;
@@ -27,7 +25,7 @@ enum Source {
     /// Opened at once, since a seal may delete it.
     Growing(File, PathBuf),
     /// Opened when its turn comes.
-    Segment(Arc<SegmentInfo>, Option<SegmentFile>),
+    Segment(SegmentExport),
 }
 
 /// With its name and its length.
@@ -44,13 +42,7 @@ impl Source {
                 file.read_exact_at(&mut bytes, start).at_path(path)?;
                 Ok(bytes)
             }
-            Self::Segment(_, Some(file)) => file.bytes(start, (end - start) as usize),
-            Self::Segment(segment, place) => {
-                // A backup with a damaged file in it could not be restored.
-                let file = place.insert(segment.open()?);
-                check_segment(segment, file)?;
-                file.bytes(start, (end - start) as usize)
-            }
+            Self::Segment(segment) => Ok(segment.bytes(start, (end - start) as usize)?),
         }
     }
 
@@ -114,7 +106,7 @@ impl Ledger {
             if offset == 0 {
                 source.check_frames(length)?;
             }
-            let archived = matches!(&source, Source::Segment(segment, _) if !segment.path.exists());
+            let archived = matches!(&source, Source::Segment(segment) if segment.is_archived());
             outline.files.push(v1::BackupFile {
                 name,
                 length: length.cast_signed(),
@@ -130,37 +122,30 @@ impl Ledger {
 
     /// The journal comes first.
     fn files_now(&self, now: Instant) -> Result<(v1::BackupOutline, Vec<Listed>)> {
-        // Not `writers()`: a disk that takes no writes is when a backup is wanted most.
-        let (writers, store) = (self.writers.lock(), self.store());
+        // A disk that takes no writes is when a backup is wanted most, so this asks for no turn to write.
+        let paused = self.storage.pause_writes();
+        let segments = self.storage.samples.export_segments();
         let growing = |name: String, path: PathBuf, length: Option<u64>| {
             let file = File::open(&path).at_path(&path)?;
             let length = length.unwrap_or(file.metadata().at_path(&path)?.len());
             Result::Ok((name, Source::Growing(file, path), length))
         };
-        let mut sources =
-            vec![growing("journal".to_owned(), self.folder.journal(), Some(writers.journal.length()))?];
-        for number in store.last_sealed_log() + 1..=writers.log_number {
-            let path = self.folder.log(number);
-            let name = format!("{LOGS}/{}", path.file_name().unwrap_or_default().display());
-            sources.push(growing(name, path, (number == writers.log_number).then(|| writers.log.length()))?);
+        let journal = self.storage.folder.journal();
+        let mut sources = vec![growing("journal".to_owned(), journal, Some(paused.journal_length()))?];
+        for log in paused.log_files() {
+            sources.push(growing(log.name, log.path, log.length)?);
         }
         let (position, restored) =
-            (self.position(), self.registers(|it| it.restored.clone()).unwrap_or_default());
+            (self.position(), self.admin_state(|it| it.restored.clone()).unwrap_or_default());
         let last_statement_number = self.last_number_at(position).max(restored.last_statement_number);
         let held = self.is_held();
-        let format_version = self.format_version().cast_signed();
-        drop(writers);
-        // The same samples can be imported under two names.
-        let mut segments: Vec<_> = store.segments.iter().map(|it| (it.name(), it)).collect();
-        segments.sort_by(|a, b| a.0.cmp(&b.0));
-        segments.dedup_by(|a, b| a.0 == b.0);
-        sources.extend(segments.into_iter().map(|(name, it)| {
-            (
-                name,
-                Source::Segment(it.clone(), None),
-                it.directory.offset.saturating_add(it.directory.length).cast_unsigned(),
-            )
-        }));
+        let format_version = self.storage.format_version().cast_signed();
+        drop(paused);
+
+        for segment in segments {
+            let (name, length) = (segment.name(), segment.length());
+            sources.push((name, Source::Segment(segment), length));
+        }
         let outline = v1::BackupOutline {
             format_version,
             time: stamp(now),
@@ -171,9 +156,5 @@ impl Ledger {
             held,
         };
         Ok((outline, sources))
-    }
-
-    pub fn root(&self) -> &std::path::Path {
-        self.folder.root()
     }
 }

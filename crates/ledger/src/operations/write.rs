@@ -1,31 +1,16 @@
 //! Writes of facts and imported samples: applied whole or not at all.
 
 use gpuledger_api::store::Request;
-use gpuledger_api::store::segment::Origin;
 use gpuledger_api::v1;
 use gpuledger_core::Instant;
-use gpuledger_core::facts::{Caveat, Change, FactName, Outcome};
-use gpuledger_core::pods::Sighting;
-use prost::Message;
-use sha2::{Digest, Sha256};
+use gpuledger_core::facts::{Caveat, Outcome};
 
-use crate::journal::{self, Record};
-use crate::plan::Plan;
-use crate::{Error, Ledger, Note, Position, Result, Snapshot, StagedFile};
-
-#[derive(Debug, Default)]
-pub struct Write {
-    pub changes: Vec<Change>,
-    /// Each file of samples, with the change that adds its fact of kind `imports`.
-    pub files: Vec<(Change, StagedFile)>,
-    /// Merged with the pods' allocations, once the files have registered their instances.
-    pub sightings: Vec<Sighting>,
-    /// Empty for none.
-    pub request_id: String,
-    pub actor: String,
-    /// Recorded with it, such as the approval that lets it through.
-    pub note: Option<Note>,
-}
+use super::open::Ledger;
+use crate::Position;
+use crate::error::{Error, Result};
+use crate::journal::Record;
+use crate::plan::{Plan, Write};
+use crate::snapshot::Snapshot;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Written {
@@ -36,35 +21,19 @@ pub struct Written {
     pub pod_outcomes: Vec<Outcome>,
 }
 
-impl Write {
-    pub(crate) fn all_changes(&self) -> impl Iterator<Item = &Change> {
-        self.changes.iter().chain(self.files.iter().map(|(change, _)| change))
-    }
-
-    fn content_sha256(&self) -> Vec<u8> {
-        let mut hasher = Sha256::new();
-        for change in self.all_changes() {
-            hasher.update(v1::FactChange::from(change).encode_length_delimited_to_vec());
-        }
-        for sighting in &self.sightings {
-            hasher.update(v1::Sighting::from(sighting).encode_length_delimited_to_vec());
-        }
-        hasher.finalize().to_vec()
-    }
-}
-
 impl Ledger {
     pub fn write(&self, write: Write, now: Instant) -> Result<Written> {
-        let mut writers = self.writers()?;
+        let mut turn = self.storage.turn()?;
         if let Some(first_answer) = self.first_answer(&write)? {
-            let note = write.note.map(|note| vec![Record::Note(Box::new(note))]);
-            note.map(|note| self.commit(&mut writers, note, None, (&write.actor, now))).transpose()?;
+            if let Some(note) = write.note {
+                turn.commit(vec![note.into()], None, (&write.actor, now))?;
+            }
             return Ok(first_answer);
         }
-        let mut plan = Plan::new(self);
+        let mut plan = Plan::new(&self.storage);
         let outcomes = plan.apply_write(&write)?;
         let pod_outcomes = plan.merge_sightings(&write.sightings, now)?;
-        plan.records.extend(write.note.clone().map(|note| Record::Note(Box::new(note))));
+        plan.records.extend(write.note.clone().map(Record::from));
         if !write.request_id.is_empty() {
             plan.records.push(Record::Request(Box::new(Request {
                 request_id: write.request_id.clone(),
@@ -74,34 +43,34 @@ impl Ledger {
         }
         for ((change, file), outcome) in write.files.into_iter().zip(&outcomes[write.changes.len()..]) {
             // An import that is brought back after a withdrawal still has its segments.
-            if matches!(outcome, Outcome::Added | Outcome::Amended) && !self.has_import(&change.name) {
-                for segment in file.segments {
-                    let origin = Origin::ImportId(file.import.id.to_string());
-                    plan.records.push(Record::Segment(segment.place(&self.folder, origin)?.into()));
-                }
+            if matches!(outcome, Outcome::Added | Outcome::Amended)
+                && !self.storage.samples.has_import(&change.name)
+            {
+                let segments = file.place(&self.storage.samples)?;
+                plan.records.extend(segments.into_iter().map(|segment| Record::Segment(segment.into())));
             }
         }
-        Ok(Written { position: plan.commit(&mut writers, (&write.actor, now))?, outcomes, pod_outcomes })
+        Ok(Written { position: plan.commit(&mut turn, (&write.actor, now))?, outcomes, pod_outcomes })
     }
 
     /// Records those of `caveats` whose names are new, so that none comes back once it is withdrawn.
     pub fn add_caveats(&self, caveats: &[Caveat], author: (&str, Instant)) -> Result<()> {
-        let mut writers = self.writers()?;
-        let mut plan = Plan::new(self);
+        let mut turn = self.storage.turn()?;
+        let mut plan = Plan::new(&self.storage);
         caveats.iter().try_for_each(|caveat| plan.add_caveat(caveat))?;
-        plan.commit(&mut writers, author).map(drop)
+        plan.commit(&mut turn, author).map(drop)
     }
 
     /// What [`Self::write`] would answer, with the ledger before and after it. The second knows
     /// the extent of the new samples but not their values, which is all that money depends on.
     pub fn preview(&self, write: &Write, now: Instant) -> Result<(Written, [Snapshot<'_>; 2])> {
-        let mut plan = Plan::new(self);
-        let before = Snapshot::new(self, plan.position, now, plan.book.clone());
+        let mut plan = Plan::new(&self.storage);
+        let before = Snapshot::new(&self.storage, plan.position, now, plan.book.clone());
         let outcomes = plan.apply_write(write)?;
         let pod_outcomes = plan.merge_sightings(&write.sightings, now)?;
-        let mut after = Snapshot::new(self, plan.position, now, plan.book);
+        let mut after = Snapshot::new(&self.storage, plan.position, now, plan.book);
         for (_, file) in write.files.iter().filter(|(change, _)| after.book.get(&change.name).is_some()) {
-            for (gpu, extent) in &file.extents {
+            for (gpu, extent) in file.extents() {
                 after
                     .staged
                     .entry(gpu.clone())
@@ -114,13 +83,8 @@ impl Ledger {
         Ok((written, [before, after]))
     }
 
-    pub(crate) fn has_import(&self, name: &FactName) -> bool {
-        self.store().segments.iter().any(|segment| segment.import.as_ref() == Some(name))
-    }
-
     fn first_answer(&self, write: &Write) -> Result<Option<Written>> {
-        let Some(location) = self.index.request(&write.request_id)? else { return Ok(None) };
-        let mut first = journal::read(&self.folder.journal(), location)?;
+        let Some(mut first) = self.storage.history.request(&write.request_id)? else { return Ok(None) };
         match first.records.pop() {
             Some((Record::Request(request), _)) if request.content_sha256 == write.content_sha256() => {
                 let outcomes =

@@ -4,7 +4,8 @@ use gpuledger_core::facts::{Caveat, CaveatKind, Change, Fact};
 use gpuledger_core::{Batch, Census, GpuId, HealthReport, Instant, Span, Telemetry};
 
 use super::Plan;
-use crate::{Error, Result, Snapshot};
+use crate::error::{Error, Result};
+use crate::snapshot::Snapshot;
 
 impl Plan<'_> {
     /// New GPUs and instances, faults, pods and caveats. Its census was taken again at each of `later_times`.
@@ -70,7 +71,7 @@ impl Plan<'_> {
         if missing.is_empty() {
             return Ok(());
         }
-        let samples = Snapshot::new(self.ledger, self.position, now, self.book.clone());
+        let samples = Snapshot::new(self.storage, self.position, now, self.book.clone());
         let last_seen = |gpu: GpuId| {
             let extent = samples.extent(&gpu).map_err(|error| Error::Check(error.to_string()))?;
             Ok((gpu, extent.unwrap_or_default().end))

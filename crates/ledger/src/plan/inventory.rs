@@ -6,7 +6,8 @@ use gpuledger_core::facts::{COUNTED, Caveat, CaveatKind, Change, Fact, Gpu};
 use gpuledger_core::{Instant, NodeId, Series, Span, Telemetry};
 
 use super::Plan;
-use crate::{AsOf, Error, Result};
+use crate::error::{Error, Result};
+use crate::snapshot::{AsOf, Snapshot};
 
 impl Plan<'_> {
     /// A row with a count adds GPUs and amends them, and takes none away.
@@ -57,7 +58,7 @@ impl Plan<'_> {
         }
         let unreadable = |error| Error::Check(format!("the stored samples cannot be read: {error}"));
         for id in changed {
-            let stored = self.ledger.snapshot(AsOf::default(), Instant::NEVER)?;
+            let stored = Snapshot::take(self.storage, AsOf::default(), Instant::NEVER)?;
             let (Some(life), Some(sampled)) =
                 (self.book.lives_of(id).last().copied().cloned(), stored.extent(id).map_err(unreadable)?)
             else {

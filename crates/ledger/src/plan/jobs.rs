@@ -8,7 +8,7 @@ use gpuledger_core::jobs::{Clash, RESTARTED, Run, STILL_RUNNING, run_of};
 use gpuledger_core::{HOUR, Instant, Millis, Span};
 
 use super::Plan;
-use crate::Result;
+use crate::error::Result;
 
 /// Slurm moves a job's start by the time that its node took to boot.
 const BOOT_TIME_MAX: Millis = HOUR;

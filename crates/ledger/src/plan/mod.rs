@@ -4,6 +4,7 @@ mod batches;
 mod inventory;
 mod jobs;
 mod pods;
+mod request;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
@@ -12,15 +13,19 @@ use gpuledger_core::accounts::part_id;
 use gpuledger_core::facts::{Allocation, Caveat, Change, Fact, FactName, Kind, Outcome, Target};
 use gpuledger_core::{Book, Instant, Invalid, Model, Series, unknown_model};
 
+use crate::Position;
+use crate::error::{Error, Result};
+use crate::history::Tip;
 use crate::journal::Record;
-use crate::state::Writers;
-use crate::{Error, Ledger, Position, Result, Write};
+use crate::storage::{Storage, Turn};
+
+pub use request::Write;
 
 /// The reason of a version that only gives a row its contract.
 const MAPPED: &str = "A contract now lists its account.";
 
 pub(crate) struct Plan<'a> {
-    ledger: &'a Ledger,
+    storage: &'a Storage,
     pub(crate) position: Position,
     pub(crate) book: Book,
     histories: HashMap<FactName, Vec<Change>>,
@@ -29,15 +34,15 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub(crate) fn new(ledger: &'a Ledger) -> Self {
-        let state = ledger.state.read();
+    pub(crate) fn new(storage: &'a Storage) -> Self {
+        let Tip { position, book, entry_count } = storage.history.tip();
         Self {
-            ledger,
-            position: state.position,
-            book: state.book.clone(),
+            storage,
+            position,
+            book,
             histories: HashMap::new(),
             records: Vec::new(),
-            next_entry: state.tree.size(),
+            next_entry: entry_count,
         }
     }
 
@@ -45,7 +50,7 @@ impl<'a> Plan<'a> {
         Ok(match self.histories.entry(name.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                let versions = self.ledger.versions(name, self.position)?;
+                let versions = self.storage.history.versions(name, self.position)?;
                 unknown.insert(versions.into_iter().map(|version| version.change).collect())
             }
         })
@@ -154,12 +159,12 @@ impl<'a> Plan<'a> {
         }
         self.settle_runs(&write.changes, &outcomes)?;
         self.check_counts(&write.changes)?;
-        self.register_imported(write.files.iter().flat_map(|(_, file)| &file.descriptions))?;
+        self.register_imported(write.files.iter().flat_map(|(_, file)| file.descriptions()))?;
         for (index, change) in
             write.changes.iter().enumerate().filter(|(index, _)| outcomes[*index].is_recorded())
         {
             let checked = match self.book.get(&change.name) {
-                Some(Fact::SampleImport(_)) if !self.ledger.has_import(&change.name) => {
+                Some(Fact::SampleImport(_)) if !self.storage.samples.has_import(&change.name) => {
                     Err(Invalid::new("the ledger has no samples under this id", "send them with Import")
                         .at("id"))
                 }
@@ -177,15 +182,15 @@ impl<'a> Plan<'a> {
             return Ok(false);
         };
         let name = FactName::of_contract(contract);
-        Ok(self.histories.contains_key(&name)
-            || !self.ledger.index.versions(&name, self.position)?.is_empty())
+        Ok(self.histories.contains_key(&name) || self.storage.history.has_versions(&name, self.position)?)
     }
 
     /// Takes no position if there is nothing to record.
-    pub(crate) fn commit(self, writers: &mut Writers, author: (&str, Instant)) -> Result<Position> {
+    pub(crate) fn commit(self, turn: &mut Turn, author: (&str, Instant)) -> Result<Position> {
         if self.records.is_empty() {
             return Ok(self.position);
         }
-        self.ledger.commit(writers, self.records, Some(self.book), author).map(|_| self.position + 1)
+        turn.commit(self.records, Some(self.book), author)?;
+        Ok(self.position + 1)
     }
 }

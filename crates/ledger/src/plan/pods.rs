@@ -7,7 +7,8 @@ use gpuledger_core::pods::{Restated, Sighting};
 use gpuledger_core::{GpuId, Instant, MINUTE, Millis, Span};
 
 use super::{MAPPED, Plan};
-use crate::{AsOf, Error, Result};
+use crate::error::{Error, Result};
+use crate::snapshot::{AsOf, Snapshot};
 
 /// The reason of every version that is made here, which tells those from an operator's.
 const SEEN: &str = "From the labels of the GPU's metrics.";
@@ -45,7 +46,7 @@ impl Plan<'_> {
         let mut open = self.book.open_pod_rows(gpu);
         open.retain(|(device, _)| *device == gpu);
         let Some(latest) = latest.filter(|_| !open.is_empty()) else { return Ok(Vec::new()) };
-        let heard = self.ledger.snapshot(AsOf::default(), now)?.streamed_until(gpu)?;
+        let heard = Snapshot::take(self.storage, AsOf::default(), now)?.streamed_until(gpu)?;
         let end = |(_, row): (&GpuId, &Allocation)| Sighting {
             gpu: gpu.clone(),
             namespace: row.account.clone(),

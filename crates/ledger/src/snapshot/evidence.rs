@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_api::fields::text_of;
 use gpuledger_api::store::{GpuInputs, Inputs, Removal, SampleNews};
-use gpuledger_core::reconcile::Basis;
-use gpuledger_core::{Consulted, ContractId, GpuId, Instant, Span, SpanSet};
+use gpuledger_core::reconcile::{FactsUsed, Reconciler};
+use gpuledger_core::{Consulted, ContractId, GpuId, Instant, LateSamples, Recorder, Span, SpanSet};
 
-use crate::{Result, Snapshot};
+use super::view::Snapshot;
+use crate::error::Result;
 
-pub struct Grounds {
+pub struct EvidenceInputs {
     pub contract: ContractId,
-    pub basis: Basis,
+    pub basis: FactsUsed,
     pub consulted: BTreeMap<GpuId, Consulted>,
 }
 
@@ -40,12 +41,45 @@ pub fn read_spans(steps: &[i64]) -> Option<SpanSet> {
     Some(pairs.iter().map(|[start, end]| Span::new(*start, *end)).collect())
 }
 
+/// Gathers the evidence of one contract's statement. A close and its later verification both use this,
+/// since their lists must agree byte for byte.
+pub struct EvidenceBuilder<'a> {
+    snapshot: &'a Snapshot<'a>,
+    recorder: Recorder<'a>,
+}
+
+impl<'a> EvidenceBuilder<'a> {
+    /// Each contract needs its own, so that its evidence is all that it consulted and no more.
+    pub fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        Self { snapshot, recorder: Recorder::new(snapshot) }
+    }
+
+    /// Every sample that this reconciler reads becomes part of the evidence.
+    pub fn reconciler(&self) -> Reconciler<'_> {
+        Reconciler::new(&self.snapshot.book, &self.recorder, self.snapshot.time)
+    }
+
+    /// The list of `facts` and of the samples that were read.
+    pub fn finish(&self, contract: &ContractId, facts: FactsUsed) -> Result<Inputs> {
+        self.snapshot.inputs(EvidenceInputs {
+            contract: contract.clone(),
+            basis: facts,
+            consulted: self.recorder.take(),
+        })
+    }
+}
+
 impl Snapshot<'_> {
     /// The same snapshot and grounds always give the same list.
-    pub fn inputs(&self, Grounds { contract, mut basis, mut consulted }: Grounds) -> Result<Inputs> {
-        basis
-            .entries
-            .extend(self.book.closed(&contract).filter_map(|it| Some(self.ledger.placed(it.number)?.entry)));
+    pub fn inputs(
+        &self,
+        EvidenceInputs { contract, mut basis, mut consulted }: EvidenceInputs,
+    ) -> Result<Inputs> {
+        basis.entries.extend(
+            self.book
+                .closed(&contract)
+                .filter_map(|it| Some(self.storage.history.locate_statement(it.number)?.entry)),
+        );
         let removal = |(index, (position, name)): (u64, (i64, _))| Removal {
             index: index.cast_signed(),
             position,
@@ -55,7 +89,7 @@ impl Snapshot<'_> {
         for gpu in consulted.keys().chain(basis.extents.keys()).cloned().collect::<BTreeSet<_>>() {
             let Consulted { spans, news } = consulted.remove(&gpu).unwrap_or_default();
             let spans: SpanSet = spans.into_iter().collect();
-            let news_of = |alike: &[gpuledger_core::News]| SampleNews {
+            let news_of = |alike: &[LateSamples]| SampleNews {
                 import: text_of(alike[0].import.as_ref()),
                 span_steps: span_steps(alike.iter().map(|it| it.span)),
             };

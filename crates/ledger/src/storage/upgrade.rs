@@ -7,14 +7,16 @@ use gpuledger_api::clock;
 use gpuledger_api::store::Upgraded;
 use gpuledger_core::Rules;
 
-use crate::journal::Record;
-use crate::state::Writers;
-use crate::{FORMAT_VERSION, Ledger, Note, OWN_ACTOR, Position, Result, write_format};
+use super::turn::{Storage, Turn};
+use crate::Position;
+use crate::error::Result;
+use crate::folder::{FORMAT_VERSION, write_format};
+use crate::journal::{AdminRecord, OWN_ACTOR};
 
-impl Ledger {
+impl Storage {
     pub(crate) fn format_version(&self) -> u32 {
         // The entry comes before the FORMAT file, so after a crash the file may be behind.
-        if self.registers(|registers| registers.upgrades.is_empty()) {
+        if self.history.admin_state(|admin| admin.upgrades.is_empty()) {
             self.folder.format_version.load(Ordering::Relaxed)
         } else {
             FORMAT_VERSION
@@ -26,22 +28,25 @@ impl Ledger {
         if self.format_version() < FORMAT_VERSION {
             return Rules::V1;
         }
-        self.registers(|registers| {
-            let next = registers.upgrades.iter().find(|(upgraded, _)| position < *upgraded);
+        self.history.admin_state(|admin| {
+            let next = admin.upgrades.iter().find(|(upgraded, _)| position < *upgraded);
             next.map_or(Rules::CURRENT, |(_, earlier)| *earlier)
         })
     }
+}
 
-    pub(crate) fn upgrade(&self, writers: &mut Writers) -> Result<()> {
-        if self.folder.format_version.load(Ordering::Relaxed) == FORMAT_VERSION {
+impl Turn<'_> {
+    pub(super) fn upgrade(&mut self) -> Result<()> {
+        let storage = self.storage;
+        if storage.folder.format_version.load(Ordering::Relaxed) == FORMAT_VERSION {
             return Ok(());
         }
-        if self.format_version() < FORMAT_VERSION {
-            let note = Note::Upgraded(Upgraded { earlier_rules_version: Rules::V1.to_string() });
-            self.commit(writers, vec![Record::Note(Box::new(note))], None, (OWN_ACTOR, clock::now()))?;
+        if storage.format_version() < FORMAT_VERSION {
+            let upgraded = AdminRecord::Upgraded(Upgraded { earlier_rules_version: Rules::V1.to_string() });
+            self.commit(vec![upgraded.into()], None, (OWN_ACTOR, clock::now()))?;
         }
-        write_format(self.folder.root())?;
-        self.folder.format_version.store(FORMAT_VERSION, Ordering::Relaxed);
+        write_format(storage.folder.root())?;
+        storage.folder.format_version.store(FORMAT_VERSION, Ordering::Relaxed);
         Ok(())
     }
 }

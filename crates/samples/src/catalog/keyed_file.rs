@@ -12,7 +12,7 @@ use gpuledger_frames::AtPath;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::Result;
+use crate::error::Result;
 
 pub(crate) type Key = u128;
 

@@ -1,5 +1,4 @@
-//! Catalogs: the directories of some segments in a row, sorted so that one read finds all of a GPU's
-//! runs or a stream's receipts. They hold nothing of their own, and are made again when in doubt.
+//! One catalog: the directories of some consecutive segments, sorted by GPU and by stream.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -9,11 +8,12 @@ use gpuledger_core::Span;
 use parking_lot::RwLock;
 use sha2::{Digest, Sha256};
 
+use super::keyed_file::{Key, KeyedFile, key_of};
+use crate::codec::{Listing, listings};
+use crate::error::{Error, Result};
 use crate::folder::Folder;
-use crate::keyed_file::{Key, KeyedFile, key_of};
-use crate::listings::{self, Listing};
+use crate::position::Position;
 use crate::segment::SegmentInfo;
-use crate::{Error, Position, Result};
 
 /// So many catalogs of one size are merged into one.
 pub(crate) const MERGED_COUNT: usize = 8;
@@ -82,7 +82,8 @@ impl Catalog {
         key: Key,
         see: impl FnMut(&Listing),
     ) -> Result<()> {
-        let garbled = || Error::Index(format!("the catalog {} is garbled as soon as it is made", self.name));
+        let garbled =
+            || Error::Derived(format!("the catalog {} is garbled as soon as it is made", self.name));
         let file = self.file(folder, subject)?;
         let record = match file.get(key) {
             Some(record) => record,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gpuledger_core::{Instant, Mean, Method, Sample, Span, Totals, Utilization};
 
-use crate::{columns, deltas};
+use super::{columns, deltas};
 
 const COLUMN_COUNT: usize = 9;
 const START: usize = 0;

@@ -3,7 +3,7 @@
 
 use num_integer::Integer;
 
-use crate::deltas::{put_signed, put_varint, take_signed, take_varint};
+use super::deltas::{put_signed, put_varint, take_signed, take_varint};
 
 /// Values share a minimum and a width in groups, so one outlier widens only its own.
 const GROUP: usize = 64;

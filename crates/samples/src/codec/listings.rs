@@ -5,7 +5,8 @@ use gpuledger_api::store::Extent;
 use gpuledger_core::{Instant, Mean, Span, Totals};
 use gpuledger_proof::Hash;
 
-use crate::{Position, deltas};
+use super::deltas;
+use crate::position::Position;
 
 const COLUMN_COUNT: usize = 28;
 const MEANS: usize = 7;

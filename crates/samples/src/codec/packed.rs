@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use gpuledger_api::store::{LoggedBatch, LoggedSeries};
-use gpuledger_core::{Batch, GpuId, Instant, Invalid, StreamId};
+use gpuledger_core::{Batch, GpuId, Instant, StreamId};
 use prost::bytes::Bytes;
 
-use crate::blocks::{RowCoder, to_row};
+use super::blocks::{RowCoder, to_row};
 
 /// One batch, or several that were sent folded.
 pub struct PackedBatch {
@@ -77,70 +75,6 @@ impl PackedBatch {
             series.samples = Vec::from_iter(series.samples.iter().min_by_key(|it| it.span.start).copied());
         }
         Self { described: batch, census_times, samples }
-    }
-}
-
-/// What one sample log last said of each stream, and so need not say again. Forgetting it is always safe.
-#[derive(Default)]
-pub(crate) struct Said(HashMap<StreamId, Sender>);
-
-#[derive(Default)]
-struct Sender {
-    gpus: Arc<[GpuId]>,
-    counts: Arc<[u32]>,
-    actor: Option<Arc<str>>,
-}
-
-impl Said {
-    /// `before` is the batch before it in its frame.
-    pub(crate) fn write(&mut self, batch: &PackedSamples, before: Option<&PackedSamples>) -> LoggedBatch {
-        let mut logged =
-            LoggedBatch { sequence: batch.sequence, rows: batch.rows.clone(), ..Default::default() };
-        let (is_same_stream, said) = (
-            before.is_some_and(|it| it.stream == batch.stream),
-            self.0.entry(batch.stream.clone()).or_default(),
-        );
-        if !is_same_stream {
-            batch.stream.as_str().clone_into(&mut logged.stream_id);
-        }
-        if batch.gpus.is_empty() || !is_same(&said.gpus, &batch.gpus) || !is_same(&said.counts, &batch.counts)
-        {
-            let gpus = batch.gpus.iter().map(|it| it.as_str().to_owned()).collect();
-            logged.series = Some(LoggedSeries { gpus, sample_counts: batch.counts.to_vec() });
-        }
-        if said.actor != batch.actor {
-            batch.actor.as_deref().unwrap_or_default().clone_into(&mut logged.actor);
-            said.actor.clone_from(&batch.actor);
-        }
-        if !Arc::ptr_eq(&said.gpus, &batch.gpus) {
-            (said.gpus, said.counts) = (batch.gpus.clone(), batch.counts.clone());
-        }
-        logged
-    }
-
-    pub(crate) fn read(
-        &mut self,
-        logged: LoggedBatch,
-        before: Option<&PackedSamples>,
-    ) -> Result<PackedSamples, Invalid> {
-        let LoggedBatch { stream_id, sequence, series, rows, actor } = logged;
-        let stream: StreamId = before
-            .filter(|_| stream_id.is_empty())
-            .map_or_else(|| stream_id.parse(), |it| Ok(it.stream.clone()))?;
-        let said = self.0.entry(stream.clone()).or_default();
-        if let Some(LoggedSeries { gpus, sample_counts }) = series {
-            (said.gpus, said.counts) =
-                (gpus.iter().map(|gpu| gpu.parse()).collect::<Result<_, _>>()?, sample_counts.into());
-        }
-        let actor = (!actor.is_empty()).then(|| actor.into());
-        Ok(PackedSamples {
-            stream,
-            sequence,
-            actor,
-            gpus: said.gpus.clone(),
-            counts: said.counts.clone(),
-            rows,
-        })
     }
 }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use gpuledger_core::Span;
 
-use crate::Position;
-use crate::blocks::{BLOCK_SAMPLES_MAX, Row, RowCoder, Rows, span_of};
-use crate::listings::Summary;
+use super::blocks::{BLOCK_SAMPLES_MAX, Row, RowCoder, Rows, span_of};
+use super::listings::Summary;
+use crate::position::Position;
 
 /// Room for any one row.
 const ROW_BYTES_MAX: usize = 64;
@@ -18,7 +18,7 @@ pub(crate) struct HeldBlock {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct OpenRun {
+pub(crate) struct RunBuffer {
     pub(crate) blocks: Vec<HeldBlock>,
     /// The rows that do not fill a block yet.
     tail: Vec<u8>,
@@ -28,7 +28,7 @@ pub(crate) struct OpenRun {
     coder: RowCoder,
 }
 
-impl OpenRun {
+impl RunBuffer {
     pub(crate) fn push(&mut self, row: &Row, position: Position) {
         if self.tail_count == 0 {
             (self.tail_span, self.tail_positions.0) = (span_of(row), position);

@@ -4,41 +4,46 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gpuledger_core::{Book, GpuId, Instant, Span, StreamId};
+use gpuledger_core::{Book, GpuId, Span, StreamId};
 
-use crate::blocks::{BATCH, Row, RowCoder, span_of};
-use crate::catalog::Subject;
-use crate::head::Receipt;
-use crate::keyed_file::key_of;
-use crate::listings::{Listing, Pointer};
-use crate::packed::PackedSamples;
-use crate::parts::{Finder, Part};
-use crate::segment::read_receipts;
-use crate::store::Store;
-use crate::{Ledger, Position, Result, Snapshot};
+use crate::catalog::{Subject, key_of};
+use crate::codec::{BATCH, Listing, PackedSamples, Pointer, Receipt, Row, RowCoder, read_receipts, span_of};
+use crate::error::Result;
+use crate::position::Position;
+use crate::read::{Part, SampleReader, Scan};
+use crate::store::{Layout, SampleStore};
 
 const GPUS_KEPT_MAX: usize = 256;
 
 /// It keeps what it read last, since a repeat seldom comes alone.
-pub(crate) struct Repeats<'a> {
-    /// With no facts, so that no import counts.
-    streamed: Snapshot<'a>,
-    store: Arc<Store>,
+pub(crate) struct StoredBatches<'a> {
+    store: &'a SampleStore,
+    layout: Arc<Layout>,
+    /// The last position that was given out.
+    position: Position,
+    /// Empty, so that no import counts.
+    book: Book,
     page: Option<((usize, Pointer), Vec<Receipt>)>,
     /// In order of position.
     rows: HashMap<GpuId, Vec<(Position, Row)>>,
 }
 
-impl<'a> Repeats<'a> {
-    pub(crate) fn new(ledger: &'a Ledger) -> Self {
-        let streamed = Snapshot::new(ledger, ledger.position(), Instant::EPOCH, Book::default());
-        Self { streamed, store: ledger.store(), page: None, rows: HashMap::default() }
+impl<'a> StoredBatches<'a> {
+    pub(crate) fn new(store: &'a SampleStore, position: Position) -> Self {
+        Self {
+            store,
+            layout: store.layout(),
+            position,
+            book: Book::default(),
+            page: None,
+            rows: HashMap::default(),
+        }
     }
 
     /// Shows `see` each sealed page of the stream's receipts, with its segment.
     fn visit_pages(&self, stream: &StreamId, mut see: impl FnMut(usize, &Listing)) -> Result<()> {
-        let (folder, key) = (&self.streamed.ledger.folder, key_of(stream.as_str()));
-        (self.store.catalogs.iter().filter(|catalog| catalog.last_position > 0)).try_for_each(|catalog| {
+        let (folder, key) = (&self.store.folder, key_of(stream.as_str()));
+        (self.layout.catalogs.iter().filter(|catalog| catalog.last_position > 0)).try_for_each(|catalog| {
             catalog.visit(folder, Subject::Receipts, key, |page| see(catalog.first + page.owner(), page))
         })
     }
@@ -46,7 +51,7 @@ impl<'a> Repeats<'a> {
     /// -1 for a stream that has stored nothing.
     pub(crate) fn highest_sequence(&self, stream: &StreamId) -> Result<i64> {
         let logged = self
-            .store
+            .layout
             .heads()
             .filter_map(|it| it.read().stream(stream)?.receipts.iter().map(|it| it.sequence).max());
         let mut highest = logged.max().unwrap_or(-1);
@@ -56,7 +61,7 @@ impl<'a> Repeats<'a> {
 
     pub(crate) fn receipt(&mut self, stream: &StreamId, sequence: i64) -> Result<Option<Receipt>> {
         if let Some(receipt) =
-            self.store.heads().find_map(|head| head.read().stream(stream)?.receipt(sequence))
+            self.layout.heads().find_map(|head| head.read().stream(stream)?.receipt(sequence))
         {
             return Ok(Some(receipt));
         }
@@ -66,10 +71,10 @@ impl<'a> Repeats<'a> {
         })?;
         for page @ (segment, pointer) in pages {
             if self.page.as_ref().is_none_or(|(held, _)| *held != page) {
-                let files = &self.streamed.ledger.files;
+                let files = &self.store.files;
                 self.page = Some((
                     page,
-                    files.read((segment, &self.store.segments[segment]), pointer, read_receipts)?,
+                    files.read((segment, &self.layout.segments[segment]), pointer, read_receipts)?,
                 ));
             }
             if let Some(receipt) = self.page.iter().flat_map(|it| &it.1).find(|it| it.sequence == sequence) {
@@ -113,15 +118,28 @@ impl<'a> Repeats<'a> {
 
     /// The rows of the blocks that hold something of `span` from about `position`.
     fn read(&self, gpu: &GpuId, span: Span, position: Position) -> Result<Vec<(Position, Row)>> {
-        let (finder, mut blocks) = (Finder::new(&self.streamed, gpu), Vec::new());
+        let reader = SampleReader { store: self.store, position: self.position, book: &self.book };
+        let scan = Scan::new(reader, gpu);
+        let mut blocks = Vec::new();
         let may_hold =
             |part: &Part| (part.summary.first_position..=part.summary.last_position).contains(&position);
-        for run in finder.runs(span)?.into_iter().filter(may_hold) {
-            finder.add_blocks(run, |it| it.overlaps(span), &mut blocks)?;
+        for run in scan.runs(span)?.into_iter().filter(may_hold) {
+            scan.add_blocks(run, |it| it.overlaps(span), &mut blocks)?;
         }
         blocks.retain(may_hold);
-        let mut rows = finder.in_order_recorded(&mut blocks)?;
+        let mut rows = scan.in_order_recorded(&mut blocks)?;
         rows.iter_mut().for_each(|(_, row)| row[BATCH] = 0);
         Ok(rows)
     }
+}
+
+/// The position of the batch with this id, if one is stored. `latest` is the last position given out.
+pub fn find_batch(
+    store: &SampleStore,
+    latest: Position,
+    stream: &StreamId,
+    sequence: i64,
+) -> Result<Option<Position>> {
+    let receipt = StoredBatches::new(store, latest).receipt(stream, sequence)?;
+    Ok(receipt.map(|receipt| receipt.position))
 }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use gpuledger_api::store::Segment;
+use gpuledger_api::store::segment::Origin;
 use gpuledger_core::facts::SampleImport;
 use gpuledger_core::{GpuId, Series, Span};
 use sha2::{Digest, Sha256};
 
-use crate::blocks::{hull, to_row};
-use crate::open_run::OpenRun;
+use crate::codec::{RunBuffer, hull, to_row};
+use crate::error::{Error, Result};
 use crate::segment::{SegmentWriter, StagedSegment};
-use crate::{Error, Ledger, Result};
+use crate::store::SampleStore;
 
 /// Fewer than for streams, since several imports may run at once.
 const WAITING_SAMPLES_MAX: usize = 16_000_000;
@@ -19,12 +21,12 @@ struct StagedGpu {
     /// One for each GPU, so that the import's id does not depend on how the samples were sent.
     hasher: Sha256,
     extent: Option<Span>,
-    waiting: OpenRun,
+    waiting: RunBuffer,
 }
 
 /// One file's samples on their way in. Dropping it leaves no trace.
 pub struct Staging<'a> {
-    ledger: &'a Ledger,
+    store: &'a SampleStore,
     gpus: BTreeMap<GpuId, StagedGpu>,
     /// How each GPU was described, in order, each time with its earliest sample alone.
     descriptions: BTreeMap<GpuId, Vec<Series>>,
@@ -38,21 +40,44 @@ pub struct Staging<'a> {
 pub struct StagedFile {
     pub import: SampleImport,
     pub invalid_count: u64,
-    pub(crate) extents: BTreeMap<GpuId, Span>,
-    pub(crate) descriptions: Vec<Series>,
-    pub(crate) segments: Vec<StagedSegment>,
+    extents: BTreeMap<GpuId, Span>,
+    descriptions: Vec<Series>,
+    segments: Vec<StagedSegment>,
 }
 
 impl StagedFile {
     pub fn gpu_count(&self) -> usize {
         self.extents.len()
     }
+
+    /// From each GPU's first sample to its last.
+    pub fn extents(&self) -> &BTreeMap<GpuId, Span> {
+        &self.extents
+    }
+
+    /// Each way in which the file describes a GPU, with the earliest sample under that description.
+    pub fn descriptions(&self) -> &[Series] {
+        &self.descriptions
+    }
+
+    /// Moves the file's segments into the store's folder, for the journal to name next.
+    pub fn place(self, store: &SampleStore) -> Result<Vec<Segment>> {
+        let origin = Origin::ImportId(self.import.id.to_string());
+        self.segments.into_iter().map(|staged| store.place(staged, origin.clone())).collect()
+    }
 }
 
 impl<'a> Staging<'a> {
-    pub fn new(ledger: &'a Ledger) -> Self {
-        let (gpus, descriptions, segments) = Default::default();
-        Self { ledger, gpus, descriptions, segments, waiting_count: 0, sample_count: 0, invalid_count: 0 }
+    pub fn new(store: &'a SampleStore) -> Self {
+        Self {
+            store,
+            gpus: BTreeMap::new(),
+            descriptions: BTreeMap::new(),
+            segments: Vec::new(),
+            waiting_count: 0,
+            sample_count: 0,
+            invalid_count: 0,
+        }
     }
 
     pub fn push(&mut self, mut series: Series) -> Result<()> {
@@ -75,7 +100,7 @@ impl<'a> Staging<'a> {
         {
             descriptions.push(Series { samples: vec![earliest], ..series });
         }
-        if self.waiting_count >= self.ledger.options.segment_samples.min(WAITING_SAMPLES_MAX) {
+        if self.waiting_count >= self.store.segment_samples.min(WAITING_SAMPLES_MAX) {
             self.spill()?;
         }
         Ok(())
@@ -85,7 +110,7 @@ impl<'a> Staging<'a> {
         if std::mem::take(&mut self.waiting_count) == 0 {
             return Ok(());
         }
-        let mut writer = SegmentWriter::new(&self.ledger.folder)?;
+        let mut writer = SegmentWriter::new(&self.store.folder)?;
         for (gpu, staged) in &mut self.gpus {
             writer.add_samples(gpu, None, &std::mem::take(&mut staged.waiting))?;
         }
@@ -103,9 +128,7 @@ impl<'a> Staging<'a> {
             extents.extend(staged.extent.map(|extent| (gpu, extent)));
         }
         let Some(extent) = extents.values().copied().reduce(Span::hull) else { return Ok(None) };
-        let id = hex::encode(&hasher.finalize()[..12])
-            .parse()
-            .map_err(|fault| Error::Invalid { index: 0, fault })?;
+        let id = hex::encode(&hasher.finalize()[..12]).parse().map_err(Error::Invalid)?;
         Ok(Some(StagedFile {
             import: SampleImport { id, sample_count: self.sample_count, extent },
             invalid_count: self.invalid_count,

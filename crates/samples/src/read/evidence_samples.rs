@@ -8,10 +8,11 @@ use gpuledger_core::{GpuId, Sample, Span, SpanSet};
 use gpuledger_proof::Hash;
 use sha2::{Digest, Sha256};
 
-use crate::blocks::{BLOCK_SAMPLES_MAX, Rows, span_of};
-use crate::parts::{Content, Finder};
-use crate::query::{Found, first_reached};
-use crate::{Error, Result, Snapshot, listings};
+use super::reader::SampleReader;
+use super::scan::{Content, Scan};
+use super::search::{Found, first_reached};
+use crate::codec::{BLOCK_SAMPLES_MAX, Rows, listings, span_of};
+use crate::error::{Error, Result};
 
 const TABLE: &[u8] = b"T";
 const BLOCK: &[u8] = b"B";
@@ -40,17 +41,19 @@ fn extracts(mut rows: Rows, spans: &[Span]) -> Vec<Vec<u8>> {
     blocks.map(|range| rows.pack(range)).collect()
 }
 
-impl Snapshot<'_> {
-    /// Samples in memory may yet be laid out otherwise, so any that bear on `spans` are sealed first.
-    pub fn samples_sha256(&self, gpu: &GpuId, spans: &SpanSet) -> Result<Hash> {
-        let logged =
-            Finder::new(self, gpu).logged(|_| true)?.iter().map(|it| it.summary.span).reduce(Span::hull);
-        if logged.zip(spans.hull()).is_some_and(|(logged, wanted)| logged.overlaps(wanted)) {
-            self.ledger.seal_through(self.position, self.time)?;
-        }
+impl SampleReader<'_> {
+    /// Whether samples that are in no segment yet may bear on `spans`.
+    pub fn has_unsealed(self, gpu: &GpuId, spans: &SpanSet) -> Result<bool> {
+        let parts = Scan::new(self, gpu).logged(|_| true)?;
+        let unsealed = parts.iter().map(|part| part.summary.span).reduce(Span::hull);
+        Ok(unsealed.zip(spans.hull()).is_some_and(|(unsealed, wanted)| unsealed.overlaps(wanted)))
+    }
+
+    /// The hash of [`Self::pieces`]. A seal can change it for as long as [`Self::has_unsealed`] holds.
+    pub fn samples_sha256(self, gpu: &GpuId, spans: &SpanSet) -> Result<Hash> {
         let (spans, mut hasher) = (Vec::from_iter(spans.iter()), Sha256::new());
         let mut add = |kind: &[u8], sha256: &[u8]| [kind, sha256].iter().for_each(|it| hasher.update(it));
-        Finder::new(self, gpu).find(&spans, |found| {
+        Scan::new(self, gpu).find(&spans, |found| {
             match found {
                 Found::Whole(part, _) => match &part.content {
                     Content::Table(table) => add(TABLE, &table.pointer.sha256),
@@ -66,19 +69,20 @@ impl Snapshot<'_> {
         Ok(hasher.finalize().into())
     }
 
+    /// Hands over the samples within `spans`, as the tables and blocks that a bundle holds.
     pub fn pieces<E: From<Error>>(
-        &self,
+        self,
         gpu: &GpuId,
         spans: &SpanSet,
         mut take: impl FnMut(Piece) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let (spans, finder) = (Vec::from_iter(spans.iter()), Finder::new(self, gpu));
-        let bytes = |segment, pointer| finder.read(segment, pointer, |it| Some(it.to_vec()));
-        finder.find(&spans, |found| match found {
+        let (spans, scan) = (Vec::from_iter(spans.iter()), Scan::new(self, gpu));
+        let bytes = |segment, pointer| scan.read(segment, pointer, |it| Some(it.to_vec()));
+        scan.find(&spans, |found| match found {
             Found::Whole(part, _) => match &part.content {
                 Content::Table(it) => {
                     take(Piece::Table(bytes(it.segment, it.pointer)?))?;
-                    let blocks = finder.read(it.segment, it.pointer, listings::decode)?;
+                    let blocks = scan.read(it.segment, it.pointer, listings::decode)?;
                     blocks
                         .iter()
                         .try_for_each(|block| take(Piece::Block(bytes(it.segment, block.pointer())?)))

@@ -1,18 +1,19 @@
-//! Finds one GPU's runs and blocks as a snapshot sees them, and decodes them on demand.
+//! Finds one GPU's runs and blocks as they were at one position, and decodes them on demand.
 
 use std::sync::Arc;
 
 use gpuledger_core::facts::FactName;
 use gpuledger_core::{GpuId, Span};
 
-use crate::blocks::{Row, Rows, span_of};
-use crate::catalog::{Catalog, Subject};
+use super::reader::SampleReader;
+use crate::catalog::{Catalog, Key, Subject, key_of};
+use crate::codec::{
+    Listing, Pointer, RECEIPTS_PER_PAGE, Row, Rows, Summary, listings, read_receipts, span_of,
+};
+use crate::error::{Error, Result};
 use crate::head::SharedHead;
-use crate::keyed_file::{Key, key_of};
-use crate::listings::{self, Listing, Pointer, Summary};
-use crate::segment::{RECEIPTS_PER_PAGE, read_receipts};
-use crate::store::Store;
-use crate::{Error, Position, Result, Snapshot};
+use crate::position::Position;
+use crate::store::Layout;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Stored {
@@ -32,7 +33,7 @@ pub(crate) enum Content {
     Held(Arc<[u8]>, Sender),
     /// These two have no totals in their summary.
     Tail(Vec<u8>, Sender),
-    /// What the snapshot sees of a block that was still being filled.
+    /// What the reader sees of a block that was still being filled.
     Seen(Vec<(Position, Row)>),
 }
 
@@ -56,37 +57,37 @@ impl Part {
     }
 }
 
-/// No part that it gives holds a sample that the snapshot does not see.
-pub(crate) struct Finder<'a> {
-    snapshot: &'a Snapshot<'a>,
-    pub(crate) store: Arc<Store>,
+/// No part that it gives holds a sample that the reader does not see.
+pub(crate) struct Scan<'a> {
+    reader: SampleReader<'a>,
+    pub(crate) layout: Arc<Layout>,
     gpu: &'a GpuId,
     key: Key,
 }
 
-impl<'a> Finder<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot<'a>, gpu: &'a GpuId) -> Self {
-        Self { snapshot, store: snapshot.ledger.store(), gpu, key: key_of(gpu.as_str()) }
+impl<'a> Scan<'a> {
+    pub(crate) fn new(reader: SampleReader<'a>, gpu: &'a GpuId) -> Self {
+        Self { reader, layout: reader.store.layout(), gpu, key: key_of(gpu.as_str()) }
     }
 
     /// The runs that overlap `within`, of the streams and of the imports that stand.
     pub(crate) fn runs(&self, within: Span) -> Result<Vec<Part>> {
         let mut parts = self.logged(|it| it.span.overlaps(within))?;
-        for catalog in self.store.catalogs.iter().filter(|it| it.span.overlaps(within)) {
+        for catalog in self.layout.catalogs.iter().filter(|it| it.span.overlaps(within)) {
             self.sealed(catalog, within, |import| self.stands(import), &mut parts)?;
         }
         Ok(parts)
     }
 
     pub(crate) fn stands(&self, import: &FactName) -> bool {
-        self.snapshot.book.get(import).is_some()
+        self.reader.book.get(import).is_some()
     }
 
     /// Those in memory that are `wanted`.
     pub(crate) fn logged(&self, wanted: impl Fn(&Summary) -> bool) -> Result<Vec<Part>> {
         let mut parts = Vec::new();
-        let wanted = |it: &Summary| it.first_position <= self.snapshot.position && wanted(it);
-        for head in self.store.heads() {
+        let wanted = |it: &Summary| it.first_position <= self.reader.position && wanted(it);
+        for head in self.layout.heads() {
             for run in head.read().runs_of(self.gpu) {
                 let sender = || (head.clone(), run.stream);
                 let blocks = (run.samples.blocks.iter().filter(|it| wanted(&it.summary)))
@@ -113,12 +114,12 @@ impl<'a> Finder<'a> {
         counts: impl Fn(&FactName) -> bool,
         parts: &mut Vec<Part>,
     ) -> Result<()> {
-        catalog.visit(&self.snapshot.ledger.folder, Subject::Runs, self.key, |listing| {
+        catalog.visit(&self.reader.store.folder, Subject::Runs, self.key, |listing| {
             let is_known = catalog.segments.get(listing.owner()).is_some_and(|segment| {
                 segment
                     .import
                     .as_ref()
-                    .is_none_or(|it| segment.position <= self.snapshot.position && counts(it))
+                    .is_none_or(|it| segment.position <= self.reader.position && counts(it))
             });
             if is_known && listing.span().overlaps(within) {
                 parts.push(Part::stored(catalog.first + listing.owner(), listing.stream(), listing));
@@ -127,9 +128,9 @@ impl<'a> Finder<'a> {
         self.trim(parts)
     }
 
-    /// Takes out what was recorded after the snapshot.
+    /// Takes out what was recorded after the reader's position.
     fn trim(&self, parts: &mut Vec<Part>) -> Result<()> {
-        let position = self.snapshot.position;
+        let position = self.reader.position;
         let mut mixed: Vec<Part> = parts.extract_if(.., |it| it.summary.last_position > position).collect();
         while let Some(part) = mixed.pop() {
             match part.content {
@@ -155,7 +156,7 @@ impl<'a> Finder<'a> {
         pointer: Pointer,
         decode: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<T> {
-        self.snapshot.ledger.files.read((segment, &self.store.segments[segment]), pointer, decode)
+        self.reader.store.files.read((segment, &self.layout.segments[segment]), pointer, decode)
     }
 
     /// Adds the blocks of a table whose spans are `wanted`, or any other part as it is.
@@ -182,7 +183,7 @@ impl<'a> Finder<'a> {
         match &block.content {
             Content::Table(it) | Content::Block(it) => self.read(it.segment, it.pointer, Rows::unpack),
             Content::Held(bytes, _) => {
-                Rows::unpack(bytes).ok_or_else(|| Error::Index("a block in memory is garbled".to_owned()))
+                Rows::unpack(bytes).ok_or_else(|| Error::Derived("a block in memory is garbled".to_owned()))
             }
             Content::Tail(bytes, _) => Ok(Rows::decode(bytes)),
             Content::Seen(seen) => Ok(seen.iter().map(|it| it.1).collect()),
@@ -199,19 +200,19 @@ impl<'a> Finder<'a> {
                 batches.map(|batch| Some(receipts.get(batch)?.position)).collect()
             }
             Content::Table(it) | Content::Block(it) if it.stream == 0 => {
-                Some(vec![self.store.segments[it.segment].position; rows.len()])
+                Some(vec![self.layout.segments[it.segment].position; rows.len()])
             }
             Content::Table(it) | Content::Block(it) => self.positions(it, rows.batches())?,
         };
         let positions =
-            positions.ok_or_else(|| Error::Index("a sample's batch has no receipt".to_owned()))?;
+            positions.ok_or_else(|| Error::Derived("a sample's batch has no receipt".to_owned()))?;
         Ok(positions.into_iter().zip(rows.iter()).collect())
     }
 
     fn positions(&self, block: &Stored, batches: &[i64]) -> Result<Option<Vec<Position>>> {
         let (catalog, mut pages, mut positions) =
-            (self.store.catalog_of(block.segment), Vec::new(), Vec::new());
-        catalog.visit(&self.snapshot.ledger.folder, Subject::Receipts, block.stream, |it| {
+            (self.layout.catalog_of(block.segment), Vec::new(), Vec::new());
+        catalog.visit(&self.reader.store.folder, Subject::Receipts, block.stream, |it| {
             pages.extend((catalog.first + it.owner() == block.segment).then(|| it.pointer()));
         })?;
         let page_of = |batch: &i64| *batch as usize / RECEIPTS_PER_PAGE;

@@ -1,23 +1,14 @@
-//! Reads every stored sample, to check that the files hold what the journal says and nothing is missing.
+//! Reads a whole segment, to check that it holds what the journal says and nothing else.
 
 use gpuledger_core::{Span, Totals};
 use sha2::{Digest, Sha256};
 
-use crate::blocks::{Rows, hull};
-use crate::head::Receipt;
-use crate::listings::{self, Listing, Pointer, Summary};
-use crate::segment::{MAGIC, SegmentFile, SegmentInfo, read_receipts};
-use crate::{Error, Ledger, Position, Result};
+use super::file::{MAGIC, SegmentFile, SegmentInfo};
+use crate::codec::{Listing, Pointer, Receipt, Rows, Summary, hull, listings, read_receipts};
+use crate::error::Result;
+use crate::position::Position;
 
 const WRONG_TOTALS: &str = "stored totals are not those of their samples";
-
-/// How many samples there are.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct SampleCounts {
-    pub in_segments: u64,
-    /// The journal does not commit to these yet.
-    pub in_logs: u64,
-}
 
 /// Returns its count of samples.
 fn check_block(file: &SegmentFile, block: &Listing, receipts: &[Receipt]) -> Result<u64> {
@@ -81,36 +72,4 @@ pub(crate) fn check_segment(segment: &SegmentInfo, file: &SegmentFile) -> Result
         return Err(file.damaged(0, "it holds bytes that the journal does not account for"));
     }
     Ok((count, by_stream.iter().flatten().map(|receipt| receipt.position).collect()))
-}
-
-/// The first and last of each stretch of consecutive `positions`.
-fn stretches(mut positions: Vec<Position>) -> Vec<(Position, Position)> {
-    positions.sort_unstable();
-    positions.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|it| (it[0], it[it.len() - 1])).collect()
-}
-
-impl Ledger {
-    /// No write may go on meanwhile.
-    pub fn check_samples(&self) -> Result<SampleCounts> {
-        let (store, mut counts) = (self.store(), SampleCounts::default());
-        let mut taken = stretches(self.state.read().clock.iter().map(|(position, _)| *position).collect());
-        for head in store.heads().map(|head| head.read()) {
-            taken.extend(stretches(
-                head.streams.iter().flat_map(|it| &it.receipts).map(|it| it.position).collect(),
-            ));
-            counts.in_logs += head.sample_count as u64;
-        }
-        for segment in &store.segments {
-            let (count, positions) = check_segment(segment, &segment.open()?)?;
-            counts.in_segments += count;
-            taken.extend(stretches(positions));
-        }
-        taken.sort_unstable();
-        taken.into_iter().try_fold(1, |next, (first, last)| match first.cmp(&next) {
-            std::cmp::Ordering::Equal => Ok(last.saturating_add(1)),
-            std::cmp::Ordering::Less => Err(Error::Check(format!("two writes have the position {first}; restore the ledger from a backup"))),
-            std::cmp::Ordering::Greater => Err(Error::Check(format!("the write at position {next} is missing from the journal and the samples; restore the ledger from a backup"))),
-        })?;
-        Ok(counts)
-    }
 }

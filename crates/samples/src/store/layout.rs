@@ -5,21 +5,20 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::catalog::{Catalog, MERGED_COUNT, MERGED_SIZES};
-use crate::folder::Folder;
+use crate::catalog::{Catalog, MERGED_SIZES};
+use crate::folder::{Folder, files_in};
 use crate::head::SharedHead;
 use crate::segment::SegmentInfo;
-use crate::{Ledger, Result};
 
 /// Samples that are on their way into a segment.
 #[derive(Debug, Clone)]
-pub(crate) struct Frozen {
+pub struct Frozen {
     pub(crate) head: SharedHead,
     pub(crate) last_log_number: i64,
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Store {
+pub(crate) struct Layout {
     /// In the journal's order, which numbers them.
     pub(crate) segments: Vec<Arc<SegmentInfo>>,
     /// Between them they hold each segment once, in order.
@@ -28,7 +27,7 @@ pub(crate) struct Store {
     pub(crate) head: SharedHead,
 }
 
-impl Store {
+impl Layout {
     pub(crate) fn heads(&self) -> impl Iterator<Item = &SharedHead> {
         self.frozen.iter().map(|frozen| &frozen.head).chain([&self.head])
     }
@@ -51,7 +50,7 @@ impl Store {
     }
 
     /// The catalogs of `size` segments that are not in use yet, nor part of a larger one.
-    fn unmerged(&self, size: usize) -> Vec<Catalog> {
+    pub(super) fn unmerged(&self, size: usize) -> Vec<Catalog> {
         let whole = self.segments.chunks_exact(size).enumerate().map(|(index, it)| (index * size, it));
         whole
             .filter(|(first, _)| self.catalog_of(*first).segments.len() < size)
@@ -60,7 +59,7 @@ impl Store {
     }
 
     /// Returns the catalogs that it replaces.
-    fn use_merged(&mut self, merged: Catalog) -> Vec<Arc<Catalog>> {
+    pub(super) fn use_merged(&mut self, merged: Catalog) -> Vec<Arc<Catalog>> {
         let place = |segment: usize| self.catalogs.partition_point(|it| it.first < segment);
         let replaced = place(merged.first)..place(merged.first + merged.segments.len());
         self.catalogs.splice(replaced, [Arc::new(merged)]).collect()
@@ -76,44 +75,10 @@ impl Store {
             }
         }
         let used: HashSet<PathBuf> = self.catalogs.iter().flat_map(|it| it.paths(folder)).collect();
-        for path in folder.catalogs().read_dir().into_iter().flatten().flatten().map(|it| it.path()) {
+        for path in files_in(&folder.catalogs()) {
             if !used.contains(&path) {
                 let _ = std::fs::remove_file(path);
             }
         }
-    }
-}
-
-impl Ledger {
-    pub(crate) fn store(&self) -> Arc<Store> {
-        self.state.read().store.clone()
-    }
-
-    pub fn is_compaction_due(&self) -> bool {
-        let store = self.store();
-        store.catalogs.windows(MERGED_COUNT).any(|alike| {
-            let size = alike[0].segments.len();
-            alike.iter().all(|it| it.segments.len() == size)
-                && MERGED_SIZES.contains(&(size * MERGED_COUNT))
-                && alike[0].first % (size * MERGED_COUNT) == 0
-        })
-    }
-
-    /// Merges catalogs, so that reading a GPU takes a few reads however many segments there are.
-    /// It changes no result, and may fail or be killed at any point.
-    pub fn compact(&self) -> Result<()> {
-        let _only_one = self.compacting.lock();
-        for size in MERGED_SIZES {
-            for merged in self.store().unmerged(size) {
-                merged.prepare(&self.folder)?;
-                let replaced = Arc::make_mut(&mut self.state.write().store).use_merged(merged);
-                for catalog in replaced {
-                    // Opened first, for the readers that still hold it.
-                    let _ = catalog.prepare(&self.folder);
-                    catalog.paths(&self.folder).iter().for_each(|path| _ = std::fs::remove_file(path));
-                }
-            }
-        }
-        Ok(())
     }
 }

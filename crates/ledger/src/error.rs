@@ -1,0 +1,92 @@
+//! What can go wrong in the ledger.
+
+use std::path::PathBuf;
+
+use gpuledger_core::{Invalid, TelemetryError};
+use gpuledger_samples::Position;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] gpuledger_frames::Error),
+    #[error(
+        "{source}; if that process is a server, use --server URL instead of --data, or else wait for it to end"
+    )]
+    InUse { source: gpuledger_frames::Error },
+    #[error("{}: {problem}", path.display())]
+    Folder { path: PathBuf, problem: String },
+    #[error(
+        "the index failed: {0}; restart gpuledger, first deleting the ledger's index and catalogs folders if this recurs"
+    )]
+    Index(String),
+    #[error("{}: {problem}", path.display())]
+    Key { path: PathBuf, problem: String },
+    #[error("the ledger's archive cannot be read: {0}")]
+    Archive(std::io::Error),
+    #[error(
+        "this ledger was restored from a backup, and signs nothing yet; find the highest statement number that was ever issued, and give it to `gpuledger resume`"
+    )]
+    Held,
+    #[error("{0}")]
+    CannotResume(String),
+    /// Found in checking a ledger.
+    #[error("{0}")]
+    Check(String),
+    /// A statement broke an invariant, and so was not signed.
+    #[error("{0}")]
+    Unsound(String),
+    /// `index` counts the changes of the write.
+    #[error("{fault}")]
+    Invalid { index: usize, fault: Invalid },
+    #[error("the request id {0:?} was already used for another write; choose a new one")]
+    RequestIdReused(String),
+    #[error("position {asked} is not in the ledger, whose positions run from 0 to {latest}")]
+    NoSuchPosition { asked: Position, latest: Position },
+}
+
+impl Error {
+    pub fn is_of_disk(&self) -> bool {
+        matches!(self, Self::File(gpuledger_frames::Error::Io { cause, .. }) if cause.kind() != std::io::ErrorKind::NotFound)
+    }
+
+    pub fn is_too_long(&self) -> bool {
+        matches!(self, Self::File(gpuledger_frames::Error::TooLong))
+    }
+
+    /// Whether stored bytes are wrong, so that trying again will not help.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::File(gpuledger_frames::Error::Damaged { .. }))
+    }
+}
+
+impl From<sled::Error> for Error {
+    fn from(error: sled::Error) -> Self {
+        Self::Index(error.to_string())
+    }
+}
+
+impl From<gpuledger_samples::Error> for Error {
+    fn from(error: gpuledger_samples::Error) -> Self {
+        use gpuledger_samples::Error as Samples;
+        match error {
+            Samples::File(error) => Self::File(error),
+            Samples::Folder { path, problem } => Self::Folder { path, problem },
+            Samples::Derived(problem) => Self::Index(problem),
+            Samples::Archive(error) => Self::Archive(error),
+            Samples::Check(problem) => Self::Check(problem),
+            Samples::Invalid(fault) => Self::Invalid { index: 0, fault },
+        }
+    }
+}
+
+impl From<Error> for TelemetryError {
+    fn from(error: Error) -> Self {
+        if error.is_of_disk() || matches!(error, Error::Archive(_)) {
+            Self::Unreachable(error.to_string())
+        } else {
+            Self::Damaged(error.to_string())
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,18 @@
+//! What callers can do with a [`Ledger`]. Each file is one operation, made of the parts below.
+
+mod admin;
+mod append;
+mod backup;
+mod close;
+mod import;
+mod keys;
+mod maintenance;
+mod open;
+mod read;
+mod restoration;
+mod write;
+
+pub use backup::BackupContent;
+pub use import::Staging;
+pub use open::{Ledger, Options};
+pub use write::Written;

@@ -1,0 +1,42 @@
+//! What a caller asks to have written.
+
+use gpuledger_api::v1;
+use gpuledger_core::facts::Change;
+use gpuledger_core::pods::Sighting;
+use gpuledger_samples::StagedFile;
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use crate::journal::AdminRecord;
+
+#[derive(Debug, Default)]
+pub struct Write {
+    pub changes: Vec<Change>,
+    /// Each file of samples, with the change that adds its fact of kind `imports`.
+    pub files: Vec<(Change, StagedFile)>,
+    /// Merged with the pods' allocations, once the files have registered their instances.
+    pub sightings: Vec<Sighting>,
+    /// Empty for none.
+    pub request_id: String,
+    pub actor: String,
+    /// Recorded with it, such as the approval that lets it through.
+    pub note: Option<AdminRecord>,
+}
+
+impl Write {
+    pub(crate) fn all_changes(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().chain(self.files.iter().map(|(change, _)| change))
+    }
+
+    /// Tells a retry from another write under the same request id.
+    pub(crate) fn content_sha256(&self) -> Vec<u8> {
+        let mut hasher = Sha256::new();
+        for change in self.all_changes() {
+            hasher.update(v1::FactChange::from(change).encode_length_delimited_to_vec());
+        }
+        for sighting in &self.sightings {
+            hasher.update(v1::Sighting::from(sighting).encode_length_delimited_to_vec());
+        }
+        hasher.finalize().to_vec()
+    }
+}

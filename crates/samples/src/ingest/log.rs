@@ -1,0 +1,175 @@
+//! The sample log: where a streamed batch is made durable before it is acknowledged.
+
+use std::path::{Path, PathBuf};
+
+use gpuledger_api::store::LoggedBatches;
+use gpuledger_core::Instant;
+use gpuledger_frames::{Frame, Magic, Reader, Writer};
+use prost::Message;
+
+use super::admission::{Admission, Ceilings};
+use super::dedup::StoredBatches;
+use crate::codec::{LogDictionary, PackedBatch};
+use crate::error::{Error, Result};
+use crate::folder::LOGS;
+use crate::position::{Position, Tick};
+use crate::store::{Frozen, SampleStore};
+
+pub const LOG_MAGIC: Magic = *b"GLSMPL01";
+
+/// The writing end of the logs. There is one, and its owner lets one thread use it at a time.
+pub struct SampleLog {
+    writer: Writer,
+    number: i64,
+    dictionary: LogDictionary,
+    ceilings: Ceilings,
+    /// Set while the next log may exist. A write that tore in this one would then be taken for damage.
+    is_ended: bool,
+}
+
+/// A log that is not sealed yet.
+pub struct LogFile {
+    /// Its path within the ledger's folder.
+    pub name: String,
+    pub path: PathBuf,
+    /// How much of it is whole. `None` for an ended log, all of which is.
+    pub length: Option<u64>,
+}
+
+impl SampleLog {
+    /// Replays the unsealed logs into the store's memory, and advances `latest` past their batches.
+    pub fn open(store: &SampleStore, latest: &mut Tick) -> Result<Self> {
+        let folder = &store.folder;
+        let last_sealed = store.layout().last_sealed_log();
+        let number = folder.log_numbers()?.last().copied().unwrap_or(0).max(last_sealed + 1);
+        for ended in last_sealed + 1..number {
+            let path = folder.log(ended);
+            let mut reader = Reader::open(&path, LOG_MAGIC)?;
+            let mut dictionary = LogDictionary::default();
+            while let Some(frame) = reader.next_frame()? {
+                latest.advance_to(replay_frame(store, &path, &frame, &mut dictionary)?);
+            }
+            reader.expect_end()?;
+        }
+
+        let path = folder.log(number);
+        // A log is made before any position is taken, and before the log before it is sealed.
+        if latest.position > 0 && !path.exists() {
+            let problem = "this sample log is missing; restore it from a backup".to_owned();
+            return Err(Error::Folder { path, problem });
+        }
+        let mut dictionary = LogDictionary::default();
+        let writer = Writer::open(&path, LOG_MAGIC, |frame| {
+            replay_frame(store, &path, &frame, &mut dictionary).map(|tick| latest.advance_to(tick))
+        })?;
+        folder.remove_logs_through(last_sealed)?;
+        Ok(Self {
+            writer,
+            number,
+            dictionary: LogDictionary::default(),
+            ceilings: Ceilings::default(),
+            is_ended: false,
+        })
+    }
+
+    /// Removes what a failed write left behind, and finishes a change of logs that failed.
+    pub fn recover(&mut self, store: &SampleStore) -> Result<()> {
+        self.writer.clean_up()?;
+        if self.is_ended {
+            self.begin_next(store)?;
+        }
+        Ok(())
+    }
+
+    /// Finds out which of `batches` are new. `latest` is the last position given out.
+    pub fn admit(
+        &mut self,
+        store: &SampleStore,
+        latest: Position,
+        batches: Vec<PackedBatch>,
+    ) -> Result<Admission> {
+        Admission::of(batches, &mut self.ceilings, StoredBatches::new(store, latest))
+    }
+
+    /// Stores the new batches with one sync, the first of them at `first`. Returns the tick of the last,
+    /// if there is one. After an error, none of them is stored.
+    pub fn append(
+        &mut self,
+        store: &SampleStore,
+        admission: &Admission,
+        first: Tick,
+    ) -> Result<Option<Tick>> {
+        let new = admission.new_samples.as_slice();
+        if new.is_empty() {
+            return Ok(None);
+        }
+        let predecessors = std::iter::once(None).chain(new.iter().map(Some));
+        let batches = new
+            .iter()
+            .zip(predecessors)
+            .map(|(batch, before)| self.dictionary.write(batch, before))
+            .collect();
+        let logged = LoggedBatches {
+            first_position: first.position,
+            record_time_ms: first.recorded.millis(),
+            batches,
+        };
+        let frame = logged.encode_to_vec();
+        if let Err(error) = self.writer.append(&frame) {
+            // Later frames must not lean on one that is not in the log.
+            self.dictionary = LogDictionary::default();
+            return Err(error.into());
+        }
+        let last = store.layout().head.write().insert_frame(new, first, frame.len());
+        last.map(Some).ok_or_else(|| Error::Derived("a batch cannot be read back".to_owned()))
+    }
+
+    /// Sets the samples in memory aside for a seal, and begins a new log. If an earlier seal failed,
+    /// this gives its samples again instead.
+    pub fn freeze(&mut self, store: &SampleStore) -> Result<Frozen> {
+        if let Some(frozen) = &store.layout().frozen {
+            return Ok(frozen.clone());
+        }
+        let ended = self.number;
+        self.begin_next(store)?;
+        Ok(store.freeze(ended))
+    }
+
+    /// The logs that a backup needs, oldest first.
+    pub fn files(&self, store: &SampleStore) -> Vec<LogFile> {
+        let file = |number: i64| {
+            let path = store.folder.log(number);
+            let name = format!("{LOGS}/{}", path.file_name().unwrap_or_default().display());
+            LogFile { name, path, length: (number == self.number).then(|| self.writer.length()) }
+        };
+        (store.layout().last_sealed_log() + 1..=self.number).map(file).collect()
+    }
+
+    fn begin_next(&mut self, store: &SampleStore) -> Result<()> {
+        self.is_ended = true;
+        self.writer = Writer::open(&store.folder.log(self.number + 1), LOG_MAGIC, |_| Ok::<(), Error>(()))?;
+        self.number += 1;
+        self.dictionary = LogDictionary::default();
+        self.is_ended = false;
+        Ok(())
+    }
+}
+
+fn replay_frame(
+    store: &SampleStore,
+    path: &Path,
+    frame: &Frame,
+    dictionary: &mut LogDictionary,
+) -> Result<Tick> {
+    let damaged =
+        |problem: &dyn ToString| gpuledger_frames::Error::damaged(path, frame.offset, problem.to_string());
+    let logged = LoggedBatches::decode(frame.payload.as_slice()).map_err(|error| damaged(&error))?;
+    let recorded = Instant::from_millis(logged.record_time_ms).map_err(|invalid| damaged(&invalid))?;
+    let mut batches = Vec::with_capacity(logged.batches.len());
+    for batch in logged.batches {
+        batches.push(dictionary.read(batch, batches.last()).map_err(|invalid| damaged(&invalid))?);
+    }
+    let first = Tick { position: logged.first_position, recorded };
+    let last = store.layout().head.write().insert_frame(&batches, first, frame.payload.len());
+    Ok(last.ok_or_else(|| damaged(&"a batch cannot be decoded"))?)
+}

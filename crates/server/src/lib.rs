@@ -5,36 +5,65 @@
 #![forbid(unsafe_code)]
 
 mod access;
+#[path = "approvals/queue.rs"]
 mod approvals;
+#[path = "audit/findings.rs"]
 mod audit;
+#[path = "tasks/backups.rs"]
 mod backups;
+#[path = "closing/prepare.rs"]
 mod close;
+#[path = "ingest/collectors.rs"]
 mod collectors;
+#[path = "rpc/documents.rs"]
 mod documents;
+#[path = "rpc/explain.rs"]
 mod explain;
+#[path = "streams/exports.rs"]
 mod exports;
+#[path = "rpc/facts.rs"]
 mod facts;
 mod failure;
+#[path = "streams/feed.rs"]
 mod feed;
+#[path = "rpc/heat.rs"]
 mod heat;
+#[path = "transport/json.rs"]
 mod http;
+#[path = "rpc/import.rs"]
 mod import;
+#[path = "transport/request_limits.rs"]
 mod inbound;
+#[path = "ingest/queue.rs"]
 mod ingest;
+#[path = "rpc/invoices.rs"]
 mod invoices;
+#[path = "closing/loose_ends.rs"]
 mod loose_ends;
 mod meters;
+#[path = "lookup/paging.rs"]
 mod paging;
+#[path = "approvals/preview.rs"]
 mod preview;
+#[path = "rpc/proofs.rs"]
 mod proofs;
+#[path = "ingest/remote_write/mod.rs"]
 mod remote_write;
+#[path = "rpc/statements.rs"]
 mod reports;
+#[path = "rpc/service.rs"]
 mod service;
+#[path = "approvals/valuation.rs"]
 mod stakes;
+#[path = "transport/tls.rs"]
 mod tls;
+#[path = "access/tokens.rs"]
 mod tokens;
+#[path = "tasks/maintenance.rs"]
 mod upkeep;
+#[path = "rpc/usage.rs"]
 mod usage;
+#[path = "rpc/report.rs"]
 mod utilization;
 
 use std::error::Error;

@@ -72,10 +72,10 @@ pub(crate) fn present<T>(found: Option<T>) -> Result<T> {
 
 /// Everything is proved against the log as the close left it, so a later bundle can prove that it follows.
 pub fn export(ledger: &Ledger, number: i64, now: Instant, sink: Sink) -> Result<()> {
-    let (signer, placed) = (ledger.signing_key(now)?, present(ledger.placed(number))?);
-    let (size, stored) = (placed.close.end, |index: u64| present(ledger.entry(index)?));
-    let statement = entries::statement(&stored(placed.entry)?)?;
-    let inputs = entries::inputs(&stored(placed.inputs_entry())?, &statement)?;
+    let (signer, location) = (ledger.signing_key(now)?, present(ledger.locate_statement(number))?);
+    let (size, stored) = (location.close.end, |index: u64| present(ledger.entry(index)?));
+    let statement = entries::statement(&stored(location.entry)?)?;
+    let inputs = entries::inputs(&stored(location.inputs_entry())?, &statement)?;
     let indexes = entries::indexes(&inputs)?;
     let time = instant("close_time", statement.close_time).map_err(unreadable("the statement"))?;
     let snapshot = ledger.snapshot(
@@ -95,9 +95,10 @@ pub fn export(ledger: &Ledger, number: i64, now: Instant, sink: Sink) -> Result<
     })?;
     output.file(CONSISTENCY, |file| {
         let contract = parsed("contract", &statement.contract).map_err(unreadable("the statement"))?;
-        let own = snapshot.book.closed(&contract).filter_map(|it| ledger.placed(it.number));
-        let before = |later: &gpuledger_ledger::Placed| ledger.placed(later.number_before);
-        let others = std::iter::successors(Some(placed.clone()), before).take(OTHER_CLOSES_MAX + 1);
+        let own = snapshot.book.closed(&contract).filter_map(|it| ledger.locate_statement(it.number));
+        let before =
+            |later: &gpuledger_ledger::StatementLocation| ledger.locate_statement(later.number_before);
+        let others = std::iter::successors(Some(location.clone()), before).take(OTHER_CLOSES_MAX + 1);
         for earlier in
             own.chain(others).flat_map(|it| [it.close.start, it.close.end]).collect::<BTreeSet<_>>()
         {
@@ -113,7 +114,7 @@ pub fn export(ledger: &Ledger, number: i64, now: Instant, sink: Sink) -> Result<
     })?;
     output.file(STATEMENT, |file| file.put_json(&statement))?;
     output.file(ENTRIES, |file| {
-        [placed.entry, placed.inputs_entry()].iter().chain(&indexes).try_for_each(|index| {
+        [location.entry, location.inputs_entry()].iter().chain(&indexes).try_for_each(|index| {
             let hashes = present(ledger.inclusion_proof(*index, size))?.into_iter().map(Vec::from).collect();
             file.put_line(&v1::ProvenEntry { index: index.cast_signed(), entry: stored(*index)?, hashes })
         })

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use gpuledger_api::store::Inputs;
 use gpuledger_api::v1;
-use gpuledger_core::reconcile::Reconciler;
-use gpuledger_core::{Closed, Recorder};
-use gpuledger_ledger::{AsOf, Grounds, Ledger, Placed, SampleCounts, Snapshot, read_spans};
+use gpuledger_core::Closed;
+use gpuledger_ledger::{
+    AsOf, EvidenceBuilder, Ledger, SampleCounts, Snapshot, StatementLocation, read_spans,
+};
 use gpuledger_proof::{KeyChain, VerifierKey};
 
 use crate::export::present;
@@ -49,26 +50,29 @@ pub fn check_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<Verified
     let latest = ledger.snapshot(AsOf::default(), Default::default())?;
     let (mut previous, mut last_number) = (HashMap::<String, String>::new(), 0);
     for number in latest.numbers_after(0) {
-        let (statement, placed) =
-            (present(latest.closed_statement(number)?)?, present(ledger.placed(number))?);
-        let due = ledger.last_number_at(placed.position - 1).max(last_number) + 1;
+        let (statement, location) =
+            (present(latest.closed_statement(number)?)?, present(ledger.locate_statement(number))?);
+        let due = ledger.last_number_at(location.position - 1).max(last_number) + 1;
         ensure(statement.number == Some(due), || {
             format!("statement {} stands where number {due} should", statement.number())
         })?;
-        let known =
-            ledger.keys().into_iter().take_while(|(entry, _)| *entry < placed.entry).map(|(_, key)| key.note);
+        let known = ledger
+            .keys()
+            .into_iter()
+            .take_while(|(entry, _)| *entry < location.entry)
+            .map(|(_, key)| key.note);
         let keys = KeyChain::read(known.collect::<Vec<_>>().iter().map(String::as_str))
             .map_err(about("the ledger"))?;
         let hash = statement.attestation.clone().unwrap_or_default().sha256;
         let before = previous.insert(statement.contract.clone(), hash).unwrap_or_default();
         let carried = check_attestation(&statement, &before, &keys.latest_alone())?;
-        ensure(Some(&carried) == ledger.checkpoint_at(placed.close.start).as_ref(), || {
+        ensure(Some(&carried) == ledger.checkpoint_at(location.close.start).as_ref(), || {
             format!(
                 "the journal before statement {number} is not what was signed then: one of its first {} entries was changed, added or removed",
                 carried.size
             )
         })?;
-        let (snapshot, listed) = check_inputs(ledger, &statement, &placed)?;
+        let (snapshot, listed) = check_inputs(ledger, &statement, &location)?;
         match check_figures(&snapshot, &statement, &listed) {
             Ok(()) => verified.statement_count += 1,
             Err(Error::Failed(why)) => verified.not_recomputed.push((number, why)),
@@ -84,15 +88,15 @@ pub fn check_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<Verified
 fn check_inputs<'a>(
     ledger: &'a Ledger,
     statement: &v1::Statement,
-    placed: &Placed,
+    location: &StatementLocation,
 ) -> Result<(Snapshot<'a>, Inputs)> {
     let Closed { number, position, time, rules, .. } = figures_of(statement)?;
     let mut snapshot = ledger.snapshot(AsOf { position: Some(position), time: Some(time) }, time)?;
     snapshot.book = snapshot.book.under(rules);
-    ensure(snapshot.last_number() == ledger.last_number_at(placed.position - 1), || {
+    ensure(snapshot.last_number() == ledger.last_number_at(location.position - 1), || {
         format!("statement {number} was worked out from before an earlier close")
     })?;
-    let listed = entries::inputs(&present(ledger.entry(placed.inputs_entry())?)?, statement)?;
+    let listed = entries::inputs(&present(ledger.entry(location.inputs_entry())?)?, statement)?;
     for inputs in &listed.gpus {
         let gpu = inputs.gpu.parse().map_err(unreadable("the list of inputs"))?;
         let spans = read_spans(&inputs.span_steps).unwrap_or_default();
@@ -104,15 +108,11 @@ fn check_inputs<'a>(
 }
 
 fn check_figures(snapshot: &Snapshot, statement: &v1::Statement, listed: &Inputs) -> Result<()> {
-    let recorder = Recorder::new(snapshot);
-    let reconciler = Reconciler::new(&snapshot.book, &recorder, snapshot.time);
+    let evidence = EvidenceBuilder::new(snapshot);
+    let reconciler = evidence.reconciler();
     let contract = recompute(&snapshot.book, &reconciler, statement, Sight::WholeLedger)?;
-    let grounds = Grounds {
-        contract: contract.id.clone(),
-        basis: reconciler.basis(contract)?,
-        consulted: recorder.take(),
-    };
-    ensure(*listed == snapshot.inputs(grounds)?, || {
+    let gathered = evidence.finish(&contract.id, reconciler.basis(contract)?)?;
+    ensure(*listed == gathered, || {
         let number = statement.number();
         format!("the list of inputs of statement {number} is not what the ledger held for its contract")
     })

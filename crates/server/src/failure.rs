@@ -112,6 +112,7 @@ impl From<Failure> for Status {
             Failure::Ledger(LedgerError::Key { .. }) => (Code::FailedPrecondition, "SIGNING_KEY_UNUSABLE"),
             Failure::Ledger(LedgerError::Held) => (Code::FailedPrecondition, "LEDGER_HELD"),
             Failure::Ledger(LedgerError::CannotResume(_)) => (Code::FailedPrecondition, "CANNOT_RESUME"),
+            Failure::Ledger(LedgerError::Unsound(_)) => (Code::Internal, "INTERNAL"),
             Failure::NotIssued(_) => (Code::OutOfRange, "NO_SUCH_NUMBER"),
             Failure::NotFound(_) => (Code::NotFound, "NOT_FOUND"),
             Failure::Ledger(LedgerError::RequestIdReused(_)) => (Code::AlreadyExists, "REQUEST_ID_REUSED"),

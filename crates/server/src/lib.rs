@@ -1,222 +1,29 @@
-//! The gRPC service: thin handlers over the ledger and the reconciliation.
+//! The gRPC and HTTP service: thin handlers over the ledger and the reconciliation.
 //!
 //! Internal to gpuledger. The public contract is `proto/gpuledger/v1`.
 
 #![forbid(unsafe_code)]
 
 mod access;
-#[path = "approvals/queue.rs"]
 mod approvals;
-#[path = "audit/findings.rs"]
 mod audit;
-#[path = "tasks/backups.rs"]
-mod backups;
-#[path = "closing/prepare.rs"]
-mod close;
-#[path = "ingest/collectors.rs"]
-mod collectors;
-#[path = "rpc/documents.rs"]
-mod documents;
-#[path = "rpc/explain.rs"]
-mod explain;
-#[path = "streams/exports.rs"]
-mod exports;
-#[path = "rpc/facts.rs"]
-mod facts;
+mod blocking;
+mod closing;
 mod failure;
-#[path = "streams/feed.rs"]
-mod feed;
-#[path = "rpc/heat.rs"]
-mod heat;
-#[path = "transport/json.rs"]
-mod http;
-#[path = "rpc/import.rs"]
-mod import;
-#[path = "transport/request_limits.rs"]
-mod inbound;
-#[path = "ingest/queue.rs"]
 mod ingest;
-#[path = "rpc/invoices.rs"]
-mod invoices;
-#[path = "closing/loose_ends.rs"]
-mod loose_ends;
+mod labels;
+mod letterhead;
+mod lookup;
 mod meters;
-#[path = "lookup/paging.rs"]
-mod paging;
-#[path = "approvals/preview.rs"]
-mod preview;
-#[path = "rpc/proofs.rs"]
-mod proofs;
-#[path = "ingest/remote_write/mod.rs"]
-mod remote_write;
-#[path = "rpc/statements.rs"]
-mod reports;
-#[path = "rpc/service.rs"]
-mod service;
-#[path = "approvals/valuation.rs"]
-mod stakes;
-#[path = "transport/tls.rs"]
-mod tls;
-#[path = "access/tokens.rs"]
-mod tokens;
-#[path = "tasks/maintenance.rs"]
-mod upkeep;
-#[path = "rpc/usage.rs"]
-mod usage;
-#[path = "rpc/report.rs"]
-mod utilization;
+mod rpc;
+mod serve;
+mod streams;
+mod tasks;
+mod transport;
 
-use std::error::Error;
-use std::sync::Arc;
-use std::time::Duration;
-
-use axum::middleware::from_fn_with_state;
-use gpuledger_api::v1::ledger_service_server::LedgerServiceServer;
-use gpuledger_ledger::Ledger;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_stream::Stream;
-use tokio_util::sync::CancellationToken;
-use tonic::service::Routes;
-use tonic::transport::server::Connected;
-
-pub use crate::access::Admission;
-use crate::access::gate::{Gate, guard};
-use crate::approvals::Approvals;
-pub use crate::backups::Backups;
-use crate::collectors::Collectors;
-pub use crate::documents::Letterhead;
-use crate::exports::Exports;
-use crate::feed::Feed;
-use crate::ingest::Ingest;
-use crate::service::{Service, Shared};
-pub use crate::stakes::ApprovalLimit;
-pub use crate::tls::Tls;
-pub use crate::tokens::has_valid_token;
-
-/// How long calls in progress may take to finish at shutdown.
-const DRAIN_TIME: Duration = Duration::from_secs(5);
-/// Finds peers that vanished without closing their connection.
-const PING_INTERVAL: Duration = Duration::from_secs(60);
-/// What a caller may send on one call before the server reads it.
-const UNREAD_BYTES_MAX: u32 = 64 << 10;
-const CALLS_PER_CONNECTION_MAX: u32 = 200;
-const STATEMENT_NICENESS: i32 = 10;
-
-pub struct Policy {
-    pub admission: Admission,
-    pub approval_limits: Vec<ApprovalLimit>,
-    pub letterhead: Letterhead,
-    /// Browsers reach it over TLS, its own or a proxy's.
-    pub has_tls: bool,
-    pub backups: Option<Backups>,
-    /// What `/metrics` shows.
-    pub metrics: prometheus::Registry,
-    /// Every close is strict, whatever its request says.
-    pub closes_strictly: bool,
-    /// How remote-write is read.
-    pub remote_write: gpuledger_import::metrics::Settings,
-}
-
-impl From<Admission> for Policy {
-    fn from(admission: Admission) -> Self {
-        Self {
-            admission,
-            approval_limits: Vec::new(),
-            letterhead: Letterhead::default(),
-            has_tls: false,
-            backups: None,
-            metrics: prometheus::Registry::default(),
-            closes_strictly: false,
-            remote_write: Default::default(),
-        }
-    }
-}
-
-/// A close keeps every core busy, and must not hold up acknowledgements. On Linux this lowers only its threads.
-fn let_samples_go_first() {
-    let yielding =
-        rayon::ThreadPoolBuilder::new().start_handler(|_| _ = rustix::process::nice(STATEMENT_NICENESS));
-    let _ = yielding.build_global();
-}
-
-/// Serves `ledger` on `connections` until `stop` is cancelled or they have all ended.
-pub async fn serve<C>(
-    ledger: Ledger,
-    policy: Policy,
-    connections: impl Stream<Item = std::io::Result<C>>,
-    stop: CancellationToken,
-) -> Result<(), Box<dyn Error + Send + Sync>>
-where
-    C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
-{
-    let ledger = Arc::new(ledger);
-    let_samples_go_first();
-    let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
-    let upkeep = tokio::spawn(upkeep::run(ledger.clone(), stop.clone()));
-    let remote_write = axum::routing::post(remote_write::answer).with_state(remote_write::Receiver::new(
-        ledger.clone(),
-        ingest.clone(),
-        policy.remote_write,
-    ));
-    let gate = Gate { ledger: ledger.clone(), admission: policy.admission };
-    // It ends last, so that its last backup has all that was acknowledged.
-    let drained = CancellationToken::new();
-    let backups = policy.backups.map(|backups| tokio::spawn(backups.run(ledger.clone(), drained.clone())));
-    let shared = Arc::new(Shared {
-        ledger,
-        ingest,
-        feed: Feed::new(stop.clone()),
-        exports: Exports::new(stop.clone()),
-        collectors: Collectors::default(),
-        approvals: Approvals::new(policy.approval_limits),
-        letterhead: policy.letterhead,
-        closes_strictly: policy.closes_strictly,
-    });
-    meters::watch(&shared);
-    let service =
-        LedgerServiceServer::new(Service(shared)).max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
-    let (reporter, health) = tonic_health::server::health_reporter();
-    reporter.set_serving::<LedgerServiceServer<Service>>().await;
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(gpuledger_api::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let grpc = Routes::new(service)
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
-    let grpc = grpc.into_axum_router().layer(from_fn_with_state(inbound::Room::default(), inbound::bound));
-    let gate = from_fn_with_state(gate, guard);
-    let portal = gpuledger_portal::routes(grpc.clone().layer(gate.clone()), policy.has_tls);
-    let routes = http::with_json_routes(grpc)
-        .route(remote_write::PATH, remote_write)
-        .route(meters::PATH, axum::routing::get(meters::page).with_state(policy.metrics))
-        .merge(portal)
-        .layer(gate);
-    let serving = tonic::transport::Server::builder()
-        .accept_http1(true)
-        .max_concurrent_streams(CALLS_PER_CONNECTION_MAX)
-        .initial_stream_window_size(UNREAD_BYTES_MAX)
-        // Enough for all of them, or calls that wait could hold up the one that they wait for.
-        .initial_connection_window_size(CALLS_PER_CONNECTION_MAX * UNREAD_BYTES_MAX)
-        .http2_keepalive_interval(Some(PING_INTERVAL))
-        .add_routes(routes.into())
-        .serve_with_incoming_shutdown(connections, stop.cancelled());
-    let overdue = async {
-        stop.cancelled().await;
-        tokio::time::sleep(DRAIN_TIME).await;
-    };
-    let served = tokio::select! {
-        served = serving => served,
-        () = overdue => Ok(()),
-    };
-    stop.cancel();
-    ingesting.await?;
-    upkeep.await?;
-    drained.cancel();
-    if let Some(backups) = backups {
-        backups.await?;
-    }
-    Ok(served?)
-}
+pub use access::{Admission, has_valid_token};
+pub use approvals::ApprovalLimit;
+pub use letterhead::Letterhead;
+pub use serve::{Policy, serve};
+pub use tasks::Backups;
+pub use transport::Tls;

@@ -28,8 +28,8 @@ pub use reconciler::Reconciler;
 pub use sla::{ClaimStatus, UnitCredit};
 pub use statement::{Correction, Statement};
 pub use views::{
-    Explanation, Fleet, FleetFigures, FleetHours, Granularity, Heat, HeatCell, Interval, LiveBalance, Outage,
-    Outlook, Seat, Usage, UsageScope,
+    Explanation, Fleet, FleetFigures, FleetHours, Granularity, Heat, HeatBand, HeatCell, Interval,
+    LiveBalance, Outage, Outlook, Seat, Usage, UsageScope,
 };
 
 /// The name of [`crate::Rules::CURRENT`].

@@ -9,24 +9,27 @@ use axum::middleware::Next;
 use axum::response::Response;
 use gpuledger_api::client::is_loopback;
 use gpuledger_api::traces;
+use gpuledger_api::v1::Role;
 use gpuledger_api::v1::ledger_service_server::SERVICE_NAME;
 use gpuledger_core::quote;
 use gpuledger_ledger::Ledger;
 use tracing::{Instrument, Span};
 
-use crate::access::{Admission, Caller, roles};
+use super::caller::{Admission, Caller};
+use super::roles::require_role;
+use super::tokens::authenticate;
 use crate::failure::{Answer, Failure};
-use crate::{http, tokens};
+use crate::transport::{JSON_PREFIX, refusal};
 
 /// Load balancers have no token.
 const PUBLIC_SERVICE: &str = "grpc.health.v1.Health";
-const REFLECTION_SERVICES: [&str; 2] =
-    ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
 
 #[derive(Clone)]
 pub(crate) struct Gate {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) admission: Admission,
+    /// The roles that may use a path. None may use a path that does not exist.
+    pub(crate) roles_for: fn(&str) -> &'static [Role],
 }
 
 pub(crate) async fn guard(State(gate): State<Gate>, mut request: Request, next: Next) -> Response {
@@ -37,7 +40,7 @@ pub(crate) async fn guard(State(gate): State<Gate>, mut request: Request, next: 
         }
         Err(failure) => {
             tracing::debug!("a request was refused: {failure}");
-            http::refusal(request.headers(), failure.into())
+            refusal(request.headers(), failure.into())
         }
     }
 }
@@ -45,8 +48,7 @@ pub(crate) async fn guard(State(gate): State<Gate>, mut request: Request, next: 
 /// For the API's calls. A heartbeat is not worth one, and a stream's batches have their own.
 fn call_span(request: &Request) -> Span {
     let (service, method) = request.uri().path().trim_start_matches('/').split_once('/').unwrap_or_default();
-    if ![SERVICE_NAME, http::PREFIX].contains(&service) || matches!(method, "ReportStatus" | "StreamSamples")
-    {
+    if ![SERVICE_NAME, JSON_PREFIX].contains(&service) || matches!(method, "ReportStatus" | "StreamSamples") {
         return Span::none();
     }
     let parent = request.headers().get(traces::HEADER).and_then(|it| it.to_str().ok()).unwrap_or_default();
@@ -66,20 +68,14 @@ impl Gate {
         if service == PUBLIC_SERVICE || gpuledger_portal::serves(path) {
             return Ok(());
         }
-        let token = credentials.map(|it| tokens::authenticate(&self.ledger, it.as_bytes())).transpose()?;
-        let caller = Caller { admission: self.admission, token: token.map(Arc::new) };
+        let token = credentials.map(|it| authenticate(&self.ledger, it.as_bytes())).transpose()?;
+        let caller = Caller::new(self.admission, token);
         caller.check_current(&self.ledger)?;
-        let allowed = match service {
-            SERVICE_NAME | http::PREFIX => roles::allowed(method),
-            _ if path == crate::remote_write::PATH => roles::allowed("StreamSamples"),
-            _ if path == crate::meters::PATH => roles::WATCHERS,
-            _ if REFLECTION_SERVICES.contains(&service) => roles::EVERYONE,
-            _ => &[],
-        };
+        let allowed = (self.roles_for)(path);
         if allowed.is_empty() {
             return Err(Failure::NoRoute(format!("there is no route {}; check its name", quote(path))));
         }
-        roles::require(&caller, allowed, &format!("call {}", if method.is_empty() { path } else { method }))?;
+        require_role(&caller, allowed, &format!("call {}", if method.is_empty() { path } else { method }))?;
         request.extensions_mut().insert(caller);
         Ok(())
     }

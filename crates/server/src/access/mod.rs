@@ -1,92 +1,20 @@
-//! Who may do what. The gate names the caller and checks its role for every route, and then each
-//! request is held to the caller's own contracts or node.
+//! Who is calling, and the checks that hold a caller to its role, contracts or node. Which check applies to
+//! which RPC is said beside its handler, in `rpc`.
 
-pub(crate) mod gate;
-pub(crate) mod nodes;
+mod caller;
+mod gate;
+mod nodes;
 mod roles;
-pub(crate) mod scope;
+mod scope;
+mod tokens;
 
-use std::sync::Arc;
-
-use gpuledger_api::clock;
-use gpuledger_api::v1::{Role, Token};
-use gpuledger_ledger::Ledger;
-
-use crate::failure::{Answer, Failure};
-use crate::tokens;
-
-/// For collectors that share one token, as those of a DaemonSet do.
-const ANY_NODE: &str = "*";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Admission {
-    /// The caller has opened the ledger's folder itself, so there is nothing to keep from it.
-    Owner,
-    /// For loopback: anyone, until the ledger has had a token.
-    OpenUntilTokens,
-    Tokens,
-}
-
-impl Admission {
-    fn needs_token(self, ledger: &Ledger) -> bool {
-        self == Self::Tokens || (self == Self::OpenUntilTokens && tokens::any_issued(ledger))
-    }
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Caller {
-    admission: Admission,
-    token: Option<Arc<Token>>,
-}
-
-impl Caller {
-    pub(crate) fn of<Q>(request: &tonic::Request<Q>) -> Answer<Self> {
-        let caller = request.extensions().get::<Self>().cloned();
-        caller.ok_or_else(|| Failure::Internal("the call did not pass the gate".to_owned()))
-    }
-
-    pub(crate) fn role(&self) -> Role {
-        self.token.as_ref().map_or(Role::Admin, |token| token.role())
-    }
-
-    pub(crate) fn token(&self) -> Option<Token> {
-        self.token.as_deref().cloned()
-    }
-
-    pub(crate) fn name(&self) -> Option<&str> {
-        self.token.as_ref().map(|token| token.name.as_str())
-    }
-
-    pub(crate) fn is_anonymous(&self) -> bool {
-        self.token.is_none() && self.admission != Admission::Owner
-    }
-
-    /// The only contracts that it may see, if it is a customer.
-    pub(crate) fn contracts(&self) -> Option<&[String]> {
-        self.token.as_ref().filter(|it| it.role() == Role::Customer).map(|it| it.contracts.as_slice())
-    }
-
-    /// The only node that it may speak for, if it is a collector.
-    pub(crate) fn node(&self) -> Option<&str> {
-        self.token
-            .as_ref()
-            .filter(|it| it.role() == Role::Collector)
-            .map(|it| it.node.as_str())
-            .filter(|node| *node != ANY_NODE)
-    }
-
-    pub(crate) fn sees(&self, contract: &str) -> bool {
-        self.contracts().is_none_or(|own| own.iter().any(|it| it == contract))
-    }
-
-    /// A stream outlives the check at the gate, so it asks again for each message.
-    pub(crate) fn check_current(&self, ledger: &Ledger) -> Answer<()> {
-        match &self.token {
-            Some(token) => tokens::check_valid(&tokens::find(ledger, &token.id)?, clock::now()),
-            None if self.admission.needs_token(ledger) => Err(Failure::Unauthenticated(
-                "this server needs a token; ask its administrator for one, and pass it with --token-file or as `authorization: Bearer SECRET`".to_owned(),
-            )),
-            None => Ok(()),
-        }
-    }
-}
+pub use caller::Admission;
+pub(crate) use caller::Caller;
+pub(crate) use gate::{Gate, guard};
+pub(crate) use nodes::{Territory, check_own};
+pub(crate) use roles::{
+    ADMINS, EVERYONE, OPERATORS, OVERSEERS, READERS, SENDERS, STAFF, WATCHERS, WRITERS, require_role,
+};
+pub(crate) use scope::{check_contract, check_number, set_actor, visible_contracts};
+pub use tokens::has_valid_token;
+pub(crate) use tokens::{find_token, id_in_secret, new_secret};

@@ -6,7 +6,7 @@ use gpuledger_core::accounts::id_part;
 use gpuledger_core::facts::{Caveat, CaveatKind};
 use gpuledger_core::{Batch, Book, DAY, GpuId, Instant, Millis, NodeId, Series, Span, SpanSet, quote};
 
-use crate::access::Caller;
+use super::caller::Caller;
 use crate::failure::{Answer, Failure};
 
 /// An inventory is seldom right to the minute about when a GPU moved.

@@ -1,56 +1,28 @@
-//! Which roles may make which call.
+//! The groups of roles that calls are open to.
 
 use gpuledger_api::v1::Role::{self, Admin, Auditor, Billing, Collector, Customer, Monitor, Operator};
 
-use crate::access::Caller;
+use super::caller::Caller;
 use crate::failure::{Answer, Failure};
 
-pub(super) const EVERYONE: &[Role] = &[Collector, Billing, Operator, Auditor, Customer, Admin, Monitor];
-pub(super) const WATCHERS: &[Role] = &[Monitor, Operator, Auditor, Admin];
-pub(super) const WRITERS: &[Role] = &[Billing, Operator, Admin];
-pub(super) const OPERATORS: &[Role] = &[Operator, Admin];
-
-/// A method that is not named here is for nobody.
-pub(super) fn allowed(method: &str) -> &'static [Role] {
-    match method {
-        "StreamSamples" | "ReportStatus" => &[Collector, Operator, Admin],
-        "GetCaller" => EVERYONE,
-        "ListCollectors" => &[Collector, Billing, Operator, Auditor, Admin],
-        "WriteFacts" | "Import" => WRITERS,
-        // An auditor may only ask what it would do.
-        "ClosePeriod" => &[Billing, Operator, Auditor, Admin],
-        "GetFact" | "ListFacts" | "ListFactVersions" | "GetFleet" | "GetAudit" | "ExportSamples"
-        | "ListApprovals" => &[Billing, Operator, Auditor, Admin],
-        "GetStatement"
-        | "ListStatements"
-        | "StreamStatements"
-        | "ExplainLine"
-        | "ListBalances"
-        | "GetCoverage"
-        | "ListUsage"
-        | "GetKeys"
-        | "GetCheckpoint"
-        | "GetInclusionProof"
-        | "GetConsistencyProof"
-        | "ExportBundle"
-        | "GetStatementDocument"
-        | "ExportStatement"
-        | "ListContracts"
-        | "GetReport"
-        | "GetHeatMap" => &[Billing, Operator, Auditor, Customer, Admin],
-        "AcknowledgeFinding" | "DecideApproval" => OPERATORS,
-        "ExportBackup" | "ListTokens" => &[Auditor, Admin],
-        "CreateToken" | "RevokeToken" | "RotateKey" | "ResumeLedger" => &[Admin],
-        _ => &[],
-    }
-}
+pub(crate) const EVERYONE: &[Role] = &[Collector, Billing, Operator, Auditor, Customer, Admin, Monitor];
+/// Those who read bills. A customer is among them, so the call must hold it to its own contracts.
+pub(crate) const READERS: &[Role] = &[Billing, Operator, Auditor, Customer, Admin];
+/// The provider's people, who may see every contract.
+pub(crate) const STAFF: &[Role] = &[Billing, Operator, Auditor, Admin];
+pub(crate) const WRITERS: &[Role] = &[Billing, Operator, Admin];
+pub(crate) const SENDERS: &[Role] = &[Collector, Operator, Admin];
+pub(crate) const WATCHERS: &[Role] = &[Monitor, Operator, Auditor, Admin];
+pub(crate) const OPERATORS: &[Role] = &[Operator, Admin];
+pub(crate) const OVERSEERS: &[Role] = &[Auditor, Admin];
+pub(crate) const ADMINS: &[Role] = &[Admin];
 
 fn word(role: Role) -> String {
     role.as_str_name().trim_start_matches("ROLE_").to_lowercase()
 }
 
 /// `action` follows "may not".
-pub(super) fn require(caller: &Caller, roles: &[Role], action: &str) -> Answer<()> {
+pub(crate) fn require_role(caller: &Caller, roles: &[Role], action: &str) -> Answer<()> {
     if roles.contains(&caller.role()) {
         return Ok(());
     }

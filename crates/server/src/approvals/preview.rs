@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuledger_api::v1;
+use gpuledger_api::{clock, v1};
 use gpuledger_core::reconcile::Reconciler;
 use gpuledger_core::{Amount, ContractId, Currency, Period};
-use gpuledger_ledger::Snapshot;
+use gpuledger_ledger::{Ledger, Snapshot, Write, Written};
 
+use super::queue::Approvals;
 use crate::failure::Answer;
+use crate::labels::check_label;
 
 #[derive(Default)]
 pub(crate) struct Preview {
@@ -55,4 +57,20 @@ pub(crate) fn due_changes(before: &Snapshot, after: &Snapshot) -> Answer<Vec<v1:
         }
     }
     Ok(changes)
+}
+
+/// Stores `write`, or with `validate_only` works out what it would do to the amounts due.
+pub(crate) fn write_or_preview(
+    ledger: &Ledger,
+    approvals: &Approvals,
+    write: Write,
+    validate_only: bool,
+) -> Answer<(Written, Preview)> {
+    check_label("request_id", &write.request_id)?;
+    if !validate_only {
+        return Ok((approvals.write(ledger, write)?, Preview::default()));
+    }
+    let (written, [before, after]) = ledger.preview(&write, clock::now())?;
+    let approval_reasons = approvals.limits.of_write(ledger, &write)?;
+    Ok((written, Preview { due_changes: due_changes(&before, &after)?, approval_reasons }))
 }

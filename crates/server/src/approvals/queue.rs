@@ -1,23 +1,22 @@
 //! Writes that wait for a second person.
 
-use gpuledger_api::v1::{Approval, ApprovalState};
-use gpuledger_api::{clock, v1};
+use gpuledger_api::clock;
+use gpuledger_api::v1::{self, Approval, ApprovalState};
 use gpuledger_core::Invalid;
-use gpuledger_ledger::{Ledger, Note, Write, Written};
+use gpuledger_ledger::{AdminRecord, Ledger, Write, Written};
 use parking_lot::Mutex;
 use prost::Message;
 
-use crate::close;
-use crate::facts::{check_remark, read_changes};
+use super::valuation::{ApprovalLimit, Limits};
+use super::waivers::close_with_approved_waiver;
 use crate::failure::{Answer, Failure};
-use crate::paging::Paging;
-use crate::stakes::{ApprovalLimit, Limits};
+use crate::labels::check_remark;
+use crate::lookup::read_changes;
 
 /// These three bound the memory used.
 const PENDING_MAX: usize = 1000;
 const PROPOSAL_BYTES_MAX: usize = 1 << 20;
 const REASONS_MAX: usize = 20;
-const PAGE_SIZES: (usize, usize) = (10, 100);
 
 pub(crate) struct Approvals {
     pub(crate) limits: Limits,
@@ -74,7 +73,7 @@ impl Approvals {
                 proposal.decided_by, proposal.id
             )));
         }
-        let note = Note::Approval(Approval {
+        let note = AdminRecord::Approval(Approval {
             id: request.id,
             state: request.state,
             note: request.note,
@@ -82,7 +81,7 @@ impl Approvals {
             ..Approval::default()
         });
         if state == ApprovalState::Rejected {
-            ledger.note((&request.actor, clock::now()), |_| Answer::Ok(Some(note)))?;
+            ledger.write_admin((&request.actor, clock::now()), |_| Answer::Ok(Some(note)))?;
         } else if request.actor.trim().to_lowercase() == proposal.proposed_by.trim().to_lowercase() {
             return Err(Failure::Denied(
                 "whoever proposed it may not approve it; ask a second person".to_owned(),
@@ -95,9 +94,9 @@ impl Approvals {
 }
 
 /// The decision is stored with its effect, so that neither is ever there without the other.
-fn carry_out(ledger: &Ledger, proposal: Approval, decision: Note) -> Answer<()> {
+fn carry_out(ledger: &Ledger, proposal: Approval, decision: AdminRecord) -> Answer<()> {
     if let Some(waiver) = &proposal.waiver {
-        return close::approved(ledger, waiver, &proposal.proposed_by, decision);
+        return close_with_approved_waiver(ledger, waiver, &proposal.proposed_by, decision);
     }
     let (request_id, actor) = (proposal.request_id, proposal.proposed_by);
     let mut write = Write { request_id, actor, note: Some(decision), ..Write::default() };
@@ -107,7 +106,7 @@ fn carry_out(ledger: &Ledger, proposal: Approval, decision: Note) -> Answer<()> 
 }
 
 fn find(ledger: &Ledger, id: i64) -> Answer<Approval> {
-    let approval = ledger.registers(|it| it.approvals.get(&id).cloned());
+    let approval = ledger.admin_state(|it| it.approvals.get(&id).cloned());
     approval.ok_or_else(|| Failure::NotFound(format!("there is no approval {id}; list them for their ids")))
 }
 
@@ -117,8 +116,8 @@ pub(crate) fn propose(ledger: &Ledger, actor: &str, mut proposal: Approval) -> F
         let problem = format!("{}, so a second person must approve it", proposal.reasons.join(", and "));
         return Invalid::new(problem, "name the first").at("actor").into();
     }
-    let recorded = ledger.note((actor, clock::now()), |registers| {
-        let mut pending = registers.approvals.values().filter(|it| it.state() == ApprovalState::Pending);
+    let recorded = ledger.write_admin((actor, clock::now()), |admin| {
+        let mut pending = admin.approvals.values().filter(|it| it.state() == ApprovalState::Pending);
         let pending_count = pending.clone().count();
         let is_same = |it: &&Approval| {
             (&it.changes, &it.waiver, &it.request_id)
@@ -132,23 +131,8 @@ pub(crate) fn propose(ledger: &Ledger, actor: &str, mut proposal: Approval) -> F
                 "{PENDING_MAX} writes already wait for approval; decide some"
             )));
         }
-        (proposal.id, proposal.state) = (registers.approvals.len() as i64 + 1, ApprovalState::Pending.into());
-        Ok(Some(Note::Approval(proposal.clone())))
+        (proposal.id, proposal.state) = (admin.approvals.len() as i64 + 1, ApprovalState::Pending.into());
+        Ok(Some(AdminRecord::Approval(proposal.clone())))
     });
     recorded.err().unwrap_or(Failure::Waiting { id: proposal.id, reasons: proposal.reasons })
-}
-
-pub(crate) fn list(
-    ledger: &Ledger,
-    mut request: v1::ListApprovalsRequest,
-) -> Answer<v1::ListApprovalsResponse> {
-    let page = Paging::take(&mut request.page_size, &mut request.page_token, None)
-        .open(ledger, &request, PAGE_SIZES)?;
-    let seen = page.number()?.unwrap_or(0);
-    let (approvals, next_page_token) = ledger.registers(|registers| {
-        let is_wanted =
-            |it: &&Approval| it.id > seen && (request.show_decided || it.state() == ApprovalState::Pending);
-        page.fill(registers.approvals.values().filter(is_wanted).cloned().map(Ok), |it| it.id.to_string())
-    })?;
-    Ok(v1::ListApprovalsResponse { approvals, next_page_token })
 }

@@ -169,6 +169,19 @@ fn face_value(fact: &Fact) -> Option<Decimal> {
             ConcessionValue::Amount(amount) => Some(amount),
             _ => Some(Decimal::ZERO),
         },
-        _ => Some(Decimal::ZERO),
+        // The whole worth of these shows in their effect on the statements.
+        Fact::Price(_)
+        | Fact::Claim(_)
+        | Fact::Gpu(_)
+        | Fact::Registration(_)
+        | Fact::Instance(_)
+        | Fact::Fault(_)
+        | Fact::ModelName(_)
+        | Fact::Allocation(_)
+        | Fact::Incident(_)
+        | Fact::Undelivered(_)
+        | Fact::SampleImport(_)
+        | Fact::Business(_)
+        | Fact::Caveat(_) => Some(Decimal::ZERO),
     }
 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use gpuledger_api::v1;
-use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::reconcile::audit::{Discrepancies, DiscrepancyKind, Scope};
-use gpuledger_core::{ContractId, Period, Zone};
+use gpuledger_core::{Period, Zone};
 use gpuledger_ledger::{Ledger, Snapshot};
 
-use crate::audit::{acknowledged, read_thresholds};
+use crate::audit::{acknowledged, note_approvals, read_thresholds};
 use crate::failure::Answer;
 
 /// Of one contract, and of those that belong to none.
@@ -106,26 +105,5 @@ fn first_entry_since_last_close(ledger: &Ledger, snapshot: &Snapshot, period: Pe
     let latest =
         book.billed_contracts().filter_map(|it| book.closed(&it.id).rfind(|closed| closed.period < period));
     let first = latest.max_by_key(|closed| (closed.period, -closed.number))?;
-    Some(ledger.placed(first.number)?.entry)
-}
-
-/// Adds the writes that wait for a second person, and could change the scope's period.
-pub(crate) fn note_approvals(ledger: &Ledger, snapshot: &Snapshot, scope: &Scope, found: &mut Discrepancies) {
-    let pending: Vec<v1::Approval> = ledger.registers(|registers| {
-        registers.approvals.values().filter(|it| it.state() == v1::ApprovalState::Pending).cloned().collect()
-    });
-    for approval in pending {
-        for change in approval.changes.into_iter().filter_map(|change| Change::try_from(change).ok()) {
-            let fact = change.fact.as_ref().or_else(|| snapshot.book.get(&change.name));
-            let contract: Option<&ContractId> = fact.and_then(Fact::contract);
-            let is_later =
-                matches!(fact, Some(Fact::Concession(concession)) if concession.period > scope.period);
-            if !is_later && scope.only.is_none_or(|only| contract == Some(&only.id)) {
-                let entry = found.note(DiscrepancyKind::AwaitingApproval, contract, approval.id);
-                entry
-                    .facts([&change.name])
-                    .say(format!("It waits because {}.", approval.reasons.join(", and ")));
-            }
-        }
-    }
+    Some(ledger.locate_statement(first.number)?.entry)
 }

@@ -1,112 +1,27 @@
-//! The close of a period.
+//! The statements of one close, with their evidence.
 
-use gpuledger_api::fields::{parsed, stamp};
-use gpuledger_api::{clock, statement_message, v1};
+use gpuledger_api::fields::stamp;
+use gpuledger_api::{statement_message, v1};
+use gpuledger_core::Period;
 use gpuledger_core::facts::Contract;
-use gpuledger_core::reconcile::{Finding, Readiness, Reconciler};
-use gpuledger_core::{Invalid, Period, Recorder, Rules};
-use gpuledger_ledger::{Closing, Grounds, Ledger, Note, Snapshot};
+use gpuledger_core::reconcile::{Finding, Readiness};
+use gpuledger_ledger::{Closing, EvidenceBuilder, Ledger, Snapshot};
 use prost::Message;
 use rayon::prelude::*;
 
-use crate::approvals::propose;
-use crate::facts::check_remark;
-use crate::failure::{Answer, Failure};
-use crate::loose_ends::LooseEnds;
-use crate::paging::snapshot;
-use crate::reports::{contract, optional_contract};
-use crate::stakes::Limits;
+use super::loose_ends::LooseEnds;
+use crate::failure::Answer;
+use crate::lookup::optional_contract;
 
 /// More would not fit in an answer.
 const RESULTS_WARNED_MAX: usize = 1000;
-
-pub(crate) fn close(
-    ledger: &Ledger,
-    limits: &Limits,
-    request: v1::ClosePeriodRequest,
-) -> Answer<v1::ClosePeriodResponse> {
-    let period: Period = parsed("period", &request.period)?;
-    if !request.waiver_reason.is_empty() {
-        check_waiver(&request)?;
-    }
-    if request.validate_only {
-        let mut snapshot = snapshot(ledger, None)?;
-        // A close would first upgrade a ledger of an earlier format.
-        snapshot.book = snapshot.book.under(Rules::CURRENT);
-        return Ok(prepare(ledger, &snapshot, &request, period, None)?.1);
-    }
-    let outcome = ledger.close((&request.actor, None), clock::now, |snapshot, number| {
-        let (closings, answer) = prepare(ledger, snapshot, &request, period, Some(number))?;
-        let proposal = closings
-            .first()
-            .map(|it| proposal(snapshot, limits, &it.statement, request.strict))
-            .transpose()?;
-        Answer::Ok(proposal.flatten().map_or((closings, Ok(answer)), |it| (Vec::new(), Err(it))))
-    })?;
-    outcome.map_err(|proposal| propose(ledger, &request.actor, proposal))
-}
-
-/// What to ask a second person, if the statement has a waiver that needs one.
-fn proposal(
-    snapshot: &Snapshot,
-    limits: &Limits,
-    statement: &v1::Statement,
-    strict: bool,
-) -> Answer<Option<v1::Approval>> {
-    let Some(v1::Waiver { reason, finding_kinds, .. }) = statement.waiver.clone() else { return Ok(None) };
-    let stake = limits.of_waiver(contract(snapshot, &statement.contract)?, statement)?;
-    let (contract, period) = (statement.contract.clone(), statement.period.clone());
-    let waiver = Some(v1::ProposedWaiver { contract, period, reason, finding_kinds, strict });
-    Ok(stake.map(|stake| v1::Approval { reasons: vec![stake], waiver, ..Default::default() }))
-}
-
-/// Closes with a waiver that `actor` proposed and a second person has approved.
-pub(crate) fn approved(
-    ledger: &Ledger,
-    waiver: &v1::ProposedWaiver,
-    actor: &str,
-    decision: Note,
-) -> Answer<()> {
-    let request = v1::ClosePeriodRequest {
-        period: waiver.period.clone(),
-        contract: waiver.contract.clone(),
-        waiver_reason: waiver.reason.clone(),
-        actor: actor.to_owned(),
-        strict: waiver.strict,
-        ..Default::default()
-    };
-    ledger.close((actor, Some(decision)), clock::now, |snapshot, number| {
-        let (closings, answer) =
-            prepare(ledger, snapshot, &request, parsed("period", &request.period)?, Some(number))?;
-        let mut blockers = answer.results.iter().flat_map(|result| &result.blockers);
-        let problem = match blockers.find(|finding| !waiver.finding_kinds.contains(&finding.kind)) {
-            Some(finding) => format!("the close is now blocked by {} too", finding.kind),
-            None if closings.is_empty() => "the period no longer waits to be closed".to_owned(),
-            None => return Ok((closings, ())),
-        };
-        Err(Failure::CannotApprove(format!("{problem}; reject this waiver")))
-    })
-}
-
-fn check_waiver(request: &v1::ClosePeriodRequest) -> Result<(), Invalid> {
-    check_remark("waiver_reason", &request.waiver_reason)?;
-    if request.waiver_reason.trim().is_empty() {
-        Err(Invalid::new("a waiver needs a reason", "say why").at("waiver_reason"))
-    } else if request.contract.is_empty() {
-        Err(Invalid::new("a waiver is for one contract", "name it").at("contract"))
-    } else if request.actor.trim().is_empty() {
-        Err(Invalid::new("a waiver records who gave it", "name that person").at("actor"))
-    } else {
-        Ok(())
-    }
-}
 
 fn messages(findings: &[Finding]) -> Vec<v1::Finding> {
     findings.iter().map(Into::into).collect()
 }
 
 /// The statements to freeze, numbered from `first_number`, and what to say of every contract.
-fn prepare(
+pub(crate) fn prepare_close(
     ledger: &Ledger,
     snapshot: &Snapshot,
     request: &v1::ClosePeriodRequest,
@@ -174,11 +89,10 @@ fn assess(
         currency_code: contract.currency.to_string(),
         ..Default::default()
     };
-    // Each contract starts afresh, so that its evidence is all that it consulted and no more.
-    let (recorder, mut closing) = (Recorder::new(snapshot), None);
-    let outcome = match Reconciler::new(&snapshot.book, &recorder, snapshot.time)
-        .readiness(contract, period)?
-    {
+
+    let evidence = EvidenceBuilder::new(snapshot);
+    let mut closing = None;
+    let outcome = match evidence.reconciler().readiness(contract, period)? {
         Readiness::NoStatement(warnings) => {
             result.warnings = messages(&warnings);
             v1::CloseOutcome::NoStatement
@@ -199,15 +113,17 @@ fn assess(
             let mut blockers: Vec<Finding> =
                 draft.findings.iter().filter(|it| it.kind.blocks_close()).cloned().collect();
             if !blockers.is_empty() {
-                // Not through the recorder, since the statement does not rest on what this reads.
+                // Not as evidence, since the statement does not rest on what this reads.
                 snapshot.reconciler().name_facts(contract, draft.window, &mut blockers)?;
             }
             result.blockers = messages(&blockers);
             result.warnings = messages(&warnings);
             let can_close = result.blockers.is_empty() || !request.waiver_reason.is_empty();
             if can_close && is_meant {
-                let grounds = Grounds { contract: contract.id.clone(), basis, consulted: recorder.take() };
-                closing = Some(Closing { statement, inputs: snapshot.inputs(grounds)?.encode_to_vec() });
+                closing = Some(Closing {
+                    statement,
+                    inputs: evidence.finish(&contract.id, basis)?.encode_to_vec(),
+                });
             }
             if can_close { v1::CloseOutcome::Closed } else { v1::CloseOutcome::Blocked }
         }

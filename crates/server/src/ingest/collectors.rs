@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gpuledger_api::clock::SKEW_MAX;
+use gpuledger_api::clock::{self, SKEW_MAX};
 use gpuledger_api::fields::{instant, missing, parsed, stamp};
 use gpuledger_api::store::ClockSkew;
-use gpuledger_api::{clock, v1};
+use gpuledger_api::v1;
 use gpuledger_core::{DAY, Instant, Invalid, MINUTE, Millis, NodeId, StreamId};
-use gpuledger_ledger::{Ledger, Note, OWN_ACTOR, Snapshot};
+use gpuledger_ledger::{AdminRecord, Ledger, OWN_ACTOR, Snapshot};
 use parking_lot::Mutex;
 use prost::Message;
 
 use crate::access::Caller;
+use crate::blocking::blocking;
 use crate::failure::Answer;
-use crate::paging::Paging;
-use crate::service::blocking;
+use crate::lookup::Paging;
 
 const PAGE_SIZES: (usize, usize) = (100, 1000);
 const SILENCE_MAX: Millis = MINUTE;
@@ -35,7 +35,7 @@ pub(crate) struct Collectors(Mutex<BTreeMap<String, Vec<Heard>>>);
 
 /// Each node is in one of the three counts.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Census {
+pub(crate) struct CollectorCensus {
     pub(crate) reporting_count: u64,
     pub(crate) silent_count: u64,
     pub(crate) skewed_count: u64,
@@ -44,12 +44,12 @@ pub(crate) struct Census {
 
 /// For audits. Once a day is enough, unless it has doubled.
 fn record_skew(ledger: &Ledger, node: &NodeId, time: Instant, skew: Millis) -> Answer<()> {
-    let latest = ledger.registers(|it| it.skews.get(node.as_str())?.last().copied());
+    let latest = ledger.admin_state(|it| it.skews.get(node.as_str())?.last().copied());
     if latest.is_some_and(|(then, known)| time - then < DAY && skew.abs() < 2 * known.abs()) {
         return Ok(());
     }
-    let note = Note::ClockSkew(ClockSkew { node: node.to_string(), skew_ms: skew });
-    ledger.note((OWN_ACTOR, time), |_| Ok(Some(note)))
+    let note = AdminRecord::ClockSkew(ClockSkew { node: node.to_string(), skew_ms: skew });
+    ledger.write_admin((OWN_ACTOR, time), |_| Ok(Some(note)))
 }
 
 impl Collectors {
@@ -103,9 +103,9 @@ impl Collectors {
     }
 
     /// A node whose GPUs have all left service is not silent, but gone.
-    pub(crate) fn census(&self, snapshot: &Snapshot) -> Census {
+    pub(crate) fn census(&self, snapshot: &Snapshot) -> CollectorCensus {
         let expected: Vec<&NodeId> = snapshot.book.collected_nodes(snapshot.time).collect();
-        let (nodes, mut census) = (self.0.lock(), Census::default());
+        let (nodes, mut census) = (self.0.lock(), CollectorCensus::default());
         let is_recent = |it: &&Heard| snapshot.time - it.time <= SILENCE_MAX;
         for heard in nodes.values() {
             match heard.iter().filter(is_recent).map(|it| it.skew.abs()).max() {
@@ -118,7 +118,10 @@ impl Collectors {
         }
         let is_heard =
             |node: &NodeId| nodes.get(node.as_str()).is_some_and(|all| all.iter().any(|it| is_recent(&it)));
-        Census { silent_count: expected.into_iter().filter(|node| !is_heard(node)).count() as u64, ..census }
+        CollectorCensus {
+            silent_count: expected.into_iter().filter(|node| !is_heard(node)).count() as u64,
+            ..census
+        }
     }
 
     /// A page holds all the collectors of each of its nodes.

@@ -17,13 +17,12 @@ use tonic::Status;
 use tonic::codegen::BoxStream;
 use tracing::{Span, debug_span};
 
-use crate::access::Caller;
-use crate::access::nodes::Territory;
+use crate::access::{Caller, Territory};
+use crate::blocking::blocking;
 use crate::failure::{Answer, Failure};
-use crate::inbound::Messages;
+use crate::lookup::snapshot;
 use crate::meters::METERS;
-use crate::paging::snapshot;
-use crate::service::blocking;
+use crate::transport::Messages;
 
 /// These bound what waits for the disk, from all streams together, in batches and in their parts.
 const QUEUED_BATCHES_MAX: usize = 4096;
@@ -41,7 +40,7 @@ const CROWDED_SYNC_INTERVAL: Duration = Duration::from_millis(10);
 
 type Verdict = Result<v1::StreamSamplesResponse, Status>;
 
-type Reply = oneshot::Sender<Verdict>;
+pub(crate) type Reply = oneshot::Sender<Verdict>;
 
 /// What is kept of a batch until it is answered.
 struct Waiting {

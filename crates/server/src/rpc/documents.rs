@@ -1,27 +1,67 @@
 //! Statements with their days and outages, and as files.
 
 use gpuledger_api::fields::{missing, parsed, stamp};
-use gpuledger_api::{usage_message, v1};
+use gpuledger_api::usage_message;
+use gpuledger_api::v1::{self, Role};
 use gpuledger_core::reconcile::audit::printed;
 use gpuledger_core::reconcile::{Granularity, Outage, UsageScope};
 use gpuledger_core::{Period, Span};
 use gpuledger_ledger::Ledger;
-use gpuledger_render::Fonts;
 
-use crate::access::Caller;
+use super::call::{Call, Rpc, Unary};
+use crate::access::{Caller, READERS};
 use crate::failure::{Answer, Failure};
-use crate::paging::{Paging, snapshot};
-use crate::reports::{at_close, contract, find_statement, visible_contracts};
+use crate::letterhead::Letterhead;
+use crate::lookup::{at_close, contract, find_statement, snapshot};
 
-const PAGE_SIZES: (usize, usize) = (100, 1000);
 const DAYS_MAX: usize = 32;
 const PLACES_MAX: usize = 100;
 
-/// Whose statements they are, and what they are set in.
-#[derive(Default)]
-pub struct Letterhead {
-    pub provider: String,
-    pub fonts: Fonts,
+impl Rpc for v1::GetStatementDocumentRequest {
+    const ROLES: &[Role] = READERS;
+
+    fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()> {
+        if caller.contracts().is_some() {
+            self.audience = v1::Audience::Customer.into();
+        }
+        self.statement.as_mut().map_or(Ok(()), |statement| statement.admit(ledger, caller))
+    }
+}
+
+impl Unary for v1::GetStatementDocumentRequest {
+    type Response = v1::GetStatementDocumentResponse;
+
+    fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
+        Ok(v1::GetStatementDocumentResponse { document: Some(document(ledger, &shared.letterhead, self)?) })
+    }
+}
+
+impl Rpc for v1::ExportStatementRequest {
+    const ROLES: &[Role] = READERS;
+
+    fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()> {
+        if caller.contracts().is_some() {
+            self.audience = v1::Audience::Customer.into();
+        }
+        self.statement.as_mut().map_or(Ok(()), |statement| statement.admit(ledger, caller))
+    }
+}
+
+impl Unary for v1::ExportStatementRequest {
+    type Response = v1::ExportStatementResponse;
+
+    fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
+        let letterhead = &shared.letterhead;
+        let format = Some(self.format())
+            .filter(|it| *it != v1::ExportFormat::Unspecified)
+            .ok_or_else(|| missing("format"))?;
+        let asked = v1::GetStatementDocumentRequest { statement: self.statement, audience: self.audience };
+        let file =
+            gpuledger_render::export(&[document(ledger, letterhead, asked)?], format, &letterhead.fonts);
+        let file = file.map_err(|error| Failure::Internal(error.to_string()))?;
+        file.warnings.iter().for_each(|warning| tracing::warn!(file = file.file_name, "{warning}"));
+        Ok(file)
+    }
 }
 
 fn outage_message(outage: Outage) -> v1::Outage {
@@ -36,7 +76,7 @@ fn outage_message(outage: Outage) -> v1::Outage {
     }
 }
 
-pub(crate) fn document(
+fn document(
     ledger: &Ledger,
     letterhead: &Letterhead,
     request: v1::GetStatementDocumentRequest,
@@ -78,58 +118,4 @@ pub(crate) fn document(
         days: days.iter().map(|day| usage_message(day, true)).collect(),
         outages: reconciler.felt_outages(contract, period)?.into_iter().map(outage_message).collect(),
     })
-}
-
-pub(crate) fn export(
-    ledger: &Ledger,
-    letterhead: &Letterhead,
-    request: v1::ExportStatementRequest,
-) -> Answer<v1::ExportStatementResponse> {
-    let format = Some(request.format())
-        .filter(|it| *it != v1::ExportFormat::Unspecified)
-        .ok_or_else(|| missing("format"))?;
-    let asked = v1::GetStatementDocumentRequest { statement: request.statement, audience: request.audience };
-    let file = gpuledger_render::export(&[document(ledger, letterhead, asked)?], format, &letterhead.fonts);
-    let file = file.map_err(|error| Failure::Internal(error.to_string()))?;
-    file.warnings.iter().for_each(|warning| tracing::warn!(file = file.file_name, "{warning}"));
-    Ok(file)
-}
-
-pub(crate) fn contracts(
-    ledger: &Ledger,
-    caller: &Caller,
-    mut request: v1::ListContractsRequest,
-) -> Answer<v1::ListContractsResponse> {
-    let page = Paging::take(&mut request.page_size, &mut request.page_token, None)
-        .open(ledger, &request, PAGE_SIZES)?;
-    let (snapshot, reconciler) = (&page.snapshot, page.snapshot.reconciler());
-
-    let wanted = visible_contracts(snapshot, caller, &request.contract)?
-        .into_iter()
-        .filter(|it| Some(it.id.as_str()) > page.cursor.as_deref());
-    let summaries = wanted.map(|contract| {
-        let closed = snapshot.book.closed(&contract.id).map(|it| v1::StatementSummary {
-            period: it.period.to_string(),
-            number: Some(it.number),
-            due: Some(it.currency.print(it.issued.money.due())),
-        });
-        let first =
-            snapshot.book.closed(&contract.id).last().map_or(contract.first_period(), |it| it.period.next());
-        let drafts = (first.through(contract.period_at(snapshot.time)))
-            .filter(|period| {
-                let carries =
-                    || reconciler.statements(contract, *period, *period).is_ok_and(|it| !it.is_empty());
-                contract.bills(*period) || (reconciler.carrier(contract, first) == Some(*period) && carries())
-            })
-            .map(|period| v1::StatementSummary { period: period.to_string(), ..Default::default() });
-        Ok(v1::ContractSummary {
-            contract: contract.id.to_string(),
-            customer: contract.customer.clone(),
-            currency_code: contract.currency.to_string(),
-            time_zone: contract.zone.to_string(),
-            statements: closed.chain(drafts).collect(),
-        })
-    });
-    let (contracts, next_page_token) = page.fill(summaries, |it| it.contract.clone())?;
-    Ok(v1::ListContractsResponse { contracts, next_page_token })
 }

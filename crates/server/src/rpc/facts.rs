@@ -1,86 +1,113 @@
 //! Writing and reading facts.
 
-use gpuledger_api::fields::{optional, parsed, stamp};
-use gpuledger_api::{clock, v1};
-use gpuledger_core::facts::{Change, Fact, FactName, Kind, Outcome};
-use gpuledger_core::{ContractId, Invalid};
+use gpuledger_api::fields::{optional, parsed};
+use gpuledger_api::v1::{self, Role};
+use gpuledger_core::ContractId;
+use gpuledger_core::facts::{Fact, FactName, Kind};
 use gpuledger_ledger::{Ledger, Snapshot, Version, Write, Written};
 
-use crate::approvals::Approvals;
+use super::call::{Call, Rpc, Unary};
+use crate::access::{Caller, STAFF, WRITERS, set_actor};
+use crate::approvals::{Preview, write_or_preview};
 use crate::failure::{Answer, Failure};
-use crate::paging::{Paging, foreign_token, snapshot};
-use crate::preview::{Preview, due_changes};
+use crate::lookup::{Paging, foreign_token, read_changes, result_message, snapshot, version_message};
 
 const PAGE_SIZES: (usize, usize) = (100, 1000);
-const LABEL_BYTES_MAX: usize = 200;
-const REMARK_BYTES_MAX: usize = 4000;
 
-/// Adds `messages` to `changes`.
-pub(crate) fn read_changes(messages: Vec<v1::FactChange>, changes: &mut Vec<Change>) -> Answer<()> {
-    for message in messages {
-        let index = changes.len();
-        changes.push(message.try_into().map_err(|fault| Failure::Change { index, fault })?);
+impl Rpc for v1::WriteFactsRequest {
+    const ROLES: &[Role] = WRITERS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        set_actor(&mut self.actor, caller)
     }
-    Ok(())
 }
 
-pub(crate) fn check_label(field: &str, label: &str) -> Result<(), Invalid> {
-    if label.len() > LABEL_BYTES_MAX || label.chars().any(char::is_control) {
-        let remedy = format!("give at most {LABEL_BYTES_MAX} bytes with no control character");
-        return Err(Invalid::expected("a short label", label, remedy).at(field));
+impl Unary for v1::WriteFactsRequest {
+    type Response = v1::WriteFactsResponse;
+
+    fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
+        let mut write = Write { request_id: self.request_id, actor: self.actor, ..Write::default() };
+        read_changes(self.changes, &mut write.changes)?;
+        let names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();
+        let (Written { position, outcomes, .. }, Preview { due_changes, approval_reasons }) =
+            write_or_preview(ledger, &shared.approvals, write, self.validate_only)?;
+        let results =
+            names.iter().zip(outcomes).map(|(name, outcome)| result_message(name, outcome)).collect();
+        Ok(v1::WriteFactsResponse { results, position, due_changes, approval_reasons })
     }
-    Ok(())
 }
 
-pub(crate) fn check_remark(field: &str, remark: &str) -> Result<(), Invalid> {
-    if remark.len() > REMARK_BYTES_MAX {
-        return Err(
-            Invalid::new("it is too long", format!("give at most {REMARK_BYTES_MAX} bytes")).at(field)
-        );
+impl Rpc for v1::GetFactRequest {
+    const ROLES: &[Role] = STAFF;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
     }
-    Ok(())
 }
 
-/// Stores `write`, or with `validate_only` works out what it would do to the amounts due.
-pub(crate) fn apply(
-    ledger: &Ledger,
-    approvals: &Approvals,
-    write: Write,
-    validate_only: bool,
-) -> Answer<(Written, Preview)> {
-    check_label("request_id", &write.request_id)?;
-    if !validate_only {
-        return Ok((approvals.write(ledger, write)?, Preview::default()));
+impl Unary for v1::GetFactRequest {
+    type Response = v1::GetFactResponse;
+
+    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let versions = versions(&snapshot(ledger, self.as_of)?, &self.name)?;
+        Ok(v1::GetFactResponse { version: versions.last().map(version_message) })
     }
-    let (written, [before, after]) = ledger.preview(&write, clock::now())?;
-    let approval_reasons = approvals.limits.of_write(ledger, &write)?;
-    Ok((written, Preview { due_changes: due_changes(&before, &after)?, approval_reasons }))
 }
 
-pub(crate) fn result(name: &FactName, outcome: Outcome) -> v1::WriteResult {
-    v1::WriteResult { name: name.to_string(), outcome: v1::WriteOutcome::from(outcome).into() }
+impl Rpc for v1::ListFactVersionsRequest {
+    const ROLES: &[Role] = STAFF;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
 }
 
-pub(crate) fn write(
-    ledger: &Ledger,
-    approvals: &Approvals,
-    request: v1::WriteFactsRequest,
-) -> Answer<v1::WriteFactsResponse> {
-    let mut write = Write { request_id: request.request_id, actor: request.actor, ..Write::default() };
-    read_changes(request.changes, &mut write.changes)?;
-    let names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();
-    let (Written { position, outcomes, .. }, Preview { due_changes, approval_reasons }) =
-        apply(ledger, approvals, write, request.validate_only)?;
-    let results = names.iter().zip(outcomes).map(|(name, outcome)| result(name, outcome)).collect();
-    Ok(v1::WriteFactsResponse { results, position, due_changes, approval_reasons })
+impl Unary for v1::ListFactVersionsRequest {
+    type Response = v1::ListFactVersionsResponse;
+
+    fn handle(mut self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let page =
+            Paging::take(&mut self.page_size, &mut self.page_token, None).open(ledger, &self, PAGE_SIZES)?;
+        let seen = page.number()?.unwrap_or(0);
+        let rest = (1..).zip(versions(&page.snapshot, &self.name)?).filter(|(number, _)| *number > seen);
+        let (versions, next_page_token) = page.fill(rest.map(Ok), |(number, _)| number.to_string())?;
+        Ok(v1::ListFactVersionsResponse {
+            versions: versions.iter().map(|(_, it)| version_message(it)).collect(),
+            next_page_token,
+        })
+    }
 }
 
-pub(crate) fn message(version: &Version) -> v1::FactVersion {
-    v1::FactVersion {
-        change: Some((&version.change).into()),
-        position: version.position,
-        record_time: stamp(version.recorded),
-        actor: version.actor.clone(),
+impl Rpc for v1::ListFactsRequest {
+    const ROLES: &[Role] = STAFF;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
+}
+
+impl Unary for v1::ListFactsRequest {
+    type Response = v1::ListFactsResponse;
+
+    fn handle(mut self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let page = Paging::take(&mut self.page_size, &mut self.page_token, self.as_of)
+            .open(ledger, &self, PAGE_SIZES)?;
+        let kind: Kind = parsed("kind", &self.kind)?;
+        let contract: Option<ContractId> = optional("contract", &self.contract)?;
+        let after: Option<FactName> =
+            page.cursor.as_deref().map(str::parse).transpose().map_err(|_| foreign_token())?;
+        let wanted = |version: Version| -> Answer<Option<Version>> {
+            let is_wanted = (self.show_withdrawn || !version.change.void)
+                && (contract.is_none() || owner(&page.snapshot, &version)? == contract);
+            Ok(is_wanted.then_some(version))
+        };
+        let all = page.snapshot.list(kind, after.as_ref());
+        let matching = all.filter_map(|version| version.map_err(Failure::from).and_then(wanted).transpose());
+        let (versions, next_page_token) = page.fill(matching, |version| version.change.name.to_string())?;
+        Ok(v1::ListFactsResponse {
+            versions: versions.iter().map(version_message).collect(),
+            next_page_token,
+        })
     }
 }
 
@@ -94,44 +121,6 @@ fn versions(snapshot: &Snapshot, name: &str) -> Answer<Vec<Version>> {
         )));
     }
     Ok(versions)
-}
-
-pub(crate) fn get(ledger: &Ledger, request: v1::GetFactRequest) -> Answer<v1::GetFactResponse> {
-    let versions = versions(&snapshot(ledger, request.as_of)?, &request.name)?;
-    Ok(v1::GetFactResponse { version: versions.last().map(message) })
-}
-
-pub(crate) fn history(
-    ledger: &Ledger,
-    mut request: v1::ListFactVersionsRequest,
-) -> Answer<v1::ListFactVersionsResponse> {
-    let page = Paging::take(&mut request.page_size, &mut request.page_token, None)
-        .open(ledger, &request, PAGE_SIZES)?;
-    let seen = page.number()?.unwrap_or(0);
-    let rest = (1..).zip(versions(&page.snapshot, &request.name)?).filter(|(number, _)| *number > seen);
-    let (versions, next_page_token) = page.fill(rest.map(Ok), |(number, _)| number.to_string())?;
-    Ok(v1::ListFactVersionsResponse {
-        versions: versions.iter().map(|(_, it)| message(it)).collect(),
-        next_page_token,
-    })
-}
-
-pub(crate) fn list(ledger: &Ledger, mut request: v1::ListFactsRequest) -> Answer<v1::ListFactsResponse> {
-    let page = Paging::take(&mut request.page_size, &mut request.page_token, request.as_of)
-        .open(ledger, &request, PAGE_SIZES)?;
-    let kind: Kind = parsed("kind", &request.kind)?;
-    let contract: Option<ContractId> = optional("contract", &request.contract)?;
-    let after: Option<FactName> =
-        page.cursor.as_deref().map(str::parse).transpose().map_err(|_| foreign_token())?;
-    let wanted = |version: Version| -> Answer<Option<Version>> {
-        let is_wanted = (request.show_withdrawn || !version.change.void)
-            && (contract.is_none() || owner(&page.snapshot, &version)? == contract);
-        Ok(is_wanted.then_some(version))
-    };
-    let all = page.snapshot.list(kind, after.as_ref());
-    let matching = all.filter_map(|version| version.map_err(Failure::from).and_then(wanted).transpose());
-    let (versions, next_page_token) = page.fill(matching, |version| version.change.name.to_string())?;
-    Ok(v1::ListFactsResponse { versions: versions.iter().map(message).collect(), next_page_token })
 }
 
 /// A withdrawal by name belongs to the contract that the fact last had.

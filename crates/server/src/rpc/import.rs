@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gpuledger_api::fields::missing;
-use gpuledger_api::v1;
 use gpuledger_api::v1::import_request::Part;
+use gpuledger_api::v1::{self, Role};
 use gpuledger_core::accounts::unmapped;
 use gpuledger_core::facts::{Change, Fact, FactName, Kind, Outcome};
 use gpuledger_core::pods::Sighting;
@@ -14,13 +14,11 @@ use gpuledger_ledger::{Ledger, StagedFile, Staging, Write};
 use tokio::runtime::Handle;
 use tonic::{Status, Streaming};
 
-use crate::access::Caller;
-use crate::access::scope::Request;
-use crate::approvals::Approvals;
-use crate::facts::{apply, read_changes, result};
+use super::call::Rpc;
+use crate::access::{Caller, OPERATORS, WRITERS, require_role, set_actor};
+use crate::approvals::{Approvals, Preview, write_or_preview};
 use crate::failure::Answer;
-use crate::paging::snapshot;
-use crate::preview::Preview;
+use crate::lookup::{read_changes, result_message, snapshot};
 
 const FACTS_MAX: usize = 2_000_000;
 const FILES_MAX: usize = 100_000;
@@ -28,6 +26,20 @@ const FILE_NAME_BYTES_MAX: usize = 4000;
 const SURPRISES_MAX: usize = 100;
 /// An import holds a thread, so one that stalls is ended.
 const SILENCE_MAX: Duration = Duration::from_secs(600);
+
+impl Rpc for v1::ImportRequest {
+    const ROLES: &[Role] = WRITERS;
+
+    fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()> {
+        // This runs for each message of the stream, and a token may be revoked meanwhile.
+        caller.check_current(ledger)?;
+        match &mut self.part {
+            Some(Part::SampleFile(_) | Part::Series(_)) => require_role(caller, OPERATORS, "import samples"),
+            Some(Part::Commit(commit)) => set_actor(&mut commit.actor, caller),
+            Some(Part::Facts(_) | Part::Sightings(_)) | None => Ok(()),
+        }
+    }
+}
 
 #[derive(Default)]
 struct Gathered {
@@ -117,16 +129,16 @@ pub(crate) fn import(
     let fact_count = write.changes.len();
     let unknown_contracts = unknown_contracts(&snapshot(ledger, None)?.book, &write);
     let (written, Preview { due_changes, approval_reasons }) =
-        apply(ledger, approvals, write, commit.validate_only)?;
+        write_or_preview(ledger, approvals, write, commit.validate_only)?;
     let outcomes: Vec<(&FactName, Outcome)> = names.iter().zip(written.outcomes).collect();
     let (of_facts, of_files) = outcomes.split_at(fact_count.min(outcomes.len()));
     for (file, (name, outcome)) in sample_files.iter_mut().zip(of_files) {
-        file.result = Some(result(name, *outcome));
+        file.result = Some(result_message(name, *outcome));
     }
     let surprises = (of_facts.iter())
         .filter(|(_, outcome)| matches!(outcome, Outcome::Superseded | Outcome::WithdrawnUnknown))
         .take(SURPRISES_MAX)
-        .map(|(name, outcome)| result(name, *outcome))
+        .map(|(name, outcome)| result_message(name, *outcome))
         .collect();
     let of_pods = FactName::before_all(Kind::Allocation);
     Ok(v1::ImportResponse {

@@ -1,39 +1,84 @@
-//! Keys, checkpoints and proofs about the log.
+//! Checkpoints and proofs about the log.
 
-use gpuledger_api::fields::missing;
-use gpuledger_api::{clock, v1};
+use gpuledger_api::clock;
+use gpuledger_api::v1::{self, Role};
 use gpuledger_core::Invalid;
 use gpuledger_ledger::Ledger;
 use gpuledger_proof::{Hash, leaf_hash};
 
+use super::call::{Call, Rpc, Unary};
+use crate::access::{Caller, READERS};
 use crate::failure::Answer;
 
-pub(crate) fn keys(ledger: &Ledger, _: v1::GetKeysRequest) -> Answer<v1::GetKeysResponse> {
-    // A ledger makes its first key when one is first wanted.
-    if ledger.keys().is_empty() {
-        ledger.signing_key(clock::now())?;
+impl Rpc for v1::GetCheckpointRequest {
+    const ROLES: &[Role] = READERS;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
     }
-    Ok(v1::GetKeysResponse { keys: ledger.keys().into_iter().map(|(_, key)| key).collect() })
 }
 
-pub(crate) fn rotate(ledger: &Ledger, request: v1::RotateKeyRequest) -> Answer<v1::RotateKeyResponse> {
-    ledger.rotate_key(request.lost, (&request.actor, clock::now()))?;
-    Ok(v1::RotateKeyResponse { key: ledger.keys().pop().map(|(_, key)| key) })
+impl Unary for v1::GetCheckpointRequest {
+    type Response = v1::GetCheckpointResponse;
+
+    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let (log, checkpoint) = ledger.sign_checkpoint(clock::now())?;
+        Ok(v1::GetCheckpointResponse {
+            checkpoint,
+            tree_size: log.size.cast_signed(),
+            root_hash: log.root.to_vec(),
+        })
+    }
 }
 
-pub(crate) fn resume(ledger: &Ledger, request: v1::ResumeLedgerRequest) -> Answer<v1::ResumeLedgerResponse> {
-    let last_number = request.last_statement_number.ok_or_else(|| missing("last_statement_number"))?;
-    let lost_numbers = ledger.resume(last_number, request.key_lost, (&request.actor, clock::now()))?;
-    Ok(v1::ResumeLedgerResponse { lost_numbers, key: ledger.keys().pop().map(|(_, key)| key) })
+impl Rpc for v1::GetInclusionProofRequest {
+    const ROLES: &[Role] = READERS;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
 }
 
-pub(crate) fn checkpoint(ledger: &Ledger, _: v1::GetCheckpointRequest) -> Answer<v1::GetCheckpointResponse> {
-    let (log, checkpoint) = ledger.sign_checkpoint(clock::now())?;
-    Ok(v1::GetCheckpointResponse {
-        checkpoint,
-        tree_size: log.size.cast_signed(),
-        root_hash: log.root.to_vec(),
-    })
+impl Unary for v1::GetInclusionProofRequest {
+    type Response = v1::GetInclusionProofResponse;
+
+    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let (index, size) = (self.index.cast_unsigned(), tree_size(ledger, self.tree_size)?);
+        let found = ledger.inclusion_proof(index, size).zip(ledger.entry(index)?);
+        let (hashes, entry) = found.ok_or_else(|| outside("index", self.index, size))?;
+        Ok(v1::GetInclusionProofResponse {
+            tree_size: size.cast_signed(),
+            leaf_hash: leaf_hash(&entry).to_vec(),
+            entry: Some(v1::ProvenEntry { index: self.index, entry, hashes: bytes(hashes) }),
+        })
+    }
+
+    fn redact_for_customer(response: &mut Self::Response, _: &Caller) {
+        // The entry may be about anyone. Its hash is enough to check the proof.
+        if let Some(proven) = &mut response.entry {
+            proven.entry.clear();
+        }
+    }
+}
+
+impl Rpc for v1::GetConsistencyProofRequest {
+    const ROLES: &[Role] = READERS;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
+}
+
+impl Unary for v1::GetConsistencyProofRequest {
+    type Response = v1::GetConsistencyProofResponse;
+
+    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let (earlier_tree_size, size) = (self.earlier_tree_size, tree_size(ledger, self.tree_size)?);
+        let hashes = ledger.consistency_proof(earlier_tree_size.cast_unsigned(), size);
+        let hashes = bytes(hashes.ok_or_else(|| outside("earlier_tree_size", earlier_tree_size, size))?);
+        let proof = Some(v1::ConsistencyProof { earlier_tree_size, tree_size: size.cast_signed(), hashes });
+        Ok(v1::GetConsistencyProofResponse { proof })
+    }
 }
 
 fn outside(field: &str, value: i64, size: u64) -> Invalid {
@@ -49,29 +94,4 @@ fn tree_size(ledger: &Ledger, asked: i64) -> Result<u64, Invalid> {
 
 fn bytes(hashes: Vec<Hash>) -> Vec<Vec<u8>> {
     hashes.into_iter().map(Vec::from).collect()
-}
-
-pub(crate) fn inclusion(
-    ledger: &Ledger,
-    request: v1::GetInclusionProofRequest,
-) -> Answer<v1::GetInclusionProofResponse> {
-    let (index, size) = (request.index.cast_unsigned(), tree_size(ledger, request.tree_size)?);
-    let found = ledger.inclusion_proof(index, size).zip(ledger.entry(index)?);
-    let (hashes, entry) = found.ok_or_else(|| outside("index", request.index, size))?;
-    Ok(v1::GetInclusionProofResponse {
-        tree_size: size.cast_signed(),
-        leaf_hash: leaf_hash(&entry).to_vec(),
-        entry: Some(v1::ProvenEntry { index: request.index, entry, hashes: bytes(hashes) }),
-    })
-}
-
-pub(crate) fn consistency(
-    ledger: &Ledger,
-    request: v1::GetConsistencyProofRequest,
-) -> Answer<v1::GetConsistencyProofResponse> {
-    let (earlier_tree_size, size) = (request.earlier_tree_size, tree_size(ledger, request.tree_size)?);
-    let hashes = ledger.consistency_proof(earlier_tree_size.cast_unsigned(), size);
-    let hashes = bytes(hashes.ok_or_else(|| outside("earlier_tree_size", earlier_tree_size, size))?);
-    let proof = Some(v1::ConsistencyProof { earlier_tree_size, tree_size: size.cast_signed(), hashes });
-    Ok(v1::GetConsistencyProofResponse { proof })
 }

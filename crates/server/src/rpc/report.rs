@@ -1,20 +1,88 @@
 //! The utilization report.
 
 use gpuledger_api::fields::{optional, optional_decimal};
-use gpuledger_api::{method_message, v1};
+use gpuledger_api::method_message;
+use gpuledger_api::v1::{self, Role};
 use gpuledger_core::reconcile::utilization::Filter;
 use gpuledger_core::{GpuId, Invalid, Millis, Span, TelemetryError};
 use gpuledger_ledger::Ledger;
 use gpuledger_report::{Question, StressAxes};
 use rust_decimal::Decimal;
 
-use crate::access::Caller;
+use super::call::{Call, Rpc, Unary};
+use crate::access::{Caller, READERS, check_contract, visible_contracts};
 use crate::failure::Answer;
-use crate::paging::{as_of, snapshot};
-use crate::reports::{months, optional_contract, visible_contracts};
+use crate::lookup::{as_of, months, optional_contract, snapshot};
 
 const MONTHS_MAX: usize = 120;
 const AXIS_LENGTH_MAX: usize = 10;
+
+impl Rpc for v1::GetReportRequest {
+    const ROLES: &[Role] = READERS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        self.buyers_only |= caller.contracts().is_some();
+        check_contract(&self.contract, caller)
+    }
+}
+
+impl Unary for v1::GetReportRequest {
+    type Response = v1::GetReportResponse;
+
+    fn handle(self, Call { ledger, caller, .. }: Call) -> Answer<Self::Response> {
+        let (snapshot, (first, last)) =
+            (snapshot(ledger, self.as_of)?, months(&self.first_period, &self.last_period)?);
+        if first.through(last).count() > MONTHS_MAX {
+            return Err(Invalid::new(format!("a report is of at most {MONTHS_MAX} months"), "give fewer")
+                .at("last_period")
+                .into());
+        }
+        let (book, contract) = (&snapshot.book, optional_contract(&snapshot, &self.contract)?);
+        let model = optional("model", &self.model)?.map(|model| book.resolve_model(&model, None));
+        let question = Question {
+            first,
+            last,
+            zone: optional("time_zone", &self.time_zone)?
+                .or(contract.map(|it| it.zone.clone()))
+                .unwrap_or_default(),
+            filter: Filter {
+                model,
+                site: Some(self.site).filter(|site| !site.is_empty()),
+                contract,
+                hides_fleet: false,
+            },
+            stress: StressAxes {
+                utilizations: axis("stress_utilizations", self.stress_utilizations, 100)?,
+                rates: axis("stress_rates", self.stress_rates, 10_000)?,
+                power_prices: axis("stress_power_prices", self.stress_power_prices, 10_000)?,
+            },
+            buyers: self
+                .buyers_only
+                .then(|| visible_contracts(&snapshot, caller, &self.contract))
+                .transpose()?,
+        };
+        let coarse_time = &|gpu: &GpuId, span: Span, length: Millis| {
+            let mut time = 0;
+            snapshot.samples(gpu, span, |samples| {
+                let coarse = samples.iter().filter(|it| it.span.length() > length);
+                time += coarse.map(|it| it.span.clip(span).length()).sum::<Millis>();
+                Ok::<(), TelemetryError>(())
+            })?;
+            Ok(time)
+        };
+        let books = gpuledger_report::Ledger {
+            book,
+            reconciler: snapshot.reconciler(),
+            now: snapshot.time,
+            coarse_time,
+        };
+        let report = gpuledger_report::report(&books, &question)?;
+        Ok(v1::GetReportResponse {
+            report: Some(v1::Report { method: method_message(snapshot.position), ..report }),
+            as_of: as_of(&snapshot),
+        })
+    }
+}
 
 fn axis(field: &str, percents: Vec<String>, max: i64) -> Result<Vec<Decimal>, Invalid> {
     let percents = percents
@@ -35,58 +103,4 @@ fn axis(field: &str, percents: Vec<String>, max: i64) -> Result<Vec<Decimal>, In
         return Err(Invalid::new("1% or less is too low to be meant", "write it in percent, as 45").at(field));
     }
     Ok(percents)
-}
-
-pub(crate) fn report(
-    ledger: &Ledger,
-    caller: &Caller,
-    request: v1::GetReportRequest,
-) -> Answer<v1::GetReportResponse> {
-    let (snapshot, (first, last)) =
-        (snapshot(ledger, request.as_of)?, months(&request.first_period, &request.last_period)?);
-    if first.through(last).count() > MONTHS_MAX {
-        return Err(Invalid::new(format!("a report is of at most {MONTHS_MAX} months"), "give fewer")
-            .at("last_period")
-            .into());
-    }
-    let (book, contract) = (&snapshot.book, optional_contract(&snapshot, &request.contract)?);
-    let model = optional("model", &request.model)?.map(|model| book.resolve_model(&model, None));
-    let question = Question {
-        first,
-        last,
-        zone: optional("time_zone", &request.time_zone)?
-            .or(contract.map(|it| it.zone.clone()))
-            .unwrap_or_default(),
-        filter: Filter {
-            model,
-            site: Some(request.site).filter(|site| !site.is_empty()),
-            contract,
-            hides_fleet: false,
-        },
-        stress: StressAxes {
-            utilizations: axis("stress_utilizations", request.stress_utilizations, 100)?,
-            rates: axis("stress_rates", request.stress_rates, 10_000)?,
-            power_prices: axis("stress_power_prices", request.stress_power_prices, 10_000)?,
-        },
-        buyers: request
-            .buyers_only
-            .then(|| visible_contracts(&snapshot, caller, &request.contract))
-            .transpose()?,
-    };
-    let coarse_time = &|gpu: &GpuId, span: Span, length: Millis| {
-        let mut time = 0;
-        snapshot.samples(gpu, span, |samples| {
-            let coarse = samples.iter().filter(|it| it.span.length() > length);
-            time += coarse.map(|it| it.span.clip(span).length()).sum::<Millis>();
-            Ok::<(), TelemetryError>(())
-        })?;
-        Ok(time)
-    };
-    let books =
-        gpuledger_report::Ledger { book, reconciler: snapshot.reconciler(), now: snapshot.time, coarse_time };
-    let report = gpuledger_report::report(&books, &question)?;
-    Ok(v1::GetReportResponse {
-        report: Some(v1::Report { method: method_message(snapshot.position), ..report }),
-        as_of: as_of(&snapshot),
-    })
 }

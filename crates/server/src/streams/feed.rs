@@ -1,35 +1,12 @@
-//! The stream of closed statements.
+//! Wakes those who follow the statements when a close may have issued more.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::Duration;
-
-use gpuledger_api::v1;
-use gpuledger_core::Invalid;
-use gpuledger_ledger::Ledger;
-use tokio::sync::{mpsc, watch};
-use tokio_stream::wrappers::ReceiverStream;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
-use tonic::codegen::BoxStream;
-
-use crate::access::Caller;
-use crate::access::scope::Reply;
-use crate::failure::{Answer, Failure};
-use crate::paging::snapshot;
-use crate::reports::visible_contracts;
-use crate::service::blocking;
-
-/// A reader that stops reading holds up this many statements, and no thread.
-const READ_AHEAD_MAX: usize = 8;
-const STALL_MAX: Duration = Duration::from_secs(60);
-
-type Outgoing = mpsc::Sender<Result<v1::StreamStatementsResponse, Status>>;
 
 #[derive(Clone)]
 pub(crate) struct Feed {
     closes: watch::Sender<()>,
-    stop: CancellationToken,
+    pub(crate) stop: CancellationToken,
 }
 
 impl Feed {
@@ -41,81 +18,7 @@ impl Feed {
         self.closes.send_replace(());
     }
 
-    pub(crate) fn follow(
-        &self,
-        ledger: Arc<Ledger>,
-        caller: Caller,
-        request: v1::StreamStatementsRequest,
-    ) -> BoxStream<v1::StreamStatementsResponse> {
-        let (outgoing, stream) = mpsc::channel(1);
-        let (closes, stop) = (self.closes.subscribe(), self.stop.clone());
-        tokio::spawn(async move {
-            let outcome = tokio::select! {
-                outcome = send_all(&ledger, &caller, request, closes, &outgoing) => outcome,
-                () = outgoing.closed() => Ok(()),
-                () = stop.cancelled() => Err(Failure::Stopping),
-            };
-            if let Err(failure) = outcome {
-                let _ = outgoing.send(Err(failure.into())).await;
-            }
-        });
-        Box::pin(ReceiverStream::new(stream))
+    pub(crate) fn subscribe(&self) -> watch::Receiver<()> {
+        self.closes.subscribe()
     }
-}
-
-async fn send_all(
-    ledger: &Arc<Ledger>,
-    caller: &Caller,
-    mut request: v1::StreamStatementsRequest,
-    mut closes: watch::Receiver<()>,
-    outgoing: &Outgoing,
-) -> Answer<()> {
-    loop {
-        let (asked, reader) = (request.clone(), caller.clone());
-        let statements = blocking(ledger, move |ledger| next_statements(ledger, &reader, &asked)).await?;
-        if statements.is_empty() && (!request.follow || closes.changed().await.is_err()) {
-            return Ok(());
-        }
-        for statement in statements {
-            request.after_number = statement.number();
-            let response = v1::StreamStatementsResponse { statement: Some(statement) };
-            let sent = outgoing.send_timeout(Ok(response.for_caller(caller)), STALL_MAX).await;
-            sent.map_err(|_| {
-                Status::deadline_exceeded(
-                    "the stream was not read for 60 s; follow it again after the last number that you have",
-                )
-            })?;
-        }
-    }
-}
-
-fn next_statements(
-    ledger: &Ledger,
-    caller: &Caller,
-    request: &v1::StreamStatementsRequest,
-) -> Answer<Vec<v1::Statement>> {
-    caller.check_current(ledger)?;
-    let (snapshot, after) = (snapshot(ledger, None)?, request.after_number);
-    if after < 0 {
-        return Err(Invalid::new("it is negative", "give 0 to begin with the first")
-            .at("after_number")
-            .into());
-    } else if after > snapshot.last_number() {
-        return Err(Failure::NotIssued(after));
-    }
-
-    let numbers: BTreeSet<i64> = if request.contract.is_empty() && caller.contracts().is_none() {
-        snapshot.numbers_after(after).take(READ_AHEAD_MAX).collect()
-    } else {
-        visible_contracts(&snapshot, caller, &request.contract)?
-            .into_iter()
-            .flat_map(|it| snapshot.book.closed(&it.id).map(|closed| closed.number))
-            .filter(|number| *number > after)
-            .collect()
-    };
-    Ok(numbers
-        .into_iter()
-        .take(READ_AHEAD_MAX)
-        .filter_map(|number| snapshot.closed_statement(number).transpose())
-        .collect::<Result<_, _>>()?)
 }

@@ -7,13 +7,13 @@ use gpuledger_api::clock;
 use gpuledger_ledger::Ledger;
 use tokio_util::sync::CancellationToken;
 
-use crate::service::blocking;
+use crate::blocking::blocking;
 
 const LOOK_TIME: Duration = Duration::from_millis(100);
 const RETRY_TIME: Duration = Duration::from_secs(5);
 
 /// Returns once `stop` is cancelled and the work in hand is done.
-pub(crate) async fn run(ledger: Arc<Ledger>, stop: CancellationToken) {
+pub(crate) async fn maintain(ledger: Arc<Ledger>, stop: CancellationToken) {
     let seal = |ledger: &Ledger| ledger.seal_if_due(clock::now());
     tokio::join!(
         repeat(&ledger, &stop, |ledger| ledger.seal_backlog() > 0, seal, "the samples stay in their log"),

@@ -19,17 +19,20 @@ use tonic::{Code, Status};
 use tonic_types::StatusExt;
 use tower::ServiceExt;
 
+use super::request_limits::{
+    ByteBudget, FRAME_HEAD_BYTES, PARTS_MAX, Unread, framed, stalled, too_many_parts,
+};
 use crate::failure::{Answer, Failure};
-use crate::inbound::{FRAME_HEAD_BYTES, PARTS_MAX, Room, Unread, framed, stalled, too_many_parts};
 
-pub(crate) const PREFIX: &str = "v1";
+pub(crate) const JSON_PREFIX: &str = "v1";
 const JSON: &str = "application/json";
 const GRPC: &str = "application/grpc";
 
 /// `grpc` with the JSON routes beside it.
 pub(crate) fn with_json_routes(grpc: Router) -> Router {
     // A room of their own, since each keeps its room while it waits for gRPC's.
-    grpc.clone().route(&format!("/{PREFIX}/{{method}}"), any(answer).with_state((grpc, Room::default())))
+    grpc.clone()
+        .route(&format!("/{JSON_PREFIX}/{{method}}"), any(answer).with_state((grpc, ByteBudget::default())))
 }
 
 fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
@@ -44,7 +47,7 @@ pub(crate) fn refusal(request: &HeaderMap, status: Status) -> Response {
 }
 
 async fn answer(
-    State((grpc, room)): State<(Router, Room)>,
+    State((grpc, room)): State<(Router, ByteBudget)>,
     Path(method): Path<String>,
     request: Request,
 ) -> Response {
@@ -64,7 +67,7 @@ fn internal(error: impl ToString) -> Failure {
     Failure::Internal(error.to_string())
 }
 
-async fn transcode(grpc: Router, room: &Room, name: &str, request: Request) -> Answer<Value> {
+async fn transcode(grpc: Router, room: &ByteBudget, name: &str, request: Request) -> Answer<Value> {
     let method = unary_method(name)
         .ok_or_else(|| Failure::NoRoute(format!("{name} is a stream; call it with gRPC")))?;
     let (mut head, body) = request.into_parts();

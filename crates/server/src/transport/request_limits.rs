@@ -92,9 +92,9 @@ static SHAPES: LazyLock<HashMap<String, Shape>> = LazyLock::new(|| {
 
 /// For the messages that are being read, from all callers together.
 #[derive(Clone)]
-pub(crate) struct Room([Arc<Semaphore>; 2]);
+pub(crate) struct ByteBudget([Arc<Semaphore>; 2]);
 
-impl Default for Room {
+impl Default for ByteBudget {
     fn default() -> Self {
         Self([(); 2].map(|()| Arc::new(Semaphore::new(ROOM_BYTES))))
     }
@@ -106,7 +106,7 @@ pub(crate) enum Unread {
     Stalled,
 }
 
-impl Room {
+impl ByteBudget {
     async fn take(&self, length: usize) -> Option<OwnedSemaphorePermit> {
         if length <= FREE_BYTES_MAX {
             return None;
@@ -147,7 +147,7 @@ pub(crate) struct Messages {
     body: Body,
     unread: Bytes,
     shape: &'static Shape,
-    room: Room,
+    room: ByteBudget,
 }
 
 /// How a request's messages reach a handler that reads them itself.
@@ -235,7 +235,7 @@ pub(crate) fn framed(message: &[u8]) -> Vec<u8> {
     [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat()
 }
 
-pub(crate) async fn bound(State(room): State<Room>, request: Request, next: Next) -> Response {
+pub(crate) async fn limit_request(State(room): State<ByteBudget>, request: Request, next: Next) -> Response {
     let Some(shape) = SHAPES.get(request.uri().path()) else { return next.run(request).await };
     let (mut head, body) = request.into_parts();
     let messages = Messages { body, unread: Bytes::new(), shape, room };

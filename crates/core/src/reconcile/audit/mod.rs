@@ -4,6 +4,7 @@ mod discrepancy;
 mod fleet;
 mod gap;
 mod guesses;
+mod invoices;
 mod kinds;
 mod loose_ends;
 mod pods;
@@ -27,6 +28,7 @@ use records::audit_corrections;
 
 pub use discrepancy::{Discrepancies, Discrepancy, printed};
 pub use gap::HoursGap;
+pub use invoices::{InvoiceFigures, InvoiceLine, Invoices, Stated, Tolerance};
 pub use kinds::DiscrepancyKind;
 pub(crate) use loose_ends::{find_loose_ends, late_loose_ends};
 

@@ -27,7 +27,7 @@ pub struct HeatCell {
 pub struct Heat<'r, 'a> {
     context: &'r Context<'a>,
     holdings: Option<Holdings<'a>>,
-    hours: &'r [Span],
+    pub(super) hours: &'r [Span],
     window: Span,
 }
 

@@ -10,8 +10,7 @@ use gpuledger_import::metrics::{Board, Context, Exporters, Settings, Yield};
 use gpuledger_ledger::Snapshot;
 
 use super::request::{Fate, Losses, Points};
-use crate::access::Caller;
-use crate::access::nodes::{Territory, check_own};
+use crate::access::{Caller, Territory, check_own};
 use crate::failure::Answer;
 
 /// A GPU that has sent nothing for this long is forgotten, and its pods end where they were last seen.

@@ -17,16 +17,17 @@ use gpuledger_ledger::{Ledger, Write};
 use tokio::sync::Mutex;
 use tonic::{Code, Status};
 
-use self::boards::Boards;
-use self::request::{Losses, Sorted};
+use super::queue::Ingest;
 use crate::access::Caller;
-use crate::inbound::{Room, Unread};
-use crate::ingest::Ingest;
+use crate::blocking::blocking;
+use crate::lookup::snapshot;
 use crate::meters::METERS;
-use crate::paging::snapshot;
-use crate::service::blocking;
+use crate::transport::{ByteBudget, Unread};
 
-pub(crate) const PATH: &str = "/api/v1/write";
+use boards::Boards;
+use request::{Losses, Sorted};
+
+pub(crate) const REMOTE_WRITE_PATH: &str = "/api/v1/write";
 /// Who is recorded as the actor, where no token says.
 const ACTOR: &str = "prometheus";
 /// Well within the limit on a batch's series.
@@ -34,11 +35,11 @@ const SERIES_PER_BATCH_MAX: usize = 5000;
 
 type Refusal = (StatusCode, String);
 
-pub(crate) struct Receiver {
+pub(crate) struct RemoteWrite {
     ledger: Arc<Ledger>,
     ingest: Ingest,
     settings: Settings,
-    room: Room,
+    room: ByteBudget,
     stream_id: String,
     /// With the last sequence number. Held until a request is on disk, so that requests take turns.
     known: Arc<Mutex<(Boards, i64)>>,
@@ -81,10 +82,17 @@ fn batches(all: impl Iterator<Item = Series>) -> Vec<Vec<v1::Series>> {
     batches
 }
 
-impl Receiver {
+impl RemoteWrite {
     pub(crate) fn new(ledger: Arc<Ledger>, ingest: Ingest, settings: Settings) -> Arc<Self> {
         let stream_id = format!("prometheus-{}", hex::encode(rand::random::<[u8; 8]>()));
-        Arc::new(Self { ledger, ingest, settings, room: Room::default(), stream_id, known: Arc::default() })
+        Arc::new(Self {
+            ledger,
+            ingest,
+            settings,
+            room: ByteBudget::default(),
+            stream_id,
+            known: Arc::default(),
+        })
     }
 
     async fn store(
@@ -171,6 +179,9 @@ impl Receiver {
     }
 }
 
-pub(crate) async fn answer(State(receiver): State<Arc<Receiver>>, request: Request) -> Response {
+pub(crate) async fn receive_remote_write(
+    State(receiver): State<Arc<RemoteWrite>>,
+    request: Request,
+) -> Response {
     receiver.receive(request).await.map(|()| StatusCode::NO_CONTENT).into_response()
 }

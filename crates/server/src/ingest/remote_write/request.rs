@@ -10,7 +10,7 @@ use prost::Message;
 use rust_decimal::Decimal;
 
 use super::{Refusal, bad, too_large};
-use crate::inbound::{PARTS_MAX, Shape};
+use crate::transport::{PARTS_MAX, Shape};
 
 const UNPACKED_BYTES_MAX: usize = 32 << 20;
 /// The NaN with which Prometheus says that a series has ended.

@@ -1,0 +1,78 @@
+//! Closes whose waiver may need a second person.
+
+use gpuledger_api::fields::parsed;
+use gpuledger_api::{clock, v1};
+use gpuledger_core::Period;
+use gpuledger_ledger::{AdminRecord, Ledger, Snapshot};
+
+use super::queue::{Approvals, propose};
+use super::valuation::Limits;
+use crate::closing::prepare_close;
+use crate::failure::{Answer, Failure};
+use crate::lookup::contract;
+
+impl Approvals {
+    /// Closes the period, or proposes its waiver and fails.
+    pub(crate) fn close(
+        &self,
+        ledger: &Ledger,
+        request: &v1::ClosePeriodRequest,
+        period: Period,
+    ) -> Answer<v1::ClosePeriodResponse> {
+        let outcome = ledger.close((&request.actor, None), clock::now, |snapshot, number| {
+            let (closings, response) = prepare_close(ledger, snapshot, request, period, Some(number))?;
+            // A waiver is for one contract, so only a first statement can have one.
+            let proposal = match closings.first() {
+                Some(closing) => proposal(snapshot, &self.limits, &closing.statement, request.strict)?,
+                None => None,
+            };
+            Answer::Ok(match proposal {
+                Some(proposal) => (Vec::new(), Err(proposal)),
+                None => (closings, Ok(response)),
+            })
+        })?;
+        outcome.map_err(|proposal| propose(ledger, &request.actor, proposal))
+    }
+}
+
+/// What to ask a second person, if the statement has a waiver that needs one.
+fn proposal(
+    snapshot: &Snapshot,
+    limits: &Limits,
+    statement: &v1::Statement,
+    strict: bool,
+) -> Answer<Option<v1::Approval>> {
+    let Some(v1::Waiver { reason, finding_kinds, .. }) = statement.waiver.clone() else { return Ok(None) };
+    let stake = limits.of_waiver(contract(snapshot, &statement.contract)?, statement)?;
+    let (contract, period) = (statement.contract.clone(), statement.period.clone());
+    let waiver = Some(v1::ProposedWaiver { contract, period, reason, finding_kinds, strict });
+    Ok(stake.map(|stake| v1::Approval { reasons: vec![stake], waiver, ..Default::default() }))
+}
+
+/// Closes with a waiver that `actor` proposed and a second person has approved.
+pub(super) fn close_with_approved_waiver(
+    ledger: &Ledger,
+    waiver: &v1::ProposedWaiver,
+    actor: &str,
+    decision: AdminRecord,
+) -> Answer<()> {
+    let request = v1::ClosePeriodRequest {
+        period: waiver.period.clone(),
+        contract: waiver.contract.clone(),
+        waiver_reason: waiver.reason.clone(),
+        actor: actor.to_owned(),
+        strict: waiver.strict,
+        ..Default::default()
+    };
+    ledger.close((actor, Some(decision)), clock::now, |snapshot, number| {
+        let (closings, answer) =
+            prepare_close(ledger, snapshot, &request, parsed("period", &request.period)?, Some(number))?;
+        let mut blockers = answer.results.iter().flat_map(|result| &result.blockers);
+        let problem = match blockers.find(|finding| !waiver.finding_kinds.contains(&finding.kind)) {
+            Some(finding) => format!("the close is now blocked by {} too", finding.kind),
+            None if closings.is_empty() => "the period no longer waits to be closed".to_owned(),
+            None => return Ok((closings, ())),
+        };
+        Err(Failure::CannotApprove(format!("{problem}; reject this waiver")))
+    })
+}

@@ -1,0 +1,10 @@
+//! Joins core's audit with what only the ledger knows: acknowledgements, waiting approvals and clock skews.
+
+mod findings;
+pub(crate) mod invoices;
+mod period;
+mod thresholds;
+
+pub(crate) use findings::{acknowledged, attach_acknowledgement};
+pub(crate) use period::{note_approvals, whole_audit};
+pub(crate) use thresholds::read_thresholds;

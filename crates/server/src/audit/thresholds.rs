@@ -1,0 +1,29 @@
+//! An audit's thresholds, and their defaults.
+
+use gpuledger_api::v1;
+use gpuledger_core::reconcile::audit::{Thresholds, Tolerance};
+use gpuledger_core::{Invalid, exact};
+use rust_decimal::Decimal;
+
+/// Fills in the defaults of `given`.
+pub(crate) fn read_thresholds(given: &mut v1::Thresholds) -> Result<(Thresholds, Tolerance), Invalid> {
+    let read = |field: &str, text: &mut Option<String>, default: &str| -> Result<Decimal, Invalid> {
+        let value = exact::parse_decimal(text.get_or_insert_with(|| default.to_owned()))
+            .map_err(|it| it.at(field))?;
+        if value < Decimal::ZERO {
+            return Err(Invalid::new("it is negative", "give 0 to see everything").at(field));
+        }
+        Ok(value)
+    };
+    let thresholds = Thresholds {
+        min_hours: read("min_hours", &mut given.min_hours, "0.1")?,
+        unallocated_percent: read("unallocated_percent", &mut given.unallocated_percent, "1")?,
+        idle_percent: read("idle_percent", &mut given.idle_percent, "30")?,
+        unobserved_percent: read("unobserved_percent", &mut given.unobserved_percent, "1")?,
+        active_percent: read("active_percent", &mut given.active_percent, "5")?,
+        concession_percent: read("concession_percent", &mut given.concession_percent, "10")?,
+        skew_seconds: read("skew_seconds", &mut given.skew_seconds, "5")?,
+    };
+    let hours = read("invoice_hours", &mut given.invoice_hours, "0.01")?;
+    Ok((thresholds, Tolerance { hours, amount: read("invoice_amount", &mut given.invoice_amount, "0.01")? }))
+}

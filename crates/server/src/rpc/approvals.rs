@@ -1,0 +1,54 @@
+//! Listing and deciding the writes that wait for a second person.
+
+use gpuledger_api::v1::{self, Approval, ApprovalState, Role};
+use gpuledger_ledger::Ledger;
+
+use super::call::{Call, Rpc, Unary};
+use crate::access::{Caller, OPERATORS, STAFF, set_actor};
+use crate::failure::Answer;
+use crate::lookup::Paging;
+
+const PAGE_SIZES: (usize, usize) = (10, 100);
+
+impl Rpc for v1::ListApprovalsRequest {
+    const ROLES: &[Role] = STAFF;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
+}
+
+impl Unary for v1::ListApprovalsRequest {
+    type Response = v1::ListApprovalsResponse;
+
+    fn handle(mut self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let page =
+            Paging::take(&mut self.page_size, &mut self.page_token, None).open(ledger, &self, PAGE_SIZES)?;
+        let seen = page.number()?.unwrap_or(0);
+        let (approvals, next_page_token) = ledger.admin_state(|admin| {
+            let is_wanted =
+                |it: &&Approval| it.id > seen && (self.show_decided || it.state() == ApprovalState::Pending);
+            page.fill(admin.approvals.values().filter(is_wanted).cloned().map(Ok), |it| it.id.to_string())
+        })?;
+        Ok(v1::ListApprovalsResponse { approvals, next_page_token })
+    }
+}
+
+impl Rpc for v1::DecideApprovalRequest {
+    const ROLES: &[Role] = OPERATORS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        set_actor(&mut self.actor, caller)
+    }
+}
+
+impl Unary for v1::DecideApprovalRequest {
+    type Response = v1::DecideApprovalResponse;
+
+    fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
+        let response = shared.approvals.decide(ledger, self)?;
+        // An approved waiver closes a period.
+        shared.feed.wake();
+        Ok(response)
+    }
+}

@@ -1,0 +1,89 @@
+//! The audit of a period, and acknowledgements of what it finds.
+
+use gpuledger_api::clock;
+use gpuledger_api::fields::{missing, parsed};
+use gpuledger_api::v1::{self, Role};
+use gpuledger_core::{Period, quote};
+use gpuledger_ledger::{AdminRecord, Ledger};
+
+use super::call::{Call, Rpc, Unary};
+use crate::access::{Caller, OPERATORS, STAFF, set_actor};
+use crate::audit::{attach_acknowledgement, whole_audit};
+use crate::failure::{Answer, Failure};
+use crate::labels::check_remark;
+use crate::lookup::{Paging, snapshot};
+
+const PAGE_SIZES: (usize, usize) = (100, 1000);
+
+impl Rpc for v1::GetAuditRequest {
+    const ROLES: &[Role] = STAFF;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
+}
+
+impl Unary for v1::GetAuditRequest {
+    type Response = v1::GetAuditResponse;
+
+    fn handle(mut self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let page = Paging::take(&mut self.page_size, &mut self.page_token, self.as_of)
+            .open(ledger, &self, PAGE_SIZES)?;
+        let (mut audit, seen) = (whole_audit(ledger, &page.snapshot, &self)?, page.number()?.unwrap_or(0));
+        if seen > 0 {
+            audit.gaps.clear();
+        }
+        let rest = (1..).zip(std::mem::take(&mut audit.findings)).filter(|(number, _)| *number > seen);
+        let (findings, next_page_token) = page.fill(rest.map(Ok), |(number, _)| number.to_string())?;
+        Ok(v1::GetAuditResponse {
+            findings: findings.into_iter().map(|(_, it)| it).collect(),
+            next_page_token,
+            ..audit
+        })
+    }
+}
+
+impl Rpc for v1::AcknowledgeFindingRequest {
+    const ROLES: &[Role] = OPERATORS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        set_actor(&mut self.actor, caller)
+    }
+}
+
+impl Unary for v1::AcknowledgeFindingRequest {
+    type Response = v1::AcknowledgeFindingResponse;
+
+    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let v1::AcknowledgeFindingRequest { finding_id, note, audit, actor } = self;
+        check_remark("note", &note)?;
+        if note.trim().is_empty() {
+            return Err(missing("note").into());
+        }
+        let period: Period = parsed("finding_id", finding_id.split('/').next().unwrap_or_default())?;
+        let audit = v1::GetAuditRequest { period: period.to_string(), ..audit.unwrap_or_default() };
+        let findings = whole_audit(ledger, &snapshot(ledger, audit.as_of)?, &audit)?.findings;
+        let mut finding = findings.into_iter().find(|it| it.id == finding_id).ok_or_else(|| {
+        Failure::NotFound(format!(
+            "the audit of {period} has no finding {}; check the id, and give the options of the audit that showed it",
+            quote(&finding_id)
+        ))
+    })?;
+        let (hours, amount) = (finding.hours.clone(), finding.amount.clone());
+        let given = v1::Acknowledgement {
+            finding_id,
+            note,
+            hours,
+            amount,
+            caveat_count: finding.caveat_count,
+            ..Default::default()
+        };
+        ledger
+            .write_admin((&actor, clock::now()), |_| Answer::Ok(Some(AdminRecord::Acknowledgement(given))))?;
+        attach_acknowledgement(
+            ledger.admin_state(|it| it.acknowledgements.get(&finding.id).cloned()),
+            &mut finding,
+        );
+        Ok(v1::AcknowledgeFindingResponse { finding: Some(finding) })
+    }
+}

@@ -1,0 +1,33 @@
+//! Collectors' heartbeats, and the list of them. Their samples go through `ingest`.
+
+use gpuledger_api::v1::{self, Role};
+use gpuledger_ledger::Ledger;
+
+use super::call::{Call, Rpc, Unary};
+use crate::access::{Caller, SENDERS, check_own};
+use crate::failure::Answer;
+
+impl Rpc for v1::ReportStatusRequest {
+    const ROLES: &[Role] = SENDERS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        self.status.as_ref().map_or(Ok(()), |status| check_own(caller, &status.node))
+    }
+}
+
+impl Rpc for v1::ListCollectorsRequest {
+    const ROLES: &[Role] = &[Role::Collector, Role::Billing, Role::Operator, Role::Auditor, Role::Admin];
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
+}
+
+impl Unary for v1::ListCollectorsRequest {
+    type Response = v1::ListCollectorsResponse;
+
+    fn handle(self, Call { ledger, caller, shared }: Call) -> Answer<Self::Response> {
+        // A collector is shown only its own node.
+        shared.collectors.list(ledger, caller, self)
+    }
+}

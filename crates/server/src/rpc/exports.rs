@@ -1,0 +1,117 @@
+//! The long answers: evidence bundles, samples and backups.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+
+use gpuledger_api::clock;
+use gpuledger_api::fields::{instant, parsed};
+use gpuledger_api::v1::export_backup_response::Part;
+use gpuledger_api::v1::{self, Role};
+use gpuledger_core::facts::{Fact, Kind};
+use gpuledger_core::{GpuId, Period, Span, counted_times};
+use gpuledger_ledger::Ledger;
+use tonic::Status;
+
+use super::call::Rpc;
+use crate::access::{Caller, OVERSEERS, READERS, STAFF, check_contract};
+use crate::failure::{Answer, Failure};
+use crate::lookup::{contract, snapshot};
+use crate::streams::{Export, Sink};
+
+const PART_BYTES_MAX: usize = 1 << 20;
+
+const PART_SAMPLES_MAX: usize = 10_000;
+
+impl Rpc for v1::ExportBundleRequest {
+    const ROLES: &[Role] = READERS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        check_contract(&self.contract, caller)
+    }
+}
+
+impl Export for v1::ExportBundleRequest {
+    type Part = v1::ExportBundleResponse;
+
+    fn export(self, ledger: &Ledger, send: Sink<Self::Part>) -> Answer<()> {
+        let snapshot = snapshot(ledger, None)?;
+        let (id, period): (_, Period) =
+            (&contract(&snapshot, &self.contract)?.id, parsed("period", &self.period)?);
+        let open = || {
+            Failure::NotFound(format!("{id} has no closed statement for {period}; close the period first"))
+        };
+        let (number, mut sent) = (snapshot.book.closed_period(id, period).ok_or_else(open)?.number, Ok(()));
+        let exported = gpuledger_bundle::export(ledger, number, clock::now(), &mut |file, bytes| {
+            let mut parts = bytes.chunks(PART_BYTES_MAX).chain(bytes.is_empty().then_some(&[][..]));
+            sent = parts.try_for_each(|it| {
+                send(v1::ExportBundleResponse { file: file.to_owned(), content: it.to_vec() })
+            });
+            sent.as_ref().copied().map_err(|failure| gpuledger_bundle::Error::Failed(failure.to_string()))
+        });
+        sent.and(exported.map_err(Failure::from))
+    }
+}
+
+impl Rpc for v1::ExportSamplesRequest {
+    const ROLES: &[Role] = STAFF;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
+}
+
+impl Export for v1::ExportSamplesRequest {
+    type Part = v1::ExportSamplesResponse;
+
+    fn export(self, ledger: &Ledger, send: Sink<Self::Part>) -> Answer<()> {
+        let span = Span::new(instant("start_time", self.start_time)?, instant("end_time", self.end_time)?);
+        span.check_order()?;
+        let snapshot = snapshot(ledger, self.as_of)?;
+        let instances = snapshot
+            .book
+            .of_kind(Kind::Instance)
+            .filter_map(|it| if let Fact::Instance(it) = &it.fact { Some(&it.id) } else { None });
+        for gpu in snapshot.book.gpus().chain(instances).collect::<BTreeSet<&GpuId>>() {
+            snapshot.samples(gpu, span, |samples| {
+                let counted = counted_times(&samples, span);
+                samples.chunks(PART_SAMPLES_MAX).zip(counted.chunks(PART_SAMPLES_MAX)).try_for_each(
+                    |(samples, counted)| {
+                        send(v1::ExportSamplesResponse {
+                            gpu: gpu.to_string(),
+                            samples: samples.iter().map(Into::into).collect(),
+                            counted_ms: counted.to_vec(),
+                        })
+                    },
+                )
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Rpc for v1::ExportBackupRequest {
+    const ROLES: &[Role] = OVERSEERS;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
+}
+
+impl Export for v1::ExportBackupRequest {
+    type Part = v1::ExportBackupResponse;
+    const IS_BACKUP: bool = true;
+
+    fn export(self, ledger: &Ledger, send: Sink<Self::Part>) -> Answer<()> {
+        let (outline, mut content) = ledger.export_backup(&self, clock::now())?;
+        send(v1::ExportBackupResponse { part: Some(Part::Outline(outline)) })?;
+        loop {
+            let mut bytes = vec![0; PART_BYTES_MAX];
+            let length = content.read(&mut bytes).map_err(|error| Status::unavailable(error.to_string()))?;
+            if length == 0 {
+                return Ok(());
+            }
+            bytes.truncate(length);
+            send(v1::ExportBackupResponse { part: Some(Part::Content(bytes)) })?;
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Signing keys, and the resumption of a restored ledger with a new one.
+
+use gpuledger_api::clock;
+use gpuledger_api::fields::missing;
+use gpuledger_api::v1::{self, Role};
+use gpuledger_ledger::Ledger;
+
+use super::call::{Call, Rpc, Unary};
+use crate::access::{ADMINS, Caller, READERS, set_actor};
+use crate::failure::Answer;
+
+impl Rpc for v1::GetKeysRequest {
+    const ROLES: &[Role] = READERS;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
+}
+
+impl Unary for v1::GetKeysRequest {
+    type Response = v1::GetKeysResponse;
+
+    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        // A ledger makes its first key when one is first wanted.
+        if ledger.keys().is_empty() {
+            ledger.signing_key(clock::now())?;
+        }
+        Ok(v1::GetKeysResponse { keys: ledger.keys().into_iter().map(|(_, key)| key).collect() })
+    }
+}
+
+impl Rpc for v1::RotateKeyRequest {
+    const ROLES: &[Role] = ADMINS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        set_actor(&mut self.actor, caller)
+    }
+}
+
+impl Unary for v1::RotateKeyRequest {
+    type Response = v1::RotateKeyResponse;
+
+    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        ledger.rotate_key(self.lost, (&self.actor, clock::now()))?;
+        Ok(v1::RotateKeyResponse { key: ledger.keys().pop().map(|(_, key)| key) })
+    }
+}
+
+impl Rpc for v1::ResumeLedgerRequest {
+    const ROLES: &[Role] = ADMINS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        set_actor(&mut self.actor, caller)
+    }
+}
+
+impl Unary for v1::ResumeLedgerRequest {
+    type Response = v1::ResumeLedgerResponse;
+
+    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let last_number = self.last_statement_number.ok_or_else(|| missing("last_statement_number"))?;
+        let lost_numbers = ledger.resume(last_number, self.key_lost, (&self.actor, clock::now()))?;
+        Ok(v1::ResumeLedgerResponse { lost_numbers, key: ledger.keys().pop().map(|(_, key)| key) })
+    }
+}

@@ -1,0 +1,30 @@
+//! The RPCs. Each has its roles, its scope, its handler and its redaction together, in the file of its subject.
+//! `service.rs` lists them all, and `call.rs` says what each must provide.
+
+mod approvals;
+mod audit;
+mod balances;
+mod call;
+mod close;
+mod collectors;
+mod contracts;
+mod documents;
+mod explain;
+mod exports;
+mod facts;
+mod fleet;
+mod heat;
+mod import;
+mod keys;
+mod proofs;
+mod report;
+mod service;
+mod statement_stream;
+mod statements;
+mod tokens;
+mod usage;
+
+pub(crate) use call::Shared;
+pub(crate) use service::Service;
+
+pub(crate) use service::roles_of;

@@ -1,0 +1,160 @@
+//! Creating, listing and revoking tokens.
+
+use gpuledger_api::clock;
+use gpuledger_api::fields::{missing, optional_instant, parsed, stamp};
+use gpuledger_api::store::StoredToken;
+use gpuledger_api::v1::{self, Role, Token};
+use gpuledger_core::{ContractId, DAY, Invalid, Millis, NodeId, quote};
+use gpuledger_ledger::{AdminRecord, Ledger};
+use sha2::{Digest, Sha256};
+
+use super::call::{Call, Rpc, Unary};
+use crate::access::{ADMINS, Caller, EVERYONE, OVERSEERS, find_token, id_in_secret, new_secret, set_actor};
+use crate::failure::Answer;
+use crate::labels::check_label;
+use crate::lookup::Paging;
+
+const DEFAULT_LIFE: Millis = 365 * DAY;
+
+const CONTRACTS_MAX: usize = 1000;
+
+const PAGE_SIZES: (usize, usize) = (100, 1000);
+
+impl Rpc for v1::GetCallerRequest {
+    const ROLES: &[Role] = EVERYONE;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
+}
+
+impl Unary for v1::GetCallerRequest {
+    type Response = v1::GetCallerResponse;
+
+    fn handle(self, Call { caller, shared, .. }: Call) -> Answer<Self::Response> {
+        Ok(v1::GetCallerResponse { token: caller.token(), provider: shared.letterhead.provider.clone() })
+    }
+}
+
+impl Rpc for v1::CreateTokenRequest {
+    const ROLES: &[Role] = ADMINS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        set_actor(&mut self.actor, caller)
+    }
+}
+
+impl Unary for v1::CreateTokenRequest {
+    type Response = v1::CreateTokenResponse;
+
+    fn handle(self, Call { ledger, caller, .. }: Call) -> Answer<Self::Response> {
+        let (asked, now) = (self.token.ok_or_else(|| missing("token"))?, clock::now());
+        check_new(&asked).map_err(|fault| fault.at("token"))?;
+        let expiry = optional_instant("token.expire_time", asked.expire_time)?.unwrap_or(now + DEFAULT_LIFE);
+        if expiry <= now {
+            return Err(Invalid::new(format!("{expiry} has passed"), "give a later time")
+                .at("token.expire_time")
+                .into());
+        } else if caller.is_anonymous() && asked.role() != Role::Admin {
+            let problem = format!("once {} has a token, every call needs one", quote(&asked.name));
+            return Err(Invalid::new(problem, "create an admin's token first").at("token.role").into());
+        }
+        let secret = if self.secret.is_empty() { new_secret() } else { self.secret };
+        let id = id_in_secret(&secret)?.to_owned();
+        let Token { name, role, node, contracts, .. } = asked;
+        let name = name.trim().to_owned();
+        let token = Token {
+            id: id.clone(),
+            name,
+            role,
+            node,
+            contracts,
+            expire_time: stamp(expiry),
+            ..Token::default()
+        };
+        let stored = StoredToken { token: Some(token), secret_sha256: Sha256::digest(&secret).to_vec() };
+        ledger.write_admin((&self.actor, now), |admin| {
+            let rights = |it: &StoredToken| {
+                it.token
+                    .clone()
+                    .map(|token| (token.role, token.node, token.contracts, it.secret_sha256.clone()))
+            };
+            match admin.tokens.get(&id) {
+                None => Answer::Ok(Some(AdminRecord::Token(stored))),
+                Some(known) if rights(known) == rights(&stored) => Ok(None),
+                Some(_) => {
+                    Err(Invalid::new("another token has its id", "make a new one").at("secret").into())
+                }
+            }
+        })?;
+        Ok(v1::CreateTokenResponse { token: Some(find_token(ledger, &id)?), secret })
+    }
+}
+
+impl Rpc for v1::RevokeTokenRequest {
+    const ROLES: &[Role] = ADMINS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        set_actor(&mut self.actor, caller)
+    }
+}
+
+impl Unary for v1::RevokeTokenRequest {
+    type Response = v1::RevokeTokenResponse;
+
+    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        ledger.write_admin((&self.actor, clock::now()), |admin| {
+            let known = admin.tokens.get(&self.id).and_then(|it| it.token.as_ref());
+            let token = Some(Token { id: self.id.clone(), ..Token::default() });
+            let revocation = AdminRecord::Token(StoredToken { token, secret_sha256: Vec::new() });
+            Answer::Ok(known.is_some_and(|it| it.revoke_time.is_none()).then_some(revocation))
+        })?;
+        Ok(v1::RevokeTokenResponse { token: Some(find_token(ledger, &self.id)?) })
+    }
+}
+
+impl Rpc for v1::ListTokensRequest {
+    const ROLES: &[Role] = OVERSEERS;
+
+    fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
+        Ok(())
+    }
+}
+
+impl Unary for v1::ListTokensRequest {
+    type Response = v1::ListTokensResponse;
+
+    fn handle(mut self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let page =
+            Paging::take(&mut self.page_size, &mut self.page_token, None).open(ledger, &self, PAGE_SIZES)?;
+        let (tokens, next_page_token) = ledger.admin_state(|admin| {
+            let rest = admin.tokens.iter().filter(|(id, _)| Some(*id) > page.cursor.as_ref());
+            page.fill(rest.filter_map(|(_, it)| it.token.clone()).map(Ok), |token| token.id.clone())
+        })?;
+        Ok(v1::ListTokensResponse { tokens, next_page_token })
+    }
+}
+
+fn check_new(token: &Token) -> Result<(), Invalid> {
+    check_label("name", &token.name)?;
+    if token.name.trim().is_empty() {
+        return Err(missing("name"));
+    } else if token.role() == Role::Unspecified {
+        return Err(missing("role"));
+    }
+    let (is_collector, is_customer) = (token.role() == Role::Collector, token.role() == Role::Customer);
+    if is_collector == token.node.is_empty() {
+        return Err(Invalid::new(
+            "a collector's token names its node, and no other does",
+            "change it or the role",
+        )
+        .at("node"));
+    } else if is_customer == token.contracts.is_empty() || token.contracts.len() > CONTRACTS_MAX {
+        let problem =
+            format!("a customer's token names 1 to {CONTRACTS_MAX} contracts, and no other names any");
+        return Err(Invalid::new(problem, "change them or the role").at("contracts"));
+    } else if is_collector {
+        parsed::<NodeId>("node", &token.node)?;
+    }
+    token.contracts.iter().try_for_each(|id| parsed::<ContractId>("contracts", id).map(drop))
+}

@@ -1,0 +1,173 @@
+//! Wires the parts together, and runs them until shutdown.
+
+use crate::rpc::roles_of;
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::middleware::from_fn_with_state;
+use gpuledger_api::v1::Role;
+use gpuledger_api::v1::ledger_service_server::{LedgerServiceServer, SERVICE_NAME};
+use gpuledger_ledger::Ledger;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_stream::Stream;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tonic::transport::server::Connected;
+
+use crate::access::{Admission, EVERYONE, Gate, SENDERS, WATCHERS, guard};
+use crate::approvals::{ApprovalLimit, Approvals};
+use crate::ingest::{Collectors, Ingest, REMOTE_WRITE_PATH, RemoteWrite, receive_remote_write};
+use crate::letterhead::Letterhead;
+use crate::rpc::{Service, Shared};
+use crate::streams::{Exports, Feed};
+use crate::tasks::{Backups, METRICS_PATH, maintain, metrics_page, register_gauges};
+use crate::transport::{ByteBudget, JSON_PREFIX, limit_request, with_json_routes};
+
+/// How long calls in progress may take to finish at shutdown.
+const DRAIN_TIME: Duration = Duration::from_secs(5);
+
+/// Finds peers that vanished without closing their connection.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// What a caller may send on one call before the server reads it.
+const UNREAD_BYTES_MAX: u32 = 64 << 10;
+
+const CALLS_PER_CONNECTION_MAX: u32 = 200;
+
+const STATEMENT_NICENESS: i32 = 10;
+
+const REFLECTION_SERVICES: [&str; 2] =
+    ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
+
+pub struct Policy {
+    pub admission: Admission,
+    pub approval_limits: Vec<ApprovalLimit>,
+    pub letterhead: Letterhead,
+    /// Browsers reach it over TLS, its own or a proxy's.
+    pub has_tls: bool,
+    pub backups: Option<Backups>,
+    /// What `/metrics` shows.
+    pub metrics: prometheus::Registry,
+    /// Every close is strict, whatever its request says.
+    pub closes_strictly: bool,
+    /// How remote-write is read.
+    pub remote_write: gpuledger_import::metrics::Settings,
+}
+
+impl From<Admission> for Policy {
+    fn from(admission: Admission) -> Self {
+        Self {
+            admission,
+            approval_limits: Vec::new(),
+            letterhead: Letterhead::default(),
+            has_tls: false,
+            backups: None,
+            metrics: prometheus::Registry::default(),
+            closes_strictly: false,
+            remote_write: Default::default(),
+        }
+    }
+}
+
+/// A close keeps every core busy, and must not hold up acknowledgements. On Linux this lowers only its threads.
+fn let_samples_go_first() {
+    let yielding =
+        rayon::ThreadPoolBuilder::new().start_handler(|_| _ = rustix::process::nice(STATEMENT_NICENESS));
+    let _ = yielding.build_global();
+}
+
+/// Serves `ledger` on `connections` until `stop` is cancelled or they have all ended.
+pub async fn serve<C>(
+    ledger: Ledger,
+    policy: Policy,
+    connections: impl Stream<Item = std::io::Result<C>>,
+    stop: CancellationToken,
+) -> Result<(), Box<dyn Error + Send + Sync>>
+where
+    C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
+{
+    let ledger = Arc::new(ledger);
+    let_samples_go_first();
+    let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
+    let maintenance = tokio::spawn(maintain(ledger.clone(), stop.clone()));
+    let remote_write = axum::routing::post(receive_remote_write).with_state(RemoteWrite::new(
+        ledger.clone(),
+        ingest.clone(),
+        policy.remote_write,
+    ));
+    let gate = Gate { ledger: ledger.clone(), admission: policy.admission, roles_for };
+    // It ends last, so that its last backup has all that was acknowledged.
+    let drained = CancellationToken::new();
+    let backups = policy.backups.map(|backups| tokio::spawn(backups.run(ledger.clone(), drained.clone())));
+    let shared = Arc::new(Shared {
+        ledger,
+        ingest,
+        feed: Feed::new(stop.clone()),
+        exports: Exports::new(stop.clone()),
+        collectors: Collectors::default(),
+        approvals: Approvals::new(policy.approval_limits),
+        letterhead: policy.letterhead,
+        closes_strictly: policy.closes_strictly,
+    });
+    register_gauges(&shared);
+    let service =
+        LedgerServiceServer::new(Service(shared)).max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
+    let (reporter, health) = tonic_health::server::health_reporter();
+    reporter.set_serving::<LedgerServiceServer<Service>>().await;
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(gpuledger_api::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let grpc = Routes::new(service)
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    let grpc = grpc.into_axum_router().layer(from_fn_with_state(ByteBudget::default(), limit_request));
+    let gate = from_fn_with_state(gate, guard);
+    let portal = gpuledger_portal::routes(grpc.clone().layer(gate.clone()), policy.has_tls);
+    let routes = with_json_routes(grpc)
+        .route(REMOTE_WRITE_PATH, remote_write)
+        .route(METRICS_PATH, axum::routing::get(metrics_page).with_state(policy.metrics))
+        .merge(portal)
+        .layer(gate);
+    let serving = tonic::transport::Server::builder()
+        .accept_http1(true)
+        .max_concurrent_streams(CALLS_PER_CONNECTION_MAX)
+        .initial_stream_window_size(UNREAD_BYTES_MAX)
+        // Enough for all of them, or calls that wait could hold up the one that they wait for.
+        .initial_connection_window_size(CALLS_PER_CONNECTION_MAX * UNREAD_BYTES_MAX)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .add_routes(routes.into())
+        .serve_with_incoming_shutdown(connections, stop.cancelled());
+    let overdue = async {
+        stop.cancelled().await;
+        tokio::time::sleep(DRAIN_TIME).await;
+    };
+    let served = tokio::select! {
+        served = serving => served,
+        () = overdue => Ok(()),
+    };
+    stop.cancel();
+    ingesting.await?;
+    maintenance.await?;
+    drained.cancel();
+    if let Some(backups) = backups {
+        backups.await?;
+    }
+    Ok(served?)
+}
+
+/// The roles that may use a path. The gate lets health checks and the portal through without asking.
+fn roles_for(path: &str) -> &'static [Role] {
+    let (service, method) = path.strip_prefix('/').and_then(|rest| rest.split_once('/')).unwrap_or_default();
+    match service {
+        SERVICE_NAME | JSON_PREFIX => roles_of(method),
+        _ if path == REMOTE_WRITE_PATH => SENDERS,
+        _ if path == METRICS_PATH => WATCHERS,
+        _ if REFLECTION_SERVICES.contains(&service) => EVERYONE,
+        _ => &[],
+    }
+}

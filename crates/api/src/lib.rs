@@ -4,18 +4,27 @@
 
 #![forbid(unsafe_code)]
 
+#[path = "facts/business.rs"]
 mod business;
 pub mod client;
 pub mod clock;
+#[path = "statements/closed.rs"]
 mod closed;
+#[path = "facts/contracts.rs"]
 mod contracts;
+#[path = "facts/fleet.rs"]
 mod facts;
+#[path = "facts/feeds.rs"]
 mod feeds;
 pub mod fields;
+#[path = "samples/fold.rs"]
 mod fold;
+#[path = "facts/grants.rs"]
 mod grants;
 pub mod json;
+#[path = "samples/batches.rs"]
 mod samples;
+#[path = "statements/print.rs"]
 mod statements;
 pub mod traces;
 

@@ -4,21 +4,33 @@
 
 #![forbid(unsafe_code)]
 
+#[path = "text/access.rs"]
 mod access;
+#[path = "text/audit.rs"]
 mod audit;
+#[path = "text/balances.rs"]
 mod balances;
+#[path = "text/close.rs"]
 mod close;
+#[path = "text/explain.rs"]
 mod explain;
 mod export;
+#[path = "text/facts.rs"]
 mod facts;
+#[path = "text/figures.rs"]
 mod figures;
+#[path = "text/fleet.rs"]
 mod fleet;
+#[path = "text/nodes.rs"]
 mod nodes;
 mod page;
 pub mod report;
 pub mod sheet;
+#[path = "text/statement.rs"]
 mod statement;
+#[path = "text/usage.rs"]
 mod usage;
+#[path = "text/writes.rs"]
 mod writes;
 
 pub use access::{approvals, tokens};

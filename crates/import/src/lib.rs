@@ -4,32 +4,59 @@
 
 #![forbid(unsafe_code)]
 
+#[path = "terms/business.rs"]
 mod business;
+#[path = "values/cadence.rs"]
 mod cadence;
+#[path = "terms/contracts.rs"]
 mod contracts;
+#[path = "tables/dates.rs"]
 mod dates;
+#[path = "tools/metrics/dcgm.rs"]
 pub mod dcgm;
+#[path = "tools/nvidia_smi/dmon.rs"]
 mod dmon;
+#[path = "terms/grants.rs"]
 mod grants;
+#[path = "tables/header.rs"]
 mod header;
+#[path = "recognize/inputs.rs"]
 mod inputs;
+#[path = "tables/inventory.rs"]
 mod inventory;
+#[path = "recognize/invoices.rs"]
 mod invoices;
+#[path = "recognize/json.rs"]
 mod json;
+#[path = "tools/metrics/mod.rs"]
 pub mod metrics;
+#[path = "tables/native.rs"]
 mod native;
+#[path = "tools/nvidia_smi/readings.rs"]
 mod readings;
+#[path = "outcome/diagnostics.rs"]
 mod report;
+#[path = "tables/samples.rs"]
 mod samples;
+#[path = "tools/nvidia_smi/screens.rs"]
 mod screens;
+#[path = "tools/slurm/mod.rs"]
 mod slurm;
+#[path = "tools/nvidia_smi/query.rs"]
 mod smi;
+#[path = "decode/source.rs"]
 mod source;
+#[path = "tables/rows.rs"]
 mod table;
+#[path = "outcome/tally.rs"]
 mod tally;
+#[path = "decode/text.rs"]
 mod text;
+#[path = "values/times.rs"]
 mod times;
+#[path = "terms/toml_table.rs"]
 mod toml_table;
+#[path = "recognize/unread.rs"]
 mod unread;
 
 use std::ops::ControlFlow;

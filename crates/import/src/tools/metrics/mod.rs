@@ -14,6 +14,7 @@ mod pieces;
 pub(crate) mod prometheus;
 mod scrapes;
 mod stream;
+#[path = "../../options/metric_table.rs"]
 mod table;
 mod tenancy;
 

@@ -10,11 +10,15 @@ mod flags;
 mod letterhead;
 mod observability;
 mod output;
+#[path = "../crates/render/src/export/parquet/file.rs"]
 mod parquet_file;
+#[path = "../crates/replay/src/recording.rs"]
 mod recording;
+#[path = "../crates/report/src/rental.rs"]
 mod rental;
 mod settings;
 mod signals;
+#[path = "../crates/replay/src/simulation.rs"]
 mod simulation;
 mod upload;
 

@@ -7,9 +7,10 @@ use gpuledger_core::facts::{
 };
 use rust_decimal::Decimal;
 
+use super::pairing::paired;
 use crate::fields::{
-    Checked, count, decimal, decimal_text, duration, duration_of, each, length, missing, optional,
-    optional_decimal, optional_instant, optional_length, paired_enums, parsed, span, stamp, text_of,
+    Checked, count, decimal, duration, duration_of, each, length, missing, optional, optional_decimal,
+    optional_instant, optional_length, paired_enums, parsed, span, stamp, text_of,
 };
 use crate::v1;
 
@@ -19,14 +20,15 @@ paired_enums!(Netting, v1::Netting, unspecified => Some(Netting::default()), Ins
 paired_enums!(SlaUnit, v1::SlaUnit, unspecified => None, Gpu, Node, Rack, Cluster, Pool);
 paired_enums!(Excused, v1::Excused, unspecified => Some(Excused::default()), Up, Removed);
 
+paired! {
+    Price => Price { model, rate, kind; currency = currency_code, start = start_time }
+    ContractPrice => ContractPrice { model, rate, kind; start = start_time }
+    Commitment => Commitment { id, amount, monthly_minimum, opening; start = start_time, end = end_time }
+    Tier => SlaTier { below, credit }
+}
+
 impl From<&Contract> for v1::Contract {
     fn from(contract: &Contract) -> Self {
-        let price = |price: &ContractPrice| v1::ContractPrice {
-            model: price.model.to_string(),
-            start_time: price.start.and_then(stamp),
-            rate: price.rate.to_string(),
-            kind: v1::PriceKind::from(price.kind).into(),
-        };
         Self {
             id: contract.id.to_string(),
             customer: contract.customer.clone(),
@@ -40,7 +42,7 @@ impl From<&Contract> for v1::Contract {
             support_cost: Some(contract.support_cost.to_string()),
             accounts: contract.accounts.clone(),
             reservations: contract.reservations.iter().map(Into::into).collect(),
-            prices: contract.prices.iter().map(price).collect(),
+            prices: contract.prices.iter().map(Into::into).collect(),
             sla: contract.sla.as_ref().map(Into::into),
             amendments: contract.amendments.iter().map(Into::into).collect(),
             commitments: contract.commitments.iter().map(Into::into).collect(),
@@ -56,14 +58,6 @@ impl TryFrom<v1::Contract> for Contract {
     type Error = Invalid;
 
     fn try_from(message: v1::Contract) -> Checked<Self> {
-        let price = |price: v1::ContractPrice| {
-            Ok(ContractPrice {
-                model: parsed("model", &price.model)?,
-                start: optional_instant("start_time", price.start_time)?,
-                rate: decimal("rate", &price.rate)?,
-                kind: v1::PriceKind::read("kind", price.kind)?,
-            })
-        };
         Ok(Self {
             id: parsed("id", &message.id)?,
             customer: message.customer,
@@ -77,7 +71,7 @@ impl TryFrom<v1::Contract> for Contract {
             accounts: message.accounts,
             cancellation_notice: optional_length("cancellation_notice", message.cancellation_notice)?,
             reservations: each("reservations", message.reservations, TryInto::try_into)?,
-            prices: each("prices", message.prices, price)?,
+            prices: each("prices", message.prices, TryInto::try_into)?,
             sla: message.sla.map(Sla::try_from).transpose().map_err(|fault| fault.at("sla"))?,
             amendments: each("amendments", message.amendments, TryInto::try_into)?,
             commitments: each("commitments", message.commitments, TryInto::try_into)?,
@@ -128,10 +122,8 @@ impl TryFrom<v1::Reservation> for Reservation {
 
 impl From<&Sla> for v1::Sla {
     fn from(sla: &Sla) -> Self {
-        let tier =
-            |tier: &Tier| v1::SlaTier { below: tier.below.to_string(), credit: tier.credit.to_string() };
         let (tiers, multiplier) = match &sla.remedy {
-            Remedy::Tiers(tiers) => (tiers.iter().map(tier).collect(), None),
+            Remedy::Tiers(tiers) => (tiers.iter().map(Into::into).collect(), None),
             Remedy::Multiplier(multiplier) => (Vec::new(), Some(multiplier.to_string())),
         };
         Self {
@@ -152,45 +144,16 @@ impl TryFrom<v1::Sla> for Sla {
     type Error = Invalid;
 
     fn try_from(message: v1::Sla) -> Checked<Self> {
-        let tier = |tier: v1::SlaTier| {
-            Ok(Tier { below: decimal("below", &tier.below)?, credit: decimal("credit", &tier.credit)? })
-        };
         let multiplier = optional_decimal("multiplier", message.multiplier)?;
         Ok(Self {
             unit: v1::SlaUnit::read("unit", message.unit)?,
-            remedy: Remedy::new(each("tiers", message.tiers, tier)?, multiplier)?,
+            remedy: Remedy::new(each("tiers", message.tiers, TryInto::try_into)?, multiplier)?,
             minimum_outage: length("minimum_outage", message.minimum_outage)?,
             tolerated_node_count: count("tolerated_node_count", message.tolerated_node_count)?,
             excused: v1::Excused::read("excused", message.excused)?,
             cap: optional_decimal("cap", message.cap)?.unwrap_or(Decimal::ONE_HUNDRED),
             claim_window: optional_length("claim_window", message.claim_window)?,
             unobserved: v1::Unobserved::read("unobserved", message.unobserved)?,
-        })
-    }
-}
-
-impl From<&Price> for v1::Price {
-    fn from(price: &Price) -> Self {
-        Self {
-            model: price.model.to_string(),
-            currency_code: price.currency.to_string(),
-            start_time: price.start.and_then(stamp),
-            rate: price.rate.to_string(),
-            kind: v1::PriceKind::from(price.kind).into(),
-        }
-    }
-}
-
-impl TryFrom<v1::Price> for Price {
-    type Error = Invalid;
-
-    fn try_from(message: v1::Price) -> Checked<Self> {
-        Ok(Self {
-            model: parsed("model", &message.model)?,
-            currency: optional("currency_code", &message.currency_code)?.unwrap_or_default(),
-            start: optional_instant("start_time", message.start_time)?,
-            rate: decimal("rate", &message.rate)?,
-            kind: v1::PriceKind::read("kind", message.kind)?,
         })
     }
 }
@@ -226,34 +189,6 @@ impl TryFrom<v1::Amendment> for Amendment {
                 (Some(sla), false) => Some(Some(Sla::try_from(sla).map_err(|fault| fault.at("sla"))?)),
                 (None, removes) => removes.then_some(None),
             },
-        })
-    }
-}
-
-impl From<&Commitment> for v1::Commitment {
-    fn from(commitment: &Commitment) -> Self {
-        Self {
-            id: commitment.id.to_string(),
-            amount: decimal_text(commitment.amount),
-            monthly_minimum: decimal_text(commitment.monthly_minimum),
-            start_time: commitment.start.and_then(stamp),
-            end_time: commitment.end.and_then(stamp),
-            opening: decimal_text(commitment.opening),
-        }
-    }
-}
-
-impl TryFrom<v1::Commitment> for Commitment {
-    type Error = Invalid;
-
-    fn try_from(message: v1::Commitment) -> Checked<Self> {
-        Ok(Self {
-            id: parsed("id", &message.id)?,
-            amount: optional_decimal("amount", message.amount)?,
-            monthly_minimum: optional_decimal("monthly_minimum", message.monthly_minimum)?,
-            start: optional_instant("start_time", message.start_time)?,
-            end: optional_instant("end_time", message.end_time)?,
-            opening: optional_decimal("opening", message.opening)?,
         })
     }
 }

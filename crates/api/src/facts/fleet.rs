@@ -1,163 +1,27 @@
-//! Changes, and the facts of the fleet, to and from messages.
-//!
-//! A conversion checks only what it must to build the value. The limits in [`Change::check`] are
-//! for new writes, so that tightening one can never make a stored fact unreadable.
+//! The facts of the fleet, to and from messages.
 
 use gpuledger_core::facts::{
-    Allocation, AllocationKind, Cause, Change, CountDetails, Fact, FactName, Fault, Gpu, Incident, Instance,
-    ModelName, Outcome, Registration, SampleImport, Target, Undelivered,
+    Allocation, AllocationKind, Cause, CountDetails, Fact, Fault, Gpu, Incident, Instance, ModelName,
+    Registration, SampleImport, Target, Undelivered,
 };
 use gpuledger_core::{Invalid, Share, Span};
 
+use super::pairing::paired;
 use crate::fields::{
     Checked, count, missing, optional, optional_instant, paired_enums, parsed, span, stamp, text_of,
 };
 use crate::v1;
-use crate::v1::fact::Kind;
 
 paired_enums!(AllocationKind, v1::AllocationKind, unspecified => Some(AllocationKind::default()), Use, Spot, Spare);
 paired_enums!(
     Cause, v1::Cause, unspecified => Some(Cause::default()),
     Provider, Capacity, Maintenance, ForceMajeure, Customer
 );
-paired_enums!(
-    Outcome, v1::WriteOutcome, unspecified => None,
-    Added, Amended, Withdrawn, WithdrawnUnknown, Unchanged, Superseded
-);
 
-impl From<&Change> for v1::FactChange {
-    fn from(change: &Change) -> Self {
-        Self {
-            name: change.name.to_string(),
-            fact: change.fact.as_ref().map(Into::into),
-            void: change.void,
-            revision: change.revision,
-            reason: change.reason.clone(),
-            reference: change.reference.clone(),
-        }
-    }
-}
-
-impl TryFrom<v1::FactChange> for Change {
-    type Error = Invalid;
-
-    fn try_from(message: v1::FactChange) -> Checked<Self> {
-        let fact = message.fact.map(Fact::try_from).transpose().map_err(|fault| fault.at("fact"))?;
-        let own = fact.as_ref().map(Fact::name);
-        let given = if own.as_ref().is_some_and(|own| own.as_str() == message.name) {
-            None
-        } else {
-            optional::<FactName>("name", &message.name)?
-        };
-        let name = match (own, given) {
-            (Some(own), Some(given)) => {
-                let problem = format!("the fact's key makes its name {own}, not {given}");
-                return Err(Invalid::new(
-                    problem,
-                    "to change a key, withdraw the old name and add the new fact",
-                )
-                .at("name"));
-            }
-            (Some(own), _) => own,
-            (None, Some(given)) if message.void => given,
-            (None, _) => return Err(missing("fact")),
-        };
-        let v1::FactChange { void, revision, reason, reference, .. } = message;
-        Ok(Self { name, fact, void, revision, reason, reference })
-    }
-}
-
-impl From<&Fact> for v1::Fact {
-    fn from(fact: &Fact) -> Self {
-        let kind = match fact {
-            Fact::Contract(contract) => Kind::Contract(contract.as_ref().into()),
-            Fact::Price(price) => Kind::Price(price.into()),
-            Fact::Credit(credit) => Kind::Credit(credit.into()),
-            Fact::Concession(concession) => Kind::Concession(concession.into()),
-            Fact::Prepayment(prepayment) => Kind::Prepayment(prepayment.into()),
-            Fact::Charge(charge) => Kind::Charge(charge.into()),
-            Fact::Claim(claim) => Kind::Claim(claim.into()),
-            Fact::Undelivered(incident) => Kind::Incident(incident.into()),
-            Fact::Gpu(gpu) => Kind::Gpu(gpu.into()),
-            Fact::Registration(registration) => Kind::Registration(registration.into()),
-            Fact::ModelName(entry) => Kind::ModelName(v1::ModelName {
-                product_name: entry.product_name.to_string(),
-                model: entry.model.to_string(),
-            }),
-            Fact::Instance(Instance { id, partition, start, end }) => {
-                let v1::Partition { gpu, share, profile } = partition.into();
-                Kind::Instance(v1::Instance {
-                    id: id.to_string(),
-                    gpu,
-                    share,
-                    profile,
-                    start_time: stamp(*start),
-                    end_time: stamp(*end),
-                })
-            }
-            Fact::Fault(Fault { gpu, span, evidence }) => Kind::Fault(v1::Fault {
-                gpu: gpu.to_string(),
-                start_time: stamp(span.start),
-                end_time: stamp(span.end),
-                evidence: evidence.clone(),
-            }),
-            Fact::Caveat(caveat) => Kind::Caveat(caveat.into()),
-            Fact::Business(it) => it.as_ref().into(),
-            Fact::Allocation(allocation) => Kind::Allocation(allocation.into()),
-            Fact::Incident(incident) => Kind::Incident(incident.into()),
-            Fact::SampleImport(import) => Kind::SampleImport(v1::SampleImport {
-                id: import.id.to_string(),
-                sample_count: import.sample_count.cast_signed(),
-                start_time: stamp(import.extent.start),
-                end_time: stamp(import.extent.end),
-            }),
-        };
-        Self { kind: Some(kind) }
-    }
-}
-
-impl TryFrom<v1::Fact> for Fact {
-    type Error = Invalid;
-
-    fn try_from(message: v1::Fact) -> Checked<Self> {
-        let model_name = |entry: v1::ModelName| {
-            Ok(ModelName {
-                product_name: parsed("product_name", &entry.product_name)?,
-                model: parsed("model", &entry.model)?,
-            })
-        };
-        let sample_import = |import: v1::SampleImport| {
-            let (id, extent) = (parsed("id", &import.id)?, span(import.start_time, import.end_time)?);
-            Ok(SampleImport { id, sample_count: import.sample_count.cast_unsigned(), extent })
-        };
-        let business = |fact: Checked<_>| fact.map(Box::new).map(Self::Business);
-        let (field, fact) = match message.kind.ok_or_else(|| missing("kind"))? {
-            Kind::Contract(it) => ("contract", it.try_into().map(Box::new).map(Self::Contract)),
-            Kind::Price(it) => ("price", it.try_into().map(Self::Price)),
-            Kind::Credit(it) => ("credit", it.try_into().map(Self::Credit)),
-            Kind::Concession(it) => ("concession", it.try_into().map(Self::Concession)),
-            Kind::Prepayment(it) => ("prepayment", it.try_into().map(Self::Prepayment)),
-            Kind::Gpu(it) => ("gpu", it.try_into().map(Self::Gpu)),
-            Kind::Registration(it) => ("registration", it.try_into().map(Self::Registration)),
-            Kind::ModelName(it) => ("model_name", model_name(it).map(Self::ModelName)),
-            Kind::Allocation(it) => ("allocation", it.try_into().map(Self::Allocation)),
-            Kind::Incident(it) => ("incident", incident(it)),
-            Kind::Instance(it) => ("instance", instance(it).map(Self::Instance)),
-            Kind::Fault(it) => ("fault", fault(it).map(Self::Fault)),
-            Kind::Charge(it) => ("charge", it.try_into().map(Self::Charge)),
-            Kind::Claim(it) => ("claim", it.try_into().map(Self::Claim)),
-            Kind::Caveat(it) => ("caveat", it.try_into().map(Self::Caveat)),
-            Kind::Cost(it) => ("cost", business(it.try_into())),
-            Kind::Power(it) => ("power", business(it.try_into())),
-            Kind::Asset(it) => ("asset", business(it.try_into())),
-            Kind::Debt(it) => ("debt", business(it.try_into())),
-            Kind::Demand(it) => ("demand", business(it.try_into())),
-            Kind::Output(it) => ("output", business(it.try_into())),
-            Kind::Spec(it) => ("spec", business(it.try_into())),
-            Kind::SampleImport(it) => ("sample_import", sample_import(it).map(Self::SampleImport)),
-        };
-        fact.map_err(|fault: Invalid| fault.at(field))
-    }
+paired! {
+    ModelName => ModelName { product_name, model }
+    Fault => Fault { gpu, evidence; ; span }
+    SampleImport => SampleImport { id, sample_count; ; extent }
 }
 
 impl From<&Gpu> for v1::Gpu {
@@ -315,7 +179,8 @@ impl From<&Undelivered> for v1::Incident {
     }
 }
 
-fn incident(message: v1::Incident) -> Checked<Fact> {
+/// An incident message is one of two kinds of fact.
+pub(super) fn incident(message: v1::Incident) -> Checked<Fact> {
     let (id, span) = (optional("id", &message.id)?, span(message.start_time, message.end_time)?);
     let (cause, note) = (v1::Cause::read("cause", message.cause)?, message.note);
     let target = match message.target.ok_or_else(|| missing("target"))? {
@@ -333,14 +198,27 @@ fn incident(message: v1::Incident) -> Checked<Fact> {
     Ok(Fact::Incident(Incident { id, target, span, cause, note }))
 }
 
-fn instance(
-    v1::Instance { id, gpu, share, profile, start_time, end_time }: v1::Instance,
-) -> Checked<Instance> {
-    let partition = v1::Partition { gpu, share, profile }.try_into()?;
-    let Span { start, end } = span(start_time, end_time)?;
-    Ok(Instance { id: parsed("id", &id)?, partition, start, end })
+impl From<&Instance> for v1::Instance {
+    fn from(instance: &Instance) -> Self {
+        let v1::Partition { gpu, share, profile } = (&instance.partition).into();
+        Self {
+            id: instance.id.to_string(),
+            gpu,
+            share,
+            profile,
+            start_time: stamp(instance.start),
+            end_time: stamp(instance.end),
+        }
+    }
 }
 
-fn fault(v1::Fault { gpu, start_time, end_time, evidence }: v1::Fault) -> Checked<Fault> {
-    Ok(Fault { gpu: parsed("gpu", &gpu)?, span: span(start_time, end_time)?, evidence })
+impl TryFrom<v1::Instance> for Instance {
+    type Error = Invalid;
+
+    fn try_from(message: v1::Instance) -> Checked<Self> {
+        let v1::Instance { id, gpu, share, profile, start_time, end_time } = message;
+        let partition = v1::Partition { gpu, share, profile }.try_into()?;
+        let Span { start, end } = span(start_time, end_time)?;
+        Ok(Self { id: parsed("id", &id)?, partition, start, end })
+    }
 }

@@ -5,8 +5,9 @@ use gpuledger_core::facts::{
     Charge, Claim, Concession, ConcessionValue, Credit, Decision, Instalment, Prepayment,
 };
 
+use super::pairing::paired;
 use crate::fields::{
-    Checked, decimal, decimal_text, each, instant, missing, optional, optional_decimal, optional_instant,
+    Checked, decimal, decimal_text, each, missing, optional, optional_decimal, optional_instant,
     paired_enums, parsed, stamp, text_of,
 };
 use crate::v1;
@@ -14,6 +15,13 @@ use crate::v1::concession::Value;
 use crate::v1::credit::Size;
 
 paired_enums!(Decision, v1::Decision, unspecified => Some(Decision::default()), Pending, Approved, Rejected);
+
+paired! {
+    Prepayment => Prepayment { contract, id, amount, per_period, schedule, refunds, opening; start = start_time }
+    Instalment => Instalment { period, amount }
+    Charge => Charge { contract, id, period, amount, reason }
+    Claim => Claim { contract, period, amount, decision, approved_amount; made = claim_time }
+}
 
 impl From<&Credit> for v1::Credit {
     fn from(credit: &Credit) -> Self {
@@ -90,88 +98,6 @@ impl TryFrom<v1::Concession> for Concession {
                 }
             },
             reason: message.reason,
-        })
-    }
-}
-
-impl From<&Prepayment> for v1::Prepayment {
-    fn from(prepayment: &Prepayment) -> Self {
-        let instalment =
-            |it: &Instalment| v1::Instalment { period: it.period.to_string(), amount: it.amount.to_string() };
-        Self {
-            contract: prepayment.contract.to_string(),
-            id: prepayment.id.to_string(),
-            amount: prepayment.amount.to_string(),
-            start_time: prepayment.start.and_then(stamp),
-            per_period: decimal_text(prepayment.per_period),
-            schedule: prepayment.schedule.iter().map(instalment).collect(),
-            refunds: prepayment.refunds.iter().map(instalment).collect(),
-            opening: decimal_text(prepayment.opening),
-        }
-    }
-}
-
-impl TryFrom<v1::Prepayment> for Prepayment {
-    type Error = Invalid;
-
-    fn try_from(message: v1::Prepayment) -> Checked<Self> {
-        let instalment = |it: v1::Instalment| {
-            Ok(Instalment { period: parsed("period", &it.period)?, amount: decimal("amount", &it.amount)? })
-        };
-        Ok(Self {
-            contract: parsed("contract", &message.contract)?,
-            id: parsed("id", &message.id)?,
-            amount: decimal("amount", &message.amount)?,
-            start: optional_instant("start_time", message.start_time)?,
-            per_period: optional_decimal("per_period", message.per_period)?,
-            schedule: each("schedule", message.schedule, instalment)?,
-            refunds: each("refunds", message.refunds, instalment)?,
-            opening: optional_decimal("opening", message.opening)?,
-        })
-    }
-}
-
-impl From<&Charge> for v1::Charge {
-    fn from(Charge { contract, id, period, amount, reason }: &Charge) -> Self {
-        let (contract, id, period) = (contract.to_string(), id.to_string(), period.to_string());
-        Self { contract, id, period, amount: amount.to_string(), reason: reason.clone() }
-    }
-}
-
-impl TryFrom<v1::Charge> for Charge {
-    type Error = Invalid;
-
-    fn try_from(v1::Charge { contract, id, period, amount, reason }: v1::Charge) -> Checked<Self> {
-        let (contract, id, period) =
-            (parsed("contract", &contract)?, parsed("id", &id)?, parsed("period", &period)?);
-        Ok(Self { contract, id, period, amount: decimal("amount", &amount)?, reason })
-    }
-}
-
-impl From<&Claim> for v1::Claim {
-    fn from(claim: &Claim) -> Self {
-        Self {
-            contract: claim.contract.to_string(),
-            period: claim.period.to_string(),
-            claim_time: stamp(claim.made),
-            amount: decimal_text(claim.amount),
-            decision: v1::Decision::from(claim.decision).into(),
-            approved_amount: decimal_text(claim.approved_amount),
-        }
-    }
-}
-
-impl TryFrom<v1::Claim> for Claim {
-    type Error = Invalid;
-
-    fn try_from(message: v1::Claim) -> Checked<Self> {
-        Ok(Self {
-            contract: parsed("contract", &message.contract)?,
-            period: parsed("period", &message.period)?,
-            made: instant("claim_time", message.claim_time)?,
-            amount: optional_decimal("amount", message.amount)?,
-            decision: v1::Decision::read("decision", message.decision)?,
-            approved_amount: optional_decimal("approved_amount", message.approved_amount)?,
         })
     }
 }

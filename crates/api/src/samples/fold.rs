@@ -2,9 +2,9 @@
 
 use gpuledger_core::{Instant, Invalid};
 
+use super::batches::{BATCH_SAMPLES_MAX, LIST_LENGTH_MAX};
 use crate::fields::{Checked, each, instant};
-use crate::samples::LIST_LENGTH_MAX;
-use crate::{BATCH_SAMPLES_MAX, v1};
+use crate::v1;
 
 const FOLDED_BATCHES_MAX: i32 = 1000;
 

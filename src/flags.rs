@@ -5,7 +5,8 @@ use std::str::FromStr;
 use anyhow::{Result, anyhow};
 use gpuledger_api::fields::stamp;
 use gpuledger_api::v1;
-use gpuledger_core::{DAY, Invalid, Millis, Period, SECOND, Zone};
+use gpuledger_core::{DAY, Invalid, Millis, Period, SECOND, Zone, exact};
+use rust_decimal::Decimal;
 
 use crate::output::advice;
 
@@ -74,4 +75,10 @@ pub(crate) fn long_length(text: &str) -> Result<Millis, String> {
 pub(crate) fn check_folder(flag: &str, path: &std::path::Path) -> anyhow::Result<()> {
     let file = path.ancestors().find(|it| it.is_file());
     file.map_or(Ok(()), |file| anyhow::bail!("{} is a file; give {flag} a folder", file.display()))
+}
+
+pub(crate) fn rate(text: &str) -> Result<Decimal, &'static str> {
+    let rate = exact::parse_decimal(text.trim_start_matches(['$', '€', '£'])).ok();
+    rate.filter(|it| (Decimal::ZERO..=Decimal::from(1_000_000_000)).contains(it))
+        .ok_or("write a price such as 2.99")
 }

@@ -10,16 +10,8 @@ mod flags;
 mod letterhead;
 mod observability;
 mod output;
-#[path = "../crates/render/src/export/parquet/file.rs"]
-mod parquet_file;
-#[path = "../crates/replay/src/recording.rs"]
-mod recording;
-#[path = "../crates/report/src/rental.rs"]
-mod rental;
 mod settings;
 mod signals;
-#[path = "../crates/replay/src/simulation.rs"]
-mod simulation;
 mod upload;
 
 use std::path::PathBuf;
@@ -29,8 +21,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use rustix::thread::{disable_transparent_huge_pages, transparent_huge_pages_are_disabled};
 use tonic_types::StatusExt;
 
-use crate::observability::Daemon;
-use crate::output::Format;
+use observability::Daemon;
+use output::Format;
 
 /// A large ledger is millions of small values, and the system's allocator doubles the time to read it.
 #[global_allocator]

@@ -12,8 +12,8 @@ use crate::credentials::Credentials;
 use crate::files::{FileFlags, ZoneFlag, interval};
 use crate::flags::check_folder;
 use crate::output::{self, advice};
-use crate::recording::prepare;
 use crate::signals::{hang_ups, stop_request};
+use gpuledger_replay::recording::prepare;
 
 pub(crate) const NVML_HEADING: &str = "Reading NVML";
 
@@ -101,7 +101,8 @@ impl Args {
             return Ok(());
         };
         let collector = open()?;
-        let (stream, batches) = prepare(path, &self.files.options(&self.zone.time_zone)?, &self.spool)?;
+        let (stream, batches) =
+            prepare(path, &self.files.options(&self.zone.time_zone)?, &self.spool, crate::output::note)?;
         let Delivered { accepted_count, duplicate_count, refused_count, has_set_aside, is_complete } =
             collector.replay(&stream, batches, stop_request()?).await?;
         output::print(&format!(

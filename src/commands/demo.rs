@@ -17,8 +17,8 @@ use tonic::transport::Endpoint;
 use super::statement::{Format, Selection};
 use crate::connection::{self, Client, temporary_folder};
 use crate::output::{self, Output, note};
-use crate::simulation::{self, FILES};
 use crate::upload::Upload;
+use gpuledger_replay::simulation::{self, FILES};
 
 const PROVIDER: &str = "Example GPU Cloud";
 const SPOOL_BYTES_MAX: u64 = 64 << 20;

@@ -4,18 +4,16 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gpuledger_api::fields::{optional_instant, stamp};
+use gpuledger_api::fields::stamp;
 use gpuledger_api::v1;
 use gpuledger_api::v1::list_usage_request::Scope;
+use gpuledger_render::ParquetTable;
 use serde_json::{Map, Value};
 
 use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::files::ZoneFlag;
 use crate::flags::{AsOfFlag, Months};
 use crate::output::{Output, flag};
-use crate::parquet_file::{Cell, Kind, ParquetFile};
-
-const HOURS: Kind = Kind::Decimal(6);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -49,112 +47,37 @@ const FILES: [(Table, &str); 3] =
     [(Table::Samples, "samples.parquet"), (Table::Usage, "usage.parquet"), (Table::Lines, "lines.parquet")];
 
 fn lines(file: File, statements: &[v1::Statement]) -> Result<usize> {
-    let mut columns =
-        ["contract", "customer", "period", "currency", "line_id", "kind", "description", "model"]
-            .map(|it| (it, Kind::Text))
-            .to_vec();
-    columns.extend([
-        ("gpu_hours", HOURS),
-        ("rate", Kind::Decimal(18)),
-        ("amount", Kind::Decimal(4)),
-        ("statement_number", Kind::Whole),
-    ]);
-    let mut file = ParquetFile::new(file, &columns)?;
-    for (of, it) in
-        statements.iter().flat_map(|statement| statement.lines.iter().map(move |line| (statement, line)))
-    {
-        let texts = [
-            &of.contract,
-            &of.customer,
-            &of.period,
-            &of.currency_code,
-            &it.id,
-            &it.kind,
-            &it.description,
-            it.model(),
-            it.quantity(),
-            it.rate(),
-            &it.amount,
-        ];
-        file.push(&Vec::from_iter(texts.map(Cell::Text).into_iter().chain([Cell::Whole(of.number)])))?;
+    let mut table = ParquetTable::of_lines(file)?;
+    for statement in statements {
+        table.push(statement)?;
     }
-    file.finish()
+    Ok(table.finish()?)
 }
 
 async fn usage(file: File, client: &mut Client, listed: &v1::ListStatementsResponse) -> Result<usize> {
-    let mut columns = vec![
-        ("start_time", Kind::Time),
-        ("end_time", Kind::Time),
-        ("contract", Kind::Text),
-        ("period", Kind::Text),
-    ];
-    columns.extend(
-        ["available", "reserved", "billable", "allocated", "active", "idle", "down", "unobserved"]
-            .map(|it| (it, HOURS)),
-    );
-    let mut file = ParquetFile::new(file, &columns)?;
-    for v1::Statement { contract, period, .. } in &listed.statements {
-        let (scope, granularity) = (Some(Scope::Contract(contract.clone())), v1::Granularity::Hour.into());
+    let mut table = ParquetTable::of_usage(file)?;
+    for statement in &listed.statements {
         let request = v1::ListUsageRequest {
-            scope,
-            period: period.clone(),
-            granularity,
+            scope: Some(Scope::Contract(statement.contract.clone())),
+            period: statement.period.clone(),
+            granularity: v1::Granularity::Hour.into(),
             as_of: listed.as_of,
             ..Default::default()
         };
-        for it in all_pages!(client.list_usage(request).usage).usage {
-            let times = [it.start_time, it.end_time]
-                .map(|time| Cell::Whole(optional_instant("", time).ok().flatten().map(|it| it.millis())));
-            let texts = [
-                contract,
-                period,
-                &it.available,
-                it.reserved(),
-                it.billable(),
-                &it.allocated,
-                &it.active,
-                &it.idle,
-                &it.down,
-                &it.unobserved,
-            ];
-            file.push(&Vec::from_iter(times.into_iter().chain(texts.map(Cell::Text))))?;
+        for hour in all_pages!(client.list_usage(request).usage).usage {
+            table.push(statement, &hour)?;
         }
     }
-    file.finish()
+    Ok(table.finish()?)
 }
 
 async fn samples(file: File, client: &mut Client, request: v1::ExportSamplesRequest) -> Result<usize> {
-    let mut columns = vec![("gpu", Kind::Text), ("method", Kind::Text), ("start_time", Kind::Time)];
-    let numbers = [
-        "duration_ms",
-        "counted_ms",
-        "utilization_basis_points",
-        "sm_activity_basis_points",
-        "tensor_activity_basis_points",
-        "memory_used_mib",
-        "energy_joules",
-    ];
-    columns.extend(numbers.map(|it| (it, Kind::Whole)));
-    let (mut file, mut parts) =
-        (ParquetFile::new(file, &columns)?, client.export_samples(request).await?.into_inner());
-    while let Some(v1::ExportSamplesResponse { gpu, samples, counted_ms }) = parts.message().await? {
-        for (it, counted_ms) in samples.iter().zip(counted_ms) {
-            let method = it.method().as_str_name().trim_start_matches("SAMPLE_METHOD_");
-            let times = [it.start_time_ms, it.duration_ms, counted_ms].map(Some);
-            let readings = [
-                it.utilization_basis_points,
-                it.sm_activity_basis_points,
-                it.tensor_activity_basis_points,
-                it.memory_used_mib,
-            ];
-            let numbers =
-                times.into_iter().chain(readings.map(|it| it.map(i64::from))).chain([it.energy_joules]);
-            file.push(&Vec::from_iter(
-                [&gpu, method].map(Cell::Text).into_iter().chain(numbers.map(Cell::Whole)),
-            ))?;
-        }
+    let mut table = ParquetTable::of_samples(file)?;
+    let mut parts = client.export_samples(request).await?.into_inner();
+    while let Some(part) = parts.message().await? {
+        table.push(&part)?;
     }
-    file.finish()
+    Ok(table.finish()?)
 }
 
 impl Args {

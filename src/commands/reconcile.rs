@@ -2,12 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gpuledger_api::v1;
+use gpuledger_report::rental::Rental;
+use rust_decimal::Decimal;
 
+use super::statement::Format;
 use super::statement::Selection;
 use crate::connection::with_temporary;
 use crate::files::FileFlags;
+use crate::output;
 use crate::upload::Upload;
 
 #[derive(clap::Args)]
@@ -16,7 +20,7 @@ pub(crate) struct Args {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// For a renter with only a log: the price of a GPU-hour, to print what an active hour cost
-    #[arg(long, value_name = "PRICE", value_parser = crate::rental::rate, conflicts_with_all = ["contract", "out", "audience"])]
+    #[arg(long, value_name = "PRICE", value_parser = crate::flags::rate, conflicts_with_all = ["contract", "out", "audience"])]
     rate: Option<rust_decimal::Decimal>,
     #[command(flatten)]
     selection: Selection,
@@ -33,14 +37,24 @@ impl Args {
                 crate::output::note(&format!("{}: {tally}", path.display()));
             }
             match self.rate {
-                Some(rate) => crate::rental::print(
-                    self.selection.fleet(&mut client).await?,
-                    rate,
-                    self.selection.format,
-                ),
+                Some(rate) => {
+                    print_rental(self.selection.fleet(&mut client).await?, rate, self.selection.format)
+                }
                 None => self.selection.print(&mut client, None).await,
             }
         })
         .await
+    }
+}
+
+fn print_rental(fleet: Option<v1::Fleet>, rate: Decimal, format: Format) -> Result<()> {
+    let hours = fleet
+        .and_then(|fleet| fleet.hours)
+        .context("--rate needs a log with samples, and --format text or json")?;
+    let rental = Rental::new(hours, rate)?;
+    if format == Format::Json {
+        output::print_json(&gpuledger_render::rental_json(&rental))
+    } else {
+        output::print(&gpuledger_render::rental(&rental))
     }
 }

@@ -9,9 +9,9 @@ use gpuledger_core::Zone;
 use gpuledger_render::report;
 
 use crate::connection::{Client, IfAbsent, Place};
+use crate::flags::rate;
 use crate::flags::{AsOfFlag, Months};
 use crate::output::{self, flag};
-use crate::rental::rate;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

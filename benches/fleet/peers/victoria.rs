@@ -74,9 +74,11 @@ fn load_by(data: &Path, path: &str, bodies: &[Vec<u8>], point_count: usize) -> R
     let mut command = Command::new(installed("VICTORIA_METRICS")?);
     command.args(["-retentionPeriod=100y", "-httpListenAddr", &address, "-storageDataPath"]).arg(data);
     let _server = Running(command.stderr(Stdio::null()).spawn()?);
-    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
+    let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
+    let client = reqwest::blocking::Client::builder().no_proxy().timeout(None).build()?;
     let get = |path: &str| {
-        anyhow::Ok(agent.get(format!("http://{address}{path}")).call()?.body_mut().read_to_string()?)
+        anyhow::Ok(client.get(format!("http://{address}{path}")).send()?.error_for_status()?.text()?)
     };
     let total = |prefix: &str| {
         let page = get("/metrics").unwrap_or_default();
@@ -87,7 +89,12 @@ fn load_by(data: &Path, path: &str, bodies: &[Vec<u8>], point_count: usize) -> R
     };
     wait_until("VictoriaMetrics answers", || get("/health").is_ok())?;
     let time = in_parallel(bodies, |body| {
-        Ok(agent.post(format!("http://{address}{path}")).send(body).map(drop)?)
+        Ok(client
+            .post(format!("http://{address}{path}"))
+            .body(body.to_vec())
+            .send()?
+            .error_for_status()
+            .map(drop)?)
     })?;
     wait_until("it holds every point", || {
         get("/internal/force_flush").is_ok() && total("vm_rows{type=\"storage") == point_count

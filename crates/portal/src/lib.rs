@@ -21,7 +21,7 @@ use axum::routing::{get, post};
 use gpuledger_render::sheet::html::STYLE;
 use tonic::{Code, Status};
 
-use crate::visit::Visit;
+use visit::Visit;
 
 const HOME: &str = "/portal/";
 

@@ -144,6 +144,7 @@ fn close_row(result: &v1::CloseResult) -> Row {
         cells: vec![result.contract.clone(), state, due],
         notes: notes.collect(),
         link: Some(statements::address_of(&result.contract, &result.period)),
+        ..Row::default()
     }
 }
 

@@ -71,6 +71,33 @@ pub struct Row {
     pub notes: Vec<String>,
     /// Where its first cell leads, in the portal.
     pub link: Option<String>,
+    pub style: RowStyle,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum RowStyle {
+    #[default]
+    Plain,
+    /// A part of a row nearby. It is indented.
+    Detail,
+    /// It is set in bold, where there is bold.
+    Total,
+}
+
+impl Row {
+    #[must_use]
+    pub fn styled(self, style: RowStyle) -> Self {
+        Self { style, ..self }
+    }
+
+    /// The cells, for a surface that indents with spaces.
+    pub(crate) fn indented_cells(&self) -> Vec<String> {
+        let mut cells = self.cells.clone();
+        if let (RowStyle::Detail, Some(label)) = (self.style, cells.first_mut()) {
+            label.insert_str(0, "  ");
+        }
+        cells
+    }
 }
 
 impl<T: ToString> FromIterator<T> for Row {
@@ -134,7 +161,7 @@ impl Page {
         let mut table = Table::new();
         table.load_style(presets::NOTHING);
         for row in &rows {
-            table.add_row(row.cells.iter().map(|cell| plain(cell)));
+            table.add_row(row.indented_cells().iter().map(|cell| plain(cell)));
         }
         for (index, column) in table.column_iter_mut().enumerate() {
             let is_right = alignment.chars().nth(index).or(alignment.chars().last()) == Some('r');

@@ -11,17 +11,16 @@ use gpuledger_import::{Item, Options, expand};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
-use crate::output;
-
 /// A batch is closed once it holds this many samples and series.
 const BATCH_WEIGHT: usize = 4096;
 
 /// Reads the whole recording into a scratch file first, so that a fault in it sends nothing and its
 /// content can name its stream: the same recording always makes the same batches.
-pub(crate) fn prepare(
+pub fn prepare(
     path: &Path,
     options: &Options,
     scratch_folder: &Path,
+    show_note: fn(&str),
 ) -> Result<(StreamId, impl Iterator<Item = std::io::Result<Vec<v1::Series>>> + use<>)> {
     let failed = || format!("a scratch file in {} failed", scratch_folder.display());
     let mut scratch = BufWriter::new(tempfile::tempfile_in(scratch_folder).with_context(failed)?);
@@ -39,7 +38,7 @@ pub(crate) fn prepare(
                 Item::Series(series) => series,
                 Item::Tally(tally) if tally.left_out.is_empty() => return Ok(()),
                 Item::Tally(tally) => {
-                    output::note(&format!("{}: {tally}", input.path.display()));
+                    show_note(&format!("{}: {tally}", input.path.display()));
                     return Ok(());
                 }
                 Item::Change { .. } | Item::Sighting(_) => {
@@ -60,7 +59,7 @@ pub(crate) fn prepare(
             if taken.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         taken?;
-        notes?.iter().for_each(|text| output::note(text));
+        notes?.iter().for_each(|text| show_note(text));
     }
     if weight > 0 {
         put(batch)?;

@@ -15,20 +15,20 @@ use gpuledger_import::{Item, expand};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-pub(crate) const FILES: [(&str, &str); 5] = [
-    ("contracts.toml", include_str!("../examples/demo/contracts.toml")),
-    ("economics.toml", include_str!("../examples/demo/economics.toml")),
-    ("gpus.csv", include_str!("../examples/demo/gpus.csv")),
-    ("allocations.csv", include_str!("../examples/demo/allocations.csv")),
-    ("incidents.csv", include_str!("../examples/demo/incidents.csv")),
+pub const FILES: [(&str, &str); 5] = [
+    ("contracts.toml", include_str!("../../../examples/demo/contracts.toml")),
+    ("economics.toml", include_str!("../../../examples/demo/economics.toml")),
+    ("gpus.csv", include_str!("../../../examples/demo/gpus.csv")),
+    ("allocations.csv", include_str!("../../../examples/demo/allocations.csv")),
+    ("incidents.csv", include_str!("../../../examples/demo/incidents.csv")),
 ];
 
 const MONTH: &str = "2026-06";
 const SAMPLE_LENGTH: Millis = MINUTE;
 const BATCH_LENGTH: Millis = 12 * HOUR;
 
-pub(crate) struct Node {
-    pub(crate) name: NodeId,
+pub struct Node {
+    pub name: NodeId,
     month: Span,
     gpus: Vec<Gpu>,
     allocations: Vec<Allocation>,
@@ -36,7 +36,7 @@ pub(crate) struct Node {
     random: ChaCha8Rng,
 }
 
-pub(crate) fn nodes(paths: &[PathBuf]) -> Result<Vec<Node>> {
+pub fn nodes(paths: &[PathBuf]) -> Result<Vec<Node>> {
     let mut by_node: BTreeMap<NodeId, Vec<Gpu>> = BTreeMap::new();
     let (mut allocations, mut incidents) = (Vec::new(), Vec::new());
     for input in expand(paths)? {
@@ -84,7 +84,7 @@ fn load(workload: &str, time: Instant) -> std::ops::RangeInclusive<i64> {
 }
 
 impl Node {
-    pub(crate) fn batches(mut self) -> impl Iterator<Item = Vec<v1::Series>> {
+    pub fn batches(mut self) -> impl Iterator<Item = Vec<v1::Series>> {
         let month = self.month;
         (0..month.length() / BATCH_LENGTH).map(move |index| {
             let start = month.start + index * BATCH_LENGTH;

@@ -2,6 +2,7 @@
 //! says which, and is never guessed.
 //!
 //! Internal to gpuledger. `docs/reference/report.md` defines every figure.
+
 #![forbid(unsafe_code)]
 
 mod assets;
@@ -11,6 +12,7 @@ mod costs;
 mod debts;
 mod measure;
 mod notes;
+pub mod rental;
 mod revenue;
 mod stages;
 mod unit_economics;
@@ -22,11 +24,12 @@ use gpuledger_core::facts::Contract;
 use gpuledger_core::reconcile::Reconciler;
 use gpuledger_core::reconcile::utilization::{CoarseTime, Filter};
 use gpuledger_core::{Book, Instant, Period, Span, TelemetryError, Zone, exact};
-pub use unit_economics::StressAxes;
 
-use crate::books::Books;
-use crate::costs::Costs;
-use crate::unit_economics::Economics;
+use books::Books;
+use costs::Costs;
+use unit_economics::Economics;
+
+pub use unit_economics::StressAxes;
 
 /// The buyers' part reads every sample, so it is not made for more than this without being asked for.
 const UNASKED_BUYER_HOURS_MAX: i128 = 1_000_000;

@@ -119,3 +119,36 @@ impl Assumptions {
         })
     }
 }
+
+/// The same assumptions at a low and at an expected utilization.
+#[derive(Debug, Clone)]
+pub struct Comparison {
+    pub assumptions: Assumptions,
+    pub pessimistic: Case,
+    pub realistic: Case,
+}
+
+#[derive(Debug, Clone)]
+pub struct Case {
+    /// In percent.
+    pub utilization: Decimal,
+    pub scenario: Scenario,
+}
+
+impl Comparison {
+    pub fn new(assumptions: Assumptions, pessimistic: Decimal, realistic: Decimal) -> Self {
+        let case = |utilization: Decimal| Case { utilization, scenario: assumptions.at(utilization) };
+        Self { pessimistic: case(pessimistic), realistic: case(realistic), assumptions }
+    }
+
+    /// Whether the cheapest choice depends on the utilization.
+    pub fn flips(&self) -> bool {
+        self.pessimistic.scenario.cheapest != self.realistic.scenario.cheapest
+    }
+
+    /// Whether, in either case, the cheapest choice depends on the fall of the API's price.
+    pub fn flips_with_price_fall(&self) -> bool {
+        let depends = |case: &Case| case.scenario.cheapest != case.scenario.cheapest_at_todays_price;
+        depends(&self.pessimistic) || depends(&self.realistic)
+    }
+}

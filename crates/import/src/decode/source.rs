@@ -9,11 +9,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use calamine::{DataRef, Reader, Xlsx};
 use flate2::read::MultiGzDecoder;
-
 use gpuledger_core::Invalid;
 
-use crate::report::Fault;
-use crate::text::{Text, unreadable};
+use super::text::{Text, unreadable};
+use crate::outcome::Diagnostic;
 
 /// Logs shrink by some tens. Past the first figure, the second marks a file made to fill the disk.
 const UNPACKED_BYTES_FREE: u64 = 64 << 20;
@@ -75,7 +74,7 @@ impl Source {
     }
 
     /// `-` is standard input. A workbook gives one for each worksheet.
-    pub(crate) fn open(path: &Path, progress: &Arc<AtomicU64>) -> Result<Vec<Self>, Fault> {
+    pub(crate) fn open(path: &Path, progress: &Arc<AtomicU64>) -> Result<Vec<Self>, Diagnostic> {
         let file = if path == "-" { spooled(io::stdin().lock()) } else { File::open(path) };
         let file = file.and_then(|file| if file.metadata()?.is_file() { Ok(file) } else { spooled(file) });
         let source = Self { progress: progress.clone(), ..Self::of(file.map_err(unreadable)?) };
@@ -83,12 +82,12 @@ impl Source {
         source.bytes().and_then(|it| it.take(4).read_to_end(&mut magic)).map_err(unreadable)?;
         match magic[..] {
             [b'P', b'K', 3, 4] => worksheets(source.bytes().and_then(spooled).map_err(unreadable)?),
-            [0xD0, 0xCF, 0x11, 0xE0] => Err(Fault::new(
+            [0xD0, 0xCF, 0x11, 0xE0] => Err(Diagnostic::new(
                 0,
                 "this is an old or password-protected spreadsheet",
                 "save it as xlsx or CSV",
             )),
-            [b'P', b'A', b'R', b'1'] => Err(Fault::new(
+            [b'P', b'A', b'R', b'1'] => Err(Diagnostic::new(
                 0,
                 "Parquet is not read",
                 "save it as CSV, as with duckdb -csv -c \"from 'FILE'\"",
@@ -112,7 +111,7 @@ impl Source {
     }
 
     /// From its start. One that was made earlier must not be read again.
-    pub(crate) fn text(&self) -> Result<Text, Fault> {
+    pub(crate) fn text(&self) -> Result<Text, Diagnostic> {
         Text::new(self.bytes().map_err(unreadable)?)
     }
 }
@@ -135,9 +134,9 @@ fn cell_text(cell: &DataRef) -> String {
 }
 
 /// Each becomes CSV whose lines are its rows.
-fn worksheets(mut file: File) -> Result<Vec<Source>, Fault> {
+fn worksheets(mut file: File) -> Result<Vec<Source>, Diagnostic> {
     let broken = |error: &dyn std::fmt::Display| {
-        Fault::new(
+        Diagnostic::new(
             0,
             format!("this is not an xlsx workbook that can be read ({error})"),
             "save it as xlsx or CSV, or unpack the archive",
@@ -152,7 +151,7 @@ fn worksheets(mut file: File) -> Result<Vec<Source>, Fault> {
         unpacked += io::copy(&mut member.take(room + 1 - unpacked), &mut io::sink())
             .map_err(|error| broken(&error))?;
         if unpacked > room {
-            return Err(Fault::new(
+            return Err(Diagnostic::new(
                 0,
                 format!("the workbook unpacks to over {room} bytes"),
                 "save it as CSV",

@@ -3,24 +3,35 @@
 use std::borrow::Cow;
 use std::io::{self, Cursor, Read};
 
-use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-
 use gpuledger_core::Invalid;
 
-use crate::report::Fault;
+use crate::outcome::Diagnostic;
 
 /// How much of a file is looked at to recognise it.
 const HEAD_BYTES: u64 = 256 << 10;
 const LINE_BYTES_MAX: u64 = 1 << 20;
 
-/// UTF-8 where the bytes are that, and otherwise Windows-1252.
+/// Decodes one cell or line. Each is judged by itself, since a file may be joined from several exports.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::Borrowed)
+    // Nearly all are ASCII, for which a detector would only take time.
+    let encoding = if bytes.is_ascii() { UTF_8 } else { detect(bytes) };
+    encoding.decode_without_bom_handling(bytes).0
 }
 
-pub(crate) fn unreadable(error: io::Error) -> Fault {
-    Fault::new(
+fn detect(bytes: &[u8]) -> &'static Encoding {
+    // A name is too short to tell one code page from another. The detector's only way to favour
+    // Windows-1252 is the top-level domain of a country that uses it.
+    const WESTERN_DOMAIN: &[u8] = b"uk";
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(bytes, true);
+    detector.guess(Some(WESTERN_DOMAIN), Utf8Detection::Allow)
+}
+
+pub(crate) fn unreadable(error: io::Error) -> Diagnostic {
+    Diagnostic::new(
         0,
         format!("the file cannot be read: {error}"),
         "check the path, its permissions and that it is whole",
@@ -35,7 +46,7 @@ pub(crate) fn nul_bytes() -> Invalid {
     )
 }
 
-fn read_head(reader: &mut impl Read) -> Result<Vec<u8>, Fault> {
+fn read_head(reader: &mut impl Read) -> Result<Vec<u8>, Diagnostic> {
     let mut head = Vec::new();
     reader.take(HEAD_BYTES).read_to_end(&mut head).map_err(unreadable)?;
     Ok(head)
@@ -48,8 +59,9 @@ pub(crate) struct Text {
 }
 
 impl Text {
-    pub(crate) fn new(mut file: Box<dyn Read>) -> Result<Self, Fault> {
+    pub(crate) fn new(mut file: Box<dyn Read>) -> Result<Self, Diagnostic> {
         let raw = read_head(&mut file)?;
+        // No detector knows UTF-16 without a byte order mark, but its ASCII has a zero in every other byte.
         let encoding = match raw.as_slice() {
             [1..=0x7F, 0, 1..=0x7F, 0, ..] => Some(UTF_16LE),
             [0, 1..=0x7F, 0, 1..=0x7F, ..] => Some(UTF_16BE),
@@ -66,8 +78,8 @@ impl Text {
         if head.iter().take(1024).any(|byte| *byte == 0) {
             let is_text = |byte: &u8| *byte == 0 || *byte >= b' ' || byte.is_ascii_whitespace();
             return Err(match head.iter().all(is_text) && head.contains(&b'\n') {
-                true => Fault { line: 0, invalid: nul_bytes() },
-                false => Fault::new(0, "this is not a text file", "give CSV, xlsx, JSON or TOML"),
+                true => Diagnostic { line: 0, invalid: nul_bytes() },
+                false => Diagnostic::new(0, "this is not a text file", "give CSV, xlsx, JSON or TOML"),
             });
         }
         Ok(Self { head: Cursor::new(head), rest })
@@ -128,8 +140,8 @@ impl<R: Read> Read for LineEnds<R> {
 /// Calls `on_line` with each line and its number, until it fails or returns false.
 pub(crate) fn each_line(
     text: Text,
-    mut on_line: impl FnMut(u64, &str) -> Result<bool, Fault>,
-) -> Result<(), Fault> {
+    mut on_line: impl FnMut(u64, &str) -> Result<bool, Diagnostic>,
+) -> Result<(), Diagnostic> {
     let (mut reader, mut line) = (io::BufReader::new(text), Vec::new());
     for number in 1.. {
         line.clear();
@@ -138,7 +150,7 @@ pub(crate) fn each_line(
         {
             0 => break,
             length if length > LINE_BYTES_MAX => {
-                return Err(Fault::new(
+                return Err(Diagnostic::new(
                     number,
                     "the line is longer than 1 MiB",
                     "look for missing line breaks",

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use gpuledger_core::Invalid;
 use gpuledger_core::facts::{Allocation, Caveat, Change, Fact, Incident};
 
-use crate::{Item, Sink, Tally};
+use super::item::{Item, Sink};
+use super::tally::Tally;
 
 const PROBLEMS_MAX: usize = 20;
 
@@ -45,18 +46,18 @@ impl fmt::Display for Problems {
 
 /// A fault in the file that is being read.
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub(crate) struct Diagnostic {
     pub(crate) line: u64,
     pub(crate) invalid: Invalid,
 }
 
-impl Fault {
+impl Diagnostic {
     pub(crate) fn new(line: u64, problem: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { line, invalid: Invalid::new(problem, remedy) }
     }
 }
 
-pub(crate) struct Report<'a> {
+pub(crate) struct Diagnostics<'a> {
     path: &'a Path,
     sink: Sink<'a>,
     problems: Vec<Problem>,
@@ -73,7 +74,7 @@ pub(crate) struct Report<'a> {
     pub(crate) within: gpuledger_core::Span,
 }
 
-impl<'a> Report<'a> {
+impl<'a> Diagnostics<'a> {
     pub(crate) fn new<'s: 'a>(path: &'a Path, sink: Sink<'s>) -> Self {
         Self {
             path,

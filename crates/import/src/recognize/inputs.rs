@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use gpuledger_core::Invalid;
 
-use crate::{Problem, Problems};
+use crate::outcome::{Problem, Problems};
 
 /// In a folder, files with these endings are taken for company, not for broken input.
 const COMPANION_EXTENSIONS: [&str; 8] = ["json", "md", "rst", "html", "pdf", "png", "py", "sh"];

@@ -6,13 +6,12 @@ use std::path::Path;
 use gpuledger_core::{ContractId, Currency, Invalid, Model, Period, exact};
 use rust_decimal::Decimal;
 
-use crate::header::Layout;
-use crate::report::{Fault, Report};
-use crate::source::Source;
-use crate::table::{Row, Table};
-use crate::{Options, Problems, json};
+use super::json;
+use crate::decode::{Source, is_json};
+use crate::options::Options;
+use crate::outcome::{Diagnostic, Diagnostics, Problems};
+use crate::tables::{INVOICE_FIGURES, Layout, Row, Table, currency_in};
 
-pub(crate) const FIGURES: [&str; 4] = ["hours", "amount", "net", "gross"];
 const ROWS_MAX: usize = 100_000;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -25,48 +24,41 @@ pub struct Invoice {
     pub reference: String,
 }
 
-/// A title such as "Amount (USD)", parted into "Amount" and the currency.
-pub(crate) fn currency_in(title: &str) -> (&str, Option<Currency>) {
-    let parts = title.trim().trim_end_matches([')', ']']).rsplit_once([' ', '(', '[', '_']);
-    let parted = parts.and_then(|(name, code)| Some((name, Some(code.to_uppercase().parse().ok()?))));
-    parted.filter(|(name, _)| !name.trim().is_empty()).unwrap_or((title, None))
-}
-
 /// The rows for `period`, and notes for the user.
 pub fn read_invoices(path: &Path, period: Period) -> Result<(Vec<Invoice>, Vec<String>), Problems> {
     let (mut invoices, mut ignore) = (Vec::new(), |_| ControlFlow::Continue(()));
-    let mut report = Report::new(path, &mut ignore);
-    if let Err(fault) = read_into(path, period, &mut invoices, &mut report) {
-        report.fail(fault.line, fault.invalid);
+    let mut diagnostics = Diagnostics::new(path, &mut ignore);
+    if let Err(fault) = read_into(path, period, &mut invoices, &mut diagnostics) {
+        diagnostics.fail(fault.line, fault.invalid);
     }
-    Ok((invoices, report.finish()?))
+    Ok((invoices, diagnostics.finish()?))
 }
 
 fn read_into(
     path: &Path,
     period: Period,
     invoices: &mut Vec<Invoice>,
-    report: &mut Report,
-) -> Result<(), Fault> {
+    diagnostics: &mut Diagnostics,
+) -> Result<(), Diagnostic> {
     let options = Options::default();
     let source = Source::open(path, &options.progress)?.into_iter().find(|it| !it.is_hidden);
-    let mut source = source.ok_or_else(|| Fault::new(0, "the workbook is empty", "check the path"))?;
-    if json::is_json(&source.text()?.head())
-        && let json::Content::Table(table) = json::read(source.text()?)?
+    let mut source = source.ok_or_else(|| Diagnostic::new(0, "the workbook is empty", "check the path"))?;
+    if is_json(&source.text()?.head())
+        && let json::Content::Table(table) = json::read_json(source.text()?)?
     {
-        (source, report.added_lines) = (table, 1);
+        (source, diagnostics.added_lines) = (table, 1);
     }
     let text = source.text()?;
     let layout = Layout::find_invoices(&text.head()).ok_or_else(|| {
-        Fault::new(
+        Diagnostic::new(
             0,
             "no header names a contract and a figure",
             "give the columns contract, hours and amount",
         )
     })?;
-    let of_header = FIGURES.iter().find_map(|it| currency_in(&layout.titles[layout.column(it)?]).1);
+    let of_header = INVOICE_FIGURES.iter().find_map(|it| currency_in(&layout.titles[layout.column(it)?]).1);
     let (has_commas, mut other_count) = (layout.delimiter == b',', 0);
-    Table::new(text, layout, &options, report)?.each_row(report, |row, _| {
+    Table::new(text, layout, &options, diagnostics)?.each_row(diagnostics, |row, _| {
         if row.optional::<Period>("period")?.is_some_and(|own| own != period) {
             other_count += 1;
         } else if invoices.len() >= ROWS_MAX {
@@ -77,7 +69,7 @@ fn read_into(
         Ok(())
     })?;
     if other_count > 0 {
-        report.note(format!("rows left out, as they are not for {period}: {other_count}"));
+        diagnostics.note(format!("rows left out, as they are not for {period}: {other_count}"));
     }
     Ok(())
 }
@@ -85,11 +77,11 @@ fn read_into(
 fn invoice(row: &Row, has_commas: bool, of_header: Option<Currency>) -> Result<Invoice, Invalid> {
     // The other symbols stand for several currencies.
     let is_used =
-        |(symbol, _): &(char, &str)| FIGURES.iter().any(|column| row.text(column).contains(*symbol));
+        |(symbol, _): &(char, &str)| INVOICE_FIGURES.iter().any(|column| row.text(column).contains(*symbol));
     let by_symbol =
         [('€', "EUR"), ('£', "GBP")].into_iter().find(is_used).and_then(|(_, code)| code.parse().ok());
     let mut figures = [None; 4];
-    for (figure, column) in figures.iter_mut().zip(FIGURES) {
+    for (figure, column) in figures.iter_mut().zip(INVOICE_FIGURES) {
         *figure = row.optional_with(column, |text| number(text, has_commas))?;
     }
     if figures == [None; 4] {

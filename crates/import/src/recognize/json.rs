@@ -6,12 +6,10 @@ use std::io::{self, BufReader, Read};
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::business::BUSINESS;
-use crate::grants::GRANTS;
-use crate::metrics::prometheus::is_series;
-use crate::report::Fault;
-use crate::source::{Rows, Source};
-use crate::text::{Text, unreadable};
+use crate::decode::{Rows, Source, Text, unreadable};
+use crate::outcome::Diagnostic;
+use crate::terms::{BUSINESS, GRANTS};
+use crate::tools::{is_sacct, is_series};
 
 /// Of one entry of an array, one line of JSON Lines, or a file that is one object.
 const VALUE_BYTES_MAX: u64 = 128 << 20;
@@ -24,11 +22,6 @@ pub(crate) enum Content {
     Prometheus(Value),
     Sacct(Value),
     Nothing,
-}
-
-pub(crate) fn is_json(head: &str) -> bool {
-    let mut marks = head.chars().filter(|it| !it.is_whitespace());
-    matches!((marks.next(), marks.next()), (Some('{'), Some('"' | '}')) | (Some('['), Some('{' | ']')))
 }
 
 struct Bounded<'a>(BufReader<Text>, &'a Cell<u64>);
@@ -102,7 +95,7 @@ fn holds_terms(members: &Map<String, Value>) -> bool {
         .any(|key| members.iter().any(|(name, value)| name.trim_end_matches('s') == key && is_nested(value)))
 }
 
-pub(crate) fn read(text: Text) -> Result<Content, Fault> {
+pub(crate) fn read_json(text: Text) -> Result<Content, Diagnostic> {
     let (is_array, value_bytes) = (text.head().trim_start().starts_with('['), Cell::new(0));
     let first_entry = text
         .head()
@@ -120,7 +113,7 @@ pub(crate) fn read(text: Text) -> Result<Content, Fault> {
         Table { titles: Vec::new(), rows: Rows::new().map_err(unreadable)?, value_bytes: &value_bytes };
     let mut reader = serde_json::Deserializer::from_reader(Bounded(BufReader::new(text), &value_bytes));
     let fault = |line: usize, problem: &dyn std::fmt::Display| {
-        Fault::new(
+        Diagnostic::new(
             line as u64,
             format!("the JSON cannot be read: {problem}"),
             "correct it, and save it as UTF-8",
@@ -138,7 +131,7 @@ pub(crate) fn read(text: Text) -> Result<Content, Fault> {
         let mut values = reader.into_iter::<Value>().enumerate();
         while let Some((index, value)) = values.next() {
             let mut value = value.map_err(|error| fault(error.line(), &error))?;
-            if index == 0 && crate::slurm::json::is_sacct(&value) {
+            if index == 0 && is_sacct(&value) {
                 let more = fault(0, &"there are several exports, where a file holds one");
                 return if values.next().is_none() { Ok(Content::Sacct(value)) } else { Err(more) };
             }
@@ -161,7 +154,7 @@ pub(crate) fn read(text: Text) -> Result<Content, Fault> {
                         .filter(|it| it.first().is_some_and(Value::is_object))
                         .collect();
                     if lists.len() > 1 {
-                        return Err(Fault::new(
+                        return Err(Diagnostic::new(
                             0,
                             "the JSON holds several tables",
                             "put each in a file of its own",
@@ -182,42 +175,4 @@ pub(crate) fn read(text: Text) -> Result<Content, Fault> {
         return Ok(Content::Nothing);
     }
     table.rows.finish(Some(&table.titles)).map(Content::Table).map_err(unreadable)
-}
-
-/// Valid `json` as a TOML inline table with the same lines, so that one reader serves both, and its
-/// errors point at the right place. A member that is null is left out.
-pub(crate) fn as_toml(json: &str) -> String {
-    let (mut toml, mut rest, mut key_start) = (String::new(), json, 0);
-    // TOML wants a value on its key's line, so line breaks wait for the next comma or bracket.
-    let mut breaks = String::new();
-    while let Some(first) = rest.chars().next() {
-        let mut length = first.len_utf8();
-        match first {
-            '"' => {
-                let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
-                let text = strings.next().and_then(Result::ok).unwrap_or_default();
-                length = strings.byte_offset().max(1);
-                if toml.ends_with(['{', ',', '[']) {
-                    toml += &std::mem::take(&mut breaks);
-                }
-                key_start = toml.len();
-                toml += &Value::from(text).to_string().replace('\u{7f}', "\\u007f");
-            }
-            'n' if rest.starts_with("null") && toml.ends_with('=') => {
-                toml.truncate(key_start);
-                let after = rest[4..].trim_start();
-                length = rest.len() - after.strip_prefix(',').unwrap_or(after).len();
-                breaks.extend(rest[..length].matches('\n'));
-                toml += &std::mem::take(&mut breaks);
-            }
-            '\n' if toml.ends_with('\n') => toml.push('\n'),
-            '\n' => breaks.push('\n'),
-            ':' => toml.push('='),
-            '{' if toml.ends_with([',', '[']) => toml += &format!("{}{{", std::mem::take(&mut breaks)),
-            _ if first.is_whitespace() => {}
-            _ => toml.push(first),
-        }
-        rest = &rest[length..];
-    }
-    toml
 }

@@ -1,9 +1,8 @@
 //! Well-known formats that are not read, each with the command that gives one that is.
 
-use crate::report::Fault;
+use crate::outcome::Diagnostic;
+use crate::tools::{QUERY_GPU, SACCT_FORMAT};
 
-pub(crate) const QUERY_GPU: &str =
-    "log with nvidia-smi --query-gpu=timestamp,uuid,name,utilization.gpu,memory.used --format=csv -l 1";
 const AMD: &str = "run AMD's device metrics exporter, and give its metrics or import --prometheus";
 const PODS: &str = "give dcgm-exporter's metrics with --pods, or run gpuledger collect --kubelet";
 const NODES: &str =
@@ -20,14 +19,10 @@ const FORMATS: &[(&[&str], &str, &str)] = &[
     (&["ROCm System Management Interface"], "rocm-smi", AMD),
     (&["device,", "GPU use (%)"], "rocm-smi --csv", AMD),
     (&["GPU ", "GFX_UTIL"], "amd-smi", AMD),
-    (
-        &["JOBID", "NODELIST(REASON)"],
-        "squeue, which shows only the jobs of one moment,",
-        crate::slurm::FORMAT,
-    ),
-    (&["JobId=", "JobState="], "scontrol show job", crate::slurm::FORMAT),
-    (&["\"jobs\"", "\"job_state\""], "squeue --json", crate::slurm::FORMAT),
-    (&["Cluster", "Utilization", "Usage reported in"], "sreport, which has only sums,", crate::slurm::FORMAT),
+    (&["JOBID", "NODELIST(REASON)"], "squeue, which shows only the jobs of one moment,", SACCT_FORMAT),
+    (&["JobId=", "JobState="], "scontrol show job", SACCT_FORMAT),
+    (&["\"jobs\"", "\"job_state\""], "squeue --json", SACCT_FORMAT),
+    (&["Cluster", "Utilization", "Usage reported in"], "sreport, which has only sums,", SACCT_FORMAT),
     (&["PARTITION", "AVAIL", "NODELIST"], "sinfo", NODES),
     (&["NodeName=", "CfgTRES="], "scontrol show node", NODES),
     (&["apiVersion", "kind", "metadata"], "kubectl get", PODS),
@@ -38,8 +33,8 @@ const FORMATS: &[(&[&str], &str, &str)] = &[
 const LINES_MAX: usize = 200;
 
 /// The fault to report, if `head` is the beginning of one of them.
-pub(crate) fn well_known(head: &str) -> Option<Fault> {
+pub(crate) fn well_known(head: &str) -> Option<Diagnostic> {
     let top = head.lines().take(LINES_MAX).collect::<Vec<_>>().join("\n");
     let (_, name, remedy) = FORMATS.iter().find(|(marks, ..)| marks.iter().all(|mark| top.contains(mark)))?;
-    Some(Fault::new(0, format!("the output of {name} is not read"), *remedy))
+    Some(Diagnostic::new(0, format!("the output of {name} is not read"), *remedy))
 }

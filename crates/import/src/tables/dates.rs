@@ -3,12 +3,12 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use crate::header::Layout;
-use crate::report::{Fault, Report};
-use crate::source::Source;
-use crate::table::Table;
-use crate::times::Written;
-use crate::{DateOrder, Options};
+use super::header::Layout;
+use super::rows::Table;
+use crate::decode::Source;
+use crate::options::Options;
+use crate::outcome::{Diagnostic, Diagnostics};
+use crate::values::{DateOrder, Written};
 
 const TIME_COLUMNS: [&str; 4] = ["start", "end", "installed", "timestamp"];
 const ORDERS: [(DateOrder, &str); 2] = [(DateOrder::DayFirst, "day"), (DateOrder::MonthFirst, "month")];
@@ -20,19 +20,19 @@ fn has_short_date(head: &str) -> bool {
     })
 }
 
-pub(crate) fn settle(
+pub(crate) fn settle_date_order(
     source: &Source,
     layout: &Layout,
     options: &Options,
-    report: &mut Report,
-) -> Result<Option<DateOrder>, Fault> {
+    diagnostics: &mut Diagnostics,
+) -> Result<Option<DateOrder>, Diagnostic> {
     let text = source.text()?;
     if !has_short_date(&text.head()) {
         return Ok(None);
     }
     // Its faults are reported when it is read in earnest.
     let mut ignore = |_| ControlFlow::Continue(());
-    let (mut quiet, mut proofs) = (Report::new(Path::new(""), &mut ignore), [None; 2]);
+    let (mut quiet, mut proofs) = (Diagnostics::new(Path::new(""), &mut ignore), [None; 2]);
     let _ = Table::new(text, layout.clone(), options, &mut quiet)?.each_row(&mut quiet, |row, _| {
         for column in TIME_COLUMNS {
             let fits = ORDERS.map(|(order, _)| Written::parse(&row.text(column), Some(order)).is_ok());
@@ -47,6 +47,9 @@ pub(crate) fn settle(
         [None, Some(line)] => (ORDERS[1], line),
         _ => return Ok(None),
     };
-    report.note(format!("dates are read with the {part} first, as line {} shows", line - report.added_lines));
+    diagnostics.note(format!(
+        "dates are read with the {part} first, as line {} shows",
+        line - diagnostics.added_lines
+    ));
     Ok(Some(order))
 }

@@ -1,9 +1,9 @@
 //! Finds a table's header, and tells from it what the table holds.
 
-use gpuledger_core::{Invalid, quote};
+use gpuledger_core::{Currency, Invalid, quote};
 
-use crate::Options;
-use crate::report::Fault;
+use crate::options::Options;
+use crate::outcome::Diagnostic;
 
 /// A header may follow this many lines of titles and blanks.
 pub(crate) const PREAMBLE_LINES_MAX: usize = 50;
@@ -208,7 +208,7 @@ impl Layout {
         })
     }
 
-    pub(crate) fn find(head: &str, options: &Options) -> Result<Self, Fault> {
+    pub(crate) fn find(head: &str, options: &Options) -> Result<Self, Diagnostic> {
         for (number, line) in (1..).zip(head.lines().take(PREAMBLE_LINES_MAX)) {
             let layouts = DELIMITERS.iter().filter_map(|delimiter| {
                 Self::new(split(line, *delimiter), *delimiter, number, &options.renames)
@@ -223,7 +223,7 @@ impl Layout {
         let first = head.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
         let delimiter = [b';', b'\t'].into_iter().find(|it| first.as_bytes().contains(it)).unwrap_or(b',');
         Self::new(options.columns.clone(), delimiter, 0, &[]).ok_or_else(|| {
-            Fault::new(
+            Diagnostic::new(
                 0,
                 "--columns names no table that gpuledger reads",
                 "name the log's columns in order, utilization.gpu among them",
@@ -237,7 +237,7 @@ impl Layout {
             DELIMITERS.iter().find_map(|&delimiter| {
                 let titles = split(text, delimiter);
                 let mut names: Vec<String> =
-                    titles.iter().map(|title| normalise(crate::invoices::currency_in(title).0)).collect();
+                    titles.iter().map(|title| normalise(currency_in(title).0)).collect();
                 for (known, others) in INVOICE_SYNONYMS {
                     let index = [*known]
                         .iter()
@@ -246,7 +246,7 @@ impl Layout {
                     index.into_iter().for_each(|index| names[index] = (*known).to_owned());
                 }
                 let layout = Self { kind: TableKind::Invoices, delimiter, line, titles, names };
-                let has_figure = crate::invoices::FIGURES.iter().any(|it| layout.column(it).is_some());
+                let has_figure = INVOICE_FIGURES.iter().any(|it| layout.column(it).is_some());
                 (has_figure && layout.column("contract").is_some()).then_some(layout)
             })
         };
@@ -359,7 +359,7 @@ pub(crate) fn split(line: &str, delimiter: u8) -> Vec<String> {
     record.iter().map(|cell| cell.trim().to_owned()).collect()
 }
 
-fn unrecognised(head: &str) -> Fault {
+fn unrecognised(head: &str) -> Diagnostic {
     let (line, first) = (1..).zip(head.lines()).find(|(_, line)| !line.trim().is_empty()).unwrap_or((1, ""));
     let has_log_time = |cell: &str| cell.trim().len() >= 19 && cell.trim().as_bytes()[4] == b'/';
     let (problem, remedy) = if first.trim_start().starts_with(['{', '[']) {
@@ -383,5 +383,14 @@ fn unrecognised(head: &str) -> Fault {
              gpu,start,cause (incidents); gpu,start,end,utilization (samples); or use --columns",
         )
     };
-    Fault::new(line, problem, remedy)
+    Diagnostic::new(line, problem, remedy)
+}
+
+pub(crate) const INVOICE_FIGURES: [&str; 4] = ["hours", "amount", "net", "gross"];
+
+/// A title such as "Amount (USD)", parted into "Amount" and the currency.
+pub(crate) fn currency_in(title: &str) -> (&str, Option<Currency>) {
+    let parts = title.trim().trim_end_matches([')', ']']).rsplit_once([' ', '(', '[', '_']);
+    let parted = parts.and_then(|(name, code)| Some((name, Some(code.to_uppercase().parse().ok()?))));
+    parted.filter(|(name, _)| !name.trim().is_empty()).unwrap_or((title, None))
 }

@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use gpuledger_core::facts::Gpu;
 use gpuledger_core::{GpuId, Invalid, Model, NodeId, Span};
 
-use crate::native::{parse_whole, span};
-use crate::table::Row;
+use super::native::span;
+use super::rows::Row;
+use crate::values::parse_whole;
 
 const NODE_GPUS_MAX: u32 = 1024;
 /// No node has been built with more, so a larger number is an asset's.

@@ -1,68 +1,20 @@
 //! The tables of GPUs, allocations and incidents.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 
-use gpuledger_core::FactId;
 use gpuledger_core::accounts::id_part;
-use gpuledger_core::facts::COUNTED;
 use gpuledger_core::facts::{
-    Allocation, Caveat, CaveatKind, Change, CountDetails, Fact, FactName, Incident, Kind, Target, Undelivered,
+    Allocation, COUNTED, Caveat, CaveatKind, Change, CountDetails, Fact, FactName, Incident, Kind, Target,
+    Undelivered,
 };
 use gpuledger_core::jobs::run_id;
-use gpuledger_core::{Invalid, Share, Span, unknown_model};
+use gpuledger_core::{FactId, Invalid, Share, Span, unknown_model};
 
-use crate::Item;
-use crate::header::TableKind;
-use crate::inventory::Inventory;
-use crate::report::{Fault, Report};
-use crate::table::{Row, Table};
-use crate::times::Written;
-
-/// Finds two different entries of one file that share a key without having an `id`.
-#[derive(Default)]
-pub(crate) struct Keys(HashMap<FactName, (u64, Change)>);
-
-impl Keys {
-    pub(crate) fn claim(&mut self, change: &Change, line: u64) -> Result<(), Invalid> {
-        match self.0.entry(change.name.clone()) {
-            Entry::Occupied(first) if !first.get().1.says_the_same_as(change) => Err(Invalid::new(
-                format!(
-                    "this and the different entry on line {} share the key {}",
-                    first.get().0,
-                    change.name
-                ),
-                "keep one of them, or give each its own id if both are meant",
-            )),
-            Entry::Occupied(first) if matches!(&change.fact, Some(Fact::Allocation(row)) if row.gpu_count.is_some()) => {
-                Err(Invalid::new(
-                    format!("this repeats line {}, and may be a second job or the same one", first.get().0),
-                    "keep one of them, or give each its own id if both are meant",
-                ))
-            }
-            entry => {
-                entry.or_insert_with(|| (line, change.clone()));
-                Ok(())
-            }
-        }
-    }
-}
-
-pub(crate) fn parse_flag(text: &str) -> Result<bool, Invalid> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "y" | "t" | "1" => Ok(true),
-        "false" | "no" | "n" | "f" | "0" => Ok(false),
-        _ => Err(Invalid::expected("true or false", text, "write one of the two, or leave it out")),
-    }
-}
-
-pub(crate) fn parse_whole<T: std::str::FromStr>(text: &str) -> Result<T, Invalid> {
-    let digits = text
-        .split_once('.')
-        .filter(|(_, zeros)| zeros.bytes().all(|byte| byte == b'0'))
-        .map_or(text, |it| it.0);
-    digits.parse().map_err(|_| Invalid::expected("a whole number in range", text, "write digits alone"))
-}
+use super::header::TableKind;
+use super::inventory::Inventory;
+use super::rows::{Row, Table};
+use crate::outcome::{Diagnostic, Diagnostics, Item, Keys};
+use crate::values::{Written, parse_flag, parse_whole};
 
 fn parse_share(text: &str) -> Result<Share, Invalid> {
     let pointed = text.replace(',', ".");
@@ -74,7 +26,7 @@ fn parse_share(text: &str) -> Result<Share, Invalid> {
     read.or_else(|_| text.parse())
 }
 
-pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> {
+pub(crate) fn read_facts(table: &mut Table, diagnostics: &mut Diagnostics) -> Result<(), Diagnostic> {
     let kind = table.kind();
     let mut unnamed_ends: Vec<(usize, String)> = Vec::new();
     if table.layout.column("end").is_none() {
@@ -83,7 +35,7 @@ pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> 
     let mut keys = Keys::default();
     let mut targets: HashMap<FactName, (u64, Target, Span)> = HashMap::new();
     let (mut inventory, has_cause) = (Inventory::default(), table.layout.column("cause").is_some());
-    table.each_row(report, |row, report| {
+    table.each_row(diagnostics, |row, diagnostics| {
         // Passing over an end under another name would bill the row for ever.
         let is_time = |(index, _): &(usize, String)| {
             row.cell(*index).contains(['-', '/', ':']) && Written::parse(&row.cell(*index), None).is_ok()
@@ -95,7 +47,7 @@ pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> 
             );
         }
         if kind == TableKind::Allocations && row.text("gpus") == "0" && hardware(row)?.is_none() {
-            report.tally.leave_out("jobs with no GPU");
+            diagnostics.tally.leave_out("jobs with no GPU");
             return Ok(());
         }
         for change in changes(row, kind, &mut inventory)? {
@@ -110,14 +62,14 @@ pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> 
                     "Line {} has the id of line {line} and replaces it, though that is for {earlier}; if both are meant, give each its own id.",
                     row.line
                 );
-                report.caveat(Caveat::new(CaveatKind::LeftOut, "reused_id", &format!("{}.{earlier}", change.name), lost, message));
+                diagnostics.caveat(Caveat::new(CaveatKind::LeftOut, "reused_id", &format!("{}.{earlier}", change.name), lost, message));
             }
-            guess_in(row, &change, has_cause).into_iter().for_each(|caveat| report.caveat(caveat));
-            report.emit(Item::Change { change: Box::new(change), line: row.line });
+            guess_in(row, &change, has_cause).into_iter().for_each(|caveat| diagnostics.caveat(caveat));
+            diagnostics.emit(Item::Change { change: Box::new(change), line: row.line });
         }
         Ok(())
     })?;
-    inventory.check_ids().map_err(|invalid| Fault { line: table.layout.line, invalid })
+    inventory.check_ids().map_err(|invalid| Diagnostic { line: table.layout.line, invalid })
 }
 
 /// What had to be guessed about a row that was read.

@@ -8,11 +8,11 @@ use csv::ByteRecord;
 use gpuledger_core::{Instant, Invalid, Utilization, exact};
 use rust_decimal::Decimal;
 
-use crate::Options;
-use crate::header::{Layout, TableKind};
-use crate::report::{Fault, Report};
-use crate::text::{Text, decode, nul_bytes, unreadable};
-use crate::times::Written;
+use super::header::{Layout, TableKind};
+use crate::decode::{Text, decode, nul_bytes, unreadable};
+use crate::options::Options;
+use crate::outcome::{Diagnostic, Diagnostics};
+use crate::values::Written;
 
 const ROW_BYTES_MAX: usize = 1 << 20;
 /// Follows the file as a line of its own. Found inside a cell, it shows a quote left open.
@@ -60,23 +60,24 @@ impl<'a> Table<'a> {
         mut text: Text,
         layout: Layout,
         options: &'a Options,
-        report: &mut Report,
-    ) -> Result<Self, Fault> {
-        layout.check().map_err(|invalid| Fault { line: layout.line, invalid })?;
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self, Diagnostic> {
+        layout.check().map_err(|invalid| Diagnostic { line: layout.line, invalid })?;
         let extra: Vec<String> = layout
             .extra()
             .filter(|index| !layout.is_job_id(*index))
             .map(|index| gpuledger_core::quote(&layout.titles[index]))
             .collect();
         if !extra.is_empty() && layout.kind != TableKind::NvidiaSmi {
-            report.note(format!(
+            diagnostics.note(format!(
                 "read as {}; columns not used: {}",
                 layout.kind.description(),
                 extra.join(", ")
             ));
         }
         if layout.kind == TableKind::Incidents && layout.column("cause").is_none() {
-            report.note("read as a table of incidents; with no cause column, each is the provider's outage");
+            diagnostics
+                .note("read as a table of incidents; with no cause column, each is the provider's outage");
         }
         let head = text.head();
         let above = head.lines().take((layout.line as usize).saturating_sub(1));
@@ -85,7 +86,7 @@ impl<'a> Table<'a> {
             .max()
             >= Some(layout.names.len().max(2))
         {
-            report.note(format!("the rows above the header on line {} are not read", layout.line));
+            diagnostics.note(format!("the rows above the header on line {} are not read", layout.line));
         }
         text.skip_lines(layout.line as usize);
         let tail = io::Cursor::new([b"\n", END_OF_FILE, b"\n"].concat());
@@ -105,12 +106,12 @@ impl<'a> Table<'a> {
     /// Calls `on_row` for each row that holds data. A row's fault is reported and reading goes on.
     pub(crate) fn each_row(
         &mut self,
-        report: &mut Report,
-        mut on_row: impl FnMut(&Row, &mut Report) -> Result<(), Invalid>,
-    ) -> Result<(), Fault> {
+        diagnostics: &mut Diagnostics,
+        mut on_row: impl FnMut(&Row, &mut Diagnostics) -> Result<(), Invalid>,
+    ) -> Result<(), Diagnostic> {
         let mut record = ByteRecord::new();
         let mut first_short_line = None;
-        while let Some(line) = self.advance(&mut record)?.filter(|_| !report.is_stopped()) {
+        while let Some(line) = self.advance(&mut record)?.filter(|_| !diagnostics.is_stopped()) {
             let is_short = record.len() < self.layout.names.len();
             let row = Row { line, is_short, record: &record, layout: &self.layout, options: self.options };
             if row.holds_no_data() {
@@ -119,22 +120,22 @@ impl<'a> Table<'a> {
             // The tail is read only once the parser has asked for more than the file holds.
             let is_unfinished =
                 self.reader.get_ref().tail.position() > 0 && self.reader.get_ref().last_byte != b'\n';
-            report.tally.read_count += u64::from(self.layout.kind != TableKind::Grafana);
+            diagnostics.tally.read_count += u64::from(self.layout.kind != TableKind::Grafana);
             let outcome = if is_short && is_unfinished && self.layout.kind != TableKind::NvidiaSmi {
                 Err(Invalid::new(
                     "the last row is short, so the file may be cut off",
                     "complete the row, or end it with a line break",
                 ))
             } else {
-                row.check_width().and_then(|()| on_row(&row, report))
+                row.check_width().and_then(|()| on_row(&row, diagnostics))
             };
             if let Err(invalid) = outcome {
-                report.fail(line, if record.as_slice().contains(&0) { nul_bytes() } else { invalid });
+                diagnostics.fail(line, if record.as_slice().contains(&0) { nul_bytes() } else { invalid });
             }
             first_short_line = first_short_line.or(is_short.then_some(line));
         }
         if let Some(line) = first_short_line.filter(|_| self.layout.kind != TableKind::NvidiaSmi) {
-            report.note(format!(
+            diagnostics.note(format!(
                 "rows are short of cells, first on line {line}; what is missing is read as empty"
             ));
         }
@@ -142,10 +143,10 @@ impl<'a> Table<'a> {
     }
 
     /// Reads the next record and returns its first line.
-    fn advance(&mut self, record: &mut ByteRecord) -> Result<Option<u64>, Fault> {
+    fn advance(&mut self, record: &mut ByteRecord) -> Result<Option<u64>, Diagnostic> {
         let before = self.layout.line + self.reader.position().line();
         let open_quote = |line| {
-            Fault::new(
+            Diagnostic::new(
                 line,
                 "a quote is opened and never closed",
                 "close it, and double each quote within a cell",
@@ -158,7 +159,7 @@ impl<'a> Table<'a> {
                 return Err(unreadable(error));
             }
             Err(_) => {
-                return Err(Fault::new(
+                return Err(Diagnostic::new(
                     before,
                     "the row is longer than 1 MiB",
                     "look for a quote that is never closed, or for missing line breaks",

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use gpuledger_core::{Device, GpuId, Invalid, Sample, Series, Span, Utilization};
 
-use crate::Item;
-use crate::report::{Fault, Report};
-use crate::table::{Row, Table};
+use super::rows::{Row, Table};
+use crate::outcome::{Diagnostic, Diagnostics, Item};
 
 /// At most this many samples go in one series, and wait here in all.
 pub(crate) const SERIES_SAMPLES_MAX: usize = 8192;
@@ -18,10 +17,10 @@ struct Gathered {
 }
 
 impl Gathered {
-    fn flush(&mut self, report: &mut Report) {
+    fn flush(&mut self, diagnostics: &mut Diagnostics) {
         let samples = std::mem::take(&mut self.series.samples);
         if !samples.is_empty() {
-            report.emit(Item::Series(Series { samples, ..self.series.clone() }));
+            diagnostics.emit(Item::Series(Series { samples, ..self.series.clone() }));
         }
     }
 }
@@ -40,17 +39,17 @@ impl Scale {
         self.has_fractions |= !basis_points.is_multiple_of(100);
     }
 
-    pub(crate) fn warn(&self, report: &mut Report) {
+    pub(crate) fn warn(&self, diagnostics: &mut Diagnostics) {
         if self.has_fractions && self.highest <= 100 {
-            report.note("utilization is read as a percentage but never passes 1; if it is a fraction, multiply it by 100");
+            diagnostics.note("utilization is read as a percentage but never passes 1; if it is a fraction, multiply it by 100");
         }
     }
 }
 
-pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> {
+pub(crate) fn read_samples(table: &mut Table, diagnostics: &mut Diagnostics) -> Result<(), Diagnostic> {
     let mut gpus: BTreeMap<GpuId, Gathered> = BTreeMap::new();
     let (mut scale, mut row_count) = (Scale::default(), 0);
-    table.each_row(report, |row, report| {
+    table.each_row(diagnostics, |row, diagnostics| {
         let (gpu, node): (GpuId, _) = (row.required("gpu")?, row.optional("node")?);
         let device = Device { product_name: row.optional("model")?, ..Device::default() };
         let fresh = Series { gpu: gpu.clone(), node, device, samples: Vec::new() };
@@ -60,23 +59,23 @@ pub(crate) fn read(table: &mut Table, report: &mut Report) -> Result<(), Fault> 
         let is_described_anew =
             (&fresh.node, &fresh.device) != (&gathered.series.node, &gathered.series.device);
         if is_described_anew || gathered.series.samples.len() == SERIES_SAMPLES_MAX {
-            gathered.flush(report);
+            gathered.flush(diagnostics);
             gathered.series = fresh;
         }
         gathered.previous = sample.span;
         gathered.series.samples.extend(Some(sample).filter(|sample| !sample.span.is_empty()));
         if sample.span.is_empty() {
-            report.tally.leave_out("covering no time");
+            diagnostics.tally.leave_out("covering no time");
         }
         scale.see(sample.utilization);
         row_count += 1;
         if row_count % WAITING_MAX == 0 {
-            gpus.values_mut().for_each(|gathered| gathered.flush(report));
+            gpus.values_mut().for_each(|gathered| gathered.flush(diagnostics));
         }
         Ok(())
     })?;
-    gpus.values_mut().for_each(|gathered| gathered.flush(report));
-    scale.warn(report);
+    gpus.values_mut().for_each(|gathered| gathered.flush(diagnostics));
+    scale.warn(diagnostics);
     Ok(())
 }
 

@@ -4,9 +4,8 @@ use gpuledger_core::exact::parse_decimal;
 use gpuledger_core::facts::business::{Asset, Business, Cost, Debt, Demand, Output, Power, Spec};
 use gpuledger_core::{Instant, Zone};
 
-use crate::contracts::parse_percent;
-use crate::native::{parse_flag, parse_whole};
-use crate::toml_table::{Fields, Read};
+use super::toml_table::{Fields, Read};
+use crate::values::{parse_flag, parse_percent, parse_whole};
 
 type Reader = fn(&Fields, &Zone) -> Read<Business>;
 

@@ -10,14 +10,13 @@ use gpuledger_core::facts::{
 use gpuledger_core::{Invalid, Span, Zone};
 use rust_decimal::Decimal;
 
-use crate::business::BUSINESS;
-use crate::grants::{GRANTS, Owner};
-use crate::native::{Keys, parse_flag, parse_whole};
-use crate::report::{Fault, Report};
-use crate::text::{Text, decode, unreadable};
-use crate::times::parse_duration;
-use crate::toml_table::{Fields, Read, Source};
-use crate::{Item, Options};
+use super::business::BUSINESS;
+use super::grants::{GRANTS, Owner};
+use super::toml_table::{Fields, Read, Source, as_toml};
+use crate::decode::{Text, decode, is_json, unreadable};
+use crate::options::Options;
+use crate::outcome::{Diagnostic, Diagnostics, Item, Keys};
+use crate::values::{parse_duration, parse_flag, parse_percent, parse_whole};
 
 const FILE_BYTES_MAX: u64 = 64 << 20;
 
@@ -49,25 +48,25 @@ pub(crate) fn is_toml(head: &str) -> bool {
         || lines.next().is_some_and(|line| is_heading(line) || is_list(line))
 }
 
-pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Read<()> {
+pub(crate) fn read_terms(text: Text, options: &Options, diagnostics: &mut Diagnostics) -> Read<()> {
     let mut bytes = Vec::new();
     if text.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > FILE_BYTES_MAX {
-        return Err(Fault::new(0, "a file of contracts may be at most 64 MiB", "split it"));
+        return Err(Diagnostic::new(0, "a file of contracts may be at most 64 MiB", "split it"));
     }
     let mut text = decode(&bytes);
-    let is_json = crate::json::is_json(&text);
+    let is_json = is_json(&text);
     if is_json {
-        text = format!("top={}", crate::json::as_toml(&text)).into();
+        text = format!("top={}", as_toml(&text)).into();
     }
     let source = Source::new(&text, options.date_order);
     let document = toml_edit::Document::parse(text.as_ref()).map_err(|error| {
         let remedy = "correct the TOML; text and lengths such as \"15m\" go in straight quotes";
-        Fault::new(source.line(error.span()).unwrap_or(0), error.message().replace('\n', ", "), remedy)
+        Diagnostic::new(source.line(error.span()).unwrap_or(0), error.message().replace('\n', ", "), remedy)
     })?;
     let inner = document.get("top").filter(|_| is_json).and_then(toml_edit::Item::as_table_like);
     let top = Fields::new(&source, inner.unwrap_or(document.as_table()), 1);
-    report.tally.unit = "item";
-    let mut reader = Reader { report, keys: Keys::default() };
+    diagnostics.tally.unit = "item";
+    let mut reader = Reader { diagnostics, keys: Keys::default() };
     for fields in top.tables("price")? {
         let read = reader.emit(&fields, price(&fields, &options.zone).map(Into::into), true);
         reader.record(read);
@@ -100,14 +99,14 @@ pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Read<(
 }
 
 struct Reader<'a, 'r> {
-    report: &'a mut Report<'r>,
+    diagnostics: &'a mut Diagnostics<'r>,
     keys: Keys,
 }
 
 impl Reader<'_, '_> {
     fn record(&mut self, read: Read<()>) {
         if let Err(fault) = read {
-            self.report.fail(fault.line, fault.invalid);
+            self.diagnostics.fail(fault.line, fault.invalid);
         }
     }
 
@@ -125,8 +124,8 @@ impl Reader<'_, '_> {
         if is_keyed_by_value {
             self.keys.claim(&change, fields.line).map_err(|invalid| fields.locate(invalid))?;
         }
-        self.report.tally.read_count += 1;
-        self.report.emit(Item::Change { change: Box::new(change), line: fields.line });
+        self.diagnostics.tally.read_count += 1;
+        self.diagnostics.emit(Item::Change { change: Box::new(change), line: fields.line });
         Ok(())
     }
 
@@ -158,10 +157,6 @@ impl Reader<'_, '_> {
 
 pub(crate) fn is_void(fields: &Fields) -> Read<bool> {
     Ok(fields.optional_with("void", parse_flag)?.unwrap_or(false))
-}
-
-pub(crate) fn parse_percent(text: &str) -> Result<Decimal, Invalid> {
-    parse_decimal(text.strip_suffix('%').unwrap_or(text).trim_end())
 }
 
 fn price(fields: &Fields, zone: &Zone) -> Read<Fact> {

@@ -6,9 +6,9 @@ use gpuledger_core::facts::{
 };
 use gpuledger_core::{ContractId, Zone};
 
-use crate::contracts::{is_void, parse_percent};
-use crate::native::{parse_flag, parse_whole};
-use crate::toml_table::{Fields, Read};
+use super::contracts::is_void;
+use super::toml_table::{Fields, Read};
+use crate::values::{parse_flag, parse_percent, parse_whole};
 
 pub(crate) struct Owner<'a> {
     pub(crate) id: ContractId,

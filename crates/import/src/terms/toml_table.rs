@@ -7,9 +7,8 @@ use std::str::FromStr;
 use gpuledger_core::{Instant, Invalid, Zone};
 use toml_edit::{Item, TableLike, Value};
 
-use crate::DateOrder;
-use crate::report::Fault;
-use crate::times::Written;
+use crate::outcome::Diagnostic;
+use crate::values::{DateOrder, Written};
 
 pub(crate) struct Source<'a> {
     text: &'a str,
@@ -47,7 +46,7 @@ pub(crate) struct Fields<'a> {
     asked: RefCell<Vec<&'static str>>,
 }
 
-pub(crate) type Read<T> = Result<T, Fault>;
+pub(crate) type Read<T> = Result<T, Diagnostic>;
 
 impl<'a> Fields<'a> {
     pub(crate) fn new(source: &'a Source<'a>, table: &'a dyn TableLike, line: u64) -> Self {
@@ -67,13 +66,13 @@ impl<'a> Fields<'a> {
         self.source.line(self.table.key(key).and_then(|key| key.span())).unwrap_or(self.line)
     }
 
-    pub(crate) fn fault(&self, key: &str, invalid: Invalid) -> Fault {
-        Fault { line: self.line_of(key), invalid: invalid.at(key) }
+    pub(crate) fn fault(&self, key: &str, invalid: Invalid) -> Diagnostic {
+        Diagnostic { line: self.line_of(key), invalid: invalid.at(key) }
     }
 
     /// Finds the line of a fault whose field is a path such as `reservation[1].rate`.
-    pub(crate) fn locate(&self, invalid: Invalid) -> Fault {
-        Fault { line: self.line_of_path(&invalid.field), invalid }
+    pub(crate) fn locate(&self, invalid: Invalid) -> Diagnostic {
+        Diagnostic { line: self.line_of_path(&invalid.field), invalid }
     }
 
     fn line_of_path(&self, path: &str) -> u64 {
@@ -133,7 +132,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A misspelt key is the likelier fault, so it is named instead.
-    pub(crate) fn missing(&self, key: &str) -> Fault {
+    pub(crate) fn missing(&self, key: &str) -> Diagnostic {
         match self.table.iter().find(|(found, _)| is_slip(found, key)) {
             Some((found, _)) => {
                 self.fault(found, Invalid::new("there is no such key", format!("write {key}")))
@@ -229,4 +228,42 @@ impl<'a> Fields<'a> {
 
 fn is_slip(found: &str, meant: &str) -> bool {
     strsim::damerau_levenshtein(&found.to_lowercase(), meant) <= 1 + meant.len() / 8
+}
+
+/// Valid `json` as a TOML inline table with the same lines, so that one reader serves both, and its
+/// errors point at the right place. A member that is null is left out.
+pub(crate) fn as_toml(json: &str) -> String {
+    let (mut toml, mut rest, mut key_start) = (String::new(), json, 0);
+    // TOML wants a value on its key's line, so line breaks wait for the next comma or bracket.
+    let mut breaks = String::new();
+    while let Some(first) = rest.chars().next() {
+        let mut length = first.len_utf8();
+        match first {
+            '"' => {
+                let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+                let text = strings.next().and_then(Result::ok).unwrap_or_default();
+                length = strings.byte_offset().max(1);
+                if toml.ends_with(['{', ',', '[']) {
+                    toml += &std::mem::take(&mut breaks);
+                }
+                key_start = toml.len();
+                toml += &serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f");
+            }
+            'n' if rest.starts_with("null") && toml.ends_with('=') => {
+                toml.truncate(key_start);
+                let after = rest[4..].trim_start();
+                length = rest.len() - after.strip_prefix(',').unwrap_or(after).len();
+                breaks.extend(rest[..length].matches('\n'));
+                toml += &std::mem::take(&mut breaks);
+            }
+            '\n' if toml.ends_with('\n') => toml.push('\n'),
+            '\n' => breaks.push('\n'),
+            ':' => toml.push('='),
+            '{' if toml.ends_with([',', '[']) => toml += &format!("{}{{", std::mem::take(&mut breaks)),
+            _ if first.is_whitespace() => {}
+            _ => toml.push(first),
+        }
+        rest = &rest[length..];
+    }
+    toml
 }

@@ -268,9 +268,9 @@ impl Layout<'_> {
     /// wide is set smaller.
     fn columns(&self, table: &Table) -> (Vec<i64>, i64) {
         let natural = |column: usize| {
-            let cells =
-                table.rows.iter().filter_map(|row| row.cells.get(column)).chain(table.header.get(column));
-            cells.map(|cell| self.ruler.width(&plain(cell), STRONG)).max().unwrap_or(0) + GUTTER
+            let cells = table.rows.iter().filter_map(|row| row.indented_cells().into_iter().nth(column));
+            let cells = cells.chain(table.header.get(column).cloned());
+            cells.map(|cell| self.ruler.width(&plain(&cell), STRONG)).max().unwrap_or(0) + GUTTER
         };
         let mut widths: Vec<i64> = (0..table.header.len()).map(natural).collect();
         for (width, _) in widths.iter_mut().zip(&table.is_number).filter(|(_, is_number)| !**is_number) {
@@ -315,7 +315,11 @@ impl Layout<'_> {
     }
 
     fn cells(&self, row: &Row, widths: &[i64], style: Type) -> Vec<Vec<String>> {
-        row.cells.iter().zip(widths).map(|(cell, width)| self.wrap(cell, style, width - GUTTER / 4)).collect()
+        row.indented_cells()
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| self.wrap(cell, style, width - GUTTER / 4))
+            .collect()
     }
 
     fn set_cells(

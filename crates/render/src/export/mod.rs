@@ -3,16 +3,21 @@
 mod focus;
 mod fonts;
 mod layout;
+mod parquet;
 mod pdf;
-pub(crate) mod tables;
-pub(crate) mod xlsx;
+mod tables;
+mod xlsx;
 
 use std::error::Error;
 
-pub use fonts::Fonts;
 use gpuledger_api::v1::{self, ExportFormat};
 
 use crate::sheet::{self, Sheet};
+
+pub use fonts::Fonts;
+pub use parquet::ParquetTable;
+pub(crate) use tables::{Cell, Grid, number, text};
+pub(crate) use xlsx::{Lines, workbook_file};
 
 pub(crate) type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -39,7 +44,9 @@ pub fn export(
         ExportFormat::Html => (sheet::html::file(&sheets()).into_bytes(), "html", "text/html; charset=utf-8"),
         ExportFormat::Pdf => (pdf::file(&sheets(), fonts, &mut warnings)?, "pdf", "application/pdf"),
         ExportFormat::Csv => (tables::lines(documents).to_csv()?, "csv", "text/csv; charset=utf-8"),
-        ExportFormat::Xlsx => (xlsx::file(tables::workbook(documents), &[])?, "xlsx", XLSX_MEDIA_TYPE),
+        ExportFormat::Xlsx => {
+            (xlsx::workbook_file(tables::workbook(documents), &[])?, "xlsx", XLSX_MEDIA_TYPE)
+        }
         ExportFormat::Focus => (focus::table(documents)?.to_csv()?, "focus.csv", "text/csv; charset=utf-8"),
     };
     let stem = match statements().collect::<Vec<_>>()[..] {

@@ -3,10 +3,9 @@
 use gpuledger_api::v1;
 
 use super::Outcome;
-use crate::figures::{Figure, MONEY};
 use crate::page::{local_time, plain};
 use crate::sheet::defined;
-use crate::statement::HOURS;
+use crate::text::{Figure, HOURS, MONEY};
 
 #[derive(Clone)]
 pub(crate) enum Cell {
@@ -91,10 +90,11 @@ fn figures<T>(
     total: fn(&v1::Statement) -> &Option<T>,
     part: fn(&v1::ModelFigures) -> &Option<T>,
 ) -> Grid {
-    let name = |label: &str| label.trim_start_matches([' ', '+', '-', '=']).to_lowercase();
-    let is_first = |(index, (label, _)): &(usize, &Figure<T>)| {
-        figures[..*index].iter().all(|it| name(it.0) != name(label))
-    };
+    // Rounding stands twice in the table of hours, and is wanted once here.
+    let is_first =
+        |index: &usize| figures[..*index].iter().all(|earlier| earlier.name != figures[*index].name);
+    let distinct: Vec<&Figure<T>> =
+        (0..figures.len()).filter(is_first).map(|index| &figures[index]).collect();
     Grid::new(documents, "model figure value", |_, statement| {
         let models = statement
             .models
@@ -103,12 +103,14 @@ fn figures<T>(
             .map(|it| (it.model.as_str(), part(it)));
         let mut rows = Vec::new();
         for (model, values) in [("all", total(statement))].into_iter().chain(models) {
-            let shown = figures.iter().enumerate().filter(is_first).map(|it| it.1);
-            let shown =
-                shown.filter(|(label, _)| model == "all" || !crate::figures::WHOLE_CONTRACT.contains(label));
-            rows.extend(shown.filter_map(|(label, figure)| {
-                Some(vec![text(model), text(name(label)), number(figure(values.as_ref()?))])
-            }));
+            let Some(values) = values else { continue };
+            for figure in distinct.iter().filter(|figure| model == "all" || figure.is_by_model) {
+                rows.push(vec![
+                    text(model),
+                    text(figure.name.to_lowercase()),
+                    number((figure.value)(values)),
+                ]);
+            }
         }
         rows
     })

@@ -39,7 +39,7 @@ impl Lines {
     }
 }
 
-pub(crate) fn file(grids: Vec<(impl Into<String>, Grid)>, charts: &[Lines]) -> Outcome<Vec<u8>> {
+pub(crate) fn workbook_file(grids: Vec<(impl Into<String>, Grid)>, charts: &[Lines]) -> Outcome<Vec<u8>> {
     let (mut book, bold) = (Workbook::new(), Format::new().set_bold());
     for (name, grid) in grids {
         let sheet = book.add_worksheet().set_name(name)?;

@@ -1,13 +1,14 @@
-//! One `Measure` of the report's JSON, for people to read.
+//! One of the report's measures, for people to read.
 
+use gpuledger_api::v1;
 use gpuledger_core::exact::{self, Exact};
-use serde_json::Value;
 
 use crate::page::grouped;
 use crate::sheet::{brief, number};
 
+/// `None` prints as nothing.
 #[derive(Clone, Copy)]
-pub(super) struct Figure<'a>(pub(super) &'a Value);
+pub(super) struct Figure<'a>(pub(super) Option<&'a v1::Measure>);
 
 /// A field's name, as words.
 pub(super) fn label(field: &str) -> String {
@@ -15,38 +16,22 @@ pub(super) fn label(field: &str) -> String {
     (first.to_uppercase() + rest).replace('_', " ").replace("gpus", "GPUs")
 }
 
-pub(super) fn figures_in(part: &Value) -> impl Iterator<Item = (&str, Figure<'_>)> {
-    part.as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, it)| it.get("unit").is_some())
-        .map(|(field, it)| (field.as_str(), Figure(it)))
-}
-
-pub(super) fn tables_in(part: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    part.as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, it)| it[0].is_object())
-        .map(|(field, it)| (field.as_str(), it))
-}
-
 impl<'a> Figure<'a> {
-    /// Empty if it is absent.
-    pub(super) fn field(self, name: &str) -> &'a str {
-        self.0[name].as_str().unwrap_or_default()
+    pub(super) fn unit(self) -> &'a str {
+        self.0.map_or("", |measure| &measure.unit)
     }
 
-    pub(super) fn unit(self) -> &'a str {
-        self.field("unit")
+    /// `lower`, `upper` or empty.
+    pub(super) fn bound(self) -> &'a str {
+        self.0.map_or("", v1::Measure::bound)
     }
 
     pub(super) fn missing(self) -> Option<&'a str> {
-        self.0["not_measured"].as_str()
+        self.0?.not_measured.as_deref()
     }
 
     pub(super) fn number(self) -> Option<Exact> {
-        self.0["value"].as_str().map(number)
+        self.0?.value.as_deref().map(number)
     }
 
     /// Money keeps its own decimals. The JSON and the workbook have every decimal of the rest.
@@ -59,14 +44,15 @@ impl<'a> Figure<'a> {
     }
 
     pub(super) fn parts(self) -> [String; 2] {
-        ["numerator", "denominator"].map(|part| Self::rounded(self.field(part)))
+        [self.0.map(v1::Measure::numerator), self.0.map(v1::Measure::denominator)]
+            .map(|part| Self::rounded(part.unwrap_or_default()))
     }
 
     pub(super) fn value(self) -> String {
         let Some(value) = self.number() else {
             return if self.missing().is_some() {
                 "not measured"
-            } else if self.0.is_object() {
+            } else if self.0.is_some() {
                 "no value"
             } else {
                 ""
@@ -78,9 +64,9 @@ impl<'a> Figure<'a> {
             "ratio" => format!("{}%", grouped(&exact::print(&(value * exact::whole(100)), 1))),
             "times" => grouped(&exact::print(&value, 2)),
             unit if unit.contains(" per ") => grouped(&exact::print(&value, if is_small { 4 } else { 2 })),
-            _ => Self::rounded(self.field("value")),
+            _ => Self::rounded(self.0.map_or("", v1::Measure::value)),
         };
-        match self.field("bound") {
+        match self.bound() {
             "lower" => format!("≥ {digits}"),
             "upper" => format!("≤ {digits}"),
             _ => digits,
@@ -112,6 +98,6 @@ impl<'a> Figure<'a> {
     /// Its definition, and the input that it lacks.
     pub(super) fn explained(self) -> String {
         let needs = self.missing().map(|input| format!(" Not measured without {input}.")).unwrap_or_default();
-        format!("{}.{needs}", self.field("definition"))
+        format!("{}.{needs}", self.0.map_or("", |measure| &measure.definition))
     }
 }

@@ -1,129 +1,144 @@
 //! The report as a workbook, with every decimal.
 
 use gpuledger_api::v1;
-use serde_json::Value;
 
-use super::figure::{Figure, figures_in, label, tables_in};
-use super::{PARTS, json, title};
-use crate::export::tables::{Cell, Grid, number, text};
-use crate::export::{Outcome, xlsx};
+use super::fields::{AsRecord, Field, Part, Record, parts, records};
+use super::figure::{Figure, label};
+use super::layout::title;
+use crate::export::{Cell, Grid, Lines, Outcome, number, text, workbook_file};
+use crate::page::window;
 
-const FIGURE_COLUMNS: [&str; 7] =
-    ["value", "unit", "bound", "numerator", "denominator", "not_measured", "definition"];
+const FIGURE_COLUMNS: [&str; 9] =
+    ["part", "figure", "value", "unit", "bound", "numerator", "denominator", "not_measured", "definition"];
 
-const CHARTS: [xlsx::Lines; 3] = [
-    xlsx::Lines {
+const CHARTS: [Lines; 3] = [
+    Lines {
         sheet: "Trend",
         title: "Utilization",
         columns: &["Billable", "Occupancy", "Technical", "Effective"],
     },
-    xlsx::Lines { sheet: "Trend", title: "Net revenue", columns: &["Net"] },
-    xlsx::Lines { sheet: "Weeks", title: "GPU-hours by week", columns: &["Billed", "Active"] },
+    Lines { sheet: "Trend", title: "Net revenue", columns: &["Net"] },
+    Lines { sheet: "Weeks", title: "GPU-hours by week", columns: &["Billed", "Active"] },
 ];
 
-fn figure_rows(part: &str, figures: &Value) -> Vec<Vec<Cell>> {
-    let row = |(field, figure): (&str, Figure)| {
-        let cell = |column: &str| {
-            if matches!(column, "value" | "numerator" | "denominator") {
-                number(figure.field(column))
-            } else {
-                text(figure.field(column))
-            }
-        };
-        [text(part), text(label(field))].into_iter().chain(FIGURE_COLUMNS.map(cell)).collect()
-    };
-    figures_in(figures).map(row).collect()
-}
-
-/// `rows` each have the contract that they are of, if any.
-fn grid(rows: &[(&str, &Value)]) -> Grid {
-    let columns: Vec<(&String, &Value)> =
-        rows.iter().take(1).flat_map(|(_, row)| row.as_object()).flatten().collect();
-    let has_contract = rows.iter().any(|(contract, _)| !contract.is_empty());
-    let cell = |value: &Value| match value {
-        Value::Object(_) => Figure(value).missing().map_or_else(
-            || number(Figure(value).field("value")),
-            |input| text(format!("not measured without {input}")),
-        ),
-        Value::Array(items) => text(items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")),
-        Value::Null => number(""),
-        other => text(other.as_str().map_or_else(|| other.to_string(), str::to_owned)),
-    };
-    let row = |(contract, row): &(&str, &Value)| {
-        let bounds = figures_in(row)
-            .filter(|(_, it)| !it.field("bound").is_empty())
-            .map(|(field, it)| format!("{field}: {}", it.field("bound")));
-        let cells = columns
-            .iter()
-            .map(|(field, _)| cell(&row[field]))
-            .chain([text(bounds.collect::<Vec<_>>().join(", "))]);
-        has_contract.then(|| text(contract)).into_iter().chain(cells).collect()
-    };
-    let header = columns.iter().map(|(field, it)| Figure(it).heading(field)).chain(["Bounds".to_owned()]);
-    Grid {
-        header: has_contract.then(|| "Contract".to_owned()).into_iter().chain(header).collect(),
-        rows: rows.iter().map(row).collect(),
-    }
-}
-
 pub fn xlsx(report: &v1::Report) -> Outcome<Vec<u8>> {
-    let json = json(report);
-    let entries = |list: &'_ Value| -> Vec<Value> { list.as_array().cloned().unwrap_or_default() };
-    let (stages, buyers) = (entries(&json["stages"]), entries(&json["buyers"]));
-    let name_of = |it: &Value, field: &str| it[field].as_str().unwrap_or_default().to_owned();
-    let mut about = vec![
-        vec![text("Report"), text(title(report))],
-        vec![text("Time"), text(crate::page::window(report.start_time, report.end_time, &report.time_zone))],
-    ];
-    about.extend(report.method.iter().map(|it| vec![text("Ledger position"), number(it.position)]));
-    about.extend(report.notes.iter().map(|note| vec![text("Note"), text(note)]));
-    for buyer in &report.buyers {
-        let remarks =
-            [format!("verdict: {}", buyer.verdict)].into_iter().filter(|_| !buyer.verdict.is_empty());
-        about.extend(
-            remarks
-                .chain(buyer.not_measured.iter().map(|it| format!("not measured: {it}")))
-                .map(|it| vec![text(&buyer.contract), text(it)]),
-        );
-    }
-    let mut figures: Vec<Vec<Cell>> =
-        stages.iter().flat_map(|it| figure_rows(&label(&name_of(it, "name")), it)).collect();
-    figures.extend(PARTS.iter().flat_map(|(field, title)| figure_rows(title, &json[field])));
-    figures
-        .extend(buyers.iter().flat_map(|it| figure_rows(&format!("Buyer {}", name_of(it, "contract")), it)));
-    let money = json["money"].as_object().into_iter().flatten().flat_map(|(currency, money)| {
-        money.as_object().into_iter().flatten().map(move |(field, amount)| {
-            vec![text(currency), text(label(field)), number(amount.as_str().unwrap_or_default())]
-        })
-    });
-    let headed = |header: &[&str], rows| Grid { header: header.iter().map(|it| label(it)).collect(), rows };
+    let parts = parts(report);
     let mut grids = vec![
-        ("About".to_owned(), headed(&["about", ""], about)),
-        ("Figures".to_owned(), headed(&[&["part", "figure"][..], &FIGURE_COLUMNS].concat(), figures)),
-        ("Money".to_owned(), headed(&["currency", "figure", "amount"], money.collect())),
+        ("About".to_owned(), about(report)),
+        ("Figures".to_owned(), figures(report, &parts)),
+        ("Money".to_owned(), money(report)),
     ];
-    let inner = PARTS.iter().flat_map(|(field, _)| tables_in(&json[field]));
-    for (field, rows) in tables_in(&json).filter(|(field, _)| *field != "buyers").chain(inner) {
-        let name = match field {
-            "cases" => "Stress".to_owned(),
-            "levels" => "Cost levels".to_owned(),
-            other => label(other),
-        };
-        grids.push((name, grid(&Vec::from_iter(rows.as_array().into_iter().flatten().map(|row| ("", row))))));
+    let mut add_table = |name: &str, records: &[Record], contracts: Option<&[&str]>| {
+        grids.extend(grid(records, contracts).map(|grid| (name.to_owned(), grid)));
+    };
+    add_table("Stages", &records(&report.stages), None);
+    add_table("Generations", &records(&report.generations), None);
+    add_table("Trend", &records(&report.trend), None);
+    for part in &parts {
+        part.record.tables().for_each(|rows| add_table(part.worksheet, rows, None));
     }
-    for field in ["weeks", "advice"] {
-        let rows = buyers.iter().flat_map(|buyer| {
-            buyer[field]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|row| (buyer["contract"].as_str().unwrap_or_default(), row))
-        });
-        grids.extend(
-            Some(Vec::from_iter(rows))
-                .filter(|rows| !rows.is_empty())
-                .map(|rows| (label(field), grid(&rows))),
-        );
+    let (contracts, weeks) = of_all_buyers(report, |buyer| &buyer.weeks);
+    add_table("Weeks", &weeks, Some(&contracts));
+    let (contracts, advice) = of_all_buyers(report, |buyer| &buyer.advice);
+    add_table("Advice", &advice, Some(&contracts));
+    workbook_file(grids, &CHARTS)
+}
+
+fn headed(header: &[&str], rows: Vec<Vec<Cell>>) -> Grid {
+    Grid { header: header.iter().map(|name| label(name)).collect(), rows }
+}
+
+fn about(report: &v1::Report) -> Grid {
+    let mut rows = vec![
+        vec![text("Report"), text(title(report))],
+        vec![text("Time"), text(window(report.start_time, report.end_time, &report.time_zone))],
+    ];
+    rows.extend(report.method.iter().map(|method| vec![text("Ledger position"), number(method.position)]));
+    rows.extend(report.notes.iter().map(|note| vec![text("Note"), text(note)]));
+    for buyer in &report.buyers {
+        if !buyer.verdict.is_empty() {
+            rows.push(vec![text(&buyer.contract), text(format!("verdict: {}", buyer.verdict))]);
+        }
+        for missing in &buyer.not_measured {
+            rows.push(vec![text(&buyer.contract), text(format!("not measured: {missing}"))]);
+        }
     }
-    xlsx::file(grids, &CHARTS)
+    headed(&["about", ""], rows)
+}
+
+/// Every figure that is in no table, one to a row.
+fn figures(report: &v1::Report, parts: &[Part]) -> Grid {
+    let mut rows = Vec::new();
+    let mut add = |part: &str, record: &Record| {
+        for (name, figure) in record.figures() {
+            let Figure(Some(measure)) = figure else { continue };
+            rows.push(vec![
+                text(part),
+                text(label(name)),
+                number(measure.value()),
+                text(&measure.unit),
+                text(measure.bound()),
+                number(measure.numerator()),
+                number(measure.denominator()),
+                text(measure.not_measured()),
+                text(&measure.definition),
+            ]);
+        }
+    };
+    report.stages.iter().for_each(|stage| add(&label(&stage.name), &stage.record()));
+    parts.iter().for_each(|part| add(part.title, &part.record));
+    report.buyers.iter().for_each(|buyer| add(&format!("Buyer {}", buyer.contract), &buyer.record()));
+    headed(&FIGURE_COLUMNS, rows)
+}
+
+fn money(report: &v1::Report) -> Grid {
+    let mut rows = Vec::new();
+    for (currency, money) in &report.money {
+        for (name, field) in money.record().0 {
+            if let Field::Text(amount) = field {
+                rows.push(vec![text(currency), text(label(name)), number(amount)]);
+            }
+        }
+    }
+    headed(&["currency", "figure", "amount"], rows)
+}
+
+/// The rows of one of the buyers' tables, and the contract that each is of.
+fn of_all_buyers<T: AsRecord + 'static>(
+    report: &v1::Report,
+    table: fn(&v1::Buyer) -> &Vec<T>,
+) -> (Vec<&str>, Vec<Record<'_>>) {
+    let rows = report.buyers.iter().flat_map(|buyer| table(buyer).iter().map(move |row| (buyer, row)));
+    rows.map(|(buyer, row)| (buyer.contract.as_str(), row.record())).unzip()
+}
+
+/// `None` if there are no `records`. `contracts` has one for each record, for a first column.
+fn grid(records: &[Record], contracts: Option<&[&str]>) -> Option<Grid> {
+    let mut header = Vec::from_iter(contracts.map(|_| "Contract".to_owned()));
+    header.extend(records.first()?.0.iter().map(|(name, field)| field.heading(name)));
+    header.push("Bounds".to_owned());
+
+    let row = |(index, record): (usize, &Record)| {
+        let bounded = record.figures().filter(|(_, figure)| !figure.bound().is_empty());
+        let bounds: Vec<String> =
+            bounded.map(|(name, figure)| format!("{name}: {}", figure.bound())).collect();
+        let mut cells = Vec::from_iter(contracts.map(|contracts| text(contracts[index])));
+        cells.extend(record.0.iter().map(|(_, field)| cell(field)));
+        cells.push(text(bounds.join(", ")));
+        cells
+    };
+    Some(Grid { header, rows: records.iter().enumerate().map(row).collect() })
+}
+
+fn cell(field: &Field) -> Cell {
+    match field {
+        Field::Figure(figure) => match figure.missing() {
+            Some(input) => text(format!("not measured without {input}")),
+            None => number(figure.0.map_or("", v1::Measure::value)),
+        },
+        Field::Text(content) => text(content),
+        Field::Keyword(name) => text(name),
+        Field::Sentences(sentences) => text(sentences.join(" ")),
+        Field::Table(_) | Field::Absent => number(""),
+    }
 }

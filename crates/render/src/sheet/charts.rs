@@ -3,7 +3,8 @@
 use gpuledger_api::v1;
 use gpuledger_core::exact::{self, Exact};
 
-use super::{brief, grouped, local_time, number};
+use super::{brief, number};
+use crate::page::{grouped, local_time};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tone {

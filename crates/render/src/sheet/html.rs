@@ -2,8 +2,9 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Block, Bridge, Days, Sheet, Table, Tone, Trend};
-use crate::page::plain;
+use super::charts::{Bridge, Days, Tone, Trend};
+use super::{Block, Sheet, Table};
+use crate::page::{RowStyle, plain};
 
 pub const STYLE: &str = include_str!("sheet.css");
 
@@ -69,8 +70,8 @@ fn table(table: &Table) -> Markup {
                         tr {
                             @for (column, cell) in row.cells.iter().enumerate() {
                                 @if column > 0 { td.number[is_number(column)] { (plain(cell)) } } @else {
-                                    th.inset[cell.starts_with(' ')] scope="row" {
-                                        @if let Some(link) = &row.link { a href=(link) { (plain(cell)) } } @else { (plain(cell.trim_start())) }
+                                    th.inset[row.style == RowStyle::Detail] scope="row" {
+                                        @if let Some(link) = &row.link { a href=(link) { (plain(cell)) } } @else { (plain(cell)) }
                                     }
                                 }
                             }

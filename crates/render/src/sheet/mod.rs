@@ -9,7 +9,7 @@ use gpuledger_core::exact;
 pub(crate) use statement::defined;
 pub use statement::{glance, statement};
 
-pub use crate::page::{Row, Surface, counted, grouped, local_time, some_of, window};
+pub use crate::page::{Row, RowStyle, Surface, counted, grouped, local_time, some_of, window};
 
 #[derive(Default)]
 pub struct Sheet {
@@ -49,9 +49,7 @@ pub struct Table {
 
 impl Table {
     pub fn is_total(row: &Row) -> bool {
-        let is = |totals: &[&str]| row.cells.first().is_some_and(|label| totals.contains(&label.as_str()));
-        row.link.is_none()
-            && (is(&["Together"]) || (row.notes.is_empty() && is(&["Due", "Billable", "Gross", "Net"])))
+        row.style == RowStyle::Total
     }
 }
 
@@ -82,7 +80,7 @@ impl Sheet {
                 balances.balances.iter().map(row),
             );
         }
-        crate::figures::claims(self, &balances.claims, &balances.time_zone);
+        crate::text::figures::claims(self, &balances.claims, &balances.time_zone);
     }
 }
 

@@ -3,13 +3,10 @@
 use gpuledger_api::v1;
 use gpuledger_core::{Currency, exact};
 
-use super::{
-    Answer, Block, Bridge, Days, Row, Sheet, Surface, brief, brief_percent, counted, grouped, local_time,
-    number, some_of,
-};
-use crate::figures::{self, percent, ratio_row, shows_costs};
-use crate::page::grouped_if_any;
-use crate::statement::{balances, correction, own_figures};
+use super::charts::{Bridge, Days};
+use super::{Answer, Block, Sheet, brief, brief_percent, number};
+use crate::page::{Row, RowStyle, Surface, counted, grouped, grouped_if_any, local_time, some_of};
+use crate::text::{balance_table, correction, figures, own_figures, percent, ratio_row, shows_costs};
 
 const PLACES_SHOWN_MAX: usize = 4;
 
@@ -35,7 +32,7 @@ pub fn statement(document: &v1::StatementDocument, link: &dyn Fn(&str) -> Option
     outages(&mut sheet, statement, &document.outages);
     if !statement.balances.is_empty() {
         sheet.heading("Balances");
-        balances(&mut sheet, &statement.balances, time_zone);
+        balance_table(&mut sheet, &statement.balances, time_zone);
     }
     if !statement.corrections.is_empty() {
         sheet.heading("Corrections of earlier statements");
@@ -91,7 +88,7 @@ fn notices(statement: &v1::Statement) -> Vec<String> {
         .filter(|it| it.0)
         .map(|it| it.1.to_owned())
         .chain(waiver)
-        .chain(crate::figures::replacements(statement))
+        .chain(crate::text::figures::replacements(statement))
         .collect()
 }
 
@@ -166,10 +163,16 @@ fn lines(sheet: &mut Sheet, statement: &v1::Statement, link: &dyn Fn(&str) -> Op
     let row = |line: &v1::Line| {
         let [hours, rate] = [&line.quantity, &line.rate].map(|it| grouped_if_any(it.as_ref()));
         let cells = vec![line.description.clone(), hours, rate, grouped(&line.amount)];
-        Row { cells, notes: vec![format!("{} [{}]", line.clause, line.id)], link: link(&line.id) }
+        Row {
+            cells,
+            notes: vec![format!("{} [{}]", line.clause, line.id)],
+            link: link(&line.id),
+            ..Row::default()
+        }
     };
     let total =
-        Row::from_iter(["Due", "", "", &grouped(statement.money.as_ref().map_or("", |money| &money.due))]);
+        Row::from_iter(["Due", "", "", &grouped(statement.money.as_ref().map_or("", |money| &money.due))])
+            .styled(RowStyle::Total);
     sheet.heading("Lines");
     sheet.table(
         "lr",
@@ -206,7 +209,7 @@ fn outages(sheet: &mut Sheet, statement: &v1::Statement, outages: &[v1::Outage])
                 counted(outage.gpu_count, "GPU")
             );
             let cells = vec![place, start, end, outage.cause.replace('_', " "), grouped(&outage.hours)];
-            Row { cells, notes: vec![format!("{credit} [{}]", outage.incident)], link: None }
+            Row { cells, notes: vec![format!("{credit} [{}]", outage.incident)], ..Row::default() }
         };
         sheet.table(
             "llllr",

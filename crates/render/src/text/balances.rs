@@ -2,9 +2,9 @@
 
 use gpuledger_api::v1;
 
-use crate::figures;
+use super::figures;
+use super::statement::balance_name;
 use crate::page::{Page, Row, grouped, is_zero, local_time};
-use crate::statement::balance_name;
 
 pub fn balances(contracts: &[v1::ContractBalances]) -> String {
     let mut page = Page::default();

@@ -2,8 +2,9 @@
 
 use gpuledger_api::v1;
 
+use super::facts::version_table;
+use super::statement::statement_name;
 use crate::page::{Page, Row, grouped, local_time, some_of};
-use crate::{facts, statement};
 
 const FACTS_SHOWN_MAX: usize = 3;
 
@@ -11,7 +12,7 @@ pub fn explanation(answer: &v1::ExplainLineResponse) -> String {
     let v1::ExplainLineResponse { contract, period, time_zone, currency_code, .. } = answer;
     let line = answer.line.clone().unwrap_or_default();
     let mut page = Page::default();
-    page.title(&format!("{} for {period}: {contract}, line {}", statement::name(answer.number), line.id));
+    page.title(&format!("{} for {period}: {contract}, line {}", statement_name(answer.number), line.id));
     page.paragraph(0, &format!("{}: {currency_code} {}", line.description, grouped(&line.amount)));
     for (heading, paragraphs) in [("Clause", &vec![line.clause]), ("Arithmetic", &answer.steps)] {
         if !paragraphs.is_empty() {
@@ -45,6 +46,6 @@ pub fn explanation(answer: &v1::ExplainLineResponse) -> String {
         ]);
         page.table("lllllrl", header, answer.intervals.iter().map(row));
     }
-    facts::table(&mut page, &answer.facts);
+    version_table(&mut page, &answer.facts);
     page.into_text()
 }

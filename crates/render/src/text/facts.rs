@@ -8,14 +8,14 @@ use crate::page::{Page, Row, local_time};
 
 pub fn facts(versions: &[v1::FactVersion]) -> String {
     let mut page = Page::default();
-    table(&mut page, versions);
+    version_table(&mut page, versions);
     if versions.is_empty() {
         page.paragraph(0, "There are none.");
     }
     page.into_text()
 }
 
-pub(crate) fn table(page: &mut Page, versions: &[v1::FactVersion]) {
+pub(crate) fn version_table(page: &mut Page, versions: &[v1::FactVersion]) {
     let row = |version: &v1::FactVersion| {
         let change = version.change.clone().unwrap_or_default();
         let (position, revision) = (version.position.to_string(), change.revision.to_string());

@@ -3,22 +3,54 @@
 use gpuledger_api::v1;
 use rust_decimal::Decimal;
 
-use crate::page::{Row, Surface, grouped, grouped_if_any, is_zero, local_time};
+use crate::page::{Row, RowStyle, Surface, grouped, grouped_if_any, is_zero, local_time};
 
-/// A label, and where its figure is.
-pub(crate) type Figure<T> = (&'static str, fn(&T) -> &String);
+/// One row of a table of figures that are all in a `T`.
+pub(crate) struct Figure<T> {
+    /// How it counts towards the figure above or below it, such as `+`. May be empty.
+    sign: &'static str,
+    pub(crate) name: &'static str,
+    style: RowStyle,
+    /// Whether each model has a share of it. If not, only the contract as a whole has it.
+    pub(crate) is_by_model: bool,
+    pub(crate) value: fn(&T) -> &String,
+}
 
-/// One row for each of `figures`, one column for each of `columns`. A row whose label is indented
-/// is a detail, and is left out if it is zero throughout.
+impl<T> Figure<T> {
+    pub(crate) const fn plain(name: &'static str, value: fn(&T) -> &String) -> Self {
+        Self { sign: "", name, style: RowStyle::Plain, is_by_model: true, value }
+    }
+
+    pub(crate) const fn total(name: &'static str, value: fn(&T) -> &String) -> Self {
+        Self { style: RowStyle::Total, ..Self::plain(name, value) }
+    }
+
+    /// A detail is left out of a table in which it is zero throughout.
+    pub(crate) const fn detail(sign: &'static str, name: &'static str, value: fn(&T) -> &String) -> Self {
+        Self { sign, style: RowStyle::Detail, ..Self::plain(name, value) }
+    }
+
+    const fn of_whole_contract(self) -> Self {
+        Self { is_by_model: false, ..self }
+    }
+
+    fn label(&self) -> String {
+        if self.sign.is_empty() { self.name.to_owned() } else { format!("{} {}", self.sign, self.name) }
+    }
+}
+
+/// One row for each of `figures`, and one column for each of `columns`, of which the first is the total.
 pub(crate) fn table<T>(page: &mut impl Surface, title: &str, columns: &[(&str, &T)], figures: &[Figure<T>]) {
-    let shown = figures.iter().filter(|(label, figure)| {
-        !label.starts_with(' ') || columns.iter().any(|(_, values)| !is_zero(figure(values)))
-    });
-    let rows = shown.map(|(label, figure)| {
-        let filled = columns.iter().take(if WHOLE_CONTRACT.contains(label) { 1 } else { columns.len() });
-        [(*label).to_owned()].into_iter().chain(filled.map(|(_, it)| grouped(figure(it)))).collect()
-    });
-    page.table("lr", [title].into_iter().chain(columns.iter().map(|(name, _)| *name)).collect(), rows);
+    let is_shown = |figure: &&Figure<T>| {
+        figure.style != RowStyle::Detail || columns.iter().any(|(_, values)| !is_zero((figure.value)(values)))
+    };
+    let row = |figure: &Figure<T>| {
+        let column_count = if figure.is_by_model { columns.len() } else { 1 };
+        let values = columns.iter().take(column_count).map(|(_, values)| grouped((figure.value)(values)));
+        Row::from_iter([figure.label()].into_iter().chain(values)).styled(figure.style)
+    };
+    let header = [title].into_iter().chain(columns.iter().map(|(name, _)| *name)).collect();
+    page.table("lr", header, figures.iter().filter(is_shown).map(row));
 }
 
 /// The total, and beside it the models if there are several.
@@ -31,23 +63,19 @@ pub(crate) fn columns<'a, T>(
     total.map(|total| (name, total)).into_iter().chain(columns).collect()
 }
 
-/// These belong to no model.
-pub(crate) const WHOLE_CONTRACT: [&str; 5] =
-    ["  + shortfall", "  + one-off charges", "  - prepaid", "  + corrections", "Due"];
-
 pub(crate) const MONEY: &[Figure<v1::Money>] = &[
-    ("List", |it| &it.list),
-    ("  - discount", |it| &it.discount),
-    ("Gross", |it| &it.gross),
-    ("  - downtime credits", |it| &it.downtime_credits),
-    ("  - concessions", |it| &it.concessions),
-    ("  - free credits", |it| &it.free_credits),
-    ("  + shortfall", |it| &it.shortfall),
-    ("  + one-off charges", |it| &it.one_off),
-    ("Net", |it| &it.net),
-    ("  - prepaid", |it| &it.prepaid),
-    ("  + corrections", |it| &it.corrections),
-    ("Due", |it| &it.due),
+    Figure::plain("List", |money| &money.list),
+    Figure::detail("-", "discount", |money| &money.discount),
+    Figure::total("Gross", |money| &money.gross),
+    Figure::detail("-", "downtime credits", |money| &money.downtime_credits),
+    Figure::detail("-", "concessions", |money| &money.concessions),
+    Figure::detail("-", "free credits", |money| &money.free_credits),
+    Figure::<v1::Money>::detail("+", "shortfall", |money| &money.shortfall).of_whole_contract(),
+    Figure::<v1::Money>::detail("+", "one-off charges", |money| &money.one_off).of_whole_contract(),
+    Figure::total("Net", |money| &money.net),
+    Figure::<v1::Money>::detail("-", "prepaid", |money| &money.prepaid).of_whole_contract(),
+    Figure::<v1::Money>::detail("+", "corrections", |money| &money.corrections).of_whole_contract(),
+    Figure::<v1::Money>::total("Due", |money| &money.due).of_whole_contract(),
 ];
 
 /// A ratio's six decimals, as a percentage with four.

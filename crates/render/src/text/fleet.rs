@@ -2,19 +2,19 @@
 
 use gpuledger_api::v1;
 
-use crate::figures::{self, Figure, MONEY};
+use super::figures::{self, Figure, MONEY};
 use crate::page::{Page, Surface, window};
 
 const HOURS: &[Figure<v1::FleetHours>] = &[
-    ("Installed", |it| &it.installed),
-    ("Available", |it| &it.available),
-    ("  = active", |it| &it.active),
-    ("  + idle", |it| &it.idle),
-    ("  + down", |it| &it.down),
-    ("  + unobserved", |it| &it.unobserved),
-    ("Reserved", |it| &it.reserved),
-    ("Allocated", |it| &it.allocated),
-    ("Billable", |it| &it.billable),
+    Figure::plain("Installed", |hours| &hours.installed),
+    Figure::plain("Available", |hours| &hours.available),
+    Figure::detail("=", "active", |hours| &hours.active),
+    Figure::detail("+", "idle", |hours| &hours.idle),
+    Figure::detail("+", "down", |hours| &hours.down),
+    Figure::detail("+", "unobserved", |hours| &hours.unobserved),
+    Figure::plain("Reserved", |hours| &hours.reserved),
+    Figure::plain("Allocated", |hours| &hours.allocated),
+    Figure::total("Billable", |hours| &hours.billable),
 ];
 
 pub fn fleet(fleet: &v1::Fleet) -> String {

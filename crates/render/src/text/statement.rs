@@ -3,8 +3,10 @@
 use gpuledger_api::v1;
 use gpuledger_core::Currency;
 
-use crate::figures::{self, Figure, MONEY, percent};
-use crate::page::{Page, Row, Surface, grouped, grouped_if_any, is_zero, local_time, some_of, window};
+use super::figures::{self, Figure, MONEY, percent};
+use crate::page::{
+    Page, Row, RowStyle, Surface, grouped, grouped_if_any, is_zero, local_time, some_of, window,
+};
 
 /// More are in the JSON.
 const UNITS_SHOWN_MAX: usize = 8;
@@ -12,27 +14,27 @@ const INCIDENTS_SHOWN_MAX: usize = 3;
 const CAUSES_SHOWN_MAX: usize = 8;
 
 pub(crate) const HOURS: &[Figure<v1::Hours>] = &[
-    ("Reserved", |it| &it.reserved),
-    ("  + overage and on demand", |it| &it.overage),
-    ("  + rounding", |it| &it.rounding),
-    ("Billable", |it| &it.billable),
-    ("  = active", |it| &it.active),
-    ("  + idle", |it| &it.idle),
-    ("  + down", |it| &it.down),
-    ("  + unobserved", |it| &it.unobserved),
-    ("  + reserved and unused", |it| &it.reserved_unused),
-    ("  + rounding", |it| &it.rounding),
-    ("Allocated", |it| &it.allocated),
-    ("  of which spot", |it| &it.spot),
-    ("  spare, not billed", |it| &it.spare),
-    ("  undelivered, not billed", |it| &it.undelivered),
+    Figure::plain("Reserved", |hours| &hours.reserved),
+    Figure::detail("+", "overage and on demand", |hours| &hours.overage),
+    Figure::detail("+", "rounding", |hours| &hours.rounding),
+    Figure::total("Billable", |hours| &hours.billable),
+    Figure::detail("=", "active", |hours| &hours.active),
+    Figure::detail("+", "idle", |hours| &hours.idle),
+    Figure::detail("+", "down", |hours| &hours.down),
+    Figure::detail("+", "unobserved", |hours| &hours.unobserved),
+    Figure::detail("+", "reserved and unused", |hours| &hours.reserved_unused),
+    Figure::detail("+", "rounding", |hours| &hours.rounding),
+    Figure::plain("Allocated", |hours| &hours.allocated),
+    Figure::detail("", "of which spot", |hours| &hours.spot),
+    Figure::detail("", "spare, not billed", |hours| &hours.spare),
+    Figure::detail("", "undelivered, not billed", |hours| &hours.undelivered),
 ];
 
 pub fn statement(statement: &v1::Statement) -> String {
     let v1::Statement { contract, customer, period, time_zone, currency_code, .. } = statement;
     let mut page = Page::default();
     let whose = if customer.is_empty() { contract.clone() } else { format!("{customer} ({contract})") };
-    page.title(&format!("{} for {period}: {whose}", name(statement.number)));
+    page.title(&format!("{} for {period}: {whose}", statement_name(statement.number)));
 
     page.paragraph(0, &window(statement.start_time, statement.end_time, time_zone));
     let due = statement.money.as_ref().map_or("", |money| &money.due);
@@ -56,7 +58,7 @@ pub fn statement(statement: &v1::Statement) -> String {
     );
 
     let header = Row::from_iter(["Line", "GPU-hours", "Rate", currency_code]);
-    let total = Row::from_iter(["Due", "", "", &grouped(due)]);
+    let total = Row::from_iter(["Due", "", "", &grouped(due)]).styled(RowStyle::Total);
     page.table("lr", header, statement.lines.iter().map(line).chain([total]));
     statement.corrections.iter().for_each(|it| correction(&mut page, it, currency_code));
     if statement.start_time != statement.end_time || statement.corrections.is_empty() {
@@ -64,12 +66,12 @@ pub fn statement(statement: &v1::Statement) -> String {
         figures::ratios(&mut page, statement.utilization.as_ref());
     }
     figures::claims(&mut page, statement.claim.as_slice(), time_zone);
-    balances(&mut page, &statement.balances, time_zone);
+    balance_table(&mut page, &statement.balances, time_zone);
     figures::method(&mut page, statement.method.as_ref());
     page.into_text()
 }
 
-pub(crate) fn name(number: Option<i64>) -> String {
+pub(crate) fn statement_name(number: Option<i64>) -> String {
     number.map_or("DRAFT statement".to_owned(), |number| format!("Statement {number}"))
 }
 
@@ -79,11 +81,11 @@ pub(crate) fn correction(page: &mut impl Surface, correction: &v1::Correction, c
         Row::from_iter([it.description.clone(), hours, grouped(&it.amount)])
     };
     let title = format!("Correction of {}", correction.period);
-    let mut total = Row::from_iter(["Together", "", &grouped(&correction.amount)]);
-    let changed = |(label, figure): &Figure<v1::Hours>| {
-        let hours = correction.hours.as_ref().map(figure).filter(|hours| !is_zero(hours))?;
+    let mut total = Row::from_iter(["Together", "", &grouped(&correction.amount)]).styled(RowStyle::Total);
+    let changed = |figure: &Figure<v1::Hours>| {
+        let hours = correction.hours.as_ref().map(figure.value).filter(|hours| !is_zero(hours))?;
         let sign = if hours.starts_with('-') { "" } else { "+" };
-        Some(format!("{} {sign}{}", label.trim_start_matches([' ', '+', '=']).to_lowercase(), grouped(hours)))
+        Some(format!("{} {sign}{}", figure.name.to_lowercase(), grouped(hours)))
     };
     let mut hours: Vec<String> = Vec::new();
     for change in HOURS.iter().filter_map(changed) {
@@ -146,7 +148,7 @@ fn unit(unit: &v1::SlaUnitCredit) -> String {
     )
 }
 
-pub(crate) fn balances(page: &mut impl Surface, balances: &[v1::Balance], zone: &str) {
+pub(crate) fn balance_table(page: &mut impl Surface, balances: &[v1::Balance], zone: &str) {
     let row = |it: &v1::Balance| -> Row {
         let amounts =
             [&it.opening, &it.corrected, &it.granted, &it.used, &it.expired, &it.refunded, &it.closing];

@@ -4,20 +4,21 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use gpuledger_core::{HOUR, Invalid, MINUTE, Millis, Span};
+use reqwest::blocking::Client;
+use reqwest::{StatusCode, Url};
 use serde_json::Value;
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
+use super::http::{self, NoAnswer};
 use super::prometheus::{add, incompleteness};
 use super::scrapes::Scrapes;
-use crate::Options;
-use crate::report::{Fault, Report};
+use crate::options::Options;
+use crate::outcome::{Diagnostic, Diagnostics};
 
 /// So that a scrape just outside the range can cover its edge.
 const MARGIN: Millis = 5 * MINUTE;
 const ANSWER_BYTES_MAX: u64 = 128 << 20;
 /// The stretch that is asked for at once grows or shrinks, to keep an answer near this.
 const POINTS_WANTED: usize = 400_000;
-const PATIENCE: Duration = Duration::from_secs(150);
 /// The pause doubles after each try, so five take about 8 s.
 const TRIES_MAX: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -48,64 +49,35 @@ enum Reply {
 }
 
 impl Backfill {
-    fn agent(&self) -> Result<ureq::Agent, Invalid> {
-        let address = self.url.parse::<ureq::http::Uri>();
-        let is_local = address.is_ok_and(|it| matches!(it.host(), Some("localhost" | "127.0.0.1" | "[::1]")));
-        let mut config = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_global(Some(PATIENCE))
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local));
-        if let Some(pem) = &self.authority {
-            let certificate = |item| if let Ok(PemItem::Certificate(it)) = item { Some(it) } else { None };
-            let certificates: Vec<_> = parse_pem(pem).filter_map(certificate).collect();
-            if certificates.is_empty() {
-                return Err(Invalid::new("--prometheus-ca holds no certificate", "give a PEM file"));
-            }
-            config = config.tls_config(
-                TlsConfig::builder().root_certs(RootCerts::new_with_certs(&certificates)).build(),
-            );
-        }
-        Ok(config.build().into())
-    }
-
     /// A range selector gives the points as they were scraped, where a range query would repeat
     /// the last one through a gap.
-    fn ask_once(&self, agent: &ureq::Agent, names: &str, span: Span) -> Result<Reply, Invalid> {
+    fn ask_once(&self, client: &Client, names: &str, span: Span) -> Result<Reply, Invalid> {
         let query = format!(
             "{{__name__=~\"{names}\",{}}}[{}ms]",
             self.matchers.trim_matches(['{', '}']),
             span.length()
         );
-        let mut request = agent.get(format!("{}/api/v1/query", self.url.trim_end_matches('/')));
+        let no_answer = |reason: &str| Invalid::new(format!("Prometheus does not answer ({reason})"), REMEDY);
+        let address = format!("{}/api/v1/query", self.url.trim_end_matches('/'));
+        let url = Url::parse_with_params(&address, [("query", query), ("time", span.end.to_string())]);
+        let mut request = client.get(url.map_err(|error| no_answer(&error.to_string()))?);
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
         for (name, value) in &self.headers {
             request = request.header(name, value);
         }
-        let sent = request.query("query", query).query("time", span.end.to_string()).call();
-        let received = sent.and_then(|mut response| {
-            Ok((response.status(), response.body_mut().with_config().limit(ANSWER_BYTES_MAX).read_to_vec()?))
-        });
-        let (status, body) = match received {
-            Ok(received) => received,
-            Err(ureq::Error::BodyExceedsLimit(_)) => return Ok(Reply::TooLarge),
-            Err(error) => {
-                let invalid = Invalid::new(format!("Prometheus does not answer ({error})"), REMEDY);
-                // A certificate that is refused comes as invalid data, and will be refused again.
-                let may_pass = match &error {
-                    ureq::Error::Io(cause) => cause.kind() != std::io::ErrorKind::InvalidData,
-                    other => matches!(other, ureq::Error::Timeout(_) | ureq::Error::ConnectionFailed),
-                };
-                return if may_pass { Ok(Reply::Passing(invalid)) } else { Err(invalid) };
-            }
+        let (status, body) = match http::fetch(request, ANSWER_BYTES_MAX) {
+            Ok((status, Some(body))) => (status, body),
+            Ok((_, None)) => return Ok(Reply::TooLarge),
+            Err(NoAnswer { reason, may_pass: true }) => return Ok(Reply::Passing(no_answer(&reason))),
+            Err(NoAnswer { reason, may_pass: false }) => return Err(no_answer(&reason)),
         };
         let answer = serde_json::from_slice::<Value>(&body).ok().filter(|it| it.get("status").is_some());
         let error = answer.as_ref().and_then(|it| it["error"].as_str()).unwrap_or_default();
         if TOO_MUCH.iter().any(|words| error.contains(words)) {
             return Ok(Reply::TooLarge);
-        } else if status.is_server_error() || status == ureq::http::StatusCode::TOO_MANY_REQUESTS {
+        } else if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
             let problem = format!("Prometheus answers {status} {}", gpuledger_core::quote(error));
             return Ok(Reply::Passing(Invalid::new(problem, "run it again once that is mended")));
         }
@@ -122,10 +94,10 @@ impl Backfill {
     }
 
     /// `None` if the answer is too large.
-    fn ask(&self, agent: &ureq::Agent, names: &str, span: Span) -> Result<Option<Value>, Invalid> {
+    fn ask(&self, client: &Client, names: &str, span: Span) -> Result<Option<Value>, Invalid> {
         let mut tries = 1;
         loop {
-            match self.ask_once(agent, names, span)? {
+            match self.ask_once(client, names, span)? {
                 Reply::Whole(answer) => return Ok(Some(answer)),
                 Reply::TooLarge => return Ok(None),
                 Reply::Passing(invalid) if tries == TRIES_MAX => return Err(invalid),
@@ -135,19 +107,22 @@ impl Backfill {
         }
     }
 
-    pub(crate) fn read(&self, options: &Options, report: &mut Report) -> Result<(), Fault> {
-        let whole = |invalid| Fault { line: 0, invalid };
-        let (agent, names) = (self.agent().map_err(whole)?, options.metrics.name_pattern());
-        let mut scrapes = Scrapes::new(options, report);
+    pub(crate) fn read(&self, options: &Options, diagnostics: &mut Diagnostics) -> Result<(), Diagnostic> {
+        let whole = |invalid| Diagnostic { line: 0, invalid };
+        let (client, names) = (
+            http::client(&self.url, self.authority.as_deref()).map_err(whole)?,
+            options.metrics.name_pattern(),
+        );
+        let mut scrapes = Scrapes::new(options, diagnostics);
         let (mut done, end, mut stride) = (self.span.start + -MARGIN, self.span.end + MARGIN, 10 * MINUTE);
-        report.within = self.span;
-        while done < end && !report.is_stopped() {
+        diagnostics.within = self.span;
+        while done < end && !diagnostics.is_stopped() {
             let span = Span::new(done, end.min(done + stride));
-            match self.ask(&agent, &names, span).map_err(whole)? {
-                Some(answer) => _ = add(&answer, done, &mut scrapes, options, report).map_err(whole)?,
+            match self.ask(&client, &names, span).map_err(whole)? {
+                Some(answer) => _ = add(&answer, done, &mut scrapes, options, diagnostics).map_err(whole)?,
                 None if stride < MINUTE => {
                     let problem = "Prometheus has too many series to give at once";
-                    return Err(Fault::new(0, problem, "take a part at a time, with --match"));
+                    return Err(Diagnostic::new(0, problem, "take a part at a time, with --match"));
                 }
                 None => {
                     stride /= 4;
@@ -159,10 +134,10 @@ impl Backfill {
             } else {
                 (stride * 2).min(12 * HOUR)
             };
-            scrapes.flush(false, report).map_err(whole)?;
+            scrapes.flush(false, diagnostics).map_err(whole)?;
             done = span.end;
             options.progress.store((done - self.span.start).max(0).cast_unsigned(), Ordering::Relaxed);
         }
-        scrapes.finish(report)
+        scrapes.finish(diagnostics)
     }
 }

@@ -13,9 +13,9 @@ use super::device::{Device, LOOKBACK};
 use super::labels::{Pod, Source};
 use super::pieces::{Pieces, Slot};
 use super::stream::{Point, Stream};
-use super::table::Measure;
 use super::{Context, Settings, Yield};
-use crate::cadence::INTERVALS_BRIDGED;
+use crate::options::Measure;
+use crate::values::INTERVALS_BRIDGED;
 
 /// The exporter repeats its values until it next collects, every 30 s by default.
 const FROZEN_MAX: Millis = 5 * MINUTE;

@@ -2,8 +2,12 @@
 
 use gpuledger_core::{Invalid, Series, Utilization};
 
-pub use crate::metrics::Labels;
-use crate::metrics::{Measure, Settings, Source, Unit, converted, label, number};
+use super::Settings;
+use super::labels::{Source, label};
+use super::stream::{converted, number};
+use crate::options::{Measure, Unit};
+
+pub use super::labels::Labels;
 
 /// A series that gives a GPU's or an instance's utilization by itself.
 pub struct Gauge {

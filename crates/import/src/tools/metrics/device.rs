@@ -8,11 +8,11 @@ use super::coverage::Coverage;
 use super::labels::Source;
 use super::pieces::{Piece, Pieces, SLOT_COUNT, Slot};
 use super::stream::{Point, Stream};
-use super::table::Measure;
 use super::tenancy::Tenancy;
 use super::{Context, Note, Yield};
-use crate::cadence::{Cover, INTERVALS_BRIDGED};
-use crate::samples::SERIES_SAMPLES_MAX;
+use crate::options::Measure;
+use crate::tables::SERIES_SAMPLES_MAX;
+use crate::values::{Cover, INTERVALS_BRIDGED};
 
 /// As far as Prometheus looks back. A live feed's longer gap is an interval only once it has recurred.
 pub(super) const LOOKBACK: Millis = 5 * MINUTE;

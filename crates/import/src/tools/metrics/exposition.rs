@@ -5,12 +5,14 @@ use std::rc::Rc;
 
 use gpuledger_core::{Instant, Invalid};
 
+use super::labels::{Labels, Source};
+use super::looks_like_utilization;
 use super::scrapes::Scrapes;
-use super::{Labels, Source, Table, looks_like_utilization, number};
-use crate::Options;
-use crate::report::{Fault, Report};
-use crate::samples::WAITING_MAX;
-use crate::text::{Text, each_line};
+use super::stream::number;
+use crate::decode::{Text, each_line};
+use crate::options::{Options, Table};
+use crate::outcome::{Diagnostic, Diagnostics};
+use crate::tables::WAITING_MAX;
 
 /// Of the series whose labels are remembered, since every scrape repeats them.
 const KNOWN_SERIES_MAX: usize = 100_000;
@@ -67,8 +69,12 @@ fn parts(line: &str) -> Option<(&str, &str, Option<&str>)> {
     Some((series, words.next().filter(|value| value.parse::<f64>().is_ok())?, words.next()))
 }
 
-pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Result<(), Fault> {
-    let mut scrapes = Scrapes::new(options, report);
+pub(crate) fn read_exposition(
+    text: Text,
+    options: &Options,
+    diagnostics: &mut Diagnostics,
+) -> Result<(), Diagnostic> {
+    let mut scrapes = Scrapes::new(options, diagnostics);
     let mut sources: HashMap<Rc<str>, Result<Option<Source>, Invalid>> = HashMap::new();
     let (mut in_this_scrape, mut scrape_count) = (HashSet::<Rc<str>>::new(), 1);
     let time_of = |stamp: Option<&str>, scrape_count: i64| match (stamp, options.start.zip(options.interval))
@@ -85,7 +91,7 @@ pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Result
             return Ok(true);
         } else if scrapes.settings.table.metric(name).is_none() {
             let time = parts(line).and_then(|(.., stamp)| time_of(stamp, scrape_count)?.ok());
-            scrapes.pass_over(name, time, report);
+            scrapes.pass_over(name, time, diagnostics);
             return Ok(true);
         }
         let parsed = parts(line).and_then(|(written, value, stamp)| {
@@ -98,37 +104,39 @@ pub(crate) fn read(text: Text, options: &Options, report: &mut Report) -> Result
         let Some(((written, source), value, stamp)) = parsed else {
             if whole_line.ends_with('\n') {
                 let remedy = "write it as NAME{label=\"value\"} NUMBER";
-                report.fail(line_number, Invalid::new("this is not a line of metrics", remedy));
+                diagnostics.fail(line_number, Invalid::new("this is not a line of metrics", remedy));
             } else {
-                report.note("the last line is cut off, and is passed over");
+                diagnostics.note("the last line is cut off, and is passed over");
             }
-            return Ok(!report.is_stopped());
+            return Ok(!diagnostics.is_stopped());
         };
         // A series that comes again begins the next scrape.
         if stamp.is_none() && !in_this_scrape.insert(written.clone()) {
             (in_this_scrape, scrape_count) = (HashSet::from([written.clone()]), scrape_count + 1);
             if scrapes.waiting_count > WAITING_MAX {
-                scrapes.flush(false, report).map_err(|invalid| Fault { line: line_number, invalid })?;
+                scrapes
+                    .flush(false, diagnostics)
+                    .map_err(|invalid| Diagnostic { line: line_number, invalid })?;
             }
         }
         if scrapes.waiting_count > 16 * WAITING_MAX {
             let problem = "there are over 16 million points with times of their own";
-            return Err(Fault::new(line_number, problem, "split the file"));
+            return Err(Diagnostic::new(line_number, problem, "split the file"));
         }
         let Some(time) = time_of(stamp, scrape_count) else {
             let remedy = "say when it began and how often it was scraped, such as --start 2026-06-01T08:00:00Z --interval 30s";
-            return Err(Fault::new(line_number, "the metrics have no times", remedy));
+            return Err(Diagnostic::new(line_number, "the metrics have no times", remedy));
         };
         match (source, time) {
-            (Ok(Some(source)), Ok(time)) => scrapes.add(source, time, number(value), report),
-            (Err(invalid), _) => report.fail(line_number, invalid.clone()),
-            (_, Err(invalid)) => report.fail(line_number, invalid),
+            (Ok(Some(source)), Ok(time)) => scrapes.add(source, time, number(value), diagnostics),
+            (Err(invalid), _) => diagnostics.fail(line_number, invalid.clone()),
+            (_, Err(invalid)) => diagnostics.fail(line_number, invalid),
             (Ok(None), _) => {}
         }
         if sources.len() > KNOWN_SERIES_MAX {
             sources.clear();
         }
-        Ok(!report.is_stopped())
+        Ok(!diagnostics.is_stopped())
     })?;
-    scrapes.finish(report)
+    scrapes.finish(diagnostics)
 }

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use gpuledger_core::{Instant, Invalid, quote};
 
 use super::exposition::series;
+use super::labels::{Labels, Source, label};
 use super::scrapes::{Scrapes, name_of};
-use super::table::Role;
-use super::{Labels, Source, Unit, label, number};
-use crate::report::{Fault, Report};
-use crate::samples::WAITING_MAX;
-use crate::table::Table;
+use super::stream::number;
+use crate::options::{Role, Unit};
+use crate::outcome::{Diagnostic, Diagnostics};
+use crate::tables::{Table, WAITING_MAX, is_no_value};
 
 const LEGEND: &str = "set the panel's legend to {{UUID}}, or to {{Hostname}} GPU {{gpu}}";
 /// Words that only say what the next one is.
@@ -52,7 +52,7 @@ fn sources(
     table: &Table,
     file_label: &str,
     scrapes: &mut Scrapes,
-    report: &mut Report,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Vec<(usize, Source)>, Invalid> {
     let (mut sources, mut has_unnamed) = (Vec::new(), false);
     for (index, title) in
@@ -74,22 +74,26 @@ fn sources(
         has_unnamed |= name_of(&labels).is_none();
         match scrapes.source(&labels)? {
             Some(source) => sources.push((index, source)),
-            None => report.note(format!("the column {} is of a metric that is not read", quote(title))),
+            None => diagnostics.note(format!("the column {} is of a metric that is not read", quote(title))),
         }
     }
     if has_unnamed {
-        report.note("read as a Grafana panel of GPU utilization in percent");
+        diagnostics.note("read as a Grafana panel of GPU utilization in percent");
     }
     Ok(sources)
 }
 
-pub(crate) fn read(table: &mut Table, file_label: &str, report: &mut Report) -> Result<(), Fault> {
+pub(crate) fn read_grafana(
+    table: &mut Table,
+    file_label: &str,
+    diagnostics: &mut Diagnostics,
+) -> Result<(), Diagnostic> {
     let (options, titles) = (table.options, table.layout.titles.clone());
-    let mut scrapes = Scrapes::new(options, report);
-    let columns = sources(table, file_label, &mut scrapes, report);
-    let mut columns = columns.map_err(|invalid| Fault { line: table.layout.line, invalid })?;
+    let mut scrapes = Scrapes::new(options, diagnostics);
+    let columns = sources(table, file_label, &mut scrapes, diagnostics);
+    let mut columns = columns.map_err(|invalid| Diagnostic { line: table.layout.line, invalid })?;
     let mut latest = Instant::EPOCH;
-    table.each_row(report, |row, report| {
+    table.each_row(diagnostics, |row, diagnostics| {
         let [first, second] = row.instants("timestamp")?;
         latest = if first <= latest { second } else { first };
         // A GPU has a column for each pod that held it in turn. Two at one time are two GPUs.
@@ -97,9 +101,7 @@ pub(crate) fn read(table: &mut Table, file_label: &str, report: &mut Report) -> 
         for (index, source) in &mut columns {
             let (cell, title) = (row.cell(*index).replace(',', "."), &titles[*index]);
             let digits = cell.trim_end_matches('%').trim_end();
-            if crate::table::is_no_value(digits) && !digits.eq_ignore_ascii_case("nan")
-                || digits == "undefined"
-            {
+            if is_no_value(digits) && !digits.eq_ignore_ascii_case("nan") || digits == "undefined" {
                 continue;
             } else if digits.parse::<f64>().is_err() {
                 return Err(
@@ -118,10 +120,10 @@ pub(crate) fn read(table: &mut Table, file_label: &str, report: &mut Report) -> 
             if cell.ends_with('%') {
                 source.unit = Unit::PERCENT;
             }
-            scrapes.add(source, latest, number(digits), report);
+            scrapes.add(source, latest, number(digits), diagnostics);
         }
-        if scrapes.waiting_count > WAITING_MAX { scrapes.flush(false, report) } else { Ok(()) }
+        if scrapes.waiting_count > WAITING_MAX { scrapes.flush(false, diagnostics) } else { Ok(()) }
     })?;
-    report.note_zone(&options.zone);
-    scrapes.finish(report)
+    diagnostics.note_zone(&options.zone);
+    scrapes.finish(diagnostics)
 }

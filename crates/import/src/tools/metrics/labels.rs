@@ -9,7 +9,7 @@ use gpuledger_core::mig::Profile;
 use gpuledger_core::{Device, GpuId, Invalid, NodeId, Partition, Series};
 
 use super::Settings;
-use super::table::{Measure, Metric, Role, Table, Unit};
+use crate::options::{Measure, Metric, Role, Table, Unit};
 
 pub type Labels = BTreeMap<String, String>;
 

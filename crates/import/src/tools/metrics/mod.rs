@@ -6,31 +6,33 @@
 mod backfill;
 mod board;
 mod coverage;
+pub mod dcgm;
 mod device;
-pub(crate) mod exposition;
-pub(crate) mod grafana;
+mod exposition;
+mod grafana;
+mod http;
 mod labels;
 mod pieces;
-pub(crate) mod prometheus;
+mod prometheus;
 mod scrapes;
 mod stream;
-#[path = "../../options/metric_table.rs"]
-mod table;
 mod tenancy;
 
 use std::collections::BTreeSet;
 
-pub use backfill::Backfill;
-pub use board::Board;
 use gpuledger_core::facts::Fact;
 use gpuledger_core::pods::Sighting;
 use gpuledger_core::{Millis, NodeId, Series};
-pub(crate) use labels::label;
+
+pub use crate::options::Table;
+pub(crate) use crate::options::Unit;
+pub use backfill::Backfill;
+pub use board::Board;
+pub(crate) use exposition::{is_exposition, read_exposition};
+pub(crate) use grafana::read_grafana;
 pub use labels::{Exporters, Labels, Source};
-pub(crate) use stream::converted;
+pub(crate) use prometheus::{is_series, read_prometheus};
 pub use stream::number;
-pub use table::Table;
-pub(crate) use table::{Measure, Unit};
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {

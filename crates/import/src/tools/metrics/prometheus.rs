@@ -4,10 +4,11 @@ use gpuledger_core::facts::{Caveat, CaveatKind};
 use gpuledger_core::{Instant, Invalid, Span, quote};
 use serde_json::Value;
 
+use super::labels::Labels;
 use super::scrapes::{Scrapes, name_of};
-use super::{Labels, number};
-use crate::Options;
-use crate::report::{Fault, Report};
+use super::stream::number;
+use crate::options::Options;
+use crate::outcome::{Diagnostic, Diagnostics};
 
 /// Whether `value` is one series of a result.
 pub(crate) fn is_series(value: &Value) -> bool {
@@ -26,7 +27,7 @@ pub(super) fn add(
     after: Instant,
     scrapes: &mut Scrapes,
     options: &Options,
-    report: &mut Report,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Option<Span>, Invalid> {
     // A script may have saved only the data, or only the result.
     let results = [&answer["data"]["result"], &answer["result"], answer];
@@ -52,27 +53,31 @@ pub(super) fn add(
             extent = Some(extent.map_or(moment, |extent| extent.hull(moment)));
             match &source {
                 Some(source) => {
-                    scrapes.add(source, time, number(point[1].to_string().trim_matches('"')), report)
+                    scrapes.add(source, time, number(point[1].to_string().trim_matches('"')), diagnostics)
                 }
-                None => scrapes.pass_over(name_of(&labels).unwrap_or_default(), Some(time), report),
+                None => scrapes.pass_over(name_of(&labels).unwrap_or_default(), Some(time), diagnostics),
             }
         }
     }
     if has_unnamed {
-        report.note("series with no name are read as utilization in percent");
+        diagnostics.note("series with no name are read as utilization in percent");
     }
     Ok(extent)
 }
 
-pub(crate) fn read(answer: &Value, options: &Options, report: &mut Report) -> Result<(), Fault> {
-    let mut scrapes = Scrapes::new(options, report);
-    let added = add(answer, Instant::EPOCH, &mut scrapes, options, report);
+pub(crate) fn read_prometheus(
+    answer: &Value,
+    options: &Options,
+    diagnostics: &mut Diagnostics,
+) -> Result<(), Diagnostic> {
+    let mut scrapes = Scrapes::new(options, diagnostics);
+    let added = add(answer, Instant::EPOCH, &mut scrapes, options, diagnostics);
     if let Some((why, span)) =
-        incompleteness(answer).zip(added.map_err(|invalid| Fault { line: 0, invalid })?)
+        incompleteness(answer).zip(added.map_err(|invalid| Diagnostic { line: 0, invalid })?)
     {
         let message = format!("An answer of Prometheus may be incomplete: {why}. Ask for it again.");
         let key = format!("{}.{}", span.start.millis(), span.end.millis());
-        report.caveat(Caveat::new(CaveatKind::LeftOut, "partial_answer", &key, span, message));
+        diagnostics.caveat(Caveat::new(CaveatKind::LeftOut, "partial_answer", &key, span, message));
     }
-    scrapes.finish(report)
+    scrapes.finish(diagnostics)
 }

@@ -6,11 +6,12 @@ use gpuledger_core::facts::{Caveat, CaveatKind};
 use gpuledger_core::{GpuId, Instant, Invalid, Span, quote};
 use rust_decimal::Decimal;
 
-use super::table::Measure;
-use super::{Board, Context, Exporters, Labels, Settings, Source, Yield, label, looks_like_utilization};
-use crate::report::{Fault, Report};
-use crate::samples::Scale;
-use crate::{Item, Options};
+use super::board::Board;
+use super::labels::{Exporters, Labels, Source, label};
+use super::{Context, Settings, Yield, looks_like_utilization};
+use crate::options::{Measure, Options};
+use crate::outcome::{Diagnostic, Diagnostics, Item};
+use crate::tables::Scale;
 
 const UNREAD_NAMES_MAX: usize = 20;
 
@@ -29,8 +30,8 @@ pub(crate) struct Scrapes {
 }
 
 impl Scrapes {
-    pub(super) fn new(options: &Options, report: &mut Report) -> Self {
-        report.tally.unit = "point";
+    pub(super) fn new(options: &Options, diagnostics: &mut Diagnostics) -> Self {
+        diagnostics.tally.unit = "point";
         let settings = Settings {
             table: options.metrics.clone(),
             reads_pods: options.reads_pods,
@@ -64,7 +65,7 @@ impl Scrapes {
         source: &Source,
         time: Instant,
         value: Option<Decimal>,
-        report: &mut Report,
+        diagnostics: &mut Diagnostics,
     ) {
         let board =
             self.boards.entry(source.gpu().clone()).or_insert_with(|| Board::new(source.gpu().clone()));
@@ -77,13 +78,13 @@ impl Scrapes {
             self.with_pods = Some(self.with_pods.map_or(moment, |known| known.hull(moment)));
         }
         self.waiting_count += 1;
-        report.tally.read_count += 1;
+        diagnostics.tally.read_count += 1;
     }
 
     /// For a point of a metric that is not read.
-    pub(super) fn pass_over(&mut self, name: &str, time: Option<Instant>, report: &mut Report) {
-        report.tally.read_count += 1;
-        report.tally.leave_out("of other metrics");
+    pub(super) fn pass_over(&mut self, name: &str, time: Option<Instant>, diagnostics: &mut Diagnostics) {
+        diagnostics.tally.read_count += 1;
+        diagnostics.tally.leave_out("of other metrics");
         let has_room = self.unread.len() < UNREAD_NAMES_MAX || self.unread.contains_key(name);
         if let Some(moment) =
             time.filter(|_| has_room && looks_like_utilization(name)).map(Span::moment_before)
@@ -93,46 +94,46 @@ impl Scrapes {
     }
 
     /// Every point of the instants so far should have been added.
-    pub(super) fn flush(&mut self, is_last: bool, report: &mut Report) -> Result<(), Invalid> {
+    pub(super) fn flush(&mut self, is_last: bool, diagnostics: &mut Diagnostics) -> Result<(), Invalid> {
         self.waiting_count = 0;
         let context = Context { settings: &self.settings, exporters: &self.exporters, is_live: false };
         for board in self.boards.values_mut() {
             board.take(&context, is_last, &mut self.found)?;
             for series in self.found.series.drain(..) {
                 self.sample_count += series.samples.len();
-                report.emit(Item::Series(series));
+                diagnostics.emit(Item::Series(series));
             }
-            self.found.sightings.drain(..).for_each(|sighting| report.emit(Item::Sighting(sighting)));
-            self.found.facts.drain(..).for_each(|fact| report.change(fact.into(), 0));
+            self.found.sightings.drain(..).for_each(|sighting| diagnostics.emit(Item::Sighting(sighting)));
+            self.found.facts.drain(..).for_each(|fact| diagnostics.change(fact.into(), 0));
         }
         Ok(())
     }
 
-    pub(super) fn finish(mut self, report: &mut Report) -> Result<(), Fault> {
-        self.flush(true, report).map_err(|invalid| Fault { line: 0, invalid })?;
+    pub(super) fn finish(mut self, diagnostics: &mut Diagnostics) -> Result<(), Diagnostic> {
+        self.flush(true, diagnostics).map_err(|invalid| Diagnostic { line: 0, invalid })?;
         let names: Vec<String> = self.unread.keys().map(|name| quote(name)).collect();
         if self.boards.is_empty() {
             let remedy = match names.first() {
                 Some(name) => format!("say what {name} holds, with --metrics-table"),
                 None => "export DCGM_FI_DEV_GPU_UTIL and, for MIG, DCGM_FI_PROF_GR_ENGINE_ACTIVE, or name other metrics with --metrics-table".to_owned(),
             };
-            return Err(Fault::new(0, "there is no series of GPU utilization", remedy));
-        } else if self.sample_count == 0 && !report.has_failed() {
-            return Err(Fault::new(
+            return Err(Diagnostic::new(0, "there is no series of GPU utilization", remedy));
+        } else if self.sample_count == 0 && !diagnostics.has_failed() {
+            return Err(Diagnostic::new(
                 0,
                 "it holds a single scrape, which covers no time",
                 "say how long it stands for, such as --interval 30s",
             ));
         }
         if self.boards.values().any(Board::has_idle_points) {
-            report.note("some GPUs have a single point, which covers no time without --interval");
+            diagnostics.note("some GPUs have a single point, which covers no time without --interval");
         }
         for (name, span) in &self.unread {
             let message = format!(
                 "The metric {name} is not read. If it is a GPU's utilization, add it with --metrics-table."
             );
             let key = format!("{name}.{}", span.start.millis());
-            report.caveat(Caveat::new(
+            diagnostics.caveat(Caveat::new(
                 CaveatKind::LeftOut,
                 "unknown_metric",
                 &key,
@@ -145,7 +146,7 @@ impl Scrapes {
                 let message = "The labels name pods, which are not billed. Unless other allocations cover them, \
                                import it again: --pods makes allocations of them.";
                 let (key, span) = (span.start.millis().to_string(), span.clip(Span::ALWAYS));
-                report.caveat(Caveat::new(
+                diagnostics.caveat(Caveat::new(
                     CaveatKind::LeftOut,
                     "unread_pods",
                     &key,
@@ -154,14 +155,14 @@ impl Scrapes {
                 ));
             }
             None if self.settings.reads_pods => {
-                report.note(
+                diagnostics.note(
                     "no label names a pod; if yours go by other names, give those with --metrics-table",
                 );
             }
             _ => {}
         }
-        self.found.notes.iter().for_each(|note| report.note(note.words()));
-        self.scale.warn(report);
+        self.found.notes.iter().for_each(|note| diagnostics.note(note.words()));
+        self.scale.warn(diagnostics);
         Ok(())
     }
 }

@@ -6,8 +6,8 @@ use gpuledger_core::{Instant, Millis};
 use rust_decimal::{Decimal, RoundingStrategy};
 
 use super::labels::{Labels, Pod, Rank, Source};
-use super::table::{Measure, Unit};
-use crate::cadence::{Cover, NEIGHBOURS, cover};
+use crate::options::{Measure, Unit};
+use crate::values::{Cover, NEIGHBOURS, cover};
 
 /// DCGM writes "no value" as numbers from here up, for its 64-bit fields. Those of 32 bits are
 /// beyond any percentage or memory size too.

@@ -7,7 +7,7 @@ use gpuledger_core::pods::Sighting;
 use gpuledger_core::{GpuId, HOUR, Instant, Millis, Span};
 
 use super::labels::Pod;
-use crate::cadence::INTERVALS_BRIDGED;
+use crate::values::INTERVALS_BRIDGED;
 
 /// Of pods that have left, which a scraper that lags may yet show.
 const GONE_KEPT: usize = 16;

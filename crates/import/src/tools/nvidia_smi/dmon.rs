@@ -1,8 +1,7 @@
 //! The output of `nvidia-smi dmon`, rewritten as the CSV of `--query-gpu`.
 
-use crate::report::{Fault, Report};
-use crate::source::{Rows, Source};
-use crate::text::{Text, each_line, unreadable};
+use crate::decode::{Rows, Source, Text, each_line, unreadable};
+use crate::outcome::{Diagnostic, Diagnostics};
 
 fn titles(line: &str) -> Option<Vec<String>> {
     let words: Vec<String> = line
@@ -20,7 +19,7 @@ pub(crate) fn is_dmon(head: &str) -> bool {
 }
 
 /// Its lines are those of `text`, after a header.
-pub(crate) fn as_table(text: Text, report: &mut Report) -> Result<Source, Fault> {
+pub(crate) fn dmon_as_table(text: Text, diagnostics: &mut Diagnostics) -> Result<Source, Diagnostic> {
     let (mut rows, mut header, mut first_odd) = (Rows::new().map_err(unreadable)?, Vec::new(), None);
     let mut has_times = false;
     each_line(text, |number, line| {
@@ -29,7 +28,7 @@ pub(crate) fn as_table(text: Text, report: &mut Report) -> Result<Source, Fault>
         if let Some(titles) = titles(line.trim_start()) {
             let has = |title: &str| titles.iter().any(|it| it == title);
             if !has("sm") {
-                return Err(Fault::new(number, "the log has no sm column", "log again with dmon -s u"));
+                return Err(Diagnostic::new(number, "the log has no sm column", "log again with dmon -s u"));
             }
             (has_times, header) = (has("date") && has("time"), titles);
         } else if words.len() == header.len() && !line.trim_start().starts_with('#') {
@@ -55,7 +54,8 @@ pub(crate) fn as_table(text: Text, report: &mut Report) -> Result<Source, Fault>
         }
         rows.push(&cells).map(|()| true).map_err(unreadable)
     })?;
-    first_odd.inspect(|line| report.note(format!("passed over lines that are not whole rows, first {line}")));
+    first_odd
+        .inspect(|line| diagnostics.note(format!("passed over lines that are not whole rows, first {line}")));
     let titles = ["index", "utilization.gpu", "memory.used", if has_times { "timestamp" } else { "unused" }];
     rows.finish(Some(&titles.map(str::to_owned))).map_err(unreadable)
 }

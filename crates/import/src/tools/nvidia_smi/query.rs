@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use gpuledger_core::{Device, GpuId, Instant, Invalid, MINUTE, Millis, NodeId, Series};
 
-use crate::readings::{Reading, Readings};
-use crate::report::{Fault, Report};
-use crate::samples::{SERIES_SAMPLES_MAX, Scale, WAITING_MAX};
-use crate::table::{Row, Table, is_no_value};
-use crate::{Item, Options};
+use super::readings::{Reading, Readings};
+use crate::options::Options;
+use crate::outcome::{Diagnostic, Diagnostics, Item};
+use crate::tables::{Row, SERIES_SAMPLES_MAX, Scale, Table, WAITING_MAX, is_no_value};
 
 /// Without a UUID, the first of these that a row has tells a node's GPUs apart.
 const PLACES: [&str; 3] = ["index", "pci.bus_id", "serial"];
@@ -34,17 +33,21 @@ struct Log<'a> {
     sample_count: usize,
 }
 
-pub(crate) fn read(table: &mut Table, label: &str, report: &mut Report) -> Result<(), Fault> {
+pub(crate) fn read_nvidia_smi(
+    table: &mut Table,
+    label: &str,
+    diagnostics: &mut Diagnostics,
+) -> Result<(), Diagnostic> {
     let (options, layout) = (table.options, table.layout.clone());
     if layout.column("pid").is_some() {
         let problem = "this log is of processes, whose utilization is an average over each one's life";
-        return Err(Fault::new(layout.line, problem, crate::unread::QUERY_GPU));
+        return Err(Diagnostic::new(layout.line, problem, QUERY_GPU));
     }
     let has_times = layout.column("timestamp").is_some();
     if !has_times && (options.start.is_none() || options.interval.is_none()) {
         let remedy =
             "say when it began and how often it polled, such as --start 2026-06-01T08:00:00Z --interval 1s";
-        return Err(Fault::new(layout.line, "the log has no timestamp column", remedy));
+        return Err(Diagnostic::new(layout.line, "the log has no timestamp column", remedy));
     }
     let has_identity = PLACES.iter().chain(&["gpu"]).any(|column| layout.column(column).is_some());
     let (gpus, scale) = Default::default();
@@ -60,27 +63,27 @@ pub(crate) fn read(table: &mut Table, label: &str, report: &mut Report) -> Resul
         sample_count: 0,
     };
     let (mut row_count, mut short_lines) = (0, Vec::new());
-    table.each_row(report, |row, report| {
+    table.each_row(diagnostics, |row, diagnostics| {
         // nvidia-smi prints its errors among the rows, and a log that was stopped ends mid-row.
         if row.is_short {
-            report.tally.leave_out("not whole rows");
+            diagnostics.tally.leave_out("not whole rows");
             short_lines.extend((short_lines.len() < 6).then_some(row.line));
             return Ok(());
         }
         log.add(row)?;
         row_count += 1;
         if row_count % WAITING_MAX == 0 {
-            log.flush(false, report)?;
+            log.flush(false, diagnostics)?;
         }
         Ok(())
     })?;
-    if report.has_failed() {
+    if diagnostics.has_failed() {
         return Ok(());
     }
-    log.flush(true, report).map_err(|invalid| Fault { line: 0, invalid })?;
+    log.flush(true, diagnostics).map_err(|invalid| Diagnostic { line: 0, invalid })?;
     if let Some(line) = short_lines.first() {
         if row_count == 0 {
-            return Err(Fault::new(
+            return Err(Diagnostic::new(
                 *line,
                 "every row has fewer cells than there are columns",
                 "check the header or --columns",
@@ -88,9 +91,9 @@ pub(crate) fn read(table: &mut Table, label: &str, report: &mut Report) -> Resul
         }
         let lines: Vec<String> = short_lines.iter().take(5).map(u64::to_string).collect();
         let more = if short_lines.len() > lines.len() { " and more" } else { "" };
-        report.note(format!("passed over lines that are not whole rows: {}{more}", lines.join(", ")));
+        diagnostics.note(format!("passed over lines that are not whole rows: {}{more}", lines.join(", ")));
     }
-    log.finish(report)
+    log.finish(diagnostics)
 }
 
 impl Log<'_> {
@@ -140,7 +143,7 @@ impl Log<'_> {
         Ok(())
     }
 
-    fn flush(&mut self, is_last: bool, report: &mut Report) -> Result<(), Invalid> {
+    fn flush(&mut self, is_last: bool, diagnostics: &mut Diagnostics) -> Result<(), Invalid> {
         for logged in self.gpus.values_mut() {
             let (repeat_count, conflict_count) = logged.readings.repeats();
             self.has_conflicts |= conflict_count > 0;
@@ -155,34 +158,35 @@ impl Log<'_> {
             }
             for samples in logged.readings.take_samples(is_last).chunks(SERIES_SAMPLES_MAX) {
                 self.sample_count += samples.len();
-                report.emit(Item::Series(Series { samples: samples.to_vec(), ..logged.description.clone() }));
+                diagnostics
+                    .emit(Item::Series(Series { samples: samples.to_vec(), ..logged.description.clone() }));
             }
         }
         Ok(())
     }
 
-    fn finish(self, report: &mut Report) -> Result<(), Fault> {
+    fn finish(self, diagnostics: &mut Diagnostics) -> Result<(), Diagnostic> {
         let single_count = self.gpus.values().filter(|logged| !logged.readings.waiting.is_empty()).count();
         let remedy = "say how long a reading stands for, such as --interval 10s";
         if single_count > 0 && self.sample_count == 0 {
-            return Err(Fault::new(0, "the log holds a single poll, which covers no time", remedy));
+            return Err(Diagnostic::new(0, "the log holds a single poll, which covers no time", remedy));
         } else if single_count > 0 {
-            report
+            diagnostics
                 .note(format!("GPUs with a single reading, which covers no time: {single_count}; {remedy}"));
         }
         if self.has_times {
-            report.note_zone(&self.options.zone);
+            diagnostics.note_zone(&self.options.zone);
         }
         if self.has_conflicts {
-            report.note("a GPU has different readings with the same time, and the first stands; has a spreadsheet cut the seconds off?");
+            diagnostics.note("a GPU has different readings with the same time, and the first stands; has a spreadsheet cut the seconds off?");
         }
         if self.is_named_after_file {
-            report.note(format!(
+            diagnostics.note(format!(
                 "the log has no UUIDs, so its node is called {:?}; --node changes that",
                 self.label
             ));
         }
-        self.scale.warn(report);
+        self.scale.warn(diagnostics);
         Ok(())
     }
 }
@@ -207,3 +211,6 @@ fn comes_in_bursts(gaps: &[Millis]) -> bool {
     };
     *short <= WITHIN_POLL && short * 10 < *long
 }
+
+pub(crate) const QUERY_GPU: &str =
+    "log with nvidia-smi --query-gpu=timestamp,uuid,name,utilization.gpu,memory.used --format=csv -l 1";

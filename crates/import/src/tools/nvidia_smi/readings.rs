@@ -2,7 +2,7 @@
 
 use gpuledger_core::{Instant, Method, Millis, Sample, Utilization};
 
-use crate::cadence::{FIRST_GAPS, NEIGHBOURS, cover};
+use crate::values::{FIRST_GAPS, NEIGHBOURS, cover};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Reading {

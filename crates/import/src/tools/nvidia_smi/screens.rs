@@ -2,9 +2,8 @@
 
 use rust_decimal::Decimal;
 
-use crate::report::{Fault, Report};
-use crate::source::{Rows, Source};
-use crate::text::{Text, each_line, unreadable};
+use crate::decode::{Rows, Source, Text, each_line, unreadable};
+use crate::outcome::{Diagnostic, Diagnostics};
 
 const HEAD_LINES: usize = 20;
 
@@ -22,7 +21,7 @@ fn dcgmi_titles(line: &str) -> Option<Vec<String>> {
 }
 
 /// Its lines are those of `text`, after a header.
-pub(crate) fn dcgmi_as_table(text: Text, report: &mut Report) -> Result<Source, Fault> {
+pub(crate) fn dcgmi_as_table(text: Text, diagnostics: &mut Diagnostics) -> Result<Source, Diagnostic> {
     let (mut rows, mut titles) = (Rows::new().map_err(unreadable)?, Vec::new());
     let mut has_instances = false;
     each_line(text, |number, line| {
@@ -47,14 +46,14 @@ pub(crate) fn dcgmi_as_table(text: Text, report: &mut Report) -> Result<Source, 
                 titles = dcgmi_titles(line).unwrap_or(std::mem::take(&mut titles));
                 if !titles.is_empty() && !titles.iter().any(|title| title == "GPUTL" || title == "GRACT") {
                     let remedy = "log again with dcgmi dmon -e 203,1001";
-                    return Err(Fault::new(number, "the log has neither GPUTL nor GRACT", remedy));
+                    return Err(Diagnostic::new(number, "the log has neither GPUTL nor GRACT", remedy));
                 }
             }
         }
         rows.push(&cells).map(|()| true).map_err(unreadable)
     })?;
     if has_instances {
-        report.note("the rows of MIG instances do not say which GPU they are in, and are not read; dcgm-exporter's do");
+        diagnostics.note("the rows of MIG instances do not say which GPU they are in, and are not read; dcgm-exporter's do");
     }
     rows.finish(Some(&["index", "utilization.gpu", "memory.used"].map(str::to_owned))).map_err(unreadable)
 }
@@ -67,7 +66,7 @@ fn heading_time(line: &str) -> Option<String> {
 }
 
 /// A GPU has two lines of three boxes each: its index and name on the first, its memory and utilization on the second.
-pub(crate) fn plain_as_table(text: Text) -> Result<Source, Fault> {
+pub(crate) fn plain_as_table(text: Text) -> Result<Source, Diagnostic> {
     let mut rows = Rows::new().map_err(unreadable)?;
     let (mut time, mut gpu): (_, Option<(String, String)>) = (String::new(), None);
     each_line(text, |_, line| {

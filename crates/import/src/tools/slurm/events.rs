@@ -6,14 +6,14 @@ use gpuledger_core::jobs::EVENT_PREFIX;
 use gpuledger_core::{FactId, Invalid, NodeId, Span};
 
 use super::Record;
-use crate::Options;
-use crate::report::Report;
+use crate::options::Options;
+use crate::outcome::Diagnostics;
 
 /// Returns why the row is left out, if it is.
 pub(super) fn add(
     record: &Record,
     options: &Options,
-    report: &mut Report,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Option<&'static str>, Invalid> {
     let (node, state, reason) =
         (record.cell(&["nodename"]), record.cell(&["state"]), record.cell(&["reason"]));
@@ -64,7 +64,7 @@ pub(super) fn add(
         // So that an older export, in which it still lasted, cannot reopen it.
         let change = Change { revision: end.is_some().into(), ..fact.into() };
         change.check()?;
-        report.change(change, record.line);
+        diagnostics.change(change, record.line);
     }
     Ok(None)
 }

@@ -10,8 +10,8 @@ use gpuledger_core::{GpuTime, Instant, Invalid, Millis, SECOND, Span, exact};
 use super::Record;
 use super::gres::{Held, held};
 use super::hostlist::expand_nodes;
-use crate::Options;
-use crate::report::Report;
+use crate::options::Options;
+use crate::outcome::Diagnostics;
 
 /// A job in one of these states holds nothing any more.
 const FINAL_STATES: [&str; 10] = [
@@ -195,7 +195,7 @@ impl<'a> Jobs<'a> {
     pub(super) fn add(
         &mut self,
         record: &Record,
-        report: &mut Report,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Option<&'static str>, Invalid> {
         if record.cell(&["jobid", "jobidraw"]).contains(['.', ',']) {
             return Ok(Some("steps, which run on their jobs' GPUs"));
@@ -229,7 +229,7 @@ impl<'a> Jobs<'a> {
         let is_billed = !changes.is_empty();
         changes.extend(Self::caveats(&run, doubt, (&resources, nodes.len()))?);
         changes.iter().try_for_each(Change::check_new)?;
-        changes.into_iter().for_each(|change| report.change(change, record.line));
+        changes.into_iter().for_each(|change| diagnostics.change(change, record.line));
         if !is_billed {
             return Ok(Some("jobs with shards or MPS whose worth is not given"));
         }
@@ -295,13 +295,13 @@ impl<'a> Jobs<'a> {
         Ok(())
     }
 
-    pub(super) fn finish(self, report: &mut Report) {
+    pub(super) fn finish(self, diagnostics: &mut Diagnostics) {
         let mut running: Vec<(Caveat, bool)> = self.running.into_values().collect();
         running.sort_by(|(one, _), (other, _)| one.id.cmp(&other.id));
         let (finished_count, running_count, hours) =
             (self.finished_count, running.len(), exact::print(&self.finished.hours(), 6));
         let advice = if running.is_empty() { "" } else { "; import a later export to end those" };
-        report.note(format!(
+        diagnostics.note(format!(
             "{finished_count} finished GPU jobs hold {hours} GPU-hours, and {running_count} still run{advice}"
         ));
         for (mut caveat, is_dated) in running {
@@ -310,7 +310,7 @@ impl<'a> Jobs<'a> {
             }
             // An older export must not take the time back.
             let revision = caveat.span.start.millis() / SECOND;
-            report.emit(crate::Item::Change {
+            diagnostics.emit(crate::Item::Change {
                 change: Box::new(Change { revision, ..Fact::Caveat(caveat).into() }),
                 line: 0,
             });

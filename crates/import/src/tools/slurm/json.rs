@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{FORMAT, Header, Reader};
-use crate::Options;
-use crate::report::{Fault, Report};
+use super::{Reader, SACCT_FORMAT, SlurmHeader};
+use crate::options::Options;
+use crate::outcome::{Diagnostic, Diagnostics};
 
 const COLUMNS: [&str; 9] =
     ["jobid", "account", "state", "submit", "start", "end", "elapsedraw", "nodelist", "alloctres"];
@@ -60,27 +60,31 @@ fn cells(job: &Value) -> [String; COLUMNS.len()] {
     ]
 }
 
-pub(crate) fn read(export: &Value, options: &Options, report: &mut Report) -> Result<(), Fault> {
+pub(crate) fn read_sacct_json(
+    export: &Value,
+    options: &Options,
+    diagnostics: &mut Diagnostics,
+) -> Result<(), Diagnostic> {
     let release = export["meta"]["Slurm"]["release"].as_str().unwrap_or_default();
     let numbers: Vec<u32> = release.split('.').map_while(|part| part.parse().ok()).collect();
     if numbers.len() == 3 && numbers[..] < [22, 5, 8][..] {
-        return Err(Fault::new(
+        return Err(Diagnostic::new(
             0,
             format!("the JSON of Slurm {release} gives the time a job was eligible as its start"),
-            FORMAT,
+            SACCT_FORMAT,
         ));
     } else if let Some(error) = export["errors"].get(0) {
         let problem = format!(
             "sacct reported an error, so jobs may be missing: {}",
             gpuledger_core::quote(&error.to_string())
         );
-        return Err(Fault::new(0, problem, "export them again"));
+        return Err(Diagnostic::new(0, problem, "export them again"));
     }
-    let header = Header { delimiter: String::new(), names: COLUMNS.map(str::to_owned).into(), line: 0 };
-    let mut reader = Reader::new(&header, options, report)?;
+    let header = SlurmHeader { delimiter: String::new(), names: COLUMNS.map(str::to_owned).into(), line: 0 };
+    let mut reader = Reader::new(&header, options, diagnostics)?;
     for (number, job) in (1..).zip(export["jobs"].as_array().into_iter().flatten()) {
-        reader.add(&cells(job).each_ref().map(String::as_str), number, report);
+        reader.add(&cells(job).each_ref().map(String::as_str), number, diagnostics);
     }
-    reader.finish(report);
+    reader.finish(diagnostics);
     Ok(())
 }

@@ -4,23 +4,25 @@ mod events;
 mod gres;
 mod hostlist;
 mod jobs;
-pub(crate) mod json;
+mod json;
 
 use gpuledger_core::{Instant, Invalid};
-pub use gres::Gres;
 
-use self::jobs::Jobs;
-use crate::Options;
-use crate::header::{PREAMBLE_LINES_MAX, split};
-use crate::report::{Fault, Report};
-use crate::text::{Text, each_line};
-use crate::times::Written;
+use crate::decode::{Text, each_line};
+use crate::options::Options;
+use crate::outcome::{Diagnostic, Diagnostics};
+use crate::tables::{PREAMBLE_LINES_MAX, split};
+use crate::values::Written;
+
+use jobs::Jobs;
+
+pub(crate) use json::{is_sacct, read_sacct_json};
 
 const RECORD_BYTES_MAX: usize = 1 << 20;
-pub(crate) const FORMAT: &str = "run sacct --allusers --allocations --duplicates --parsable2 --format JobID,DBIndex,Account,State,Start,End,Elapsed,NodeList,AllocTRES";
+pub(crate) const SACCT_FORMAT: &str = "run sacct --allusers --allocations --duplicates --parsable2 --format JobID,DBIndex,Account,State,Start,End,Elapsed,NodeList,AllocTRES";
 const RESOURCES: &[&str] = &["alloctres", "allocgres"];
 
-pub(crate) struct Header {
+pub(crate) struct SlurmHeader {
     delimiter: String,
     /// In lower case.
     names: Vec<String>,
@@ -28,7 +30,7 @@ pub(crate) struct Header {
     line: u64,
 }
 
-impl Header {
+impl SlurmHeader {
     fn new(delimiter: &str, titles: &[String], line: u64) -> Option<Self> {
         let names = titles.iter().map(|title| title.trim().to_lowercase()).collect();
         let header = Self { delimiter: delimiter.to_owned(), names, line };
@@ -77,7 +79,7 @@ impl Header {
 
 /// One row.
 struct Record<'r> {
-    header: &'r Header,
+    header: &'r SlurmHeader,
     cells: &'r [&'r str],
     line: u64,
 }
@@ -101,32 +103,36 @@ impl<'r> Record<'r> {
 
 /// Takes rows, whatever form they came in.
 struct Reader<'a> {
-    header: &'a Header,
+    header: &'a SlurmHeader,
     options: &'a Options,
     /// `None` for events.
     jobs: Option<Jobs<'a>>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(header: &'a Header, options: &'a Options, report: &mut Report) -> Result<Self, Fault> {
+    fn new(
+        header: &'a SlurmHeader,
+        options: &'a Options,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self, Diagnostic> {
         let (needed, tool, remedy): (&[&[&str]], _, _) = match header.is_of_events() {
             true => (&[&["timeend"]], "sacctmgr", "run sacctmgr --parsable2 show event"),
-            false => (&[&["account"], &["start"], &["end"], &["nodelist"], RESOURCES], "sacct", FORMAT),
+            false => (&[&["account"], &["start"], &["end"], &["nodelist"], RESOURCES], "sacct", SACCT_FORMAT),
         };
         if header.delimiter == " " {
-            return Err(Fault::new(
+            return Err(Diagnostic::new(
                 header.line,
                 format!("{tool} cuts the values in its table short"),
                 remedy,
             ));
         } else if let Some(names) = needed.iter().find(|names| header.index(names).is_none()) {
-            return Err(Fault::new(
+            return Err(Diagnostic::new(
                 header.line,
                 format!("this is {tool}'s output, but has no {} column", names[0]),
                 remedy,
             ));
         }
-        report.tally.unit = "row";
+        diagnostics.tally.unit = "row";
         let is_from_spreadsheet = [",", ";", "\t"].contains(&header.delimiter.as_str());
         Ok(Self {
             header,
@@ -135,7 +141,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn add(&mut self, cells: &[&str], line: u64, report: &mut Report) {
+    fn add(&mut self, cells: &[&str], line: u64, diagnostics: &mut Diagnostics) {
         let record = Record { header: self.header, cells, line };
         // The header comes again where exports are joined.
         let is_title =
@@ -143,32 +149,31 @@ impl<'a> Reader<'a> {
         if cells.iter().all(|cell| cell.trim().is_empty()) || ["start", "timestart"].iter().any(is_title) {
             return;
         }
-        report.tally.read_count += 1;
+        diagnostics.tally.read_count += 1;
         let outcome = match &mut self.jobs {
             _ if cells.len() != self.header.names.len() => Err(Invalid::new(
                 "a value holds the delimiter",
                 "put quotes round it, leave out the columns of free text, or give sacct another --delimiter",
             )),
-            Some(jobs) => jobs.add(&record, report),
-            None => events::add(&record, self.options, report),
+            Some(jobs) => jobs.add(&record, diagnostics),
+            None => events::add(&record, self.options, diagnostics),
         };
         match outcome {
-            Ok(left_out) => left_out.into_iter().for_each(|why| report.tally.leave_out(why)),
-            Err(invalid) => report.fail(line, invalid),
+            Ok(left_out) => left_out.into_iter().for_each(|why| diagnostics.tally.leave_out(why)),
+            Err(invalid) => diagnostics.fail(line, invalid),
         }
     }
 
-    fn finish(self, report: &mut Report) {
+    fn finish(self, diagnostics: &mut Diagnostics) {
         match self.jobs {
-            Some(jobs) => jobs.finish(report),
-            None => {
-                report.note("read as Slurm's events; each is the provider's outage, unless it is maintenance")
-            }
+            Some(jobs) => jobs.finish(diagnostics),
+            None => diagnostics
+                .note("read as Slurm's events; each is the provider's outage, unless it is maintenance"),
         }
     }
 
     /// `text` is one row, with any line breaks that its fields hold.
-    fn add_text(&mut self, text: &str, line: u64, report: &mut Report) {
+    fn add_text(&mut self, text: &str, line: u64, diagnostics: &mut Diagnostics) {
         let header = self.header;
         let unquoted = if header.delimiter == "," { split(text, b',') } else { Vec::new() };
         let mut cells: Vec<&str> = match header.delimiter.as_str() {
@@ -186,12 +191,17 @@ impl<'a> Reader<'a> {
             Some(at) => _ = cells.drain(at.min(cells.len())..at.min(cells.len()) + extra_count),
             None => {}
         }
-        self.add(&cells, line, report);
+        self.add(&cells, line, diagnostics);
     }
 }
 
-pub(crate) fn read(text: Text, header: &Header, options: &Options, report: &mut Report) -> Result<(), Fault> {
-    let mut reader = Reader::new(header, options, report)?;
+pub(crate) fn read_slurm(
+    text: Text,
+    header: &SlurmHeader,
+    options: &Options,
+    diagnostics: &mut Diagnostics,
+) -> Result<(), Diagnostic> {
+    let mut reader = Reader::new(header, options, diagnostics)?;
     let (mut record, mut first_line, mut cell_count, mut quote_count) = (String::new(), 0, 1, 0);
     let (is_csv, ends_in_resources) =
         (header.delimiter == ",", header.index(RESOURCES) == Some(header.names.len() - 1));
@@ -204,30 +214,34 @@ pub(crate) fn read(text: Text, header: &Header, options: &Options, report: &mut 
         if ends_in_resources && !line.ends_with(['\n', '"']) && !line.contains("node=") && line.contains('=')
         {
             let remedy = "export it again, or end the row with a line break";
-            return Err(Fault::new(number, "the last row ends early, so the file may be cut off", remedy));
+            return Err(Diagnostic::new(
+                number,
+                "the last row ends early, so the file may be cut off",
+                remedy,
+            ));
         }
         record += line;
         cell_count += line.matches(&header.delimiter).count();
         quote_count += line.matches('"').count();
         if record.len() > RECORD_BYTES_MAX {
-            return Err(Fault::new(first_line, "the row is longer than 1 MiB", FORMAT));
+            return Err(Diagnostic::new(first_line, "the row is longer than 1 MiB", SACCT_FORMAT));
         }
         // Otherwise a field, such as a submit line, has a line break in it.
         if is_csv && record.trim_matches([',', '"', '\n', ' ']).is_empty() {
             record.clear();
         } else if cell_count >= header.names.len() && (!is_csv || quote_count % 2 == 0) {
-            reader.add_text(&std::mem::take(&mut record), first_line, report);
+            reader.add_text(&std::mem::take(&mut record), first_line, diagnostics);
         }
-        Ok(!report.is_stopped())
+        Ok(!diagnostics.is_stopped())
     })?;
-    if !record.trim().is_empty() && !report.is_stopped() {
-        return Err(Fault::new(
+    if !record.trim().is_empty() && !diagnostics.is_stopped() {
+        return Err(Diagnostic::new(
             first_line,
             "the last row is short, so the file may be cut off",
             "export it again",
         ));
     }
-    reader.finish(report);
-    report.note_zone(&options.zone);
+    reader.finish(diagnostics);
+    diagnostics.note_zone(&options.zone);
     Ok(())
 }

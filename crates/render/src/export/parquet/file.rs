@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
 use gpuledger_core::exact;
 use parquet::basic::Compression;
 use parquet::data_type::{ByteArray, ByteArrayType, FixedLenByteArray, FixedLenByteArrayType, Int64Type};
+use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
@@ -14,7 +14,7 @@ use parquet::schema::parser::parse_message_type;
 const GROUP_ROWS: usize = 1 << 18;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub(super) enum Kind {
     Text,
     Whole,
     /// Milliseconds since 1970, in UTC.
@@ -23,7 +23,7 @@ pub(crate) enum Kind {
     Decimal(u32),
 }
 
-pub(crate) enum Cell<'a> {
+pub(crate) enum Value<'a> {
     /// For text and for decimals. Empty is null.
     Text(&'a str),
     Whole(Option<i64>),
@@ -37,28 +37,30 @@ struct Column {
     texts: Vec<ByteArray>,
 }
 
-pub(crate) struct ParquetFile {
+pub(super) struct ParquetFile {
     writer: SerializedFileWriter<File>,
     columns: Vec<Column>,
     row_count: usize,
 }
 
 impl Column {
-    fn push(&mut self, cell: &Cell) -> Result<()> {
+    fn push(&mut self, cell: &Value) -> Result<()> {
         let count = self.wholes.len() + self.texts.len();
         match (self.kind, cell) {
-            (_, Cell::Text("") | Cell::Whole(None)) => {}
-            (Kind::Whole | Kind::Time, Cell::Whole(Some(number))) => self.wholes.push(*number),
-            (Kind::Text, Cell::Text(text)) => {
+            (_, Value::Text("") | Value::Whole(None)) => {}
+            (Kind::Whole | Kind::Time, Value::Whole(Some(number))) => self.wholes.push(*number),
+            (Kind::Text, Value::Text(text)) => {
                 // A copy shares its bytes, and a GPU's name comes a great many times.
                 let same = self.texts.last().filter(|last| last.data() == text.as_bytes()).cloned();
                 self.texts.push(same.unwrap_or_else(|| (*text).into()));
             }
-            (Kind::Decimal(scale), Cell::Text(text)) => {
-                let units = exact::round(&exact::from_decimal(exact::parse_decimal(text)?), scale);
+            (Kind::Decimal(scale), Value::Text(text)) => {
+                let number =
+                    exact::parse_decimal(text).map_err(|invalid| ParquetError::External(invalid.into()))?;
+                let units = exact::round(&exact::from_decimal(number), scale);
                 self.texts.push(units.to_be_bytes().to_vec().into());
             }
-            _ => bail!("a value is not of its column's type"),
+            _ => return Err(ParquetError::General("a value is not of its column's type".to_owned())),
         }
         self.levels.push((self.wholes.len() + self.texts.len() > count).into());
         Ok(())
@@ -66,7 +68,7 @@ impl Column {
 }
 
 impl ParquetFile {
-    pub(crate) fn new(file: File, columns: &[(&str, Kind)]) -> Result<Self> {
+    pub(super) fn new(file: File, columns: &[(&str, Kind)]) -> Result<Self> {
         let field = |(name, kind): &(&str, Kind)| match kind {
             Kind::Text => format!("optional binary {name} (STRING);"),
             Kind::Whole => format!("optional int64 {name};"),
@@ -93,7 +95,7 @@ impl ParquetFile {
         })
     }
 
-    pub(crate) fn push(&mut self, row: &[Cell]) -> Result<()> {
+    pub(super) fn push(&mut self, row: &[Value]) -> Result<()> {
         self.columns.iter_mut().zip(row).try_for_each(|(column, cell)| column.push(cell))?;
         self.row_count += 1;
         if self.row_count.is_multiple_of(GROUP_ROWS) { self.write_group() } else { Ok(()) }
@@ -120,7 +122,7 @@ impl ParquetFile {
     }
 
     /// Returns its count of rows.
-    pub(crate) fn finish(mut self) -> Result<usize> {
+    pub(super) fn finish(mut self) -> Result<usize> {
         if !self.row_count.is_multiple_of(GROUP_ROWS) {
             self.write_group()?;
         }

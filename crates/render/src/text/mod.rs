@@ -1,0 +1,32 @@
+//! Pages of text, one file for each kind of answer. The tables that a sheet shows too are written for any `Surface`.
+
+mod access;
+mod audit;
+mod balances;
+mod close;
+mod explain;
+mod facts;
+pub(crate) mod figures;
+mod fleet;
+mod nodes;
+mod rental;
+mod statement;
+mod usage;
+mod what_if;
+mod writes;
+
+pub use access::{approvals, tokens};
+pub use audit::{audit, audit_finding, audit_gaps};
+pub use balances::balances;
+pub use close::{close, feed_entry, whole_close};
+pub use explain::explanation;
+pub use facts::facts;
+pub(crate) use figures::{Figure, MONEY, percent, ratio_row, shows_costs};
+pub use fleet::{fleet, fleet_figures};
+pub use nodes::{method_name, node_table, nodes};
+pub use rental::{rental, rental_json};
+pub use statement::statement;
+pub(crate) use statement::{HOURS, balance_table, correction, own_figures};
+pub use usage::usage;
+pub use what_if::{what_if, what_if_json};
+pub use writes::{import, write};

@@ -31,7 +31,7 @@ pub(crate) struct Place {
     /// The ledger's folder
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// A running server, such as http://127.0.0.1:7420
+    /// The URL of a running server, such as http://127.0.0.1:7420
     #[arg(long, value_name = "URL", value_parser = endpoint)]
     server: Option<Endpoint>,
     #[command(flatten)]

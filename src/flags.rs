@@ -11,7 +11,7 @@ use crate::output::advice;
 
 #[derive(clap::Args)]
 pub(crate) struct Actor {
-    /// Who is recorded as having done it, where no token says [default: the user's login name]
+    /// The name to record as the author, unless a token names you [default: your login name]
     #[arg(long, value_name = "NAME")]
     actor: Option<String>,
 }
@@ -44,7 +44,10 @@ impl FromStr for Months {
 
 #[derive(clap::Args)]
 pub(crate) struct AsOfFlag {
-    /// What was known at this position of the ledger, or at this time
+    /// Use only what the ledger knew at this position or time
+    ///
+    /// Digits alone are a position, so write a date with its hyphens. A time with no offset is in
+    /// `--time-zone` if the command has that flag, and otherwise in UTC.
     #[arg(long, value_name = "POSITION|TIME")]
     as_of: Option<String>,
 }

@@ -36,15 +36,24 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const USAGE_EXIT_CODE: u8 = 2;
 
 /// GPU metering and billing reconciliation
+///
+/// A command that works on a ledger takes either `--data DIR`, to open the ledger's folder, or `--server
+/// URL`, to call a running server. The results are the same, but only a server applies roles and approvals.
+/// Only one process at a time can have a folder open.
+///
+/// See docs/reference/output.md for JSON output and exit codes.
 #[derive(Parser)]
 #[command(name = "gpuledger", version = env!("GPULEDGER_VERSION"))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// A TOML file of settings, below variables and flags [default: the variable GPULEDGER_CONFIG]
+    /// A TOML file of settings [default: the variable GPULEDGER_CONFIG]
+    ///
+    /// It sets the flags of `serve` and `collect`, and how other commands reach a server. Flags and
+    /// environment variables override it. See docs/reference/operations.md#configuration.
     #[arg(long, global = true, value_name = "FILE", help_heading = "Everywhere")]
     config: Option<PathBuf>,
-    /// How the log on standard error is written
+    /// The format of the log on standard error
     #[arg(
         long,
         global = true,
@@ -56,72 +65,41 @@ struct Cli {
     log_format: Format,
 }
 
+// Each command's help is the doc comment on its arguments.
 #[derive(Subcommand)]
 enum Command {
-    /// Run a simulated month through a real server and collectors, and print its statements
     Demo(commands::demo::Args),
-    /// Write commented starter files, to fill with your own data
     Init(commands::init::Args),
-    /// Print draft statements from files, and keep nothing
     Reconcile(commands::reconcile::Args),
-    /// Add files to a ledger, whole or not at all
     Import(commands::import::Args),
-    /// Print statements from a ledger
     Statement(commands::statement::Args),
-    /// Freeze and number a period's statements
     Close(commands::close::Args),
-    /// Print the clause, GPUs, intervals and arithmetic behind a statement's line
     Explain(commands::explain::Args),
-    /// Print credits, prepayments, commitments and SLA claims as they stand
     Balances(commands::balances::Args),
-    /// Print closed statements in order of number, for a billing system
     Feed(commands::feed::Args),
-    /// List the facts of one kind
     Facts(commands::facts::Args),
-    /// Print every version of a fact
     History(commands::history::Args),
-    /// Withdraw facts or imported samples; their history stays
     Withdraw(commands::withdraw::Args),
-    /// Print hours by the day or the hour for a contract, a node or a GPU
     Usage(commands::usage::Args),
-    /// Report utilization as owners, lenders and buyers ask about it
     Report(commands::report::Args),
-    /// Compare owning, renting and paying per token, and say whether the decision flips
     WhatIf(commands::what_if::Args),
-    /// List a period's discrepancies, largest first
     Audit(commands::audit::Args),
-    /// Write a closed statement with the facts, samples and proofs behind it
     Bundle(commands::bundle::Args),
-    /// Check a bundle or a whole ledger, and recompute its statements
     Verify(commands::verify::Args),
-    /// Print the public key that verifies statements, or rotate it
     Key(commands::key::Args),
-    /// Print a signed checkpoint of the ledger's log
     Checkpoint(commands::checkpoint::Args),
-    /// Create, list and revoke tokens
     #[command(subcommand)]
     Token(commands::token::Command),
-    /// List, approve and reject what waits for a second person
     Approvals(commands::approvals::Args),
-    /// Serve a ledger over gRPC and HTTP, with its portal
     Serve(commands::serve::Args),
-    /// Meter this node's GPUs, and send the samples to a server
     Collect(commands::collect::Args),
-    /// Show what this node's NVML supports, and whether the server is reachable
     Doctor(commands::doctor::Args),
-    /// List the collectors, with last contact, backlog, clock skew and version
     Nodes(commands::nodes::Args),
-    /// Add a backup of a ledger, which may be running, to a folder or a bucket
     Backup(commands::backup::Args),
-    /// Restore a backup into a new folder, and verify it
     Restore(commands::restore::Args),
-    /// Let a restored ledger sign again, after the last statement that was ever issued
     Resume(commands::resume::Args),
-    /// Write samples, hourly usage and statement lines as Parquet
     Export(commands::export::Args),
-    /// Print completions for a shell
     Completions(commands::manual::Completions),
-    /// Write the man pages
     Man(commands::manual::Man),
 }
 

@@ -7,18 +7,22 @@ use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::flags::Actor;
 use crate::output::Output;
 
+/// List, approve and reject the writes that wait for a second person
+///
+/// See docs/reference/access.md#approvals.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger approvals --data ledger")]
 pub(crate) struct Args {
-    /// List those that were decided too
+    /// Also list the writes that were approved or rejected
     #[arg(long, conflicts_with = "decision")]
     all: bool,
-    /// Approve this one, which carries it out
+    /// Approve the write with this id, which carries it out
     #[arg(long, value_name = "ID", group = "decision")]
     approve: Option<i64>,
-    /// Reject this one
+    /// Reject the write with this id
     #[arg(long, value_name = "ID", group = "decision")]
     reject: Option<i64>,
-    /// What to record with the decision
+    /// A note to keep with the decision
     #[arg(long, value_name = "TEXT", requires = "decision")]
     note: Option<String>,
     #[command(flatten)]

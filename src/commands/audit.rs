@@ -12,7 +12,12 @@ use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::flags::{Actor, AsOfFlag};
 use crate::output::{self, Output, flag};
 
+/// List a period's discrepancies, largest first
+///
+/// Also prints each contract's gap between reserved and active hours, and the thresholds that were applied.
+/// See docs/reference/auditing.md.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger audit --period 2026-06 --data ledger")]
 pub(crate) struct Args {
     /// The month, such as 2026-06
     #[arg(long, value_name = "MONTH", value_parser = flag::<Period>)]
@@ -20,13 +25,13 @@ pub(crate) struct Args {
     /// Only what concerns this contract
     #[arg(long, value_name = "ID", value_parser = flag::<ContractId>)]
     contract: Option<ContractId>,
-    /// For times, and for the month of whatever belongs to no contract
+    /// The time zone of printed times, and of the month for whatever belongs to no contract
     #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = flag::<Zone>)]
     time_zone: Zone,
-    /// Also compare with what another system billed: a CSV file with contract, hours and amount
+    /// Also compare the statements with another system's invoices: a CSV file with contract, hours and amount
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
-    /// Acknowledge the finding with this id
+    /// Acknowledge the finding with this id, and print only that finding
     #[arg(long, value_name = "ID", requires = "note")]
     acknowledge: Option<String>,
     /// What to record with the acknowledgement
@@ -50,28 +55,28 @@ struct Thresholds {
     /// The fewest GPU-hours of activity or unused time to report [default: 0.1]
     #[arg(long, value_name = "HOURS")]
     min_hours: Option<String>,
-    /// Of a model's reserved hours [default: 1]
+    /// Report unallocated hours from this share of a model's reserved hours [default: 1]
     #[arg(long, value_name = "PERCENT")]
     unallocated_percent: Option<String>,
-    /// Of a GPU's observed hours [default: 30]
+    /// Report idle hours from this share of a GPU's observed hours [default: 30]
     #[arg(long, value_name = "PERCENT")]
     idle_percent: Option<String>,
-    /// Of a GPU's allocated hours [default: 1]
+    /// Report unobserved hours from this share of a GPU's allocated hours [default: 1]
     #[arg(long, value_name = "PERCENT")]
     unobserved_percent: Option<String>,
-    /// The mean utilization at which an unallocated or down hour is active [default: 5]
+    /// The mean utilization at which an unallocated or down hour counts as active [default: 5]
     #[arg(long, value_name = "PERCENT")]
     active_percent: Option<String>,
-    /// Of gross, for a period's concessions together [default: 10]
+    /// Report a period's concessions when together they reach this share of gross [default: 10]
     #[arg(long, value_name = "PERCENT")]
     concession_percent: Option<String>,
-    /// Of a collector's clock [default: 5]
+    /// Report a collector whose clock is off by this much [default: 5]
     #[arg(long, value_name = "SECONDS")]
     skew_seconds: Option<String>,
-    /// The difference from an invoice in hours [default: 0.01]
+    /// Report an invoice that differs by this many hours [default: 0.01]
     #[arg(long, value_name = "HOURS")]
     invoice_hours: Option<String>,
-    /// The difference from an invoice in money [default: 0.01]
+    /// Report an invoice that differs by this amount [default: 0.01]
     #[arg(long, value_name = "AMOUNT")]
     invoice_amount: Option<String>,
 }

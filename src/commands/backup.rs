@@ -16,12 +16,17 @@ use crate::connection::{Client, IfAbsent, Place};
 use crate::flags::long_length;
 use crate::output::{self, Output, flag};
 
+/// Add a backup of a ledger to a folder or a bucket
+///
+/// Prints the backup's number and the bytes copied. With `--server`, the ledger stays in use meanwhile. See
+/// docs/reference/operations.md#backups.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger backup --to backups --data ledger")]
 pub(crate) struct Args {
     /// A folder, or s3://BUCKET/PREFIX with credentials in the AWS_* variables
     #[arg(long, value_name = "TARGET", value_parser = flag::<Target>)]
     to: Target,
-    /// Delete the target's backups that are older than this, but never the newest [default: delete none]
+    /// Then delete the target's backups that are older than this, but never the newest [default: delete none]
     #[arg(long, value_name = "LENGTH", value_parser = long_length)]
     keep: Option<Millis>,
     #[command(flatten)]

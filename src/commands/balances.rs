@@ -8,7 +8,12 @@ use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::flags::AsOfFlag;
 use crate::output::Output;
 
+/// Print the current balances of credits, prepayments, commitments and SLA claims
+///
+/// Lists each contract that has any, with the dates on which they are expected to run out. See
+/// docs/reference/close.md#live-balances.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger balances --data ledger")]
 pub(crate) struct Args {
     /// Only this contract
     #[arg(long, value_name = "ID")]

@@ -12,7 +12,12 @@ use gpuledger_core::{ContractId, Period};
 use crate::connection::{Client, IfAbsent, Place};
 use crate::output::{self, flag};
 
+/// Write a closed statement with the facts, samples and proofs behind it
+///
+/// `verify` checks the bundle without the ledger. See docs/reference/auditing.md#the-bundle.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  gpuledger bundle --contract acme --period 2026-06 --out acme-06 --data ledger")]
 pub(crate) struct Args {
     /// The contract's id
     #[arg(long, value_name = "ID", value_parser = flag::<ContractId>)]

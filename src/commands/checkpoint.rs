@@ -9,9 +9,13 @@ use gpuledger_proof::{KeyChain, is_prefix};
 use crate::connection::{Client, IfAbsent, Place};
 use crate::output::{self, Output};
 
+/// Print a signed checkpoint of the ledger's log
+///
+/// See docs/reference/auditing.md#checkpoints.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger checkpoint --earlier saved.checkpoint --data ledger")]
 pub(crate) struct Args {
-    /// A checkpoint saved earlier, or a bundle: prove that the log has only grown since
+    /// A checkpoint saved earlier, or a bundle: fail unless the log has only grown since
     #[arg(long, value_name = "PATH")]
     earlier: Option<PathBuf>,
     #[command(flatten)]

@@ -7,21 +7,32 @@ use crate::connection::{Client, IfAbsent, Place};
 use crate::flags::{Actor, Months};
 use crate::output::{self, Format, Output, flag};
 
+/// Freeze and number a period's statements
+///
+/// Prints each contract's outcome, statement number and amount due, with its blockers and warnings. Exits
+/// with 3 if any contract is blocked. See docs/reference/close.md.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger close --data ledger --period 2026-06 --strict")]
 pub(crate) struct Args {
-    /// A month such as 2026-06, or a range such as 2026-04..2026-06 to close in order
+    /// A month such as 2026-06, or a range such as 2026-04..2026-06, which is closed a month at a time
     #[arg(long, value_name = "MONTH", value_parser = flag::<Months>)]
     period: Months,
     /// Only this contract
     #[arg(long, value_name = "ID")]
     contract: Option<String>,
-    /// Close it in spite of findings that block it, for this reason, which is printed on the statement
+    /// Close in spite of blocking findings, and print this reason on the statement
+    ///
+    /// It needs `--contract`, and applies to every month of a range.
     #[arg(long, value_name = "REASON", requires = "contract", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     waive: Option<String>,
-    /// Let loose ends block it until they are mended, acknowledged or waived: use that no statement has, and guesses
+    /// Let loose ends block the close until they are fixed, acknowledged or waived
+    ///
+    /// A loose end is a sign of money that is on no statement, or is there only by a guess, such as use under
+    /// an unknown account or a feed's caveat. One that belongs to no contract blocks every contract. Without
+    /// this flag, loose ends are warnings.
     #[arg(long)]
     strict: bool,
-    /// Show what would close, and close nothing
+    /// Show what would close, and close nothing; for one month only
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]

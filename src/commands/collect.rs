@@ -17,18 +17,23 @@ use crate::signals::{hang_ups, stop_request};
 
 pub(crate) const NVML_HEADING: &str = "Reading NVML";
 
+/// Meter this node's GPUs, and send the samples to a server
+///
+/// See docs/reference/collector.md.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger collect --server http://127.0.0.1:7420 --spool spool")]
 pub(crate) struct Args {
-    /// The server, such as http://127.0.0.1:7420
+    /// The server's URL, such as http://127.0.0.1:7420
     #[arg(long, value_name = "URL", value_parser = endpoint)]
     server: Endpoint,
     /// The folder in which samples wait until the server has them
     #[arg(long, value_name = "DIR")]
     spool: PathBuf,
-    /// How much may wait there
+    /// The most that the spool may hold
     #[arg(long, value_name = "MIB", default_value_t = 1024, value_parser = clap::value_parser!(u32).range(1..))]
     spool_limit_mib: u32,
-    /// Send a file of samples or an nvidia-smi log instead, and exit once the server has all of it
+    /// Send a file of samples or an nvidia-smi log in place of live readings, and exit once the server has
+    /// all of it
     #[arg(long, value_name = "FILE")]
     replay: Option<PathBuf>,
     /// Check the settings and the files that they name, and start nothing
@@ -54,28 +59,30 @@ struct Live {
     /// How often each GPU is read
     #[arg(long, value_name = "LENGTH", default_value = "1s", value_parser = interval)]
     poll_every: Millis,
-    /// How long a sample is
+    /// The time that each sample covers
     #[arg(long, value_name = "LENGTH", default_value = "10s", value_parser = interval)]
     report_every: Millis,
-    /// How long the driver is left alone after SIGHUP
+    /// How long to release the driver after SIGHUP
     #[arg(long, value_name = "LENGTH", default_value = "1m", value_parser = interval)]
     release_for: Millis,
-    /// Whether it sees only some of its node's GPUs, as in a VM or a container [default: as the driver says]
+    /// Whether the collector sees only some of its node's GPUs, as in a VM or a container [default: as the
+    /// driver says]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     guest: Option<bool>,
     /// Where to look for GPUs that are passed through to VMs
     #[arg(long, value_name = "DIR", default_value = "/sys/bus/pci/devices")]
     pci_devices: PathBuf,
-    /// The Xids that open an incident
+    /// The driver's Xid error codes that open an incident
     #[arg(long, value_name = "XIDS", value_delimiter = ',', num_args = 0..=1, default_values_t = XidTable::HARDWARE)]
     hardware_xids: Vec<u64>,
-    /// Make allocations of the pods that hold GPUs, as the kubelet tells on this socket
+    /// Make allocations for the pods that hold GPUs, by asking the kubelet on this socket
     #[arg(long, value_name = "SOCKET", num_args = 0..=1, default_missing_value = "/var/lib/kubelet/pod-resources/kubelet.sock", conflicts_with = "replay")]
     kubelet: Option<PathBuf>,
-    /// The Xids that need no review
+    /// The Xid error codes that need no review
     #[arg(long, value_name = "XIDS", value_delimiter = ',', num_args = 0..=1, default_values_t = XidTable::HARMLESS)]
     harmless_xids: Vec<u64>,
-    /// The driver's recovery actions that open an incident. "Drain and reset", 4, waits until work has left the GPU
+    /// The driver's recovery actions that open an incident; 4, "drain and reset", opens one only after work
+    /// has left the GPU
     #[arg(long, value_name = "CODES", value_delimiter = ',', num_args = 0..=1, default_values_t = Sampling::FAULT_ACTIONS)]
     fault_actions: Vec<u64>,
 }

@@ -23,15 +23,25 @@ use crate::upload::Upload;
 const PROVIDER: &str = "Example GPU Cloud";
 const SPOOL_BYTES_MAX: u64 = 64 << 20;
 
+/// Run a simulated month through a real server and collectors, and print its statements
+///
+/// Starts a server on loopback, imports the files of examples/demo (built into the binary), and streams
+/// seeded samples for June 2026 through four collectors.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  gpuledger demo
+  gpuledger demo --data ledger --serve")]
 pub(crate) struct Args {
     /// Keep the ledger in this new folder, to try the other commands on it
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Close the month, and keep the server and its portal running
+    ///
+    /// Prints the portal's address and tokens in place of the statements. A ledger kept with `--data` needs
+    /// those tokens when it is served again.
     #[arg(long)]
     serve: bool,
-    /// The loopback address for that
+    /// The loopback address on which `--serve` listens
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420", requires = "serve")]
     listen: SocketAddr,
     #[command(flatten)]

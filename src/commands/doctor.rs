@@ -15,7 +15,11 @@ use crate::connection::{connect, endpoint};
 use crate::credentials::Credentials;
 use crate::output::{self, Output};
 
+/// Show what this node's NVML supports, and whether the server is reachable
+///
+/// See docs/reference/collector.md#doctor.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger doctor --server http://127.0.0.1:7420")]
 pub(crate) struct Args {
     /// The server to try, such as http://127.0.0.1:7420
     #[arg(long, value_name = "URL", value_parser = endpoint)]

@@ -8,7 +8,11 @@ use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::flags::AsOfFlag;
 use crate::output::Output;
 
+/// Print the clause, GPUs, intervals and arithmetic behind a statement's line
+///
+/// See docs/reference/close.md#explaining-a-line.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger explain acme/2026-06 downtime_credit --data ledger")]
 pub(crate) struct Args {
     /// A closed statement's number, or CONTRACT/PERIOD such as acme/2026-06
     #[arg(value_parser = statement)]

@@ -17,15 +17,20 @@ use crate::parquet_file::{Cell, Kind, ParquetFile};
 
 const HOURS: Kind = Kind::Decimal(6);
 
+/// Write samples, hourly usage and statement lines as Parquet
+///
+/// Prints the number of rows in each file. `--time-zone` sets the months of the samples; usage and lines
+/// follow each contract's periods. See docs/reference/operations.md#export.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger export --period 2026-06 --out june --data ledger")]
 pub(crate) struct Args {
     /// A month such as 2026-06, or a range such as 2026-04..2026-06
     #[arg(long, value_name = "MONTH", value_parser = flag::<Months>)]
     period: Months,
-    /// The folder for samples.parquet, usage.parquet and lines.parquet
+    /// The folder for samples.parquet, usage.parquet and lines.parquet; it must not have them yet
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Only these
+    /// The tables to write, separated by commas
     #[arg(long, value_enum, value_delimiter = ',', default_values_t = [Table::Samples, Table::Usage, Table::Lines])]
     tables: Vec<Table>,
     #[command(flatten)]

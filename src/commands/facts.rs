@@ -9,15 +9,19 @@ use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::flags::AsOfFlag;
 use crate::output::{Output, flag};
 
+/// List the facts of one kind
+///
+/// Prints the current version of each fact, with the position, time and actor of the write that recorded it.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger facts allocations --data ledger --contract acme")]
 pub(crate) struct Args {
-    /// Such as contracts, allocations, incidents or imports
+    /// The first part of the facts' names, such as contracts, allocations, incidents, caveats or imports
     #[arg(value_parser = flag::<Kind>)]
     kind: Kind,
-    /// Only this contract's
+    /// Only this contract's facts
     #[arg(long, value_name = "ID")]
     contract: Option<String>,
-    /// Withdrawn ones too
+    /// Also list withdrawn facts
     #[arg(long)]
     withdrawn: bool,
     #[command(flatten)]

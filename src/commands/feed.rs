@@ -6,15 +6,20 @@ use gpuledger_api::v1;
 use crate::connection::{Client, IfAbsent, Place};
 use crate::output::{self, Format, Output};
 
+/// Print closed statements in order of number, for a billing system
+///
+/// Prints one line for each statement. See docs/reference/close.md#the-statement-stream.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  gpuledger feed --server http://127.0.0.1:7420 --after 41 --follow --format json")]
 pub(crate) struct Args {
     /// Begin after the statement with this number
     #[arg(long, value_name = "NUMBER", default_value_t = 0)]
     after: i64,
-    /// Only this contract's
+    /// Only this contract's statements
     #[arg(long, value_name = "ID")]
     contract: Option<String>,
-    /// Go on, and print each statement as it closes
+    /// Keep printing statements as they close; needs `--server`, and does not reconnect
     #[arg(long, conflicts_with = "data")]
     follow: bool,
     #[command(flatten)]

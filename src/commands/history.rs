@@ -6,7 +6,9 @@ use gpuledger_api::v1;
 use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::output::Output;
 
+/// Print every version of a fact, oldest first
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger history contracts/acme --data ledger")]
 pub(crate) struct Args {
     /// The fact's name, such as allocations/job-1
     name: String,

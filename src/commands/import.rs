@@ -16,37 +16,46 @@ use crate::flags::Actor;
 use crate::output::{self, Output, advice};
 use crate::upload::Upload;
 
+/// Add files, or a Prometheus server's history, to a ledger
+///
+/// Stores all of the input or none of it. Prints what it read and left out of each file, and how many facts
+/// of each kind were added, amended, withdrawn or already there. With `--data`, a new or empty folder becomes
+/// a ledger.
+///
+/// See docs/reference/input-files.md for the files, and docs/reference/existing-data.md for logs and
+/// Prometheus.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger import examples/demo --data ledger")]
 pub(crate) struct Args {
     /// Files or folders, read in this order; - is standard input
     #[arg(required_unless_present = "prometheus", value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Also fetch exporters' metrics from this Prometheus, with any token in PROMETHEUS_TOKEN
+    /// Backfill GPU metrics from this Prometheus, after any files; a token for it goes in PROMETHEUS_TOKEN
     #[arg(long, value_name = "URL", requires_all = ["from", "to"])]
     prometheus: Option<String>,
-    /// The start of the time to fetch
+    /// The start of the time range to backfill
     #[arg(long, value_name = "TIME", requires = "prometheus")]
     from: Option<String>,
-    /// Its end
+    /// The end of the time range to backfill
     #[arg(long, value_name = "TIME", requires = "prometheus")]
     to: Option<String>,
-    /// Only the series with these labels, such as cluster="a"
+    /// Backfill only the series with these labels, such as cluster="a"
     #[arg(long = "match", value_name = "MATCHERS", requires = "prometheus")]
     matchers: Option<String>,
-    /// Trust this authority for that Prometheus, in place of the public ones
+    /// The certificate authority to trust for Prometheus, in place of the public ones
     #[arg(long, value_name = "PEM", requires = "prometheus")]
     prometheus_ca: Option<PathBuf>,
-    /// Send it this header too, such as "X-Scope-OrgID: team"; may be repeated
+    /// An extra header to send to Prometheus, such as "X-Scope-OrgID: team"; may be repeated
     #[arg(long, value_name = "NAME: VALUE", requires = "prometheus", value_parser = header)]
     prometheus_header: Vec<(String, String)>,
     #[command(flatten)]
     place: Place,
-    /// Show what would change, with the effect on each amount due, and store nothing
+    /// Show what would change, with each amount due before and after, and store nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
     actor: Actor,
-    /// Raise it to bring back samples that were withdrawn
+    /// The revision of the files of samples; raise it to bring back samples that were withdrawn
     #[arg(long, value_name = "NUMBER", default_value_t = 0, value_parser = clap::value_parser!(i64).range(0..))]
     sample_revision: i64,
     #[command(flatten)]

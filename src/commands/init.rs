@@ -14,9 +14,14 @@ const FILES: [(&str, &str); 5] = [
     ("samples.csv", include_str!("../../examples/starter/samples.csv")),
 ];
 
+/// Write commented starter files, to fill with your own data
+///
+/// Writes the five files of examples/starter, which `reconcile` accepts as they are. If any of the five
+/// exists already, nothing is written.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger init cloud")]
 pub(crate) struct Args {
-    /// The folder to write them in; no file is replaced
+    /// The folder to write them in, which is created if needed
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 }

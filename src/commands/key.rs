@@ -7,12 +7,16 @@ use crate::connection::{Client, IfAbsent, Place};
 use crate::flags::Actor;
 use crate::output::Output;
 
+/// Print the public key that verifies statements, or rotate it
+///
+/// Prints the key in use on one line. See docs/reference/auditing.md#keys.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger key --data ledger")]
 pub(crate) struct Args {
     /// Print every key that the ledger has had, oldest first
     #[arg(long)]
     all: bool,
-    /// Sign with a new key from now on; the old one vouches for it
+    /// First make a new signing key, which the old key vouches for
     #[arg(long)]
     rotate: bool,
     /// Rotate without the old key; everyone who verifies must then be given the new one

@@ -7,15 +7,19 @@ use clap::Command;
 
 use crate::output;
 
+/// Print a shell's completion script
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger completions bash >gpuledger.bash")]
 pub(crate) struct Completions {
     /// The shell
     shell: clap_complete::Shell,
 }
 
+/// Write a man page for each command
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger man --out man1")]
 pub(crate) struct Man {
-    /// The folder for them, such as /usr/local/share/man/man1
+    /// The folder for the pages, such as /usr/local/share/man/man1
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }

@@ -6,7 +6,11 @@ use gpuledger_api::v1;
 use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::output::Output;
 
+/// List the collectors, with last contact, backlog, clock skew and version
+///
+/// See docs/reference/collector.md#nodes.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger nodes --server http://127.0.0.1:7420")]
 pub(crate) struct Args {
     #[command(flatten)]
     place: Place,

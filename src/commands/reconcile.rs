@@ -10,12 +10,20 @@ use crate::connection::with_temporary;
 use crate::files::FileFlags;
 use crate::upload::Upload;
 
+/// Print draft statements from files, and keep nothing
+///
+/// Runs `import` and then `statement` on a temporary ledger under TMPDIR. See docs/reference/input-files.md
+/// for the files.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger reconcile examples/demo --period 2026-06")]
 pub(crate) struct Args {
     /// Files or folders, read in this order; - is standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// For a renter with only a log: the price of a GPU-hour, to print what an active hour cost
+    /// The price of a rented GPU-hour: print the cost of each active hour in place of statements
+    ///
+    /// This is for a renter who has only a utilization log. It prints text or JSON, and cannot be combined
+    /// with `--contract`, `--out` or `--audience`. See docs/reference/existing-data.md.
     #[arg(long, value_name = "PRICE", value_parser = crate::rental::rate, conflicts_with_all = ["contract", "out", "audience"])]
     rate: Option<rust_decimal::Decimal>,
     #[command(flatten)]

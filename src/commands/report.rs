@@ -13,7 +13,11 @@ use crate::flags::{AsOfFlag, Months};
 use crate::output::{self, flag};
 use crate::rental::rate;
 
+/// Print the utilization report for owners, lenders and buyers
+///
+/// See docs/reference/report.md.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger report --data ledger --period 2026-06")]
 pub(crate) struct Args {
     /// A month such as 2026-06, or a range such as 2026-04..2026-06
     #[arg(long, value_name = "MONTH", value_parser = flag::<Months>)]
@@ -27,25 +31,25 @@ pub(crate) struct Args {
     /// Only this contract
     #[arg(long, value_name = "ID")]
     contract: Option<String>,
-    /// Only the buyer's view; with --contract, it is fit to send to that customer
+    /// Only the buyer's view; with `--contract`, it is fit to send to that customer
     #[arg(long)]
     buyer: bool,
-    /// How to print it
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Write it to this file instead of printing it
+    /// Write to this file, and print nothing
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Whose months are meant [default: the contract's zone, or UTC]
+    /// The time zone of the months [default: the contract's zone, or UTC]
     #[arg(long, value_name = "ZONE", value_parser = flag::<Zone>)]
     time_zone: Option<Zone>,
     /// The stress grid's billable utilizations [default: 45,60,75,90]
     #[arg(long, value_name = "PERCENTS", value_delimiter = ',', value_parser = percent)]
     stress_utilization: Vec<String>,
-    /// Its rates, against the realized rate [default: 100,80,60]
+    /// The stress grid's rates, in percent of the realized rate [default: 100,80,60]
     #[arg(long, value_name = "PERCENTS", value_delimiter = ',', value_parser = percent)]
     stress_rate: Vec<String>,
-    /// Its power prices, against the tariff [default: 100,150]
+    /// The stress grid's power prices, in percent of the tariff [default: 100,150]
     #[arg(long, value_name = "PERCENTS", value_delimiter = ',', value_parser = percent)]
     stress_power_price: Vec<String>,
     #[command(flatten)]

@@ -13,7 +13,12 @@ use super::backup::describe;
 use crate::flags::Actor;
 use crate::output::{Output, flag};
 
+/// Restore a backup into a new folder, and verify it
+///
+/// Checks the backup's hashes and signatures. A statement that cannot be recomputed is listed, and does not
+/// stop the restore. The restored ledger signs nothing until you run `resume`. Follow docs/guides/restore.md.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger restore --from backups --data restored")]
 pub(crate) struct Args {
     /// A folder, or s3://BUCKET/PREFIX with credentials in the AWS_* variables
     #[arg(long, value_name = "TARGET", value_parser = flag::<Target>)]
@@ -21,10 +26,10 @@ pub(crate) struct Args {
     /// A new or empty folder for the ledger
     #[arg(long, value_name = "DIR", required_unless_present = "list")]
     data: Option<PathBuf>,
-    /// The backup with this number [default: the newest]
+    /// Restore the backup with this number [default: the newest]
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(i64).range(1..))]
     backup: Option<i64>,
-    /// Your copy of the ledger's folder `keys`, which no backup holds
+    /// Your copy of the ledger's `keys` folder, which no backup holds
     #[arg(long, value_name = "DIR")]
     private_keys: Option<PathBuf>,
     /// A public key that the ledger must have signed with, or a file that holds one; may be repeated

@@ -7,12 +7,20 @@ use crate::connection::{Client, IfAbsent, Place};
 use crate::flags::Actor;
 use crate::output::Output;
 
+/// Let a restored ledger sign again, with a new key
+///
+/// See docs/guides/restore.md.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger resume --last-statement 3 --data restored --key-lost")]
 pub(crate) struct Args {
-    /// The highest statement number that anyone has been given, or 0; the next comes after it
+    /// The highest statement number that anyone has been given, or 0
+    ///
+    /// Numbering continues after it. This cannot be undone.
     #[arg(long, value_name = "NUMBER")]
     last_statement: i64,
-    /// Go on without the old signing key; everyone who verifies must then be given the new one
+    /// Resume without the old signing key, after a restore without `--private-keys`
+    ///
+    /// Everyone who verifies statements must then be given the new key.
     #[arg(long)]
     key_lost: bool,
     #[command(flatten)]

@@ -24,45 +24,55 @@ use crate::{connection, observability, output, signals};
 
 const TARGET_WAIT_MAX: Duration = Duration::from_secs(10);
 
+/// Serve a ledger over gRPC and HTTP, with its portal
+///
+/// Prints `Listening on http://ADDRESS` (or `https://`) once it takes calls. The same port takes Prometheus
+/// remote-write and serves /metrics. SIGTERM or SIGINT stops it gracefully.
+///
+/// See docs/reference/operations.md for settings and backups, and docs/reference/access.md for tokens and
+/// TLS.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger serve --data ledger --listen 127.0.0.1:7420")]
 pub(crate) struct Args {
     /// The ledger's folder; a new or empty one becomes a ledger
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
-    /// The address to listen on; with port 0, a free one is chosen. Beyond loopback it takes tokens and TLS
+    /// The address to listen on; port 0 picks a free one. Any address but loopback needs tokens and TLS
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420")]
     listen: String,
-    /// The server's certificate, followed by any that lead to its authority
+    /// Serve TLS with this certificate, followed by any intermediate certificates
     #[arg(long, value_name = "PEM", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
-    /// Its key
+    /// The private key of `--tls-cert`
     #[arg(long, value_name = "PEM", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Let in only clients with a certificate from this authority
+    /// Require a client certificate from this authority
     #[arg(long, value_name = "PEM", requires = "tls_cert")]
     tls_client_ca: Option<PathBuf>,
-    /// A proxy in front of the server provides TLS; tokens are still needed
+    /// Declare that a proxy in front of the server provides TLS; tokens are then needed on loopback too
     #[arg(long, conflicts_with = "tls_cert")]
     tls_by_proxy: bool,
-    /// Concessions, withdrawals and waivers above this wait for a second person; repeat it for each currency
+    /// Make concessions, withdrawals and waivers above this amount wait for a second person; repeat it for
+    /// each currency
     #[arg(long, value_name = "[CURRENCY=]AMOUNT", value_parser = output::flag::<ApprovalLimit>)]
     approval_above: Vec<ApprovalLimit>,
-    /// Make every close strict: loose ends block it until they are mended, acknowledged or waived
+    /// Make every close strict, as `close --strict` does
     #[arg(long)]
     strict_close: bool,
-    /// The most streamed samples that gather in memory, at about 9 bytes each, before they are sealed
+    /// The most streamed samples to hold in memory, at about 9 bytes each, before sealing them into a segment
+    /// file
     #[arg(long, value_name = "COUNT", default_value_t = Options::default().segment_samples as u32, value_parser = clap::value_parser!(u32).range(1000..=200_000_000))]
     seal_samples: u32,
-    /// Back up to this folder or s3://BUCKET/PREFIX at each interval, after each close, and on stopping
+    /// Back up to this folder or s3://BUCKET/PREFIX at intervals, after each close, and on stopping
     #[arg(long, value_name = "TARGET", value_parser = output::flag::<Target>)]
     backup_to: Option<Target>,
-    /// That interval
+    /// The interval between backups
     #[arg(long, value_name = "LENGTH", default_value = "5m", value_parser = long_length)]
     backup_every: Millis,
     /// Delete the backups that are older than this, but never the newest
     #[arg(long, value_name = "LENGTH", default_value = "7d", value_parser = long_length)]
     backup_keep: Millis,
-    /// Sealed samples older than this, such as 90d, leave the disk and are read from that target
+    /// Remove sealed samples older than this, such as 90d, from the disk, and read them from `--backup-to`
     #[arg(long, value_name = "LENGTH", value_parser = long_length, requires = "backup_to")]
     archive_after: Option<Millis>,
     /// Check the settings and the files that they name, and start nothing

@@ -12,13 +12,21 @@ use crate::flags::{AsOfFlag, Months};
 use crate::letterhead::LetterheadFlags;
 use crate::output::{self, flag};
 
+/// Print or export statements from a ledger
+///
+/// Prints a statement for each contract and period, and then the fleet's figures over all of those months
+/// together. A closed period gives its frozen statement, and any other a draft. Everything is read at one
+/// position of the ledger.
+///
+/// See docs/reference/statements.md for formats, audiences and fonts.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger statement --data ledger --period 2026-04..2026-06")]
 pub(crate) struct Args {
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
     selection: Selection,
-    /// The closed statement with this number
+    /// Print the closed statement with this number, in place of `--period` and `--contract`
     #[arg(long, conflicts_with_all = ["period", "contract"], value_parser = clap::value_parser!(i64).range(1..))]
     number: Option<i64>,
     #[command(flatten)]
@@ -44,19 +52,26 @@ impl Args {
 /// Which statements to print, and how.
 #[derive(Default, clap::Args)]
 pub(crate) struct Selection {
-    /// A month such as 2026-06, or a range such as 2026-04..2026-06 [default: the months that the data covers]
+    /// A month such as 2026-06, or a range such as 2026-04..2026-06 [default: the months that the data
+    /// covers]
+    ///
+    /// The default runs from the first to the last month that has an allocation, a sample or a concession,
+    /// and on to the last month in which an incident began. An allocation with no end counts only for the
+    /// month in which it starts, so name later months yourself. Closed periods count too, and so does the
+    /// next period to close, once it has begun. With none of these, the months are those of the contracts'
+    /// terms so far.
     #[arg(long, value_name = "MONTH", value_parser = flag::<Months>)]
     period: Option<Months>,
     /// Only this contract, and not the fleet
     #[arg(long, value_name = "ID")]
     contract: Option<String>,
-    /// How to print them
+    /// The output format; only text and json include the fleet
     #[arg(long, value_enum, default_value_t)]
     pub(crate) format: Format,
-    /// Write them to this file instead of printing them
+    /// Write to this file, and print nothing
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// The customer's copy leaves out the provider's costs, and the fleet
+    /// Who the statements are for; a customer's copy leaves out the provider's costs and the fleet
     #[arg(long, value_enum, default_value_t)]
     audience: Audience,
     #[command(flatten)]
@@ -80,7 +95,7 @@ pub(crate) enum Format {
     Json,
     Html,
     Pdf,
-    /// The lines
+    /// The statements' lines
     Csv,
     Xlsx,
     /// FOCUS 1.2, as CSV

@@ -15,13 +15,13 @@ use crate::credentials::{read_private, trimmed};
 use crate::flags::Actor;
 use crate::output::{self, Output};
 
+/// Create, list and revoke tokens
+///
+/// See docs/reference/access.md#tokens.
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Make a token, and print its secret this once
     Create(Create),
-    /// List the tokens
     List(List),
-    /// End a token at once, in open streams too
     Revoke(Revoke),
 }
 
@@ -43,27 +43,32 @@ enum Role {
     Monitor,
 }
 
+/// Create a token, and print its secret once
+///
+/// With `--data`, a new or empty folder becomes a ledger.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  gpuledger token create --name alice --role admin --out alice.token --data ledger")]
 pub(crate) struct Create {
-    /// The person or system, recorded with whatever the token writes
+    /// The person or system, recorded as the actor of whatever the token writes
     #[arg(long, value_name = "NAME")]
     name: String,
-    /// What it may do
+    /// What the token may do
     #[arg(long, value_enum)]
     role: Role,
-    /// A collector's node, or * for any
+    /// The node that a collector may speak for, or * for any; required for that role
     #[arg(long, value_name = "NODE")]
     node: Option<String>,
-    /// A customer's contract; may be repeated
+    /// A contract that a customer may read; required for that role, and may be repeated
     #[arg(long, value_name = "ID")]
     contract: Vec<String>,
-    /// A number of days such as 90d, or a time in UTC [default: 365d]
+    /// When it expires: a number of days such as 90d, or a time in UTC [default: 365d]
     #[arg(long, value_name = "DAYS|TIME", value_parser = expiry)]
     expires: Option<Instant>,
-    /// Write the secret to this new file, which only you can read, instead of printing it
+    /// Write the secret to this new file, which only you can read (mode 600), and do not print it
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Take the secret from this file instead of making one; it is safe to repeat
+    /// Use the secret in this file in place of a new one, which makes the command safe to repeat
     #[arg(long, value_name = "FILE", conflicts_with = "out")]
     secret_file: Option<PathBuf>,
     #[command(flatten)]
@@ -74,7 +79,9 @@ pub(crate) struct Create {
     place: Place,
 }
 
+/// List the tokens, with their ids
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  gpuledger token list --data ledger")]
 pub(crate) struct List {
     #[command(flatten)]
     output: Output,
@@ -82,9 +89,10 @@ pub(crate) struct List {
     place: Place,
 }
 
+/// Revoke a token at once, even for streams that are open
 #[derive(clap::Args)]
 pub(crate) struct Revoke {
-    /// The token's id, as the list has it
+    /// The token's id, as `token list` prints it
     id: String,
     #[command(flatten)]
     actor: Actor,

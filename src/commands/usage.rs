@@ -10,7 +10,12 @@ use gpuledger_core::{Period, Zone};
 use crate::connection::{Client, IfAbsent, Place};
 use crate::output::{Output, flag};
 
+/// Print GPU-hours by the day or the hour for a contract, a node or a GPU
+///
+/// Give exactly one of `--contract`, `--node` and `--gpu`.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  gpuledger usage --data ledger --contract acme --period 2026-06 --by hour")]
 pub(crate) struct Args {
     #[command(flatten)]
     place: Place,
@@ -19,10 +24,10 @@ pub(crate) struct Args {
     /// A month such as 2026-06
     #[arg(long, value_name = "MONTH", value_parser = flag::<Period>)]
     period: Period,
-    /// day or hour
+    /// The length of each row: day or hour
     #[arg(long, value_name = "UNIT", default_value = "day", value_parser = flag::<Granularity>)]
     by: Granularity,
-    /// Whose hours and days are meant [default: the contract's zone, or UTC]
+    /// The time zone of the hours and days [default: the contract's zone, or UTC]
     #[arg(long, value_name = "ZONE", value_parser = flag::<Zone>)]
     time_zone: Option<Zone>,
     #[command(flatten)]
@@ -32,13 +37,13 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct Whose {
-    /// A contract's hours, as on its statement
+    /// A contract's hours, counted as on its statement
     #[arg(long, value_name = "ID")]
     contract: Option<String>,
-    /// A node's hours, allocated or not
+    /// A node's hours, allocated or not, counted as for the fleet
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
-    /// A GPU's hours, allocated or not
+    /// A GPU's hours, allocated or not, counted as for the fleet
     #[arg(long, value_name = "ID")]
     gpu: Option<String>,
 }

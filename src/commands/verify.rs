@@ -13,21 +13,29 @@ use serde_json::{Value, json};
 use crate::credentials::{read_small, trimmed};
 use crate::output::{self, Output};
 
+/// Check a bundle or a whole ledger, and recompute its statements
+///
+/// It calls no server. See docs/reference/auditing.md#what-verify-checks.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  gpuledger verify acme-06 --key provider.key
+  gpuledger verify --data ledger --key provider.key")]
 pub(crate) struct Args {
     /// A bundle's folder
     #[arg(value_name = "DIR", required_unless_present = "data", conflicts_with = "data", requires = "key")]
     bundle: Option<PathBuf>,
-    /// A key that you trust, as `gpuledger key` prints it, or a file that holds one; may be repeated
+    /// A public key that you trust, as `gpuledger key` prints it, or a file that holds one
+    ///
+    /// It is required for a bundle, and may be repeated.
     #[arg(long, value_name = "KEY", value_parser = key)]
     key: Vec<VerifierKey>,
-    /// An earlier bundle or checkpoint: prove that history was only appended to since
+    /// An earlier bundle, or a close's checkpoint: prove that the log has only grown since
     #[arg(long, value_name = "PATH", conflicts_with = "data")]
     earlier: Option<PathBuf>,
     /// Also write the bundle's samples to this CSV file, to recompute with other tools
     #[arg(long, value_name = "FILE", conflicts_with = "data")]
     samples: Option<PathBuf>,
-    /// Check a whole ledger instead, and change nothing in it
+    /// Check the whole ledger in this folder in place of a bundle, and change nothing in it
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     #[command(flatten)]

@@ -10,9 +10,15 @@ use serde_json::{Map, Value, json};
 use crate::output::Output;
 use crate::rental::rate;
 
+/// Compare the cost of owning a GPU, renting one and paying per token
+///
+/// Says whether the cheapest choice changes between a pessimistic and a realistic utilization. It needs no
+/// ledger. See docs/reference/report.md.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  gpuledger what-if --tokens-per-second 2500 --purchase 30000 --running-cost 0.40 --rent 2.50 --api-price 0.60")]
 pub(crate) struct Args {
-    /// What one GPU serves while it is fully busy
+    /// The tokens per second that one GPU serves while it is fully busy
     #[arg(long, value_name = "COUNT", value_parser = throughput)]
     tokens_per_second: Decimal,
     /// What one GPU costs to buy and install
@@ -27,7 +33,7 @@ pub(crate) struct Args {
     /// What a million tokens cost from an API today
     #[arg(long, value_name = "AMOUNT", value_parser = rate)]
     api_price: Decimal,
-    /// By how much that price falls each quarter
+    /// How much the API price falls each quarter
     #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = percent)]
     api_fall: Decimal,
     /// The utilization if things go badly
@@ -39,7 +45,7 @@ pub(crate) struct Args {
     /// The yearly interest on the purchase
     #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = percent)]
     cost_of_capital: Decimal,
-    /// The time compared, after which an owned GPU is worth nothing
+    /// How many quarters to compare, after which an owned GPU is worth nothing
     #[arg(long, value_name = "COUNT", default_value_t = 12, value_parser = clap::value_parser!(u32).range(1..=40))]
     quarters: u32,
     #[command(flatten)]

@@ -8,15 +8,21 @@ use crate::connection::{Client, IfAbsent, Place};
 use crate::flags::Actor;
 use crate::output::Output;
 
+/// Withdraw facts or imported samples, and keep their history
+///
+/// Withdraws all of the named facts or none. A name that the ledger has never had is an error. The command
+/// picks the revision that makes each withdrawal take effect.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  gpuledger withdraw allocations/acme-eval --reason \"Entered twice\" --data ledger")]
 pub(crate) struct Args {
     /// Names such as allocations/job-1 or imports/ID, as the facts command lists them
     #[arg(required = true, value_name = "NAME")]
     names: Vec<String>,
-    /// Why; kept with the withdrawal
+    /// The reason, which is kept with the withdrawal
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
-    /// A ticket or document number; kept with the withdrawal
+    /// A ticket or document number, which is kept with the withdrawal
     #[arg(long, value_name = "TEXT")]
     reference: Option<String>,
     /// Show the effect on each amount due, and store nothing

@@ -25,7 +25,7 @@ pub(crate) struct Credentials {
     /// Your certificate, for a server that asks for one
     #[arg(long, help_heading = HEADING, value_name = "PEM", requires_all = ["tls_key", "server"])]
     tls_cert: Option<PathBuf>,
-    /// Its key
+    /// The private key of `--tls-cert`
     #[arg(long, help_heading = HEADING, value_name = "PEM", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
 }

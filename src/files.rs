@@ -31,7 +31,8 @@ pub(crate) struct FileFlags {
     /// Read a column as a field, such as "Customer No=contract"; may be repeated
     #[arg(long, value_name = "COLUMN=FIELD", value_parser = rename)]
     map: Vec<(String, String)>,
-    /// What one of a Slurm site's own resources is, such as a100_10g=1/7, shard=1/8 or fast=H100; may be repeated
+    /// The share or model that a Slurm GRES type stands for, such as a100_10g=1/7, shard=1/8 or fast=H100;
+    /// may be repeated
     #[arg(long, value_name = "TYPE=SHARE", value_parser = flag::<Gres>)]
     gres: Vec<Gres>,
     #[command(flatten)]

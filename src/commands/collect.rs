@@ -76,6 +76,8 @@ struct Live {
     #[arg(long, value_name = "XIDS", value_delimiter = ',', num_args = 0..=1, default_values_t = XidTable::HARDWARE)]
     hardware_xids: Vec<u64>,
     /// Make allocations for the pods that hold GPUs, by asking the kubelet on this socket
+    ///
+    /// With no value, the socket is /var/lib/kubelet/pod-resources/kubelet.sock.
     #[arg(long, value_name = "SOCKET", num_args = 0..=1, default_missing_value = "/var/lib/kubelet/pod-resources/kubelet.sock", conflicts_with = "replay")]
     kubelet: Option<PathBuf>,
     /// The Xid error codes that need no review

@@ -32,6 +32,7 @@ mod planted;
 mod portal;
 mod properties;
 mod real_gpu;
+mod reference;
 mod released;
 mod report;
 mod resaved;

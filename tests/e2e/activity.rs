@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::node::{FOR_GPM, H100, Node, QUICK, at, double};
 use crate::support::{assert_says, eventually, succeed};
-use crate::worlds::name;
+use gpuledger_testkit::worlds::name;
 
 /// An H100, an A100 with a sample buffer, an old GPU with none, and a GB10 with unified memory and
 /// a buffer that stays empty.

@@ -11,7 +11,7 @@ use tokio_stream::StreamExt;
 use tonic_types::StatusExt;
 
 use crate::support::{Client, Sandbox, Server, reason};
-use crate::worlds::{Dice, name};
+use gpuledger_testkit::worlds::{Dice, name};
 
 fn june(hour: i64) -> gpuledger_core::Instant {
     name::<Period>("2026-06").span(&Zone::default()).start + hour * HOUR

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::support::{
     Process, Sandbox, Server, assert_says, eventually, figures, files_under, reason, refuse, succeed,
 };
-use crate::worlds::{Dice, name};
+use gpuledger_testkit::worlds::{Dice, name};
 
 fn flip_a_bit(path: &std::path::Path) {
     let mut bytes = std::fs::read(path).unwrap();
@@ -379,7 +379,7 @@ fn a_real_bucket_takes_backups_and_the_archive() {
             energy_joules: Some(dice.below(1 << 32) as u32),
             memory_used_mib: Some(dice.below(1 << 32) as u32),
             ..gpuledger_core::Sample::new(
-                Span::moment_before(crate::worlds::beginning() + sequence * 100_000 + index),
+                Span::moment_before(gpuledger_testkit::worlds::beginning() + sequence * 100_000 + index),
                 None,
             )
         };

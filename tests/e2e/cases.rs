@@ -1,31 +1,11 @@
-//! Worked cases: each folder of `tests/cases` holds input files and the figures expected of them.
+//! The worked cases through the command line. The tests of core run them in process too.
 
 use std::path::{Path, PathBuf};
 
-use rust_decimal::Decimal;
+use gpuledger_testkit::cases;
 use serde_json::Value;
 
-use crate::support::{Sandbox, assert_says, in_project, succeed};
-
-fn differences(want: &Value, got: &Value, path: &str, found: &mut Vec<String>) {
-    let number = |value: &Value| value.as_str()?.parse::<Decimal>().ok();
-    match (want, got) {
-        (Value::Object(fields), Value::Object(_)) => {
-            fields
-                .iter()
-                .for_each(|(key, want)| differences(want, &got[key], &format!("{path}.{key}"), found));
-        }
-        (Value::Array(wanted), Value::Array(all)) if wanted.len() == all.len() => {
-            for (index, want) in wanted.iter().enumerate() {
-                let named =
-                    all.iter().find(|it| want["contract"].is_string() && it["contract"] == want["contract"]);
-                differences(want, named.unwrap_or(&all[index]), &format!("{path}[{index}]"), found);
-            }
-        }
-        _ if want == got || (number(want).is_some() && number(want) == number(got)) => {}
-        _ => found.push(format!("{path}: expected {want}, got {got}")),
-    }
-}
+use crate::support::{Sandbox, assert_says, corpus, succeed};
 
 fn reconcile(path: &Path, flags: &str) -> Value {
     let sandbox = Sandbox::new();
@@ -34,43 +14,24 @@ fn reconcile(path: &Path, flags: &str) -> Value {
 }
 
 fn check(case: &Path) -> Vec<String> {
-    let expected: Value =
-        serde_json::from_slice(&std::fs::read(case.join("expected.json")).unwrap()).unwrap();
-    let mut found = Vec::new();
-    for (period, want) in expected.as_object().unwrap() {
-        let got = reconcile(case, &format!("--period {period}"));
-        differences(want, &got, &format!("{} {period}", case.display()), &mut found);
-    }
-    found
+    cases::mistakes(case, |period| reconcile(case, &format!("--period {period}")))
 }
 
 #[test]
 fn every_worked_case_gives_its_figures() {
-    let cases: Vec<PathBuf> =
-        in_project("tests/cases").read_dir().unwrap().map(|it| it.unwrap().path()).collect();
-    assert!(!cases.is_empty());
-    assert_eq!(cases.iter().flat_map(|case| check(case)).collect::<Vec<_>>(), [""; 0]);
-}
-
-/// Files that real tools wrote, which are not part of the project.
-fn corpus() -> Option<PathBuf> {
-    let corpus = std::env::var_os("GPULEDGER_CORPUS").map(PathBuf::from);
-    if corpus.is_none() {
-        eprintln!("skipped: GPULEDGER_CORPUS is not set");
-    }
-    corpus
+    assert_eq!(cases::folders().iter().flat_map(|case| check(case)).collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]
+#[ignore = "needs the public files in GPULEDGER_CORPUS"]
 fn a_month_of_real_faults_gives_its_figures() {
-    if let Some(corpus) = corpus() {
-        assert_eq!(check(&corpus.join("faults/june-2024")), [""; 0]);
-    }
+    assert_eq!(check(Path::new(&corpus("faults/june-2024"))), [""; 0]);
 }
 
 #[test]
+#[ignore = "needs the public files in GPULEDGER_CORPUS"]
 fn real_nvidia_smi_logs_give_their_hours() {
-    let Some(logs) = corpus().map(|corpus| corpus.join("nvidia-smi")) else { return };
+    let logs = PathBuf::from(corpus("nvidia-smi"));
     for (log, flags, expected) in [
         ("miris-v100s.csv", "", ["2025-06", "0.001092", "0.028645"]),
         ("rpf-epoch-wrapper.csv", "", ["2025-11", "0.866319", "0.635625"]),

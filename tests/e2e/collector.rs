@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::node::{Batches, H100, Node, QUICK, at, read_spool, samples_in};
 use crate::support::{Process, Sandbox, assert_says, eventually, figures};
-use crate::worlds::name;
+use gpuledger_testkit::worlds::name;
 
 /// The third reads an impossible value, so each of its samples is counted one by one as invalid.
 fn node() -> Node {

@@ -6,7 +6,7 @@ use gpuledger_core::{HOUR, Instant};
 use tokio_stream::StreamExt;
 
 use crate::support::{Sandbox, Server, assert_says, figures};
-use crate::worlds::{Dice, beginning};
+use gpuledger_testkit::worlds::{Dice, beginning};
 
 /// A contract ends under a pod that goes on, and a GPU is due that never comes.
 const TERMS: &str = "

@@ -1,16 +1,12 @@
-//! Seeded mutations of a file of each kind. GPULEDGER_FUZZ_ROUNDS makes a longer run.
+//! Seeded mutations of an input file of each kind.
 
 use std::ops::ControlFlow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use gpuledger_import::{Item, Options, expand, read};
-use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
+use gpuledger_testkit::fuzz::each_mutation;
 
 use crate::resaved::{gzipped, starter, workbook};
 
-const ROUNDS: u64 = 300;
 const TEXTS: [&str; 8] = [
     "# TYPE DCGM_X\nDCGM_FI_PROF_GR_ENGINE_ACTIVE{UUID=\"G\",GPU_I_ID=\"1\",GPU_I_PROFILE=\"3g.20gb\",namespace=\"n\",pod=\"p\\\"\"} 0.5\nDCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{UUID=\"G\"} 1e9 1780275600000\nDCGM_FI_DEV_XID_ERRORS{UUID=\"G\"} 79\n",
     "JobID|Account|State|Start|End|NodeList|AllocTRES|JobName\n1|a|COMPLETED|2026-06-01T00:00:00|2026-06-01T01:00:00|n[08-09,3],m|gres/gpu:1g.5gb=6,gres/gpu=6|x\n",
@@ -21,47 +17,10 @@ const TEXTS: [&str; 8] = [
     r#"[{"account":"a","node":"n","gpus":2,"start":"13/06/2026 1:00 PM","end":46200.5}]"#,
     "timestamp, index, utilization.gpu [%]\n2026/06/01 01:00:00.000, 0, 50 %\n2026/06/01 01:00:01.000, 0, [N/A]\n",
 ];
-const PIECES: [&str; 22] = [
-    "\"",
-    "\\",
-    "{",
-    "}",
-    "[",
-    "]",
-    ",",
-    "|",
-    "\n",
-    "=",
-    ":",
-    "-",
-    ".",
-    " ",
-    "0",
-    "é",
-    "€",
-    "null",
-    "1e308",
-    "4294967295",
-    "99999999999999999999999999999",
-    "9999-12-31T23:59:59",
-];
-
-fn mutate(bytes: &mut Vec<u8>, dice: &mut ChaCha8Rng) {
-    let at = dice.random_range(0..=bytes.len());
-    let end = bytes.len().min(at + dice.random_range(0..12));
-    let inserted = match dice.random_range(0..5) {
-        0 => Vec::new(),
-        1 => vec![dice.random()],
-        2 => bytes[at..end].repeat(dice.random_range(2..30)),
-        _ => PIECES.choose(dice).unwrap().as_bytes().to_vec(),
-    };
-    bytes.splice(at..if dice.random() { at } else { end }, inserted);
-}
 
 #[test]
 fn no_mutation_panics_or_gives_a_sample_that_runs_backwards() {
-    let (sandbox, rounds) =
-        (starter(), std::env::var("GPULEDGER_FUZZ_ROUNDS").map_or(ROUNDS, |it| it.parse().unwrap()));
+    let sandbox = starter();
     let natives =
         ["contracts.toml", "allocations.csv", "samples.csv"].map(|name| sandbox.read(name).into_bytes());
     let originals = TEXTS
@@ -79,17 +38,10 @@ fn no_mutation_panics_or_gives_a_sample_that_runs_backwards() {
             );
             ControlFlow::Continue(())
         };
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            read(&expand(&[sandbox.path("input")]).unwrap()[0], &options, &mut sink)
-        }));
-        outcome.unwrap_or_else(|_| panic!("{:?}", String::from_utf8_lossy(bytes)))
+        read(&expand(&[sandbox.path("input")]).unwrap()[0], &options, &mut sink)
     };
     for original in originals {
         is_read(&original).unwrap();
-        for seed in 0..rounds {
-            let (mut dice, mut bytes) = (ChaCha8Rng::seed_from_u64(seed), original.clone());
-            (0..dice.random_range(1..4)).for_each(|_| mutate(&mut bytes, &mut dice));
-            let _ = is_read(&bytes);
-        }
+        each_mutation(&original, |bytes| _ = is_read(bytes));
     }
 }

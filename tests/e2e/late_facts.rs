@@ -13,7 +13,7 @@ use tokio_stream::StreamExt;
 use crate::audit::assert_gaps_are_accounted_for;
 use crate::exports::assert_exports_add_up;
 use crate::support::{Client, Sandbox, Server};
-use crate::worlds::{CONTRACTS, Dice, GPU_COUNT, months, name};
+use gpuledger_testkit::worlds::{CONTRACTS, Dice, GPU_COUNT, months, name};
 
 const SEEDS: u64 = 24;
 

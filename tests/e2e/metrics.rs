@@ -110,6 +110,7 @@ fn a_renter_gets_the_cost_of_an_active_hour_from_a_log_alone() {
 }
 
 #[test]
+#[ignore = "needs the public files in GPULEDGER_CORPUS"]
 fn real_scrapes_count_each_gpu_once() {
     let files = [
         ("dcgm-exporter/aicr-8xh100-pods.prom", "8"),
@@ -119,7 +120,7 @@ fn real_scrapes_count_each_gpu_once() {
         ("dcgm-exporter/runai-mig-mixed.prom", "1"),
         ("prometheus/aicr-gpu-util-vector.json", "16"),
     ];
-    for (path, gpu_count) in files.into_iter().filter_map(|(name, count)| Some((corpus(name)?, count))) {
+    for (path, gpu_count) in files.map(|(name, count)| (corpus(name), count)) {
         let sandbox = Sandbox::new();
         assert_says(&sandbox.refusal(&format!("reconcile {path}")), &["--interval"]);
         let hours = sandbox.json(&format!("reconcile {path} {HOURLY}"))["fleet"]["hours"].take();

@@ -10,7 +10,7 @@ use prost::Message;
 use serde_json::Value;
 
 use crate::support::{Process, Sandbox, Server, eventually};
-use crate::worlds::name;
+use gpuledger_testkit::worlds::name;
 
 pub(crate) const H100: &str = "name=NVIDIA H100 80GB HBM3";
 pub(crate) const QUICK: &str = "--poll-every 10ms --report-every 30ms";

@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 
 use crate::node::{Node, at};
 use crate::support::{Process, succeed};
-use crate::worlds::name;
+use gpuledger_testkit::worlds::name;
 
 const LENGTH: Duration = Duration::from_secs(30);
 

@@ -93,11 +93,10 @@ fn jobs_are_counted_once_and_an_unmapped_account_waits_for_its_contract() {
 }
 
 #[test]
+#[ignore = "needs the public files in GPULEDGER_CORPUS"]
 fn real_exports_give_their_stated_hours() {
-    let Some((sonar, multiline)) = corpus("sacct/sonar-2025.txt").zip(corpus("sacct/gcm-multiline.txt"))
-    else {
-        return;
-    };
+    let sonar = corpus("sacct/sonar-2025.txt");
+    let multiline = corpus("sacct/gcm-multiline.txt");
     let read = |path: &str| notes(&mut Sandbox::new().command(&format!("import --data ledger {path}")));
     assert_says(&read(&sonar), &["47 finished GPU jobs hold 30.656389 GPU-hours"]);
     assert_says(&read(&multiline), &["2 finished GPU jobs hold 28795.733333 GPU-hours"]);

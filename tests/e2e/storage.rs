@@ -9,7 +9,7 @@ use gpuledger_core::{
 use gpuledger_ledger::{Appended, AsOf, Ledger, Options, Staging, Write};
 
 use crate::support::{Sandbox, assert_says};
-use crate::worlds::{Dice, GPU_COUNT, beginning, gpu, name};
+use gpuledger_testkit::worlds::{Dice, GPU_COUNT, beginning, gpu, name};
 
 fn now() -> Instant {
     beginning() + 200 * DAY

@@ -224,9 +224,12 @@ pub(crate) fn figures(mut report: Value) -> Value {
     report
 }
 
-/// Public files that real tools wrote, where they are at hand.
-pub(crate) fn corpus(name: &str) -> Option<String> {
-    std::env::var("GPULEDGER_CORPUS").ok().map(|folder| format!("{folder}/{name}"))
+/// The path of a public file that a real tool wrote. They are not part of the project, so the tests that
+/// read them are ignored unless asked for.
+pub(crate) fn corpus(name: &str) -> String {
+    let folder =
+        std::env::var("GPULEDGER_CORPUS").expect("GPULEDGER_CORPUS names the folder of public files");
+    format!("{folder}/{name}")
 }
 
 /// What a command that must succeed says beside its result.

@@ -11,6 +11,8 @@ pub mod fields;
 pub mod json;
 mod samples;
 mod statements;
+#[cfg(test)]
+mod tests;
 pub mod traces;
 
 pub use generated::store::v1 as store;

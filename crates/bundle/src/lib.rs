@@ -9,6 +9,8 @@ mod export;
 mod manifest;
 mod samples;
 mod statement;
+#[cfg(test)]
+mod tests;
 mod verify;
 mod whole;
 

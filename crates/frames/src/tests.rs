@@ -1,5 +1,7 @@
 use std::fs;
 
+use gpuledger_testkit::fuzz::{each_mutation, each_overwrite};
+
 use super::*;
 
 const MAGIC: Magic = *b"GLTEST01";
@@ -103,4 +105,21 @@ fn a_folder_has_one_holder_at_a_time() {
     );
     drop(lock);
     FolderLock::take(folder.path()).unwrap();
+}
+
+#[test]
+fn a_mutated_file_is_refused_or_gives_the_first_of_its_frames_unchanged() {
+    let written: [&[u8]; 2] = [b"first", b"the second payload"];
+    let (_folder, path, bytes, _) = two_frames(written[1]);
+    let mut refused_count = 0;
+    let mut read = |mutated: &[u8]| {
+        fs::write(&path, mutated).unwrap();
+        match reopen(&path) {
+            Ok((_, payloads)) => assert_eq!(payloads, written[..payloads.len()]),
+            Err(_) => refused_count += 1,
+        }
+    };
+    each_mutation(&bytes, &mut read);
+    each_overwrite(&bytes, &mut read);
+    assert!(refused_count > 0);
 }

@@ -27,3 +27,31 @@ impl Rental {
         Ok(Self { hours, rate, cost, idle_cost, cost_per_active_hour })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rental(active: &str, idle: &str) -> Rental {
+        let hours = v1::FleetHours {
+            available: "10".into(),
+            active: active.into(),
+            idle: idle.into(),
+            ..Default::default()
+        };
+        Rental::new(hours, Decimal::new(299, 2)).unwrap()
+    }
+
+    #[test]
+    fn every_available_hour_is_paid_for_and_borne_by_the_active_ones() {
+        let rental = rental("4", "5");
+        assert_eq!(exact::print(&rental.cost, 2), "29.90");
+        assert_eq!(exact::print(&rental.idle_cost, 2), "14.95");
+        assert_eq!(exact::print(&rental.cost_per_active_hour.unwrap(), 3), "7.475");
+    }
+
+    #[test]
+    fn with_no_active_hour_there_is_no_cost_for_each() {
+        assert_eq!(rental("0", "10").cost_per_active_hour, None);
+    }
+}

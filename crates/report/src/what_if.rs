@@ -152,3 +152,48 @@ impl Comparison {
         depends(&self.pessimistic) || depends(&self.realistic)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A busy GPU serves 3.6 million tokens an hour, which the API sells for 3.60. Renting costs 1.80 an hour.
+    fn assumptions() -> Assumptions {
+        Assumptions {
+            tokens_per_second: 1000.into(),
+            purchase: 1_000_000.into(),
+            running_cost: Decimal::ZERO,
+            cost_of_capital: Decimal::ZERO,
+            quarter_count: 4,
+            rent: Decimal::new(18, 1),
+            api_price: Decimal::ONE,
+            api_fall: Decimal::ZERO,
+        }
+    }
+
+    #[test]
+    fn the_choice_flips_at_the_break_even_utilization() {
+        let [_, renting] = assumptions().break_even();
+        assert_eq!(renting, Some(exact::percent(50.into())));
+
+        let across = Comparison::new(assumptions(), 49.into(), 51.into());
+        assert_eq!(
+            (across.pessimistic.scenario.cheapest, across.realistic.scenario.cheapest),
+            (Choice::Api, Choice::Rent)
+        );
+        assert!(across.flips());
+        assert!(!Comparison::new(assumptions(), 51.into(), 90.into()).flips());
+    }
+
+    #[test]
+    fn a_tie_goes_to_what_commits_to_least() {
+        assert_eq!(assumptions().at(50.into()).cheapest, Choice::Api);
+    }
+
+    #[test]
+    fn a_falling_price_can_decide_it() {
+        let falling = Assumptions { api_fall: 50.into(), ..assumptions() };
+        assert!(Comparison::new(falling, 60.into(), 60.into()).flips_with_price_fall());
+        assert!(!Comparison::new(assumptions(), 60.into(), 60.into()).flips_with_price_fall());
+    }
+}

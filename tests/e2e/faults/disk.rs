@@ -12,7 +12,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::support::{in_project, succeed};
-use crate::worlds::{Dice, name};
+use gpuledger_testkit::worlds::{Dice, name};
 
 const SECTOR_BYTES: usize = 512;
 

@@ -19,7 +19,7 @@ use rand::seq::SliceRandom;
 use self::site::{LOOK_TIME, Site, force_seals, send};
 use self::work::{FIRST_MONTH, Month};
 use crate::support::{assert_says, files_under, reason};
-use crate::worlds::{Dice, name};
+use gpuledger_testkit::worlds::{Dice, name};
 
 const MONTHS_PER_LEDGER: usize = 7;
 /// Only a hang takes this long.

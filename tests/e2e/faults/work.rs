@@ -7,7 +7,7 @@ use gpuledger_core::facts::{Allocation, AllocationKind, Cause, Change, Fact, Inc
 use gpuledger_core::{DAY, HOUR, MINUTE, Period, Share, Span, Zone};
 use rand::seq::SliceRandom;
 
-use crate::worlds::{Dice, name};
+use gpuledger_testkit::worlds::{Dice, name};
 
 pub(super) const FIRST_MONTH: &str = "2025-01";
 pub(super) const COLLECTOR_COUNT: usize = 2;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::wire::{JUNE_MS, Scraped, VERSION_1, answer_query, as_answer, as_request, as_text, labels, send};
 use crate::mocks::serve_http;
 use crate::support::{Sandbox, Server};
-use crate::worlds::Dice;
+use gpuledger_testkit::worlds::Dice;
 
 const ACCOUNTS: [&str; 2] = ["a", "b"];
 const GPU_COUNT: usize = 2;

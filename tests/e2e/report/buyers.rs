@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::assert_figures;
 use crate::support::Sandbox;
-use crate::worlds::{Dice, name};
+use gpuledger_testkit::worlds::{Dice, name};
 
 const STEP: Millis = 10 * MINUTE;
 const TERMS: &str = "

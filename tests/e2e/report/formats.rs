@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::import;
 use crate::guarded::ledger_with_tokens;
-use crate::worlds::name;
+use gpuledger_testkit::worlds::name;
 
 #[test]
 fn a_customer_gets_the_buyers_view_of_its_own_contracts_and_every_format_agrees() {

@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 use serde_json::Value;
 
 use crate::support::Sandbox;
-use crate::worlds::name;
+use gpuledger_testkit::worlds::name;
 
 fn import(sandbox: &Sandbox, name: &str, content: &str) {
     sandbox.write(name, content);

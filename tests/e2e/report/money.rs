@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 use serde_json::Value;
 
 use crate::support::Sandbox;
-use crate::worlds::{Dice, name};
+use gpuledger_testkit::worlds::{Dice, name};
 
 #[tokio::test]
 async fn the_money_ties_to_the_statements_to_the_cent_in_random_worlds() {
@@ -22,7 +22,7 @@ async fn the_money_ties_to_the_statements_to_the_cent_in_random_worlds() {
                 gpu.site = dice.pick(&["east", "west"]).to_owned();
             }
         }
-        let ((first, last), mut client) = (crate::worlds::months(), server.client().await);
+        let ((first, last), mut client) = (gpuledger_testkit::worlds::months(), server.client().await);
         let write = |changes: &[gpuledger_core::facts::Change]| v1::WriteFactsRequest {
             changes: changes.iter().map(Into::into).collect(),
             ..Default::default()

@@ -162,3 +162,29 @@ pub(crate) fn each_line(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use encoding_rs::{SHIFT_JIS, WINDOWS_1252};
+
+    use super::*;
+
+    #[test]
+    fn western_names_read_the_same_in_utf_8_and_windows_1252() {
+        let names = "Müller GmbH|Société Générale|São Paulo|Ødegård|Núñez|café|Ångström|€5|£2.99|25 °C|naïve|Città|Þórður|\
+            Crème brûlée|Æther|Straße|Acme – East|“Acme”|O’Neil|µs|1\u{a0}000|Tromsø|Liège|é|½ GPU|Acme®|Œuvre|\
+            Garðabær|Curaçao|Sääksmäki|Jyväskylä|Väärä Öljy|INFORMAÇÃO|Conceição|Soluções|Größe|ÉTÉ|Åäö AB|« Acme »|Škoda";
+        for name in names.split('|') {
+            for text in [name.to_owned(), format!("acme,{name},2026-06-01\n")] {
+                assert_eq!(decode(text.as_bytes()), text);
+                assert_eq!(decode(&WINDOWS_1252.encode(&text).0), text);
+            }
+        }
+    }
+
+    #[test]
+    fn another_encoding_is_found_where_the_text_shows_it() {
+        let name = "株式会社さくらデータセンター";
+        assert_eq!(decode(&SHIFT_JIS.encode(name).0), name);
+    }
+}

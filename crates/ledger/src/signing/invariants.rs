@@ -101,3 +101,85 @@ fn check_balances(statement: &v1::Statement, figures: &Closed, previous: Option<
 fn identity(balance: &Balance) -> (&str, &FactId, bool) {
     (balance.kind.as_str(), &balance.id, balance.unit == Currency::GPU_HOURS)
 }
+
+#[cfg(test)]
+mod tests {
+    use gpuledger_api::fields::stamp;
+    use gpuledger_api::statement_message;
+    use gpuledger_testkit::worlds::{World, beginning};
+
+    use super::*;
+
+    fn statements(world: &World) -> Vec<v1::Statement> {
+        let mut all = Vec::new();
+        world.each_statement(&world.series, |draft| {
+            all.push(v1::Statement {
+                number: Some(1),
+                close_time: stamp(beginning()),
+                ..statement_message(draft, 1)
+            });
+        });
+        all
+    }
+
+    fn check(statement: &v1::Statement, previous: Option<&v1::Statement>) -> Result<()> {
+        let figures = |statement: &v1::Statement| Closed::try_from(statement.clone()).unwrap();
+        check_invariants(statement, &figures(statement), previous.map(figures).as_ref())
+    }
+
+    fn assert_refused(statement: &v1::Statement, previous: Option<&v1::Statement>, words: &str) {
+        let message = check(statement, previous).unwrap_err().to_string();
+        assert!(message.contains(words), "{message}");
+    }
+
+    /// Puts a digit in front, which changes any amount.
+    fn spoil(amount: &mut String) {
+        amount.insert(usize::from(amount.starts_with('-')), '1');
+    }
+
+    #[test]
+    fn honest_statements_pass() {
+        for world in (0..100).map(World::new) {
+            let all = statements(&world);
+            for (index, statement) in all.iter().enumerate() {
+                let previous = all[..index].last().filter(|before| before.contract == statement.contract);
+                check(statement, previous).unwrap();
+            }
+        }
+    }
+
+    #[test]
+    fn each_broken_invariant_is_named() {
+        let mut all = (0..100).flat_map(|seed| statements(&World::new(seed)));
+        let is_left =
+            |balance: &v1::Balance| balance.closing != balance.opening && !balance.closing.starts_with('0');
+        let honest = all.find(|it| !it.lines.is_empty() && it.balances.first().is_some_and(is_left)).unwrap();
+        let spoiled = |change: fn(&mut v1::Statement)| {
+            let mut statement = honest.clone();
+            change(&mut statement);
+            statement
+        };
+        assert_refused(&spoiled(|it| spoil(&mut it.lines[0].amount)), None, "the sum of its lines");
+        assert_refused(&spoiled(|it| spoil(&mut it.money.as_mut().unwrap().gross)), None, "the amount due");
+        assert_refused(
+            &spoiled(|it| it.corrections.push(correction_of(it))),
+            None,
+            "the sum of its corrections",
+        );
+        assert_refused(&spoiled(|it| spoil(&mut it.hours.as_mut().unwrap().idle)), None, "Billable hours");
+        assert_refused(&spoiled(|it| spoil(&mut it.balances[0].used)), None, "the closing balance");
+        assert_refused(&honest, Some(&honest), "the opening balance");
+    }
+
+    /// A correction that none of the statement's totals include.
+    fn correction_of(statement: &v1::Statement) -> v1::Correction {
+        let mut money = statement.money.clone().unwrap();
+        spoil(&mut money.gross);
+        v1::Correction {
+            period: statement.period.clone(),
+            hours: statement.hours.clone(),
+            money: Some(money),
+            ..Default::default()
+        }
+    }
+}

@@ -34,7 +34,7 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    pub(super) fn new(admission: Admission, token: Option<Token>) -> Self {
+    pub(crate) fn new(admission: Admission, token: Option<Token>) -> Self {
         Self { admission, token: token.map(Arc::new) }
     }
 

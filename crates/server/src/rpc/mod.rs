@@ -21,6 +21,8 @@ mod report;
 mod service;
 mod statement_stream;
 mod statements;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod usage;
 

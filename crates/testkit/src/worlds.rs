@@ -1,50 +1,52 @@
 //! Small, seeded, awkward fleets: three months around a clock change, with everything overlapping.
 
 use gpuledger_core::facts::*;
+use gpuledger_core::reconcile::{Reconciler, Statement};
 use gpuledger_core::{
-    DAY, Device, GpuId, HOUR, Instant, MINUTE, Millis, Model, Period, Sample, Series, Span, Utilization, Zone,
+    Book, DAY, Device, GpuId, HOUR, Instant, MINUTE, MemoryTelemetry, Millis, Model, Period, Sample, Series,
+    Span, Utilization, Zone,
 };
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rust_decimal::Decimal;
 
-pub(crate) const CONTRACTS: [&str; 2] = ["acme", "borealis"];
-pub(crate) const GPU_COUNT: usize = 6;
+pub const CONTRACTS: [&str; 2] = ["acme", "borealis"];
+pub const GPU_COUNT: usize = 6;
 const MODELS: [&str; 2] = ["H100", "A100"];
 
-pub(crate) fn name<T: std::str::FromStr<Err: std::fmt::Debug>>(text: impl AsRef<str>) -> T {
+pub fn name<T: std::str::FromStr<Err: std::fmt::Debug>>(text: impl AsRef<str>) -> T {
     text.as_ref().parse().unwrap()
 }
 
-pub(crate) fn months() -> (Period, Period) {
+pub fn months() -> (Period, Period) {
     (name("2026-02"), name("2026-04"))
 }
 
-pub(crate) fn gpu(index: usize) -> GpuId {
+pub fn gpu(index: usize) -> GpuId {
     name(format!("gpu-{index}"))
 }
 
-pub(crate) fn beginning() -> Instant {
+pub fn beginning() -> Instant {
     months().0.span(&Zone::default()).start
 }
 
-pub(crate) struct Dice(pub(crate) ChaCha8Rng);
+pub struct Dice(pub ChaCha8Rng);
 
 impl Dice {
-    pub(crate) fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         Self(ChaCha8Rng::seed_from_u64(seed))
     }
 
-    pub(crate) fn below(&mut self, limit: i64) -> i64 {
+    pub fn below(&mut self, limit: i64) -> i64 {
         self.0.random_range(0..limit)
     }
 
-    pub(crate) fn one_in(&mut self, count: i64) -> bool {
+    pub fn one_in(&mut self, count: i64) -> bool {
         self.below(count) == 0
     }
 
-    pub(crate) fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices.choose(&mut self.0).unwrap().clone()
     }
 
@@ -62,11 +64,11 @@ impl Dice {
         self.below(limit) / unit * unit
     }
 
-    pub(crate) fn instant(&mut self) -> Instant {
+    pub fn instant(&mut self) -> Instant {
         beginning() + DAY + self.length(80 * DAY)
     }
 
-    pub(crate) fn span(&mut self, length_max: Millis) -> Span {
+    pub fn span(&mut self, length_max: Millis) -> Span {
         let start = self.instant();
         Span::new(start, start + 1 + self.length(length_max))
     }
@@ -116,7 +118,7 @@ impl Dice {
         Period::containing(self.instant(), &Zone::default())
     }
 
-    pub(crate) fn amendment(&mut self) -> Amendment {
+    pub fn amendment(&mut self) -> Amendment {
         Amendment {
             period: self.period(),
             netting: self.maybe(|dice| dice.pick(Netting::ALL)),
@@ -127,7 +129,7 @@ impl Dice {
     }
 
     /// One stay of a GPU.
-    pub(crate) fn stay(&mut self, index: usize, service: Option<Span>) -> Fact {
+    pub fn stay(&mut self, index: usize, service: Option<Span>) -> Fact {
         let node = if service.is_some() { index / 2 } else { self.below(3) as usize };
         let service = service.unwrap_or_else(|| self.maybe_open(40 * DAY));
         Fact::Gpu(Gpu {
@@ -142,7 +144,7 @@ impl Dice {
         })
     }
 
-    pub(crate) fn contract(&mut self, id: &str) -> Contract {
+    pub fn contract(&mut self, id: &str) -> Contract {
         let start = beginning() + DAY + self.pick(&[0, 0, 12, 35]) * DAY;
         let end = self.one_in(3).then(|| start + DAY + self.length(60 * DAY));
         let mut contract = Contract {
@@ -189,7 +191,7 @@ impl Dice {
     }
 
     /// Ids are few, so that many of these amend an earlier one.
-    pub(crate) fn fact(&mut self) -> Fact {
+    pub fn fact(&mut self) -> Fact {
         let contract = name(self.pick(&CONTRACTS));
         let (few, many) = (name(self.below(2).to_string()), Some(name(self.below(20).to_string())));
         let (amount, period, note) = (self.amount(), self.period(), String::new());
@@ -301,7 +303,7 @@ impl Dice {
 
     /// List prices, GPUs of which some move or leave, and both contracts, then a few of every kind.
     /// The last two GPUs are in the inventory only sometimes.
-    pub(crate) fn facts(&mut self) -> Vec<Change> {
+    pub fn facts(&mut self) -> Vec<Change> {
         let mut facts = Vec::new();
         for (model, kind) in
             MODELS.iter().flat_map(|model| PriceKind::ALL.iter().map(move |kind| (model, *kind)))
@@ -324,7 +326,7 @@ impl Dice {
     }
 
     /// A run of adjoining samples, some invalid. Separate runs overlap.
-    pub(crate) fn series(&mut self) -> Series {
+    pub fn series(&mut self) -> Series {
         let mut end = self.instant();
         let samples = self.some(12, |dice, _| {
             let span = Span::new(end, end + 2 + dice.length(3 * DAY));
@@ -334,5 +336,38 @@ impl Dice {
         let index = self.below(GPU_COUNT as i64) as usize;
         let device = Device { product_name: Some(name(MODELS[index / 4])), ..Device::default() };
         Series { gpu: gpu(index), node: Some(name(format!("node-{}", index / 2))), device, samples }
+    }
+}
+
+/// One seed's facts and samples, ready to be reconciled.
+pub struct World {
+    pub seed: u64,
+    pub book: Book,
+    pub series: Vec<Series>,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut dice = Dice::new(seed);
+        let mut book = Book::default();
+        dice.facts().iter().for_each(|change| book.apply(change, 1, 0));
+        Self { seed, book, series: (0..15).map(|_| dice.series()).collect() }
+    }
+
+    /// Reconciles the world's facts with `series`, which need not be its own.
+    pub fn with<T>(&self, series: &[Series], work: impl FnOnce(&Reconciler<'_>) -> T) -> T {
+        let mut telemetry = MemoryTelemetry::default();
+        series.iter().for_each(|series| telemetry.record(&series.gpu, &series.samples));
+        // Some worlds are in their last month, and some past it.
+        work(&Reconciler::new(&self.book, &telemetry, beginning() + (70 + self.seed as i64 % 40) * DAY))
+    }
+
+    pub fn each_statement(&self, series: &[Series], mut look: impl FnMut(&Statement)) {
+        let (first, last) = months();
+        self.with(series, |reconciler| {
+            for contract in self.book.contracts() {
+                reconciler.statements(contract, first, last).unwrap().iter().for_each(&mut look);
+            }
+        });
     }
 }

@@ -4,54 +4,27 @@ use std::collections::BTreeSet;
 
 use gpuledger_core::facts::{Change, Unobserved};
 use gpuledger_core::reconcile::{
-    BalanceKind, Figures, Fleet, Granularity, Hours, LineKind, Reconciler, Statement, UsageScope,
+    BalanceKind, Figures, Fleet, Granularity, Hours, LineKind, Statement, UsageScope,
 };
-use gpuledger_core::{Amount, Book, Currency, DAY, MemoryTelemetry, Sample, Series, Span, Zone, exact};
+use gpuledger_core::{Amount, Currency, Sample, Series, Span, Zone, exact};
 
-use crate::worlds::{Dice, beginning, months};
+use gpuledger_testkit::worlds::{Dice, World, months};
 
 const SEEDS: u64 = 160;
 const CHARGED: [LineKind; 3] = [LineKind::Reservation, LineKind::OnDemand, LineKind::Spot];
 
-struct World {
-    seed: u64,
-    book: Book,
-    series: Vec<Series>,
-}
-
 fn worlds() -> impl Iterator<Item = World> {
-    (0..SEEDS).map(|seed| {
-        let (mut dice, mut book) = (Dice::new(seed), Book::default());
-        dice.facts().iter().for_each(|change| book.apply(change, 1, 0));
-        World { seed, book, series: (0..15).map(|_| dice.series()).collect() }
-    })
+    (0..SEEDS).map(World::new)
 }
 
-impl World {
-    fn with<T>(&self, series: &[Series], work: impl FnOnce(&Reconciler<'_>) -> T) -> T {
-        let mut telemetry = MemoryTelemetry::default();
-        series.iter().for_each(|series| telemetry.record(&series.gpu, &series.samples));
-        // Some worlds are in their last month, and some past it.
-        work(&Reconciler::new(&self.book, &telemetry, beginning() + (70 + self.seed as i64 % 40) * DAY))
-    }
+fn fleet(world: &World, series: &[Series]) -> Fleet {
+    world.with(series, |reconciler| reconciler.fleet(months().0, months().1, &Zone::default()).unwrap())
+}
 
-    fn each_statement(&self, series: &[Series], mut look: impl FnMut(&Statement)) {
-        self.with(series, |reconciler| {
-            for contract in self.book.contracts() {
-                reconciler.statements(contract, months().0, months().1).unwrap().iter().for_each(&mut look);
-            }
-        });
-    }
-
-    fn fleet(&self, series: &[Series]) -> Fleet {
-        self.with(series, |reconciler| reconciler.fleet(months().0, months().1, &Zone::default()).unwrap())
-    }
-
-    fn figures(&self, series: &[Series]) -> (Vec<Figures>, impl PartialEq + std::fmt::Debug + use<>) {
-        let mut all = Vec::new();
-        self.each_statement(series, |statement| all.push(statement.total.clone()));
-        (all, self.fleet(series).total)
-    }
+fn figures(world: &World, series: &[Series]) -> (Vec<Figures>, impl PartialEq + std::fmt::Debug + use<>) {
+    let mut all = Vec::new();
+    world.each_statement(series, |statement| all.push(statement.total.clone()));
+    (all, fleet(world, series).total)
 }
 
 #[test]
@@ -69,7 +42,7 @@ fn the_bridge_is_exact() {
                 }
             }
         });
-        let fleet = world.fleet(&world.series).total.hours;
+        let fleet = fleet(&world, &world.series).total.hours;
         assert_eq!(
             fleet.active + fleet.idle + fleet.down + fleet.unobserved,
             fleet.available,
@@ -161,7 +134,7 @@ fn splitting_a_sample_changes_nothing() {
             };
             series.samples = series.samples.iter().flat_map(halves).collect();
         }
-        assert_eq!(world.figures(&split), world.figures(&world.series), "seed {}", world.seed);
+        assert_eq!(figures(&world, &split), figures(&world, &world.series), "seed {}", world.seed);
     }
 }
 
@@ -169,8 +142,8 @@ fn splitting_a_sample_changes_nothing() {
 fn replaying_samples_changes_nothing_and_money_ignores_them() {
     for world in worlds().take(50) {
         let again: Vec<Series> = world.series.iter().chain(world.series.iter().rev()).cloned().collect();
-        let once = world.figures(&world.series);
-        assert_eq!(world.figures(&again), once, "seed {}", world.seed);
+        let once = figures(&world, &world.series);
+        assert_eq!(figures(&world, &again), once, "seed {}", world.seed);
         let slas = world
             .book
             .contracts()
@@ -179,7 +152,7 @@ fn replaying_samples_changes_nothing_and_money_ignores_them() {
             continue;
         }
         let money = |figures: &[Figures]| figures.iter().map(|it| it.money).collect::<Vec<_>>();
-        assert_eq!(money(&world.figures(&[]).0), money(&once.0), "seed {}", world.seed);
+        assert_eq!(money(&figures(&world, &[]).0), money(&once.0), "seed {}", world.seed);
     }
 }
 

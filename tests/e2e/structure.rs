@@ -125,7 +125,7 @@ impl Crate {
         Some(module)
     }
 
-    /// The modules that `from` uses. A method that one module adds to another's type needs no import, so it
+    /// The modules that `from` uses. A method that one part adds to another's type needs no import, so it
     /// is found by its name, where no other method of the crate has that name.
     fn used_by(&self, from: &ModulePath) -> BTreeSet<ModulePath> {
         let module = &self.0[from];
@@ -134,9 +134,10 @@ impl Crate {
         for call in &module.method_calls {
             let owners: Vec<_> = self.0.iter().filter(|(_, other)| other.methods.contains(call)).collect();
             let [(path, owner)] = owners[..] else { continue };
-            let imports_the_type =
-                |name: &String| owner.mentions.iter().any(|path| path.last() == Some(name));
-            if owner.types_extended.get(call).is_some_and(imports_the_type) {
+            let Some(type_name) = owner.types_extended.get(call) else { continue };
+let import = owner.mentions.iter().find(|written| written.last() == Some(type_name));
+let Some(home) = import.and_then(|written| self.resolve(path, written)) else { continue };
+if home.first() != path.first() {
                 used.insert(path.clone());
             }
         }

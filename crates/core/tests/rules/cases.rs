@@ -1,10 +1,12 @@
 //! The worked cases, from their files to their figures with no ledger and no server.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 
 use gpuledger_api::json::to_json;
 use gpuledger_api::{fleet_message, statement_message};
+use gpuledger_core::facts::{Change, FactName};
 use gpuledger_core::reconcile::Reconciler;
 use gpuledger_core::{Book, MemoryTelemetry, Period, Zone};
 use gpuledger_import::{Item, Options, expand, parse_time, read};
@@ -17,11 +19,19 @@ const NOW: &str = "2026-12-15";
 fn load(folder: &Path) -> (Book, MemoryTelemetry) {
     let mut book = Book::default();
     let mut telemetry = MemoryTelemetry::default();
-    let mut all_series = Vec::new();
+    let mut histories: BTreeMap<FactName, Vec<Change>> = BTreeMap::new();
+let mut all_series = Vec::new();
     for input in expand(&[folder.to_owned()]).unwrap() {
         let mut sink = |item: Item| {
             match item {
-                Item::Change { change, .. } => book.apply(&change, 1, 0),
+                Item::Change { change, .. } => {
+let history = histories.entry(change.name.clone()).or_default();
+// An older revision, or a repeat, changes nothing.
+if change.outcome(history).is_recorded() {
+book.apply(&change, 1, 0);
+history.push(*change);
+}
+}
                 Item::Series(series) => all_series.push(series),
                 Item::Sighting(_) | Item::Tally(_) => {}
             }

@@ -4,18 +4,25 @@
 //! Internal to gpuledger. `docs/reference/collector.md` describes it.
 
 mod caveats;
+#[path = "metering/census.rs"]
 mod census;
+#[path = "metering/health.rs"]
 mod health;
+#[path = "metering/heartbeat.rs"]
 mod heartbeat;
 mod kubelet;
 mod meter;
 mod nvml;
 mod probe;
+#[path = "metering/sampler.rs"]
 mod sampler;
 mod spool;
 mod timeline;
+#[path = "metering/tracks.rs"]
 mod tracks;
+#[path = "delivery/uplink.rs"]
 mod uplink;
+#[path = "metering/watch.rs"]
 mod watch;
 
 use std::path::{Path, PathBuf};

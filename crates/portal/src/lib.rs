@@ -4,12 +4,17 @@
 
 #![forbid(unsafe_code)]
 
+#[path = "pages/contracts.rs"]
 mod contracts;
 mod frame;
+#[path = "pages/heat.rs"]
 mod heat;
+#[path = "pages/oversight.rs"]
 mod oversight;
+#[path = "pages/report.rs"]
 mod report;
 mod session;
+#[path = "pages/statements.rs"]
 mod statements;
 mod visit;
 

@@ -5,16 +5,22 @@
 
 #![forbid(unsafe_code)]
 
+#[path = "owners/assets.rs"]
 mod assets;
 mod books;
 mod buyer;
+#[path = "owners/costs.rs"]
 mod costs;
+#[path = "owners/debts.rs"]
 mod debts;
 mod measure;
 mod notes;
 pub mod rental;
+#[path = "owners/revenue.rs"]
 mod revenue;
+#[path = "owners/stages.rs"]
 mod stages;
+#[path = "owners/unit_economics.rs"]
 mod unit_economics;
 pub mod what_if;
 

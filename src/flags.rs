@@ -85,3 +85,6 @@ pub(crate) fn rate(text: &str) -> Result<Decimal, &'static str> {
     rate.filter(|it| (Decimal::ZERO..=Decimal::from(1_000_000_000)).contains(it))
         .ok_or("write a price such as 2.99")
 }
+
+/// In the help of `collect`, the heading of the flags that only a live collector takes.
+pub(crate) const NVML_HEADING: &str = "Reading NVML";

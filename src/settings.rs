@@ -197,7 +197,7 @@ pub(crate) fn complete(mut cli: Command, mut line: Vec<OsString>) -> Result<Vec<
         let is_wanted = |flag: &&str| {
             has(flag)
                 && !says(flag)
-                && !(says("replay") && arg.get_help_heading() == Some(crate::commands::collect::NVML_HEADING))
+                && !(says("replay") && arg.get_help_heading() == Some(crate::flags::NVML_HEADING))
         };
         let Some(flag) = arg.get_long().filter(is_wanted) else { continue };
         if let Some(value) = variable(&variable_of(flag)) {

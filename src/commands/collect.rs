@@ -10,12 +10,11 @@ use tonic::transport::Endpoint;
 use crate::connection::endpoint;
 use crate::credentials::Credentials;
 use crate::files::{FileFlags, ZoneFlag, interval};
+use crate::flags::NVML_HEADING;
 use crate::flags::check_folder;
 use crate::output::{self, advice};
 use crate::signals::{hang_ups, stop_request};
 use gpuledger_replay::recording::prepare;
-
-pub(crate) const NVML_HEADING: &str = "Reading NVML";
 
 /// Meter this node's GPUs, and send the samples to a server
 ///

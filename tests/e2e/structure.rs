@@ -135,9 +135,9 @@ impl Crate {
             let owners: Vec<_> = self.0.iter().filter(|(_, other)| other.methods.contains(call)).collect();
             let [(path, owner)] = owners[..] else { continue };
             let Some(type_name) = owner.types_extended.get(call) else { continue };
-let import = owner.mentions.iter().find(|written| written.last() == Some(type_name));
-let Some(home) = import.and_then(|written| self.resolve(path, written)) else { continue };
-if home.first() != path.first() {
+            let import = owner.mentions.iter().find(|written| written.last() == Some(type_name));
+            let Some(home) = import.and_then(|written| self.resolve(path, written)) else { continue };
+            if home.first() != path.first() {
                 used.insert(path.clone());
             }
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gpuledger_core::{GpuId, Method, Model, Partition};
 
-use crate::Sampling;
+use crate::metering::Sampling;
 use crate::nvml::{Board, Driver, MigDevice, Poll, XidTable};
 
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::Notify;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const FORMAT: &str = "gpuledger spool format 1\n";
 /// Each frame is an encoded `StreamSamplesRequest`.

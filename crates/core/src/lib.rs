@@ -15,10 +15,11 @@ mod values;
 
 pub use book::{Book, Recorded, Replay};
 pub use derive::{accounts, jobs, pods};
+pub use facts::Partition;
 pub use figures::{Closed, Issued, IssuedLine};
 pub use telemetry::{
-    Batch, Census, Consulted, Device, HealthReport, LateSamples, Mean, MemoryTelemetry, Method, Partition,
-    Recorder, Sample, Series, Telemetry, TelemetryError, Totals, counted_times,
+    Batch, Census, Consulted, Device, HealthReport, LateSamples, Mean, MemoryTelemetry, Method, Recorder,
+    Sample, Series, Telemetry, TelemetryError, Totals, counted_times,
 };
 pub use values::{
     Amount, ContractId, Currency, DAY, FactId, GpuId, GpuTime, HARDWARE_XIDS, HARMLESS_XIDS, HOUR, Instant,

@@ -37,7 +37,7 @@ use nvml_wrapper_sys::bindings::{
 
 use crate::script::{Answer, Script, allow, field, log};
 
-pub const SCRIPT_VARIABLE: &str = "NVML_DOUBLE_SCRIPT";
+pub use script::SCRIPT_VARIABLE;
 
 const MIG_SLOTS: c_uint = 7;
 

@@ -18,7 +18,7 @@ pub(crate) type Answer<T> = Result<T, nvmlReturn_t>;
 type Fields = HashMap<String, String>;
 
 static PATH: LazyLock<Option<PathBuf>> =
-    LazyLock::new(|| std::env::var_os(crate::SCRIPT_VARIABLE).map(PathBuf::from));
+    LazyLock::new(|| std::env::var_os(SCRIPT_VARIABLE).map(PathBuf::from));
 static LAST_READ: Mutex<Option<([i64; 3], Arc<Script>)>> = Mutex::new(None);
 /// A handle is a place in this list, so it follows its device when indexes shift.
 static UUIDS: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -125,3 +125,5 @@ pub(crate) fn log(event: &str) {
         let _ = file.write_all(format!("{event}\n").as_bytes());
     }
 }
+
+pub const SCRIPT_VARIABLE: &str = "NVML_DOUBLE_SCRIPT";

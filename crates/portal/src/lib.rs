@@ -4,18 +4,9 @@
 
 #![forbid(unsafe_code)]
 
-#[path = "pages/contracts.rs"]
-mod contracts;
 mod frame;
-#[path = "pages/heat.rs"]
-mod heat;
-#[path = "pages/oversight.rs"]
-mod oversight;
-#[path = "pages/report.rs"]
-mod report;
+mod pages;
 mod session;
-#[path = "pages/statements.rs"]
-mod statements;
 mod visit;
 
 use axum::Router;
@@ -24,17 +15,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use gpuledger_render::sheet::html::STYLE;
-use tonic::{Code, Status};
 
-use visit::Visit;
-
-const HOME: &str = "/portal/";
-
-#[derive(Clone)]
-struct Portal {
-    api: Router,
-    has_tls: bool,
-}
+use visit::{HOME, Portal, Visit};
 
 pub fn serves(path: &str) -> bool {
     matches!(path, "/" | "/portal") || path.starts_with(HOME)
@@ -64,19 +46,6 @@ async fn page(State(portal): State<Portal>, request: Request) -> Response {
         Ok(visit) => visit,
         Err(status) => return session::form(secret.map(|_| status.message()), &head.uri.to_string()),
     };
-    let outcome = match head.uri.path().strip_prefix(HOME).unwrap_or_default() {
-        "" => contracts::list(&mut visit).await,
-        "contract" => contracts::one(&mut visit).await,
-        "statement" => statements::show(&mut visit).await,
-        "download" => statements::download(&mut visit).await,
-        "line" => statements::line(&mut visit).await,
-        "report" => report::page(&mut visit).await,
-        "map" => heat::page(&mut visit).await,
-        "fleet" => oversight::fleet(&mut visit).await,
-        "collectors" => oversight::collectors(&mut visit).await,
-        "findings" => oversight::findings(&mut visit).await,
-        "close" => oversight::close(&mut visit).await,
-        _ => Err(Status::new(Code::NotFound, "there is no such page")),
-    };
+    let outcome = pages::show(head.uri.path().strip_prefix(HOME).unwrap_or_default(), &mut visit).await;
     outcome.unwrap_or_else(|status| frame::refusal(&visit, &status)).into_response()
 }

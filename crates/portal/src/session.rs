@@ -8,8 +8,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 
-use crate::visit::{Visit, fields};
-use crate::{HOME, Portal, frame};
+use crate::frame;
+use crate::visit::{HOME, Portal, Visit, fields};
 
 const COOKIE_NAME: &str = "gpuledger";
 

@@ -12,8 +12,6 @@ use gpuledger_core::{Period, Zone};
 use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 
-use crate::{HOME, Portal};
-
 const ANSWER_BYTES_MAX: usize = 256 << 20;
 
 pub(crate) type Shown = Result<Response, Status>;
@@ -75,4 +73,12 @@ impl Visit {
             ..Default::default()
         })
     }
+}
+
+pub(crate) const HOME: &str = "/portal/";
+
+#[derive(Clone)]
+pub(crate) struct Portal {
+    pub(crate) api: Router,
+    pub(crate) has_tls: bool,
 }

@@ -12,7 +12,7 @@ use gpuledger_core::{Amount, ContractId, Currency, Instant, Model, Period, Span,
 use num_traits::{Signed, Zero};
 
 use crate::measure::{Known, Part, cash, figure, plain, quotient, share};
-use crate::{Ledger, Question};
+use crate::question::{Ledger, Question};
 
 /// Every standing fact of one of the report's kinds.
 macro_rules! facts {

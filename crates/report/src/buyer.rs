@@ -11,7 +11,7 @@ use num_traits::Signed;
 
 use crate::books::{Books, facts, money_of, total};
 use crate::measure::{Bound, Bounded, HOURS, Known, figure, in_hours, known, plain, quotient, share};
-use crate::{Ledger, Question};
+use crate::question::{Ledger, Question};
 
 const LOW_PERCENT: i128 = 40;
 const TIGHT_PERCENT: i128 = 70;

@@ -111,3 +111,18 @@ impl Bounded for Option<Measure> {
         self.map(|it| Measure { bound: (is_partial && it.value.is_some()).then(|| word.to_owned()), ..it })
     }
 }
+
+/// The monthly payment that clears `principal` in `months`, at `rate` a month.
+pub(crate) fn level_payment(principal: &Exact, rate: &Exact, months: u32) -> Exact {
+    // To 18 decimals, since a fraction of 28 digits to the power of 600 takes seconds to reduce.
+    let step = |grown: Exact, _| {
+        (grown * (exact::whole(1) + rate) * exact::whole(10_i128.pow(18))).round()
+            / exact::whole(10_i128.pow(18))
+    };
+    let grown = (0..months).fold(exact::whole(1), step);
+    if grown == exact::whole(1) {
+        principal / exact::whole(months.into())
+    } else {
+        principal * rate * &grown / (&grown - exact::whole(1))
+    }
+}

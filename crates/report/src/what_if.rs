@@ -4,8 +4,7 @@ use gpuledger_core::exact::{self, Exact};
 use num_traits::Signed;
 use rust_decimal::Decimal;
 
-use crate::debts::level_payment;
-use crate::measure::{MONTH, in_hours, share};
+use crate::measure::{MONTH, in_hours, level_payment, share};
 
 const MONTHS_PER_QUARTER: u32 = 3;
 

@@ -24,7 +24,7 @@ pub(crate) struct Holdings(pub(super) Vec<Holding>);
 /// How many replicas each resource makes of a device. The kubelet offers only the healthy ones, and
 /// none while the device plugin is away, so a count never falls while pods hold replicas.
 #[derive(Default)]
-pub(super) struct ReplicaCounts(BTreeMap<String, usize>);
+pub(crate) struct ReplicaCounts(BTreeMap<String, usize>);
 
 fn offered_counts(offered: &Allocatable) -> BTreeMap<&str, usize> {
     let mut counts = BTreeMap::new();

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use gpuledger_core::{Census, GpuId, Instant};
 
-use crate::Sampling;
-use crate::tracks::Tracks;
+use super::sampler::Sampling;
+use super::tracks::Tracks;
 
 const NVIDIA_VENDOR: &str = "0x10de";
 

@@ -7,36 +7,18 @@ use gpuledger_api::client::Link;
 use gpuledger_api::fields::stamp;
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
 use gpuledger_api::{REMARK_BYTES_MAX, clock, v1};
-use gpuledger_core::{Millis, SECOND, Span};
+use gpuledger_core::{Millis, SECOND};
 use parking_lot::Mutex;
 
+use super::watch::Watch;
+use crate::delivery::Losses;
 use crate::spool::Spool;
-use crate::watch::Watch;
 
 const INTERVAL_MAX: Millis = 10 * SECOND;
 const ANSWER_TIME: Duration = Duration::from_secs(10);
-const GAPS_MAX: usize = 16;
+pub(crate) const GAPS_MAX: usize = 16;
 
-/// The times whose samples were thrown away.
-#[derive(Default)]
-pub(crate) struct Losses {
-    gaps: Vec<v1::Gap>,
-    is_ongoing: bool,
-}
-
-impl Losses {
-    /// `cause` is `None` if the samples of `span` are safe.
-    pub(crate) fn note(&mut self, span: Span, cause: Option<String>) {
-        let was_ongoing = std::mem::replace(&mut self.is_ongoing, cause.is_some());
-        let Some(cause) = cause else { return };
-        tracing::error!(from = %span.start, to = %span.end, "samples are lost, and this time will be unobserved: {cause}");
-        let start_time = self.gaps.pop_if(|_| was_ongoing).map_or(stamp(span.start), |gap| gap.start_time);
-        self.gaps.drain(..self.gaps.len().saturating_sub(GAPS_MAX - 1));
-        self.gaps.push(v1::Gap { start_time, end_time: stamp(span.end), cause });
-    }
-}
-
-pub(crate) async fn beat(
+pub(crate) async fn send_heartbeats(
     channel: Link,
     about: v1::CollectorStatus,
     watch: &Watch,

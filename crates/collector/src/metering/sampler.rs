@@ -6,13 +6,13 @@ use std::time::Duration;
 use gpuledger_api::{clock, v1};
 use gpuledger_core::{Instant, Millis, NodeId, SECOND, Span};
 
-use crate::Feed;
+use super::census::{Counter, passes_gpus_through};
+use super::watch::Watch;
 use crate::caveats::Note;
-use crate::census::{Counter, passes_gpus_through};
+use crate::delivery::Feed;
 use crate::nvml::XidTable;
 use crate::spool::Stored;
 use crate::timeline::{Offset, next_step};
-use crate::watch::Watch;
 
 const LAST_POLL_TIME: Duration = Duration::from_secs(1);
 /// How long pods wait for the GPUs to be found, in the longest gaps between polls.
@@ -53,7 +53,7 @@ impl Watch {
 }
 
 /// Returns when the collector is told to stop, with the last samples spooled.
-pub(crate) fn run(watch: &Watch, feed: &mut Feed) {
+pub(crate) fn run_sampler(watch: &Watch, feed: &mut Feed) {
     let Sampling { poll_interval, report_interval, .. } = watch.sampling;
     let mut offset = Offset::new(clock::now(), watch.clock.now());
     let mut counter = Counter::default();

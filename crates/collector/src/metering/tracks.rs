@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use gpuledger_api::v1;
 use gpuledger_core::{Device, GpuId, Instant, Method, Millis, NodeId, Series, Span};
 
+use super::health::{Health, Verdict};
 use crate::caveats::{Caveats, Note};
-use crate::health::{Health, Verdict};
 use crate::kubelet::{Devices, Holdings};
 use crate::meter::{Activity, Meter};
 use crate::nvml::{Identity, MigDevice, Poll};

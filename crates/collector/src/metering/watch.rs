@@ -10,10 +10,10 @@ use std::time::Duration;
 use gpuledger_core::{Instant, Millis, SECOND};
 use parking_lot::{Condvar, Mutex};
 
-use crate::Sampling;
+use super::sampler::Sampling;
+use super::tracks::{Place, Tracks};
 use crate::nvml::{Board, Driver, LoadFailure};
 use crate::timeline::{Monotonic, next_step};
-use crate::tracks::{Place, Tracks};
 
 const GAP_INTERVALS_MAX: Millis = 3;
 /// Less than this is the scheduler's doing, whatever the interval.

@@ -6,7 +6,7 @@ use crate::book::Book;
 use crate::facts::{Allocation, Contract, FactName, check_account};
 use crate::values::{ContractId, FactId, Instant, Invalid, cut};
 
-pub use super::pods::Tenant;
+pub use crate::telemetry::Tenant;
 pub use crate::values::id_part;
 
 /// No contract has such an id unless someone makes it, so the use shows as a finding.

@@ -122,3 +122,29 @@ impl Book {
         lives.map(|life| Instance { end, ..life.clone() }).collect()
     }
 }
+
+impl Registration {
+    /// What `series` says of its GPU, if `book` does not know that yet.
+    pub(crate) fn news(series: &Series, book: &Book) -> Option<Self> {
+        let (Series { gpu, node, device, .. }, start) = (series, series.first_seen()?);
+        let latest = book.registrations(gpu).max_by_key(|known| known.start);
+        let returned = latest.and_then(|latest| series.seen_since(latest.end));
+        let start = returned.unwrap_or(start);
+        let in_force =
+            book.registrations(gpu).filter(|known| known.start <= start).max_by_key(|known| known.start);
+        let known = in_force.or_else(|| book.registrations(gpu).min_by_key(|known| known.start));
+        let told = Self {
+            gpu: gpu.clone(),
+            node: node.clone().or_else(|| known?.node.clone()),
+            product_name: device.product_name.clone().or_else(|| known?.product_name.clone()),
+            serial: device.serial.clone(),
+            start,
+            end: known.map(|known| known.end).filter(|end| start < *end).unwrap_or(Instant::NEVER),
+            live: device.found.is_some() || known.is_some_and(|known| known.live && returned.is_none()),
+        };
+        let is_known = |known: &Self| {
+            (&known.node, &known.product_name, known.live) == (&told.node, &told.product_name, told.live)
+        };
+        (returned.is_some() || !known.is_some_and(is_known)).then_some(told)
+    }
+}

@@ -3,8 +3,6 @@
 use std::fmt;
 
 use super::keyword::keyword_enum;
-use crate::book::Book;
-use crate::telemetry::{Partition, Series};
 use crate::values::{ContractId, FactId, GpuId, Instant, Model, NodeId, Rack, Share, Site, Span};
 
 /// One stay of a GPU in a node, from the inventory.
@@ -34,32 +32,6 @@ pub struct Registration {
     /// A running collector found it, so it stays in service when samples stop. A GPU from a
     /// recording leaves service with its last sample.
     pub live: bool,
-}
-
-impl Registration {
-    /// What `series` says of its GPU, if `book` does not know that yet.
-    pub(crate) fn news(series: &Series, book: &Book) -> Option<Self> {
-        let (Series { gpu, node, device, .. }, start) = (series, series.first_seen()?);
-        let latest = book.registrations(gpu).max_by_key(|known| known.start);
-        let returned = latest.and_then(|latest| series.seen_since(latest.end));
-        let start = returned.unwrap_or(start);
-        let in_force =
-            book.registrations(gpu).filter(|known| known.start <= start).max_by_key(|known| known.start);
-        let known = in_force.or_else(|| book.registrations(gpu).min_by_key(|known| known.start));
-        let told = Self {
-            gpu: gpu.clone(),
-            node: node.clone().or_else(|| known?.node.clone()),
-            product_name: device.product_name.clone().or_else(|| known?.product_name.clone()),
-            serial: device.serial.clone(),
-            start,
-            end: known.map(|known| known.end).filter(|end| start < *end).unwrap_or(Instant::NEVER),
-            live: device.found.is_some() || known.is_some_and(|known| known.live && returned.is_none()),
-        };
-        let is_known = |known: &Self| {
-            (&known.node, &known.product_name, known.live) == (&told.node, &told.product_name, told.live)
-        };
-        (returned.is_some() || !known.is_some_and(is_known)).then_some(told)
-    }
 }
 
 /// A MIG device as telemetry reported it, from `start` until its end or its next such fact.
@@ -242,4 +214,12 @@ pub struct SampleImport {
     pub id: FactId,
     pub sample_count: u64,
     pub extent: Span,
+}
+
+/// Where a MIG instance is, and how much of its GPU it has.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Partition {
+    pub gpu: GpuId,
+    pub share: Share,
+    pub profile: String,
 }

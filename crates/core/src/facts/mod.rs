@@ -25,8 +25,8 @@ pub use contract::{
     Amendment, Commitment, Contract, ContractPrice, Fee, Netting, Price, PriceKind, Reservation,
 };
 pub use fleet::{
-    Allocation, AllocationKind, Cause, CountDetails, Fault, Gpu, Incident, Instance, ModelName, Registration,
-    SampleImport, Target, Undelivered,
+    Allocation, AllocationKind, Cause, CountDetails, Fault, Gpu, Incident, Instance, ModelName, Partition,
+    Registration, SampleImport, Target, Undelivered,
 };
 pub use grants::{Charge, Concession, ConcessionValue, Credit, Instalment, Prepayment};
 pub(crate) use keyword::keyword_enum;

@@ -6,6 +6,6 @@ mod source;
 
 pub use recorder::{Consulted, Recorder};
 pub use samples::{
-    Batch, Census, Device, HealthReport, Mean, Method, Partition, Sample, Series, Totals, counted_times,
+    Batch, Census, Device, HealthReport, Mean, Method, Sample, Series, Tenant, Totals, counted_times,
 };
 pub use source::{LateSamples, MemoryTelemetry, Telemetry, TelemetryError};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
+use crate::facts::Partition;
 use crate::values::{
     GpuId, Instant, Millis, NodeId, Share, Span, SpanSet, Steps, StreamId, Utilization, spread,
 };
@@ -79,13 +80,6 @@ pub struct Device {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Partition {
-    pub gpu: GpuId,
-    pub share: Share,
-    pub profile: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HealthReport {
     /// When the fault or the healthy polls began.
     pub time: Instant,
@@ -104,7 +98,7 @@ pub struct Census {
     pub time: Instant,
     pub gpus: Vec<GpuId>,
     /// All the pods that hold them, if the collector asks the kubelet and it answered.
-    pub tenants: Option<Vec<crate::accounts::Tenant>>,
+    pub tenants: Option<Vec<Tenant>>,
 }
 
 /// One GPU's samples, in the order in which they were recorded.
@@ -320,4 +314,14 @@ impl Covered {
         }
         self.0.insert(merged.start, merged.end);
     }
+}
+
+/// A pod that holds a GPU or a MIG instance.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tenant {
+    pub gpu: GpuId,
+    /// For an instance, a whole share is the instance's own, and any other is of the whole GPU.
+    pub share: Share,
+    pub namespace: String,
+    pub pod: String,
 }

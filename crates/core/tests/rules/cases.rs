@@ -20,18 +20,18 @@ fn load(folder: &Path) -> (Book, MemoryTelemetry) {
     let mut book = Book::default();
     let mut telemetry = MemoryTelemetry::default();
     let mut histories: BTreeMap<FactName, Vec<Change>> = BTreeMap::new();
-let mut all_series = Vec::new();
+    let mut all_series = Vec::new();
     for input in expand(&[folder.to_owned()]).unwrap() {
         let mut sink = |item: Item| {
             match item {
                 Item::Change { change, .. } => {
-let history = histories.entry(change.name.clone()).or_default();
-// An older revision, or a repeat, changes nothing.
-if change.outcome(history).is_recorded() {
-book.apply(&change, 1, 0);
-history.push(*change);
-}
-}
+                    let history = histories.entry(change.name.clone()).or_default();
+                    // An older revision, or a repeat, changes nothing.
+                    if change.outcome(history).is_recorded() {
+                        book.apply(&change, 1, 0);
+                        history.push(*change);
+                    }
+                }
                 Item::Series(series) => all_series.push(series),
                 Item::Sighting(_) | Item::Tally(_) => {}
             }

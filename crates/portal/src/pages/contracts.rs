@@ -6,8 +6,9 @@ use gpuledger_render::sheet::{Block, Row, Sheet, Surface, glance, grouped};
 use maud::html;
 use tonic::Status;
 
+use super::{heat, statements};
+use crate::frame;
 use crate::visit::{Shown, Visit, address};
-use crate::{frame, heat, statements};
 
 pub(crate) async fn list(visit: &mut Visit) -> Shown {
     let request = v1::ListContractsRequest { page_token: visit.asked("page"), ..Default::default() };

@@ -9,8 +9,9 @@ use gpuledger_render::sheet::html::blocks;
 use gpuledger_render::sheet::{Row, Sheet, Surface, counted, local_time, tenths};
 use maud::{Markup, html};
 
+use super::statements;
+use crate::frame;
 use crate::visit::{Shown, Visit, address};
-use crate::{frame, statements};
 
 const IDLE_BELOW_PERCENT: u8 = 5;
 /// Any fleet has a few idle GPUs at each hour, and marking those would hide the rest.

@@ -7,8 +7,9 @@ use gpuledger_render::sheet::{
 };
 use maud::html;
 
+use super::{heat, statements};
+use crate::frame;
 use crate::visit::{Shown, Visit, address};
-use crate::{frame, heat, statements};
 
 const NAMES_MAX: usize = 4;
 

@@ -11,8 +11,9 @@ use gpuledger_render::sheet::{self, Block, Row, Sheet, Surface, grouped, local_t
 use maud::{Markup, html};
 use tonic::Status;
 
+use super::heat;
+use crate::frame;
 use crate::visit::{Shown, Visit, address};
-use crate::{frame, heat};
 
 const FORMATS: [(&str, &str); 6] = [
     ("pdf", "PDF"),

@@ -7,11 +7,11 @@ use gpuledger_core::{DAY, Instant, Span};
 use num_traits::Signed;
 use rust_decimal::Decimal;
 
+use super::unit_economics::Economics;
 use crate::books::{Books, describe, facts};
 use crate::measure::{
     Bound, Bounded, Known, MONTH, YEAR, figure, fine, known, lengths, plain, quotient, share,
 };
-use crate::unit_economics::Economics;
 
 pub(crate) struct Assets<'e> {
     books: &'e Books<'e, 'e>,

@@ -7,10 +7,12 @@ use gpuledger_core::reconcile::utilization::Pool;
 use num_traits::{Signed, Zero};
 use rust_decimal::Decimal;
 
-use crate::assets::Assets;
+use super::assets::Assets;
+use super::unit_economics::Economics;
 use crate::books::{Books, facts, reaches};
-use crate::measure::{Bound, Bounded, Known, MONTH, figure, known, lengths, quotient, ratio, rounded, share};
-use crate::unit_economics::Economics;
+use crate::measure::{
+    Bound, Bounded, Known, MONTH, figure, known, lengths, level_payment, quotient, ratio, rounded, share,
+};
 
 /// The filter's part of each.
 pub(crate) struct Debts<'e> {
@@ -20,21 +22,6 @@ pub(crate) struct Debts<'e> {
     pub(crate) interest: Known,
     pub(crate) repaid: Known,
     outstanding: Known,
-}
-
-/// The monthly payment that clears `principal` in `months`, at `rate` a month.
-pub(crate) fn level_payment(principal: &Exact, rate: &Exact, months: u32) -> Exact {
-    // To 18 decimals, since a fraction of 28 digits to the power of 600 takes seconds to reduce.
-    let step = |grown: Exact, _| {
-        (grown * (exact::whole(1) + rate) * exact::whole(10_i128.pow(18))).round()
-            / exact::whole(10_i128.pow(18))
-    };
-    let grown = (0..months).fold(exact::whole(1), step);
-    if grown == exact::whole(1) {
-        principal / exact::whole(months.into())
-    } else {
-        principal * rate * &grown / (&grown - exact::whole(1))
-    }
 }
 
 /// Each month's interest and repayment, in whole minor units as a lender works them out.

@@ -11,10 +11,10 @@ use gpuledger_core::reconcile::utilization::{Owed, Pool, Tallies, Tally};
 use gpuledger_core::{Amount, DAY, Model, Span};
 use num_traits::{Signed, Zero};
 
+use super::stages::requested_hours;
 use crate::books::{Books, money_of, total};
 use crate::buyer::active_hours;
 use crate::measure::{HOURS, Known, figure, known, lengths, plain, quotient, ratio, share};
-use crate::stages::requested_hours;
 
 const CUSTOMERS_LISTED: usize = 10;
 

@@ -5,18 +5,10 @@ use gpuledger_core::exact::{self, Exact};
 use num_traits::{Signed, Zero};
 use rust_decimal::Decimal;
 
+use super::costs::{Costs, Split, powered_hours};
+use super::debts::Debts;
 use crate::books::{Books, money_of};
-use crate::costs::{Costs, Split, powered_hours};
-use crate::debts::Debts;
 use crate::measure::{Bound, Bounded, Known, figure, known, plain, quotient, ratio};
-
-/// In percent. An empty one has its default.
-#[derive(Debug, Clone, Default)]
-pub struct StressAxes {
-    pub utilizations: Vec<Decimal>,
-    pub rates: Vec<Decimal>,
-    pub power_prices: Vec<Decimal>,
-}
 
 pub(crate) struct Economics<'e> {
     pub(crate) books: &'e Books<'e, 'e>,

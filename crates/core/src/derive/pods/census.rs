@@ -1,9 +1,8 @@
 //! The allocations that a kubelet's list of pods begins and ends.
 
-use super::Tenant;
 use crate::book::Book;
 use crate::facts::{Allocation, Caveat, CaveatKind, Fact, Target};
-use crate::telemetry::Census;
+use crate::telemetry::{Census, Tenant};
 use crate::values::{GpuId, Instant, Span};
 
 impl Tenant {

@@ -6,21 +6,12 @@ mod sightings;
 use super::accounts::unmapped;
 use crate::book::Book;
 use crate::facts::{Allocation, Target};
-use crate::values::{GpuId, Instant, Invalid, Share, Span, id_part};
+use crate::values::{GpuId, Instant, Invalid, Span, id_part};
 
+pub use crate::telemetry::Tenant;
 pub use sightings::{Restated, Sighting};
 
 const ID_PREFIX: &str = "pod.";
-
-/// A pod that holds a GPU or a MIG instance.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Tenant {
-    pub gpu: GpuId,
-    /// For an instance, a whole share is the instance's own, and any other is of the whole GPU.
-    pub share: Share,
-    pub namespace: String,
-    pub pod: String,
-}
 
 impl Tenant {
     /// `index` tells apart the tenants that a GPU gains at one instant.

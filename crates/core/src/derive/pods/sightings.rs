@@ -3,10 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Tenant;
 use crate::book::Book;
 use crate::derive::accounts::unmapped;
 use crate::facts::{Allocation, Fact, FactName, Target};
+use crate::telemetry::Tenant;
 use crate::values::{GpuId, Instant, Invalid, Share, Span, SpanSet, Steps, cut};
 
 /// A pod was on a GPU or a MIG instance for this time. With no end, it is still there.

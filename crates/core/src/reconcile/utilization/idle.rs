@@ -91,7 +91,7 @@ pub(crate) fn idle_habits<'a>(
         (holdings_of(context, contract)?, Granularity::Hour.buckets(window, &contract.zone, usize::MAX - 1));
     let mut totals = vec![[GpuTime::ZERO; 2]; hours.len()];
     let (habits, claims, advice) = Default::default();
-    let mut inquiry = Inquiry { coarse_time, context: context, contract, hours, habits, claims, advice };
+    let mut inquiry = Inquiry { coarse_time, context, contract, hours, habits, claims, advice };
     for (gpu, gpu_holdings) in &holdings.by_gpu {
         let is_wanted = |it: &&Holding| {
             it.kind != AllocationKind::Spare

@@ -118,7 +118,7 @@ impl ParquetFile {
             writer.close()?;
             (*levels, *wholes, *texts) = Default::default();
         }
-        Ok(group.close().map(drop)?)
+        group.close().map(drop)
     }
 
     /// Returns its count of rows.

@@ -9,6 +9,7 @@ pub(crate) struct Activity {
     pub(crate) unobserved: GpuTime,
     pub(crate) active: GpuTime,
     pub(crate) idle: GpuTime,
+    /// The number of samples that have no valid utilization.
     pub(crate) invalid_count: u64,
     pub(crate) readings: Readings,
 }

@@ -1,4 +1,4 @@
-//! One period's movements of a grant, a prepayment or a commitment.
+//! One period's movements of a free credit, a prepayment or a commitment.
 
 use crate::facts::keyword_enum;
 use crate::values::{Amount, Currency, FactId, Instant};
@@ -17,9 +17,10 @@ pub struct Balance {
     pub kind: BalanceKind,
     pub id: FactId,
     pub unit: Currency,
-    /// [`Instant::NEVER`] if it does not.
+    /// When the balance expires, or [`Instant::NEVER`].
     pub expires: Instant,
     pub opening: Amount,
+    /// How much late facts have changed the balance since the last closed statement.
     pub corrected: Amount,
     pub granted: Amount,
     pub used: Amount,
@@ -29,30 +30,42 @@ pub struct Balance {
 
 impl Balance {
     pub(crate) fn empty(kind: BalanceKind, id: &FactId, unit: Currency, expires: Instant) -> Self {
-        let [opening, corrected, granted, used, expired, refunded] = [Amount::ZERO; 6];
-        Self { kind, id: id.clone(), unit, expires, opening, corrected, granted, used, expired, refunded }
+        Self {
+            kind,
+            id: id.clone(),
+            unit,
+            expires,
+            opening: Amount::ZERO,
+            corrected: Amount::ZERO,
+            granted: Amount::ZERO,
+            used: Amount::ZERO,
+            expired: Amount::ZERO,
+            refunded: Amount::ZERO,
+        }
     }
 
     pub fn closing(&self) -> Amount {
         self.opening + self.corrected + self.granted - self.used - self.expired - self.refunded
     }
 
-    /// As the next period finds it.
+    /// The balance as the next period opens it.
     pub(crate) fn carried(&self) -> Self {
         Self { opening: self.closing(), ..Self::empty(self.kind, &self.id, self.unit, self.expires) }
     }
 
+    /// Whether both are balances of the same thing, whatever their amounts.
     pub(crate) fn is_the_same_as(&self, other: &Self) -> bool {
         (self.kind, &self.id, self.unit) == (other.kind, &other.id, other.unit)
     }
 
+    /// Whether nothing was carried in, corrected or granted.
     pub(crate) fn is_blank(&self) -> bool {
         [self.opening, self.corrected, self.granted] == [Amount::ZERO; 3]
     }
 }
 
-/// Makes `fresh` open where the last closed statement's `issued` closed, with the difference as
-/// `corrected`.
+/// Makes each of the `fresh` balances open where the last closed statement's `issued` balance closed. The
+/// difference from the opening that was calculated becomes `corrected`.
 pub(crate) fn follow_on(fresh: &mut Vec<Balance>, issued: &[Balance]) {
     for balance in fresh.iter_mut() {
         balance.corrected = std::mem::take(&mut balance.opening);
@@ -60,8 +73,8 @@ pub(crate) fn follow_on(fresh: &mut Vec<Balance>, issued: &[Balance]) {
     for before in issued {
         match fresh.iter_mut().find(|balance| balance.is_the_same_as(before)) {
             Some(balance) => {
-                (balance.opening, balance.corrected) =
-                    (before.closing(), balance.corrected - before.closing())
+                balance.opening = before.closing();
+                balance.corrected = balance.corrected - before.closing();
             }
             None => fresh.push(Balance { corrected: -before.closing(), ..before.carried() }),
         }

@@ -8,20 +8,23 @@ use super::money::Money;
 use crate::facts::FactName;
 use crate::values::{Amount, ContractId, Currency, Instant, Model, Period, Rules};
 
+/// One closed statement of one contract.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Closed {
     pub number: i64,
     pub contract: ContractId,
     pub period: Period,
-    /// What was known, and the present moment, when it was worked out.
+    /// The position of the ledger at which the statement was calculated.
     pub position: i64,
+    /// The instant that the calculation took as the present.
     pub time: Instant,
     pub rules: Rules,
     pub currency: Currency,
-    /// For its own period. Its `money.corrections` is the sum of those below.
+    /// The figures of the statement's own period. Their `money.corrections` is the sum of `corrections`.
     pub issued: Issued,
+    /// The changes to earlier periods that this statement bills.
     pub corrections: Vec<(Period, Issued)>,
-    /// What each of those corrections names as its causes.
+    /// For each of `corrections`, the facts that it names as its causes.
     pub late_facts: Vec<Vec<FactName>>,
     pub models: Vec<(Model, Money)>,
     pub balances: Vec<Balance>,
@@ -32,7 +35,7 @@ pub struct Closed {
 pub struct Issued {
     pub hours: PrintedHours,
     pub money: Money,
-    /// By id.
+    /// The lines, by their ids.
     pub lines: BTreeMap<String, IssuedLine>,
 }
 

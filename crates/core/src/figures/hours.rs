@@ -17,7 +17,7 @@ pub struct Hours {
     pub unobserved: Exact,
     pub active: Exact,
     pub idle: Exact,
-    /// A part of `overage`.
+    /// The part of `overage` that is spot use.
     pub spot: Exact,
     pub undelivered: Exact,
 }
@@ -25,7 +25,7 @@ pub struct Hours {
 /// The hours that a statement prints, in [`Currency::GPU_HOURS`]. Index it with an [`HourKind`].
 pub type PrintedHours = [Amount; 15];
 
-/// In the order of the API's `Hours`.
+/// An index into [`PrintedHours`]. The variants are in the order of the API's `Hours`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum HourKind {
     Reserved,
@@ -52,6 +52,7 @@ impl Index<HourKind> for PrintedHours {
         &self[kind as usize]
     }
 }
+
 impl Hours {
     pub fn reserved_used(&self) -> Exact {
         &self.allocated - &self.overage
@@ -69,6 +70,7 @@ impl Hours {
         self.billable() + &self.spare
     }
 
+    /// Every kind of hours, rounded, in the order of [`HourKind`].
     pub fn printed(&self) -> PrintedHours {
         let all = [
             &self.reserved,
@@ -90,6 +92,7 @@ impl Hours {
         all.map(|hours| Currency::GPU_HOURS.round(hours))
     }
 
+    /// Adds the down, unobserved, active and idle hours of `activity`.
     pub(crate) fn observe(&mut self, activity: &Activity) {
         self.down += activity.down.hours();
         self.unobserved += activity.unobserved.hours();

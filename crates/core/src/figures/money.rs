@@ -18,12 +18,14 @@ pub struct Money {
     pub corrections: Amount,
     /// What was not billed because it was not delivered.
     pub undelivered: Amount,
-    /// These two only serve ratios.
+    /// The spare hours at list prices. Only the ratios use it.
     pub spare_list_value: Amount,
+    /// The provider's cost of supporting the billable hours. Only the ratios use it.
     pub support_cost: Amount,
 }
 
 impl Money {
+    /// Gross as it would be without the discount.
     pub fn list(&self) -> Amount {
         self.gross + self.discount
     }
@@ -34,11 +36,12 @@ impl Money {
             + self.one_off
     }
 
-    /// Net as the ratios take it.
+    /// Net without one-off charges, which is what the ratios use.
     pub fn recurring_net(&self) -> Amount {
         self.net() - self.one_off
     }
 
+    /// Every field. The pattern names them all, so that a new one cannot be forgotten.
     fn fields(&mut self) -> [&mut Amount; 12] {
         let Self {
             gross,
@@ -70,19 +73,18 @@ impl Money {
         ]
     }
 
-    /// Into parts that add up exactly, field by field.
+    /// Splits each field by `weights`, into parts that add up exactly.
     pub(crate) fn apportion(mut self, weights: &[Exact]) -> Vec<Self> {
         let mut parts = vec![Self::default(); weights.len()];
         for (index, whole) in self.fields().into_iter().enumerate() {
-            parts
-                .iter_mut()
-                .zip(whole.apportion(weights))
-                .for_each(|(part, amount)| *part.fields()[index] = amount);
+            for (part, amount) in parts.iter_mut().zip(whole.apportion(weights)) {
+                *part.fields()[index] = amount;
+            }
         }
         parts
     }
 
-    /// Without what no statement prints as its own period's money.
+    /// The money that a statement prints for its own period. The other fields are zero.
     pub(crate) fn printed(self) -> Self {
         Self { corrections: Amount::ZERO, spare_list_value: Amount::ZERO, support_cost: Amount::ZERO, ..self }
     }
@@ -94,7 +96,9 @@ impl Money {
 
 impl AddAssign for Money {
     fn add_assign(&mut self, mut other: Self) {
-        self.fields().into_iter().zip(other.fields()).for_each(|(mine, theirs)| *mine += *theirs);
+        for (mine, theirs) in self.fields().into_iter().zip(other.fields()) {
+            *mine += *theirs;
+        }
     }
 }
 
@@ -102,7 +106,9 @@ impl Neg for Money {
     type Output = Self;
 
     fn neg(mut self) -> Self {
-        self.fields().into_iter().for_each(|amount| *amount = -*amount);
+        for amount in self.fields() {
+            *amount = -*amount;
+        }
         self
     }
 }

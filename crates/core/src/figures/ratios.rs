@@ -1,4 +1,4 @@
-//! The utilization ratios. None is blended with another.
+//! The utilization ratios. Each stands alone: there is no combined score.
 
 use num_traits::{Signed, Zero};
 
@@ -6,6 +6,7 @@ use super::money::Money;
 use crate::values::exact::{self, Exact, PRINTED_DECIMALS};
 use crate::values::{Amount, Currency};
 
+/// The numerator or the denominator of a ratio.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Quantity {
     Hours(Exact),
@@ -35,9 +36,11 @@ pub enum Bound {
     Upper,
 }
 
-/// The default has no parts: a money ratio over several currencies.
+/// A ratio and what it is made of. The default has neither, and stands for a money ratio over several
+/// currencies.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Ratio {
+    /// The numerator and the denominator.
     pub parts: Option<(Quantity, Quantity)>,
     pub value: Option<Exact>,
     pub bound: Option<Bound>,
@@ -54,16 +57,22 @@ impl Ratio {
         Self::new(Quantity::Hours(numerator.clone()), Quantity::Hours(denominator.clone()))
     }
 
-    /// For the ratios that unobserved time could change.
+    /// Marks a ratio that unobserved time could change as a `bound`, if any time was unobserved. If all of it
+    /// was, the ratio has no value.
     fn bounded(self, bound: Bound, inputs: &RatioInputs) -> Self {
         if inputs.unobserved.is_zero() {
             return self;
         }
-        let value = self.value.filter(|_| (inputs.active + inputs.idle).is_positive());
-        Self { bound: value.as_ref().map(|_| bound), value, ..self }
+        let is_any_observed = (inputs.active + inputs.idle).is_positive();
+        if is_any_observed && self.value.is_some() {
+            Self { bound: Some(bound), ..self }
+        } else {
+            Self { value: None, bound: None, ..self }
+        }
     }
 }
 
+/// `docs/reference/rules.md` gives the numerator and the denominator of each ratio.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ratios {
     pub reserved: Ratio,
@@ -77,6 +86,7 @@ pub struct Ratios {
     pub cost_per_active_hour: Ratio,
 }
 
+/// The hours and money that the ratios are made from, of a contract or of the fleet.
 pub(crate) struct RatioInputs<'a> {
     pub(crate) available: &'a Exact,
     pub(crate) reserved: &'a Exact,
@@ -87,7 +97,7 @@ pub(crate) struct RatioInputs<'a> {
     pub(crate) unobserved: &'a Exact,
     /// `None` where there are several currencies.
     pub(crate) money: Option<(Currency, &'a Money)>,
-    /// Of the available hours.
+    /// The value of the available hours at list prices.
     pub(crate) list_value: Amount,
 }
 
@@ -102,11 +112,8 @@ impl Ratios {
         };
         let cost_per_active_hour = inputs.money.map_or_else(Ratio::default, |(currency, money)| {
             let bound = if money.recurring_net() < Amount::ZERO { Bound::Lower } else { Bound::Upper };
-            Ratio::new(
-                Quantity::Money(currency, money.recurring_net()),
-                Quantity::Hours(inputs.active.clone()),
-            )
-            .bounded(bound, inputs)
+            let net = Quantity::Money(currency, money.recurring_net());
+            Ratio::new(net, Quantity::Hours(inputs.active.clone())).bounded(bound, inputs)
         });
         Self {
             reserved: Ratio::of_hours(inputs.reserved, inputs.available),

@@ -8,7 +8,7 @@ use crate::values::{GpuTime, Share};
 
 const JOULES_PER_KWH: i128 = 3_600_000;
 
-/// Time weighted by a reading, and the time that had one.
+/// SM or tensor activity: GPU time weighted by the reading, and the GPU time that had a reading.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Busy {
     active: GpuTime,
@@ -21,6 +21,11 @@ impl Busy {
         self.observed += observed;
     }
 
+    fn add_mean(&mut self, share_units: i64, mean: Mean) {
+        self.add(GpuTime::active(share_units, mean.sum), GpuTime::new(share_units, mean.covered));
+    }
+
+    /// `None` if there was no reading.
     pub fn active_hours(self) -> Option<Exact> {
         (self.observed > GpuTime::ZERO).then(|| self.active.hours())
     }
@@ -38,25 +43,26 @@ pub struct Readings {
 }
 
 impl Readings {
+    /// Adds the SM activity, tensor activity and memory of `sampled`.
     pub(crate) fn add_activity(&mut self, share_units: i64, sampled: &Totals) {
-        for (busy, mean) in [(&mut self.sm, sampled.sm_activity), (&mut self.tensor, sampled.tensor_activity)]
-        {
-            busy.add(GpuTime::active(share_units, mean.sum), GpuTime::new(share_units, mean.covered));
-        }
+        self.sm.add_mean(share_units, sampled.sm_activity);
+        self.tensor.add_mean(share_units, sampled.tensor_activity);
         self.memory_mib += sampled.memory_used_mib;
         self.memory_peak_mib = self.memory_peak_mib.max(sampled.memory_peak_mib);
     }
 
-    pub(crate) fn add_energy(&mut self, share_units: i64, of_board: Mean) {
-        self.energy += of_board.sum * i128::from(share_units);
-        self.energy_observed += GpuTime::new(share_units, of_board.covered);
+    /// Adds the part of a whole board's energy that falls to `share_units`.
+    pub(crate) fn add_energy(&mut self, share_units: i64, board_energy: Mean) {
+        self.energy += board_energy.sum * i128::from(share_units);
+        self.energy_observed += GpuTime::new(share_units, board_energy.covered);
     }
 
+    /// The time that has a reading of memory, counted as a whole GPU's.
     pub(crate) fn memory_time(&self) -> GpuTime {
         GpuTime::new(Share::WHOLE.units(), self.memory_mib.covered)
     }
 
-    /// The mean and the peak.
+    /// The mean and the peak of the memory in use, or `None` if there was no reading.
     pub fn memory_mib(&self) -> Option<(Exact, u32)> {
         let Mean { covered, sum } = self.memory_mib;
         (covered > 0).then(|| (exact::fraction(sum, covered.into()), self.memory_peak_mib))

@@ -6,7 +6,7 @@ use super::ratios::{RatioInputs, Ratios};
 use super::readings::Readings;
 use crate::values::Currency;
 
-/// For a whole contract, or for one of its models.
+/// The figures of a whole contract, or of one of its models.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Figures {
     pub hours: Hours,

@@ -22,7 +22,7 @@ pub fn whole(number: i128) -> Exact {
     Exact::from_integer(number.into())
 }
 
-/// `numerator / denominator`, or zero where the denominator is.
+/// `numerator / denominator`, or zero if the denominator is zero.
 pub fn fraction(numerator: i128, denominator: i128) -> Exact {
     if denominator == 0 { zero() } else { Exact::new(numerator.into(), denominator.into()) }
 }
@@ -31,18 +31,21 @@ pub fn from_decimal(decimal: Decimal) -> Exact {
     fraction(decimal.mantissa(), 10_i128.pow(decimal.scale()))
 }
 
+/// The fraction that a percentage stands for.
 pub fn percent(decimal: Decimal) -> Exact {
     from_decimal(decimal) / whole(100)
 }
 
 /// `value` in units of 10^-`decimals`, rounded half away from zero.
 fn round_to(value: &Exact, decimals: u32) -> BigInt {
+    // With n / d the scaled size, floor((2n + d) / 2d) rounds a half up.
     let doubled: BigInt = value.numer().abs() * BigInt::from(10).pow(decimals) * 2 + value.denom();
     let size = doubled.div_floor(&(value.denom() * 2));
     if value.is_negative() { -size } else { size }
 }
 
-/// As an integer count of 10^-`decimals`. The limits on facts keep every result far inside `i128`.
+/// `value` as a count of 10^-`decimals`, rounded half away from zero. The limits on facts keep every result
+/// far inside `i128`.
 pub fn round(value: &Exact, decimals: u32) -> i128 {
     round_to(value, decimals).to_i128().unwrap_or(if value.is_negative() { i128::MIN } else { i128::MAX })
 }
@@ -60,8 +63,8 @@ pub fn print(value: &Exact, decimals: u32) -> String {
 pub fn parse_decimal(text: &str) -> Result<Decimal, Invalid> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
-    let is_plain = mantissa.bytes().all(|b| b.is_ascii_digit() || b == b'.')
-        && mantissa.bytes().any(|b| b.is_ascii_digit());
+    let is_plain = mantissa.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+        && mantissa.bytes().any(|byte| byte.is_ascii_digit());
     let parsed = match exponent.parse::<i32>() {
         Ok(exponent @ -28..=28) if is_plain => scaled(mantissa, exponent),
         _ => None,
@@ -77,15 +80,15 @@ pub fn parse_decimal(text: &str) -> Result<Decimal, Invalid> {
     }
 }
 
+/// `mantissa` × 10^`exponent`, or `None` if a `Decimal` cannot hold that exactly.
 fn scaled(mantissa: &str, exponent: i32) -> Option<Decimal> {
     let decimal = Decimal::from_str_exact(mantissa).ok()?;
     let scale = i64::from(decimal.scale()) - i64::from(exponent);
+
+    // A `Decimal` has no negative scale, so that is multiplied into the digits.
     let shift = 10_i128.checked_pow(u32::try_from(-scale).unwrap_or(0))?;
-    Decimal::try_from_i128_with_scale(
-        decimal.mantissa().checked_mul(shift)?,
-        u32::try_from(scale).unwrap_or(0),
-    )
-    .ok()
+    let digits = decimal.mantissa().checked_mul(shift)?;
+    Decimal::try_from_i128_with_scale(digits, u32::try_from(scale).unwrap_or(0)).ok()
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ impl Invalid {
         Self::new(format!("expected {what}, found {}", quote(found)), remedy)
     }
 
-    /// Places the fault inside `field`.
+    /// Puts `field` in front of the path of the invalid value.
     #[must_use]
     pub fn at(mut self, field: &str) -> Self {
         self.field = if self.field.is_empty() { field.to_owned() } else { format!("{field}.{}", self.field) };
@@ -28,7 +28,7 @@ impl Invalid {
     }
 }
 
-/// Users' text made safe and short enough for a message.
+/// Quotes a user's text for a message, escaped and cut to a readable length.
 pub fn quote(text: &str) -> String {
     const SHOWN_CHARS_MAX: usize = 60;
     match text.char_indices().nth(SHOWN_CHARS_MAX) {

@@ -3,7 +3,7 @@
 use super::models::words;
 use super::quantity::Share;
 
-/// What every product with MIG has, but for a few.
+/// The number of compute slices that most products with MIG have.
 const USUAL_SLICE_COUNT: u32 = 7;
 
 /// The words that a product's name holds, and its number of compute slices.
@@ -25,11 +25,23 @@ const GEOMETRY: &[(&[&str], u32)] = &[
     (&["h800"], 7),
 ];
 
-/// Profiles that only one geometry has, as slices, gigabytes and the product's slices.
-const TELLING_PROFILES: [(u32, u32, u32); 6] =
-    [(1, 6, 4), (2, 12, 4), (4, 24, 4), (4, 96, 4), (1, 16, 2), (2, 32, 2)];
+/// A profile that only one geometry has, so that it reveals the product's number of slices.
+struct TellingProfile {
+    gpu_slices: u32,
+    gigabytes: u32,
+    product_slices: u32,
+}
 
-/// Of a product or a model. `None` if it is not known to have MIG.
+const TELLING_PROFILES: [TellingProfile; 6] = [
+    TellingProfile { gpu_slices: 1, gigabytes: 6, product_slices: 4 },
+    TellingProfile { gpu_slices: 2, gigabytes: 12, product_slices: 4 },
+    TellingProfile { gpu_slices: 4, gigabytes: 24, product_slices: 4 },
+    TellingProfile { gpu_slices: 4, gigabytes: 96, product_slices: 4 },
+    TellingProfile { gpu_slices: 1, gigabytes: 16, product_slices: 2 },
+    TellingProfile { gpu_slices: 2, gigabytes: 32, product_slices: 2 },
+];
+
+/// The number of compute slices of a product or a model, or `None` if it is not known to have MIG.
 pub fn slice_count(name: &str) -> Option<u32> {
     let words = words(name);
     let is_named = |wanted: &[&str]| wanted.iter().all(|word| words.iter().any(|own| own == word));
@@ -39,42 +51,47 @@ pub fn slice_count(name: &str) -> Option<u32> {
 /// A profile such as `1c.3g.40gb`, or the part of one that gives its slices.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Profile {
-    /// Of the compute instance, which may be a part of its GPU instance.
+    /// The slices of the compute instance, which may be only a part of its GPU instance.
     pub slices: u32,
+    /// The slices of the GPU instance.
     gpu_slices: u32,
     gigabytes: Option<u32>,
 }
 
 impl Profile {
-    /// Also gives the words of `text` that are no part of the profile, such as a model's name.
+    /// Finds a profile in `text`. Also gives the words that are no part of it, such as a model's name.
     pub fn find(text: &str) -> Option<(Self, Vec<String>)> {
-        const MARKS: [&str; 4] = ["mig", "me", "all", "gfx"];
+        const MIG_WORDS: [&str; 4] = ["mig", "me", "all", "gfx"];
         let mut rest = words(text);
-        let mut take = |suffix: &str, most: u32| {
-            let number =
-                |word: &String| word.strip_suffix(suffix)?.parse().ok().filter(|it| (1..=most).contains(it));
-            let (index, found) =
-                rest.iter().enumerate().rev().find_map(|(index, word)| Some((index, number(word)?)))?;
-            rest.remove(index);
-            Some(found)
-        };
-        let gpu_slices = take("g", USUAL_SLICE_COUNT)?;
-        let slices = take("c", gpu_slices).unwrap_or(gpu_slices);
-        let gigabytes = take("gb", u32::MAX);
-        rest.retain(|word| !MARKS.contains(&word.as_str()));
+        let gpu_slices = take_number(&mut rest, "g", USUAL_SLICE_COUNT)?;
+        let slices = take_number(&mut rest, "c", gpu_slices).unwrap_or(gpu_slices);
+        let gigabytes = take_number(&mut rest, "gb", u32::MAX);
+        rest.retain(|word| !MIG_WORDS.contains(&word.as_str()));
         Some((Self { slices, gpu_slices, gigabytes }, rest))
     }
 
-    /// Of the product or model called `name`. Where that is not known, the profile itself may tell.
+    /// The profile's share of the product or model called `name`. If that product's geometry is not known,
+    /// the profile itself may reveal it.
     pub fn share(self, name: &str) -> Share {
-        let is_this = |(slices, gigabytes, _): &&(u32, u32, u32)| {
-            (*slices, Some(*gigabytes)) == (self.gpu_slices, self.gigabytes)
-        };
-        let told = TELLING_PROFILES.iter().find(is_this).map(|(_, _, count)| *count);
-        share(self.slices, slice_count(name).or(told).unwrap_or(USUAL_SLICE_COUNT))
+        let revealed = TELLING_PROFILES
+            .iter()
+            .find(|known| known.gpu_slices == self.gpu_slices && Some(known.gigabytes) == self.gigabytes)
+            .map(|known| known.product_slices);
+        share(self.slices, slice_count(name).or(revealed).unwrap_or(USUAL_SLICE_COUNT))
     }
 }
 
+/// Removes the last of `words` that is a number from 1 to `max` followed by `suffix`, and returns the number.
+fn take_number(words: &mut Vec<String>, suffix: &str, max: u32) -> Option<u32> {
+    let (index, number) = words.iter().enumerate().rev().find_map(|(index, word)| {
+        let number = word.strip_suffix(suffix)?.parse().ok()?;
+        (1..=max).contains(&number).then_some((index, number))
+    })?;
+    words.remove(index);
+    Some(number)
+}
+
+/// The share that `slices` make of a GPU that has `slice_count`.
 pub fn share(slices: u32, slice_count: u32) -> Share {
     Share::WHOLE.part(slices as usize, slice_count as usize)
 }

@@ -7,11 +7,11 @@ mod invalid;
 pub mod mig;
 mod models;
 mod money;
-pub(crate) mod names;
+mod names;
 mod period;
 mod quantity;
 mod rules;
-pub(crate) mod spans;
+mod spans;
 mod time;
 
 pub use hardware::{HARDWARE_XIDS, HARMLESS_XIDS, KILOWATTS_MAX};

@@ -6,7 +6,8 @@ use super::rules::Rules;
 /// A model, and its product names.
 type Product = (&'static str, &'static [&'static str]);
 
-/// Whole names only: a pattern could price a new product as an old one without anyone noticing.
+/// The built-in table. Only whole names match, because a pattern could price a new product as an old one
+/// without anyone noticing.
 const PRODUCTS: &[Product] = &[
     ("A10", &["NVIDIA A10"]),
     ("A10G", &["NVIDIA A10G"]),
@@ -77,6 +78,7 @@ const PRODUCTS_SINCE_V2: &[Product] = &[
     ("T4", &["NVIDIA T4"]),
 ];
 
+/// The entries of the built-in table under `rules`.
 fn products(rules: Rules) -> impl Iterator<Item = &'static Product> + Clone {
     PRODUCTS.iter().chain(if rules >= Rules::V2 { PRODUCTS_SINCE_V2 } else { &[] })
 }
@@ -92,9 +94,9 @@ pub fn unknown_model() -> Model {
     Model::built_in("unknown")
 }
 
-/// In lower case, and parted at whatever is not a letter or a digit.
-pub(crate) fn words(name: &str) -> Vec<String> {
-    name.split(|it: char| !it.is_alphanumeric())
+/// Splits `name` into lower-case words at every character that is not a letter or a digit.
+pub(super) fn words(name: &str) -> Vec<String> {
+    name.split(|character: char| !character.is_alphanumeric())
         .filter(|word| !word.is_empty())
         .map(str::to_lowercase)
         .collect()
@@ -103,33 +105,38 @@ pub(crate) fn words(name: &str) -> Vec<String> {
 /// How well a scheduler's name for a type of GPU describes a GPU, worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fit {
+    /// The type names something else.
     Other,
-    /// It names the model and says more, which may mean that it is a part of the GPU.
+    /// The type names the model and says more, so it may stand for a part of the GPU.
     SaysMore,
     Same,
 }
 
 impl Fit {
-    /// `name` is the GPU's own, and `model` what that is billed as.
+    /// How well `gpu_type` describes a GPU that is called `name` and billed as `model`.
     pub(crate) fn of(gpu_type: &Model, name: &Model, model: &Model) -> Self {
-        const MAKERS: [&str; 4] = ["nvidia", "tesla", "amd", "gpu"];
-        let [typed, named, modelled] = [gpu_type, name, model].map(|it| words(it.as_str()));
-        let product_names =
-            products(Rules::CURRENT).filter(|(known, _)| *known == model.as_str()).flat_map(|it| it.1);
-        // A size of memory may be a MIG profile's, so only the GPU's own name vouches for one.
-        let of_products: Vec<String> =
+        const GENERIC_WORDS: [&str; 4] = ["nvidia", "tesla", "amd", "gpu"];
+        let type_words = words(gpu_type.as_str());
+        let name_words = words(name.as_str());
+        let model_words = words(model.as_str());
+
+        let mut product_names = products(Rules::CURRENT)
+            .filter(|(known, _)| *known == model.as_str())
+            .flat_map(|(_, names)| *names);
+        // A size of memory may be a MIG profile's, so it counts only if the GPU's own name has it.
+        let product_words: Vec<String> =
             product_names.clone().flat_map(|name| words(name)).filter(|word| !word.ends_with("gb")).collect();
         let is_known = |word: &String| {
-            MAKERS.contains(&word.as_str())
-                || [&named, &modelled, &of_products].iter().any(|all| all.contains(word))
+            GENERIC_WORDS.contains(&word.as_str())
+                || [&name_words, &model_words, &product_words].iter().any(|known| known.contains(word))
         };
-        let is_product = product_names.into_iter().any(|name| words(name) == typed);
-        if is_product
-            || typed.iter().all(is_known)
-            || [named.concat(), modelled.concat()].contains(&typed.concat())
-        {
+
+        let is_same = product_names.any(|name| words(name) == type_words)
+            || type_words.iter().all(is_known)
+            || [name_words.concat(), model_words.concat()].contains(&type_words.concat());
+        if is_same {
             Self::Same
-        } else if modelled.iter().all(|word| typed.contains(word)) {
+        } else if model_words.iter().all(|word| type_words.contains(word)) {
             Self::SaysMore
         } else {
             Self::Other

@@ -41,14 +41,15 @@ impl fmt::Display for Currency {
 }
 
 impl Currency {
-    /// Not money, but counted the same way: hours as they are printed, and credits granted in hours.
+    /// A unit that is not money but is counted the same way. It serves for printed hours, and for credits
+    /// granted in hours.
     pub const GPU_HOURS: Self = Self { code: "GPU-hours", decimals: exact::PRINTED_DECIMALS };
 
     pub fn decimals(self) -> u32 {
         self.decimals
     }
 
-    /// Half away from zero, to the minor unit.
+    /// Rounds `value` to the minor unit, half away from zero.
     pub fn round(self, value: &Exact) -> Amount {
         Amount(exact::round(value, self.decimals))
     }
@@ -60,11 +61,10 @@ impl Currency {
     /// Reads what [`Self::print`] wrote, however many digits it has.
     pub fn read(self, printed: &str) -> Result<Amount, Invalid> {
         let (whole, fraction) = printed.split_once('.').unwrap_or((printed, ""));
-        let units =
-            format!("{whole}{fraction}").parse().ok().filter(|_| fraction.len() == self.decimals as usize);
-        units
-            .map(Amount)
-            .ok_or_else(|| Invalid::expected(&format!("an amount of {self}"), printed, "correct it"))
+        match format!("{whole}{fraction}").parse() {
+            Ok(units) if fraction.len() == self.decimals as usize => Ok(Amount(units)),
+            _ => Err(Invalid::expected(&format!("an amount of {self}"), printed, "correct it")),
+        }
     }
 
     pub fn exact(self, amount: Amount) -> Exact {
@@ -80,6 +80,7 @@ impl Currency {
         exact::print(&exact::from_decimal(rate), rate.normalize().scale().max(self.decimals))
     }
 
+    /// Refuses an amount that is not a whole number of minor units.
     pub fn check_whole(self, amount: Decimal) -> Result<(), Invalid> {
         if amount.normalize().scale() > self.decimals {
             let problem = format!("{amount} is not a whole number of the smallest unit of {self}");
@@ -89,7 +90,7 @@ impl Currency {
     }
 }
 
-/// Whole minor units of a currency that the holder knows.
+/// A whole number of minor units. Whoever holds the amount keeps track of its currency.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Amount(i128);
 
@@ -100,17 +101,20 @@ impl Amount {
     /// the parts before it. With no weight at all, the first part takes everything.
     pub(crate) fn apportion(self, weights: &[Exact]) -> Vec<Self> {
         let total: Exact = weights.iter().sum();
-        let (mut running, mut given) = (exact::zero(), 0);
-        let part = |weight: &Exact| {
-            running += weight;
-            let so_far = if total.is_zero() {
+        let mut running_weight = exact::zero();
+        let mut given = 0;
+        let mut parts = Vec::with_capacity(weights.len());
+        for weight in weights {
+            running_weight += weight;
+            let running_total = if total.is_zero() {
                 self.0
             } else {
-                exact::round(&(exact::whole(self.0) * &running / &total), 0)
+                exact::round(&(exact::whole(self.0) * &running_weight / &total), 0)
             };
-            Self(so_far - std::mem::replace(&mut given, so_far))
-        };
-        weights.iter().map(part).collect()
+            parts.push(Self(running_total - given));
+            given = running_total;
+        }
+        parts
     }
 }
 

@@ -8,10 +8,11 @@ use super::invalid::{Invalid, quote};
 
 const NAME_BYTES_MAX: usize = 200;
 
-/// Every batch is full of names, so the usual ones are told by their bytes.
+/// Whether `text` holds a control character.
 pub(crate) fn has_control(text: &str) -> bool {
-    !text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte))
-        && text.chars().any(char::is_control)
+    // Every batch is full of names, so plain ASCII is recognized first, without decoding or branching.
+    let is_printable_ascii = text.bytes().fold(true, |so_far, byte| so_far & (b' '..=b'~').contains(&byte));
+    !is_printable_ascii && text.chars().any(char::is_control)
 }
 
 fn check(name: &str) -> Result<(), Invalid> {
@@ -78,30 +79,32 @@ name_type!(
 );
 
 impl GpuId {
-    /// For an id whose parts are already fit for one, here and below.
+    /// An id that gpuledger makes itself. It is not checked, so build it with [`id_part`].
     pub(crate) fn made_up(id: &str) -> Self {
         Self(id.into())
     }
 }
 
 impl FactId {
+    /// Like [`GpuId::made_up`]. An empty id becomes `-`.
     pub(crate) fn made_up(id: &str) -> Self {
         Self(if id.is_empty() { "-" } else { id }.into())
     }
 }
 
 impl Model {
-    pub(crate) fn built_in(name: &'static str) -> Self {
+    pub(super) fn built_in(name: &'static str) -> Self {
         Self(name.into())
     }
 }
 
 const ID_PART_BYTES_MAX: usize = 48;
 
-/// `text` as a part of an id. One that is too long or odd ends in a checksum, to keep it apart.
+/// Makes `text` fit to be a part of an id. If it has to be shortened or lose characters, a checksum is
+/// appended to keep different texts apart.
 pub fn id_part(text: &str) -> String {
-    let is_plain = |it: &char| it.is_ascii_alphanumeric() || "._-".contains(*it);
+    let is_plain = |character: &char| character.is_ascii_alphanumeric() || "._-".contains(*character);
     let kept: String = text.chars().filter(is_plain).take(ID_PART_BYTES_MAX).collect();
-    let sum = text.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(257).wrapping_add(byte.into()));
-    if kept == text { kept } else { format!("{kept}-{sum:08x}") }
+    let checksum = text.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(257).wrapping_add(byte.into()));
+    if kept == text { kept } else { format!("{kept}-{checksum:08x}") }
 }

@@ -36,15 +36,12 @@ impl FromStr for Zone {
     type Err = Invalid;
 
     fn from_str(name: &str) -> Result<Self, Invalid> {
-        let rules = TimeZone::get(name).ok();
-        match rules.as_ref().and_then(|rules| Some((rules.iana_name()?, rules))) {
-            Some((name, rules)) => Ok(Self { name: name.into(), rules: rules.clone() }),
-            None => Err(Invalid::expected(
-                "a time zone",
-                name,
-                "use an IANA name, such as UTC or America/New_York",
-            )),
+        if let Ok(rules) = TimeZone::get(name)
+            && let Some(iana_name) = rules.iana_name()
+        {
+            return Ok(Self { name: iana_name.into(), rules: rules.clone() });
         }
+        Err(Invalid::expected("a time zone", name, "use an IANA name, such as UTC or America/New_York"))
     }
 }
 
@@ -71,7 +68,7 @@ impl Zone {
         self.rules.to_datetime(instant.to_jiff())
     }
 
-    /// The first instant of `date`, held to the range of instants.
+    /// The first instant of `date`, or the nearer end of the range of instants if `date` is outside it.
     fn start_of(&self, date: Date) -> Instant {
         let beyond = if date.year() <= 1970 { Instant::EPOCH } else { Instant::NEVER };
         self.instant(date.at(0, 0, 0, 0)).unwrap_or(beyond)
@@ -83,18 +80,19 @@ impl Zone {
         let stamp = instant.to_jiff();
         let offset = Millis::from(self.rules.to_offset(stamp).seconds()) * SECOND;
         let end = instant + (HOUR - (instant.millis() + offset).rem_euclid(HOUR));
-        let change = self.rules.following(stamp).next();
-        change.map_or(end, |change| end.min(Instant::EPOCH + change.timestamp().as_millisecond()))
+
+        let offset_change = self.rules.following(stamp).next();
+        offset_change.map_or(end, |change| end.min(Instant::EPOCH + change.timestamp().as_millisecond()))
     }
 
-    /// From Monday to Monday, cut to `span`.
+    /// Cuts `span` into weeks that begin on Monday.
     pub fn weeks(&self, span: Span) -> Vec<Span> {
         let days = std::iter::successors(Some(span.start), |day| Some(self.end_of_day(*day)))
             .take_while(|day| *day < span.end);
         cut(span, days.filter(|day| self.local(*day).weekday() == Weekday::Monday))
     }
 
-    /// From 8:00 to 18:00 on a weekday: 50 hours of a week's 168.
+    /// Whether `instant` is between 8:00 and 18:00 on a weekday, which is 50 hours of a week's 168.
     pub(crate) fn is_working_time(&self, instant: Instant) -> bool {
         let local = self.local(instant);
         (8..18).contains(&local.hour()) && !matches!(local.weekday(), Weekday::Saturday | Weekday::Sunday)
@@ -111,6 +109,7 @@ impl Zone {
 /// A billing month, such as `2026-06`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Period {
+    /// Months since January of the year 0.
     months: i32,
 }
 
@@ -119,6 +118,7 @@ impl Period {
     pub fn containing(instant: Instant, zone: &Zone) -> Self {
         let local = zone.local(instant);
         let period = Self { months: i32::from(local.year()) * 12 + i32::from(local.month()) - 1 };
+        // Where clocks go back across midnight, the next month may already have begun once.
         if instant >= period.span(zone).end && instant < Instant::NEVER { period.next() } else { period }
     }
 
@@ -137,7 +137,7 @@ impl Period {
         Self { months: self.months + i32::from(months) }
     }
 
-    /// From this period through `last`.
+    /// The periods from this one to `last`, both included.
     pub fn through(self, last: Self) -> impl DoubleEndedIterator<Item = Self> + Clone {
         (self.months..=last.months).map(|months| Self { months })
     }
@@ -149,7 +149,9 @@ impl Period {
 
     /// The first instant of `day`, or of the month's last day if it is shorter.
     pub(crate) fn start_on(self, day: i8, zone: &Zone) -> Instant {
-        let first = Date::new((self.months / 12) as i16, (self.months % 12 + 1) as i8, 1);
+        let year = (self.months / 12) as i16;
+        let month = (self.months % 12 + 1) as i8;
+        let first = Date::new(year, month, 1);
         let date = first.and_then(|first| first.with().day(day.min(first.days_in_month())).build());
         date.map_or(Instant::NEVER, |date| zone.start_of(date))
     }
@@ -159,8 +161,9 @@ impl FromStr for Period {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let number =
-            |digits: &str| digits.bytes().all(|b| b.is_ascii_digit()).then(|| digits.parse().ok())?;
+        let number = |digits: &str| {
+            if digits.bytes().all(|byte| byte.is_ascii_digit()) { digits.parse().ok() } else { None }
+        };
         let parts: Option<(i32, i32)> =
             text.split_once('-').and_then(|(year, month)| Some((number(year)?, number(month)?)));
         match parts {

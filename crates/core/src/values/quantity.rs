@@ -23,7 +23,8 @@ impl Share {
         self.0
     }
 
-    /// `count` of the `total` equal parts of this share, rounded down, and never more than all of it.
+    /// `count` of the `total` equal parts of this share, rounded down. The result is at least one unit, and
+    /// never more than the whole share.
     #[must_use]
     pub fn part(self, count: usize, total: usize) -> Self {
         let units = i128::from(self.0) * count.min(total) as i128 / total.max(1) as i128;
@@ -35,21 +36,26 @@ impl FromStr for Share {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        // Nearly every one is, and fractions are slow.
+        // Nearly every share is a whole GPU, and exact arithmetic is slow.
         if text == "1" {
             return Ok(Self::WHOLE);
         }
-        let (numerator, denominator) = text.split_once('/').unwrap_or((text, "1"));
-        let number = |part: &str| exact::parse_decimal(part.trim()).ok().map(exact::from_decimal);
-        let units = number(numerator)
-            .zip(number(denominator).filter(|denominator| *denominator > exact::zero()))
-            .map(|(numerator, denominator)| numerator / denominator * exact::whole(Self::WHOLE.0.into()))
-            .and_then(|units| i64::try_from(exact::round(&units, 0)).ok());
-        match units {
+        match parse_share_units(text) {
             Some(units) if (1..=Self::WHOLE.0).contains(&units) => Ok(Self(units)),
             _ => Err(Invalid::expected("a share above 0 and at most 1", text, "write it as 0.25 or 1/7")),
         }
     }
+}
+
+/// Reads a decimal or a fraction, and rounds it to the nearest unit of a share.
+fn parse_share_units(text: &str) -> Option<i64> {
+    let parse = |part: &str| exact::parse_decimal(part.trim()).ok().map(exact::from_decimal);
+    let (numerator, denominator) = text.split_once('/').unwrap_or((text, "1"));
+    let numerator = parse(numerator)?;
+    let denominator = parse(denominator).filter(|denominator| *denominator > exact::zero())?;
+
+    let units = numerator / denominator * exact::whole(Share::WHOLE.0.into());
+    i64::try_from(exact::round(&units, 0)).ok()
 }
 
 impl fmt::Display for Share {
@@ -70,7 +76,7 @@ pub struct Utilization(u16);
 impl Utilization {
     pub const FULL: Self = Self(10_000);
 
-    /// `None` outside 0 to 100%: such a reading is never clamped.
+    /// Returns `None` outside 0 to 100%, because such a reading is never clamped.
     pub fn from_basis_points(basis_points: i64) -> Option<Self> {
         u16::try_from(basis_points).ok().filter(|points| *points <= Self::FULL.0).map(Self)
     }
@@ -94,12 +100,12 @@ impl GpuTime {
     pub const ZERO: Self = Self(0);
     const PER_HOUR: i128 = Self::new(Share::WHOLE.0, HOUR).0;
 
-    /// `share_units` may add up several GPUs.
+    /// The time of `share_units` held for `length`. The units may be the sum of several GPUs' shares.
     pub const fn new(share_units: i64, length: Millis) -> Self {
         Self(share_units as i128 * length as i128 * Utilization::FULL.0 as i128)
     }
 
-    /// `busy` is in basis points × milliseconds.
+    /// The active time of `share_units`, where `busy` is utilization in basis points × milliseconds.
     pub(crate) const fn active(share_units: i64, busy: i128) -> Self {
         Self(share_units as i128 * busy)
     }
@@ -108,19 +114,20 @@ impl GpuTime {
         exact::fraction(self.0, Self::PER_HOUR)
     }
 
-    /// This as a part of `whole`.
+    /// This time as a fraction of `whole`, or zero if `whole` is zero.
     pub(crate) fn part_of(self, whole: Self) -> Exact {
         exact::fraction(self.0, whole.0)
     }
 
-    /// Rounded down.
+    /// This time multiplied by `factor`, rounded down.
     pub(crate) fn scaled(self, factor: &Exact) -> Self {
         Self(exact::round(&(exact::whole(self.0) * factor).floor(), 0))
     }
 
-    /// Rounded up, and at most 100. Of nothing it is 0.
+    /// This time as a percentage of `whole`, rounded up and at most 100. It is 0 if `whole` is zero.
     pub fn percent_of(self, whole: Self) -> u8 {
-        (self.0 * 100 + whole.0 - 1).checked_div(whole.0).map_or(0, |percent| percent.clamp(0, 100) as u8)
+        let rounded_up = (self.0 * 100 + whole.0 - 1).checked_div(whole.0);
+        rounded_up.map_or(0, |percent| percent.clamp(0, 100) as u8)
     }
 }
 

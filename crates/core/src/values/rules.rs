@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// `docs/reference/rules.md` says what each version changed.
+/// A version of the billing rules. `docs/reference/rules.md` says what each version changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Rules(u32);
 
@@ -11,12 +11,13 @@ impl Rules {
     pub const V2: Self = Self(2);
     pub const CURRENT: Self = Self::V2;
 
-    /// As a statement names it. Whatever is not a version's number is taken for a later release's.
+    /// Reads the version that a statement names. Text that is not a version's number is taken to come from a
+    /// later release.
     pub fn named(version: &str) -> Self {
         Self(version.parse().ok().filter(|number| *number > 0).unwrap_or(u32::MAX))
     }
 
-    /// Whether this release can work a statement out under it.
+    /// Whether this release can calculate a statement under this version.
     pub fn is_known(self) -> bool {
         self <= Self::CURRENT
     }

@@ -27,7 +27,7 @@ impl SpanSet {
         self.0.iter().copied()
     }
 
-    /// From its first instant to its last.
+    /// The span from the set's first instant to its last, or `None` if the set is empty.
     pub fn hull(&self) -> Option<Span> {
         Some(self.0.first()?.hull(*self.0.last()?))
     }
@@ -52,8 +52,10 @@ impl SpanSet {
 
     /// The parts of `span` that are not in the set.
     pub(crate) fn outside(&self, span: Span) -> impl Iterator<Item = Span> + '_ {
+        // An empty member at the end of `span` closes the last gap.
+        let members = self.inside(span).chain([Span::new(span.end, span.end)]);
         let mut cursor = span.start;
-        self.inside(span).chain([Span::new(span.end, span.end)]).filter_map(move |member| {
+        members.filter_map(move |member| {
             let gap = Span::new(cursor, member.start);
             cursor = member.end;
             (!gap.is_empty()).then_some(gap)
@@ -69,9 +71,16 @@ impl SpanSet {
     }
 }
 
-/// A sum of levels that each hold over a span; zero elsewhere.
+/// A step function of time: the sum of levels that each hold over a span, and zero elsewhere.
 #[derive(Debug, Clone, Default)]
-pub struct Steps(Vec<(Instant, i64)>);
+pub struct Steps(Vec<Step>);
+
+/// The level that holds from `since` until the next step. The last step's level is zero.
+#[derive(Debug, Clone)]
+struct Step {
+    since: Instant,
+    level: i64,
+}
 
 impl FromIterator<(Span, i64)> for Steps {
     fn from_iter<I: IntoIterator<Item = (Span, i64)>>(levels: I) -> Self {
@@ -81,13 +90,15 @@ impl FromIterator<(Span, i64)> for Steps {
             .flat_map(|(span, level)| [(span.start, level), (span.end, -level)])
             .collect();
         changes.sort_unstable();
+
         let mut steps = Vec::new();
         let mut level = 0;
-        for together in changes.chunk_by(|a, b| a.0 == b.0) {
-            let change: i64 = together.iter().map(|(_, change)| change).sum();
+        for simultaneous in changes.chunk_by(|(time, _), (next_time, _)| time == next_time) {
+            let change: i64 = simultaneous.iter().map(|(_, change)| change).sum();
             if change != 0 {
+                let (since, _) = simultaneous[0];
                 level += change;
-                steps.push((together[0].0, level));
+                steps.push(Step { since, level });
             }
         }
         Self(steps)
@@ -95,41 +106,44 @@ impl FromIterator<(Span, i64)> for Steps {
 }
 
 impl Steps {
+    /// The level at `instant`.
     pub fn at(&self, instant: Instant) -> i64 {
-        let after = self.0.partition_point(|(since, _)| *since <= instant);
-        after.checked_sub(1).map_or(0, |index| self.0[index].1)
+        let after = self.0.partition_point(|step| step.since <= instant);
+        after.checked_sub(1).map_or(0, |index| self.0[index].level)
     }
 
     /// The instants strictly inside `span` at which the level changes.
     pub fn edges(&self, span: Span) -> impl Iterator<Item = Instant> + '_ {
-        let first = self.0.partition_point(|(since, _)| *since <= span.start);
-        self.0[first..].iter().map(|(since, _)| *since).take_while(move |since| *since < span.end)
+        let first = self.0.partition_point(|step| step.since <= span.start);
+        self.0[first..].iter().map(|step| step.since).take_while(move |since| *since < span.end)
     }
 
-    /// The level, taken as share units, × time.
+    /// The GPU time within `span`, taking each level as a number of share units.
     pub(crate) fn time_in(&self, span: Span) -> GpuTime {
-        let first = self.0.partition_point(|(since, _)| *since <= span.start).saturating_sub(1);
-        (self.0[first..].windows(2))
-            .take_while(|pair| pair[0].0 < span.end)
-            .map(|pair| GpuTime::new(pair[0].1, Span::new(pair[0].0, pair[1].0).clip(span).length()))
+        let first = self.0.partition_point(|step| step.since <= span.start).saturating_sub(1);
+        stretches(&self.0[first..])
+            .take_while(|(stretch, _)| stretch.start < span.end)
+            .map(|(stretch, level)| GpuTime::new(level, stretch.clip(span).length()))
             .sum()
     }
 
-    /// The stretches of `span` with one level above zero each.
+    /// Cuts `span` wherever the level changes, and gives the pieces whose level is above zero.
     pub(crate) fn pieces(&self, span: Span) -> impl Iterator<Item = (Span, i64)> {
         cut(span, self.edges(span))
             .into_iter()
-            .map(|it| (it, self.at(it.start)))
+            .map(|piece| (piece, self.at(piece.start)))
             .filter(|(_, level)| *level > 0)
     }
 
+    /// The time in which the level is above `threshold`.
     pub(crate) fn above(&self, threshold: i64) -> SpanSet {
-        self.0
-            .windows(2)
-            .filter(|pair| pair[0].1 > threshold)
-            .map(|pair| Span::new(pair[0].0, pair[1].0))
-            .collect()
+        stretches(&self.0).filter(|(_, level)| *level > threshold).map(|(stretch, _)| stretch).collect()
     }
+}
+
+/// The span from each step to the next, with its level.
+fn stretches(steps: &[Step]) -> impl Iterator<Item = (Span, i64)> {
+    steps.windows(2).map(|pair| (Span::new(pair[0].since, pair[1].since), pair[0].level))
 }
 
 /// Cuts `span` at each of `edges` that falls inside it.

@@ -37,12 +37,12 @@ impl Instant {
         self.0
     }
 
-    /// `None` for the end of something that is still open.
+    /// This instant, or `None` if it is [`Self::NEVER`], the end of something that is still open.
     pub fn bounded(self) -> Option<Self> {
         (self < Self::NEVER).then_some(self)
     }
 
-    pub(crate) fn to_jiff(self) -> jiff::Timestamp {
+    pub(super) fn to_jiff(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
     }
 }
@@ -69,7 +69,7 @@ impl fmt::Display for Instant {
     }
 }
 
-/// Includes `start`, excludes `end`.
+/// An interval of time that includes `start` and excludes `end`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span {
     pub start: Instant,
@@ -112,6 +112,7 @@ impl Span {
         self.overlap(other).is_some()
     }
 
+    /// The part that both spans share, or `None` if that is empty.
     pub fn overlap(self, other: Self) -> Option<Self> {
         let shared = self.clip(other);
         (!shared.is_empty()).then_some(shared)

@@ -1,5 +1,7 @@
 //! What the report needs beside the bills: costs, assets, debt, demand and output. No statement depends on
 //! any of it, and none of it is in an evidence bundle.
+//!
+//! Where a fact has an optional `model`, `None` means all models. An empty `site` means all sites.
 
 use rust_decimal::Decimal;
 
@@ -18,7 +20,7 @@ pub enum Business {
 }
 
 keyword_enum! {
-    /// In the order in which they come off the margin, after power.
+    /// The kinds are in the order in which they are taken off the margin, after power.
     CostKind, "a kind of cost" {
         Facility = "facility",
         Network = "network",
@@ -29,6 +31,7 @@ keyword_enum! {
 }
 
 keyword_enum! {
+    /// What the amount of a cost is paid for.
     #[derive(Default)]
     CostBasis, "a basis" {
         #[default]
@@ -38,7 +41,7 @@ keyword_enum! {
     }
 }
 
-/// No `model` means all models, and an empty `site` all sites, here and below.
+/// A running cost other than power.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cost {
     pub id: FactId,
@@ -52,13 +55,14 @@ pub struct Cost {
     pub end: Option<Instant>,
 }
 
-/// A site's own wins over one for all sites, and then the latest start.
+/// The price of electricity. A site's own fact wins over one for all sites, and then the latest start wins.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Power {
     pub site: String,
     pub start: Option<Instant>,
-    /// Per kWh.
+    /// The price of a kWh.
     pub tariff: Decimal,
+    /// The kWh on the meter for each kWh that the GPU boards report.
     pub pue: Decimal,
     pub megawatts: Option<Decimal>,
     pub currency: Currency,
@@ -81,21 +85,23 @@ pub struct Asset {
     pub economic_utilization: Option<Decimal>,
 }
 
-/// A loan with a payment each month. The last clears what is left.
+/// A loan with a payment each month. The last payment clears what is left.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Debt {
     pub id: FactId,
     pub principal: Decimal,
     pub currency: Currency,
-    /// A year.
+    /// Percent a year.
     pub interest: Decimal,
     pub first_period: Period,
     pub months: u32,
-    /// Without one, the level payment that clears it.
+    /// The monthly payment. `None` means the level payment that clears the loan.
     pub payment: Option<Decimal>,
     pub model: Option<Model>,
     pub site: String,
+    /// The percentage that is lent against the assets' book value.
     pub advance_rate: Option<Decimal>,
+    /// The percentage that is lent against backlog that is neither cancellable nor prepaid.
     pub backlog_advance_rate: Option<Decimal>,
 }
 
@@ -121,7 +127,9 @@ pub struct Demand {
     pub start: Instant,
     pub end: Instant,
     pub state: DemandState,
+    /// Who says that the GPUs were requested.
     pub source: String,
+    /// Whether that source is independent of the operator.
     pub independent: bool,
 }
 
@@ -147,8 +155,8 @@ pub struct Output {
 pub struct Spec {
     pub model: Model,
     pub memory_gib: u32,
-    /// Against the other models', in any unit.
+    /// The model's speed relative to the other models', in any unit.
     pub speed: Decimal,
-    /// Its MIG compute slices, or 0.
+    /// The model's number of MIG compute slices, or 0.
     pub slice_count: u32,
 }

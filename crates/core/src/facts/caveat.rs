@@ -1,4 +1,4 @@
-//! What a feed left out or guessed, where that could be money.
+//! What a data source left out or guessed, where that could change a bill.
 
 use super::keyword::keyword_enum;
 use crate::values::{DAY, FactId, Instant, Span, id_part};
@@ -12,16 +12,16 @@ keyword_enum! {
     }
 }
 
-/// It sets no figure. It shows in the audit and at the close of each period that its span reaches.
+/// A caveat changes no figure. It shows in the audit, and at the close of each period that its span reaches.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Caveat {
-    /// What it is about, such as one run of a job. With the topic, it makes the fact's key.
+    /// What the caveat is about, such as one run of a job. The id and the topic make up the fact's name.
     pub id: FactId,
     /// Caveats with one topic and contract are one finding.
     pub topic: FactId,
     pub kind: CaveatKind,
     pub span: Span,
-    /// Finds its contract. May be empty.
+    /// The account from which the caveat's contract is found. May be empty.
     pub account: String,
     /// How many GPUs are at stake over its span; 0 if that is not known.
     pub gpu_count: u32,
@@ -30,7 +30,7 @@ pub struct Caveat {
 }
 
 impl Caveat {
-    /// `key` is any text that tells it apart from the others of its topic.
+    /// `key` is any text that tells the caveat apart from the others of its topic.
     pub fn new(kind: CaveatKind, topic: &str, key: &str, span: Span, mut message: String) -> Self {
         message.truncate(message.floor_char_boundary(MESSAGE_BYTES_MAX));
         Self {
@@ -44,8 +44,8 @@ impl Caveat {
         }
     }
 
-    /// For a live feed's trouble, from `time` to the end of that day. However often it is reported,
-    /// the ledger then holds one a day.
+    /// A caveat about a live source, from `time` to the end of that day in UTC. Its id holds the day, so the
+    /// ledger keeps one a day however often the trouble is reported.
     pub fn daily(kind: CaveatKind, topic: &str, key: &str, time: Instant, message: String) -> Self {
         let day = time.millis() / DAY;
         let span = Span::new(time, Instant::EPOCH + (day + 1) * DAY);

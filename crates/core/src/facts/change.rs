@@ -3,7 +3,7 @@
 use super::Fact;
 use super::name::FactName;
 
-/// How the reference of a GPU begins that comes from a row with a count.
+/// The start of the `reference` of a GPU that was made from an inventory row with a count of GPUs.
 pub const COUNTED: &str = "counted";
 
 /// One version of a fact.
@@ -12,12 +12,15 @@ pub struct Change {
     pub name: FactName,
     /// Only a withdrawal may leave the values out.
     pub fact: Option<Fact>,
+    /// Whether this version withdraws the fact.
     pub void: bool,
+    /// A number that the sender gives, so that older data cannot replace newer.
     pub revision: i64,
     pub reason: String,
     pub reference: String,
 }
 
+/// What a version does to its fact.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Added,
@@ -27,7 +30,7 @@ pub enum Outcome {
     WithdrawnUnknown,
     /// The current version already says this.
     Unchanged,
-    /// It repeats an earlier version or has a lower revision, so the current one stands.
+    /// The version repeats an earlier one or has a lower revision, so the current one stands.
     Superseded,
 }
 
@@ -53,9 +56,10 @@ impl Change {
         self.fact.as_ref().filter(|_| !self.void)
     }
 
-    /// The reason and reference are left out: retelling why must not bring old values back.
+    /// Whether the two versions are equal but for their reason and reference. Those are ignored, so that old
+    /// values cannot come back just because they are sent with a new reason.
     pub fn says_the_same_as(&self, other: &Self) -> bool {
-        (&self.fact, self.void, self.revision) == (&other.fact, other.void, other.revision)
+        self.fact == other.fact && self.void == other.void && self.revision == other.revision
     }
 
     /// What this version does after `history`, the fact's versions from oldest to newest.

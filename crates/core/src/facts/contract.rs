@@ -11,7 +11,7 @@ use crate::values::{ContractId, Currency, FactId, Instant, Millis, Model, Period
 pub struct Price {
     pub model: Model,
     pub currency: Currency,
-    /// `None` means always.
+    /// When the price takes effect. `None` means that it always has.
     pub start: Option<Instant>,
     pub rate: Decimal,
     pub kind: PriceKind,
@@ -37,7 +37,7 @@ keyword_enum! {
     }
 }
 
-/// One fact, replaced as a whole.
+/// A customer's reservations, prices and SLA. It is one fact, and is replaced as a whole.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Contract {
     pub id: ContractId,
@@ -46,12 +46,13 @@ pub struct Contract {
     pub currency: Currency,
     pub zone: Zone,
     pub netting: Netting,
-    /// Zero means none, here and for `minimum`.
+    /// The step to which time in use is rounded up. Zero means none.
     pub increment: Millis,
+    /// The least time that is billed for a use. Zero means none.
     pub minimum: Millis,
     /// The provider's cost per billable GPU-hour. Never shown to the customer.
     pub support_cost: Decimal,
-    /// The accounts and namespaces whose use is billed to it.
+    /// The accounts and namespaces whose use is billed to this contract.
     pub accounts: Vec<String>,
     pub reservations: Vec<Reservation>,
     pub prices: Vec<ContractPrice>,
@@ -60,15 +61,15 @@ pub struct Contract {
     pub commitments: Vec<Commitment>,
     /// The day of the month on which a period begins.
     pub billing_day: i8,
-    /// Earlier periods have no statement.
+    /// If given, periods before this one have no statement.
     pub billing_start: Option<Period>,
-    /// Percent of the value of undelivered hours.
+    /// The credit for undelivered hours, in percent of their value.
     pub delay_credit: Decimal,
-    /// The customer may end it early on this much notice. Only the report reads it.
+    /// The customer may end the contract early on this much notice. Only the report reads this.
     pub cancellation_notice: Option<Millis>,
 }
 
-/// Changes terms from a period on. `None` leaves one as it was.
+/// Changes terms from a period on. `None` leaves a term as it was.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Amendment {
     pub period: Period,
@@ -128,7 +129,8 @@ impl Contract {
 
     /// The whole of `period`, whatever the term.
     pub fn period_span(&self, period: Period) -> Span {
-        let [start, end] = [period, period.next()].map(|it| it.start_on(self.billing_day, &self.zone));
+        let start = period.start_on(self.billing_day, &self.zone);
+        let end = period.next().start_on(self.billing_day, &self.zone);
         Span::new(start, end)
     }
 
@@ -142,20 +144,25 @@ impl Contract {
         self.period_span(period).overlaps(self.term) && Some(period) >= self.billing_start
     }
 
-    /// The first period that it bills, if it bills any.
+    /// The first period that the contract bills, if it bills any.
     pub fn first_period(&self) -> Period {
         let first = self.period_at(self.term.start);
         first.max(self.billing_start.unwrap_or(first))
     }
 
+    /// The period that holds the term's last instant, or `None` if the term has no end.
     pub(crate) fn last_period(&self) -> Option<Period> {
         self.term.end.bounded().map(|end| self.period_at(end + -1))
     }
 
-    /// Where something dated `period` is stated: the term's nearest. `None` before `billing_start`.
+    /// The period of the term that is nearest to `period`, and so bills something with that date. `None` if
+    /// the contract does not bill that period, as before `billing_start`.
     pub(crate) fn nearest_period(&self, period: Period) -> Option<Period> {
-        let nearest = period.max(self.period_at(self.term.start));
-        Some(nearest.min(self.last_period().unwrap_or(nearest))).filter(|it| self.bills(*it))
+        let mut nearest = period.max(self.period_at(self.term.start));
+        if let Some(last) = self.last_period() {
+            nearest = nearest.min(last);
+        }
+        self.bills(nearest).then_some(nearest)
     }
 
     /// Whether something that begins at `start` already had a balance at `billing_start`.
@@ -164,7 +171,7 @@ impl Contract {
             .is_some_and(|first| start.unwrap_or(self.term.start) < self.period_span(first).start)
     }
 
-    /// Dates that default to the term's, held within it.
+    /// The part of the term from `start` to `end`, which default to the term's own.
     pub(crate) fn within_term(&self, start: Option<Instant>, end: Option<Instant>) -> Span {
         Span::open_ended(start.unwrap_or(self.term.start), end).clip(self.term)
     }
@@ -174,24 +181,32 @@ impl Contract {
         self.within_term(reservation.start, reservation.end)
     }
 
+    /// The terms in `period`, once the amendments up to it are applied in order.
     pub(crate) fn terms(&self, period: Period) -> Terms<'_> {
-        let mut in_force: Vec<&Amendment> = self.amendments.iter().filter(|it| it.period <= period).collect();
+        let mut in_force: Vec<&Amendment> =
+            self.amendments.iter().filter(|amendment| amendment.period <= period).collect();
         in_force.sort_by_key(|amendment| amendment.period);
+
         let Self { netting, increment, minimum, .. } = *self;
-        let signed = Terms { netting, increment, minimum, sla: self.sla.as_ref() };
-        in_force.into_iter().fold(signed, |terms, amendment| Terms {
-            netting: amendment.netting.unwrap_or(terms.netting),
-            increment: amendment.increment.unwrap_or(terms.increment),
-            minimum: amendment.minimum.unwrap_or(terms.minimum),
-            sla: amendment.sla.as_ref().map_or(terms.sla, Option::as_ref),
-        })
+        let mut terms = Terms { netting, increment, minimum, sla: self.sla.as_ref() };
+        for amendment in in_force {
+            terms.netting = amendment.netting.unwrap_or(terms.netting);
+            terms.increment = amendment.increment.unwrap_or(terms.increment);
+            terms.minimum = amendment.minimum.unwrap_or(terms.minimum);
+            if let Some(sla) = &amendment.sla {
+                terms.sla = sla.as_ref();
+            }
+        }
+        terms
     }
 
-    /// Every SLA that it has at some time.
+    /// Every SLA that the contract has at some time.
     pub(crate) fn slas(&self) -> impl Iterator<Item = &Sla> {
-        self.sla.iter().chain(self.amendments.iter().filter_map(|it| it.sla.as_ref()?.as_ref()))
+        let amended = self.amendments.iter().filter_map(|amendment| amendment.sla.as_ref()?.as_ref());
+        self.sla.iter().chain(amended)
     }
 
+    /// Whether the contract has a reservation or a price for `model`.
     pub(crate) fn names_model(&self, model: &Model) -> bool {
         self.reservations.iter().any(|reservation| reservation.model == *model)
             || self.prices.iter().any(|price| price.model == *model)
@@ -212,7 +227,7 @@ pub struct Reservation {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fee {
     PerGpuHour(Decimal),
-    /// For all the GPUs over a whole period.
+    /// One fee for all of the reservation's GPUs over a whole period.
     PerPeriod(Decimal),
 }
 

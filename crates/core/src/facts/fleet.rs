@@ -12,7 +12,7 @@ pub struct Gpu {
     pub node: NodeId,
     pub model: Model,
     pub service: Span,
-    /// When it was racked.
+    /// When the GPU was racked.
     pub installed: Instant,
     pub rack: Option<Rack>,
     pub site: String,
@@ -29,12 +29,13 @@ pub struct Registration {
     pub start: Instant,
     /// When another GPU took its place, or [`Instant::NEVER`].
     pub end: Instant,
-    /// A running collector found it, so it stays in service when samples stop. A GPU from a
-    /// recording leaves service with its last sample.
+    /// Whether a running collector found the GPU, in which case it stays in service when samples stop. A GPU
+    /// from a recording leaves service with its last sample.
     pub live: bool,
 }
 
-/// A MIG device as telemetry reported it, from `start` until its end or its next such fact.
+/// A MIG instance as telemetry reported it. The fact holds from `start` until `end`, or until the start of
+/// the next one with the same id.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Instance {
     pub id: GpuId,
@@ -44,8 +45,8 @@ pub struct Instance {
     pub end: Instant,
 }
 
-/// A time in which collectors found a GPU faulty. It has no effect but through its incident, and so
-/// keeps track of the fault whatever the operator does to that.
+/// A time in which collectors found a GPU faulty. Only its incident affects a bill. The fault is a fact of
+/// its own so that it is tracked whatever the operator does to the incident.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fault {
     pub gpu: GpuId,
@@ -60,15 +61,16 @@ pub struct ModelName {
     pub model: Model,
 }
 
+/// The hardware that an allocation or an incident is on.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Target {
     Gpu(GpuId),
     /// At each instant, the GPUs then in service in that node.
     Node(NodeId),
-    /// For incidents, as is a site.
+    /// Only an incident can be on a rack or a site.
     Rack(Rack),
     Site(Site),
-    /// For a count of GPUs that does not say where they were.
+    /// Any GPUs of the model, for a count that does not say where they were.
     Model(Model),
 }
 
@@ -85,7 +87,7 @@ impl fmt::Display for Target {
 }
 
 keyword_enum! {
-    /// In the order in which they get a GPU that a contract holds more than once.
+    /// Where a contract holds a GPU more than once, the kind that is listed first here gets it.
     #[derive(Default)]
     AllocationKind, "a kind of allocation" {
         #[default]
@@ -95,6 +97,7 @@ keyword_enum! {
     }
 }
 
+/// A record that a contract held a GPU, a node or a count of GPUs over a span. The code also calls it a row.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Allocation {
     pub id: Option<FactId>,
@@ -104,11 +107,11 @@ pub struct Allocation {
     pub share: Share,
     pub kind: AllocationKind,
     pub workload: String,
-    /// In place of the GPU's own model.
+    /// The model to bill in place of the GPU's own.
     pub billed_as: Option<Model>,
     /// A contract's rows with the same session are rounded as one.
     pub session: Option<FactId>,
-    /// With a node or a model: so many of its GPUs, without saying which.
+    /// How many GPUs of a node or a model are held, without saying which.
     pub gpu_count: Option<u32>,
     /// What else is known of the GPUs that are counted on a node. Boxed, since most rows have none.
     pub count_details: Option<Box<CountDetails>>,
@@ -118,24 +121,24 @@ pub struct Allocation {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct CountDetails {
-    /// A scheduler's name for their type, which picks among the node's GPUs.
+    /// A scheduler's name for the type of the counted GPUs, which picks among the node's GPUs.
     pub gpu_type: Option<Model>,
-    /// Each is a MIG instance of so many slices. The row's share stands in where the model's geometry
-    /// is not known.
+    /// If given, each counted GPU is a MIG instance of this many slices. The row's share stands in where the
+    /// model's geometry is not known.
     pub mig_slices: Option<u32>,
     /// Rows of one job add up to its GPUs, but how those were split among its nodes is an estimate.
     pub job: Option<FactId>,
 }
 
 impl CountDetails {
-    /// As an allocation holds it.
+    /// The form in which an allocation holds the details: `None` if there are none.
     pub fn boxed(self) -> Option<Box<Self>> {
-        (self != Self::default()).then(|| Box::new(self))
+        if self == Self::default() { None } else { Some(Box::new(self)) }
     }
 }
 
 impl Allocation {
-    /// Of all of `target` for all of `span`, for use.
+    /// An allocation of all of `target` for all of `span`, of the kind `use`.
     pub fn new(contract: ContractId, target: Target, span: Span) -> Self {
         Self {
             id: None,
@@ -175,17 +178,18 @@ keyword_enum! {
 }
 
 impl Cause {
-    /// Whether it counts against an SLA. Every other cause is excused.
+    /// Whether this cause counts against an SLA. Every other cause is excused.
     pub fn is_outage(self) -> bool {
         matches!(self, Self::Provider | Self::Capacity)
     }
 
-    /// Whether time under it is `down` in the hours.
+    /// Whether time under this cause is `down` in the hours.
     pub fn is_down(self) -> bool {
         self != Self::Customer
     }
 }
 
+/// A record that hardware was unavailable over a span.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Incident {
     pub id: Option<FactId>,

@@ -4,6 +4,7 @@ use rust_decimal::Decimal;
 
 use crate::values::{ContractId, Currency, FactId, Instant, Model, Period};
 
+/// A reduction of one period's bill, at the provider's discretion.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Concession {
     pub contract: ContractId,
@@ -17,7 +18,7 @@ pub struct Concession {
 pub enum ConcessionValue {
     Amount(Decimal),
     PercentOfGross(Decimal),
-    /// At the average rate of one model, or of all.
+    /// GPU-hours, valued at the average rate of one model or of all.
     Hours(Decimal, Option<Model>),
 }
 
@@ -32,9 +33,9 @@ pub struct Credit {
     /// `None` means the contract's start.
     pub start: Option<Instant>,
     pub end: Option<Instant>,
-    /// Lower burns first.
+    /// A credit with a lower number is spent first.
     pub priority: i32,
-    /// Empty means all.
+    /// The models that the credit pays for. Empty means all.
     pub models: Vec<Model>,
     pub overage_only: bool,
     /// What was left at the contract's `billing_start`.
@@ -42,12 +43,13 @@ pub struct Credit {
 }
 
 impl Credit {
+    /// The unit of `size` and `opening`, under a contract in `currency`.
     pub(crate) fn unit(&self, currency: Currency) -> Currency {
         if self.is_in_hours { Currency::GPU_HOURS } else { currency }
     }
 }
 
-/// Paid credit.
+/// Money paid in advance, which statements draw on.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Prepayment {
     pub contract: ContractId,
@@ -55,7 +57,8 @@ pub struct Prepayment {
     pub amount: Decimal,
     /// `None` means the contract's start.
     pub start: Option<Instant>,
-    /// With either of these, only what they have released can be drawn.
+    /// How much is released in each period. If this or `schedule` is given, only what has been released can
+    /// be drawn.
     pub per_period: Option<Decimal>,
     pub schedule: Vec<Instalment>,
     pub refunds: Vec<Instalment>,
@@ -63,6 +66,7 @@ pub struct Prepayment {
     pub opening: Option<Decimal>,
 }
 
+/// An amount of a prepayment that is released or refunded in one period.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Instalment {
     pub period: Period,

@@ -5,11 +5,10 @@ pub mod business;
 mod caveat;
 mod change;
 mod check;
-mod check_business;
 mod contract;
 mod fleet;
 mod grants;
-pub(crate) mod keyword;
+mod keyword;
 mod name;
 mod sla;
 
@@ -34,6 +33,7 @@ pub(crate) use name::escape;
 pub use name::{FactName, Kind};
 pub use sla::{Claim, Decision, Excused, Remedy, Sla, SlaUnit, Tier, Unobserved};
 
+/// The values of one fact. [`Fact::name`] gives the name under which it is recorded.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Fact {
     Contract(Box<Contract>),
@@ -66,15 +66,12 @@ impl Fact {
             Self::Prepayment(prepayment) => Some(&prepayment.contract),
             Self::Charge(charge) => Some(&charge.contract),
             Self::Claim(claim) => Some(&claim.contract),
-            Self::Undelivered(incident) => Some(&incident.contract),
+            Self::Undelivered(undelivered) => Some(&undelivered.contract),
             Self::Allocation(allocation) => Some(&allocation.contract),
-            Self::Business(it) => {
-                if let Business::Output(output) = &**it {
-                    Some(&output.contract)
-                } else {
-                    None
-                }
-            }
+            Self::Business(business) => match business.as_ref() {
+                Business::Output(output) => Some(&output.contract),
+                _ => None,
+            },
             Self::Price(_)
             | Self::Gpu(_)
             | Self::Registration(_)

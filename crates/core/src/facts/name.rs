@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::Fact;
 use super::business::Business;
-use super::contract::PriceKind;
-use super::fleet::Target;
+use super::contract::{Price, PriceKind};
+use super::fleet::{Allocation, Incident, Target, Undelivered};
 use super::keyword::keyword_enum;
-use crate::values::{ContractId, FactId, Invalid, Period, has_control};
+use crate::values::{ContractId, FactId, Instant, Invalid, Period, has_control};
 
 keyword_enum! {
     /// The first part of a name.
@@ -40,6 +40,7 @@ keyword_enum! {
     }
 }
 
+/// The key of a fact. All versions of one fact have the same name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FactName(Arc<str>);
 
@@ -57,20 +58,20 @@ impl FactName {
         for part in parts {
             name.push('/');
             if part.bytes().any(|byte| byte == b'%' || byte == b'/') {
-                name += &escape(part)
+                name += &escape(part);
             } else {
-                name += part
+                name += part;
             }
         }
         Self(name.into())
     }
 
-    /// For the kinds whose `id` is their whole key.
+    /// The name of a fact whose `id` is its whole key.
     pub fn with_id(kind: Kind, id: &FactId) -> Self {
         Self::new(kind, &[id.as_str()])
     }
 
-    /// For the kinds whose `id` is unique within a contract.
+    /// The name of a fact whose `id` is unique only within its contract.
     pub fn within(kind: Kind, contract: &ContractId, id: &FactId) -> Self {
         Self::new(kind, &[contract.as_str(), id.as_str()])
     }
@@ -83,17 +84,18 @@ impl FactName {
         Self::new(Kind::Claim, &[contract.as_str(), &period.to_string()])
     }
 
-    /// A name that the ledger itself has given out. An earlier release let one hold a control character.
+    /// A name that the ledger itself has given out. It is not checked, because a stored name may hold a
+    /// control character.
     pub fn stored(text: &str) -> Self {
         Self(text.into())
     }
 
-    /// Sorts just before the names of all the caveats with this id, and is a prefix of them all.
+    /// The prefix of the names of all caveats with this id, which sorts just before them.
     pub(crate) fn before_caveats_of(id: &str) -> Self {
         Self::new(Kind::Caveat, &[id, ""])
     }
 
-    /// Sorts just before every name of `kind`, and is a prefix of them all.
+    /// The prefix of every name of `kind`, which sorts just before them.
     pub fn before_all(kind: Kind) -> Self {
         Self::new(kind, &[""])
     }
@@ -134,6 +136,7 @@ impl fmt::Display for FactName {
     }
 }
 
+/// The two parts of a name that stand for `target`: its scope and its id.
 fn target_parts(target: &Target) -> [&str; 2] {
     match target {
         Target::Gpu(gpu) => ["gpu", gpu.as_str()],
@@ -145,77 +148,103 @@ fn target_parts(target: &Target) -> [&str; 2] {
     }
 }
 
+/// The part of a name that stands for an optional start.
+fn start_part(start: Option<Instant>) -> String {
+    start.map_or("always".to_owned(), |start| start.to_string())
+}
+
 impl Fact {
     pub fn name(&self) -> FactName {
         match self {
             Self::Contract(contract) => FactName::of_contract(&contract.id),
-            Self::Price(price) => {
-                let start = price.start.map_or("always".to_owned(), |start| start.to_string());
-                let parts = [price.model.as_str(), &price.currency.to_string(), &start, price.kind.as_str()];
-                FactName::new(Kind::Price, &parts[..if price.kind == PriceKind::OnDemand { 3 } else { 4 }])
-            }
+            Self::Price(price) => price_name(price),
             Self::Credit(credit) => FactName::within(Kind::Credit, &credit.contract, &credit.id),
-            Self::Concession(given) => FactName::within(Kind::Concession, &given.contract, &given.id),
-            Self::Prepayment(paid) => FactName::within(Kind::Prepayment, &paid.contract, &paid.id),
+            Self::Concession(concession) => {
+                FactName::within(Kind::Concession, &concession.contract, &concession.id)
+            }
+            Self::Prepayment(prepayment) => {
+                FactName::within(Kind::Prepayment, &prepayment.contract, &prepayment.id)
+            }
             Self::Charge(charge) => FactName::within(Kind::Charge, &charge.contract, &charge.id),
             Self::Claim(claim) => FactName::of_claim(&claim.contract, claim.period),
-            Self::Undelivered(row) => match &row.id {
-                Some(id) => FactName::with_id(Kind::Incident, id),
-                None => {
-                    let start = row.span.start.to_string();
-                    FactName::new(
-                        Kind::Incident,
-                        &["contract", row.contract.as_str(), row.model.as_str(), &start],
-                    )
-                }
-            },
+            Self::Undelivered(undelivered) => undelivered_name(undelivered),
             Self::Gpu(gpu) => FactName::new(Kind::Gpu, &[gpu.id.as_str(), &gpu.service.start.to_string()]),
-            Self::Registration(found) => {
-                FactName::new(Kind::Registration, &[found.gpu.as_str(), &found.start.to_string()])
+            Self::Registration(registration) => FactName::new(
+                Kind::Registration,
+                &[registration.gpu.as_str(), &registration.start.to_string()],
+            ),
+            Self::Instance(instance) => {
+                FactName::new(Kind::Instance, &[instance.id.as_str(), &instance.start.to_string()])
             }
-            Self::Instance(it) => FactName::new(Kind::Instance, &[it.id.as_str(), &it.start.to_string()]),
-            Self::Fault(it) => FactName::new(Kind::Fault, &[it.gpu.as_str(), &it.span.start.to_string()]),
+            Self::Fault(fault) => {
+                FactName::new(Kind::Fault, &[fault.gpu.as_str(), &fault.span.start.to_string()])
+            }
             Self::ModelName(entry) => FactName::new(Kind::ModelName, &[entry.product_name.as_str()]),
-            Self::Allocation(row) => match &row.id {
-                Some(id) => FactName::with_id(Kind::Allocation, id),
-                None => {
-                    let ([scope, target], start) = (target_parts(&row.target), row.span.start.to_string());
-                    // Its name must stay the same when its contract is found.
-                    let holder = if row.account.is_empty() {
-                        row.contract.as_str()
-                    } else {
-                        &format!("@{}", row.account)
-                    };
-                    FactName::new(Kind::Allocation, &[holder, scope, target, row.kind.as_str(), &start])
-                }
-            },
-            Self::Incident(row) => match &row.id {
-                Some(id) => FactName::with_id(Kind::Incident, id),
-                None => {
-                    let [scope, target] = target_parts(&row.target);
-                    FactName::new(Kind::Incident, &[scope, target, &row.span.start.to_string()])
-                }
-            },
-            Self::Caveat(it) => FactName::new(Kind::Caveat, &[it.id.as_str(), it.topic.as_str()]),
+            Self::Allocation(row) => allocation_name(row),
+            Self::Incident(incident) => incident_name(incident),
+            Self::Caveat(caveat) => FactName::new(Kind::Caveat, &[caveat.id.as_str(), caveat.topic.as_str()]),
             Self::SampleImport(import) => FactName::with_id(Kind::SampleImport, &import.id),
-            Self::Business(fact) => match &**fact {
-                Business::Cost(it) => FactName::with_id(Kind::Cost, &it.id),
-                Business::Asset(it) => FactName::with_id(Kind::Asset, &it.id),
-                Business::Debt(it) => FactName::with_id(Kind::Debt, &it.id),
-                Business::Demand(it) => FactName::with_id(Kind::Demand, &it.id),
-                Business::Spec(it) => FactName::new(Kind::Spec, &[it.model.as_str()]),
-                Business::Output(it) => FactName::new(
-                    Kind::Output,
-                    &[it.contract.as_str(), &it.period.to_string(), it.unit.as_str()],
-                ),
-                Business::Power(it) => {
-                    let start = it.start.map_or("always".to_owned(), |start| start.to_string());
-                    FactName::new(
-                        Kind::Power,
-                        &[start.as_str(), &it.site][..if it.site.is_empty() { 1 } else { 2 }],
-                    )
-                }
-            },
+            Self::Business(business) => business_name(business),
+        }
+    }
+}
+
+fn price_name(price: &Price) -> FactName {
+    let model = price.model.as_str();
+    let currency = price.currency.to_string();
+    let start = start_part(price.start);
+    if price.kind == PriceKind::OnDemand {
+        FactName::new(Kind::Price, &[model, &currency, &start])
+    } else {
+        FactName::new(Kind::Price, &[model, &currency, &start, price.kind.as_str()])
+    }
+}
+
+fn allocation_name(row: &Allocation) -> FactName {
+    if let Some(id) = &row.id {
+        return FactName::with_id(Kind::Allocation, id);
+    }
+    // A row with an account is named by it, so that the name stays the same when its contract is found.
+    let holder = if row.account.is_empty() { row.contract.as_str() } else { &format!("@{}", row.account) };
+    let [scope, target] = target_parts(&row.target);
+    let start = row.span.start.to_string();
+    FactName::new(Kind::Allocation, &[holder, scope, target, row.kind.as_str(), &start])
+}
+
+fn incident_name(incident: &Incident) -> FactName {
+    if let Some(id) = &incident.id {
+        return FactName::with_id(Kind::Incident, id);
+    }
+    let [scope, target] = target_parts(&incident.target);
+    FactName::new(Kind::Incident, &[scope, target, &incident.span.start.to_string()])
+}
+
+fn undelivered_name(undelivered: &Undelivered) -> FactName {
+    let Undelivered { id, contract, model, span, .. } = undelivered;
+    if let Some(id) = id {
+        return FactName::with_id(Kind::Incident, id);
+    }
+    FactName::new(Kind::Incident, &["contract", contract.as_str(), model.as_str(), &span.start.to_string()])
+}
+
+fn business_name(business: &Business) -> FactName {
+    match business {
+        Business::Cost(cost) => FactName::with_id(Kind::Cost, &cost.id),
+        Business::Asset(asset) => FactName::with_id(Kind::Asset, &asset.id),
+        Business::Debt(debt) => FactName::with_id(Kind::Debt, &debt.id),
+        Business::Demand(demand) => FactName::with_id(Kind::Demand, &demand.id),
+        Business::Spec(spec) => FactName::new(Kind::Spec, &[spec.model.as_str()]),
+        Business::Output(output) => {
+            let period = output.period.to_string();
+            FactName::new(Kind::Output, &[output.contract.as_str(), &period, output.unit.as_str()])
+        }
+        Business::Power(power) => {
+            let start = start_part(power.start);
+            if power.site.is_empty() {
+                FactName::new(Kind::Power, &[&start])
+            } else {
+                FactName::new(Kind::Power, &[&start, &power.site])
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use super::keyword::keyword_enum;
 use crate::values::{ContractId, Instant, Invalid, Millis, Period};
 
 keyword_enum! {
+    /// What uptime is measured for.
     SlaUnit, "an SLA unit" {
         Gpu = "gpu",
         Node = "node",
@@ -32,7 +33,7 @@ pub struct Sla {
     pub minimum_outage: Millis,
     pub tolerated_node_count: u32,
     pub excused: Excused,
-    /// Percent of gross.
+    /// The most that is credited, in percent of gross.
     pub cap: Decimal,
     /// If given, only a claim made within this time of the period's end is credited.
     pub claim_window: Option<Millis>,
@@ -49,10 +50,11 @@ keyword_enum! {
     }
 }
 
+/// How the size of a downtime credit is found.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Remedy {
     Tiers(Vec<Tier>),
-    /// This many times the value of the lost time.
+    /// The credit is this many times the value of the lost time.
     Multiplier(Decimal),
 }
 
@@ -79,6 +81,7 @@ pub struct Tier {
 }
 
 keyword_enum! {
+    /// The provider's answer to a claim.
     #[derive(Default)]
     Decision, "a decision" {
         #[default]

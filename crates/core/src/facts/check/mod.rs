@@ -1,0 +1,81 @@
+//! The rules that a fact must meet, however it arrives. The limits also keep all arithmetic in range.
+//!
+//! This file picks the checks for each kind of fact. The checks themselves are filed by subject.
+
+mod business;
+mod contract;
+mod fields;
+mod fleet;
+mod grants;
+
+use super::Fact;
+use super::change::Change;
+use super::contract::Contract;
+
+use fields::{Checked, RATE_MAX, check_gpu_count, check_text, check_up_to, refuse};
+
+pub(crate) use fields::check_account;
+
+impl Change {
+    pub fn check(&self) -> Checked {
+        check_text("reason", &self.reason)?;
+        check_text("reference", &self.reference)?;
+        if self.revision < 0 {
+            return refuse("revision", "the revision is negative", "give 0 or more");
+        }
+        self.fact.as_ref().map_or(Ok(()), Fact::check)
+    }
+
+    /// [`Self::check`], and the rules that only a newly sent version must meet. Stored ones may break those.
+    pub fn check_new(&self) -> Checked {
+        self.check()?;
+        match self.standing() {
+            Some(Fact::Allocation(row)) => check_account(&row.account),
+            Some(Fact::Contract(contract)) => {
+                contract.accounts.iter().try_for_each(|account| check_account(account))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Fact {
+    fn check(&self) -> Checked {
+        match self {
+            Self::Contract(contract) => contract.check(),
+            Self::Price(price) => check_up_to("rate", price.rate, RATE_MAX),
+            Self::Credit(credit) => credit.check(),
+            Self::Concession(concession) => concession.check(),
+            Self::Prepayment(prepayment) => prepayment.check(),
+            Self::Charge(charge) => charge.check(),
+            Self::Claim(claim) => claim.check(),
+            Self::Undelivered(undelivered) => undelivered.check(),
+            Self::Allocation(row) => row.check(),
+            Self::Gpu(gpu) => gpu.check(),
+            Self::Registration(registration) => check_text("serial", &registration.serial),
+            Self::Caveat(caveat) => {
+                check_gpu_count(caveat.gpu_count)?;
+                check_text("account", &caveat.account)?;
+                check_text("message", &caveat.message)?;
+                caveat.span.check_order()
+            }
+            Self::Incident(incident) => incident.check(),
+            Self::Instance(instance) => check_text("profile", &instance.partition.profile),
+            Self::Fault(fault) => fault.check(),
+            Self::Business(business) => business.check(),
+            Self::ModelName(_) | Self::SampleImport(_) => Ok(()),
+        }
+    }
+
+    /// Checks what only makes sense given the contract: its currency, and its `billing_start`.
+    pub fn check_against(&self, contract: &Contract) -> Checked {
+        match self {
+            Self::Credit(credit) => credit.check_against(contract),
+            Self::Prepayment(prepayment) => prepayment.check_against(contract),
+            Self::Concession(concession) => concession.check_against(contract),
+            Self::Charge(charge) => charge.check_against(contract),
+            Self::Claim(claim) => claim.check_against(contract),
+            _ => Ok(()),
+        }
+    }
+}

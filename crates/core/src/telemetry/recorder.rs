@@ -3,20 +3,22 @@
 use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::samples::Totals;
 use super::source::{LateSamples, Telemetry, TelemetryError};
+use super::totals::Totals;
 use crate::facts::FactName;
 use crate::values::{GpuId, Span, SpanSet};
 
-/// Of one GPU.
+/// What a calculation read of one GPU's samples.
 #[derive(Debug, Clone, Default)]
 pub struct Consulted {
-    /// In any order.
+    /// The spans that it asked about, in any order.
     pub spans: Vec<Span>,
+    /// The late samples that it was last told of.
     pub news: Vec<LateSamples>,
 }
 
-/// Extents are left to [`crate::reconcile::FactsUsed`], since a reconciler remembers what it made of them.
+/// Passes questions on to another [`Telemetry`], and notes what was read. Extents are not noted, because a
+/// reconciler caches what it derives from them; [`crate::reconcile::FactsUsed`] covers those.
 pub struct Recorder<'a> {
     telemetry: &'a dyn Telemetry,
     consulted: RefCell<BTreeMap<GpuId, Consulted>>,
@@ -32,14 +34,14 @@ impl<'a> Recorder<'a> {
         self.consulted.take()
     }
 
-    fn of(&self, gpu: &GpuId) -> RefMut<'_, Consulted> {
+    fn consulted_of(&self, gpu: &GpuId) -> RefMut<'_, Consulted> {
         RefMut::map(self.consulted.borrow_mut(), |all| all.entry(gpu.clone()).or_default())
     }
 }
 
 impl Telemetry for Recorder<'_> {
     fn totals(&self, gpu: &GpuId, spans: &[Span]) -> Result<Vec<Totals>, TelemetryError> {
-        self.of(gpu).spans.extend(spans);
+        self.consulted_of(gpu).spans.extend(spans);
         self.telemetry.totals(gpu, spans)
     }
 
@@ -48,7 +50,7 @@ impl Telemetry for Recorder<'_> {
     }
 
     fn observed(&self, gpu: &GpuId, within: &SpanSet) -> Result<Vec<Span>, TelemetryError> {
-        self.of(gpu).spans.extend(within.iter());
+        self.consulted_of(gpu).spans.extend(within.iter());
         self.telemetry.observed(gpu, within)
     }
 
@@ -60,7 +62,7 @@ impl Telemetry for Recorder<'_> {
     ) -> Result<Vec<LateSamples>, TelemetryError> {
         let news = self.telemetry.news(gpu, position, imports)?;
         if !news.is_empty() {
-            self.of(gpu).news.clone_from(&news);
+            self.consulted_of(gpu).news.clone_from(&news);
         }
         Ok(news)
     }

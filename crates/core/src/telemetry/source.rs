@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::samples::{Sample, Totals};
+use super::samples::Sample;
+use super::totals::Totals;
 use crate::facts::FactName;
 use crate::values::{GpuId, Span, SpanSet};
 
@@ -11,7 +12,7 @@ use crate::values::{GpuId, Span, SpanSet};
 pub enum TelemetryError {
     #[error("{0}")]
     Damaged(String),
-    /// For now, as when an archive does not answer.
+    /// The samples cannot be reached at the moment, as when an archive does not answer.
     #[error("{0}")]
     Unreachable(String),
 }
@@ -21,16 +22,16 @@ pub trait Telemetry {
     /// One total for each of `spans`, which are sorted and disjoint.
     fn totals(&self, gpu: &GpuId, spans: &[Span]) -> Result<Vec<Totals>, TelemetryError>;
 
-    /// The same for several GPUs, which a store may read side by side.
+    /// [`Self::totals`] for several GPUs, which a store may read in parallel.
     fn totals_of_each(&self, asked: &[(&GpuId, &[Span])]) -> Result<Vec<Vec<Totals>>, TelemetryError> {
         asked.iter().map(|(gpu, spans)| self.totals(gpu, spans)).collect()
     }
 
-    /// From the start of the GPU's first sample to the end of its last.
+    /// The span from the start of the GPU's first sample to the end of its last.
     fn extent(&self, gpu: &GpuId) -> Result<Option<Span>, TelemetryError>;
 
-    /// Spans, in any order, that together are what valid samples cover of `within`, and perhaps more
-    /// outside it.
+    /// The time in `within` that valid samples cover, as spans in any order. The spans may also hold time
+    /// outside `within`.
     fn observed(&self, gpu: &GpuId, within: &SpanSet) -> Result<Vec<Span>, TelemetryError>;
 
     /// The samples that were streamed after `position`, and those of `imports`, withdrawn or not.
@@ -42,10 +43,11 @@ pub trait Telemetry {
     ) -> Result<Vec<LateSamples>, TelemetryError>;
 }
 
-/// A span that holds samples that came or went.
+/// A span in which samples were added or withdrawn after some position of the ledger.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LateSamples {
     pub span: Span,
+    /// The import that holds the samples, or `None` if they were streamed.
     pub import: Option<FactName>,
 }
 
@@ -75,10 +77,11 @@ impl Telemetry for MemoryTelemetry {
     }
 
     fn observed(&self, gpu: &GpuId, _: &SpanSet) -> Result<Vec<Span>, TelemetryError> {
-        Ok(self.samples(gpu).iter().filter(|it| it.utilization.is_some()).map(|it| it.span).collect())
+        let valid = self.samples(gpu).iter().filter(|sample| sample.utilization.is_some());
+        Ok(valid.map(|sample| sample.span).collect())
     }
 
-    /// It knows no positions, so everything may be new.
+    /// Samples in memory have no positions, so all of them may be new.
     fn news(&self, gpu: &GpuId, _: i64, _: &BTreeSet<FactName>) -> Result<Vec<LateSamples>, TelemetryError> {
         Ok(self.extent(gpu)?.map(|span| LateSamples { span, import: None }).into_iter().collect())
     }

@@ -1,4 +1,6 @@
-//! The book's ways of filing. They are persistent, so a copy is cheap and shares memory.
+//! The book's indexes. They are persistent, so a copy is cheap and shares memory.
+//!
+//! The methods that take `is_standing` add a fact if it is true, and take the fact out if it is false.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -9,147 +11,183 @@ use super::Recorded;
 use super::overlay_map::OverlayMap;
 use crate::values::Instant;
 
-pub(crate) trait Key: Ord + Hash + Clone {}
+/// What an index can be keyed by.
+pub(super) trait Key: Ord + Hash + Clone {}
 
 impl<K: Ord + Hash + Clone> Key for K {}
 
-/// Facts filed under a key, in order of name. For keys that have few.
+/// Facts under a key, in order of name. A change copies the key's whole list, so each key should have few.
 #[derive(Debug, Clone)]
-pub(crate) struct ByKey<K: Key>(OverlayMap<K, Arc<Vec<Arc<Recorded>>>>, OrdSet<K>);
+pub(super) struct ByKey<K: Key> {
+    facts: OverlayMap<K, Arc<Vec<Arc<Recorded>>>>,
+    /// The keys of `facts`, which does not keep them in order.
+    keys: OrdSet<K>,
+}
 
 impl<K: Key> Default for ByKey<K> {
     fn default() -> Self {
-        Self(OverlayMap::default(), OrdSet::new())
+        Self { facts: OverlayMap::default(), keys: OrdSet::new() }
     }
 }
 
 impl<K: Key> ByKey<K> {
-    pub(crate) fn set(&mut self, key: &K, recorded: &Arc<Recorded>, is_standing: bool) {
-        let facts = Arc::make_mut(self.0.get_or_default(key.clone()));
+    pub(super) fn set(&mut self, key: &K, recorded: &Arc<Recorded>, is_standing: bool) {
+        let facts = Arc::make_mut(self.facts.get_or_default(key.clone()));
         if facts.is_empty() {
-            self.1.insert(key.clone());
+            self.keys.insert(key.clone());
         }
-        match (facts.binary_search_by(|it| it.name.cmp(&recorded.name)), is_standing) {
-            (Err(place), true) => facts.insert(place, recorded.clone()),
-            (Ok(place), false) => drop(facts.remove(place)),
+        match facts.binary_search_by(|known| known.name.cmp(&recorded.name)) {
+            Err(place) if is_standing => facts.insert(place, recorded.clone()),
+            Ok(place) if !is_standing => {
+                facts.remove(place);
+            }
             _ => {}
         }
         if facts.is_empty() {
-            self.0.remove(key);
-            self.1.remove(key);
+            self.facts.remove(key);
+            self.keys.remove(key);
         }
     }
 
-    pub(crate) fn get<'a>(&'a self, key: &K) -> impl Iterator<Item = &'a Recorded> + use<'a, K> {
-        self.0.get(key).into_iter().flat_map(|facts| facts.iter().map(Arc::as_ref))
+    pub(super) fn get<'a>(&'a self, key: &K) -> impl Iterator<Item = &'a Recorded> + use<'a, K> {
+        self.facts.get(key).into_iter().flat_map(|facts| facts.iter().map(Arc::as_ref))
     }
 
-    /// In order.
-    pub(crate) fn keys(&self) -> impl Iterator<Item = &K> {
-        self.1.iter()
+    /// The keys that have facts, in order.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &K> {
+        self.keys.iter()
     }
 }
 
-/// Facts with their ends, in order of end and then name.
-type Chunk = Arc<Vec<(Instant, Arc<Recorded>)>>;
-
-/// A change copies one drawer, so none is let to grow past this.
-const DRAWER_LENGTH_MAX: usize = 128;
-
-/// Facts filed under a key by their end, so that the recent ones are found without the others.
+/// A fact with the end of its span, by which it is sorted.
 #[derive(Debug, Clone)]
-pub(crate) struct ByEnd<K: Key>(OverlayMap<K, Arc<Vec<Chunk>>>);
+pub(super) struct Dated {
+    pub(super) end: Instant,
+    pub(super) recorded: Arc<Recorded>,
+}
+
+/// A run of one key's facts, in order of end and then name.
+type Chunk = Arc<Vec<Dated>>;
+
+/// A change copies one chunk, so a chunk that reaches this length is split in two.
+const CHUNK_LENGTH_MAX: usize = 128;
+
+/// Facts under a key, in order of end, so that the recent ones are found without reading the others.
+#[derive(Debug, Clone)]
+pub(super) struct ByEnd<K: Key> {
+    chunks: OverlayMap<K, Arc<Vec<Chunk>>>,
+}
 
 impl<K: Key> Default for ByEnd<K> {
     fn default() -> Self {
-        Self(OverlayMap::default())
+        Self { chunks: OverlayMap::default() }
     }
 }
 
-/// The first drawer that does not lie wholly before something.
-fn first_reaching(drawers: &[Chunk], is_before: impl Fn(&(Instant, Arc<Recorded>)) -> bool) -> usize {
-    drawers.partition_point(|drawer| drawer.last().is_some_and(&is_before))
+/// The index of the first chunk that holds a fact for which `is_before` is false.
+fn first_reaching(chunks: &[Chunk], is_before: impl Fn(&Dated) -> bool) -> usize {
+    chunks.partition_point(|chunk| chunk.last().is_some_and(&is_before))
 }
 
 impl<K: Key> ByEnd<K> {
-    pub(crate) fn set(&mut self, key: &K, end: Instant, recorded: &Arc<Recorded>, is_standing: bool) {
-        let drawers = Arc::make_mut(self.0.get_or_default(key.clone()));
+    pub(super) fn set(&mut self, key: &K, end: Instant, recorded: &Arc<Recorded>, is_standing: bool) {
+        let chunks = Arc::make_mut(self.chunks.get_or_default(key.clone()));
+        if chunks.is_empty() {
+            chunks.push(Chunk::default());
+        }
+
         let is_before =
-            |it: &(Instant, Arc<Recorded>)| it.0 < end || (it.0 == end && it.1.name < recorded.name);
-        if drawers.is_empty() {
-            drawers.push(Chunk::default());
-        }
-        let index = first_reaching(drawers, is_before).min(drawers.len() - 1);
-        let drawer = Arc::make_mut(&mut drawers[index]);
-        let place = drawer.partition_point(is_before);
+            |known: &Dated| known.end < end || (known.end == end && known.recorded.name < recorded.name);
+        let index = first_reaching(chunks, is_before).min(chunks.len() - 1);
+        let chunk = Arc::make_mut(&mut chunks[index]);
+        let place = chunk.partition_point(is_before);
         if is_standing {
-            drawer.insert(place, (end, recorded.clone()));
-        } else if drawer.get(place).is_some_and(|it| it.1.name == recorded.name) {
-            drawer.remove(place);
+            chunk.insert(place, Dated { end, recorded: recorded.clone() });
+        } else if chunk.get(place).is_some_and(|known| known.recorded.name == recorded.name) {
+            chunk.remove(place);
         }
-        if drawer.len() >= DRAWER_LENGTH_MAX {
-            let later = drawer.split_off(DRAWER_LENGTH_MAX / 2);
-            drawer.shrink_to_fit();
-            drawers.insert(index + 1, Arc::new(later));
-        } else if drawer.is_empty() {
-            drawers.remove(index);
+
+        if chunk.len() >= CHUNK_LENGTH_MAX {
+            let later = chunk.split_off(CHUNK_LENGTH_MAX / 2);
+            chunk.shrink_to_fit();
+            chunks.insert(index + 1, Arc::new(later));
+        } else if chunk.is_empty() {
+            chunks.remove(index);
         }
     }
 
-    /// `facts` are all that `key` has, in any order.
-    pub(crate) fn fill(&mut self, key: K, mut facts: Vec<(Instant, Arc<Recorded>)>) {
-        facts.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.name.cmp(&b.1.name)));
-        let (count, mut facts) = (facts.len().div_ceil(DRAWER_LENGTH_MAX / 2), facts.into_iter());
-        let drawers = (0..count).map(|_| Arc::new(facts.by_ref().take(DRAWER_LENGTH_MAX / 2).collect()));
-        self.0.insert(key, Arc::new(drawers.collect()));
+    /// Sets all the facts of `key` at once. They may be in any order.
+    pub(super) fn fill(&mut self, key: K, mut facts: Vec<Dated>) {
+        const HALF_FULL: usize = CHUNK_LENGTH_MAX / 2;
+        facts.sort_unstable_by(|a, b| a.end.cmp(&b.end).then_with(|| a.recorded.name.cmp(&b.recorded.name)));
+
+        let chunk_count = facts.len().div_ceil(HALF_FULL);
+        let mut facts = facts.into_iter();
+        let chunks = (0..chunk_count).map(|_| Arc::new(facts.by_ref().take(HALF_FULL).collect()));
+        self.chunks.insert(key, Arc::new(chunks.collect()));
     }
 
-    /// The copy of `key` that it holds already, so that a million facts need not each have their own.
-    pub(crate) fn shared(&self, key: &K) -> K {
-        self.0.get_key_value(key).map_or(key, |(known, _)| known).clone()
+    /// The index's own copy of `key` if it has one, so that a million facts need not each have their own.
+    pub(super) fn shared(&self, key: &K) -> K {
+        self.chunks.get_key_value(key).map_or(key, |(known, _)| known).clone()
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Recorded> {
-        sorted(self.0.keys()).flat_map(|key| self.get(key, Instant::EPOCH))
+    /// Every fact, in order of key and then end.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Recorded> {
+        sorted(self.chunks.keys()).flat_map(|key| self.get(key, Instant::EPOCH))
     }
 
-    /// Those that end at `since` or later, in order of end.
-    pub(crate) fn get<'a>(
+    /// The facts of `key` that end at `since` or later, in order of end.
+    pub(super) fn get<'a>(
         &'a self,
         key: &K,
         since: Instant,
     ) -> impl Iterator<Item = &'a Recorded> + use<'a, K> {
-        let drawers =
-            self.0.get(key).map_or(&[][..], |drawers| &drawers[first_reaching(drawers, |it| it.0 < since)..]);
-        drawers.iter().flat_map(|it| it.iter()).skip_while(move |it| it.0 < since).map(|it| it.1.as_ref())
+        let is_before = move |dated: &Dated| dated.end < since;
+        let chunks: &[Chunk] = match self.chunks.get(key) {
+            Some(chunks) => &chunks[first_reaching(chunks, is_before)..],
+            None => &[],
+        };
+        chunks
+            .iter()
+            .flat_map(|chunk| chunk.iter())
+            .skip_while(move |dated| is_before(dated))
+            .map(|dated| dated.recorded.as_ref())
     }
 }
 
 /// How many standing facts name each key.
 #[derive(Debug, Clone)]
-pub(crate) struct Tally<K: Key>(OverlayMap<K, usize>);
+pub(super) struct Tally<K: Key> {
+    counts: OverlayMap<K, usize>,
+}
 
 impl<K: Key> Default for Tally<K> {
     fn default() -> Self {
-        Self(OverlayMap::default())
+        Self { counts: OverlayMap::default() }
     }
 }
 
 impl<K: Key> Tally<K> {
-    pub(crate) fn set(&mut self, key: K, count: usize) {
-        self.0.insert(key, count);
+    pub(super) fn set(&mut self, key: K, count: usize) {
+        self.counts.insert(key, count);
     }
 
-    pub(crate) fn count(&mut self, key: &K, is_standing: bool) {
-        match self.0.get_or_default(key.clone()) {
-            count if is_standing => *count += 1,
-            count @ 2.. => *count -= 1,
-            _ => _ = self.0.remove(key),
+    /// Counts one fact more or one fewer. A key that no fact names is forgotten.
+    pub(super) fn count(&mut self, key: &K, is_standing: bool) {
+        let count = self.counts.get_or_default(key.clone());
+        if is_standing {
+            *count += 1;
+        } else if *count > 1 {
+            *count -= 1;
+        } else {
+            self.counts.remove(key);
         }
     }
 
-    pub(crate) fn keys(&self) -> impl Iterator<Item = &K> {
-        sorted(self.0.keys())
+    /// The keys that some fact names, in order.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &K> {
+        sorted(self.counts.keys())
     }
 }
 

@@ -14,18 +14,20 @@ use crate::values::ContractId;
 pub(crate) struct Revision {
     pub(crate) position: i64,
     pub(crate) entry: u64,
-    /// The one that the entry names, which even a withdrawal may.
+    /// The contract that the journal entry names. Even a withdrawal may name one.
     pub(crate) named_contract: Option<ContractId>,
     pub(crate) old: Option<Arc<Recorded>>,
     pub(crate) new: Option<Arc<Recorded>>,
 }
 
 impl Revision {
+    /// The old version and then the new, leaving out either that does not exist.
     pub(crate) fn sides(&self) -> impl Iterator<Item = &Recorded> {
         self.old.iter().chain(&self.new).map(Arc::as_ref)
     }
 }
 
+/// What a revision can affect.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Topic {
     Contract(ContractId),
@@ -34,11 +36,13 @@ pub(crate) enum Topic {
     Everyone,
 }
 
-fn topics(fact: &Fact) -> Vec<Topic> {
+fn topics_of(fact: &Fact) -> Vec<Topic> {
     let targets = match fact {
         Fact::Incident(incident) => [Some(incident.target.clone()), None],
         Fact::Gpu(gpu) => [Some(Target::Gpu(gpu.id.clone())), Some(Target::Node(gpu.node.clone()))],
-        Fact::Registration(it) => [Some(Target::Gpu(it.gpu.clone())), it.node.clone().map(Target::Node)],
+        Fact::Registration(registration) => {
+            [Some(Target::Gpu(registration.gpu.clone())), registration.node.clone().map(Target::Node)]
+        }
         Fact::Instance(instance) => [Some(Target::Gpu(instance.id.clone())), None],
         Fact::Fault(_) | Fact::Business(_) | Fact::Caveat(_) => [None, None],
         Fact::Price(_) | Fact::ModelName(_) | Fact::SampleImport(_) => return vec![Topic::Everyone],
@@ -54,27 +58,30 @@ fn topics(fact: &Fact) -> Vec<Topic> {
     targets.into_iter().flatten().map(Topic::Hardware).collect()
 }
 
-/// In order of position.
+/// One topic's revisions, in order of position.
 type History = Vector<Arc<Revision>>;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Revisions {
-    /// Not in layers, so that what a close settles is freed.
+    /// Not an [`OverlayMap`], whose shared base would keep alive the revisions that a close settles.
     of_contracts: Persistent<ContractId, History>,
     others: OverlayMap<Topic, History>,
 }
 
 impl Revisions {
-    pub(crate) fn record(&mut self, revision: &Arc<Revision>) {
-        // Nearly every one is of this kind.
-        if let (None, Some(Fact::Allocation(row))) = (&revision.old, revision.new.as_ref().map(|it| &it.fact))
+    pub(super) fn record(&mut self, revision: &Arc<Revision>) {
+        // Nearly every revision adds an allocation, so that case avoids building a list of topics.
+        if revision.old.is_none()
+            && let Some(new) = &revision.new
+            && let Fact::Allocation(row) = &new.fact
         {
-            return self.history(Topic::Contract(row.contract.clone())).push_back(revision.clone());
+            self.history(Topic::Contract(row.contract.clone())).push_back(revision.clone());
+            return;
         }
-        let mut topics: Vec<Topic> = revision.sides().flat_map(|side| topics(&side.fact)).collect();
+
+        let mut topics: Vec<Topic> = revision.sides().flat_map(|side| topics_of(&side.fact)).collect();
         topics.sort();
         topics.dedup();
-
         for topic in topics {
             self.history(topic).push_back(revision.clone());
         }
@@ -87,7 +94,7 @@ impl Revisions {
         }
     }
 
-    /// Newest first.
+    /// The revisions of `topic` that were written after `position`, newest first.
     pub(crate) fn after<'a>(
         &'a self,
         position: i64,
@@ -101,7 +108,7 @@ impl Revisions {
     }
 
     /// Forgets the contract's own revisions that a close at `position` has taken into account.
-    pub(crate) fn settle(&mut self, contract: &ContractId, position: i64) {
+    pub(super) fn settle(&mut self, contract: &ContractId, position: i64) {
         let topic = Topic::Contract(contract.clone());
         let later: Vec<Arc<Revision>> = self.after(position, &topic).cloned().collect();
         *self.history(topic) = later.into_iter().rev().collect();

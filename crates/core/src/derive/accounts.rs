@@ -9,9 +9,13 @@ use crate::values::{ContractId, FactId, Instant, Invalid, cut};
 pub use crate::telemetry::Tenant;
 pub use crate::values::id_part;
 
-/// No contract has such an id unless someone makes it, so the use shows as a finding.
+/// The prefix of the contract id that a row has until its account's contract is found. No contract has such
+/// an id unless someone makes one, so the use shows as a finding.
 const UNMAPPED: &str = "unmapped.";
+/// The most parts that one row is cut into.
 const PARTS_MAX: usize = 9;
+
+/// A scheduler's account or a namespace. Parsing checks that a row can be recorded under it.
 pub struct Account(pub String);
 
 impl FromStr for Account {
@@ -23,11 +27,13 @@ impl FromStr for Account {
     }
 }
 
-/// The first part keeps the row's id.
+/// The id of the part at `index` of the row with `id`, or `None` if that would be too long. The first part
+/// keeps the row's id.
 pub fn part_id(id: &FactId, index: usize) -> Option<FactId> {
     if index == 0 { Some(id.clone()) } else { format!("{id}.part{}", index + 1).parse().ok() }
 }
 
+/// The placeholder contract for the rows of `account` whose contract is not found yet.
 pub fn unmapped(account: &str) -> Result<ContractId, Invalid> {
     if account.trim().is_empty() {
         return Err(Invalid::new("it is empty", "name the account").at("account"));
@@ -36,15 +42,16 @@ pub fn unmapped(account: &str) -> Result<ContractId, Invalid> {
 }
 
 impl Book {
-    /// `row` with its contract, if it has none yet and one lists its account. Of several, it takes
-    /// the latest to begin among those whose term holds its start, or else touches it.
+    /// `row` with its contract, if it has none yet and some contract lists its account. A contract whose
+    /// term holds the row's start wins over one that only overlaps the row, and then the latest to begin.
     pub fn mapped(&self, row: &Allocation) -> Option<Allocation> {
         if !row.contract.as_str().starts_with(UNMAPPED) {
             return None;
         }
-        let listing =
-            self.contracts().filter(|it| it.accounts.contains(&row.account) && it.term.overlaps(row.span));
-        let contract = listing.max_by_key(|it| (it.term.contains(row.span.start), it.term.start))?;
+        let contract = self
+            .contracts()
+            .filter(|contract| contract.accounts.contains(&row.account) && contract.term.overlaps(row.span))
+            .max_by_key(|contract| (contract.term.contains(row.span.start), contract.term.start))?;
         Some(Allocation { contract: contract.id.clone(), ..row.clone() })
     }
 
@@ -54,31 +61,38 @@ impl Book {
         if row.account.is_empty() || !row.contract.as_str().starts_with(UNMAPPED) {
             return Vec::new();
         }
-        let terms = self
+        let term_edges = self
             .contracts()
-            .filter(|it| it.accounts.contains(&row.account))
-            .flat_map(|it| [it.term.start, it.term.end]);
-        let can_part = row.span.end.bounded().is_some()
+            .filter(|contract| contract.accounts.contains(&row.account))
+            .flat_map(|contract| [contract.term.start, contract.term.end]);
+        // A row is cut only if it has ended, and has an id with room for a part's suffix.
+        let can_cut = row.span.end.bounded().is_some()
             && row.id.as_ref().is_some_and(|id| part_id(id, PARTS_MAX).is_some());
+        let spans = if can_cut { cut(row.span, term_edges) } else { cut(row.span, []) };
+
         let mut parts: Vec<Allocation> = Vec::new();
-        for span in cut(row.span, terms.filter(|_| can_part)) {
+        for span in spans {
             let part = Allocation { span, ..row.clone() };
-            let (part, count) = (self.mapped(&part).unwrap_or(part), parts.len());
-            match parts.last_mut().filter(|last| last.contract == part.contract || count == PARTS_MAX) {
-                Some(last) => last.span.end = span.end,
-                None => {
-                    parts.push(Allocation { id: row.id.as_ref().and_then(|id| part_id(id, count)), ..part })
+            let part = self.mapped(&part).unwrap_or(part);
+            let index = parts.len();
+            match parts.last_mut() {
+                Some(last) if last.contract == part.contract || index == PARTS_MAX => {
+                    last.span.end = span.end
+                }
+                _ => {
+                    let id = row.id.as_ref().and_then(|id| part_id(id, index));
+                    parts.push(Allocation { id, ..part });
                 }
             }
         }
         parts
     }
 
-    /// The unmapped rows that `contract` now claims.
+    /// The unmapped rows of the accounts that `contract` lists, each with the contract that is found for it.
     pub fn claimed_by(&self, contract: &Contract) -> Vec<(FactName, Allocation)> {
-        let ids: Vec<ContractId> =
+        let placeholders: Vec<ContractId> =
             contract.accounts.iter().filter_map(|account| unmapped(account).ok()).collect();
-        let rows = ids.iter().flat_map(|id| self.allocations_of(id, Instant::EPOCH));
+        let rows = placeholders.iter().flat_map(|id| self.allocations_of(id, Instant::EPOCH));
         rows.filter_map(|(name, row)| Some((name.clone(), self.mapped(row)?))).collect()
     }
 }

@@ -8,8 +8,8 @@ use crate::telemetry::{Census, HealthReport};
 use crate::values::{GpuId, Instant, NodeId, Span};
 
 impl Book {
-    /// The fault that `report` begins or ends, if it does either. One that is about a time already
-    /// accounted for does nothing, so reports may come twice, or from two collectors.
+    /// The fault that `report` begins or ends, if it does either. A report about a time that is
+    /// already covered does nothing, so reports may come twice, or from two collectors.
     pub fn fault_after(&self, gpu: &GpuId, report: &HealthReport) -> Option<Fault> {
         let mut unfinished = self.faults(gpu).filter(|fault| fault.span.end > report.time);
         match &report.fault {
@@ -20,8 +20,8 @@ impl Book {
             }),
             Some(_) => None,
             None => {
-                let open =
-                    unfinished.find(|it| it.span.end == Instant::NEVER && it.span.start < report.time)?;
+                let open = unfinished
+                    .find(|fault| fault.span.end == Instant::NEVER && fault.span.start < report.time)?;
                 Some(Fault { span: Span::new(open.span.start, report.time), ..open.clone() })
             }
         }
@@ -31,59 +31,54 @@ impl Book {
         self.faults(gpu).any(|fault| fault.span.end == Instant::NEVER)
     }
 
+    /// The registration from a running collector that is in force for `gpu` at `time`.
     fn last_found(&self, gpu: &GpuId, time: Instant) -> Option<&Registration> {
         self.registrations(gpu)
-            .filter(|it| it.live && it.start <= time)
-            .max_by_key(|it| it.start)
-            .filter(|it| time < it.end)
+            .filter(|registration| registration.live && registration.start <= time)
+            .max_by_key(|registration| registration.start)
+            .filter(|latest| time < latest.end)
     }
 
-    /// The GPUs that should be in the census and are not. An inventory that names none of the
-    /// node's GPUs as the driver does proves nothing, and nor does one that a GPU has moved away from.
-    pub fn missing_from(&self, Census { node, time, gpus, .. }: &Census) -> Vec<GpuId> {
-        let shares_names = || gpus.iter().any(|gpu| self.inventory_rows(gpu).any(|row| row.node == *node));
-        let is_expected = |gpu: &&GpuId| {
-            let is_found_here =
-                self.last_found(gpu, *time).and_then(|it| it.node.as_ref()).map(|found| found == node);
-            let stay = self
-                .inventory_rows(gpu)
-                .filter(|row| row.service.start <= *time)
-                .max_by_key(|row| row.service.start);
-            match stay {
-                Some(stay) => {
-                    stay.node == *node
-                        && stay.service.contains(*time)
-                        && is_found_here.unwrap_or_else(shares_names)
-                }
-                None => self.inventory_rows(gpu).next().is_none() && is_found_here == Some(true),
-            }
+    fn is_in_inventory(&self, gpu: &GpuId) -> bool {
+        self.inventory_rows(gpu).next().is_some()
+    }
+
+    /// The GPUs that should be in the census and are not.
+    pub fn missing_from(&self, census: &Census) -> Vec<GpuId> {
+        let absent: BTreeSet<&GpuId> =
+            self.gpus_of(&census.node).filter(|gpu| !census.gpus.contains(gpu)).collect();
+        absent.into_iter().filter(|gpu| self.is_expected_in(census, gpu)).cloned().collect()
+    }
+
+    /// Whether `gpu` should be in the census. The inventory alone proves nothing if it names none of the
+    /// node's GPUs as the driver does, or if a collector has since found the GPU in another node.
+    fn is_expected_in(&self, census: &Census, gpu: &GpuId) -> bool {
+        let Census { node, time, gpus, .. } = census;
+        let found_in = self.last_found(gpu, *time).and_then(|registration| registration.node.as_ref());
+        let Some(row) = self.latest_inventory_row(gpu, *time) else {
+            return !self.is_in_inventory(gpu) && found_in == Some(node);
         };
-        let absent: BTreeSet<&GpuId> = self.gpus_of(node).filter(|gpu| !gpus.contains(gpu)).collect();
-        absent.into_iter().filter(is_expected).cloned().collect()
+        if row.node != *node || !row.service.contains(*time) {
+            return false;
+        }
+        match found_in {
+            Some(found_in) => found_in == node,
+            None => gpus.iter().any(|seen| self.inventory_rows(seen).any(|row| row.node == *node)),
+        }
     }
 
-    /// Pairs each of the `missing` GPUs that no inventory describes with a GPU of `census` that came
-    /// after it was last seen, if there is one to spare. Gives its registration, ended at that time.
+    /// Finds the `missing` GPUs that were replaced. Each is given with the time when it was last seen.
+    ///
+    /// A missing GPU that no inventory describes is paired with a GPU of `census` that arrived after that
+    /// time, if one is left. The result holds its registration, ended at the arrival, and the newcomer.
     pub fn replacements<'a>(
         &'a self,
         census: &'a Census,
         missing: &[(GpuId, Instant)],
     ) -> Vec<(Registration, &'a GpuId)> {
-        let arrival = |gpu: &'a GpuId| {
-            let here = self.registrations(gpu).filter(|it| it.node.as_ref() == Some(&census.node));
-            Some((here.map(|it| it.start).max()?, gpu))
-        };
-        let mut newcomers: Vec<(Instant, &GpuId)> = census.gpus.iter().filter_map(arrival).collect();
-        newcomers.sort();
-        // One that has taken a place already takes no second.
-        let known: BTreeSet<&GpuId> = self.gpus_of(&census.node).collect();
-        for ended in known.into_iter().flat_map(|gpu| self.registrations(gpu)) {
-            if let Some(index) = newcomers.iter().position(|(arrived, _)| *arrived == ended.end) {
-                newcomers.remove(index);
-            }
-        }
+        let mut newcomers = self.unpaired_arrivals(census);
         let mut replaced = Vec::new();
-        for (gpu, last_seen) in missing.iter().filter(|(gpu, _)| self.inventory_rows(gpu).next().is_none()) {
+        for (gpu, last_seen) in missing.iter().filter(|(gpu, _)| !self.is_in_inventory(gpu)) {
             let Some(found) = self.last_found(gpu, census.time) else { continue };
             let is_later = |arrived: Instant| arrived >= *last_seen && arrived > found.start;
             if let Some(index) = newcomers.iter().position(|(arrived, _)| is_later(*arrived)) {
@@ -94,6 +89,27 @@ impl Book {
         replaced
     }
 
+    /// The GPUs of `census` that have not replaced another yet, in order of their arrival in the node.
+    fn unpaired_arrivals<'a>(&self, census: &'a Census) -> Vec<(Instant, &'a GpuId)> {
+        let arrival = |gpu: &'a GpuId| {
+            let here = self
+                .registrations(gpu)
+                .filter(|registration| registration.node.as_ref() == Some(&census.node));
+            Some((here.map(|registration| registration.start).max()?, gpu))
+        };
+        let mut arrivals: Vec<(Instant, &GpuId)> = census.gpus.iter().filter_map(arrival).collect();
+        arrivals.sort();
+
+        // A GPU that arrived just as another's registration ended has replaced that one.
+        let known: BTreeSet<&GpuId> = self.gpus_of(&census.node).collect();
+        for registration in known.into_iter().flat_map(|gpu| self.registrations(gpu)) {
+            if let Some(index) = arrivals.iter().position(|(arrived, _)| *arrived == registration.end) {
+                arrivals.remove(index);
+            }
+        }
+        arrivals
+    }
+
     /// The nodes in which a collector last found a GPU that is still in service, in order.
     pub fn collected_nodes(&self, now: Instant) -> impl Iterator<Item = &NodeId> {
         let is_in_service = move |gpu: &GpuId| {
@@ -102,14 +118,14 @@ impl Book {
         self.nodes().filter(move |node| {
             self.gpus_of(node).any(|gpu| {
                 is_in_service(gpu)
-                    && self.last_found(gpu, now).is_some_and(|it| it.node.as_ref() == Some(*node))
+                    && self.last_found(gpu, now).is_some_and(|found| found.node.as_ref() == Some(*node))
             })
         })
     }
 }
 
 impl Fault {
-    /// As it is opened.
+    /// The first version of the fault's incident, which has no end.
     pub fn incident(&self) -> Change {
         let incident = Incident {
             id: format!("auto-{}-{}", self.gpu, self.span.start.millis()).parse().ok(),
@@ -121,16 +137,24 @@ impl Fault {
         Change { reference: Fact::Fault(self.clone()).name().to_string(), ..Fact::Incident(incident).into() }
     }
 
-    /// The version that its incident needs after `history`. Whatever an operator changed stays: all
-    /// that is ever added is an end, and not even that once anyone has given one or withdrawn it.
+    /// The next version of the fault's incident after `history`, if it needs one. Whatever an operator
+    /// changed stays: only an end is ever added, and not even that if any version had an end or was a
+    /// withdrawal.
     pub fn next_incident(&self, history: &[Change]) -> Option<Change> {
         let Some(current) = history.last() else { return Some(self.incident()) };
-        let open = |version: &Change| match version.standing() {
-            Some(Fact::Incident(incident)) if incident.span.end == Instant::NEVER => Some(incident.clone()),
-            _ => None,
-        };
-        let incident = history.iter().map(open).collect::<Option<Vec<Incident>>>()?.pop()?;
-        let span = Span::new(incident.span.start, self.span.end.bounded()?.max(incident.span.start));
+        let mut latest = None;
+        for version in history {
+            match version.standing() {
+                Some(Fact::Incident(incident)) if incident.span.end == Instant::NEVER => {
+                    latest = Some(incident);
+                }
+                _ => return None,
+            }
+        }
+        let incident = latest?.clone();
+
+        let end = self.span.end.bounded()?.max(incident.span.start);
+        let span = Span::new(incident.span.start, end);
         let fact = Some(Fact::Incident(Incident { span, ..incident }));
         Some(Change { fact, reason: "The GPU is healthy again.".to_owned(), ..current.clone() })
     }

@@ -1,31 +1,33 @@
-//! What an allocation holds, once a MIG device is traced to its GPU.
+//! What an allocation holds, once a MIG instance is traced to its GPU.
+//!
+//! One id can have several [`Instance`] facts, as when it is destroyed and made again. Each is a *life*.
 
 use std::collections::BTreeSet;
 
 use crate::book::Book;
-use crate::facts::{Allocation, Fact, FactName, Instance, Registration, Target};
-use crate::telemetry::{Census, Series};
+use crate::facts::{Allocation, FactName, Instance, Target};
 use crate::values::{GpuId, Instant, Share, Span};
 
-/// A stretch of an allocation.
+/// A stretch of an allocation, with any MIG instance that it names replaced by a share of the instance's GPU.
 pub(crate) struct Placement<'a> {
     pub(crate) target: Target,
     pub(crate) span: Span,
     pub(crate) share: Share,
+    /// The MIG instance that the allocation names, if it names one.
     pub(crate) instance: Option<&'a GpuId>,
-    /// The instance's own, in units; 0 without one.
+    /// The instance's own share of its GPU, in units, or 0 if there is no instance.
     pub(crate) instance_units: i64,
 }
 
 impl Book {
-    /// In order of start.
+    /// The facts of the MIG instance with this id, in order of start. Empty if the id is not an instance's.
     pub fn lives_of(&self, id: &GpuId) -> Vec<&Instance> {
         let mut lives: Vec<&Instance> = self.instances(id).filter(|instance| instance.id == *id).collect();
         lives.sort_by_key(|instance| instance.start);
         lives
     }
 
-    /// The row as it stands or, if it names an instance, once for each shape that the instance has had.
+    /// One placement for `row` as it stands or, if it names an instance, one for each life that it overlaps.
     pub(crate) fn placements<'a>(&'a self, row: &Allocation) -> Vec<Placement<'a>> {
         let lives = if let Target::Gpu(id) = &row.target { self.lives_of(id) } else { Vec::new() };
         if lives.is_empty() {
@@ -37,20 +39,23 @@ impl Book {
                 instance_units: 0,
             }];
         }
-        let placed = |(index, life): (usize, &&'a Instance)| {
+
+        let mut placements = Vec::new();
+        for (index, life) in lives.iter().enumerate() {
+            // The first life also covers the time before the instance was first seen.
             let start = if index == 0 { Instant::EPOCH } else { life.start };
             let end = lives.get(index + 1).map_or(life.end, |next| next.start.min(life.end));
-            let span = row.span.overlap(Span::new(start, end))?;
+            let Some(span) = row.span.overlap(Span::new(start, end)) else { continue };
             let share = if row.share == Share::WHOLE { life.partition.share } else { row.share };
-            Some(Placement {
+            placements.push(Placement {
                 target: Target::Gpu(life.partition.gpu.clone()),
                 span,
                 share,
                 instance: Some(&life.id),
                 instance_units: life.partition.share.units(),
-            })
-        };
-        lives.iter().enumerate().filter_map(placed).collect()
+            });
+        }
+        placements
     }
 
     /// The rows that name `gpu`, or an instance that has ever been in it.
@@ -73,78 +78,14 @@ impl Book {
             Target::Gpu(gpu) => self.rows_reaching(gpu, since).collect(),
             _ => self.allocations_on(target, since).collect(),
         };
-        let placed = rows
-            .into_iter()
-            .flat_map(|(name, row)| self.placements(row).into_iter().map(move |it| (name, row, it)));
-        placed.filter(|(_, _, placement)| placement.target == *target).collect()
-    }
-
-    /// What `series` says of its GPU or instance, if the book does not know that yet.
-    pub fn news_of(&self, series: &Series) -> Option<Fact> {
-        let Some(partition) = series.device.partition.clone() else {
-            // A file of samples does not say that an id is an instance's, but the book may know.
-            let is_gpu = self.lives_of(&series.gpu).is_empty();
-            return Registration::news(series, self).filter(|_| is_gpu).map(Fact::Registration);
-        };
-        let (start, lives) = (series.first_seen()?, self.lives_of(&series.gpu));
-        if let Some(start) = lives.last().and_then(|last| series.seen_since(last.end)) {
-            return Some(Fact::Instance(Instance {
-                id: series.gpu.clone(),
-                partition,
-                start,
-                end: Instant::NEVER,
-            }));
+        let mut placed = Vec::new();
+        for (name, row) in rows {
+            for placement in self.placements(row) {
+                if placement.target == *target {
+                    placed.push((name, row, placement));
+                }
+            }
         }
-        let known = lives.iter().rfind(|life| life.start <= start).or(lives.first());
-        // Not by share, so that an operator's amendment of that stands.
-        let is_known = known.is_some_and(|it| {
-            (&it.partition.gpu, &it.partition.profile) == (&partition.gpu, &partition.profile)
-        });
-        (!is_known).then(|| {
-            Fact::Instance(Instance { id: series.gpu.clone(), partition, start, end: Instant::NEVER })
-        })
-    }
-
-    /// The collector's instances that `census` shows to be gone, each with its end. `series` are of its batch.
-    pub fn destroyed_instances(&self, census: &Census, series: &[Series], now: Instant) -> Vec<Instance> {
-        let Some(unread) = &census.unread_layouts else { return Vec::new() };
-        let end = census.time.min(now);
-        let is_gone = |life: &&Instance| {
-            // An exporter's instances have other ids, which no collector lists.
-            life.end == Instant::NEVER
-                && life.id.as_str().starts_with("MIG-")
-                && life.start < end
-                && series.iter().all(|listed| listed.gpu != life.id)
-                && self.lives_of(&life.id).last() == Some(life)
-        };
-        let read = census.gpus.iter().filter(|gpu| !unread.contains(gpu));
-        let lives = read.flat_map(|gpu| self.instances(gpu)).filter(is_gone);
-        lives.map(|life| Instance { end, ..life.clone() }).collect()
-    }
-}
-
-impl Registration {
-    /// What `series` says of its GPU, if `book` does not know that yet.
-    pub(crate) fn news(series: &Series, book: &Book) -> Option<Self> {
-        let (Series { gpu, node, device, .. }, start) = (series, series.first_seen()?);
-        let latest = book.registrations(gpu).max_by_key(|known| known.start);
-        let returned = latest.and_then(|latest| series.seen_since(latest.end));
-        let start = returned.unwrap_or(start);
-        let in_force =
-            book.registrations(gpu).filter(|known| known.start <= start).max_by_key(|known| known.start);
-        let known = in_force.or_else(|| book.registrations(gpu).min_by_key(|known| known.start));
-        let told = Self {
-            gpu: gpu.clone(),
-            node: node.clone().or_else(|| known?.node.clone()),
-            product_name: device.product_name.clone().or_else(|| known?.product_name.clone()),
-            serial: device.serial.clone(),
-            start,
-            end: known.map(|known| known.end).filter(|end| start < *end).unwrap_or(Instant::NEVER),
-            live: device.found.is_some() || known.is_some_and(|known| known.live && returned.is_none()),
-        };
-        let is_known = |known: &Self| {
-            (&known.node, &known.product_name, known.live) == (&told.node, &told.product_name, told.live)
-        };
-        (returned.is_some() || !known.is_some_and(is_known)).then_some(told)
+        placed
     }
 }

@@ -18,14 +18,15 @@ pub(crate) struct Stay {
     pub(crate) node: Option<NodeId>,
     pub(crate) rack: Option<Rack>,
     pub(crate) site: String,
-    /// As the inventory or NVML wrote it; see [`Book::resolve_model`].
+    /// The name as the inventory or NVML wrote it. [`Book::resolve_model`] gives the model that is billed.
     pub(crate) model_name: Model,
     pub(crate) service: Span,
     pub(crate) installed: Instant,
-    /// Only telemetry puts it in a node that the inventory describes. It may be a listed GPU under
-    /// another name, and telemetry must never set a charge, so no row on the node holds it.
+    /// Whether only telemetry puts the GPU in a node that the inventory describes. It may be a listed GPU
+    /// under another name, and telemetry must never set a charge, so no allocation on the node holds it.
     pub(crate) is_unlisted: bool,
-    /// It is no GPU, but stands for any number of them that a count holds without saying where.
+    /// Whether this stay stands for any number of GPUs that a count holds without saying where, and not for a
+    /// real GPU.
     pub(crate) is_unplaced: bool,
 }
 
@@ -44,53 +45,58 @@ pub(crate) struct Inventory<'a> {
     book: &'a Book,
     telemetry: &'a dyn Telemetry,
     now: Instant,
-    known: RefCell<HashMap<Target, Stays>>,
-    /// By type, and the GPU's own name.
+    stays_by_target: RefCell<HashMap<Target, Stays>>,
+    /// The answers of [`Self::fit`], by GPU type and the GPU's own name.
     fits: RefCell<HashMap<(Model, Model), Fit>>,
 }
 
 impl<'a> Inventory<'a> {
     pub(crate) fn new(book: &'a Book, telemetry: &'a dyn Telemetry, now: Instant) -> Self {
-        Self { book, telemetry, now, known: RefCell::default(), fits: RefCell::default() }
+        Self { book, telemetry, now, stays_by_target: RefCell::default(), fits: RefCell::default() }
     }
 
-    /// In order of GPU, then time. Empty for a target that nothing describes.
+    /// The stays of the GPUs in `target`, in order of GPU and then time. Empty for a target that nothing
+    /// describes.
     pub(crate) fn stays(&self, target: &Target) -> Result<Stays, TelemetryError> {
-        if let Some(stays) = self.known.borrow().get(target) {
+        if let Some(stays) = self.stays_by_target.borrow().get(target) {
             return Ok(stays.clone());
         }
         let stays: Stays = match target {
             Target::Gpu(gpu) => self.stays_of(gpu)?.into_iter().map(Rc::new).collect(),
             Target::Node(node) => {
-                let mut stays = Vec::new();
-                for gpu in self.book.gpus_of(node).collect::<BTreeSet<_>>() {
-                    let all = self.stays(&Target::Gpu(gpu.clone()))?;
-                    stays.extend(all.iter().filter(|stay| stay.listed_node() == Some(node)).cloned());
-                }
-                stays.into()
+                let gpus: BTreeSet<&GpuId> = self.book.gpus_of(node).collect();
+                self.matching_stays(gpus, |stay| stay.listed_node() == Some(node))?
             }
             Target::Rack(_) | Target::Site(_) => {
-                let mut stays = Vec::new();
-                for gpu in self.book.gpus() {
-                    let all = self.stays(&Target::Gpu(gpu.clone()))?;
-                    stays.extend(
-                        all.iter().filter(|stay| stay.places().any(|place| place == *target)).cloned(),
-                    );
-                }
-                stays.into()
+                self.matching_stays(self.book.gpus(), |stay| stay.places().any(|place| place == *target))?
             }
             Target::Model(model) => [Rc::new(Stay::unplaced(model, AllocationKind::Use, None))].into(),
         };
-        self.known.borrow_mut().insert(target.clone(), stays.clone());
+        self.stays_by_target.borrow_mut().insert(target.clone(), stays.clone());
         Ok(stays)
     }
 
+    fn matching_stays<'g>(
+        &self,
+        gpus: impl IntoIterator<Item = &'g GpuId>,
+        is_wanted: impl Fn(&Stay) -> bool,
+    ) -> Result<Stays, TelemetryError> {
+        let mut wanted = Vec::new();
+        for gpu in gpus {
+            let stays = self.stays(&Target::Gpu(gpu.clone()))?;
+            wanted.extend(stays.iter().filter(|stay| is_wanted(stay)).cloned());
+        }
+        Ok(wanted.into())
+    }
+
+    /// How well a scheduler's `gpu_type` describes the GPU of `stay`.
     pub(crate) fn fit(&self, gpu_type: &Model, stay: &Stay) -> Fit {
         let name = &stay.model_name;
         let work_out = || Fit::of(gpu_type, name, &self.book.resolve_model(name, None));
         *self.fits.borrow_mut().entry((gpu_type.clone(), name.clone())).or_insert_with(work_out)
     }
 
+    /// The GPU's stays from the inventory or, if it has no row there, from its registrations.
     fn stays_of(&self, gpu: &GpuId) -> Result<Vec<Stay>, TelemetryError> {
         let mut stays: Vec<Stay> = self.book.inventory_rows(gpu).map(Stay::from_inventory).collect();
         stays.sort_by_key(|stay| stay.service.start);
@@ -104,6 +110,8 @@ impl<'a> Inventory<'a> {
                 stay.is_unlisted = stay.node.as_ref().is_some_and(|node| self.book.lists_node(node));
             }
         }
+
+        // A stay ends no later than the next one begins.
         for later in 1..stays.len() {
             let moved = stays[later].service.start;
             let earlier = &mut stays[later - 1].service;
@@ -112,52 +120,64 @@ impl<'a> Inventory<'a> {
         Ok(stays)
     }
 
-    /// An incident on the GPU itself runs on after it leaves service; one on a node, a rack or a site
-    /// does not follow it out. An open incident runs to the present.
+    /// The incidents that reach `gpu`. One on the GPU itself runs on after the GPU leaves service, but one on
+    /// a node, a rack or a site reaches it only while it is there. An open incident runs to the present.
     pub(crate) fn incidents(&self, gpu: &GpuId) -> Result<Vec<GpuIncident<'a>>, TelemetryError> {
         let own = Target::Gpu(gpu.clone());
-        let stays = self.stays(&own)?;
-        // Stays that follow each other in one place are one, so that an incident is not cut in two.
-        let mut places: Vec<(Target, Span)> = Vec::new();
-        for stay in stays.iter() {
-            for place in stay.places() {
-                let before = places.iter_mut().rfind(|(known, _)| *known == place);
-                match before.filter(|(_, span)| span.end == stay.service.start) {
-                    Some((_, span)) => span.end = stay.service.end,
-                    None => places.push((place, stay.service)),
-                }
-            }
-        }
+        let places = time_in_places(&self.stays(&own)?);
+
         let mut incidents = Vec::new();
         for (target, reach) in places.into_iter().chain([(own, Span::ALWAYS)]) {
-            incidents.extend(self.book.incidents_on(&target).filter_map(|(name, incident)| {
+            for (name, incident) in self.book.incidents_on(&target) {
                 let so_far = Span::new(incident.span.start, incident.span.end.bounded().unwrap_or(self.now));
-                Some(GpuIncident { name, cause: incident.cause, span: so_far.overlap(reach)? })
-            }));
+                if let Some(span) = so_far.overlap(reach) {
+                    incidents.push(GpuIncident { name, cause: incident.cause, span });
+                }
+            }
         }
         Ok(incidents)
     }
 }
 
+/// When one GPU was in each node, rack and site. Stays that follow each other in one place are joined, so
+/// that an incident there is not cut in two.
+fn time_in_places(stays: &[Rc<Stay>]) -> Vec<(Target, Span)> {
+    let mut places: Vec<(Target, Span)> = Vec::new();
+    for stay in stays {
+        for place in stay.places() {
+            match places.iter_mut().rfind(|(known, _)| *known == place) {
+                Some((_, latest)) if latest.end == stay.service.start => latest.end = stay.service.end,
+                _ => places.push((place, stay.service)),
+            }
+        }
+    }
+    places
+}
+
 impl Stay {
-    /// The node whose allocations hold it.
+    /// The node whose allocations hold this GPU.
     pub(crate) fn listed_node(&self) -> Option<&NodeId> {
         self.node.as_ref().filter(|_| !self.is_unlisted)
     }
 
-    /// Its node, its rack and its site, as far as it has them.
+    /// The stay's node, rack and site, as far as it has them.
     pub(crate) fn places(&self) -> impl Iterator<Item = Target> {
-        let site = (!self.site.is_empty()).then(|| self.site.trim().parse().ok()).flatten();
+        let site = if self.site.is_empty() { None } else { self.site.trim().parse().ok() };
         [self.node.clone().map(Target::Node), self.rack.clone().map(Target::Rack), site.map(Target::Site)]
             .into_iter()
             .flatten()
     }
 
-    /// There is one for each way of billing the model, so that the holdings of each never overlap.
+    /// The stand-in for counted GPUs that have no node. There is one for each way of billing the model, so
+    /// that the holdings of each never overlap.
     pub(crate) fn unplaced(model: &Model, kind: AllocationKind, billed_as: Option<&Model>) -> Self {
         let mut id = format!("any:{}", id_part(model.as_str()));
-        id.extend(billed_as.map(|other| format!(":as:{}", id_part(other.as_str()))));
-        id.extend((kind != AllocationKind::Use).then(|| format!(":{kind}")));
+        if let Some(billed_as) = billed_as {
+            id += &format!(":as:{}", id_part(billed_as.as_str()));
+        }
+        if kind != AllocationKind::Use {
+            id += &format!(":{kind}");
+        }
         Self {
             gpu: GpuId::made_up(&id),
             node: None,
@@ -185,26 +205,36 @@ impl Stay {
         }
     }
 
-    /// `registrations` are in order of start. One that leaves the node or product out takes it from
-    /// the nearest that has it.
+    /// `registrations` are in order of start, and `sampled` is the extent of the GPU's samples. A
+    /// registration that leaves the node or the product out takes it from the last earlier one that has it,
+    /// or else from the first that does.
     fn from_registrations(registrations: &[&Registration], sampled: Option<Span>) -> Vec<Self> {
-        let mut node = registrations.iter().find_map(|it| it.node.clone());
-        let mut product_name = registrations.iter().find_map(|it| it.product_name.clone());
+        let mut node = registrations.iter().find_map(|registration| registration.node.clone());
+        let mut product_name =
+            registrations.iter().find_map(|registration| registration.product_name.clone());
         let mut is_live = false;
         let mut stays = Vec::new();
         for registration in registrations {
             node = registration.node.clone().or(node);
             product_name = registration.product_name.clone().or(product_name);
-            let is_lasting = is_live || registration.live;
-            is_live = is_lasting && registration.end == Instant::NEVER;
-            let first_sample = sampled.filter(|_| stays.is_empty()).map(|sampled| sampled.start);
-            let claimed =
-                Span::new(registration.start.min(first_sample.unwrap_or(Instant::NEVER)), registration.end);
-            let Some(service) =
-                (if is_lasting { Some(claimed) } else { sampled.and_then(|it| it.overlap(claimed)) })
-            else {
-                continue;
+
+            // A GPU that a collector found stays in service without samples, until a registration ends.
+            let outlasts_samples = is_live || registration.live;
+            is_live = outlasts_samples && registration.end == Instant::NEVER;
+
+            // The first stay reaches back to the first sample.
+            let start = match sampled {
+                Some(sampled) if stays.is_empty() => registration.start.min(sampled.start),
+                _ => registration.start,
             };
+            let claimed = Span::new(start, registration.end);
+            let service = if outlasts_samples {
+                Some(claimed)
+            } else {
+                sampled.and_then(|sampled| sampled.overlap(claimed))
+            };
+            let Some(service) = service else { continue };
+
             stays.push(Self {
                 gpu: registration.gpu.clone(),
                 node: node.clone(),

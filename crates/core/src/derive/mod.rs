@@ -1,5 +1,5 @@
-//! What follows from the facts that stand: where each GPU was, whose an account is, and the new facts that
-//! reports from collectors and schedulers call for. Nothing here changes the book.
+//! What follows from the facts that stand: where each GPU was, which contract an account belongs to, and
+//! the new facts that reports from collectors and schedulers call for. Nothing here changes the book.
 
 pub mod accounts;
 mod health;
@@ -7,6 +7,7 @@ mod instances;
 mod inventory;
 pub mod jobs;
 pub mod pods;
+mod registrations;
 
 pub(crate) use instances::Placement;
 pub(crate) use inventory::{GpuIncident, Inventory, Stay};

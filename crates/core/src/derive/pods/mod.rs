@@ -14,7 +14,8 @@ pub use sightings::{Restated, Sighting};
 const ID_PREFIX: &str = "pod.";
 
 impl Tenant {
-    /// `index` tells apart the tenants that a GPU gains at one instant.
+    /// The pod's allocation over `span`, with no contract found yet. `index` tells apart the tenants that a
+    /// GPU gains at one instant.
     pub fn allocation(&self, span: Span, index: usize) -> Result<Allocation, Invalid> {
         let id = format!("{ID_PREFIX}{}.{}.{index}", id_part(self.gpu.as_str()), span.start.millis());
         Ok(Allocation {
@@ -28,7 +29,7 @@ impl Tenant {
 }
 
 impl Allocation {
-    /// Whether it was made here.
+    /// Whether [`Tenant::allocation`] made this row.
     pub(crate) fn is_of_pod(&self) -> bool {
         self.id.as_ref().is_some_and(|id| id.as_str().starts_with(ID_PREFIX))
     }

@@ -1,4 +1,4 @@
-//! What every stage reads, and nothing that a stage works out.
+//! The inputs that every stage of reconciliation reads.
 
 use crate::book::Book;
 use crate::derive::Inventory;
@@ -8,6 +8,7 @@ use crate::values::{Instant, Span};
 /// Reading samples is the only thing in reconciliation that can fail.
 pub(super) type Result<T> = std::result::Result<T, TelemetryError>;
 
+/// The facts, the samples and the present moment. Nothing that a stage works out is kept here.
 pub(crate) struct Context<'a> {
     pub(super) book: &'a Book,
     pub(super) telemetry: &'a dyn Telemetry,

@@ -1,4 +1,5 @@
-//! What a reader of a draft should know: answers, not errors.
+//! Findings: notes for the reader of a draft about facts that do not fit together. They are part of the
+//! result, and not errors.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,6 +8,7 @@ use crate::values::exact::Exact;
 
 /// A finding lists this many subjects and facts at most, and counts the rest.
 pub(super) const LISTED_MAX: usize = 100;
+/// A finding's message names this many subjects at most.
 const NAMED_IN_MESSAGE_MAX: usize = 5;
 
 keyword_enum! {
@@ -37,6 +39,7 @@ keyword_enum! {
 }
 
 impl FindingKind {
+    /// Whether a finding of this kind stops its period from closing.
     pub fn blocks_close(self) -> bool {
         matches!(
             self,
@@ -50,7 +53,7 @@ impl FindingKind {
         )
     }
 
-    fn words(self) -> (&'static str, &'static str) {
+    fn headline_and_remedy(self) -> (&'static str, &'static str) {
         match self {
             Self::UnpricedUse => (
                 "Use has no price and is not in the amount due",
@@ -141,6 +144,7 @@ impl FindingKind {
     }
 }
 
+/// Everything of one kind that was found in a statement, in the fleet's figures or at a close.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finding {
     pub kind: FindingKind,
@@ -150,10 +154,11 @@ pub struct Finding {
     pub subjects: Vec<String>,
     pub facts: Vec<FactName>,
     pub hours: Option<Exact>,
-    /// Of samples for invalid samples, and otherwise of subjects.
+    /// The number of subjects, listed or not. For invalid samples, it is the number of samples.
     pub count: u64,
 }
 
+/// What has been gathered so far for one finding.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Evidence {
     subjects: BTreeSet<String>,
@@ -168,8 +173,28 @@ impl Evidence {
         self
     }
 
+    /// Adds `hours` to the GPU-hours that the finding is about.
     pub(super) fn hours(&mut self, hours: Exact) {
         *self.hours.get_or_insert_default() += hours;
+    }
+
+    fn into_finding(self, kind: FindingKind) -> Finding {
+        let (headline, remedy) = kind.headline_and_remedy();
+        let subject_count = self.subjects.len();
+        let subjects: Vec<String> = self.subjects.into_iter().take(LISTED_MAX).collect();
+
+        let mut named = subjects[..subject_count.min(NAMED_IN_MESSAGE_MAX)].join(", ");
+        if subject_count > NAMED_IN_MESSAGE_MAX {
+            named += &format!(" and {} more", subject_count - NAMED_IN_MESSAGE_MAX);
+        }
+        let message = match self.sample_count {
+            Some(count) => format!("{headline}: {count} on {named}."),
+            None => format!("{headline}: {named}."),
+        };
+
+        let facts = self.facts.into_iter().take(LISTED_MAX).collect();
+        let count = self.sample_count.unwrap_or(subject_count as u64);
+        Finding { kind, message, remedy, subjects, facts, hours: self.hours, count }
     }
 }
 
@@ -178,12 +203,14 @@ impl Evidence {
 pub(super) struct Findings(BTreeMap<FindingKind, Evidence>);
 
 impl Findings {
+    /// Adds `subject` to the finding of this `kind`. Facts and hours can be added to the result.
     pub(super) fn note(&mut self, kind: FindingKind, subject: impl ToString) -> &mut Evidence {
         let evidence = self.0.entry(kind).or_default();
         evidence.subjects.insert(subject.to_string());
         evidence
     }
 
+    /// Notes that `gpus` had `count` invalid samples between them.
     pub(super) fn note_invalid_samples(&mut self, gpus: impl IntoIterator<Item = impl ToString>, count: u64) {
         for gpu in gpus {
             self.note(FindingKind::InvalidSamples, gpu);
@@ -193,23 +220,8 @@ impl Findings {
         }
     }
 
+    /// The findings, in order of kind.
     pub(super) fn into_list(self) -> Vec<Finding> {
-        let finding = |(kind, evidence): (FindingKind, Evidence)| {
-            let (headline, remedy) = kind.words();
-            let total = evidence.subjects.len();
-            let subjects: Vec<String> = evidence.subjects.into_iter().take(LISTED_MAX).collect();
-            let mut named = subjects[..total.min(NAMED_IN_MESSAGE_MAX)].join(", ");
-            if total > NAMED_IN_MESSAGE_MAX {
-                named += &format!(" and {} more", total - NAMED_IN_MESSAGE_MAX);
-            }
-            let message = match evidence.sample_count {
-                Some(count) => format!("{headline}: {count} on {named}."),
-                None => format!("{headline}: {named}."),
-            };
-            let facts = evidence.facts.into_iter().take(LISTED_MAX).collect();
-            let count = evidence.sample_count.unwrap_or(total as u64);
-            Finding { kind, message, remedy, subjects, facts, hours: evidence.hours, count }
-        };
-        self.0.into_iter().map(finding).collect()
+        self.0.into_iter().map(|(kind, evidence)| evidence.into_finding(kind)).collect()
     }
 }

@@ -1,7 +1,7 @@
-//! From facts and samples to statements. Each part imports only those before it:
-//! `holdings`, `pricing`, `sla`, `balances`, `bill`, `statement`, `close`, `views`, `audit`, `utilization`.
+//! Turns facts and samples into statements. Each part imports only those before it: `holdings`,
+//! `pricing`, `sla`, `balances`, `bill`, `statement`, `close`, `views`, `audit`, `utilization`.
 //!
-//! The stages are plain functions of a `Context`. [`Reconciler`] is the front that other crates use.
+//! The stages are plain functions of a `Context`. Other crates reach them through [`Reconciler`].
 
 pub mod audit;
 mod balances;

@@ -1,4 +1,4 @@
-//! The front of reconciliation: every question that can be asked, each answered by one part.
+//! The entry point of reconciliation. Each method hands its question to the part that answers it.
 
 use std::collections::BTreeMap;
 
@@ -26,18 +26,25 @@ use crate::telemetry::Telemetry;
 use crate::values::exact::Exact;
 use crate::values::{Amount, Instant, Period, Span, Zone};
 
-/// Works figures out from a book, its samples and a present moment. The same three always give the same figures.
+/// Works figures out from a book, its samples and a present moment. The same three always give the same
+/// figures.
+///
+/// A method fails only if samples cannot be read. Facts that do not fit together are reported as
+/// findings.
 pub struct Reconciler<'a> {
     context: Context<'a>,
 }
 
 impl<'a> Reconciler<'a> {
+    /// Creates a reconciler for which `now` is the present moment. Nothing accrues from `now` on.
     pub fn new(book: &'a Book, telemetry: &'a dyn Telemetry, now: Instant) -> Self {
         Self { context: Context::new(book, telemetry, now) }
     }
 
-    /// The drafts from `first` through `last`: one for each period after the last closed one that
-    /// the contract bills or, once there are no more of those, one with corrections alone.
+    /// The contract's draft statements for the periods from `first` through `last`.
+    ///
+    /// There is one for each period that the contract bills after its last closed one. Once all of those
+    /// are closed, there is at most one, which carries only corrections or a refund.
     pub fn statements(
         &self,
         contract: &'a Contract,
@@ -47,40 +54,51 @@ impl<'a> Reconciler<'a> {
         open_statements(&self.context, contract, first, last)
     }
 
-    /// The period whose statement carries the corrections: the next to close. After the term any
-    /// period can, so it is the first from `asked` on.
+    /// The period whose statement carries the contract's corrections, or `None` if the contract has no
+    /// closed period.
+    ///
+    /// This is the next period to close. Once the whole term is closed, any later period can carry them,
+    /// so it is the first such period from `asked` on.
     pub fn carrier(&self, contract: &Contract, asked: Period) -> Option<Period> {
         carrying_period(&self.context, contract, asked)
     }
 
-    /// Adds to each of `blockers`, which are of the contract's `window`, the facts that clash or fall short.
+    /// Adds to each of `blockers` the facts that must be fixed to lift it, such as allocations that
+    /// clash. `window` is the billed time of the period that they block.
+    ///
+    /// The facts may be other contracts', so they are for whoever closes, and never for the statement.
     pub fn name_facts(&self, contract: &'a Contract, window: Span, blockers: &mut [Finding]) -> Result<()> {
         name_facts(&self.context, contract, window, blockers)
     }
 
-    /// Every period up to the present as it would be billed now, whether or not it is closed.
+    /// The money of each period that the contract bills, up to the present, as the facts stand. Closed
+    /// periods are recalculated too, so there are no corrections in it.
     pub fn restated(&self, contract: &'a Contract) -> Result<Vec<(Period, Money)>> {
         restated_money(&self.context, contract)
     }
 
-    /// What each statement that is not closed would ask for, up to the present.
+    /// The amount due on each of the contract's drafts up to the present, in order of period. The first
+    /// includes the corrections of closed periods.
     pub fn dues(&self, contract: &'a Contract) -> Result<Vec<(Period, Amount)>> {
         amounts_due(&self.context, contract)
     }
 
+    /// Whether the contract's `period` can be closed and, if it can, the statement that would be issued.
     pub fn readiness(&self, contract: &'a Contract, period: Period) -> Result<Readiness<'a>> {
         readiness_to_close(&self.context, contract, period)
     }
 
-    /// The facts that the contract's next statement rests on.
+    /// The facts that the contract's next statement rests on. An evidence bundle holds these.
     pub fn basis(&self, contract: &'a Contract) -> Result<FactsUsed> {
         facts_used(&self.context, contract)
     }
 
-    /// From the first to the last month with an allocation, a sample or a concession, and on to the
-    /// last in which an incident began. Failing those, the months of the contracts' terms so far.
-    /// With a `contract`, only those of these months that it bills. Closed periods always count, and so
-    /// does the next to close.
+    /// The first and last of the months that the ledger has data for, or `None` if there are none.
+    ///
+    /// They run from the first to the last month with an allocation, a sample or a concession, and on to
+    /// the last in which an incident began. With a `contract`, only the months that it bills count.
+    /// Closed periods always count, and so does the period after them that is next to close, once it has
+    /// begun. Failing all of those, they are the months of the contracts' terms so far.
     pub fn covered_periods(
         &self,
         contract: Option<&Contract>,
@@ -89,36 +107,41 @@ impl<'a> Reconciler<'a> {
         covered_periods(&self.context, contract, zone)
     }
 
-    /// `line` is one of `statement`'s.
+    /// The arithmetic and the intervals behind `line`, which must be one of `statement`'s lines.
     pub fn explain(&self, statement: &Statement<'a>, line: &Line) -> Result<Explanation> {
         explain_line(&self.context, statement, line)
     }
 
-    /// The months from `first` through `last` in `zone`, added up.
+    /// The whole fleet's figures, added up over the months from `first` through `last` in `zone`.
     pub fn fleet(&self, first: Period, last: Period, zone: &Zone) -> Result<Fleet> {
         fleet_view(&self.context, first, last, zone)
     }
 
-    /// Of all GPUs' time in service in `span` that was not down: what samples cover, and all of it.
+    /// How much of the fleet's time in `span` has samples. Returns the GPU-hours that samples cover, and
+    /// then all GPU-hours. Both count only time in which a GPU was in service and not down.
     pub fn sampled_hours(&self, span: Span) -> Result<(Exact, Exact)> {
         sampled_hours(&self.context, span)
     }
 
-    /// `hours` are sorted and disjoint.
+    /// A heat map of what GPUs did in each of `hours`, which must be sorted and disjoint. It covers the
+    /// GPUs that `contract` held or, without a contract, the whole fleet.
     pub fn heat<'r>(&'r self, contract: Option<&'a Contract>, hours: &'r [Span]) -> Result<Heat<'r, 'a>> {
         heat_map(&self.context, contract, hours)
     }
 
-    /// In order of start.
+    /// The incidents that had the contract's allocated GPUs down in `period`, in order of start.
     pub fn felt_outages(&self, contract: &'a Contract, period: Period) -> Result<Vec<Outage>> {
         felt_outages(&self.context, contract, period)
     }
 
+    /// The contract's balances at the present moment, with when each is projected to run out, and the
+    /// status of its claims for downtime credits.
     pub fn outlook(&self, contract: &'a Contract) -> Result<Outlook> {
         balance_outlook(&self.context, contract)
     }
 
-    /// By the id of its line. Reservations that are in force together share the unused time pro rata.
+    /// The unused GPU-hours of each of the contract's reservations in `period`, by the id of the
+    /// reservation's line. Reservations that are in force together share the unused time pro rata.
     pub fn unused_hours(&self, contract: &'a Contract, period: Period) -> Result<BTreeMap<String, Exact>> {
         unused_hours(&self.context, contract, period)
     }
@@ -128,26 +151,33 @@ impl<'a> Reconciler<'a> {
         knows_target(&self.context, target)
     }
 
-    /// One entry for each of the sorted, disjoint `buckets`.
+    /// The usage of the contract or hardware that `scope` names, with one entry for each of `buckets`.
+    /// The buckets must be sorted and disjoint.
     pub fn usage(&self, scope: UsageScope<'a>, buckets: &[Span]) -> Result<Vec<Usage>> {
         usage_by_bucket(&self.context, scope, buckets)
     }
 
-    /// Those of the scope's period, largest first.
+    /// The loose ends of the scope's period, largest first. A loose end is a discrepancy that may mean
+    /// that money is missing from the statements, or is on them only by a guess.
     pub fn loose_ends(&self, scope: &Scope<'a>) -> Result<Vec<Discrepancy>> {
         find_loose_ends(&self.context, scope)
     }
 
-    /// Those of earlier periods that name a fact from the journal's `first_entry` on, which no close has shown.
+    /// The loose ends of periods before the scope's that no close has shown, each with its period. They
+    /// are those that name a fact recorded at the journal's entry `first_entry` or later.
     pub fn late_loose_ends(&self, scope: &Scope<'a>, first_entry: u64) -> Result<Vec<(Period, Discrepancy)>> {
         late_loose_ends(&self.context, scope, first_entry)
     }
 
-    /// From the ledger as it stands, whether or not the period is closed.
+    /// Audits the scope's period from the ledger as it stands, whether or not the period is closed.
+    /// Returns the discrepancies and, for each contract, a breakdown of the gap between its reserved and
+    /// active hours.
     pub fn audit(&self, scope: &Scope<'a>) -> Result<(Discrepancies, Vec<HoursGap>)> {
         audit_period(&self.context, scope)
     }
 
+    /// Looks for patterns of idle time in `window`, on those of the contract's GPUs that `filter` takes.
+    /// Returns advice about them, and the contract's peak use.
     pub fn habits(
         &self,
         contract: &'a Contract,
@@ -158,7 +188,10 @@ impl<'a> Reconciler<'a> {
         idle_habits(&self.context, contract, filter, window, coarse_time)
     }
 
-    /// Money is of the statements for `periods`. Hours are those that accrue in the sorted, disjoint `buckets`.
+    /// The supply, use, sales and backlog of GPUs, from which the utilization report is made.
+    ///
+    /// Money comes from the statements for `periods`, given as the first and the last. Hours are those
+    /// that accrue in `buckets`, which must be sorted and disjoint.
     pub fn survey(
         &self,
         filter: &Filter<'a>,

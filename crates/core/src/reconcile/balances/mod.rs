@@ -1,4 +1,5 @@
-//! Stage 4: free credits, prepayments and commitments, the only things that carry from one period to the next.
+//! Stage 4: free credits, prepayments and commitments, the only things that carry from one period to the
+//! next.
 
 mod uncovered;
 mod wallet;

@@ -1,4 +1,4 @@
-//! Burns grants against the earliest charges that each may cover.
+//! Spends free credits on the earliest charges that each may cover.
 
 use std::collections::VecDeque;
 
@@ -9,35 +9,61 @@ use crate::reconcile::pricing::{Accrual, Charges};
 use crate::values::exact::Exact;
 use crate::values::{Model, Span};
 
-/// A stretch of the period with the charges in it that no grant has taken: two for each model, as
-/// [`Charges::accruals_in`] gives them.
+/// Each model has a reserved accrual and then an unreserved one, as [`Charges::accruals_in`] gives them.
+const ACCRUALS_PER_MODEL: usize = 2;
+
+/// A stretch of the period, with the charges in it that no credit has taken.
 struct Piece {
     span: Span,
+    /// The accruals of each model in turn.
     uncovered: Vec<Accrual>,
 }
 
-/// The period's charges in order of time. A piece is split only where a grant starts, ends or runs
-/// out, so within one each accrual is either all taken or all free.
+/// The period's charges that no free credit has covered yet, in order of time.
+///
+/// A credit takes only whole pieces, and a piece is split until that is possible. So within a piece, each
+/// accrual is either all taken or all left.
 pub(crate) struct Uncovered<'a> {
     charges: &'a [Charges<'a>],
     pieces: VecDeque<Piece>,
 }
 
-/// What a grant took of one model, and the span that holds it.
+/// What a credit took of one model's charges.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Taken {
     pub(crate) accrual: Accrual,
+    /// The span from the first to the last piece that was taken.
     pub(crate) span: Option<Span>,
 }
 
+impl Taken {
+    fn add(&mut self, accrual: Accrual, span: Span) {
+        if accrual.hours.is_positive() {
+            self.span = Some(self.span.map_or(span, |so_far| so_far.hull(span)));
+            self.accrual.hours += accrual.hours;
+            self.accrual.value += accrual.value;
+        }
+    }
+}
+
 impl Credit {
-    /// Which of `models`' accruals, two to a model, it may cover.
+    /// The indexes of the accruals that this credit may cover, in a list with two for each of `models`.
     pub(crate) fn eligible<'m>(&self, models: impl Iterator<Item = &'m Model>) -> Vec<usize> {
-        let covered =
-            models.enumerate().filter(|(_, model)| self.models.is_empty() || self.models.contains(model));
-        covered.flat_map(|(index, _)| 2 * index + usize::from(self.overage_only)..2 * index + 2).collect()
+        let mut indexes = Vec::new();
+        for (model_index, model) in models.enumerate() {
+            if self.models.is_empty() || self.models.contains(model) {
+                let reserved = ACCRUALS_PER_MODEL * model_index;
+                let unreserved = reserved + 1;
+                if !self.overage_only {
+                    indexes.push(reserved);
+                }
+                indexes.push(unreserved);
+            }
+        }
+        indexes
     }
 
+    /// The size of `accrual` in this credit's own unit, which is hours or money.
     pub(crate) fn measure<'a>(&self, accrual: &'a Accrual) -> &'a Exact {
         if self.is_in_hours { &accrual.hours } else { &accrual.value }
     }
@@ -45,64 +71,68 @@ impl Credit {
 
 impl<'a> Uncovered<'a> {
     pub(crate) fn new(charges: &'a [Charges<'a>], window: Span) -> Self {
-        let whole =
-            Piece { span: window, uncovered: charges.iter().flat_map(|it| it.accruals_in(window)).collect() };
-        Self { charges, pieces: [whole].into() }
+        let uncovered = charges.iter().flat_map(|of_model| of_model.accruals_in(window)).collect();
+        Self { charges, pieces: VecDeque::from([Piece { span: window, uncovered }]) }
     }
 
-    /// Takes up to `limit`, in the grant's own unit, of the charges in `valid`. Returns what was
-    /// taken of each model.
+    /// Takes the earliest charges in `valid` that `credit` may cover, up to `limit` in the credit's own
+    /// unit. Returns what was taken of each model.
     pub(crate) fn take(&mut self, credit: &Credit, valid: Span, mut limit: Exact) -> Vec<Taken> {
-        let eligible = credit.eligible(self.charges.iter().map(|it| it.model));
+        let eligible = credit.eligible(self.charges.iter().map(|charges| charges.model));
         let mut taken = vec![Taken::default(); self.charges.len()];
         let mut passed = VecDeque::new();
+
         while limit.is_positive() {
             let Some(mut piece) = self.pieces.pop_front() else { break };
-            let open: Exact = eligible.iter().map(|index| credit.measure(&piece.uncovered[*index])).sum();
-            if open.is_zero() || !piece.span.overlaps(valid) {
+            let coverable: Exact =
+                eligible.iter().map(|&index| credit.measure(&piece.uncovered[index])).sum();
+            if coverable.is_zero() || !piece.span.overlaps(valid) {
                 passed.push_back(piece);
-            } else if valid.encloses(piece.span) && open <= limit {
-                for index in &eligible {
-                    let (Accrual { hours, value }, taken) =
-                        (std::mem::take(&mut piece.uncovered[*index]), &mut taken[index / 2]);
-                    if hours.is_positive() {
-                        taken.span = Some(taken.span.map_or(piece.span, |span| span.hull(piece.span)));
-                        taken.accrual.hours += hours;
-                        taken.accrual.value += value;
-                    }
+            } else if valid.encloses(piece.span) && coverable <= limit {
+                for &index in &eligible {
+                    let accrual = std::mem::take(&mut piece.uncovered[index]);
+                    taken[index / ACCRUALS_PER_MODEL].add(accrual, piece.span);
                 }
-                limit -= open;
+                limit -= coverable;
                 passed.push_back(piece);
             } else {
-                let earlier = self.split_off_earlier(&mut piece, valid, &limit / open);
+                // The credit can take only some of this piece, so try again with the piece in two.
+                let earlier = self.split_off_earlier(&mut piece, valid, &limit / coverable);
                 self.pieces.push_front(piece);
                 self.pieces.push_front(earlier);
             }
         }
+
         passed.append(&mut self.pieces);
         self.pieces = passed;
         taken
     }
 
-    /// Cuts at an edge of `valid`, or else in half. Charges accrue evenly within a millisecond, so
-    /// there the cut is exact: at the `affordable` part of it.
+    /// Removes the earlier part of `piece` and returns it. The cut is at an edge of `valid`, or else halfway.
+    ///
+    /// Charges accrue evenly within a millisecond, so a piece that short is cut exactly where the credit
+    /// runs out: at the fraction `affordable`.
     fn split_off_earlier(&self, piece: &mut Piece, valid: Span, affordable: Exact) -> Piece {
         let whole = piece.span;
         let earlier = if whole.length() == 1 {
-            let part =
-                |it: &Accrual| Accrual { hours: &it.hours * &affordable, value: &it.value * &affordable };
-            Piece { span: whole, uncovered: piece.uncovered.iter().map(part).collect() }
+            let affordable_part = |accrual: &Accrual| Accrual {
+                hours: &accrual.hours * &affordable,
+                value: &accrual.value * &affordable,
+            };
+            Piece { span: whole, uncovered: piece.uncovered.iter().map(affordable_part).collect() }
         } else {
             let edge =
                 [valid.start, valid.end].into_iter().find(|edge| whole.start < *edge && *edge < whole.end);
             piece.span.start = edge.unwrap_or(whole.start + whole.length() / 2);
+
             let span = Span::new(whole.start, piece.span.start);
-            let all = self.charges.iter().flat_map(|charges| charges.accruals_in(span));
-            let part = |(left, all): (&Accrual, Accrual)| {
-                if left.hours.is_zero() { Accrual::default() } else { all }
+            let accrued = self.charges.iter().flat_map(|charges| charges.accruals_in(span));
+            let unless_taken = |(left, accrued): (&Accrual, Accrual)| {
+                if left.hours.is_zero() { Accrual::default() } else { accrued }
             };
-            Piece { span, uncovered: piece.uncovered.iter().zip(all).map(part).collect() }
+            Piece { span, uncovered: piece.uncovered.iter().zip(accrued).map(unless_taken).collect() }
         };
+
         for (rest, part) in piece.uncovered.iter_mut().zip(&earlier.uncovered) {
             rest.hours -= &part.hours;
             rest.value -= &part.value;

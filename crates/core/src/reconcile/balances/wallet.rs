@@ -7,24 +7,28 @@ use crate::facts::{Commitment, Contract, Credit, FactName, Prepayment};
 use crate::figures::{Balance, BalanceKind, Closed};
 use crate::values::{Amount, Instant, Period, Span};
 
+/// The running balance of one free credit, prepayment or commitment.
 pub(crate) struct Purse {
     pub(crate) balance: Balance,
     pub(crate) fact: FactName,
+    /// The time in which the credit, prepayment or commitment is in force.
     pub(crate) valid: Span,
-    /// Yet to be granted.
+    /// The amount that is yet to be granted, because no period so far has reached the start of `valid`.
     pending: Amount,
-    /// Yet to be paid back, each with its period.
+    /// The refunds that are yet to be paid, each with its period.
     refunds: Vec<(Period, Amount)>,
 }
 
 impl Purse {
-    /// Something that began before `billing_start` is not granted again: it opens with `opening`.
+    /// A purse that is granted `size` when it starts. One that began before `billing_start` is not
+    /// granted again: it opens with `opening` or, if it had ended by then, with nothing.
     fn new(
         contract: &Contract,
         mut balance: Balance,
         fact: &FactName,
         valid: Span,
-        [size, opening]: [Decimal; 2],
+        size: Decimal,
+        opening: Decimal,
     ) -> Self {
         let mut pending = balance.unit.amount(size);
         if contract.predates_billing(Some(valid.start)) {
@@ -36,14 +40,54 @@ impl Purse {
         Self { balance, fact: fact.clone(), valid, pending, refunds: Vec::new() }
     }
 
-    /// Granted yet or not.
+    fn of_credit(contract: &Contract, name: &FactName, credit: &Credit) -> Self {
+        let valid = Span::open_ended(credit.start.unwrap_or(contract.term.start), credit.end);
+        let balance =
+            Balance::empty(BalanceKind::Credit, &credit.id, credit.unit(contract.currency), valid.end);
+        Self::new(contract, balance, name, valid, credit.size, credit.opening.unwrap_or(credit.size))
+    }
+
+    fn of_prepayment(contract: &Contract, name: &FactName, prepayment: &Prepayment) -> Self {
+        let currency = contract.currency;
+        let mut unrefunded = prepayment.amount;
+        let mut refunds = Vec::new();
+        for refund in &prepayment.refunds {
+            let period = contract.nearest_period(refund.period);
+            if period.is_none() && contract.predates_billing(prepayment.start) {
+                // A refund from before `billing_start` only lowers the default opening balance.
+                unrefunded -= refund.amount;
+            } else {
+                refunds.push((period.unwrap_or(refund.period), currency.amount(refund.amount)));
+            }
+        }
+
+        let balance = Balance::empty(BalanceKind::Prepayment, &prepayment.id, currency, Instant::NEVER);
+        let valid = Span::open_ended(prepayment.start.unwrap_or(contract.term.start), None);
+        let opening = prepayment.opening.unwrap_or(unrefunded);
+        Self { refunds, ..Self::new(contract, balance, name, valid, prepayment.amount, opening) }
+    }
+
+    /// Returns `None` if none of the commitment lies within the term.
+    fn of_commitment(contract: &Contract, commitment: &Commitment) -> Option<Self> {
+        let valid = contract.within_term(commitment.start, commitment.end);
+        if valid.is_empty() {
+            return None;
+        }
+        let balance = Balance::empty(BalanceKind::Commitment, &commitment.id, contract.currency, valid.end);
+        let name = FactName::of_contract(&contract.id);
+        let amount = commitment.amount.unwrap_or_default();
+        Some(Self::new(contract, balance, &name, valid, amount, commitment.opening.unwrap_or(amount)))
+    }
+
+    /// What is left, whether or not it has been granted yet.
     pub(crate) fn left(&self) -> Amount {
         self.balance.closing() + self.pending
     }
 
-    /// Less what is to be refunded later.
+    /// What is left, less what is to be refunded later.
     pub(crate) fn spendable(&self) -> Amount {
-        (self.left() - self.refunds.iter().map(|(_, amount)| *amount).sum()).max(Amount::ZERO)
+        let to_refund: Amount = self.refunds.iter().map(|(_, amount)| *amount).sum();
+        (self.left() - to_refund).max(Amount::ZERO)
     }
 
     /// What a prepayment's schedule lets `period` draw. The term's last period may draw it all, or a
@@ -53,20 +97,24 @@ impl Purse {
         if !is_scheduled || contract.last_period() == Some(period) {
             return self.spendable();
         }
+
+        let currency = contract.currency;
         let first = contract.period_at(self.valid.start.max(contract.term.start));
         let regular = first.through(period).filter_map(|_| prepayment.per_period);
-        let scheduled = prepayment.schedule.iter().filter(|it| it.period <= period).map(|it| it.amount);
-        let sum = |amounts: &mut dyn Iterator<Item = Decimal>| -> Amount {
-            amounts.map(|it| contract.currency.amount(it)).sum()
-        };
-        let refunds = sum(&mut prepayment.refunds.iter().map(|it| it.amount));
-        let drawn =
-            (contract.currency.amount(prepayment.amount) - refunds - self.spendable()).max(Amount::ZERO);
-        (sum(&mut regular.chain(scheduled)) - drawn).clamp(Amount::ZERO, self.spendable())
+        let scheduled = prepayment
+            .schedule
+            .iter()
+            .filter(|release| release.period <= period)
+            .map(|release| release.amount);
+        let released: Amount = regular.chain(scheduled).map(|amount| currency.amount(amount)).sum();
+
+        let refunds: Amount = prepayment.refunds.iter().map(|refund| currency.amount(refund.amount)).sum();
+        let drawn = (currency.amount(prepayment.amount) - refunds - self.spendable()).max(Amount::ZERO);
+        (released - drawn).clamp(Amount::ZERO, self.spendable())
     }
 }
 
-/// Each kind in the order in which it is drawn.
+/// All of a contract's purses. Each list is in the order in which its purses are drawn on.
 pub(crate) struct Wallet<'a> {
     pub(crate) credits: Vec<(&'a Credit, Purse)>,
     pub(crate) prepayments: Vec<(&'a Prepayment, Purse)>,
@@ -74,51 +122,24 @@ pub(crate) struct Wallet<'a> {
 }
 
 impl<'a> Wallet<'a> {
+    /// The wallet as it stands before the contract's first period.
     pub(crate) fn new(book: &'a Book, contract: &'a Contract) -> Self {
-        let (currency, start) = (contract.currency, contract.term.start);
-        let credit = |(name, it): (&FactName, &'a Credit)| {
-            let valid = Span::open_ended(it.start.unwrap_or(start), it.end);
-            let balance = Balance::empty(BalanceKind::Credit, &it.id, it.unit(currency), valid.end);
-            (it, Purse::new(contract, balance, name, valid, [it.size, it.opening.unwrap_or(it.size)]))
-        };
-        let prepayment = |(name, it): (&FactName, &'a Prepayment)| {
-            let (mut unrefunded, mut refunds) = (it.amount, Vec::new());
-            for refund in &it.refunds {
-                match contract.nearest_period(refund.period) {
-                    None if contract.predates_billing(it.start) => unrefunded -= refund.amount,
-                    period => refunds.push((period.unwrap_or(refund.period), currency.amount(refund.amount))),
-                }
-            }
-            let balance = Balance::empty(BalanceKind::Prepayment, &it.id, currency, Instant::NEVER);
-            let valid = Span::open_ended(it.start.unwrap_or(start), None);
-            (
-                it,
-                Purse {
-                    refunds,
-                    ..Purse::new(
-                        contract,
-                        balance,
-                        name,
-                        valid,
-                        [it.amount, it.opening.unwrap_or(unrefunded)],
-                    )
-                },
-            )
-        };
-        let commitment = |it: &'a Commitment| {
-            let (valid, amount) = (contract.within_term(it.start, it.end), it.amount.unwrap_or_default());
-            let balance = Balance::empty(BalanceKind::Commitment, &it.id, currency, valid.end);
-            let (name, sizes) = (FactName::of_contract(&contract.id), [amount, it.opening.unwrap_or(amount)]);
-            (!valid.is_empty()).then(|| (it, Purse::new(contract, balance, &name, valid, sizes)))
-        };
-        let mut wallet = Self {
-            credits: only!(Credit, book.grants(&contract.id)).map(credit).collect(),
-            prepayments: only!(Prepayment, book.grants(&contract.id)).map(prepayment).collect(),
-            commitments: contract.commitments.iter().filter_map(commitment).collect(),
-        };
-        wallet.credits.sort_by_key(|(credit, purse)| (credit.priority, purse.valid.end, &credit.id));
-        wallet.prepayments.sort_by_key(|(prepayment, purse)| (purse.valid.start, &prepayment.id));
-        wallet
+        let mut credits: Vec<(&Credit, Purse)> = only!(Credit, book.grants(&contract.id))
+            .map(|(name, credit)| (credit, Purse::of_credit(contract, name, credit)))
+            .collect();
+        credits.sort_by_key(|(credit, purse)| (credit.priority, purse.valid.end, &credit.id));
+
+        let mut prepayments: Vec<(&Prepayment, Purse)> = only!(Prepayment, book.grants(&contract.id))
+            .map(|(name, prepayment)| (prepayment, Purse::of_prepayment(contract, name, prepayment)))
+            .collect();
+        prepayments.sort_by_key(|(prepayment, purse)| (purse.valid.start, &prepayment.id));
+
+        let commitments = contract
+            .commitments
+            .iter()
+            .filter_map(|commitment| Some((commitment, Purse::of_commitment(contract, commitment)?)))
+            .collect();
+        Self { credits, prepayments, commitments }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -128,16 +149,17 @@ impl<'a> Wallet<'a> {
     pub(crate) fn purses(&mut self) -> impl Iterator<Item = &mut Purse> {
         let credits = self.credits.iter_mut().map(|(_, purse)| purse);
         let prepayments = self.prepayments.iter_mut().map(|(_, purse)| purse);
-        credits.chain(prepayments).chain(self.commitments.iter_mut().map(|(_, purse)| purse))
+        let commitments = self.commitments.iter_mut().map(|(_, purse)| purse);
+        credits.chain(prepayments).chain(commitments)
     }
 
-    /// Makes a new wallet what `closed` left it. Returns the period that comes next.
+    /// Sets a new wallet's balances to those that `closed` ended with. Returns the period after `closed`.
     pub(crate) fn resume(&mut self, contract: &Contract, closed: &Closed) -> Period {
         self.open(contract, closed.period);
         for Purse { balance, .. } in self.purses() {
-            let issued = closed.balances.iter().find(|it| it.is_the_same_as(balance));
-            *balance =
-                Balance { opening: issued.map_or(Amount::ZERO, Balance::closing), ..balance.carried() };
+            let issued = closed.balances.iter().find(|issued| issued.is_the_same_as(balance));
+            let opening = issued.map_or(Amount::ZERO, Balance::closing);
+            *balance = Balance { opening, ..balance.carried() };
         }
         closed.period.next()
     }
@@ -149,8 +171,8 @@ impl<'a> Wallet<'a> {
             *balance = balance.carried();
             if valid.start < end {
                 balance.granted = std::mem::take(pending);
-                let due: Amount =
-                    refunds.extract_if(.., |(due, _)| *due <= period).map(|(_, amount)| amount).sum();
+                let due_refunds = refunds.extract_if(.., |(refund_period, _)| *refund_period <= period);
+                let due: Amount = due_refunds.map(|(_, amount)| amount).sum();
                 balance.refunded = due.min(balance.closing());
             }
         }
@@ -158,12 +180,15 @@ impl<'a> Wallet<'a> {
 
     /// Expires what has ended by `until`, and returns the balances that the period has to show.
     pub(crate) fn close(&mut self, until: Instant) -> Vec<Balance> {
-        let shown = |Purse { balance, .. }: &mut Purse| {
+        let mut shown = Vec::new();
+        for Purse { balance, .. } in self.purses() {
             if balance.expires <= until {
                 balance.expired = balance.closing();
             }
-            (!balance.is_blank()).then(|| balance.clone())
-        };
-        self.purses().filter_map(shown).collect()
+            if !balance.is_blank() {
+                shown.push(balance.clone());
+            }
+        }
+        shown
     }
 }

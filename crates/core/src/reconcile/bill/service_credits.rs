@@ -14,7 +14,8 @@ use crate::reconcile::sla::{ClaimStatus, Exposure, UnitCredit, exposure_of, unit
 use crate::values::exact::{self, Exact};
 use crate::values::{Amount, Millis, describe_duration};
 
-/// Works out each SLA's exposure once. It covers the whole term, and only two of the SLA's settings change it.
+/// A cache of the contract's exposures, shared by its periods. An exposure covers the whole term, and
+/// depends only on the SLA's `minimum_outage` and `unobserved`.
 #[derive(Default)]
 pub(super) struct Exposures<'a>(BTreeMap<(Millis, Unobserved), Exposure<'a>>);
 
@@ -27,6 +28,7 @@ impl<'a> Exposures<'a> {
     }
 }
 
+/// Deducts the downtime credit, if the period has an SLA and any of its units was down.
 pub(super) fn credit_downtime<'a, 'b>(
     mut bill: Bill<'b>,
     context: &Context<'a>,
@@ -46,8 +48,7 @@ pub(super) fn credit_downtime<'a, 'b>(
 
     if let Some(claim_window) = sla.claim_window {
         let earned = -line.amount;
-        bill.claim =
-            ClaimStatus::new(context.book, contract, (bill.period, claim_window), earned, context.now);
+        bill.claim = ClaimStatus::new(context.book, contract, bill.period, claim_window, earned, context.now);
     }
     if let Some(claim) = &bill.claim {
         line = limit_to_claim(line, claim, context.book, contract);
@@ -74,34 +75,41 @@ fn limit_to_claim(mut line: Line, claim: &ClaimStatus, book: &Book, contract: &C
     let earned = contract.currency.print(claim.earned);
     let claimed = contract.currency.print(claim.claimed());
     let approved = contract.currency.print(claim.approved);
-    let fact = Some(FactName::of_claim(&contract.id, claim.period)).filter(|name| book.get(name).is_some());
     line.amount = -claim.approved;
     line.clause += &format!(" It is paid on a claim made before {}.", claim.deadline);
-    line.step(format!("Of the {earned} earned, {claimed} is claimed in time and {approved} approved."))
-        .resting_on(fact)
+    line.steps.push(format!("Of the {earned} earned, {claimed} is claimed in time and {approved} approved."));
+
+    let claim_name = FactName::of_claim(&contract.id, claim.period);
+    if book.get(&claim_name).is_some() {
+        line.facts.insert(claim_name);
+    }
+    line
 }
 
-/// `gross` leaves out spot.
-pub(super) fn downtime_line(contract: &Contract, sla: &Sla, gross: Amount, units: Vec<UnitCredit>) -> Line {
+/// The line for what `units` earn together, up to the SLA's cap. The cap is a percentage of `gross`,
+/// which must leave out spot.
+fn downtime_line(contract: &Contract, sla: &Sla, gross: Amount, units: Vec<UnitCredit>) -> Line {
     let currency = contract.currency;
     let earned: Exact = units.iter().map(|unit| &unit.credit).sum();
     let cap = currency.exact(gross) * exact::percent(sla.cap);
+    let credit = (&earned).min(&cap);
+
     let mut clause = sla_in_words(sla);
     if earned > cap {
         let earned = currency.print(currency.round(&earned));
         clause += &format!(" The {earned} earned is capped at {}% of gross.", sla.cap.normalize());
     }
-    let credit = (&earned).min(&cap);
-    let line = Line::new(
-        LineKind::DowntimeCredit,
-        &[],
-        -currency.round(credit),
-        "Downtime credit".to_owned(),
-        clause,
-    )
-    .step(format!("The units earn {} together.", unrounded(&earned)))
-    .step(format!("The cap is {}% × {} = {}.", sla.cap.normalize(), currency.print(gross), unrounded(&cap)))
-    .step(format!("The lesser is {}.", rounded(currency, credit)));
+
+    let description = "Downtime credit".to_owned();
+    let line = Line::new(LineKind::DowntimeCredit, &[], -currency.round(credit), description, clause)
+        .step(format!("The units earn {} together.", unrounded(&earned)))
+        .step(format!(
+            "The cap is {}% × {} = {}.",
+            sla.cap.normalize(),
+            currency.print(gross),
+            unrounded(&cap)
+        ))
+        .step(format!("The lesser is {}.", rounded(currency, credit)));
     Line { sla_units: units, ..line }.resting_on([FactName::of_contract(&contract.id)])
 }
 
@@ -114,10 +122,11 @@ fn sla_in_words(sla: &Sla) -> String {
     words += &match &sla.remedy {
         Remedy::Multiplier(multiplier) => format!("{} × the value of the lost time.", multiplier.normalize()),
         Remedy::Tiers(tiers) => {
-            let steps = tiers
+            let tiers: Vec<String> = tiers
                 .iter()
-                .map(|it| format!("below {}% earns {}%", it.below.normalize(), it.credit.normalize()));
-            format!("uptime {}.", steps.collect::<Vec<_>>().join(", "))
+                .map(|tier| format!("below {}% earns {}%", tier.below.normalize(), tier.credit.normalize()))
+                .collect();
+            format!("uptime {}.", tiers.join(", "))
         }
     };
     if sla.tolerated_node_count > 0 {

@@ -14,20 +14,22 @@ use crate::figures::Closed;
 use crate::reconcile::context::{Context, Result};
 use crate::values::{GpuId, Instant, Model, Period, Rules, Share, Span, cut};
 
+/// Everything that one contract held and reserved, by GPU and by model.
 pub(crate) struct Holdings<'a> {
     pub(crate) contract: &'a Contract,
     /// The term, up to the present.
     pub(crate) elapsed: Span,
-    /// Each GPU's are in order of time.
+    /// Each GPU's holdings, in order of time.
     pub(crate) by_gpu: BTreeMap<GpuId, Vec<Holding>>,
     pub(crate) levels: BTreeMap<Model, Levels<'a>>,
-    /// With one, holdings and levels are right only from its horizon on.
+    /// If this is set, `by_gpu` and `levels` are right only from its horizon on.
     pub(crate) resume_point: Option<ResumePoint<'a>>,
 }
 
 impl Holdings<'_> {
+    /// The instant from which the holdings are complete.
     pub(crate) fn horizon(&self) -> Instant {
-        self.resume_point.map_or(Instant::EPOCH, |it| it.horizon)
+        self.resume_point.map_or(Instant::EPOCH, |point| point.horizon)
     }
 
     /// The part of `period` that is billed.
@@ -36,11 +38,12 @@ impl Holdings<'_> {
     }
 }
 
+/// The contract's holdings over its whole term so far.
 pub(crate) fn holdings_of<'a>(context: &Context<'a>, contract: &'a Contract) -> Result<Holdings<'a>> {
     holdings_from(context, contract, None)
 }
 
-/// Like [`holdings_of`], but it skips the allocations that ended before `resume_point`.
+/// Like [`holdings_of`], but it skips the allocations that ended before the horizon of `resume_point`.
 pub(crate) fn holdings_from<'a>(
     context: &Context<'a>,
     contract: &'a Contract,
@@ -64,7 +67,7 @@ pub(crate) fn holdings_from<'a>(
             }
             for (stay, span, share_units) in portions_of(context, row, &placed, held.clip(placed.span))? {
                 if let Some(rounder) = &mut rounder {
-                    rounder.see((name, row), &stay, span, share_units);
+                    rounder.see(name, row, &stay, span, share_units);
                 }
                 // A row that only counts GPUs gets its GPUs below, once the named ones are known.
                 if row.gpu_count.is_some() {
@@ -81,21 +84,23 @@ pub(crate) fn holdings_from<'a>(
         }
     }
 
-    let unplaced = spread_counts(context, (contract, &eras), counts, &mut requested)?;
+    let unplaced = spread_counts(context, contract, &eras, counts, &mut requested)?;
     let settled = requested.into_iter().map(|(gpu, holdings)| (gpu, settle_overlaps(holdings)));
     let by_gpu = settled.chain(unplaced).collect();
-    let rounding = rounder.map(Rounder::finish).unwrap_or_default();
-    let levels = levels_by_model(context, contract, &by_gpu, rounding);
+    let roundings = rounder.map(Rounder::finish).unwrap_or_default();
+    let levels = levels_by_model(context, contract, &by_gpu, roundings);
     Ok(Holdings { contract, elapsed, by_gpu, levels, resume_point })
 }
 
-/// Turns rows that may overlap into holdings that never exceed the GPU. Of overlapping rows of one
-/// kind, the one that began first says what the GPU is billed as.
+/// Turns requests for one GPU, which may overlap, into holdings that never exceed the GPU. `use` gets its
+/// share first, then `spot`, then `spare`. Of overlapping requests of one kind, the one that began first
+/// says what the GPU is billed as.
 fn settle_overlaps(mut requested: Vec<Holding>) -> Vec<Holding> {
     requested.sort_by_key(|holding| holding.span.start);
     if requested.windows(2).all(|pair| pair[0].span.end <= pair[1].span.start) {
         return requested;
     }
+
     let pieces =
         cut(Span::ALWAYS, requested.iter().flat_map(|holding| [holding.span.start, holding.span.end]));
     let mut waiting = requested.into_iter().peekable();
@@ -103,8 +108,11 @@ fn settle_overlaps(mut requested: Vec<Holding>) -> Vec<Holding> {
     let mut settled: Vec<Holding> = Vec::new();
     for piece in pieces {
         current.retain(|holding| holding.span.end > piece.start);
-        current.extend(std::iter::from_fn(|| waiting.next_if(|holding| holding.span.start <= piece.start)));
+        while let Some(started) = waiting.next_if(|holding| holding.span.start <= piece.start) {
+            current.push(started);
+        }
         current.sort_by_key(|holding| (holding.kind, holding.instance.clone()));
+
         let mut free = Share::WHOLE.units();
         for alike in current.chunk_by(|a, b| (a.kind, &a.instance) == (b.kind, &b.instance)) {
             let shares = alike.iter().map(|holding| holding.share_units);
@@ -123,10 +131,11 @@ fn settle_overlaps(mut requested: Vec<Holding>) -> Vec<Holding> {
     settled
 }
 
-/// The latest closed period that no later fact has touched. Work on open periods can start after it.
+/// The contract's last closed period, where no later fact has touched it or an earlier one. Work on the
+/// open periods can start after it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ResumePoint<'a> {
-    /// Nothing since has changed it or an earlier one, so its balances stand and nothing needs correcting.
+    /// The last closed statement. Its balances stand, and nothing needs correcting.
     pub(crate) closed: &'a Closed,
     /// Allocations that ended before this have no bearing on what is open.
     pub(crate) horizon: Instant,

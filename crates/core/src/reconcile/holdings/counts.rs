@@ -1,4 +1,4 @@
-//! Allocations that say how many GPUs they hold, and not which.
+//! Counts: allocations that say how many GPUs they hold, and not which.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -10,14 +10,16 @@ use crate::facts::{Allocation, AllocationKind, Contract, Target};
 use crate::reconcile::context::{Context, Result};
 use crate::values::{Fit, GpuId, Instant, Model, Share, Span, Steps, cut, mig};
 
-/// A contract's counted rows, as share units over time.
+/// A contract's counts, as share units over time.
 #[derive(Default)]
-pub(super) struct Counts<'a>(BTreeMap<Pool<'a>, Vec<(Span, i64)>>);
+pub(super) struct Counts<'a>(BTreeMap<Group<'a>, Vec<(Span, i64)>>);
 
-/// Rows that are spread as one. Pools are placed in this order, so the least free to move come first.
+/// Counts that are added up and spread as one. The order of the fields is the order in which groups are
+/// placed, so that those with the least freedom to move come first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Pool<'a> {
+struct Group<'a> {
     target: &'a Target,
+    /// The counts belong to jobs, whose split among their nodes is an estimate.
     is_split_estimated: bool,
     kind: AllocationKind,
     is_of_any_type: bool,
@@ -25,18 +27,26 @@ struct Pool<'a> {
     billed_as: Option<&'a Model>,
 }
 
-/// A model, a kind of allocation, and the model that it is billed as.
-type Billing<'a> = (Model, AllocationKind, Option<&'a Model>);
+/// The counted share units that are on no GPU that can be named, by the GPUs' model, the kind of
+/// allocation, and the model that they are billed as.
+type Unplaced<'a> = BTreeMap<(Model, AllocationKind, Option<&'a Model>), Vec<(Span, i64)>>;
 
-/// In proportion to `room` and no more than it, with no unit lost to rounding.
+/// Divides `wanted` share units among GPUs in proportion to the `room` on each, and never beyond that room.
+/// The running total is what is rounded down, so no unit is lost.
 fn fill(wanted: i64, room: &[i64]) -> Vec<i64> {
-    let (total, mut so_far, mut given) = (i128::from(room.iter().sum::<i64>()), 0, 0);
-    let part = |room: &i64| {
-        so_far += i128::from(*room);
-        let due = (i128::from(wanted).min(total) * so_far).checked_div(total).unwrap_or(0) as i64;
-        due - std::mem::replace(&mut given, due)
-    };
-    room.iter().map(part).collect()
+    let total_room = i128::from(room.iter().sum::<i64>());
+    let to_give = i128::from(wanted).min(total_room);
+
+    let mut parts = Vec::with_capacity(room.len());
+    let mut room_so_far = 0;
+    let mut given = 0;
+    for room_on_gpu in room {
+        room_so_far += i128::from(*room_on_gpu);
+        let due = (to_give * room_so_far).checked_div(total_room).unwrap_or(0) as i64;
+        parts.push(due - given);
+        given = due;
+    }
+    parts
 }
 
 fn service_edges(stays: &[Rc<Stay>]) -> impl Iterator<Item = Instant> {
@@ -45,7 +55,7 @@ fn service_edges(stays: &[Rc<Stay>]) -> impl Iterator<Item = Instant> {
 
 impl<'a> Counts<'a> {
     pub(super) fn add(&mut self, row: &'a Allocation, span: Span, units: i64) {
-        let pool = Pool {
+        let group = Group {
             target: &row.target,
             is_split_estimated: row.job().is_some(),
             kind: row.kind,
@@ -53,7 +63,7 @@ impl<'a> Counts<'a> {
             gpu_type: row.gpu_type(),
             billed_as: row.billed_as.as_ref(),
         };
-        self.0.entry(pool).or_default().push((span, units));
+        self.0.entry(group).or_default().push((span, units));
     }
 }
 
@@ -64,7 +74,10 @@ pub(crate) fn stays_of_type(
     stays: &[Rc<Stay>],
     span: Span,
 ) -> (Vec<usize>, Fit) {
-    let fit = |index: &usize| gpu_type.map_or(Fit::Same, |it| context.inventory.fit(it, &stays[*index]));
+    let fit = |index: &usize| match gpu_type {
+        Some(gpu_type) => context.inventory.fit(gpu_type, &stays[*index]),
+        None => Fit::Same,
+    };
     let mut present: Vec<usize> =
         (0..stays.len()).filter(|index| stays[*index].service.overlaps(span)).collect();
     let best = present.iter().map(fit).max().unwrap_or(Fit::Same);
@@ -72,7 +85,7 @@ pub(crate) fn stays_of_type(
     (present, best)
 }
 
-/// The share units of all its GPUs together, if `row` is a count.
+/// The share units of all of `row`'s GPUs together, or `None` if it is not a count.
 pub(crate) fn counted_units(context: &Context, row: &Allocation) -> Result<Option<i64>> {
     let Some(count) = row.gpu_count else { return Ok(None) };
     let mut share = row.share;
@@ -81,12 +94,14 @@ pub(crate) fn counted_units(context: &Context, row: &Allocation) -> Result<Optio
         let (alike, _) = stays_of_type(context, row.gpu_type(), &stays, row.span);
         let slice_count =
             alike.into_iter().find_map(|index| mig::slice_count(stays[index].model_name.as_str()));
-        share = slice_count.map_or(share, |slice_count| mig::share(slices, slice_count));
+        if let Some(slice_count) = slice_count {
+            share = mig::share(slices, slice_count);
+        }
     }
     Ok(Some(i64::from(count) * share.units()))
 }
 
-/// What `row` holds in `span`, as if there were no other row.
+/// What `row` holds of each GPU in `span`, as if there were no other allocation.
 pub(crate) fn portions_of(
     context: &Context,
     row: &Allocation,
@@ -99,6 +114,7 @@ pub(crate) fn portions_of(
             |stay: &Rc<Stay>| Some((stay.clone(), span.overlap(stay.service)?, placed.share.units()));
         return Ok(stays.iter().filter_map(of_stay).collect());
     };
+
     let mut portions = Vec::new();
     for piece in cut(span, service_edges(&stays)) {
         if let Target::Model(model) = &row.target {
@@ -113,60 +129,77 @@ pub(crate) fn portions_of(
     Ok(portions)
 }
 
-/// Spreads `counts` over what the contract's other `claims` leave free, so that all are billed in
-/// full. Returns the holdings of what is on no GPU that can be named.
+/// Spreads `counts` over the room that the contract's other allocations leave on each GPU, and adds the
+/// resulting holdings to `requested`. Returns the holdings that are on no GPU that can be named.
 pub(super) fn spread_counts(
     context: &Context,
-    (contract, eras): (&Contract, &Eras),
+    contract: &Contract,
+    eras: &Eras,
     counts: Counts,
-    claims: &mut foldhash::HashMap<GpuId, Vec<Holding>>,
+    requested: &mut foldhash::HashMap<GpuId, Vec<Holding>>,
 ) -> Result<BTreeMap<GpuId, Vec<Holding>>> {
-    let mut unplaced: BTreeMap<Billing, Vec<(Span, i64)>> = BTreeMap::new();
-    let mut holder = holding_maker(context, contract, eras);
-    for (pool, parts) in counts.0 {
-        let (stays, wanted) = (context.inventory.stays(pool.target)?, Steps::from_iter(parts));
+    let mut make_holdings = holding_maker(context, contract, eras);
+    let mut unplaced = Unplaced::new();
+    for (group, parts) in counts.0 {
+        let stays = context.inventory.stays(group.target)?;
+        let wanted = Steps::from_iter(parts);
         let taken_of = |stay: &Rc<Stay>| {
-            claims.get(&stay.gpu).into_iter().flatten().map(|it| (it.span, it.share_units)).collect()
+            let holdings = requested.get(&stay.gpu).into_iter().flatten();
+            holdings.map(|holding| (holding.span, holding.share_units)).collect()
         };
         let taken: Vec<Steps> = stays.iter().map(taken_of).collect();
+
         let edges = taken.iter().chain([&wanted]).flat_map(|steps| steps.edges(Span::ALWAYS));
         for span in cut(Span::ALWAYS, edges.chain(service_edges(&stays))) {
-            let mut left = wanted.at(span.start);
-            let (alike, _) = stays_of_type(context, pool.gpu_type, &stays, span);
-            let room = |index: &usize| match stays[*index].is_unplaced {
-                true => 0,
-                false => (Share::WHOLE.units() - taken[*index].at(span.start)).max(0),
+            let (alike, _) = stays_of_type(context, group.gpu_type, &stays, span);
+            let room_on = |&index: &usize| {
+                if stays[index].is_unplaced {
+                    0
+                } else {
+                    (Share::WHOLE.units() - taken[index].at(span.start)).max(0)
+                }
             };
-            let shares = fill(left, &Vec::from_iter(alike.iter().map(room)));
-            for (index, units) in alike.iter().zip(shares).filter(|(_, units)| *units > 0) {
-                let held = holder((stays[*index].clone(), span, units), pool.kind, pool.billed_as);
-                claims.entry(stays[*index].gpu.clone()).or_default().extend(held);
+            let room: Vec<i64> = alike.iter().map(room_on).collect();
+
+            let mut left = wanted.at(span.start);
+            let shares = fill(left, &room);
+            for (&index, units) in alike.iter().zip(shares).filter(|(_, units)| *units > 0) {
+                let stay = &stays[index];
+                let holdings = make_holdings((stay.clone(), span, units), group.kind, group.billed_as);
+                requested.entry(stay.gpu.clone()).or_default().extend(holdings);
                 left -= units;
             }
-            // What finds no room was on another of the job's nodes, or beside GPUs of its type.
-            let is_elsewhere =
-                |stay: &&Rc<Stay>| stay.is_unplaced || pool.is_split_estimated || !pool.is_of_any_type;
-            if let Some(stay) = alike.first().map(|index| &stays[*index]).filter(is_elsewhere) {
-                let key = (stay.model_name.clone(), pool.kind, pool.billed_as);
-                unplaced.entry(key).or_default().extend((left > 0).then_some((span, left)));
+
+            // What finds no room is still billed if the count names no node, has a job or has a type. It
+            // was then on another node, or beside GPUs of its type. A plain count's excess is not billed.
+            let Some(stay) = alike.first().map(|&index| &stays[index]) else { continue };
+            let may_be_elsewhere = stay.is_unplaced || group.is_split_estimated || !group.is_of_any_type;
+            if may_be_elsewhere && left > 0 {
+                let key = (stay.model_name.clone(), group.kind, group.billed_as);
+                unplaced.entry(key).or_default().push((span, left));
             }
         }
     }
-    let mut gpu_holdings: BTreeMap<GpuId, Vec<Holding>> = BTreeMap::new();
+    Ok(unplaced_holdings(unplaced, make_holdings))
+}
+
+/// Turns unplaced share units into holdings of stand-in GPUs.
+fn unplaced_holdings(
+    unplaced: Unplaced,
+    mut make_holdings: impl FnMut(Portion, AllocationKind, Option<&Model>) -> Vec<Holding>,
+) -> BTreeMap<GpuId, Vec<Holding>> {
+    let mut by_gpu: BTreeMap<GpuId, Vec<Holding>> = BTreeMap::new();
     for ((model, kind, billed_as), parts) in unplaced {
         let stay = Rc::new(Stay::unplaced(&model, kind, billed_as));
         for (span, units) in Steps::from_iter(parts).pieces(Span::ALWAYS) {
-            gpu_holdings.entry(stay.gpu.clone()).or_default().extend(holder(
-                (stay.clone(), span, units),
-                kind,
-                billed_as,
-            ));
+            let holdings = make_holdings((stay.clone(), span, units), kind, billed_as);
+            by_gpu.entry(stay.gpu.clone()).or_default().extend(holdings);
         }
     }
-    Ok(gpu_holdings)
+    by_gpu
 }
 
-/// Every contract's counted `use` and `spot` rows on `node`, cut to its term and to `window`.
+/// Every contract's `use` and `spot` counts on `node`, each cut to its contract's term and to `window`.
 pub(super) fn counts_on<'a>(
     context: &Context<'a>,
     node: &Target,
@@ -175,26 +208,24 @@ pub(super) fn counts_on<'a>(
     let rows = context.book.allocations_on(node, window.start).map(|(_, row)| row);
     rows.filter(|row| row.gpu_count.is_some() && row.kind != AllocationKind::Spare)
         .filter_map(|row| {
-            Some((row, row.span.overlap(context.book.contract(&row.contract)?.term)?.overlap(window)?))
+            let term = context.book.contract(&row.contract)?.term;
+            let span = row.span.overlap(term)?.overlap(window)?;
+            Some((row, span))
         })
         .collect()
 }
 
-/// The counts on `gpu`'s node, spread evenly.
+/// The share units of `gpu` that the counts on its node hold, if each count is spread evenly.
 pub(super) fn counted_shares(context: &Context, gpu: &GpuId, window: Span) -> Result<Vec<(Span, i64)>> {
     let mut shares = Vec::new();
     for stay in context.inventory.stays(&Target::Gpu(gpu.clone()))?.iter() {
-        let Some((target, present)) =
-            stay.listed_node().cloned().map(Target::Node).zip(stay.service.overlap(window))
-        else {
-            continue;
-        };
-        for (row, span) in counts_on(context, &target, present) {
+        let Some(node) = stay.listed_node().cloned().map(Target::Node) else { continue };
+        let Some(present) = stay.service.overlap(window) else { continue };
+        for (row, span) in counts_on(context, &node, present) {
             for placed in context.book.placements(row) {
-                let own = portions_of(context, row, &placed, span)?
-                    .into_iter()
-                    .filter(|(stay, ..)| stay.gpu == *gpu);
-                shares.extend(own.map(|(_, span, units)| (span, units)));
+                let portions = portions_of(context, row, &placed, span)?;
+                let on_gpu = portions.into_iter().filter(|(stay, ..)| stay.gpu == *gpu);
+                shares.extend(on_gpu.map(|(_, span, units)| (span, units)));
             }
         }
     }

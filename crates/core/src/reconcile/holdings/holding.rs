@@ -10,18 +10,19 @@ use crate::facts::{AllocationKind, Contract};
 use crate::reconcile::context::Context;
 use crate::values::{GpuId, GpuTime, Model, Rules, Span};
 
-/// A constant share of one GPU.
+/// A constant share of one GPU, which a contract holds over a span.
 #[derive(Debug, Clone)]
 pub(crate) struct Holding {
     pub(crate) span: Span,
     pub(crate) stay: Rc<Stay>,
-    /// What it is billed as.
+    /// The model that the GPU is billed as.
     pub(crate) model: Model,
     pub(crate) kind: AllocationKind,
     pub(crate) share_units: i64,
-    /// The MIG device whose activity is meant.
+    /// The MIG instance that is held, if any. Activity then comes from the instance's own samples.
     pub(crate) instance: Option<GpuId>,
-    /// What rows on that device can add up to. With 0, the largest of them stands for all.
+    /// The most that overlapping allocations of `instance` can add up to, in share units. If it is 0,
+    /// they hold only the largest of their shares.
     pub(crate) instance_units: i64,
 }
 
@@ -31,24 +32,27 @@ impl Holding {
     }
 }
 
-/// Makes the holdings of a portion, for a kind of row and its `billed_as`: one for each version of
-/// the rules that it falls under, since those say what a product is billed as.
+/// What one allocation holds of one GPU: the GPU's stay, a span, and share units.
+pub(super) type Portion = (Rc<Stay>, Span, i64);
+
+/// Returns a function that turns a portion into holdings, given its allocation's kind and `billed_as`.
+///
+/// A portion gives one holding for each version of the rules that it falls under, since the version
+/// decides which model a product is billed as.
 pub(super) fn holding_maker(
     context: &Context,
     contract: &Contract,
     eras: &Eras,
 ) -> impl FnMut(Portion, AllocationKind, Option<&Model>) -> Vec<Holding> {
-    let mut models: HashMap<(Model, Rules), Model> = HashMap::default();
+    let mut resolved_models: HashMap<(Model, Rules), Model> = HashMap::default();
     move |(stay, span, share_units), kind, billed_as| {
-        let under = |(span, rules): (Span, Rules)| {
-            let resolve = || context.book.resolve_model_under(rules, &stay.model_name, Some(contract));
-            let own = models.entry((stay.model_name.clone(), rules)).or_insert_with(resolve);
-            let model = billed_as.unwrap_or(own).clone();
+        let holding_in_era = |(span, rules): (Span, Rules)| {
+            let own_model = resolved_models
+                .entry((stay.model_name.clone(), rules))
+                .or_insert_with(|| context.book.resolve_model_under(rules, &stay.model_name, Some(contract)));
+            let model = billed_as.unwrap_or(own_model).clone();
             Holding { span, stay: stay.clone(), model, kind, share_units, instance: None, instance_units: 0 }
         };
-        eras.over(span).map(under).collect()
+        eras.over(span).map(holding_in_era).collect()
     }
 }
-
-/// What a row holds of one GPU: share units, over a span.
-pub(super) type Portion = (Rc<Stay>, Span, i64);

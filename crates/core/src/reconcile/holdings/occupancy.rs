@@ -9,51 +9,56 @@ use crate::facts::{Allocation, AllocationKind, FactName, Target};
 use crate::reconcile::context::{Context, Result};
 use crate::values::{ContractId, GpuId, Rules, Share, Span, SpanSet, Steps, cut};
 
-/// A `use` or `spot` row as far as it holds one GPU.
+/// The part of a `use` or `spot` allocation that holds one GPU. Counts are not occupants.
 pub(crate) struct Occupant<'a> {
     pub(crate) name: &'a FactName,
     pub(crate) span: Span,
     pub(crate) share: Share,
     pub(crate) instance: Option<&'a GpuId>,
+    /// The share units of the whole of `instance`, or 0 without one.
     pub(super) instance_units: i64,
 }
 
+/// One GPU's occupants, by contract.
 pub(crate) type Occupants<'a> = BTreeMap<&'a ContractId, Vec<Occupant<'a>>>;
 
-/// Every contract's `use` and `spot` rows on `gpu` within `window`.
+/// Every contract's occupants of `gpu` within `window`.
 pub(crate) fn occupants_of<'a>(context: &Context<'a>, gpu: &GpuId, window: Span) -> Result<Occupants<'a>> {
     let own = Target::Gpu(gpu.clone());
     let mut occupants: BTreeMap<&ContractId, Vec<Occupant>> = BTreeMap::new();
     for stay in context.inventory.stays(&own)?.iter() {
         let Some(present) = stay.service.overlap(window) else { continue };
         let targets = [Some(own.clone()), stay.listed_node().cloned().map(Target::Node)];
-        for (name, row, placed) in
-            targets.iter().flatten().flat_map(|target| context.book.placed_on(target, window.start))
-        {
-            let held = placed
-                .span
-                .overlap(present)
-                .filter(|_| row.kind != AllocationKind::Spare && row.gpu_count.is_none());
-            if let Some(span) = held.and_then(|held| held.overlap(context.book.contract(&row.contract)?.term))
-            {
-                occupants.entry(&row.contract).or_default().push(Occupant {
-                    name,
-                    span,
-                    share: placed.share,
-                    instance: placed.instance,
-                    instance_units: placed.instance_units,
-                });
+        let rows = targets.iter().flatten().flat_map(|target| context.book.placed_on(target, window.start));
+        for (name, row, placed) in rows {
+            if row.kind == AllocationKind::Spare || row.gpu_count.is_some() {
+                continue;
             }
+            let Some(held) = placed.span.overlap(present) else { continue };
+            let Some(contract) = context.book.contract(&row.contract) else { continue };
+            let Some(span) = held.overlap(contract.term) else { continue };
+
+            occupants.entry(&row.contract).or_default().push(Occupant {
+                name,
+                span,
+                share: placed.share,
+                instance: placed.instance,
+                instance_units: placed.instance_units,
+            });
         }
     }
     Ok(occupants)
 }
 
-/// When a contract's `own` claims, which are among `all`, hold with the others more than the GPU, or than one instance.
+/// The time in which one contract's occupants, together with the others, hold more than the whole GPU or
+/// more than one instance.
+///
+/// `own` must be borrowed from `all` and not a copy, since the two are compared by address.
 pub(crate) fn contested_time(context: &Context, own: &[Occupant], all: &Occupants, window: Span) -> SpanSet {
     let shares: Steps = all.values().flat_map(|occupants| occupied_shares(occupants, window)).collect();
     let over = shares.above(Share::WHOLE.units());
     let mut contested: Vec<Span> = own.iter().flat_map(|occupant| over.inside(occupant.span)).collect();
+
     let others = || all.values().filter(|occupants| !std::ptr::eq(occupants.as_slice(), own)).flatten();
     for occupant in own.iter().filter(|occupant| occupant.instance.is_some()) {
         let beside = others().filter(|other| other.instance == occupant.instance);
@@ -70,7 +75,7 @@ pub(crate) fn contested_time(context: &Context, own: &[Occupant], all: &Occupant
     contested.into_iter().collect()
 }
 
-/// Each contract's share of `gpu`, which is never more than all of it.
+/// The share units of a GPU that one contract's `occupants` hold together, capped at the whole GPU.
 pub(super) fn occupied_shares(occupants: &[Occupant], window: Span) -> Vec<(Span, i64)> {
     let held: Steps = occupants.iter().map(|occupant| (occupant.span, occupant.share.units())).collect();
     let pieces = cut(window, held.edges(window));
@@ -79,7 +84,8 @@ pub(super) fn occupied_shares(occupants: &[Occupant], window: Span) -> Vec<(Span
 
 /// The share units of `gpu` in use under all contracts together.
 pub(crate) fn use_of(context: &Context, gpu: &GpuId, window: Span) -> Result<Steps> {
-    let (named, counted) = (occupants_of(context, gpu, window)?, counted_shares(context, gpu, window)?);
+    let named = occupants_of(context, gpu, window)?;
+    let counted = counted_shares(context, gpu, window)?;
     Ok(named.values().flat_map(|occupants| occupied_shares(occupants, window)).chain(counted).collect())
 }
 
@@ -92,7 +98,10 @@ pub(crate) fn out_of_service(context: &Context, row: &Allocation, span: Span) ->
             return Ok(SpanSet::default());
         }
         held.extend(stays.iter().map(|stay| stay.service.clip(placed.span)));
-        held.extend(stays.is_empty().then_some(placed.span));
+        // A target with no stay at all is reported as unknown, and not as out of service.
+        if stays.is_empty() {
+            held.push(placed.span);
+        }
     }
     Ok(SpanSet::from_iter(held).outside(span).collect())
 }
@@ -105,12 +114,14 @@ pub(crate) fn rows_of_holding<'a>(
     span: Span,
 ) -> impl Iterator<Item = &'a FactName> {
     let stay = &holding.stay;
-    let targets = match stay.is_unplaced {
-        true => [Some(Target::Model(stay.model_name.clone())), None],
-        false => [Some(Target::Gpu(stay.gpu.clone())), stay.listed_node().cloned().map(Target::Node)],
+    let targets = if stay.is_unplaced {
+        [Some(Target::Model(stay.model_name.clone())), None]
+    } else {
+        [Some(Target::Gpu(stay.gpu.clone())), stay.listed_node().cloned().map(Target::Node)]
     };
-    (targets.into_iter().flatten().flat_map(move |target| context.book.placed_on(&target, span.start)))
-        .filter(|(_, row, _)| row.contract == holdings.contract.id && row.kind == holding.kind)
+    let rows =
+        targets.into_iter().flatten().flat_map(move |target| context.book.placed_on(&target, span.start));
+    rows.filter(|(_, row, _)| row.contract == holdings.contract.id && row.kind == holding.kind)
         .filter(move |(_, _, placed)| {
             placed.span.overlaps(span) && placed.instance == holding.instance.as_ref()
         })

@@ -17,13 +17,24 @@ pub(crate) struct Rate {
 #[derive(Debug, Clone)]
 pub(crate) struct Tariff {
     pub(crate) span: Span,
+    /// The on-demand list price.
     pub(crate) list: Option<Rate>,
-    /// The contract's own price or, while it has none, the list price.
+    /// The contract's own on-demand price or, while it has none, the list price.
     pub(crate) on_demand: Option<Rate>,
-    /// Likewise, among the spot prices.
+    /// The contract's own spot price or, while it has none, the listed spot price.
     pub(crate) spot: Option<Rate>,
 }
 
+/// A price of one model, from the price list or from a contract.
+struct DatedRate {
+    kind: PriceKind,
+    /// A price with no start has always been in force.
+    start: Option<Instant>,
+    rate: Rate,
+}
+
+/// Cuts `span` wherever a price of `model` starts, and returns the rates in each part. Without a
+/// `contract`, only list prices apply.
 pub(crate) fn tariffs(
     book: &Book,
     contract: Option<&Contract>,
@@ -31,30 +42,43 @@ pub(crate) fn tariffs(
     model: &Model,
     span: Span,
 ) -> Vec<Tariff> {
-    let listed: Vec<Dated> = (book.list_prices(model))
-        .filter(|(_, price)| price.currency == currency)
-        .map(|(name, price)| (price.kind, price.start, Rate { per_hour: price.rate, fact: name.clone() }))
-        .collect();
-    let agreed: Vec<Dated> = (contract.iter())
-        .flat_map(|contract| contract.prices.iter().map(move |price| (&contract.id, price)))
-        .filter(|(_, price)| price.model == *model)
-        .map(|(id, it)| (it.kind, it.start, Rate { per_hour: it.rate, fact: FactName::of_contract(id) }))
-        .collect();
+    let listed = listed_rates(book, currency, model);
+    let agreed = contract.map(|contract| agreed_rates(contract, model)).unwrap_or_default();
+
     let tariff = |span: Span| {
         let rate =
             |kind: PriceKind| latest(&agreed, kind, span.start).or_else(|| latest(&listed, kind, span.start));
         let list = latest(&listed, PriceKind::OnDemand, span.start);
         Tariff { span, list, on_demand: rate(PriceKind::OnDemand), spot: rate(PriceKind::Spot) }
     };
-    cut(span, listed.iter().chain(&agreed).filter_map(|(_, start, _)| *start))
-        .into_iter()
-        .map(tariff)
+    let starts = listed.iter().chain(&agreed).filter_map(|dated| dated.start);
+    cut(span, starts).into_iter().map(tariff).collect()
+}
+
+fn listed_rates(book: &Book, currency: Currency, model: &Model) -> Vec<DatedRate> {
+    book.list_prices(model)
+        .filter(|(_, price)| price.currency == currency)
+        .map(|(name, price)| DatedRate {
+            kind: price.kind,
+            start: price.start,
+            rate: Rate { per_hour: price.rate, fact: name.clone() },
+        })
         .collect()
 }
 
-type Dated = (PriceKind, Option<Instant>, Rate);
+fn agreed_rates(contract: &Contract, model: &Model) -> Vec<DatedRate> {
+    let prices = contract.prices.iter().filter(|price| price.model == *model);
+    prices
+        .map(|price| DatedRate {
+            kind: price.kind,
+            start: price.start,
+            rate: Rate { per_hour: price.rate, fact: FactName::of_contract(&contract.id) },
+        })
+        .collect()
+}
 
-fn latest(rates: &[Dated], wanted: PriceKind, at: Instant) -> Option<Rate> {
-    let in_force = rates.iter().filter(|(kind, start, _)| *kind == wanted && *start <= Some(at));
-    in_force.max_by_key(|(_, start, _)| *start).map(|(_, _, rate)| rate.clone())
+/// Of the `rates` of this `kind` that have started by `at`, the one that started last.
+fn latest(rates: &[DatedRate], kind: PriceKind, at: Instant) -> Option<Rate> {
+    let started = rates.iter().filter(|dated| dated.kind == kind && dated.start <= Some(at));
+    started.max_by_key(|dated| dated.start).map(|dated| dated.rate.clone())
 }

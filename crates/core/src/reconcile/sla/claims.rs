@@ -1,29 +1,40 @@
 //! Downtime credits that are paid only on a claim.
 
+use rust_decimal::Decimal;
+
 use crate::book::Book;
 use crate::facts::{Contract, Decision, Fact, FactName};
 use crate::values::{Amount, Instant, Millis, Period};
 
-/// earned = claimable + lapsed + pending + rejected + approved
+/// What has become of one period's downtime credit, under an SLA that pays only on a claim.
+///
+/// `earned = claimable + lapsed + pending + rejected + approved`
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ClaimStatus {
     pub period: Period,
+    /// A claim counts only if it is made before this.
     pub deadline: Instant,
     pub earned: Amount,
+    /// What is not claimed, while the deadline has not passed.
     pub claimable: Amount,
+    /// What is not claimed, once the deadline has passed.
     pub lapsed: Amount,
     pub pending: Amount,
+    /// What was claimed in time and is neither pending nor approved.
     pub rejected: Amount,
     pub approved: Amount,
-    /// There is a claim, dated before the period or from the deadline on.
+    /// Whether there is a claim that does not count, being dated before the period or from the deadline
+    /// on.
     pub(crate) is_untimely: bool,
 }
 
 impl ClaimStatus {
+    /// Returns `None` if nothing was earned in `period` and no claim was made.
     pub(crate) fn new(
         book: &Book,
         contract: &Contract,
-        (period, window): (Period, Millis),
+        period: Period,
+        claim_window: Millis,
         earned: Amount,
         now: Instant,
     ) -> Option<Self> {
@@ -33,14 +44,27 @@ impl ClaimStatus {
             _ => None,
         };
         let month = contract.period_span(period);
-        let deadline = month.end + window;
+        let deadline = month.end + claim_window;
         let is_untimely = claim.is_some_and(|claim| claim.made < month.start || claim.made >= deadline);
-        let [claimable, lapsed, pending, rejected, approved] = [Amount::ZERO; 5];
-        let mut status =
-            Self { period, deadline, earned, claimable, lapsed, pending, rejected, approved, is_untimely };
-        if let Some(claim) = claim.filter(|_| !is_untimely) {
-            let up_to = |limit: Amount, given| {
-                Option::map_or(given, limit, |it| limit.min(contract.currency.amount(it)))
+
+        let mut status = Self {
+            period,
+            deadline,
+            earned,
+            claimable: Amount::ZERO,
+            lapsed: Amount::ZERO,
+            pending: Amount::ZERO,
+            rejected: Amount::ZERO,
+            approved: Amount::ZERO,
+            is_untimely,
+        };
+        if let Some(claim) = claim
+            && !is_untimely
+        {
+            // An amount that is not given defaults to its limit.
+            let up_to = |limit: Amount, given: Option<Decimal>| match given {
+                Some(given) => limit.min(contract.currency.amount(given)),
+                None => limit,
             };
             let claimed = up_to(earned, claim.amount);
             match claim.decision {
@@ -50,11 +74,17 @@ impl ClaimStatus {
             }
             status.rejected = claimed - status.pending - status.approved;
         }
+
         let unclaimed = earned - status.claimed();
-        *if now < deadline { &mut status.claimable } else { &mut status.lapsed } = unclaimed;
+        if now < deadline {
+            status.claimable = unclaimed;
+        } else {
+            status.lapsed = unclaimed;
+        }
         Some(status)
     }
 
+    /// What was claimed in time, whatever the decision.
     pub fn claimed(&self) -> Amount {
         self.pending + self.rejected + self.approved
     }

@@ -8,28 +8,34 @@ use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holding, Holdings, Levels};
 use crate::values::{GpuId, Instant, Millis, Model, Span, SpanSet, cut};
 
-/// One GPU's incidents, sorted out.
+/// One GPU's incidents, and the outages and excused time that they come to.
 pub(crate) struct Health<'a> {
     pub(crate) incidents: Vec<GpuIncident<'a>>,
+    /// The merged outages that last at least the SLA's `minimum_outage`.
     outages: SpanSet,
     /// The outages, less the time for which they are suspended.
     pub(crate) out: SpanSet,
+    /// The time under maintenance, force majeure or customer incidents.
     pub(super) excused: SpanSet,
 }
 
 impl<'a> Health<'a> {
     /// `silences` count as the provider's outages.
     fn new(incidents: Vec<GpuIncident<'a>>, silences: &SpanSet, minimum_outage: Millis) -> Self {
-        let reported = incidents.iter().filter(|it| it.cause.is_outage()).map(|it| it.span);
-        let faults: SpanSet = reported.chain(silences.iter()).collect();
-        let outages: SpanSet = faults.iter().filter(|outage| outage.length() >= minimum_outage).collect();
-        let excuses = || incidents.iter().filter(|it| !it.cause.is_outage()).map(|it| it.span);
+        let reported = incidents.iter().filter(|incident| incident.cause.is_outage());
+        let merged: SpanSet = reported.map(|incident| incident.span).chain(silences.iter()).collect();
+        let outages: SpanSet = merged.iter().filter(|outage| outage.length() >= minimum_outage).collect();
+
+        // An outage that starts inside an excusing incident is suspended until that incident ends.
+        let excuses =
+            || incidents.iter().filter(|incident| !incident.cause.is_outage()).map(|incident| incident.span);
         let unsuspended = |outage: Span| {
             let resumes =
                 excuses().filter(|excuse| excuse.contains(outage.start)).map(|excuse| excuse.end).max();
             Span::new(resumes.unwrap_or(outage.start), outage.end)
         };
-        let (out, excused) = (outages.iter().map(unsuspended).collect(), excuses().collect());
+        let out = outages.iter().map(unsuspended).collect();
+        let excused = excuses().collect();
         Self { incidents, outages, out, excused }
     }
 }
@@ -37,7 +43,8 @@ impl<'a> Health<'a> {
 /// The contract's use of its GPUs for the purpose of the SLA, over its whole term.
 pub(crate) struct Exposure<'a> {
     pub(crate) health: BTreeMap<GpuId, Health<'a>>,
-    /// Includes the time for which a GPU stays in use after being drained in an outage.
+    /// The `use` holdings. A GPU that is *drained*, by a use that ends during an outage, has a further
+    /// holding for as long as the SLA goes on treating it as in use.
     pub(crate) uses: Vec<Holding>,
 }
 
@@ -46,59 +53,68 @@ pub(crate) fn exposure_of<'a>(context: &Context<'a>, holdings: &Holdings, sla: &
     let mut drained: BTreeMap<Model, Vec<Holding>> = BTreeMap::new();
     for (gpu, gpu_holdings) in &holdings.by_gpu {
         let incidents = context.inventory.incidents(gpu)?;
-        let uses: Vec<&Holding> = gpu_holdings.iter().filter(|it| it.kind == AllocationKind::Use).collect();
+        let uses: Vec<&Holding> =
+            gpu_holdings.iter().filter(|holding| holding.kind == AllocationKind::Use).collect();
         let in_use: SpanSet = uses.iter().map(|holding| holding.span).collect();
+
         let silences = match sla.unobserved {
             Unobserved::Up => SpanSet::default(),
             // No samples could ever show GPUs that have no place.
             Unobserved::Down if uses.iter().any(|holding| holding.stay.is_unplaced) => SpanSet::default(),
             Unobserved::Down => {
                 let observed = context.telemetry.observed(gpu, &in_use)?;
-                in_use.minus(&observed.into_iter().chain(incidents.iter().map(|it| it.span)).collect())
+                let reported = incidents.iter().map(|incident| incident.span);
+                let explained: SpanSet = observed.into_iter().chain(reported).collect();
+                in_use.minus(&explained)
             }
         };
         let health = Health::new(incidents, &silences, sla.minimum_outage);
+
         if !health.outages.is_empty() {
             for holding in &uses {
-                if let Some(span) = aftermath(holding.span.end, &in_use, &health.outages) {
-                    drained
-                        .entry(holding.model.clone())
-                        .or_default()
-                        .push(Holding { span, ..(*holding).clone() });
+                if let Some(span) = drained_span(holding.span.end, &in_use, &health.outages) {
+                    let continued = Holding { span, ..(*holding).clone() };
+                    drained.entry(holding.model.clone()).or_default().push(continued);
                 }
             }
         }
         exposure.uses.extend(uses.into_iter().cloned());
         exposure.health.insert(gpu.clone(), health);
     }
+
     for (model, levels) in &holdings.levels {
-        exposure.uses.extend(while_there_is_room(drained.remove(model).unwrap_or_default(), levels));
+        let of_model = drained.remove(model).unwrap_or_default();
+        exposure.uses.extend(while_there_is_room(of_model, levels));
     }
     Ok(exposure)
 }
 
-/// From a use that ends in an outage until the outage ends or the contract takes the GPU back.
-fn aftermath(ended: Instant, in_use: &SpanSet, outages: &SpanSet) -> Option<Span> {
+/// If a use `ended` in an outage, the time from then until the outage ends or the contract uses the GPU
+/// again.
+fn drained_span(ended: Instant, in_use: &SpanSet, outages: &SpanSet) -> Option<Span> {
     let rest_of_outage =
-        outages.inside(Span::open_ended(ended, None)).next().filter(|it| it.start == ended)?;
-    in_use.outside(rest_of_outage).next().filter(|it| it.start == ended)
+        outages.inside(Span::open_ended(ended, None)).next().filter(|outage| outage.start == ended)?;
+    in_use.outside(rest_of_outage).next().filter(|unused| unused.start == ended)
 }
 
 /// Ends each of `drained` when the unused reservation first has no room for it.
 fn while_there_is_room(mut drained: Vec<Holding>, levels: &Levels) -> Vec<Holding> {
     drained.sort_by_key(|holding| holding.span.start);
     let busy: SpanSet = drained.iter().map(|holding| holding.span).collect();
-    let mut edges: Vec<Instant> = drained.iter().flat_map(|it| [it.span.start, it.span.end]).collect();
-    edges
-        .extend(busy.iter().flat_map(|span| levels.reserved.edges(span).chain(levels.allocated.edges(span))));
+    let own_edges = drained.iter().flat_map(|holding| [holding.span.start, holding.span.end]);
+    let level_edges =
+        busy.iter().flat_map(|span| levels.reserved.edges(span).chain(levels.allocated.edges(span)));
+    let edges: Vec<Instant> = own_edges.chain(level_edges).collect();
+
     let mut waiting = (0..drained.len()).peekable();
     let mut current: Vec<usize> = Vec::new();
     for piece in cut(Span::ALWAYS, edges) {
         current.retain(|index| drained[*index].span.end > piece.start);
-        current.extend(std::iter::from_fn(|| {
-            waiting.next_if(|index| drained[*index].span.start <= piece.start)
-        }));
+        while let Some(started) = waiting.next_if(|index| drained[*index].span.start <= piece.start) {
+            current.push(started);
+        }
         current.sort_by(|a, b| drained[*a].stay.gpu.cmp(&drained[*b].stay.gpu));
+
         let mut room = levels.reserved.at(piece.start) - levels.allocated.at(piece.start);
         for index in &current {
             let holding = &mut drained[*index];

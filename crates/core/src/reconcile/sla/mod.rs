@@ -1,4 +1,5 @@
-//! Stage 3: when a contract's GPUs were out, and the credit that each unit of its SLA earns. Nothing is rounded here.
+//! Stage 3: when a contract's GPUs were out, and the credit that each unit of its SLA earns. Nothing is
+//! rounded here.
 
 mod claims;
 mod exposure;

@@ -12,14 +12,16 @@ use crate::reconcile::pricing::Charges;
 use crate::values::exact::{self, Exact};
 use crate::values::{GpuId, GpuTime, HOUR, Millis, Model, Span, SpanSet, Steps};
 
-/// How one unit that was down fared.
+/// The downtime of one SLA unit in a period, and the credit that it earns before the cap.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct UnitCredit {
+    /// The name of the GPU, node or rack, or else `cluster` or `pool`.
     pub unit: String,
-    /// Clock hours or, for a pool, GPU-hours.
+    /// The time that was lost, in clock hours or, for a pool, in GPU-hours.
     pub down_hours: Exact,
     /// The denominator of uptime, in the same unit.
     pub counted_hours: Exact,
+    /// The tier that applies, if the SLA has tiers and uptime fell below one.
     pub tier: Option<Tier>,
     /// The value to which the tier's percentage or the multiplier applies.
     pub value: Exact,
@@ -27,16 +29,18 @@ pub struct UnitCredit {
     pub incidents: BTreeSet<FactName>,
     /// The time that counted as down, for each GPU of the unit.
     pub(crate) out: BTreeMap<GpuId, Arc<SpanSet>>,
+    /// Each model's part of `credit`, in the order of the period's charges.
     pub(crate) credit_by_model: Vec<Exact>,
 }
 
 impl UnitCredit {
+    /// Uptime as a fraction of 1, or `None` if no time counts.
     pub fn uptime(&self) -> Option<Exact> {
         self.counted_hours.is_positive().then(|| exact::whole(1) - &self.down_hours / &self.counted_hours)
     }
 }
 
-/// One GPU's use within the period.
+/// One use of one GPU in a unit, cut to the period.
 struct Member<'a> {
     holding: &'a Holding,
     span: Span,
@@ -48,6 +52,7 @@ impl Member<'_> {
         self.health.out.inside(self.span)
     }
 
+    /// The GPU's node. A GPU with no node counts as a node of its own.
     fn node(&self) -> &str {
         self.holding.stay.node.as_ref().map_or(self.holding.stay.gpu.as_str(), |node| node.as_str())
     }
@@ -61,7 +66,10 @@ impl Member<'_> {
 struct Downtime {
     down_hours: Exact,
     counted_hours: Exact,
+    /// The value that a tier's percentage applies to: the unit's hours in use or, for a pool, the
+    /// charges.
     whole_value: Vec<Exact>,
+    /// The value that a multiplier applies to: the hours in use that were lost.
     lost_value: Vec<Exact>,
 }
 
@@ -72,13 +80,34 @@ pub(crate) fn unit_credits(
     charges: &[Charges],
     window: Span,
 ) -> Vec<UnitCredit> {
+    let mut units = members_by_unit(sla, exposure, window);
+    units.retain(|_, members| members.iter().any(|member| member.out().next().is_some()));
+    let rates: Vec<(&Model, Exact)> =
+        charges.iter().map(|of_model| (of_model.model, of_model.under_sla().average_rate())).collect();
+
+    let mut credits = Vec::new();
+    for (unit, members) in units {
+        let (downtime, down) = match sla.unit {
+            // A pool loses each GPU's time out whenever it falls, so all of the window counts.
+            SlaUnit::Pool => (pool_downtime(sla, &members, charges, &rates), SpanSet::from_iter([window])),
+            _ => unit_downtime(sla, &members, &rates),
+        };
+        if downtime.down_hours.is_positive() {
+            let down = Arc::new(down);
+            let out = counted_down(sla, &members, &down);
+            let incidents = incidents_behind(&members, &down);
+            credits.push(UnitCredit { out, ..earned_credit(unit, sla, downtime, incidents) });
+        }
+    }
+    credits
+}
+
+/// Groups the uses in `window` by the name of their SLA unit. A GPU with no rack is in no `rack` unit.
+fn members_by_unit<'a>(sla: &Sla, exposure: &'a Exposure, window: Span) -> BTreeMap<String, Vec<Member<'a>>> {
     let mut units: BTreeMap<String, Vec<Member>> = BTreeMap::new();
     for holding in &exposure.uses {
-        let (Some(span), Some(health)) =
-            (holding.span.overlap(window), exposure.health.get(&holding.stay.gpu))
-        else {
-            continue;
-        };
+        let Some(span) = holding.span.overlap(window) else { continue };
+        let Some(health) = exposure.health.get(&holding.stay.gpu) else { continue };
         let member = Member { holding, span, health };
         let unit = match sla.unit {
             SlaUnit::Gpu => Some(holding.stay.gpu.as_str()),
@@ -90,27 +119,13 @@ pub(crate) fn unit_credits(
             units.entry(unit).or_default().push(member);
         }
     }
-    units.retain(|_, members| members.iter().any(|member| member.out().next().is_some()));
-    let rates: Vec<(&Model, Exact)> =
-        charges.iter().map(|it| (it.model, it.under_sla().average_rate())).collect();
-    let assess = |(unit, members): (String, Vec<Member>)| {
-        let (downtime, down) = match sla.unit {
-            SlaUnit::Pool => (pool_downtime(sla, &members, charges, &rates), [window].into_iter().collect()),
-            _ => unit_downtime(sla, &members, &rates),
-        };
-        let down = Arc::new(down);
-        let out = counted_down(sla, &members, &down);
-        downtime
-            .down_hours
-            .is_positive()
-            .then(|| UnitCredit { out, ..credit(unit, sla, downtime, incidents(&members, &down)) })
-    };
-    units.into_iter().filter_map(assess).collect()
+    units
 }
 
+/// The time that counts as down for each GPU: when its unit was `down` or, in a pool, when the GPU was out.
 fn counted_down(sla: &Sla, members: &[Member], down: &Arc<SpanSet>) -> BTreeMap<GpuId, Arc<SpanSet>> {
     if sla.unit != SlaUnit::Pool {
-        // Shared, since every bill works this out and a cluster has thousands of GPUs.
+        // The GPUs share one set, since every bill works this out and a cluster has thousands of GPUs.
         return members.iter().map(|member| (member.holding.stay.gpu.clone(), down.clone())).collect();
     }
     let mut out: BTreeMap<_, Vec<Span>> = BTreeMap::new();
@@ -120,18 +135,20 @@ fn counted_down(sla: &Sla, members: &[Member], down: &Arc<SpanSet>) -> BTreeMap<
     out.into_iter().map(|(gpu, spans)| (gpu, Arc::new(spans.into_iter().collect()))).collect()
 }
 
+/// The value of the members' `time` at each model's rate, in the order of `rates`.
 fn value_by_model(
     members: &[Member],
     rates: &[(&Model, Exact)],
     time: impl Fn(&Member) -> GpuTime,
 ) -> Vec<Exact> {
-    let of_model = |(model, rate): &(&Model, Exact)| {
-        members.iter().filter(|member| member.holding.model == **model).map(&time).sum::<GpuTime>().hours()
-            * rate
+    let value_of = |(model, rate): &(&Model, Exact)| {
+        let of_model = members.iter().filter(|member| member.holding.model == **model);
+        of_model.map(&time).sum::<GpuTime>().hours() * rate
     };
-    rates.iter().map(of_model).collect()
+    rates.iter().map(value_of).collect()
 }
 
+/// The downtime of any unit but a pool, and the time for which the unit was down.
 fn unit_downtime(sla: &Sla, members: &[Member], rates: &[(&Model, Exact)]) -> (Downtime, SpanSet) {
     let mut out_by_node: BTreeMap<&str, Vec<Span>> = BTreeMap::new();
     for member in members {
@@ -140,11 +157,14 @@ fn unit_downtime(sla: &Sla, members: &[Member], rates: &[(&Model, Exact)]) -> (D
     let out_by_node: Vec<SpanSet> = out_by_node.into_values().map(SpanSet::from_iter).collect();
     let nodes_out: Steps = out_by_node.iter().flat_map(SpanSet::iter).map(|span| (span, 1)).collect();
     let down = nodes_out.above(sla.tolerated_node_count.into());
+
     let mut counted: SpanSet = members.iter().map(|member| member.span).collect();
     if sla.excused == Excused::Removed {
-        let excused: SpanSet = members.iter().flat_map(|it| it.health.excused.inside(it.span)).collect();
+        let excused: SpanSet =
+            members.iter().flat_map(|member| member.health.excused.inside(member.span)).collect();
         counted = counted.minus(&excused.minus(&down));
     }
+
     let hours = |spans: &SpanSet| exact::fraction(spans.length().into(), HOUR.into());
     let downtime = Downtime {
         down_hours: hours(&down),
@@ -155,6 +175,7 @@ fn unit_downtime(sla: &Sla, members: &[Member], rates: &[(&Model, Exact)]) -> (D
     (downtime, down)
 }
 
+/// The downtime of a pool, which is measured in GPU-hours against the billable hours.
 fn pool_downtime(sla: &Sla, members: &[Member], charges: &[Charges], rates: &[(&Model, Exact)]) -> Downtime {
     let out = |member: &Member| member.time(member.health.out.length_inside(member.span));
     let removed = |member: &Member| match sla.excused {
@@ -163,29 +184,33 @@ fn pool_downtime(sla: &Sla, members: &[Member], charges: &[Charges], rates: &[(&
         }
         Excused::Up => GpuTime::ZERO,
     };
-    let billable: Exact = charges.iter().map(|it| it.under_sla().hours).sum();
+    let billable: Exact = charges.iter().map(|of_model| of_model.under_sla().hours).sum();
     Downtime {
         down_hours: members.iter().map(out).sum::<GpuTime>().hours(),
         counted_hours: billable - members.iter().map(removed).sum::<GpuTime>().hours(),
-        whole_value: charges.iter().map(|it| it.under_sla().value).collect(),
+        whole_value: charges.iter().map(|of_model| of_model.under_sla().value).collect(),
         lost_value: value_by_model(members, rates, out),
     }
 }
 
 /// The incidents that had a GPU out while the unit was down.
-fn incidents(members: &[Member], down: &SpanSet) -> BTreeSet<FactName> {
+fn incidents_behind(members: &[Member], down: &SpanSet) -> BTreeSet<FactName> {
     let mut names = BTreeSet::new();
     for member in members {
         for lost in member.out().flat_map(|out| down.inside(out)) {
-            let causes =
-                member.health.incidents.iter().filter(|it| it.cause.is_outage() && it.span.overlaps(lost));
+            let causes = member
+                .health
+                .incidents
+                .iter()
+                .filter(|incident| incident.cause.is_outage() && incident.span.overlaps(lost));
             names.extend(causes.map(|incident| incident.name.clone()));
         }
     }
     names
 }
 
-fn credit(unit: String, sla: &Sla, downtime: Downtime, incidents: BTreeSet<FactName>) -> UnitCredit {
+/// Applies the SLA's remedy to a unit's downtime. The caller fills in `out`.
+fn earned_credit(unit: String, sla: &Sla, downtime: Downtime, incidents: BTreeSet<FactName>) -> UnitCredit {
     let Downtime { down_hours, counted_hours, whole_value, lost_value } = downtime;
     let mut earned = UnitCredit {
         out: BTreeMap::new(),
@@ -198,6 +223,7 @@ fn credit(unit: String, sla: &Sla, downtime: Downtime, incidents: BTreeSet<FactN
         incidents,
         credit_by_model: Vec::new(),
     };
+
     let uptime = earned.uptime();
     let (values, factor) = match &sla.remedy {
         Remedy::Multiplier(multiplier) => (lost_value, uptime.map(|_| exact::from_decimal(*multiplier))),
@@ -208,6 +234,7 @@ fn credit(unit: String, sla: &Sla, downtime: Downtime, incidents: BTreeSet<FactN
             (whole_value, earned.tier.map(|tier| exact::percent(tier.credit)))
         }
     };
+
     let factor = factor.unwrap_or_else(exact::zero);
     earned.value = values.iter().sum();
     earned.credit = &earned.value * &factor;

@@ -1,13 +1,15 @@
 //! The stage that takes off what the provider has conceded for the period.
 
+use rust_decimal::Decimal;
+
 use super::line::{Line, LineKind, rounded, unrounded};
 use super::running::Bill;
 use crate::book::{Book, only};
 use crate::facts::{Concession, ConcessionValue, Contract, FactName};
 use crate::figures::Money;
 use crate::reconcile::pricing::{Accrual, Charges, priced};
-use crate::values::Amount;
 use crate::values::exact::{self, Exact};
+use crate::values::{Amount, Model};
 
 pub(super) fn apply_concessions<'a>(mut bill: Bill<'a>, book: &Book) -> Bill<'a> {
     let contract = bill.contract;
@@ -21,60 +23,74 @@ pub(super) fn apply_concessions<'a>(mut bill: Bill<'a>, book: &Book) -> Bill<'a>
             _ => contract.currency.exact(money.gross),
         };
         let weights: Vec<Exact> = bill.charges.iter().zip(&bill.money_by_model).map(weight).collect();
-        let line = concession_line(contract, (name, concession), bill.money.gross, &bill.charges);
+        let line = concession_line(contract, name, concession, bill.money.gross, &bill.charges);
         bill.deduct(line, |money| &mut money.concessions, &weights);
     }
     bill
 }
 
-pub(super) fn concession_line(
+/// What a concession is worth before rounding, and why.
+struct Valuation {
+    value: Exact,
+    clause: String,
+    /// The calculation that gives `value`, in words. A fixed amount has none.
+    arithmetic: Option<String>,
+}
+
+fn concession_line(
     contract: &Contract,
-    (name, concession): (&FactName, &Concession),
+    name: &FactName,
+    concession: &Concession,
     gross: Amount,
     charges: &[Charges],
 ) -> Line {
     let currency = contract.currency;
-    let (value, clause, sum) = match &concession.value {
-        ConcessionValue::Amount(amount) => (exact::from_decimal(*amount), "A fixed amount.".to_owned(), None),
+    let Valuation { value, clause, arithmetic } = match &concession.value {
+        ConcessionValue::Amount(amount) => Valuation {
+            value: exact::from_decimal(*amount),
+            clause: "A fixed amount.".to_owned(),
+            arithmetic: None,
+        },
         ConcessionValue::PercentOfGross(percent) => {
-            let (value, percent, gross) = (
-                currency.exact(gross) * exact::percent(*percent),
-                percent.normalize(),
-                currency.print(gross),
-            );
-            (value, format!("{percent}% of the gross {gross}."), Some(format!("{percent}% × {gross}")))
+            let value = currency.exact(gross) * exact::percent(*percent);
+            let percent = percent.normalize();
+            let gross = currency.print(gross);
+            Valuation {
+                value,
+                clause: format!("{percent}% of the gross {gross}."),
+                arithmetic: Some(format!("{percent}% × {gross}")),
+            }
         }
-        ConcessionValue::Hours(hours, model) => {
-            let meant = || charges.iter().filter(|it| model.as_ref().is_none_or(|model| it.model == model));
-            let all = Accrual {
-                hours: meant().map(|it| it.billable_in(it.window)).sum(),
-                value: meant().map(|it| it.value_in(it.window)).sum(),
-            };
-            let (rate, of) =
-                (all.average_rate(), model.as_ref().map(|it| format!(" of {it}")).unwrap_or_default());
-            let clause = format!(
-                "{} GPU-hours{of} at the period's average rate, {}.",
-                hours.normalize(),
-                unrounded(&rate)
-            );
-            let sum = format!(
-                "{} GPU-hours × {} charged ÷ {} billable",
-                hours.normalize(),
-                unrounded(&all.value),
-                unrounded(&all.hours)
-            );
-            (priced(rate, *hours), clause, Some(sum))
-        }
+        ConcessionValue::Hours(hours, model) => value_hours(*hours, model.as_ref(), charges),
     };
+
     let why = if concession.reason.is_empty() { concession.id.as_str() } else { &concession.reason };
+    let description = format!("Concession: {why}");
     let amount = -currency.round(&value);
-    let line = Line::new(
-        LineKind::Concession,
-        &[concession.id.as_str()],
-        amount,
-        format!("Concession: {why}"),
-        clause,
+    let mut line = Line::new(LineKind::Concession, &[concession.id.as_str()], amount, description, clause);
+    if let Some(arithmetic) = arithmetic {
+        line = line.step(format!("{arithmetic} = {}.", rounded(currency, &value)));
+    }
+    line.resting_on([name.clone()])
+}
+
+/// Values `hours` at the period's average rate for `model` or, without one, for all models together.
+fn value_hours(hours: Decimal, model: Option<&Model>, charges: &[Charges]) -> Valuation {
+    let matching = || charges.iter().filter(|of_model| model.is_none_or(|model| of_model.model == model));
+    let billed = Accrual {
+        hours: matching().map(|of_model| of_model.billable_in(of_model.window)).sum(),
+        value: matching().map(|of_model| of_model.value_in(of_model.window)).sum(),
+    };
+    let rate = billed.average_rate();
+
+    let printed_hours = hours.normalize();
+    let of_model = model.map(|model| format!(" of {model}")).unwrap_or_default();
+    let clause =
+        format!("{printed_hours} GPU-hours{of_model} at the period's average rate, {}.", unrounded(&rate));
+    let arithmetic = format!(
+        "{printed_hours} GPU-hours × {} charged ÷ {} billable",
+        unrounded(&billed.value),
+        unrounded(&billed.hours)
     );
-    let steps = sum.iter().map(|sum| format!("{sum} = {}.", rounded(currency, &value))).collect();
-    Line { steps, ..line }.resting_on([name.clone()])
+    Valuation { value: priced(rate, hours), clause, arithmetic: Some(arithmetic) }
 }

@@ -16,7 +16,8 @@ pub(super) fn burn_free_credits<'a>(mut bill: Bill<'a>, wallet: &mut Wallet) -> 
     bill
 }
 
-/// Draws on each credit in turn. Returns its line, with the value that it covered of each model.
+/// Draws on each credit in turn. Returns a line for each credit that covered anything, with the value
+/// that it covered of each model.
 fn free_credit_lines(bill: &Bill, wallet: &mut Wallet) -> Vec<(Line, Vec<Exact>)> {
     if wallet.credits.is_empty() {
         return Vec::new();
@@ -27,6 +28,7 @@ fn free_credit_lines(bill: &Bill, wallet: &mut Wallet) -> Vec<(Line, Vec<Exact>)
     if charged.is_zero() || left <= Amount::ZERO {
         return Vec::new();
     }
+
     // Nothing is credited twice: the credits see the charges shrunk by what is already taken off.
     let value_scale = currency.exact(left) / &charged;
     // Hours shrink too, but against the rounded gross, so the scale is exactly 1 where nothing was taken off.
@@ -40,13 +42,16 @@ fn free_credit_lines(bill: &Bill, wallet: &mut Wallet) -> Vec<(Line, Vec<Exact>)
     for (credit, purse) in &mut wallet.credits {
         let unit = purse.balance.unit;
         let scale = if credit.is_in_hours { &hours_scale } else { &value_scale };
-        let taken = uncovered.take(credit, purse.valid, unit.exact(purse.balance.closing()) / scale);
+        // `uncovered` holds the charges unscaled, so the balance is scaled the other way.
+        let limit = unit.exact(purse.balance.closing()) / scale;
+        let taken = uncovered.take(credit, purse.valid, limit);
         let weights: Vec<Exact> = taken.iter().map(|of_model| of_model.accrual.value.clone()).collect();
         let value: Exact = weights.iter().sum();
         let hours: Exact = taken.iter().map(|of_model| &of_model.accrual.hours).sum();
         if !hours.is_positive() {
             continue;
         }
+
         let scaled_value = &value * &value_scale;
         running += &scaled_value;
         let amount = currency.round(&running) - rounded_so_far;
@@ -67,17 +72,21 @@ fn free_credit_lines(bill: &Bill, wallet: &mut Wallet) -> Vec<(Line, Vec<Exact>)
                 currency.print(amount)
             ));
         for (charges, of_model) in bill.charges.iter().zip(taken) {
-            line.covered
-                .extend(of_model.span.map(|span| (charges.model.clone(), span, of_model.accrual.hours)));
+            if let Some(span) = of_model.span {
+                line.covered.push((charges.model.clone(), span, of_model.accrual.hours));
+            }
         }
-        line.hours = credit.is_in_hours.then_some(hours);
+        if credit.is_in_hours {
+            line.hours = Some(hours);
+        }
+
         rounded_so_far += amount;
         lines.push((line, weights));
     }
     lines
 }
 
-pub(super) fn credit_line(credit: &Credit, purse: &Purse, amount: Amount) -> Line {
+fn credit_line(credit: &Credit, purse: &Purse, amount: Amount) -> Line {
     let models: Vec<&str> = credit.models.iter().map(Model::as_str).collect();
     let what = if credit.overage_only { "unreserved charges" } else { "charges" };
     let on = if models.is_empty() { String::new() } else { format!(" on {}", models.join(", ")) };

@@ -9,7 +9,8 @@ use crate::reconcile::pricing::{Charges, priced};
 use crate::values::Period;
 use crate::values::exact::{self, Exact};
 
-/// With no `charges`, this is the bill of a period that the contract does not bill.
+/// Starts a bill from the period's `charges`. With no charges, it is the empty bill of a period that the
+/// contract does not bill.
 pub(crate) fn gross_bill<'a>(
     book: &Book,
     holdings: &Holdings<'a>,
@@ -29,6 +30,7 @@ pub(crate) fn gross_bill<'a>(
         balances: Vec::new(),
         claim: None,
     };
+
     for charges in &bill.charges {
         let lines = charge_lines(book, contract, charges);
         let undelivered = charges.tranche_value(|tranche| &tranche.undelivered, window);

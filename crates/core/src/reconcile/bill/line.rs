@@ -27,20 +27,22 @@ keyword_enum! {
     }
 }
 
+/// One amount on a statement, with the term and the facts behind it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Line {
-    /// Unique in its statement, and the same in every recalculation.
+    /// The id is unique in its statement, and the same in every recalculation.
     pub id: String,
     pub kind: LineKind,
     pub description: String,
     pub model: Option<Model>,
     pub hours: Option<Exact>,
     pub rate: Option<rust_decimal::Decimal>,
-    /// Negative where it lowers what is due, so the lines add up to that.
+    /// The amount is negative where it lowers what is due, so that the lines add up to what is due.
     pub amount: Amount,
     /// The term that applies, in words.
     pub clause: String,
     pub facts: BTreeSet<FactName>,
+    /// For a downtime credit: the SLA units that were down.
     pub sla_units: Vec<UnitCredit>,
     /// The arithmetic, for an explanation.
     pub(crate) steps: Vec<String>,
@@ -49,6 +51,7 @@ pub struct Line {
 }
 
 impl Line {
+    /// A line whose id is its `kind` followed by the parts of `key`, as in `on_demand/H100/2.80`.
     pub(crate) fn new(
         kind: LineKind,
         key: &[&str],
@@ -57,32 +60,47 @@ impl Line {
         clause: String,
     ) -> Self {
         let id = key.iter().fold(kind.to_string(), |id, part| format!("{id}/{}", escape(part)));
-        let (model, hours, rate, facts, sla_units, steps, covered) = Default::default();
-        Self { id, kind, description, model, hours, rate, amount, clause, facts, sla_units, steps, covered }
+        Self {
+            id,
+            kind,
+            description,
+            model: None,
+            hours: None,
+            rate: None,
+            amount,
+            clause,
+            facts: BTreeSet::new(),
+            sla_units: Vec::new(),
+            steps: Vec::new(),
+            covered: Vec::new(),
+        }
     }
 
+    /// Adds to the facts that the line rests on.
     pub(crate) fn resting_on(mut self, facts: impl IntoIterator<Item = FactName>) -> Self {
         self.facts.extend(facts);
         self
     }
 
+    /// Adds a step to the arithmetic that explains the line.
     pub(crate) fn step(mut self, step: String) -> Self {
         self.steps.push(step);
         self
     }
 }
 
-/// Hours, and amounts before their rounding.
+/// Prints hours, or an amount before it is rounded.
 pub(crate) fn unrounded(value: &Exact) -> String {
     exact::print(value, PRINTED_DECIMALS)
 }
 
-/// The last step of most lines.
+/// Prints `value` and what it rounds to, which is the last step of most lines.
 pub(super) fn rounded(currency: Currency, value: &Exact) -> String {
     format!("{}, rounded to {}", unrounded(value), currency.print(currency.round(value)))
 }
 
-/// What the period drew from a grant or a prepayment. `how` completes "..., up to what was left".
+/// The line for what the period drew from a free credit or a prepayment. Its clause begins with `how`,
+/// and ends with ", up to the ... left."
 pub(super) fn drawn_line(purse: &Purse, amount: Amount, how: &str) -> Line {
     let balance = &purse.balance;
     let (kind, title) = match balance.kind {
@@ -90,8 +108,8 @@ pub(super) fn drawn_line(purse: &Purse, amount: Amount, how: &str) -> Line {
         _ => (LineKind::Prepayment, "Prepayment"),
     };
     let unit = if balance.unit == Currency::GPU_HOURS { " GPU-hours" } else { "" };
-    let clause =
-        format!("{how}, up to the {}{unit} left.", balance.unit.print(balance.closing() + balance.used));
+    let before_draw = balance.unit.print(balance.closing() + balance.used);
+    let clause = format!("{how}, up to the {before_draw}{unit} left.");
     Line::new(kind, &[balance.id.as_str()], -amount, format!("{title}: {}", balance.id), clause)
         .resting_on([purse.fact.clone()])
 }

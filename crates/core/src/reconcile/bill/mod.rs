@@ -1,4 +1,5 @@
-//! Stage 5: rounds charges and credits into lines that add up to the amount due. `stages.rs` calls the rest in order.
+//! Stage 5: rounds charges and credits into lines that add up to the amount due. `stages.rs` calls the
+//! rest in order.
 
 mod commitments;
 mod concessions;

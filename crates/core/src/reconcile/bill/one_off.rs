@@ -9,7 +9,7 @@ pub(super) fn add_one_off_charges<'a>(mut bill: Bill<'a>, book: &Book) -> Bill<'
     let contract = bill.contract;
     for (name, charge) in only!(Charge, book.grants(&contract.id)) {
         if contract.nearest_period(charge.period) == Some(bill.period) {
-            let line = one_off_line(contract, (name, charge));
+            let line = one_off_line(contract, name, charge);
             bill.money.one_off += line.amount;
             bill.lines.push(line);
         }
@@ -17,7 +17,7 @@ pub(super) fn add_one_off_charges<'a>(mut bill: Bill<'a>, book: &Book) -> Bill<'
     bill
 }
 
-pub(super) fn one_off_line(contract: &Contract, (name, charge): (&FactName, &Charge)) -> Line {
+fn one_off_line(contract: &Contract, name: &FactName, charge: &Charge) -> Line {
     let why = if charge.reason.is_empty() { charge.id.as_str() } else { &charge.reason };
     let clause = format!("A one-off charge for {}. It is in no ratio.", charge.period);
     let amount = contract.currency.amount(charge.amount);

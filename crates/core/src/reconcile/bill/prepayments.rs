@@ -19,11 +19,15 @@ pub(super) fn draw_prepayments<'a>(mut bill: Bill<'a>, wallet: &mut Wallet) -> B
     bill
 }
 
-pub(super) fn prepayment_line(purse: &Purse, unpaid: Amount, drawable: Amount) -> Line {
+/// The line for a draw that is already recorded in the purse's balance.
+fn prepayment_line(purse: &Purse, unpaid: Amount, drawable: Amount) -> Line {
     let balance = &purse.balance;
     let is_held_back = drawable < balance.closing() + balance.used;
     let how = if is_held_back { "Pays net as far as its schedule and refunds allow" } else { "Pays net" };
-    let [unpaid, drawable, used] = [unpaid, drawable, balance.used].map(|amount| balance.unit.print(amount));
+
+    let unpaid = balance.unit.print(unpaid);
+    let drawable = balance.unit.print(drawable);
+    let used = balance.unit.print(balance.used);
     drawn_line(purse, balance.used, how)
         .step(format!("{unpaid} of net is unpaid and {drawable} can be drawn. The lesser is {used}."))
 }

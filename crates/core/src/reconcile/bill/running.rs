@@ -1,4 +1,4 @@
-//! A bill as the stages hand it on.
+//! The bill that each stage adds to and hands on to the next.
 
 use super::line::Line;
 use crate::facts::Contract;
@@ -14,11 +14,11 @@ pub(crate) struct Bill<'a> {
     pub(crate) period: Period,
     /// The part of the period that is billed: within the term, and up to the present.
     pub(crate) window: Span,
-    /// One for each model, in order of name.
+    /// The charges for each model, in order of the model's name.
     pub(crate) charges: Vec<Charges<'a>>,
     pub(crate) lines: Vec<Line>,
     pub(crate) money: Money,
-    /// In the order of `charges`.
+    /// Each model's part of `money`, in the order of `charges`.
     pub(crate) money_by_model: Vec<Money>,
     pub(crate) balances: Vec<Balance>,
     pub(crate) claim: Option<ClaimStatus>,
@@ -28,7 +28,7 @@ pub(crate) struct Bill<'a> {
 pub(super) type MoneyField = fn(&mut Money) -> &mut Amount;
 
 impl Bill<'_> {
-    /// Adds a line that lowers net, and shares its amount among the models by `weights`.
+    /// Adds a line that lowers net, counts it in `field`, and shares it among the models by `weights`.
     pub(super) fn deduct(&mut self, line: Line, field: MoneyField, weights: &[Exact]) {
         let deducted = -line.amount;
         *field(&mut self.money) += deducted;

@@ -15,7 +15,7 @@ use crate::reconcile::holdings::Holdings;
 use crate::reconcile::pricing::period_charges;
 use crate::values::Period;
 
-/// One period's bill. `wallet` comes as the period before left it, and goes on to the next.
+/// Bills one period. `wallet` must be as the period before left it, and is updated for the next.
 fn bill_period<'a, 'b>(
     context: &Context<'a>,
     holdings: &'b Holdings<'b>,
@@ -53,7 +53,8 @@ pub(crate) fn bills_of<'b>(
     bills_with_wallet(context, &mut wallet, holdings, (first, last))
 }
 
-/// Like [`bills_of`], for a caller that wants the balances too. `wallet` must be new, and is left as the last period leaves it.
+/// Like [`bills_of`], for a caller that wants the balances too. `wallet` must be new, and is left as the
+/// last period leaves it.
 pub(crate) fn bills_with_wallet<'b>(
     context: &Context,
     wallet: &mut Wallet,
@@ -67,6 +68,7 @@ pub(crate) fn bills_with_wallet<'b>(
         Some(resume_point) => wallet.resume(contract, resume_point.closed),
         None => contract.first_period(),
     };
+
     let mut exposures = Exposures::default();
     let mut bills = Vec::new();
     for period in start.through(last).take_while(|period| contract.bills(*period)) {

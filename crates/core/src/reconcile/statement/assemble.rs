@@ -11,6 +11,7 @@ use crate::reconcile::holdings::{Holdings, observe_contract};
 use crate::reconcile::sla::ClaimStatus;
 use crate::values::{Currency, Model, Period, Rules, Span};
 
+/// One contract's hours and money for one period.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Statement<'a> {
     pub contract: &'a Contract,
@@ -19,15 +20,17 @@ pub struct Statement<'a> {
     /// The part of the period that is billed: within the term, and up to the present.
     pub window: Span,
     pub total: Figures,
+    /// The figures of each model that the contract reserved or held, in order of name.
     pub models: Vec<(Model, Figures)>,
     pub lines: Vec<Line>,
     pub balances: Vec<Balance>,
     pub findings: Vec<Finding>,
+    /// The changes in closed periods that this statement carries.
     pub corrections: Vec<Correction>,
     pub claim: Option<ClaimStatus>,
 }
 
-/// As if nothing had been closed.
+/// Adds activity and findings to `bill`. The statement has no corrections, as if nothing had been closed.
 pub(crate) fn statement_of<'a>(
     context: &Context<'a>,
     holdings: &Holdings<'a>,
@@ -38,9 +41,11 @@ pub(crate) fn statement_of<'a>(
     if holdings.contract.bills(bill.period) {
         let slot = |_, model: &Model| bill.charges.partition_point(|charges| charges.model < model);
         let with_invalid = observe_contract(context, holdings, &[bill.window], slot, &mut activity)?;
-        findings.note_invalid_samples(with_invalid, activity.iter().map(|it| it.invalid_count).sum());
+        let invalid_count = activity.iter().map(|of_model| of_model.invalid_count).sum();
+        findings.note_invalid_samples(with_invalid, invalid_count);
         review_bill(context, holdings, &bill, &mut findings)?;
     }
+
     let mut total = Figures { money: bill.money, ..Figures::default() };
     let mut models = Vec::new();
     for ((charges, money), activity) in bill.charges.iter().zip(&bill.money_by_model).zip(&activity) {
@@ -50,36 +55,34 @@ pub(crate) fn statement_of<'a>(
         total.readings += activity.readings;
         models.push((charges.model.clone(), Figures { hours, money: *money, readings: activity.readings }));
     }
-    let Bill { period, window, lines, balances, claim, .. } = bill;
-    let (contract, findings, corrections) = (holdings.contract, findings.into_list(), Vec::new());
+
     Ok(Statement {
-        contract,
-        period,
+        contract: holdings.contract,
+        period: bill.period,
         rules: context.book.rules(),
-        window,
+        window: bill.window,
         total,
         models,
-        lines,
-        balances,
-        findings,
-        corrections,
-        claim,
+        lines: bill.lines,
+        balances: bill.balances,
+        findings: findings.into_list(),
+        corrections: Vec::new(),
+        claim: bill.claim,
     })
 }
 
 impl Statement<'_> {
+    /// The figures as they are printed. Corrections are differences between these.
     pub(crate) fn printed(&self) -> Issued {
-        let line = |line: &Line| {
+        let printed_line = |line: &Line| {
             let hours = line.hours.as_ref().map(|hours| Currency::GPU_HOURS.round(hours)).unwrap_or_default();
-            (
-                line.id.clone(),
-                IssuedLine { description: line.description.clone(), hours, amount: line.amount },
-            )
+            let issued = IssuedLine { description: line.description.clone(), hours, amount: line.amount };
+            (line.id.clone(), issued)
         };
         Issued {
             hours: self.total.hours.printed(),
             money: self.total.money.printed(),
-            lines: self.lines.iter().map(line).collect(),
+            lines: self.lines.iter().map(printed_line).collect(),
         }
     }
 }

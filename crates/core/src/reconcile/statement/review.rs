@@ -1,4 +1,4 @@
-//! Looks for facts that do not fit together.
+//! Looks for facts that do not fit together, and notes them as a statement's findings.
 
 use std::collections::BTreeSet;
 
@@ -6,13 +6,14 @@ use num_traits::Signed;
 
 use super::review_counts::review_counts;
 use crate::book::{Recorded, only};
-use crate::facts::{AllocationKind, ConcessionValue, Fact, FactName, SlaUnit, Target};
+use crate::facts::{AllocationKind, ConcessionValue, Contract, Fact, FactName, SlaUnit, Target};
 use crate::reconcile::bill::Bill;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{FindingKind, Findings};
 use crate::reconcile::holdings::{Holding, Holdings, contested_time, occupants_of, out_of_service};
 use crate::values::{ContractId, GpuId, GpuTime, Instant, Model, NodeId, Share, Span, Steps};
 
+/// Notes all the findings about the bill's period, other than invalid samples.
 pub(super) fn review_bill(
     context: &Context,
     holdings: &Holdings,
@@ -20,36 +21,52 @@ pub(super) fn review_bill(
     findings: &mut Findings,
 ) -> Result<()> {
     review_counts(context, holdings, bill.window, findings)?;
+    review_prices(bill, findings);
+    review_targets(context, &holdings.contract.id, bill.window, findings)?;
+    review_model_names(context, holdings, findings);
+    review_grant_periods(context, holdings.contract, findings);
+    review_claim(context, bill, findings);
+    review_undelivered(context, holdings, bill.window, findings);
+    review_gpus(context, holdings, bill, findings)
+}
+
+/// Notes the hours that have no price.
+fn review_prices(bill: &Bill, findings: &mut Findings) {
     for charges in &bill.charges {
         for tariff in &charges.tariffs {
-            let (used, spare) = (charges.on_demand_in(tariff.span), charges.spare_in(tariff.span));
-            if tariff.on_demand.is_none() && used.is_positive() {
-                findings.note(FindingKind::UnpricedUse, charges.model).hours(used);
+            let on_demand = charges.on_demand_in(tariff.span);
+            if tariff.on_demand.is_none() && on_demand.is_positive() {
+                findings.note(FindingKind::UnpricedUse, charges.model).hours(on_demand);
             }
-            if tariff.spot.is_none() && charges.spot_in(tariff.span).is_positive() {
-                findings
-                    .note(FindingKind::UnpricedUse, format!("{} spot", charges.model))
-                    .hours(charges.spot_in(tariff.span));
+
+            if tariff.spot.is_none() {
+                let spot = charges.spot_in(tariff.span);
+                if spot.is_positive() {
+                    findings.note(FindingKind::UnpricedUse, format!("{} spot", charges.model)).hours(spot);
+                }
             }
+
+            let spare = charges.spare_in(tariff.span);
             if tariff.list.is_none() && spare.is_positive() {
                 findings.note(FindingKind::NoListPrice, charges.model).hours(spare);
             }
         }
     }
-    review_targets(context, &holdings.contract.id, bill.window, findings)?;
-    review_terms(context, holdings, findings);
-    review_reports(context, holdings, bill, findings);
+}
+
+/// Notes the GPUs in use that lack a rack that the SLA needs, or that are oversubscribed.
+fn review_gpus(context: &Context, holdings: &Holdings, bill: &Bill, findings: &mut Findings) -> Result<()> {
     let needs_racks = holdings.contract.terms(bill.period).sla.is_some_and(|sla| sla.unit == SlaUnit::Rack);
     for (gpu, gpu_holdings) in &holdings.by_gpu {
         let in_use: Vec<&Holding> = gpu_holdings
             .iter()
-            .filter(|it| it.kind != AllocationKind::Spare && it.span.overlaps(bill.window))
-            .filter(|it| !it.stay.is_unplaced)
+            .filter(|holding| holding.kind != AllocationKind::Spare && holding.span.overlaps(bill.window))
+            .filter(|holding| !holding.stay.is_unplaced)
             .collect();
-        for holding in in_use.iter().filter(|holding| {
-            needs_racks && holding.kind == AllocationKind::Use && holding.stay.rack.is_none()
-        }) {
-            findings.note(FindingKind::MissingRack, gpu).hours(holding.time_in(bill.window).hours());
+        for holding in &in_use {
+            if needs_racks && holding.kind == AllocationKind::Use && holding.stay.rack.is_none() {
+                findings.note(FindingKind::MissingRack, gpu).hours(holding.time_in(bill.window).hours());
+            }
         }
         if !in_use.is_empty() {
             review_shares(context, &holdings.contract.id, gpu, bill.window, findings)?;
@@ -58,57 +75,70 @@ pub(super) fn review_bill(
     Ok(())
 }
 
-/// Claims and undelivered capacity that do less than they say.
-fn review_reports(context: &Context, holdings: &Holdings, bill: &Bill, findings: &mut Findings) {
-    let claim = FactName::of_claim(&holdings.contract.id, bill.period);
+/// Notes a claim for the period that has no effect.
+fn review_claim(context: &Context, bill: &Bill, findings: &mut Findings) {
+    let claim = FactName::of_claim(&bill.contract.id, bill.period);
     if context.book.get(&claim).is_some() && bill.claim.is_none_or(|status| status.is_untimely) {
         findings.note(FindingKind::IdleClaim, &claim).fact(&claim);
     }
-    let reports = || context.book.undelivered(&holdings.contract.id).filter(|(_, it)| it.cause.is_down());
-    for (name, incident) in reports() {
-        let span = incident.span.clip(bill.window);
-        let alike = reports().filter(|(_, other)| other.model == incident.model);
-        let said: Steps =
-            alike.map(|(_, it)| (it.span, i64::from(it.gpu_count) * Share::WHOLE.units())).collect();
-        let counted =
-            holdings.levels.get(&incident.model).map_or(GpuTime::ZERO, |it| it.undelivered.time_in(span));
-        if said.time_in(span) > counted {
+}
+
+/// Notes the incidents that report more GPUs as undelivered than could be counted.
+fn review_undelivered(context: &Context, holdings: &Holdings, window: Span, findings: &mut Findings) {
+    let incidents =
+        || context.book.undelivered(&holdings.contract.id).filter(|(_, incident)| incident.cause.is_down());
+    for (name, incident) in incidents() {
+        let span = incident.span.clip(window);
+        let reported: Steps = incidents()
+            .filter(|(_, other)| other.model == incident.model)
+            .map(|(_, other)| (other.span, i64::from(other.gpu_count) * Share::WHOLE.units()))
+            .collect();
+        let levels = holdings.levels.get(&incident.model);
+        let counted = levels.map_or(GpuTime::ZERO, |levels| levels.undelivered.time_in(span));
+        if reported.time_in(span) > counted {
             findings.note(FindingKind::UndeliveredTooMany, &incident.model).fact(name);
         }
     }
 }
 
-/// A slip in a model's name or in a period would otherwise cost money without a word.
-fn review_terms(context: &Context, holdings: &Holdings, findings: &mut Findings) {
+/// Notes the models that the contract names and no GPU has. A misspelt model would otherwise cost money
+/// without a word.
+fn review_model_names(context: &Context, holdings: &Holdings, findings: &mut Findings) {
+    let book = context.book;
     let contract = holdings.contract;
-    let own_name = FactName::of_contract(&contract.id);
-    let reserved = contract.reservations.iter().map(|it| (&own_name, &it.model));
-    let priced = contract.prices.iter().map(|it| (&own_name, &it.model));
-    let credited = only!(Credit, context.book.grants(&contract.id))
+    let contract_name = FactName::of_contract(&contract.id);
+
+    let reserved = contract.reservations.iter().map(|reservation| (&contract_name, &reservation.model));
+    let priced = contract.prices.iter().map(|price| (&contract_name, &price.model));
+    let credited = only!(Credit, book.grants(&contract.id))
         .flat_map(|(name, credit)| credit.models.iter().map(move |model| (name, model)));
-    let conceded =
-        only!(Concession, context.book.grants(&contract.id)).filter_map(|(name, it)| match &it.value {
+    let conceded = only!(Concession, book.grants(&contract.id)).filter_map(|(name, concession)| {
+        match &concession.value {
             ConcessionValue::Hours(_, model) => Some((name, model.as_ref()?)),
             _ => None,
-        });
-    let held: BTreeSet<&Model> = holdings.by_gpu.values().flatten().map(|it| &it.model).collect();
-    for (name, model) in
-        reserved.chain(priced).chain(credited).chain(conceded).filter(|(_, model)| !held.contains(model))
-    {
+        }
+    });
+
+    let held: BTreeSet<&Model> = holdings.by_gpu.values().flatten().map(|holding| &holding.model).collect();
+    for (name, model) in reserved.chain(priced).chain(credited).chain(conceded) {
+        if held.contains(model) {
+            continue;
+        }
+        let knows_any_gpu = book.product_names().next().is_some();
+        let is_of_a_gpu =
+            || book.product_names().any(|product| book.resolve_model(product, Some(contract)) == *model);
         let is_billed_as = || {
-            context
-                .book
-                .allocations_of(&contract.id, Instant::EPOCH)
-                .any(|(_, row)| row.billed_as.as_ref() == Some(model))
+            let mut rows = book.allocations_of(&contract.id, Instant::EPOCH);
+            rows.any(|(_, row)| row.billed_as.as_ref() == Some(model))
         };
-        let is_known = |product: &Model| context.book.resolve_model(product, Some(contract)) == *model;
-        if context.book.product_names().next().is_some()
-            && !context.book.product_names().any(is_known)
-            && !is_billed_as()
-        {
+        if knows_any_gpu && !is_of_a_gpu() && !is_billed_as() {
             findings.note(FindingKind::UnknownModel, model).fact(name);
         }
     }
+}
+
+/// Notes the concessions and one-off charges whose period puts them on no statement.
+fn review_grant_periods(context: &Context, contract: &Contract, findings: &mut Findings) {
     for Recorded { name, fact, .. } in context.book.grants(&contract.id) {
         let is_stated = match fact {
             Fact::Concession(concession) => contract.bills(concession.period),
@@ -121,6 +151,8 @@ fn review_terms(context: &Context, holdings: &Holdings, findings: &mut Findings)
     }
 }
 
+/// Notes the allocations whose GPU or node is unknown or out of service, and the unlisted GPUs in
+/// allocated nodes.
 fn review_targets(
     context: &Context,
     contract: &ContractId,
@@ -143,6 +175,7 @@ fn review_targets(
             findings.note(FindingKind::NotInService, &row.target).fact(name);
         }
     }
+
     for gpu in nodes.into_iter().flat_map(|node| context.book.gpus_of(node)) {
         let stays = context.inventory.stays(&Target::Gpu(gpu.clone()))?;
         if stays.iter().any(|stay| stay.is_unlisted && stay.service.overlaps(window)) {
@@ -152,6 +185,8 @@ fn review_targets(
     Ok(())
 }
 
+/// Notes `gpu` if the contract and others together hold more than all of it, or than one of its
+/// instances.
 fn review_shares(
     context: &Context,
     contract: &ContractId,
@@ -160,7 +195,12 @@ fn review_shares(
     findings: &mut Findings,
 ) -> Result<()> {
     let occupants = occupants_of(context, gpu, window)?;
-    let Some(own) = occupants.get(contract).filter(|_| occupants.len() > 1) else { return Ok(()) };
+    let Some(own) = occupants.get(contract) else { return Ok(()) };
+    let is_sole_contract = occupants.len() == 1;
+    if is_sole_contract {
+        return Ok(());
+    }
+
     let contested = contested_time(context, own, &occupants, window);
     if !contested.is_empty() {
         let evidence = findings.note(FindingKind::OversubscribedGpu, gpu);

@@ -12,7 +12,8 @@ use crate::reconcile::holdings::{
 };
 use crate::values::{NodeId, Span};
 
-/// Adds to each of `blockers`, which are of the contract's `window`, the facts that clash or fall short.
+/// Adds to each of `blockers` the facts that must be fixed to lift it. `window` is the billed time of the
+/// period that they block.
 pub(crate) fn name_facts<'a>(
     context: &Context<'a>,
     contract: &'a Contract,
@@ -21,31 +22,14 @@ pub(crate) fn name_facts<'a>(
 ) -> Result<()> {
     let holdings = open_holdings(context, contract)?;
     for blocker in blockers {
-        let mut facts: BTreeSet<FactName> = BTreeSet::new();
-        let is_named = |subject: &dyn ToString| blocker.subjects.contains(&subject.to_string());
-        let in_window = holdings.by_gpu.values().flatten().filter(|it| it.span.overlaps(window));
-        match blocker.kind {
-            FindingKind::OversubscribedGpu => facts = clashing_rows(context, &holdings, window)?,
-            FindingKind::UnpricedUse => {
-                let is_unpriced = |it: &&Holding| match it.kind {
-                    AllocationKind::Use => is_named(&it.model),
-                    AllocationKind::Spot => is_named(&format!("{} spot", it.model)),
-                    AllocationKind::Spare => false,
-                };
-                for holding in in_window.filter(is_unpriced).take(LISTED_MAX) {
-                    facts.extend(
-                        rows_of_holding(context, &holdings, holding, holding.span.clip(window)).cloned(),
-                    );
-                }
-            }
-            FindingKind::MissingRack => {
-                let rackless = in_window.filter(|it| is_named(&it.stay.gpu));
-                let rows = rackless.flat_map(|it| context.book.inventory_rows(&it.stay.gpu));
-                facts.extend(rows.filter(|row| row.rack.is_none()).map(|row| Fact::Gpu(row.clone()).name()));
-            }
-            _ => {}
-        }
-        // The contract's own come first, and leave room for those that they clash with.
+        let mut facts = match blocker.kind {
+            FindingKind::OversubscribedGpu => clashing_rows(context, &holdings, window)?,
+            FindingKind::UnpricedUse => unpriced_rows(context, &holdings, window, &blocker.subjects),
+            FindingKind::MissingRack => rackless_rows(context, &holdings, window, &blocker.subjects),
+            _ => BTreeSet::new(),
+        };
+
+        // The facts that the blocker already names come first, but leave half of the room for the new ones.
         blocker.facts.truncate(if facts.is_empty() { LISTED_MAX } else { LISTED_MAX / 2 });
         facts.retain(|name| !blocker.facts.contains(name));
         blocker.facts.extend(facts.into_iter().take(LISTED_MAX - blocker.facts.len()));
@@ -53,6 +37,41 @@ pub(crate) fn name_facts<'a>(
     Ok(())
 }
 
+/// The allocations behind the holdings in `window` whose model is among the blocker's `subjects`.
+fn unpriced_rows(
+    context: &Context,
+    holdings: &Holdings,
+    window: Span,
+    subjects: &[String],
+) -> BTreeSet<FactName> {
+    let is_unpriced = |holding: &&Holding| match holding.kind {
+        AllocationKind::Use => subjects.contains(&holding.model.to_string()),
+        AllocationKind::Spot => subjects.contains(&format!("{} spot", holding.model)),
+        AllocationKind::Spare => false,
+    };
+    let in_window = holdings.by_gpu.values().flatten().filter(|holding| holding.span.overlaps(window));
+
+    let mut facts = BTreeSet::new();
+    for holding in in_window.filter(is_unpriced).take(LISTED_MAX) {
+        facts.extend(rows_of_holding(context, holdings, holding, holding.span.clip(window)).cloned());
+    }
+    facts
+}
+
+/// The inventory rows with no rack, of the GPUs held in `window` that are among the blocker's `subjects`.
+fn rackless_rows(
+    context: &Context,
+    holdings: &Holdings,
+    window: Span,
+    subjects: &[String],
+) -> BTreeSet<FactName> {
+    let in_window = holdings.by_gpu.values().flatten().filter(|holding| holding.span.overlaps(window));
+    let named = in_window.filter(|holding| subjects.contains(&holding.stay.gpu.to_string()));
+    let rows = named.flat_map(|holding| context.book.inventory_rows(&holding.stay.gpu));
+    rows.filter(|row| row.rack.is_none()).map(|row| Fact::Gpu(row.clone()).name()).collect()
+}
+
+/// The allocations, of any contract, that oversubscribe this contract's GPUs or their nodes in `window`.
 fn clashing_rows(context: &Context, holdings: &Holdings, window: Span) -> Result<BTreeSet<FactName>> {
     let mut facts = BTreeSet::new();
     let mut nodes: BTreeSet<&NodeId> = BTreeSet::new();

@@ -1,20 +1,21 @@
-//! What has changed in closed periods since it was last issued.
+//! Works out corrections: how each closed period differs from what has been issued for it.
 
 use std::collections::BTreeSet;
 
 use super::impact::{Impact, LateInput, impacts_since};
 use crate::facts::{Contract, FactName};
-use crate::figures::{Closed, Issued, Money};
+use crate::figures::{Closed, Issued, Money, PrintedHours};
 use crate::reconcile::bill::{Bill, bills_of, gross_bill};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{FindingKind, Findings};
 use crate::reconcile::holdings::{Holdings, holdings_of};
-use crate::reconcile::statement::{Correction, statement_of};
+use crate::reconcile::statement::{Correction, Statement, statement_of};
 use crate::values::{Amount, Period};
 
+/// A correction lists this many facts at most.
 const FACTS_NAMED_MAX: usize = 100;
 
-/// The period's own statement, then each correction of it.
+/// All that has been issued for `period`: its own statement, and then each correction of it.
 fn issued_for<'a>(
     context: &Context<'a>,
     contract: &Contract,
@@ -22,7 +23,8 @@ fn issued_for<'a>(
 ) -> impl Iterator<Item = &'a Issued> {
     let own = context.book.closed_period(&contract.id, period).map(|closed| &closed.issued);
     let later = context.book.closed(&contract.id).rev().take_while(move |closed| closed.period > period);
-    let corrections = later.flat_map(|closed| &closed.corrections).filter(move |(of, _)| *of == period);
+    let corrections =
+        later.flat_map(|closed| &closed.corrections).filter(move |(corrected, _)| *corrected == period);
     own.into_iter().chain(corrections.map(|(_, change)| change))
 }
 
@@ -34,72 +36,72 @@ fn affected_bills<'b>(
     impacts: &[Impact],
 ) -> Result<Vec<Bill<'b>>> {
     let contract = holdings.contract;
-    let stated = context
-        .book
-        .closed(&contract.id)
-        .flat_map(|it| it.corrections.iter().map(|(of, _)| *of).chain([it.period]));
-    let is_touched = |period: &Period| {
+    // A period that was stated may since have left the term, so it can lie before the contract's first.
+    let stated = context.book.closed(&contract.id).flat_map(|closed| {
+        let corrected = closed.corrections.iter().map(|(period, _)| *period);
+        corrected.chain([closed.period])
+    });
+    let earliest = stated.fold(contract.first_period(), Period::min);
+
+    let is_reached = |period: &Period| {
         let month = contract.period_span(*period);
         impacts.iter().any(|impact| impact.reach.overlaps(month))
     };
-    let earliest = stated.fold(contract.first_period(), Period::min);
-    let periods: Vec<Period> = earliest.through(last.period).filter(is_touched).collect();
-    let Some((first, last)) = periods.first().zip(periods.last()) else { return Ok(Vec::new()) };
-    let mut bills = bills_of(context, holdings, *first, *last)?;
-    let bill = |period: &Period| match bills.iter().position(|bill| bill.period == *period) {
-        Some(index) => bills.swap_remove(index),
-        None => gross_bill(context.book, holdings, *period, Vec::new()),
+    let periods: Vec<Period> = earliest.through(last.period).filter(is_reached).collect();
+    let (Some(&first_reached), Some(&last_reached)) = (periods.first(), periods.last()) else {
+        return Ok(Vec::new());
     };
-    Ok(periods.iter().map(bill).collect())
+
+    let mut billed = bills_of(context, holdings, first_reached, last_reached)?;
+    let mut affected = Vec::new();
+    for period in periods {
+        let bill = match billed.iter().position(|bill| bill.period == period) {
+            Some(index) => billed.swap_remove(index),
+            // The contract does not bill this period, so its fresh figures are all 0.
+            None => gross_bill(context.book, holdings, period, Vec::new()),
+        };
+        affected.push(bill);
+    }
+    Ok(affected)
 }
 
-/// The sum of the corrections alone, which is quicker because activity plays no part in it.
+/// The sum of the amounts of [`corrections_of`]. It is quicker to work out, because it needs no activity.
 pub(crate) fn corrections_amount(context: &Context, holdings: &Holdings, last: &Closed) -> Result<Amount> {
+    let impacts = impacts_since(context, holdings, last)?;
+    let bills = affected_bills(context, holdings, last, &impacts)?;
     let change = |bill: &Bill| {
-        let issued: Amount =
-            issued_for(context, holdings.contract, bill.period).map(|it| it.money.printed().due()).sum();
-        bill.money.due() - issued
+        let issued = issued_for(context, holdings.contract, bill.period);
+        let issued_due: Amount = issued.map(|issued| issued.money.printed().due()).sum();
+        bill.money.due() - issued_due
     };
-    Ok(affected_bills(context, holdings, last, &impacts_since(context, holdings, last)?)?
-        .iter()
-        .map(change)
-        .sum())
+    Ok(bills.iter().map(change).sum())
 }
 
-/// Adds to `findings` what late facts have brought that would have blocked a close.
+/// The corrections of the periods up to `last`, which is the contract's last closed statement.
+///
+/// Notes in `findings` where late facts give a closed period a finding that would have blocked its close.
 pub(crate) fn corrections_of<'a>(
     context: &Context<'a>,
     holdings: &Holdings<'a>,
     last: &Closed,
     findings: &mut Findings,
 ) -> Result<Vec<Correction>> {
-    let (contract, impacts) = (holdings.contract, impacts_since(context, holdings, last)?);
+    let contract = holdings.contract;
+    let impacts = impacts_since(context, holdings, last)?;
+
     let mut corrections = Vec::new();
     for bill in affected_bills(context, holdings, last, &impacts)? {
         let fresh = statement_of(context, holdings, bill)?;
-        let mut change = fresh.printed();
-        issued_for(context, contract, fresh.period).for_each(|issued| change.subtract(issued));
-        change.money = change.money.printed();
-        change.lines.retain(|_, line| (line.hours, line.amount) != (Amount::ZERO, Amount::ZERO));
-        let is_changed = (change.hours, change.money) != Default::default();
-        let is_late = |name: &&FactName| {
-            impacts.iter().any(|impact| matches!(&impact.source, LateInput::Fact(late) if late == *name))
-        };
-        for blocker in fresh.findings.iter().filter(|finding| finding.kind.blocks_close()) {
-            if is_changed || blocker.facts.iter().any(|name| is_late(&name)) {
-                let evidence = findings
-                    .note(FindingKind::ClosedPeriodBlocker, format!("{} in {}", blocker.kind, fresh.period));
-                blocker.facts.iter().filter(is_late).for_each(|name| _ = evidence.fact(name));
-            }
-        }
+        let change = change_since_issued(context, &fresh);
+        // A change in how the same totals divide among lines makes no correction.
+        let is_changed = change.hours != PrintedHours::default() || change.money != Money::default();
+        note_late_blockers(&fresh, is_changed, &impacts, findings);
         if !is_changed {
             continue;
         }
-        let sources = sources(&impacts, contract, fresh.period, &change);
-        let facts: BTreeSet<&FactName> = sources
-            .iter()
-            .filter_map(|source| if let LateInput::Fact(name) = source { Some(name) } else { None })
-            .collect();
+
+        let sources = likely_sources(&impacts, contract, fresh.period, &change);
+        let facts: BTreeSet<&FactName> = sources.iter().filter_map(|source| source.fact()).collect();
         corrections.push(Correction {
             period: fresh.period,
             number: context.book.closed_period(&contract.id, fresh.period).map(|closed| closed.number),
@@ -114,7 +116,33 @@ pub(crate) fn corrections_of<'a>(
     Ok(corrections)
 }
 
-/// Every period up to the present as it would be billed now, whether or not it is closed.
+/// The printed figures of `fresh`, less all that was issued for its period. Unchanged lines are left out.
+fn change_since_issued(context: &Context, fresh: &Statement) -> Issued {
+    let mut change = fresh.printed();
+    for issued in issued_for(context, fresh.contract, fresh.period) {
+        change.subtract(issued);
+    }
+    change.money = change.money.printed();
+    change.lines.retain(|_, line| line.hours != Amount::ZERO || line.amount != Amount::ZERO);
+    change
+}
+
+/// Notes each finding of `fresh` that would block a close, if the period's figures have changed or the
+/// finding names a late fact.
+fn note_late_blockers(fresh: &Statement, is_changed: bool, impacts: &[Impact], findings: &mut Findings) {
+    let is_late = |name: &FactName| impacts.iter().any(|impact| impact.source.fact() == Some(name));
+    for blocker in fresh.findings.iter().filter(|finding| finding.kind.blocks_close()) {
+        if is_changed || blocker.facts.iter().any(is_late) {
+            let subject = format!("{} in {}", blocker.kind, fresh.period);
+            let evidence = findings.note(FindingKind::ClosedPeriodBlocker, subject);
+            for name in blocker.facts.iter().filter(|name| is_late(name)) {
+                evidence.fact(name);
+            }
+        }
+    }
+}
+
+/// The money of each billed period up to the present as the facts stand, whether or not it is closed.
 pub(crate) fn restated_money<'a>(
     context: &Context<'a>,
     contract: &'a Contract,
@@ -124,19 +152,26 @@ pub(crate) fn restated_money<'a>(
     Ok(bills.iter().map(|bill| (bill.period, bill.money)).collect())
 }
 
-/// What is about the period itself. What only carries into it is named too where a figure has
-/// changed that can carry, or where nothing else accounts for the change.
-fn sources<'t>(
+/// The late inputs that may have caused `change` in `period`.
+///
+/// These are the inputs about the period itself. Those that only carry into it are included too if a
+/// figure that depends on a balance has changed, or if no input is about the period itself.
+fn likely_sources<'t>(
     impacts: &'t [Impact],
     contract: &Contract,
     period: Period,
     change: &Issued,
 ) -> Vec<&'t LateInput> {
-    let (month, money) = (contract.period_span(period), change.money);
-    let has_carried = [money.free_credits, money.prepaid, money.shortfall] != [Amount::ZERO; 3]
-        || !impacts.iter().any(|impact| impact.direct.overlaps(month));
-    let counts = |impact: &&Impact| {
-        if has_carried { impact.reach.overlaps(month) } else { impact.direct.overlaps(month) }
+    let month = contract.period_span(period);
+    let money = change.money;
+    let has_balance_changed = money.free_credits != Amount::ZERO
+        || money.prepaid != Amount::ZERO
+        || money.shortfall != Amount::ZERO;
+    let may_have_carried = has_balance_changed || !impacts.iter().any(|impact| impact.direct.overlaps(month));
+
+    let is_likely = |impact: &&Impact| {
+        let span = if may_have_carried { impact.reach } else { impact.direct };
+        span.overlaps(month)
     };
-    impacts.iter().filter(counts).map(|impact| &impact.source).collect()
+    impacts.iter().filter(is_likely).map(|impact| &impact.source).collect()
 }

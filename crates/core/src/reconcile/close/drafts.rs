@@ -12,8 +12,9 @@ use crate::reconcile::holdings::Holdings;
 use crate::reconcile::statement::{Statement, statement_of};
 use crate::values::{Amount, Period};
 
-/// The drafts from `first` through `last`: one for each period after the last closed one that
-/// the contract bills or, once there are no more of those, one with corrections alone.
+/// The contract's drafts from `first` through `last`. There is one for each period that the contract
+/// bills after its last closed one. Once all of those are closed, there is at most one, which carries
+/// only corrections or a refund.
 pub(crate) fn open_statements<'a>(
     context: &Context<'a>,
     contract: &'a Contract,
@@ -23,37 +24,44 @@ pub(crate) fn open_statements<'a>(
     if context.book.last_closed(&contract.id).is_some_and(|closed| last <= closed.period) {
         return Ok(Vec::new());
     }
-    let mut drafts = drafts_of(context, &open_holdings(context, contract)?, first, last)?;
+    let holdings = open_holdings(context, contract)?;
+    let mut drafts = drafts_of(context, &holdings, first, last)?;
     drafts.retain(|draft| has_something_to_state(context, draft));
     Ok(drafts)
 }
 
-/// A refund moves no line, and still belongs on record.
+/// Whether `draft` is worth issuing: its period is billed, it has corrections, or it shows a late refund.
+/// A refund changes no line, but still belongs on record.
 pub(super) fn has_something_to_state(context: &Context, draft: &Statement) -> bool {
     let is_refunded = |balance: &Balance| {
         let mut prepayments = only!(Prepayment, context.book.grants(&draft.contract.id));
         balance.kind == BalanceKind::Prepayment
             && balance.corrected != Amount::ZERO
-            && prepayments.any(|(_, it)| it.id == balance.id && !it.refunds.is_empty())
+            && prepayments
+                .any(|(_, prepayment)| prepayment.id == balance.id && !prepayment.refunds.is_empty())
     };
     draft.contract.bills(draft.period)
         || !draft.corrections.is_empty()
         || draft.balances.iter().any(is_refunded)
 }
 
-/// With the one after the term even if it has nothing to state.
+/// Like [`open_statements`], but it keeps the draft after the term even if that has nothing to state.
 pub(super) fn drafts_of<'a>(
     context: &Context<'a>,
     holdings: &Holdings<'a>,
     first: Period,
     last: Period,
 ) -> Result<Vec<Statement<'a>>> {
-    let (contract, closed) = (holdings.contract, context.book.last_closed(&holdings.contract.id));
+    let contract = holdings.contract;
+    let last_closed = context.book.last_closed(&contract.id);
     let carrier = carrying_period(context, contract, first);
+
     let mut drafts = Vec::new();
     for bill in open_bills(context, holdings, first, last)? {
         let mut draft = statement_of(context, holdings, bill)?;
-        if let Some(closed) = closed.filter(|_| carrier == Some(draft.period)) {
+        if let Some(closed) = last_closed
+            && carrier == Some(draft.period)
+        {
             let mut findings = Findings::default();
             draft.corrections = corrections_of(context, holdings, closed, &mut findings)?;
             draft.findings.extend(findings.into_list());
@@ -68,17 +76,21 @@ pub(super) fn drafts_of<'a>(
     Ok(drafts)
 }
 
-/// The period whose statement carries the corrections: the next to close. After the term any
-/// period can, so it is the first from `asked` on.
+/// The period whose statement carries the corrections, or `None` if the contract has no closed period.
+///
+/// This is the next period to close. Once the whole term is closed, any later period can carry them, so
+/// it is the first such period from `asked` on.
 pub(crate) fn carrying_period(context: &Context, contract: &Contract, asked: Period) -> Option<Period> {
     let after = context.book.last_closed(&contract.id)?.period.next();
     Some(next_to_close(context, contract).unwrap_or(after.max(asked)))
 }
 
-/// Of the periods that the contract bills.
+/// The contract's next period to close, or `None` if it bills no more periods.
 pub(crate) fn next_to_close(context: &Context, contract: &Contract) -> Option<Period> {
     let after = context.book.last_closed(&contract.id).map(|closed| closed.period.next());
-    after.max(Some(contract.first_period())).filter(|period| contract.bills(*period))
+    let first = contract.first_period();
+    let next = after.map_or(first, |after| after.max(first));
+    contract.bills(next).then_some(next)
 }
 
 /// The bills behind [`open_statements`], as yet without corrections.
@@ -89,19 +101,22 @@ pub(crate) fn open_bills<'b>(
     last: Period,
 ) -> Result<Vec<Bill<'b>>> {
     let contract = holdings.contract;
-    match (next_to_close(context, contract), carrying_period(context, contract, first)) {
-        (Some(next), _) => bills_of(context, holdings, first.max(next), last),
-        (None, Some(period)) if period <= last => {
-            let end = contract.last_period().unwrap_or(period);
-            let left = bills_of(context, holdings, end, end)?.into_iter().flat_map(|bill| bill.balances);
-            let balances = left.map(|balance| balance.carried()).collect();
-            Ok(vec![Bill { balances, ..gross_bill(context.book, holdings, period, Vec::new()) }])
-        }
-        (None, _) => Ok(Vec::new()),
+    if let Some(next) = next_to_close(context, contract) {
+        return bills_of(context, holdings, first.max(next), last);
     }
+
+    // The whole term is closed. What is left is an empty bill, to carry corrections and the final balances.
+    let Some(carrier) = carrying_period(context, contract, first).filter(|carrier| *carrier <= last) else {
+        return Ok(Vec::new());
+    };
+    let end = contract.last_period().unwrap_or(carrier);
+    let final_balances = bills_of(context, holdings, end, end)?.into_iter().flat_map(|bill| bill.balances);
+    let balances = final_balances.map(|balance| balance.carried()).collect();
+    Ok(vec![Bill { balances, ..gross_bill(context.book, holdings, carrier, Vec::new()) }])
 }
 
-/// What each statement that is not closed would ask for, up to the present.
+/// The amount due on each of the contract's drafts, up to the present. The first includes the
+/// corrections.
 pub(crate) fn amounts_due<'a>(
     context: &Context<'a>,
     contract: &'a Contract,
@@ -109,14 +124,16 @@ pub(crate) fn amounts_due<'a>(
     let holdings = open_holdings(context, contract)?;
     let closed = context.book.last_closed(&contract.id);
     let first = closed.map_or(contract.first_period(), |closed| closed.period.next());
-    let last = contract
-        .period_at(context.now)
-        .max(carrying_period(context, contract, first).unwrap_or(first.previous()));
+    let carrier = carrying_period(context, contract, first);
+    let last = contract.period_at(context.now).max(carrier.unwrap_or(first.previous()));
+
     let mut dues: Vec<(Period, Amount)> = open_bills(context, &holdings, first, last)?
         .iter()
         .map(|bill| (bill.period, bill.money.due()))
         .collect();
-    if let Some(((_, due), closed)) = dues.first_mut().zip(closed) {
+    if let Some(closed) = closed
+        && let Some((_, due)) = dues.first_mut()
+    {
         *due += corrections_amount(context, &holdings, closed)?;
     }
     Ok(dues)

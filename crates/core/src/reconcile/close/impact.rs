@@ -1,5 +1,5 @@
-//! Which time the facts and samples recorded since a close can have changed. It may name too much,
-//! and never too little.
+//! Works out which time can have been changed by the facts and samples recorded since a close. The answer
+//! may cover too much time, but never too little.
 
 use std::collections::BTreeSet;
 
@@ -10,40 +10,60 @@ use crate::figures::Closed;
 use crate::reconcile::balances::Wallet;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::Holdings;
-use crate::values::{GpuId, Instant, Millis, Model, Period, Span};
+use crate::values::{GpuId, Instant, Millis, Model, Span};
 
+/// Something that came after the contract's last close.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum LateInput {
     Fact(FactName),
     StreamedSamples,
-    /// An outage that was still open has grown.
+    /// The passing of time, by which an outage that was still open has grown.
     Time,
 }
 
+impl LateInput {
+    /// The fact's name, if the input is a fact.
+    pub(super) fn fact(&self) -> Option<&FactName> {
+        match self {
+            Self::Fact(name) => Some(name),
+            Self::StreamedSamples | Self::Time => None,
+        }
+    }
+}
+
+/// The time whose figures one late input can have changed.
 #[derive(Debug, Clone)]
 pub(super) struct Impact {
     pub(super) source: LateInput,
-    /// The time that it is about.
+    /// The time that the input is about.
     pub(super) direct: Span,
-    /// That, and where its effects may carry: through an outage, a balance or a session.
+    /// `direct`, and the time that its effects may carry to through an outage, a balance or a session.
     pub(super) reach: Span,
 }
 
+/// Gathers one contract's impacts.
 struct Impacts<'a> {
     contract: &'a Contract,
-    /// Whether money in one period can change a later one.
+    /// Whether a change in one period can affect a later one, through an SLA or a balance.
     carries: bool,
     /// How far back an outage that grows can begin to count.
     margin: Millis,
     all: Vec<Impact>,
 }
 
-fn from(start: Instant) -> Span {
+fn onwards_from(start: Instant) -> Span {
     Span::open_ended(start, None)
 }
 
+/// Whether any of the contract's SLAs treats unobserved time as down, so that samples can affect the
+/// bill.
 pub(super) fn counts_silence(contract: &Contract) -> bool {
     contract.slas().any(|sla| sla.unobserved == Unobserved::Down)
+}
+
+/// Whether any of the contract's allocations is part of a session.
+pub(super) fn has_sessions(context: &Context, contract: &Contract) -> bool {
+    context.book.allocations_of(&contract.id, Instant::EPOCH).any(|(_, row)| row.session.is_some())
 }
 
 impl Impacts<'_> {
@@ -51,191 +71,238 @@ impl Impacts<'_> {
         self.add_with_margin(source, direct, self.margin);
     }
 
+    /// Adds an impact. If changes carry, its reach begins `margin` before `direct` and has no end.
     fn add_with_margin(&mut self, source: LateInput, direct: Span, margin: Millis) {
         if !direct.is_empty() {
-            let reach = if self.carries { from(direct.start + -margin) } else { direct };
+            let reach = if self.carries { onwards_from(direct.start + -margin) } else { direct };
             self.all.push(Impact { source, direct, reach });
         }
     }
 
+    /// Adds an impact that can affect every period.
     fn add_far_reaching(&mut self, source: LateInput, direct: Span) {
         self.all.push(Impact { source, direct, reach: Span::ALWAYS });
     }
 }
 
-/// The fact's span, and the fact without its end or its remarks.
-fn without_end(fact: &Fact) -> Option<(Span, Fact)> {
-    let (open, none) = (|span: Span| from(span.start), String::new());
-    Some(match fact {
-        Fact::Allocation(it) => {
-            (it.span, Fact::Allocation(Allocation { span: open(it.span), workload: none, ..it.clone() }))
+/// For an allocation or an incident: its end, and the rest of it without that end or any remarks.
+fn split_off_end(fact: &Fact) -> Option<(Instant, Fact)> {
+    match fact {
+        Fact::Allocation(row) => {
+            let rest =
+                Allocation { span: onwards_from(row.span.start), workload: String::new(), ..row.clone() };
+            Some((row.span.end, Fact::Allocation(rest)))
         }
-        Fact::Incident(it) => {
-            (it.span, Fact::Incident(Incident { span: open(it.span), note: none, ..it.clone() }))
+        Fact::Incident(incident) => {
+            let rest =
+                Incident { span: onwards_from(incident.span.start), note: String::new(), ..incident.clone() };
+            Some((incident.span.end, Fact::Incident(rest)))
         }
-        Fact::Undelivered(it) => {
-            (it.span, Fact::Undelivered(Undelivered { span: open(it.span), note: none, ..it.clone() }))
+        Fact::Undelivered(incident) => {
+            let rest = Undelivered {
+                span: onwards_from(incident.span.start),
+                note: String::new(),
+                ..incident.clone()
+            };
+            Some((incident.span.end, Fact::Undelivered(rest)))
         }
-        _ => return None,
-    })
+        _ => None,
+    }
 }
 
-/// Between two ends, and the millisecond before, in which rounding accrues.
-fn between(a: Instant, b: Instant) -> Span {
+/// The time between two ends, with the millisecond before the earlier one, in which rounding accrues.
+fn between_ends(a: Instant, b: Instant) -> Span {
     if a == b { Span::default() } else { Span::new(a.min(b) + -1, a.max(b)) }
 }
 
 /// The time in which two versions of a contract can differ.
 fn contract_difference(old: &Contract, new: &Contract) -> Span {
-    let (term, amendments, customer) =
-        (Span::new(new.term.start, old.term.end), old.amendments.clone(), old.customer.clone());
-    if *old
-        != (Contract {
-            term,
-            amendments,
-            customer,
-            support_cost: old.support_cost,
-            cancellation_notice: old.cancellation_notice,
-            ..new.clone()
-        })
-    {
+    // The end and the amendments are dated, and the other fields here change no issued figure. A change
+    // in anything else can affect every period.
+    let new_but_for_those = Contract {
+        term: Span::new(new.term.start, old.term.end),
+        amendments: old.amendments.clone(),
+        customer: old.customer.clone(),
+        support_cost: old.support_cost,
+        cancellation_notice: old.cancellation_notice,
+        ..new.clone()
+    };
+    if *old != new_but_for_those {
         return Span::ALWAYS;
     }
-    let differing = (old.amendments.iter().filter(|it| !new.amendments.contains(it)))
-        .chain(new.amendments.iter().filter(|it| !old.amendments.contains(it)));
-    let amended = differing.map(|amendment| new.period_span(amendment.period).start);
-    let ended = Some(between(old.term.end, new.term.end)).filter(|span| !span.is_empty());
-    amended.chain(ended.map(|span| span.start)).min().map_or(Span::default(), from)
+
+    let removed = old.amendments.iter().filter(|amendment| !new.amendments.contains(amendment));
+    let added = new.amendments.iter().filter(|amendment| !old.amendments.contains(amendment));
+    let mut starts: Vec<Instant> =
+        removed.chain(added).map(|amendment| new.period_span(amendment.period).start).collect();
+    let moved_end = between_ends(old.term.end, new.term.end);
+    if !moved_end.is_empty() {
+        starts.push(moved_end.start);
+    }
+    starts.into_iter().min().map_or(Span::default(), onwards_from)
 }
 
+/// The time in which two versions of a fact can differ, where comparing them tells: for a contract, and
+/// for an allocation or incident of which only the end or the remarks changed.
+fn difference(old: &Fact, new: &Fact) -> Option<Span> {
+    if let (Fact::Contract(old), Fact::Contract(new)) = (old, new) {
+        return Some(contract_difference(old, new));
+    }
+    let (old_end, old_rest) = split_off_end(old)?;
+    let (new_end, new_rest) = split_off_end(new)?;
+    (old_rest == new_rest).then(|| between_ends(old_end, new_end))
+}
+
+/// The impacts of all that came after the close `since`, for a contract whose holdings are known.
 pub(super) fn impacts_since(context: &Context, holdings: &Holdings, since: &Closed) -> Result<Vec<Impact>> {
+    // There is a resume point only if nothing reaches a closed period.
     if holdings.resume_point.is_some() {
         return Ok(Vec::new());
     }
-    impacts_within(
-        context,
-        (holdings.contract, &scope_of(context, holdings)?),
-        |model| holdings.levels.contains_key(model),
-        since,
-    )
+    let scope = scope_of(context, holdings)?;
+    let uses_model = |model: &Model| holdings.levels.contains_key(model);
+    impacts_within(context, holdings.contract, &scope, uses_model, since)
 }
 
+/// The impacts of all in `scope` that came after the close `since`. `uses_model` says which models' list
+/// prices matter to the contract.
 pub(super) fn impacts_within(
     context: &Context,
-    (contract, scope): (&Contract, &FactScope),
-    uses: impl Fn(&Model) -> bool,
+    contract: &Contract,
+    scope: &FactScope,
+    uses_model: impl Fn(&Model) -> bool,
     since: &Closed,
 ) -> Result<Vec<Impact>> {
     let margin = contract.slas().map(|sla| sla.minimum_outage).max();
-    let carries = margin.is_some() || !Wallet::new(context.book, contract).is_empty();
+    let has_sla = margin.is_some();
+    let carries = has_sla || !Wallet::new(context.book, contract).is_empty();
     let mut impacts = Impacts { contract, carries, margin: margin.unwrap_or(0), all: Vec::new() };
-    impacts.add(LateInput::Time, from(since.time));
+    impacts.add(LateInput::Time, onwards_from(since.time));
 
     let mut imports = BTreeSet::new();
     for revision in scope.revisions_after(context.book, since.position) {
-        add_fact_impact(context, &uses, scope, revision, &mut impacts);
-        imports.extend(revision.sides().map(|it| it.name.clone()).filter(|it| it.is(Kind::SampleImport)));
+        add_fact_impact(context, &uses_model, scope, revision, &mut impacts);
+        let names = revision.sides().map(|side| &side.name);
+        imports.extend(names.filter(|name| name.is(Kind::SampleImport)).cloned());
     }
     for gpu in scope.gpus() {
-        add_sample_impact(context, gpu, (since.position, &imports), &mut impacts)?;
+        add_sample_impact(context, gpu, since.position, &imports, &mut impacts)?;
     }
     Ok(impacts.all)
 }
 
+/// Adds an impact for each version of the revised fact that is within `scope`.
 fn add_fact_impact(
     context: &Context,
-    uses: impl Fn(&Model) -> bool,
+    uses_model: impl Fn(&Model) -> bool,
     scope: &FactScope,
     revision: &Revision,
     impacts: &mut Impacts,
 ) {
     let contract = impacts.contract;
-    let month = |period: Option<Period>| period.map(|it| contract.period_span(it)).unwrap_or_default();
     let sides = scope.sides(revision);
-    let [old, new] = sides.map(|side| side.map(|it| &it.fact));
-    let narrowed = match (old, new) {
-        (Some(Fact::Contract(old)), Some(Fact::Contract(new))) => Some(contract_difference(old, new)),
-        _ => (old.and_then(without_end).zip(new.and_then(without_end)))
-            .and_then(|((a, old), (b, new))| (old == new).then(|| between(a.end, b.end))),
+    let narrowed = match sides {
+        [Some(old), Some(new)] => difference(&old.fact, &new.fact),
+        _ => None,
     };
+
     for side in sides.into_iter().flatten() {
+        // A registration does not serve as a stay of a GPU that the inventory lists.
+        if let Fact::Registration(registration) = &side.fact
+            && scope.has_gpu(&registration.gpu)
+            && context.book.inventory_rows(&registration.gpu).next().is_some()
+        {
+            continue;
+        }
+
         let source = LateInput::Fact(side.name.clone());
-        let own = match &side.fact {
-            Fact::Contract(_) => Span::ALWAYS,
-            Fact::Allocation(row) => row.span,
-            Fact::Incident(incident) => incident.span,
-            Fact::Undelivered(incident) => incident.span,
-            Fact::Gpu(gpu) => gpu.service,
-            Fact::Registration(it)
-                if scope.has_gpu(&it.gpu) && context.book.inventory_rows(&it.gpu).next().is_some() =>
-            {
-                continue;
-            }
-            Fact::Registration(registration) => from(registration.start),
-            Fact::Instance(instance) => from(instance.start),
-            Fact::Credit(credit) => from(credit.start.unwrap_or_default()),
-            Fact::Prepayment(prepayment) => from(prepayment.start.unwrap_or_default()),
-            Fact::Concession(concession) => month(Some(concession.period)),
-            Fact::Claim(claim) => month(Some(claim.period)),
-            Fact::Charge(charge) => month(contract.nearest_period(charge.period)),
-            Fact::Price(price) if price.currency == contract.currency && uses(&price.model) => {
-                from(price.start.unwrap_or_default())
-            }
-            Fact::Price(_)
-            | Fact::ModelName(_)
-            | Fact::Fault(_)
-            | Fact::SampleImport(_)
-            | Fact::Caveat(_)
-            | Fact::Business(_) => Span::default(),
-        };
-        let direct = narrowed.unwrap_or(own);
-        let is_far_reaching = match &side.fact {
-            // These can change what a GPU is, or where it was, at any time.
-            Fact::Gpu(_) | Fact::Registration(_) | Fact::Instance(_) | Fact::ModelName(_) => true,
-            Fact::Price(price) => context.book.mapped_model(&price.model, context.book.rules()).is_some(),
-            // A session that is cut short or extended has its rounding moved to another row.
-            Fact::Allocation(row) => row.session.is_some(),
-            Fact::Contract(_) => {
-                context.book.allocations_of(&contract.id, Instant::EPOCH).any(|(_, it)| it.session.is_some())
-            }
-            Fact::Credit(_)
-            | Fact::Concession(_)
-            | Fact::Prepayment(_)
-            | Fact::Charge(_)
-            | Fact::Claim(_)
-            | Fact::Incident(_)
-            | Fact::Undelivered(_)
-            | Fact::Fault(_)
-            | Fact::SampleImport(_)
-            | Fact::Business(_)
-            | Fact::Caveat(_) => false,
-        };
-        if is_far_reaching {
-            impacts.add_far_reaching(source, direct)
+        let direct = narrowed.unwrap_or_else(|| span_of_fact(&side.fact, contract, &uses_model));
+        if is_far_reaching(context, contract, &side.fact) {
+            impacts.add_far_reaching(source, direct);
         } else if matches!(side.fact, Fact::Allocation(_)) && !counts_silence(contract) {
             // An outage is as long whoever holds the GPU, so a job on the 1st leaves the month before alone.
-            impacts.add_with_margin(source, direct, 0)
+            impacts.add_with_margin(source, direct, 0);
         } else {
-            impacts.add(source, direct)
+            impacts.add(source, direct);
         }
     }
 }
 
+/// The time that `fact` is about, for `contract`. It is empty if the fact is about no time of the contract's.
+fn span_of_fact(fact: &Fact, contract: &Contract, uses_model: impl Fn(&Model) -> bool) -> Span {
+    match fact {
+        Fact::Contract(_) => Span::ALWAYS,
+        Fact::Allocation(row) => row.span,
+        Fact::Incident(incident) => incident.span,
+        Fact::Undelivered(incident) => incident.span,
+        Fact::Gpu(gpu) => gpu.service,
+        Fact::Registration(registration) => onwards_from(registration.start),
+        Fact::Instance(instance) => onwards_from(instance.start),
+        Fact::Credit(credit) => onwards_from(credit.start.unwrap_or_default()),
+        Fact::Prepayment(prepayment) => onwards_from(prepayment.start.unwrap_or_default()),
+        Fact::Concession(concession) => contract.period_span(concession.period),
+        Fact::Claim(claim) => contract.period_span(claim.period),
+        Fact::Charge(charge) => match contract.nearest_period(charge.period) {
+            Some(period) => contract.period_span(period),
+            None => Span::default(),
+        },
+        Fact::Price(price) if price.currency == contract.currency && uses_model(&price.model) => {
+            onwards_from(price.start.unwrap_or_default())
+        }
+        Fact::Price(_)
+        | Fact::ModelName(_)
+        | Fact::Fault(_)
+        | Fact::SampleImport(_)
+        | Fact::Caveat(_)
+        | Fact::Business(_) => Span::default(),
+    }
+}
+
+/// Whether a change in `fact` can affect every period of `contract`, whatever time the fact is about.
+fn is_far_reaching(context: &Context, contract: &Contract, fact: &Fact) -> bool {
+    match fact {
+        // These can change what a GPU is, or where it was, at any time.
+        Fact::Gpu(_) | Fact::Registration(_) | Fact::Instance(_) | Fact::ModelName(_) => true,
+        // A list price for a product name that has a mapping decides which model the product is billed as.
+        Fact::Price(price) => context.book.mapped_model(&price.model, context.book.rules()).is_some(),
+        // A session that is cut short or extended has its rounding moved to another allocation.
+        Fact::Allocation(row) => row.session.is_some(),
+        Fact::Contract(_) => has_sessions(context, contract),
+        Fact::Credit(_)
+        | Fact::Concession(_)
+        | Fact::Prepayment(_)
+        | Fact::Charge(_)
+        | Fact::Claim(_)
+        | Fact::Incident(_)
+        | Fact::Undelivered(_)
+        | Fact::Fault(_)
+        | Fact::SampleImport(_)
+        | Fact::Business(_)
+        | Fact::Caveat(_) => false,
+    }
+}
+
+/// Adds impacts for the samples of `gpu` that were streamed after `position`, or are in one of `imports`.
 fn add_sample_impact(
     context: &Context,
     gpu: &GpuId,
-    (position, imports): (i64, &BTreeSet<FactName>),
+    position: i64,
+    imports: &BTreeSet<FactName>,
     impacts: &mut Impacts,
 ) -> Result<()> {
-    let sets_money = counts_silence(impacts.contract);
-    let registered = context.book.registrations(gpu).min_by_key(|it| it.start);
-    let registered = registered.filter(|_| context.book.inventory_rows(gpu).next().is_none());
-    for news in context.telemetry.news(gpu, position, imports)? {
-        let (source, span) = (news.import.map_or(LateInput::StreamedSamples, LateInput::Fact), news.span);
+    let samples_affect_money = counts_silence(impacts.contract);
+    let is_in_inventory = context.book.inventory_rows(gpu).next().is_some();
+    let first_registration = context.book.registrations(gpu).min_by_key(|registration| registration.start);
+
+    for late in context.telemetry.news(gpu, position, imports)? {
+        let span = late.span;
+        let source = late.import.map_or(LateInput::StreamedSamples, LateInput::Fact);
         // Outside the inventory, samples decide when a GPU was in service.
-        if registered.is_some_and(|first| !first.live || span.start < first.start) {
+        let sets_time_in_service = !is_in_inventory
+            && first_registration.is_some_and(|first| !first.live || span.start < first.start);
+        if sets_time_in_service {
             impacts.add_far_reaching(source, span);
-        } else if sets_money {
+        } else if samples_affect_money {
             impacts.add(source, span);
         } else {
             impacts.all.push(Impact { source, direct: span, reach: span });

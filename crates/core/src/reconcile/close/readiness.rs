@@ -11,13 +11,15 @@ use crate::reconcile::holdings::Holdings;
 use crate::reconcile::statement::Statement;
 use crate::values::Period;
 
+/// Whether a contract's period can be closed, with what the close needs to know.
 pub enum Readiness<'a> {
     AlreadyClosed(&'a Closed),
-    /// The period is not billed, and there is nothing to correct. These are warnings.
+    /// The period is not billed, and there is nothing to correct. The findings are warnings.
     NoStatement(Vec<Finding>),
-    /// No waiver lifts this.
+    /// The period cannot close yet. The findings are the blockers, which no waiver lifts.
     TooEarly(Vec<Finding>),
-    /// Its own findings may still block it. The others are warnings.
+    /// The draft, the warnings, and the facts that the draft rests on. The draft's own findings may still
+    /// block the close.
     Ready(Box<Statement<'a>>, Vec<Finding>, FactsUsed),
 }
 
@@ -29,11 +31,14 @@ pub(crate) fn readiness_to_close<'a>(
     if let Some(closed) = context.book.closed_period(&contract.id, period) {
         return Ok(Readiness::AlreadyClosed(closed));
     }
-    let (mut blockers, holdings) = (Findings::default(), open_holdings(context, contract)?);
+
+    let holdings = open_holdings(context, contract)?;
+    let mut blockers = Findings::default();
     if let Some(closed) = context.book.closed(&contract.id).find(|closed| !closed.rules.is_known()) {
         blockers.note(FindingKind::NewerRules, format!("statement {}", closed.number));
         return Ok(Readiness::TooEarly(blockers.into_list()));
     }
+
     let earlier = next_to_close(context, contract).filter(|next| *next < period);
     let draft = match earlier {
         Some(earlier) => {
@@ -46,23 +51,23 @@ pub(crate) fn readiness_to_close<'a>(
     if context.now < end {
         blockers.note(FindingKind::PeriodRunning, format!("it ends at {end}"));
     }
-    let late = draft
-        .iter()
-        .flat_map(|draft| &draft.findings)
-        .filter(|it| it.kind == FindingKind::ClosedPeriodBlocker);
-    let mut warnings: Vec<Finding> = late.cloned().collect();
-    Ok(match draft.filter(|draft| has_something_to_state(context, draft)) {
-        None if earlier.is_none() => Readiness::NoStatement(warnings),
+
+    let draft_findings = draft.iter().flat_map(|draft| &draft.findings);
+    let mut warnings: Vec<Finding> =
+        draft_findings.filter(|finding| finding.kind == FindingKind::ClosedPeriodBlocker).cloned().collect();
+    match draft.filter(|draft| has_something_to_state(context, draft)) {
+        None if earlier.is_none() => Ok(Readiness::NoStatement(warnings)),
         Some(draft) if context.now >= end => {
             warnings.extend(collectors_behind(context, &holdings, &draft)?);
-            Readiness::Ready(Box::new(draft), warnings, facts_used_by(context, &holdings)?)
+            let facts_used = facts_used_by(context, &holdings)?;
+            Ok(Readiness::Ready(Box::new(draft), warnings, facts_used))
         }
-        _ => Readiness::TooEarly(blockers.into_list()),
-    })
+        _ => Ok(Readiness::TooEarly(blockers.into_list())),
+    }
 }
 
-/// A spool is sent in order, so a collector that has sent nothing as late as the end of a
-/// GPU's use may still hold samples of it.
+/// Warns of the collectors that may still hold samples of the draft's period. A spool is sent in order,
+/// so these are the collectors that have sent nothing as late as the end of a GPU's use.
 fn collectors_behind<'a>(
     context: &Context<'a>,
     holdings: &Holdings,
@@ -70,26 +75,21 @@ fn collectors_behind<'a>(
 ) -> Result<Vec<Finding>> {
     let mut warnings = Findings::default();
     for (gpu, gpu_holdings) in &holdings.by_gpu {
-        let Some(collected) = context
-            .book
-            .registrations(gpu)
-            .filter(|it| it.live)
-            .max_by_key(|it| it.start)
-            .filter(|it| it.end.bounded().is_none())
-        else {
+        let by_collectors = context.book.registrations(gpu).filter(|registration| registration.live);
+        let Some(latest) = by_collectors.max_by_key(|registration| registration.start) else { continue };
+        let has_ended = latest.end.bounded().is_some();
+        if has_ended {
             continue;
-        };
-        let used = gpu_holdings.iter().filter(|holding| holding.kind != AllocationKind::Spare);
-        let Some(until) =
-            used.filter_map(|holding| holding.span.overlap(draft.window)).map(|span| span.end).max()
-        else {
-            continue;
-        };
-        if context.telemetry.extent(gpu)?.map_or(collected.start, |sampled| sampled.end) < until {
-            warnings.note(
-                FindingKind::CollectorBehind,
-                collected.node.as_ref().map_or(gpu.as_str(), |node| node.as_str()),
-            );
+        }
+
+        let uses = gpu_holdings.iter().filter(|holding| holding.kind != AllocationKind::Spare);
+        let in_period = uses.filter_map(|holding| holding.span.overlap(draft.window));
+        let Some(used_until) = in_period.map(|span| span.end).max() else { continue };
+
+        let sampled_until = context.telemetry.extent(gpu)?.map_or(latest.start, |sampled| sampled.end);
+        if sampled_until < used_until {
+            let place = latest.node.as_ref().map_or(gpu.as_str(), |node| node.as_str());
+            warnings.note(FindingKind::CollectorBehind, place);
         }
     }
     Ok(warnings.into_list())

@@ -6,16 +6,20 @@ use crate::reconcile::close::next_to_close;
 use crate::reconcile::context::{Context, Result};
 use crate::values::{Instant, Period, Span, Zone};
 
-/// The first and last of some months.
+/// A range of months that widens to take in each month that it is given.
 #[derive(Default)]
-struct Reach(Option<(Period, Period)>);
+struct Reach {
+    /// The first and the last month, or `None` until one is given.
+    months: Option<(Period, Period)>,
+}
 
 impl Reach {
     fn include(&mut self, period: Period) {
-        self.0 = Some(self.0.map_or((period, period), |(first, last)| (first.min(period), last.max(period))));
+        let (first, last) = self.months.unwrap_or((period, period));
+        self.months = Some((first.min(period), last.max(period)));
     }
 
-    /// Something open counts for the month in which it starts.
+    /// Takes in the months of `span` up to `now`. A span with no end counts only for its first month.
     fn include_span(&mut self, span: Span, now: Instant, period_at: impl Fn(Instant) -> Period) {
         if span.start < now && !span.is_empty() {
             self.include(period_at(span.start));
@@ -26,15 +30,46 @@ impl Reach {
     }
 }
 
-/// From the first to the last month with an allocation, a sample or a concession, and on to the
-/// last in which an incident began. Failing those, the months of the contracts' terms so far.
-/// With a `contract`, only those of these months that it bills. Closed periods always count, and so
-/// does the next to close.
+/// The first and last month that there is something to show for.
+///
+/// They run from the first to the last month with an allocation, a sample or a concession, and on to the
+/// last in which an incident began. With a `contract`, only the months that it bills are kept. Closed
+/// periods always count, and so does the next to close. Failing all that, the contracts' terms so far count.
 pub(crate) fn covered_periods(
     context: &Context,
     contract: Option<&Contract>,
     zone: &Zone,
 ) -> Result<Option<(Period, Period)>> {
+    let mut reach = months_with_data(context, zone)?;
+    if let (Some(contract), Some((first, last))) = (contract, reach.months) {
+        let mut billed = first.through(last).filter(|period| contract.bills(*period));
+        reach.months = billed.next().map(|first| (first, billed.next_back().unwrap_or(first)));
+    }
+
+    let is_wanted = |owner: &&Contract| contract.is_none_or(|wanted| wanted.id == owner.id);
+    for owner in context.book.billed_contracts().filter(is_wanted) {
+        for closed in context.book.closed(&owner.id) {
+            reach.include(closed.period);
+        }
+        if context.book.last_closed(&owner.id).is_some()
+            && let Some(next) = next_to_close(context, owner)
+            && next <= owner.period_at(context.now)
+        {
+            reach.include(next);
+        }
+    }
+
+    if reach.months.is_none() {
+        for owner in context.book.contracts().filter(is_wanted) {
+            let term_so_far = owner.term.clip(context.past());
+            reach.include_span(term_so_far, context.now, |instant| owner.period_at(instant));
+        }
+    }
+    Ok(reach.months)
+}
+
+/// The months that allocations, samples, concessions and incidents reach, whatever their contract.
+fn months_with_data(context: &Context, zone: &Zone) -> Result<Reach> {
     let in_zone = |instant: Instant| Period::containing(instant, zone);
     let mut reach = Reach::default();
     for (_, row) in only!(Allocation, context.book.of_kind(Kind::Allocation)) {
@@ -57,28 +92,9 @@ pub(crate) fn covered_periods(
     }
     for (_, incident) in only!(Incident, context.book.of_kind(Kind::Incident)) {
         let period = in_zone(incident.span.start);
-        if incident.span.start < context.now && reach.0.is_some_and(|(_, last)| last < period) {
+        if incident.span.start < context.now && reach.months.is_some_and(|(_, last)| last < period) {
             reach.include(period);
         }
     }
-    if let (Some(contract), Some((first, last))) = (contract, reach.0) {
-        let mut billed = first.through(last).filter(|period| contract.bills(*period));
-        reach.0 = billed.next().map(|first| (first, billed.next_back().unwrap_or(first)));
-    }
-    for owner in context.book.billed_contracts().filter(|it| contract.is_none_or(|wanted| wanted.id == it.id))
-    {
-        context.book.closed(&owner.id).for_each(|closed| reach.include(closed.period));
-        let next = context.book.last_closed(&owner.id).and(next_to_close(context, owner));
-        next.into_iter()
-            .filter(|next| *next <= owner.period_at(context.now))
-            .for_each(|next| reach.include(next));
-    }
-    if reach.0.is_none() {
-        for owner in context.book.contracts().filter(|it| contract.is_none_or(|wanted| wanted.id == it.id)) {
-            reach.include_span(owner.term.clip(context.past()), context.now, |instant| {
-                owner.period_at(instant)
-            });
-        }
-    }
-    Ok(reach.0)
+    Ok(reach)
 }

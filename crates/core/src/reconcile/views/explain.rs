@@ -14,8 +14,9 @@ use crate::values::exact::Exact;
 use crate::values::{GpuId, Model, NodeId, Span, SpanSet, Steps};
 
 keyword_enum! {
+    /// What an interval has to do with its line.
     Role, "a role" {
-        /// These three add up to the line's quantity.
+        /// The `Undelivered`, `Charged` and `Rounding` intervals add up to the line's quantity.
         Undelivered = "undelivered",
         Charged = "charged",
         Rounding = "rounding",
@@ -25,6 +26,7 @@ keyword_enum! {
     }
 }
 
+/// One stretch of time behind a line, with the facts that it rests on.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Interval {
     pub role: Role,
@@ -41,6 +43,7 @@ impl Interval {
         Self { role, span, model: model.clone(), gpu: None, node: None, hours, facts: BTreeSet::new() }
     }
 
+    /// The same interval, tied to the GPU and node of `stay`.
     fn on(self, stay: &Stay, facts: impl IntoIterator<Item = FactName>) -> Self {
         Self {
             gpu: Some(stay.gpu.clone()),
@@ -51,39 +54,41 @@ impl Interval {
     }
 }
 
+/// A line's arithmetic in sentences, and the time that went into the line.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Explanation {
     pub steps: Vec<String>,
     pub intervals: Vec<Interval>,
 }
 
+/// One interval for each stretch of `span` in which `level` is constant and above zero.
 fn charged(charges: &Charges, level: &Steps, span: Span) -> Vec<Interval> {
     let interval =
         |(piece, _)| Interval::new(Role::Charged, piece, charges.model, charges.hours(level, piece));
     level.pieces(span).map(interval).collect()
 }
 
-/// `line` is one of `statement`'s.
+/// Explains `line`, which must be one of `statement`'s.
 pub(crate) fn explain_line<'a>(
     context: &Context<'a>,
     statement: &Statement<'a>,
     line: &Line,
 ) -> Result<Explanation> {
     let holdings = holdings_of(context, statement.contract)?;
-    let all = period_charges(context, &holdings, statement.period);
+    let all_charges = period_charges(context, &holdings, statement.period);
     let mut steps = Vec::new();
     let mut intervals: Vec<Interval> = line
         .covered
         .iter()
         .map(|(model, span, hours)| Interval::new(Role::Covered, *span, model, hours.clone()))
         .collect();
-    if let Some(charges) = all.iter().find(|charges| Some(charges.model) == line.model.as_ref()) {
+    if let Some(charges) = all_charges.iter().find(|charges| Some(charges.model) == line.model.as_ref()) {
         intervals = billed_intervals(context, &holdings, charges, line);
     }
-    if let Some(sla) =
-        statement.contract.terms(statement.period).sla.filter(|_| line.kind == LineKind::DowntimeCredit)
+    if let Some(sla) = statement.contract.terms(statement.period).sla
+        && line.kind == LineKind::DowntimeCredit
     {
-        steps.extend(all.iter().map(|charges| {
+        steps.extend(all_charges.iter().map(|charges| {
             let billed = charges.under_sla();
             let [value, hours, rate] = [&billed.value, &billed.hours, &billed.average_rate()].map(unrounded);
             format!("An hour of {} is worth {value} charged ÷ {hours} billable = {rate}.", charges.model)
@@ -96,55 +101,75 @@ pub(crate) fn explain_line<'a>(
     Ok(Explanation { steps, intervals })
 }
 
+/// The time behind a line of one model: what it charges for, the GPUs held meanwhile, and any rounding.
 fn billed_intervals(context: &Context, holdings: &Holdings, charges: &Charges, line: &Line) -> Vec<Interval> {
-    let (levels, window) = (charges.levels, charges.window);
-    let tariffs =
-        charges.tariffs.iter().filter(|it| it.rate(line.kind).map(|rate| rate.per_hour) == line.rate);
-    let priced: SpanSet = tariffs.map(|tariff| tariff.span).collect();
-    let (mut intervals, held): (Vec<Interval>, _) = match line.kind {
-        LineKind::Reservation => {
-            let is_it = |it: &(usize, &_)| {
-                reservation_line(holdings.contract, charges, *it).is_some_and(|own| own.id == line.id)
-            };
-            let own = levels.tranches.iter().enumerate().filter(is_it);
-            (
-                own.flat_map(|(_, it)| charged(charges, &it.delivered, window)).collect(),
-                Some(AllocationKind::Use),
-            )
+    let at_line_rate: SpanSet = charges
+        .tariffs
+        .iter()
+        .filter(|tariff| tariff.rate(line.kind).map(|rate| rate.per_hour) == line.rate)
+        .map(|tariff| tariff.span)
+        .collect();
+    let mut intervals = quantity_intervals(holdings, charges, line, &at_line_rate);
+
+    let held_kind = match line.kind {
+        LineKind::Reservation | LineKind::OnDemand => AllocationKind::Use,
+        LineKind::Spot => AllocationKind::Spot,
+        // The other lines are for capacity that was not handed over, so no GPU was held.
+        _ => {
+            for interval in &mut intervals {
+                interval.role = Role::Undelivered;
+            }
+            return intervals;
         }
-        LineKind::OnDemand => {
-            let stretches = priced.iter().flat_map(|span| charges.overage.stretches(span));
-            let interval =
-                |span| Interval::new(Role::Charged, span, charges.model, charges.overage.hours_in(span));
-            (stretches.map(interval).collect(), Some(AllocationKind::Use))
-        }
-        LineKind::Spot => (
-            priced.iter().flat_map(|span| charged(charges, &levels.spot, span)).collect(),
-            Some(AllocationKind::Spot),
-        ),
-        LineKind::Undelivered => (charged(charges, &levels.undelivered, window), None),
-        _ => (levels.tranches.iter().flat_map(|it| charged(charges, &it.delayed, window)).collect(), None),
     };
-    intervals.iter_mut().filter(|_| held.is_none()).for_each(|it| it.role = Role::Undelivered);
     let billed: SpanSet = intervals.iter().map(|interval| interval.span).collect();
-    let gpu_holdings =
-        holdings.by_gpu.values().flatten().filter(|it| Some(it.kind) == held && it.model == *charges.model);
-    for holding in gpu_holdings {
-        intervals
-            .extend(billed.inside(holding.span).map(|span| held_interval(context, holdings, holding, span)));
+    for holding in holdings.by_gpu.values().flatten() {
+        if holding.kind == held_kind && holding.model == *charges.model {
+            let held = billed.inside(holding.span);
+            intervals.extend(held.map(|span| held_interval(context, holdings, holding, span)));
+        }
     }
-    for rounding in
-        priced.iter().filter(|_| line.kind == LineKind::OnDemand).flat_map(|span| charges.roundings_in(span))
-    {
-        let interval = Interval::new(
-            Role::Rounding,
-            Span::moment_before(rounding.moment + 1),
-            charges.model,
-            rounding.time.hours(),
-        );
-        intervals.push(interval.on(&rounding.stay, [rounding.allocation.clone()]));
+
+    if line.kind == LineKind::OnDemand {
+        for rounding in at_line_rate.iter().flat_map(|span| charges.roundings_in(span)) {
+            let moment = Span::moment_before(rounding.moment + 1);
+            let interval = Interval::new(Role::Rounding, moment, charges.model, rounding.time.hours());
+            intervals.push(interval.on(&rounding.stay, [rounding.allocation.clone()]));
+        }
     }
     intervals
+}
+
+/// The intervals that make up the line's quantity, apart from rounding.
+fn quantity_intervals(
+    holdings: &Holdings,
+    charges: &Charges,
+    line: &Line,
+    at_line_rate: &SpanSet,
+) -> Vec<Interval> {
+    let levels = charges.levels;
+    let window = charges.window;
+    match line.kind {
+        LineKind::Reservation => {
+            let mut intervals = Vec::new();
+            for (index, tranche) in levels.tranches.iter().enumerate() {
+                let own_line = reservation_line(holdings.contract, charges, (index, tranche));
+                if own_line.is_some_and(|own| own.id == line.id) {
+                    intervals.extend(charged(charges, &tranche.delivered, window));
+                }
+            }
+            intervals
+        }
+        LineKind::OnDemand => {
+            let stretches = at_line_rate.iter().flat_map(|span| charges.overage.stretches(span));
+            let interval =
+                |span| Interval::new(Role::Charged, span, charges.model, charges.overage.hours_in(span));
+            stretches.map(interval).collect()
+        }
+        LineKind::Spot => at_line_rate.iter().flat_map(|span| charged(charges, &levels.spot, span)).collect(),
+        LineKind::Undelivered => charged(charges, &levels.undelivered, window),
+        _ => levels.tranches.iter().flat_map(|tranche| charged(charges, &tranche.delayed, window)).collect(),
+    }
 }
 
 fn held_interval(context: &Context, holdings: &Holdings, holding: &Holding, span: Span) -> Interval {
@@ -152,6 +177,7 @@ fn held_interval(context: &Context, holdings: &Holdings, holding: &Holding, span
         .on(&holding.stay, rows_of_holding(context, holdings, holding, span).cloned())
 }
 
+/// The time in `window` for which the contract's GPUs were out, with the incidents that caused it.
 fn outage_intervals(
     context: &Context,
     holdings: &Holdings,
@@ -163,7 +189,10 @@ fn outage_intervals(
     for holding in &exposure.uses {
         let Some(health) = exposure.health.get(&holding.stay.gpu) else { continue };
         for span in health.out.inside(holding.span.clip(window)) {
-            let causes = health.incidents.iter().filter(|it| it.cause.is_outage() && it.span.overlaps(span));
+            let causes = health
+                .incidents
+                .iter()
+                .filter(|incident| incident.cause.is_outage() && incident.span.overlaps(span));
             let interval = Interval::new(Role::Out, span, &holding.model, holding.time_in(span).hours());
             intervals.push(interval.on(&holding.stay, causes.map(|incident| incident.name.clone())));
         }
@@ -171,6 +200,7 @@ fn outage_intervals(
     Ok(intervals)
 }
 
+/// The sentence that takes one SLA unit from its uptime to its credit.
 fn unit_step(sla: &Sla, unit: &UnitCredit) -> String {
     let [down, counted, value, credit] =
         [&unit.down_hours, &unit.counted_hours, &unit.value, &unit.credit].map(unrounded);

@@ -1,4 +1,4 @@
-//! All GPUs, allocated or not, beside all contracts.
+//! The fleet's figures: the hours of all GPUs, allocated or not, beside the money of all contracts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
@@ -31,19 +31,21 @@ pub struct FleetHours {
     pub unobserved: Exact,
 }
 
+/// The figures of the whole fleet, or of one of its models.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct FleetFigures {
     pub hours: FleetHours,
-    /// The statements', by currency.
+    /// The sum of the statements' money, by currency.
     pub money: BTreeMap<Currency, Money>,
-    /// Of the available hours, in the fleet's one currency.
+    /// The available hours at list prices, in the fleet's one currency.
     pub list_value: Amount,
     pub readings: Readings,
 }
 
 impl AddAssign<&Self> for FleetFigures {
     fn add_assign(&mut self, other: &Self) {
-        let (mine, theirs) = (&mut self.hours, &other.hours);
+        let mine = &mut self.hours;
+        let theirs = &other.hours;
         mine.installed += &theirs.installed;
         mine.available += &theirs.available;
         mine.reserved += &theirs.reserved;
@@ -66,7 +68,6 @@ impl FleetFigures {
         let FleetHours { available, reserved, allocated, billable, active, idle, unobserved, .. } =
             &self.hours;
         let money = currency.and_then(|currency| self.money.get(&currency)).copied().unwrap_or_default();
-        let (money, list_value) = (currency.map(|currency| (currency, &money)), self.list_value);
         Ratios::new(&RatioInputs {
             available,
             reserved,
@@ -75,8 +76,8 @@ impl FleetFigures {
             active,
             idle,
             unobserved,
-            money,
-            list_value,
+            money: currency.map(|currency| (currency, &money)),
+            list_value: self.list_value,
         })
     }
 }
@@ -96,10 +97,11 @@ pub struct Fleet {
 #[derive(Default)]
 struct Capacity {
     installed: GpuTime,
+    /// The spans in which each GPU was available, with its share units.
     available: Vec<(Span, i64)>,
 }
 
-/// The months from `first` through `last` in `zone`, added up.
+/// The fleet's figures for the months from `first` through `last` in `zone`, added up.
 pub(crate) fn fleet_view(context: &Context, first: Period, last: Period, zone: &Zone) -> Result<Fleet> {
     let window = first.span(zone).hull(last.span(zone)).clip(context.past());
     let mut fleet = Fleet {
@@ -123,12 +125,13 @@ pub(crate) fn fleet_view(context: &Context, first: Period, last: Period, zone: &
     Ok(fleet)
 }
 
-/// Of all GPUs' time in service in `span` that was not down: what samples cover, and all of it.
+/// Returns two parts of all GPUs' time in service in `span`: the hours that samples cover, and all the hours
+/// that were not down.
 pub(crate) fn sampled_hours(context: &Context, span: Span) -> Result<(Exact, Exact)> {
     let mut total = [Activity::default()];
     for gpu in context.book.gpus() {
-        let (stays, share_units) =
-            (context.inventory.stays(&Target::Gpu(gpu.clone()))?, Share::WHOLE.units());
+        let stays = context.inventory.stays(&Target::Gpu(gpu.clone()))?;
+        let share_units = Share::WHOLE.units();
         let slices: Vec<Slice> = stays
             .iter()
             .filter_map(|stay| Some(Slice { span: stay.service.overlap(span)?, share_units, slot: 0 }))
@@ -139,7 +142,8 @@ pub(crate) fn sampled_hours(context: &Context, span: Span) -> Result<(Exact, Exa
     Ok(((active + idle).hours(), (active + idle + unobserved).hours()))
 }
 
-/// With no statement at all, the price list decides.
+/// The currency of these months' statements, or `None` if they are in several. With no statement at all, the
+/// price list decides.
 pub(crate) fn fleet_currency(context: &Context, first: Period, last: Period) -> Option<Currency> {
     let billed = context.book.billed_contracts().filter(|contract| {
         first.through(last).any(|period| {
@@ -161,16 +165,20 @@ pub(crate) fn drafted_bills<'b>(
     first: Period,
     last: Period,
 ) -> Result<Vec<Bill<'b>>> {
-    let (contract, mut bills) = (holdings.contract, open_bills(context, holdings, first, last)?);
+    let contract = holdings.contract;
+    let mut bills = open_bills(context, holdings, first, last)?;
     let carrier =
         bills.iter_mut().find(|bill| carrying_period(context, contract, first) == Some(bill.period));
-    if let Some((bill, closed)) = carrier.zip(context.book.last_closed(&contract.id)) {
+    if let Some(bill) = carrier
+        && let Some(closed) = context.book.last_closed(&contract.id)
+    {
         bill.money.corrections = corrections_amount(context, holdings, closed)?;
     }
     bills.retain(|bill| contract.bills(bill.period) || bill.money != Money::default());
     Ok(bills)
 }
 
+/// Adds one contract's money, and its reserved, allocated and billable hours.
 fn add_contract<'a>(
     context: &Context<'a>,
     contract: &'a Contract,
@@ -186,7 +194,9 @@ fn add_contract<'a>(
         |money: Money| FleetFigures { money: [(contract.currency, money)].into(), ..Default::default() };
     for closed in context.book.closed(&contract.id).filter(|closed| (first..=last).contains(&closed.period)) {
         fleet.total += &with_money(closed.issued.money);
-        closed.models.iter().for_each(|(model, money)| add_to_model(fleet, model, &with_money(*money)));
+        for (model, money) in &closed.models {
+            add_to_model(fleet, model, &with_money(*money));
+        }
     }
     for bill in drafted_bills(context, &holdings, first, last)? {
         fleet.total += &with_money(bill.money);
@@ -194,9 +204,12 @@ fn add_contract<'a>(
             add_to_model(fleet, charges.model, &with_money(*money));
         }
     }
+
     // The contract's months may be offset from the fleet's.
     let window = fleet.window;
-    for period in first.previous().through(last.next()).filter(|it| holdings.window(*it).overlaps(window)) {
+    for period in
+        first.previous().through(last.next()).filter(|period| holdings.window(*period).overlaps(window))
+    {
         for charges in period_charges(context, &holdings, period) {
             let hours = FleetHours {
                 reserved: charges.reserved_in(window),
@@ -212,7 +225,9 @@ fn add_contract<'a>(
     Ok(())
 }
 
+/// Adds one month of the hardware's own hours, and their value at list prices.
 fn add_gpus(context: &Context, month: Span, fleet: &mut Fleet, findings: &mut Findings) -> Result<()> {
+    // A model's slot is its index in `capacities` and `activities`.
     let mut slots: BTreeMap<Model, usize> = BTreeMap::new();
     let mut capacities: Vec<Capacity> = Vec::new();
     let mut activities: Vec<Activity> = Vec::new();
@@ -232,8 +247,9 @@ fn add_gpus(context: &Context, month: Span, fleet: &mut Fleet, findings: &mut Fi
                 *slots.entry(context.book.resolve_model(&stay.model_name, None)).or_insert(capacities.len());
             capacities.resize_with(slots.len(), Capacity::default);
             activities.resize_with(slots.len(), Activity::default);
-            // A later stay may repeat the date on which the GPU was first racked.
+
             let share_units = Share::WHOLE.units();
+            // A later stay may repeat the date on which the GPU was first racked.
             capacities[slot].installed +=
                 GpuTime::new(share_units, installed.length() - racked.length_inside(installed));
             racked = racked.iter().chain([installed]).collect();
@@ -246,9 +262,12 @@ fn add_gpus(context: &Context, month: Span, fleet: &mut Fleet, findings: &mut Fi
             with_invalid.push(gpu);
         }
     }
-    findings.note_invalid_samples(with_invalid, activities.iter().map(|it| it.invalid_count).sum());
+    findings
+        .note_invalid_samples(with_invalid, activities.iter().map(|activity| activity.invalid_count).sum());
 
-    let (mut list_value, mut shown) = (exact::zero(), Amount::ZERO);
+    // Rounding the running total makes the models' values add up to the rounded whole.
+    let mut list_value = exact::zero();
+    let mut shown = Amount::ZERO;
     for (model, slot) in slots {
         let available: Steps = capacities[slot].available.iter().copied().collect();
         let mut figures =
@@ -264,6 +283,7 @@ fn add_gpus(context: &Context, month: Span, fleet: &mut Fleet, findings: &mut Fi
     Ok(())
 }
 
+/// The `available` time of `model` in `month` at list prices. Time with no list price becomes a finding.
 pub(crate) fn available_list_value(
     context: &Context,
     model: &Model,

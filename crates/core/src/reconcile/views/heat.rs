@@ -1,4 +1,4 @@
-//! GPUs by hour, for a picture.
+//! What each GPU did in each hour, for a heat map.
 
 use std::collections::BTreeSet;
 
@@ -8,11 +8,13 @@ use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holdings, Slice, holdings_of, observe_gpu, observe_slices, use_of};
 use crate::values::{GpuId, GpuTime, NodeId, Share, Span, Steps, cut, spread};
 
+/// A GPU whose hour is at most this active counts as wholly idle in it.
 const IDLE_PERCENT_MAX: u8 = 4;
 
-/// A GPU in a node. One that moved has two.
+/// A GPU in a node. A GPU that moved to another node has two seats.
 pub type Seat = (Option<NodeId>, GpuId);
 
+/// One hour of one or more GPUs.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct HeatCell {
     pub active: GpuTime,
@@ -23,7 +25,7 @@ pub struct HeatCell {
     pub wholly_idle: GpuTime,
 }
 
-/// What one contract held or, with none, the fleet.
+/// A heat map of the GPUs that one contract held or, with no contract, of the whole fleet.
 pub struct Heat<'r, 'a> {
     context: &'r Context<'a>,
     holdings: Option<Holdings<'a>>,
@@ -31,7 +33,7 @@ pub struct Heat<'r, 'a> {
     window: Span,
 }
 
-/// So that node-9 comes before node-10.
+/// A key that sorts runs of digits as numbers, so that node-9 comes before node-10.
 fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
     let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run.to_vec())).collect()
@@ -43,18 +45,22 @@ pub(crate) fn heat_map<'a, 'r>(
     contract: Option<&'a Contract>,
     hours: &'r [Span],
 ) -> Result<Heat<'r, 'a>> {
-    let holdings = contract.map(|contract| holdings_of(context, contract)).transpose()?;
+    let holdings = match contract {
+        Some(contract) => Some(holdings_of(context, contract)?),
+        None => None,
+    };
     let window = hours.iter().copied().reduce(Span::hull).unwrap_or_default();
     Ok(Heat { context, holdings, hours, window })
 }
 
 impl Heat<'_, '_> {
-    /// In order of node, then id.
+    /// The seats that the map has, in order of node and then of GPU.
     pub fn seats(&self) -> Result<Vec<Seat>> {
         let mut seats = BTreeSet::new();
         if let Some(holdings) = &self.holdings {
-            let held = holdings.by_gpu.values().flatten().filter(|it| it.span.overlaps(self.window));
-            seats.extend(held.map(|it| (it.stay.node.clone(), it.stay.gpu.clone())));
+            let held =
+                holdings.by_gpu.values().flatten().filter(|holding| holding.span.overlaps(self.window));
+            seats.extend(held.map(|holding| (holding.stay.node.clone(), holding.stay.gpu.clone())));
         } else {
             for gpu in self.context.book.gpus() {
                 let stays = self.context.inventory.stays(&Target::Gpu(gpu.clone()))?;
@@ -64,7 +70,7 @@ impl Heat<'_, '_> {
         }
         let mut seats: Vec<Seat> = seats.into_iter().collect();
         seats.sort_by_cached_key(|(node, gpu)| {
-            (node.as_ref().map(|it| natural_key(it.as_str())), natural_key(gpu.as_str()))
+            (node.as_ref().map(|node| natural_key(node.as_str())), natural_key(gpu.as_str()))
         });
         Ok(seats)
     }
@@ -72,9 +78,10 @@ impl Heat<'_, '_> {
     /// The `seats` added up, for each hour.
     pub fn cells(&self, seats: &[Seat]) -> Result<Vec<HeatCell>> {
         let count = self.hours.len();
-        // What was held comes first, and then what is not this map's, or nobody's.
-        let (mut totals, mut cells) =
-            (vec![Activity::default(); 2 * count], vec![HeatCell::default(); count]);
+        // The first `count` totals are for held time. The others are for time that nobody held or, in a
+        // contract's map, that the GPU spent in another node.
+        let mut totals = vec![Activity::default(); 2 * count];
+        let mut cells = vec![HeatCell::default(); count];
         for (node, gpu) in seats {
             if let Some(holdings) = &self.holdings {
                 let gpu_holdings = holdings.by_gpu.get(gpu).map_or(&[][..], Vec::as_slice);
@@ -83,7 +90,7 @@ impl Heat<'_, '_> {
                 };
                 observe_gpu(self.context, (gpu, gpu_holdings), self.hours, slot, &mut totals)?;
             } else {
-                self.observe_hardware((node, gpu), &mut totals)?;
+                self.observe_hardware(node, gpu, &mut totals)?;
             }
             for (hour, cell) in cells.iter_mut().enumerate() {
                 let [held, other] = [hour, count + hour].map(|slot| std::mem::take(&mut totals[slot]));
@@ -102,15 +109,13 @@ impl Heat<'_, '_> {
         Ok(cells)
     }
 
-    fn observe_hardware(
-        &self,
-        (node, gpu): (&Option<NodeId>, &GpuId),
-        totals: &mut [Activity],
-    ) -> Result<()> {
+    /// Adds the time that `gpu` spent in `node` to `totals`, which are laid out as in [`Self::cells`].
+    fn observe_hardware(&self, node: &Option<NodeId>, gpu: &GpuId, totals: &mut [Activity]) -> Result<()> {
         let inventory = &self.context.inventory;
         for stay in inventory.stays(&Target::Gpu(gpu.clone()))?.iter().filter(|stay| stay.node == *node) {
             let Some(service) = stay.service.overlap(self.window) else { continue };
-            let (in_use, mut slices) = (use_of(self.context, gpu, service)?, Vec::new());
+            let in_use = use_of(self.context, gpu, service)?;
+            let mut slices = Vec::new();
             for piece in cut(service, in_use.edges(service)) {
                 let first_slot = if in_use.at(piece.start) > 0 { 0 } else { self.hours.len() };
                 let slice =
@@ -124,7 +129,8 @@ impl Heat<'_, '_> {
 
     /// For each hour, the reserved time with no allocation, and all the reserved time.
     pub fn reservations(&self) -> Result<Vec<(GpuTime, GpuTime)>> {
-        let (mut unused, mut reserved) = (Vec::new(), Vec::new());
+        let mut unused = Vec::new();
+        let mut reserved = Vec::new();
         let mut add = |holdings: &Holdings| {
             for levels in holdings.levels.values() {
                 let edges = levels.reserved.edges(self.window).chain(levels.allocated.edges(self.window));
@@ -137,13 +143,15 @@ impl Heat<'_, '_> {
         };
         match &self.holdings {
             Some(holdings) => add(holdings),
-            None => self
-                .context
-                .book
-                .contracts()
-                .try_for_each(|it| holdings_of(self.context, it).map(|it| add(&it)))?,
+            None => {
+                for contract in self.context.book.contracts() {
+                    add(&holdings_of(self.context, contract)?);
+                }
+            }
         }
-        let [unused, reserved] = [unused, reserved].map(Steps::from_iter);
+
+        let unused = Steps::from_iter(unused);
+        let reserved = Steps::from_iter(reserved);
         Ok(self.hours.iter().map(|hour| (unused.time_in(*hour), reserved.time_in(*hour))).collect())
     }
 }

@@ -5,7 +5,7 @@ use crate::reconcile::context::Result;
 use crate::values::{GpuTime, Share, Span};
 
 const ROWS_MAX: usize = 64;
-/// So that a band is whole nodes, in the usual fleet.
+/// A band's size is a multiple of this, so that in the usual fleet it holds whole nodes.
 const NODE_GPU_COUNT: usize = 8;
 
 /// Some neighbouring GPUs, shown as one row.

@@ -1,4 +1,4 @@
-//! The incidents that a contract felt.
+//! The incidents that took down GPUs while a contract held them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,32 +7,35 @@ use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::holdings_of;
 use crate::values::{GpuId, GpuTime, Period, Span};
 
+/// One incident, as far as it touched a contract's GPUs in a period.
 #[derive(Debug, Clone)]
 pub struct Outage {
     pub incident: FactName,
     pub cause: Cause,
     pub span: Span,
-    /// Nodes, or GPUs that have none.
+    /// The nodes that it touched. A GPU with no node is listed by its own id.
     pub places: BTreeSet<String>,
     pub gpus: BTreeSet<GpuId>,
     pub time: GpuTime,
 }
 
-/// In order of start.
+/// The contract's outages in `period`, in order of start. Spares are left out.
 pub(crate) fn felt_outages<'a>(
     context: &Context<'a>,
     contract: &'a Contract,
     period: Period,
 ) -> Result<Vec<Outage>> {
-    let (holdings, mut all) = (holdings_of(context, contract)?, BTreeMap::new());
+    let holdings = holdings_of(context, contract)?;
+    let mut by_incident = BTreeMap::new();
     let window = holdings.window(period);
     for (gpu, gpu_holdings) in &holdings.by_gpu {
-        for incident in context.inventory.incidents(gpu)?.iter().filter(|it| it.cause.is_down()) {
-            for holding in gpu_holdings.iter().filter(|it| it.kind != AllocationKind::Spare) {
-                let Some(span) = holding.span.overlap(incident.span).and_then(|it| it.overlap(window)) else {
+        for incident in context.inventory.incidents(gpu)?.iter().filter(|incident| incident.cause.is_down()) {
+            for holding in gpu_holdings.iter().filter(|holding| holding.kind != AllocationKind::Spare) {
+                let Some(span) = holding.span.overlap(incident.span).and_then(|down| down.overlap(window))
+                else {
                     continue;
                 };
-                let outage = all.entry(incident.name).or_insert_with(|| Outage {
+                let outage = by_incident.entry(incident.name).or_insert_with(|| Outage {
                     incident: incident.name.clone(),
                     cause: incident.cause,
                     span,
@@ -47,7 +50,8 @@ pub(crate) fn felt_outages<'a>(
             }
         }
     }
-    let mut all: Vec<Outage> = all.into_values().collect();
-    all.sort_by_key(|outage| outage.span.start);
-    Ok(all)
+
+    let mut outages: Vec<Outage> = by_incident.into_values().collect();
+    outages.sort_by_key(|outage| outage.span.start);
+    Ok(outages)
 }

@@ -13,17 +13,21 @@ use crate::reconcile::sla::ClaimStatus;
 use crate::values::exact::{self, Exact};
 use crate::values::{Amount, DAY, Instant, Millis, Span};
 
+/// The pace of charges is their mean over this much of the latest time.
 const RECENT: Millis = 30 * DAY;
-/// Later than this, nothing is said to run out.
+/// A balance that would last longer than this is taken never to run out.
 const HORIZON: Millis = 36_500 * DAY;
 
+/// A balance as it stands at the present moment.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LiveBalance {
     pub balance: Balance,
     pub left: Amount,
+    /// When it would be spent at the recent pace of charges, if ever.
     pub runs_out: Option<Instant>,
 }
 
+/// A contract's present balances, and the state of its claims for downtime credits.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Outlook {
     pub balances: Vec<LiveBalance>,
@@ -31,28 +35,30 @@ pub struct Outlook {
 }
 
 pub(crate) fn balance_outlook<'a>(context: &Context<'a>, contract: &'a Contract) -> Result<Outlook> {
-    let (holdings, mut wallet) = (holdings_of(context, contract)?, Wallet::new(context.book, contract));
-    let bills = bills_with_wallet(
-        context,
-        &mut wallet,
-        &holdings,
-        (contract.first_period(), contract.period_at(context.now)),
-    )?;
+    let holdings = holdings_of(context, contract)?;
+    let mut wallet = Wallet::new(context.book, contract);
+    let periods = (contract.first_period(), contract.period_at(context.now));
+    let bills = bills_with_wallet(context, &mut wallet, &holdings, periods)?;
+
     // A grant that ends after the term has no later period to expire in.
-    wallet.purses().for_each(|purse| purse.balance = purse.balance.carried());
+    for purse in wallet.purses() {
+        purse.balance = purse.balance.carried();
+    }
     wallet.close(context.now);
+
     let future = Span::new(context.now, context.now + HORIZON).clip(contract.term);
     let mut run_outs = project(&mut wallet, &holdings, &recent_pace(context, &holdings), future);
     for ((prepayment, purse), runs_out) in
         wallet.prepayments.iter().zip(&mut run_outs[wallet.credits.len()..])
     {
-        // It lasts at least until its schedule has released all of it.
+        // A prepayment lasts at least until its schedule has released all of it.
         let mut periods = contract.period_at(future.start).through(contract.period_at(future.end + -1));
         let released =
             periods.find(|period| purse.drawable(contract, prepayment, *period) == purse.spendable());
         *runs_out =
             runs_out.zip(released).map(|(spent, period)| spent.max(contract.period_span(period).start));
     }
+
     let live = |(purse, runs_out): (&mut Purse, Option<Instant>)| LiveBalance {
         balance: purse.balance.clone(),
         left: purse.left(),
@@ -60,16 +66,21 @@ pub(crate) fn balance_outlook<'a>(context: &Context<'a>, contract: &'a Contract)
     };
     let mut balances: Vec<LiveBalance> = wallet.purses().zip(run_outs).map(live).collect();
     // A monthly minimum alone has nothing to run out of.
-    let has_total =
-        |it: &Balance| contract.commitments.iter().any(|own| own.id == it.id && own.amount.is_some());
-    balances.retain(|it| it.balance.kind != BalanceKind::Commitment || has_total(&it.balance));
+    let has_total = |balance: &Balance| {
+        contract
+            .commitments
+            .iter()
+            .any(|commitment| commitment.id == balance.id && commitment.amount.is_some())
+    };
+    balances.retain(|live| live.balance.kind != BalanceKind::Commitment || has_total(&live.balance));
     Ok(Outlook { balances, claims: bills.iter().filter_map(|bill| bill.claim).collect() })
 }
 
-/// What has lately accrued in a millisecond: two for each of the account's models.
+/// What has lately accrued in each millisecond. Each of the contract's models has two entries: what is
+/// reserved, then all the rest.
 fn recent_pace(context: &Context, holdings: &Holdings) -> Vec<Accrual> {
-    let (contract, recent) =
-        (holdings.contract, Span::new(context.now + -RECENT, context.now).clip(holdings.elapsed));
+    let contract = holdings.contract;
+    let recent = Span::new(context.now + -RECENT, context.now).clip(holdings.elapsed);
     let mut pace = vec![Accrual::default(); 2 * holdings.levels.len()];
     let length = exact::whole(recent.length().max(1).into());
     for period in contract.period_at(recent.start).through(contract.period_at(recent.end)) {
@@ -88,20 +99,23 @@ fn recent_pace(context: &Context, holdings: &Holdings) -> Vec<Accrual> {
 /// expiry or run-out to the next.
 fn project(wallet: &mut Wallet, holdings: &Holdings, pace: &[Accrual], future: Span) -> Vec<Option<Instant>> {
     let (valid, mut left): (Vec<Span>, Vec<Exact>) =
-        wallet.purses().map(|it| (it.valid, it.balance.unit.exact(it.spendable()))).unzip();
+        wallet.purses().map(|purse| (purse.valid, purse.balance.unit.exact(purse.spendable()))).unzip();
     let mut run_outs = vec![None; left.len()];
     let mut now = future.start;
     while now < future.end {
         let is_open: Vec<bool> =
             valid.iter().zip(&left).map(|(valid, left)| valid.contains(now) && left.is_positive()).collect();
         let drains = drains(wallet, holdings, pace, &is_open);
-        let lasts = |index: usize| {
-            (!drains[index].is_zero()).then(|| exact::round(&(&left[index] / &drains[index]).ceil(), 0))
-        };
-        let run_out =
-            (0..left.len()).filter_map(lasts).map(|length| now + length.min(HORIZON.into()) as Millis);
+
         let edges = valid.iter().flat_map(|span| [span.start, span.end]).filter(|edge| *edge > now);
-        let next = edges.chain(run_out).fold(future.end, Instant::min);
+        let mut next = edges.fold(future.end, Instant::min);
+        for (left, drain) in left.iter().zip(&drains) {
+            if !drain.is_zero() {
+                let lasts = exact::round(&(left / drain).ceil(), 0);
+                next = next.min(now + lasts.min(HORIZON.into()) as Millis);
+            }
+        }
+
         for ((left, drain), run_out) in left.iter_mut().zip(&drains).zip(&mut run_outs) {
             *left -= drain * exact::whole((next - now).into());
             if drain.is_positive() && !left.is_positive() {
@@ -118,15 +132,28 @@ fn drains(wallet: &Wallet, holdings: &Holdings, pace: &[Accrual], is_open: &[boo
     let mut uncovered = pace.to_vec();
     let mut drains = Vec::new();
     let mut is_open = is_open.iter().copied();
+
+    // The first open credit that may cover an accrual takes all of it.
     for ((credit, _), is_open) in wallet.credits.iter().zip(&mut is_open) {
-        let eligible = credit.eligible(holdings.levels.keys()).into_iter().filter(|_| is_open);
-        drains
-            .push(eligible.map(|index| credit.measure(&std::mem::take(&mut uncovered[index])).clone()).sum());
+        let mut drain = exact::zero();
+        if is_open {
+            for index in credit.eligible(holdings.levels.keys()) {
+                let accrual = std::mem::take(&mut uncovered[index]);
+                drain += credit.measure(&accrual);
+            }
+        }
+        drains.push(drain);
     }
-    let mut unpaid: Exact = uncovered.iter().map(|it| &it.value).sum();
+
+    // The first open prepayment pays for what the credits leave.
+    let mut unpaid: Exact = uncovered.iter().map(|accrual| &accrual.value).sum();
     for (_, is_open) in wallet.prepayments.iter().zip(&mut is_open) {
         drains.push(if is_open { std::mem::take(&mut unpaid) } else { exact::zero() });
     }
-    drains.extend(is_open.map(|is_open| pace.iter().filter(|_| is_open).map(|it| &it.value).sum::<Exact>()));
+
+    // The remaining purses are commitments. All charges count towards each of them.
+    for is_open in is_open {
+        drains.push(if is_open { pace.iter().map(|accrual| &accrual.value).sum() } else { exact::zero() });
+    }
     drains
 }

@@ -6,7 +6,7 @@ use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{FindingKind, Findings};
 use crate::values::{Period, Span};
 
-/// Facts of the month that reach no statement.
+/// Adds a finding for each allocation, concession and incident of the month that reaches no statement.
 pub(super) fn review_strays(
     context: &Context,
     period: Period,
@@ -15,7 +15,7 @@ pub(super) fn review_strays(
 ) -> Result<()> {
     for (name, row) in only!(Allocation, context.book.of_kind(Kind::Allocation)) {
         let Some(span) = row.span.overlap(window) else { continue };
-        // Here too, since a row that comes after its period's close is on no draft.
+        // Drafts check this too, but a row that arrives after its period has closed is on no draft.
         for placed in context.book.placements(row) {
             if context.inventory.stays(&placed.target)?.is_empty() {
                 findings.note(FindingKind::UnknownTarget, &row.target).fact(name);

@@ -6,45 +6,54 @@ use crate::facts::Contract;
 use crate::reconcile::bill::reservation_line;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::holdings_of;
-use crate::reconcile::pricing::period_charges;
+use crate::reconcile::pricing::{Charges, period_charges};
 use crate::values::exact::{self, Exact};
 use crate::values::{Period, cut};
 
-/// By the id of its line. Reservations that are in force together share the unused time pro rata.
+/// Each reservation's unused hours, by the id of its line. Reservations that are in force together share the
+/// unused time pro rata.
 pub(crate) fn unused_hours<'a>(
     context: &Context<'a>,
     contract: &'a Contract,
     period: Period,
 ) -> Result<BTreeMap<String, Exact>> {
-    let (holdings, mut all) = (holdings_of(context, contract)?, BTreeMap::new());
+    let holdings = holdings_of(context, contract)?;
+    let mut by_line = BTreeMap::new();
     for charges in period_charges(context, &holdings, period) {
-        let (levels, window) = (charges.levels, charges.window);
-        let edges = levels
-            .tranches
-            .iter()
-            .map(|it| &it.delivered)
-            .chain([&levels.allocated])
-            .flat_map(|it| it.edges(window));
-        let mut weights = vec![exact::zero(); levels.tranches.len()];
-        for piece in cut(window, edges) {
-            let (reserved, allocated) = (levels.reserved.at(piece.start), levels.allocated.at(piece.start));
-            for (weight, tranche) in weights.iter_mut().zip(&levels.tranches).filter(|_| reserved > allocated)
-            {
-                *weight += charges.hours(&tranche.delivered, piece)
-                    * exact::fraction((reserved - allocated).into(), reserved.into());
+        // Netting fills some unallocated time with use from other moments, so that time is only a weight.
+        let weights = unallocated_hours(&charges);
+        let unused = charges.hours_in(charges.window).reserved_unused();
+        let total: Exact = weights.iter().sum();
+        if total <= exact::zero() {
+            continue;
+        }
+        for (tranche, weight) in charges.levels.tranches.iter().enumerate().zip(weights) {
+            if let Some(line) = reservation_line(contract, &charges, tranche) {
+                by_line.insert(line.id, &unused * weight / &total);
             }
         }
-        // Netting fills some of that time with use from other moments.
-        let unused = charges.hours_in(window).reserved_unused();
-        let total: Exact = weights.iter().sum();
-        for (tranche, weight) in
-            levels.tranches.iter().enumerate().zip(weights).filter(|_| total > exact::zero())
-        {
-            all.extend(
-                reservation_line(contract, &charges, tranche)
-                    .map(|line| (line.id, &unused * weight / &total)),
-            );
+    }
+    Ok(by_line)
+}
+
+/// For each of a model's reservations, its part of the hours that were reserved and not allocated.
+fn unallocated_hours(charges: &Charges) -> Vec<Exact> {
+    let levels = charges.levels;
+    let window = charges.window;
+    let delivered = levels.tranches.iter().map(|tranche| &tranche.delivered);
+    let edges = delivered.chain([&levels.allocated]).flat_map(|level| level.edges(window));
+
+    let mut by_tranche = vec![exact::zero(); levels.tranches.len()];
+    for piece in cut(window, edges) {
+        let reserved = levels.reserved.at(piece.start);
+        let allocated = levels.allocated.at(piece.start);
+        if reserved <= allocated {
+            continue;
+        }
+        for (hours, tranche) in by_tranche.iter_mut().zip(&levels.tranches) {
+            *hours += charges.hours(&tranche.delivered, piece)
+                * exact::fraction((reserved - allocated).into(), reserved.into());
         }
     }
-    Ok(all)
+    by_tranche
 }

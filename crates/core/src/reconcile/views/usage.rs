@@ -17,13 +17,15 @@ keyword_enum! {
     }
 }
 
+/// Whose hours are asked for.
 #[derive(Debug, Clone, Copy)]
 pub enum UsageScope<'a> {
     Contract(&'a Contract),
-    /// Counted as the fleet is: all time in service, allocated or not.
+    /// Hardware is counted as the fleet is: all time in service, allocated or not.
     Hardware(&'a Target),
 }
 
+/// The hours of one bucket of time.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Usage {
     pub span: Span,
@@ -72,16 +74,11 @@ pub(crate) fn usage_by_bucket<'a>(
             observe_contract(context, &holdings, buckets, |bucket, _| bucket, &mut activity)?;
         }
         UsageScope::Hardware(target) => {
-            observe_hardware(
-                context,
-                target,
-                whole.clip(context.past()),
-                buckets,
-                &mut hours,
-                &mut activity,
-            )?;
+            let window = whole.clip(context.past());
+            observe_hardware(context, target, window, buckets, &mut hours, &mut activity)?;
         }
     }
+
     let usage = |((span, mut hours), activity): ((&Span, Hours), Activity)| {
         hours.observe(&activity);
         let available = match scope {
@@ -95,6 +92,7 @@ pub(crate) fn usage_by_bucket<'a>(
     Ok(buckets.iter().zip(hours).zip(activity).map(usage).collect())
 }
 
+/// Fills in each bucket's allocated hours and activity for the GPUs of `target`.
 fn observe_hardware(
     context: &Context,
     target: &Target,
@@ -110,7 +108,8 @@ fn observe_hardware(
             allocated[bucket] += in_use.time_in(span);
         }
         let incidents = context.inventory.incidents(&stay.gpu)?;
-        let slices: Vec<Slice> = (available_spans(stay, &incidents, window).into_iter())
+        let slices: Vec<Slice> = available_spans(stay, &incidents, window)
+            .into_iter()
             .flat_map(|span| spread(span, buckets))
             .map(|(slot, span)| Slice { span, share_units: Share::WHOLE.units(), slot })
             .collect();

@@ -1,5 +1,6 @@
 //! Gathers what an audit finds, with one entry for each kind, contract and subject.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use num_traits::Signed;
@@ -11,24 +12,28 @@ use crate::values::{ContractId, Currency, GpuId, Span};
 
 const SENTENCES_MAX: usize = 20;
 
+/// Something that an auditor would ask about. Its methods add to it, and can be chained.
 #[derive(Debug, Clone)]
 pub struct Discrepancy {
     pub kind: DiscrepancyKind,
     pub contract: Option<ContractId>,
-    /// Such as a model or a node. May be empty.
+    /// What it is about, such as a model or a node. May be empty.
     pub subject: String,
     pub gpus: BTreeSet<GpuId>,
     pub span: Option<Span>,
     pub hours: Exact,
+    /// The money at stake.
     pub value: Option<(Currency, Exact)>,
     pub evidence: Vec<String>,
     pub facts: BTreeSet<FactName>,
 }
 
+/// What an audit has found so far, by kind, contract and subject.
 #[derive(Debug, Default)]
 pub struct Discrepancies(BTreeMap<(DiscrepancyKind, Option<ContractId>, String), Discrepancy>);
 
 impl Discrepancies {
+    /// The discrepancy with this kind, contract and subject, which starts empty.
     pub fn note(
         &mut self,
         kind: DiscrepancyKind,
@@ -48,7 +53,8 @@ impl Discrepancies {
         })
     }
 
-    /// `other` has none of the findings that this has.
+    /// Takes in `other`, which must have none of the same discrepancies: those would be replaced, not added
+    /// up.
     pub(super) fn absorb(&mut self, mut other: Self) {
         self.0.append(&mut other.0);
     }
@@ -60,17 +66,16 @@ impl Discrepancies {
     /// Most money first, then most hours. Currencies are not converted.
     pub fn largest_first(self) -> Vec<Discrepancy> {
         let mut all: Vec<Discrepancy> = self.0.into_values().collect();
-        all.sort_by_cached_key(|it| {
-            std::cmp::Reverse((
-                it.value.as_ref().map_or_else(exact::zero, |(_, value)| value.abs()),
-                it.hours.abs(),
-            ))
+        all.sort_by_cached_key(|discrepancy| {
+            let money = discrepancy.value.as_ref().map_or_else(exact::zero, |(_, value)| value.abs());
+            Reverse((money, discrepancy.hours.abs()))
         });
         all
     }
 }
 
 impl Discrepancy {
+    /// Widens its span to take in `span`.
     pub fn during(&mut self, span: impl Into<Option<Span>>) -> &mut Self {
         self.span = self.span.into_iter().chain(span.into()).reduce(Span::hull);
         self
@@ -81,9 +86,11 @@ impl Discrepancy {
         self
     }
 
+    /// Adds to the money at stake, which keeps the first currency that it was given.
     pub fn worth(&mut self, value: impl Into<Option<(Currency, Exact)>>) -> &mut Self {
         if let Some((currency, value)) = value.into() {
-            self.value.get_or_insert((currency, exact::zero())).1 += value;
+            let (_, total) = self.value.get_or_insert((currency, exact::zero()));
+            *total += value;
         }
         self
     }
@@ -98,7 +105,7 @@ impl Discrepancy {
         self
     }
 
-    /// The first few sentences are kept.
+    /// Adds a sentence of evidence. Only the first few distinct ones are kept.
     pub fn say(&mut self, sentence: String) -> &mut Self {
         if self.evidence.len() < SENTENCES_MAX && !self.evidence.contains(&sentence) {
             self.evidence.push(sentence);
@@ -107,7 +114,7 @@ impl Discrepancy {
     }
 }
 
-/// With no space, since it is a part of an id that people type.
+/// Names `target` with no space, since a subject is part of an id that people type.
 pub(super) fn subject_of(target: &Target) -> String {
     match target {
         Target::Gpu(gpu) => format!("gpu:{gpu}"),
@@ -118,6 +125,7 @@ pub(super) fn subject_of(target: &Target) -> String {
     }
 }
 
+/// Hours, rounded and printed as on a statement.
 pub fn printed(hours: &Exact) -> String {
     Currency::GPU_HOURS.print(Currency::GPU_HOURS.round(hours))
 }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::busy::busy_time;
 use super::discrepancy::{Discrepancies, printed, subject_of};
 use super::kinds::DiscrepancyKind as Kind;
-use super::{Scope, busy_time, reaches};
+use super::scope::{Scope, fleet_window, reaches};
 use crate::facts::{self, FactName, Target};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{
@@ -13,24 +14,27 @@ use crate::reconcile::holdings::{
 use crate::reconcile::pricing::{priced, tariffs};
 use crate::reconcile::views::fleet_currency;
 use crate::values::exact::{self, Exact};
-use crate::values::{ContractId, Currency, GpuId, GpuTime, Millis, Model, Share, Span, SpanSet, Steps, cut};
+use crate::values::{
+    ContractId, Currency, GpuId, GpuTime, Millis, Model, NodeId, Share, Span, SpanSet, Steps, cut,
+};
 
 /// One model's reservations, less its GPUs.
 #[derive(Default)]
 pub(super) struct Excess {
+    /// Share units over time. Reservations are positive, and available GPUs are negative.
     parts: Vec<(Span, i64)>,
     contracts: BTreeSet<ContractId>,
 }
+
+/// The audited GPUs, by the node that they were in.
+type GpusByNode<'a> = BTreeMap<Option<NodeId>, Vec<&'a GpuId>>;
 
 fn whole_gpu_hours(length: Millis) -> Exact {
     GpuTime::new(Share::WHOLE.units(), length).hours()
 }
 
-pub(super) fn fleet_window(context: &Context, scope: &Scope) -> Span {
-    scope.period.span(&scope.zone).clip(context.past())
-}
-
-/// `hours` are taken as spread evenly over `span`. Without a `currency`, it is that of the model's first list price.
+/// What `hours`, spread evenly over `span`, are worth at list prices. Without a `currency`, the currency of
+/// the model's first list price is used.
 pub(super) fn at_list_price(
     context: &Context,
     model: &Model,
@@ -39,46 +43,50 @@ pub(super) fn at_list_price(
     hours: &Exact,
 ) -> Option<(Currency, Exact)> {
     let currency =
-        currency.or_else(|| context.book.list_prices(model).next().map(|(_, price)| price.currency));
+        currency.or_else(|| context.book.list_prices(model).next().map(|(_, price)| price.currency))?;
     let share_of = |part: Span| exact::fraction(part.length().into(), span.length().max(1).into());
-    let values = (tariffs(context.book, None, currency?, model, span).into_iter())
-        .filter_map(|tariff| Some(priced(hours * share_of(tariff.span), tariff.list?.per_hour)));
-    currency.zip(values.reduce(|a, b| a + b))
+    let value = tariffs(context.book, None, currency, model, span)
+        .into_iter()
+        .filter_map(|tariff| Some(priced(hours * share_of(tariff.span), tariff.list?.per_hour)))
+        .reduce(|sum, value| sum + value)?;
+    Some((currency, value))
 }
 
+/// Adds one contract's reservations to the excess of each model.
 pub(super) fn add_reservations(
     context: &Context,
     holdings: &Holdings,
     scope: &Scope,
-    all: &mut BTreeMap<Model, Excess>,
+    excesses: &mut BTreeMap<Model, Excess>,
 ) {
     let window = fleet_window(context, scope);
     for (model, levels) in
-        holdings.levels.iter().filter(|(_, it)| it.reserved.time_in(window) > GpuTime::ZERO)
+        holdings.levels.iter().filter(|(_, levels)| levels.reserved.time_in(window) > GpuTime::ZERO)
     {
         // The contract may have a name of its own for the model.
         let mut names = context.book.product_names();
         let name = names.find(|name| context.book.resolve_model(name, Some(holdings.contract)) == *model);
-        let excess = all.entry(context.book.resolve_model(name.unwrap_or(model), None)).or_default();
+        let excess = excesses.entry(context.book.resolve_model(name.unwrap_or(model), None)).or_default();
         excess.parts.extend(levels.reserved.pieces(window));
         excess.contracts.insert(holdings.contract.id.clone());
     }
 }
 
+/// Checks each GPU, node and model. `excesses` come from [`add_reservations`].
 pub(super) fn audit_fleet(
     context: &Context,
     scope: &Scope,
     mut excesses: BTreeMap<Model, Excess>,
     found: &mut Discrepancies,
 ) -> Result<()> {
-    let (window, currency) =
-        (fleet_window(context, scope), fleet_currency(context, scope.period, scope.period));
+    let window = fleet_window(context, scope);
+    let currency = fleet_currency(context, scope.period, scope.period);
 
     let has_inventory = context.book.of_kind(facts::Kind::Gpu).next().is_some();
-    let mut nodes = BTreeMap::<_, Vec<&GpuId>>::new();
+    let mut nodes = GpusByNode::new();
     for gpu in context.book.gpus() {
-        let (stays, occupants) =
-            (context.inventory.stays(&Target::Gpu(gpu.clone()))?, occupants_of(context, gpu, window)?);
+        let stays = context.inventory.stays(&Target::Gpu(gpu.clone()))?;
+        let occupants = occupants_of(context, gpu, window)?;
         let is_in_scope = scope.only.is_none_or(|only| occupants.contains_key(&only.id));
         if is_in_scope && has_inventory {
             audit_listing(context, gpu, scope, found)?;
@@ -95,25 +103,44 @@ pub(super) fn audit_fleet(
             let span = stay.service.clip(window);
             nodes.entry(stay.node.clone()).or_default().push(gpu);
             audit_samples(context, gpu, &model, span, found)?;
-            audit_shares(context, (gpu, &model), &occupants, (span, currency), scope, found);
+            let gpu_stay = GpuStay { gpu, model: &model, span };
+            audit_shares(context, gpu_stay, &occupants, currency, scope, found);
         }
     }
 
-    for node in nodes.keys().flatten().filter(|_| scope.only.is_none()) {
-        let mut rows = rows_in_excess(context, node, window)?;
-        for (span, units) in excess_on(context, node, window)? {
-            (found.note(Kind::SharesAboveOne, None, format!("jobs@{node}")).during(span))
-                .hours(&GpuTime::new(units, span.length()).hours())
-                .facts(rows.drain(..))
-                .say(format!(
-                    "More GPUs were allocated on {node} than it had from {} to {}.",
-                    span.start, span.end
-                ));
+    if scope.only.is_none() {
+        for node in nodes.keys().flatten() {
+            audit_node_load(context, node, window, found)?;
         }
     }
+    audit_clocks(&nodes, window, scope, found);
+    for (model, excess) in excesses {
+        if scope.only.is_none_or(|only| excess.contracts.contains(&only.id)) {
+            audit_capacity(context, &model, excess, window, currency, scope, found);
+        }
+    }
+    Ok(())
+}
+
+/// Reports the times at which counts put more on `node` than it has GPUs.
+fn audit_node_load(context: &Context, node: &NodeId, window: Span, found: &mut Discrepancies) -> Result<()> {
+    let mut rows = rows_in_excess(context, node, window)?;
+    for (span, units) in excess_on(context, node, window)? {
+        let entry = found.note(Kind::SharesAboveOne, None, format!("jobs@{node}")).during(span);
+        entry.hours(&GpuTime::new(units, span.length()).hours()).facts(rows.drain(..));
+        entry.say(format!(
+            "More GPUs were allocated on {node} than it had from {} to {}.",
+            span.start, span.end
+        ));
+    }
+    Ok(())
+}
+
+fn audit_clocks(nodes: &GpusByNode, window: Span, scope: &Scope, found: &mut Discrepancies) {
     let limit = exact::from_decimal(scope.thresholds.skew_seconds);
     for (node, time, skew) in scope.skews.iter().filter(|(_, time, _)| window.contains(*time)) {
-        let (gpus, seconds) = (nodes.get(&Some(node.clone())), exact::fraction(skew.abs().into(), 1000));
+        let gpus = nodes.get(&Some(node.clone()));
+        let seconds = exact::fraction(skew.abs().into(), 1000);
         if reaches(&seconds, &limit) && (gpus.is_some() || scope.only.is_none()) {
             let side = if *skew > 0 { "ahead" } else { "behind" };
             let entry = found.note(Kind::SkewedClock, None, node).during(Span::new(*time, *time + 1));
@@ -121,19 +148,15 @@ pub(super) fn audit_fleet(
             entry.gpus.extend(gpus.into_iter().flatten().copied().cloned());
         }
     }
-    for (model, excess) in excesses {
-        if scope.only.is_none_or(|only| excess.contracts.contains(&only.id)) {
-            audit_capacity(context, &model, excess, (window, currency), scope, found);
-        }
-    }
-    Ok(())
 }
 
+/// Reports the times at which more of `model` was reserved than the fleet had.
 fn audit_capacity(
     context: &Context,
     model: &Model,
     excess: Excess,
-    (window, currency): (Span, Option<Currency>),
+    window: Span,
+    currency: Option<Currency>,
     scope: &Scope,
     found: &mut Discrepancies,
 ) {
@@ -146,12 +169,13 @@ fn audit_capacity(
     let entry = found.note(Kind::OverCapacity, None, model);
     entry.facts.extend(excess.contracts.iter().map(FactName::of_contract));
     for piece @ (span, units) in &over {
-        let (hours, gpus) = (hours_of(piece), exact::fraction((*units).into(), Share::WHOLE.units().into()));
-        (entry.during(*span).hours(&hours).worth(at_list_price(context, model, currency, *span, &hours)))
-            .say(format!(
-                "From {} to {}, {gpus} more GPUs were reserved than the fleet had.",
-                span.start, span.end
-            ));
+        let hours = hours_of(piece);
+        let gpus = exact::fraction((*units).into(), Share::WHOLE.units().into());
+        entry.during(*span).hours(&hours).worth(at_list_price(context, model, currency, *span, &hours));
+        entry.say(format!(
+            "From {} to {}, {gpus} more GPUs were reserved than the fleet had.",
+            span.start, span.end
+        ));
     }
 }
 
@@ -169,34 +193,49 @@ fn audit_samples(
         }
         if totals.disputed > 0 {
             let hours = whole_gpu_hours(totals.disputed);
-            (found.note(Kind::ConflictingSamples, None, model).during(span).gpu(gpu).hours(&hours))
+            let entry = found.note(Kind::ConflictingSamples, None, model).during(span).gpu(gpu);
+            entry
+                .hours(&hours)
                 .say(format!("{gpu} has samples that disagree for {} hours.", printed(&hours)));
         }
     }
     Ok(())
 }
 
+/// The part of one of a GPU's stays that is audited.
+struct GpuStay<'s> {
+    gpu: &'s GpuId,
+    model: &'s Model,
+    span: Span,
+}
+
+/// Reports the times at which the contracts' shares of a GPU came to more than the whole.
 fn audit_shares(
     context: &Context,
-    (gpu, model): (&GpuId, &Model),
+    stay: GpuStay,
     occupants: &Occupants,
-    (span, currency): (Span, Option<Currency>),
+    currency: Option<Currency>,
     scope: &Scope,
     found: &mut Discrepancies,
 ) {
-    let (whole, all) = (Share::WHOLE.units(), || occupants.values().flatten());
-    let crowded = all().map(|it| (it.span, it.share.units())).collect::<Steps>().above(whole);
-    let edges = || all().flat_map(|it| [it.span.start, it.span.end]);
-    for piece in crowded.inside(span).flat_map(|it| cut(it, edges())) {
+    let GpuStay { gpu, model, span } = stay;
+    let whole = Share::WHOLE.units();
+    let all = || occupants.values().flatten();
+    let load: Steps = all().map(|occupant| (occupant.span, occupant.share.units())).collect();
+    let crowded = load.above(whole);
+    let edges = || all().flat_map(|occupant| [occupant.span.start, occupant.span.end]);
+    for piece in crowded.inside(span).flat_map(|stretch| cut(stretch, edges())) {
         let shares = occupants.iter().map(|(id, occupants)| (*id, share_during(occupants, piece)));
         let holders: BTreeMap<&ContractId, i64> = shares.filter(|(_, units)| *units > 0).collect();
         let excess = holders.values().sum::<i64>() - whole;
         if excess > 0 && scope.only.is_none_or(|only| holders.contains_key(&only.id)) {
             let hours = GpuTime::new(excess, piece.length()).hours();
             let names: Vec<&str> = holders.keys().map(|id| id.as_str()).collect();
-            (found.note(Kind::SharesAboveOne, None, names.join("+")).during(piece).gpu(gpu).hours(&hours))
+            let entry = found.note(Kind::SharesAboveOne, None, names.join("+")).during(piece).gpu(gpu);
+            entry
+                .hours(&hours)
                 .worth(at_list_price(context, model, currency, piece, &hours))
-                .facts(all().filter(|it| it.span.overlaps(piece)).map(|it| it.name))
+                .facts(all().filter(|occupant| occupant.span.overlaps(piece)).map(|occupant| occupant.name))
                 .say(format!(
                     "{gpu} was allocated more than once over from {} to {}.",
                     piece.start, piece.end
@@ -205,13 +244,13 @@ fn audit_shares(
     }
 }
 
-/// A GPU that the inventory never lists, or that works on after it has left. Before its first
-/// day of service it is only being tried out.
+/// Reports a GPU that the inventory never lists, or that works on after it has left service. Before its first
+/// day of service a GPU is only being tried out.
 fn audit_listing(context: &Context, gpu: &GpuId, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
     let listed: SpanSet = context.book.inventory_rows(gpu).map(|row| row.service).collect();
     let window = fleet_window(context, scope);
     let (length, span, sentence) = if let Some(service) = listed.hull() {
-        let unlisted = listed.outside(window).filter(|it| it.start >= service.start).collect();
+        let unlisted = listed.outside(window).filter(|span| span.start >= service.start).collect();
         let busy = busy_time(context, gpu, &unlisted, scope)?;
         let span = busy.span.filter(|_| scope.thresholds.counts(&whole_gpu_hours(busy.length())));
         (busy.length(), span, "It was active after it left service.")
@@ -228,7 +267,8 @@ fn audit_listing(context: &Context, gpu: &GpuId, scope: &Scope, found: &mut Disc
     Ok(())
 }
 
-/// A contract's rows for the same device count once, as on its statement.
+/// The share units that one contract holds in `piece`. Its rows for the same device count once, as on its
+/// statement.
 fn share_during(occupants: &[Occupant], piece: Span) -> i64 {
     let mut by_device: BTreeMap<Option<&GpuId>, i64> = BTreeMap::new();
     for occupant in occupants.iter().filter(|occupant| occupant.span.overlaps(piece)) {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::discrepancy::{Discrepancies, printed};
+use super::busy::busy_time;
+use super::discrepancy::{Discrepancies, Discrepancy, printed};
 use super::kinds::DiscrepancyKind as Kind;
-use super::{Scope, busy_time};
+use super::scope::Scope;
 use crate::derive::GpuIncident;
 use crate::facts::{AllocationKind, FactName, Target};
 use crate::figures::Activity;
@@ -15,6 +16,7 @@ use crate::reconcile::pricing::{Accrual, Charges};
 use crate::values::exact::{self, Exact};
 use crate::values::{Amount, ContractId, GpuId, GpuTime, Span, SpanSet, cut};
 
+/// Where one contract's reserved hours went, if they were not active:
 /// `reserved - active = in_findings + below_thresholds + credited_down - overage`.
 #[derive(Debug, Clone)]
 pub struct HoursGap {
@@ -24,14 +26,19 @@ pub struct HoursGap {
     pub in_findings: Exact,
     pub below_thresholds: Exact,
     pub credited_down: Exact,
-    /// With spot hours.
+    /// The hours allocated above the reservation, including spot hours.
     pub overage: Exact,
 }
 
 impl HoursGap {
-    /// Passes `is_finding` on, so that no hour is reported without being counted.
+    /// Adds `hours` to the reported or to the minor part of the gap. It returns `is_finding`, so that no hour
+    /// is reported without being counted.
     fn count(&mut self, hours: &Exact, is_finding: bool) -> bool {
-        *if is_finding { &mut self.in_findings } else { &mut self.below_thresholds } += hours;
+        if is_finding {
+            self.in_findings += hours;
+        } else {
+            self.below_thresholds += hours;
+        }
         is_finding
     }
 }
@@ -42,8 +49,10 @@ struct Held<'h> {
     bill: &'h Bill<'h>,
     charges: &'h Charges<'h>,
     is_spot: bool,
+    /// The average rate of an hour, at which discrepancies are valued.
     rate: &'h Exact,
     gpu_holdings: Vec<(&'h Holding, Activity)>,
+    /// The GPU's incidents that count as down.
     incidents: Vec<GpuIncident<'h>>,
 }
 
@@ -57,22 +66,18 @@ impl Held<'_> {
     }
 
     fn down(&self) -> SpanSet {
-        self.incidents.iter().map(|it| it.span).collect()
+        self.incidents.iter().map(|incident| incident.span).collect()
     }
 
     fn incidents_in(&self, span: Option<Span>) -> impl Iterator<Item = &FactName> {
         self.incidents
             .iter()
-            .filter(move |it| span.is_some_and(|span| span.overlaps(it.span)))
-            .map(|it| it.name)
+            .filter(move |incident| span.is_some_and(|span| span.overlaps(incident.span)))
+            .map(|incident| incident.name)
     }
 
-    fn note<'d>(
-        &self,
-        kind: Kind,
-        hours: &Exact,
-        found: &'d mut Discrepancies,
-    ) -> &'d mut super::Discrepancy {
+    /// Adds `hours` of this GPU, and their value, to the contract's discrepancy of this kind.
+    fn note<'d>(&self, kind: Kind, hours: &Exact, found: &'d mut Discrepancies) -> &'d mut Discrepancy {
         let contract = self.bill.contract;
         let entry = found.note(kind, Some(&contract.id), self.charges.model);
         entry.gpu(self.gpu).hours(hours).worth((contract.currency, hours * self.rate))
@@ -94,16 +99,16 @@ pub(super) fn audit_gap(
     scope: &Scope,
     found: &mut Discrepancies,
 ) -> Result<HoursGap> {
-    let zero = exact::zero;
     let mut gap = HoursGap {
         contract: bill.contract.id.clone(),
-        reserved: zero(),
-        active: zero(),
-        in_findings: zero(),
-        below_thresholds: zero(),
-        credited_down: zero(),
-        overage: zero(),
+        reserved: exact::zero(),
+        active: exact::zero(),
+        in_findings: exact::zero(),
+        below_thresholds: exact::zero(),
+        credited_down: exact::zero(),
+        overage: exact::zero(),
     };
+
     let mut rates = Vec::new();
     for charges in &bill.charges {
         audit_reservation(bill, charges, scope, &mut gap, found);
@@ -114,18 +119,27 @@ pub(super) fn audit_gap(
         };
         rates.extend([(charges, false, firm.average_rate()), (charges, true, spot.average_rate())]);
     }
+
     for (gpu, gpu_holdings) in &holdings.by_gpu {
         let mut activities = vec![Activity::default(); gpu_holdings.len()];
         observe_gpu(context, (gpu, gpu_holdings), &[bill.window], |_, index| index, &mut activities)?;
         for &(charges, is_spot, ref rate) in &rates {
             let kind = if is_spot { AllocationKind::Spot } else { AllocationKind::Use };
-            let is_counted =
-                |it: &Holding| it.model == *charges.model && it.kind == kind && it.span.overlaps(bill.window);
-            let gpu_holdings: Vec<_> =
-                gpu_holdings.iter().zip(activities.iter().copied()).filter(|it| is_counted(it.0)).collect();
+            let is_counted = |holding: &Holding| {
+                holding.model == *charges.model && holding.kind == kind && holding.span.overlaps(bill.window)
+            };
+            let gpu_holdings: Vec<_> = gpu_holdings
+                .iter()
+                .zip(activities.iter().copied())
+                .filter(|(holding, _)| is_counted(holding))
+                .collect();
             if !gpu_holdings.is_empty() {
-                let incidents =
-                    context.inventory.incidents(gpu)?.into_iter().filter(|it| it.cause.is_down()).collect();
+                let incidents = context
+                    .inventory
+                    .incidents(gpu)?
+                    .into_iter()
+                    .filter(|incident| incident.cause.is_down())
+                    .collect();
                 let held = Held { gpu, bill, charges, is_spot, rate, gpu_holdings, incidents };
                 audit_activity(context, &held, scope, &mut gap, found)?;
                 audit_outages(context, &held, scope, &mut gap, found)?;
@@ -135,6 +149,7 @@ pub(super) fn audit_gap(
     Ok(gap)
 }
 
+/// Accounts for the GPU's active, idle and unobserved hours.
 fn audit_activity(
     context: &Context,
     held: &Held,
@@ -142,32 +157,37 @@ fn audit_activity(
     gap: &mut HoursGap,
     found: &mut Discrepancies,
 ) -> Result<()> {
-    let (limits, gpu) = (&scope.thresholds, held.gpu);
-    let (active, idle, unobserved) =
-        (held.sum(|it| it.active), held.sum(|it| it.idle), held.sum(|it| it.unobserved));
+    let limits = &scope.thresholds;
+    let gpu = held.gpu;
+    let active = held.sum(|activity| activity.active);
+    let idle = held.sum(|activity| activity.idle);
+    let unobserved = held.sum(|activity| activity.unobserved);
     let observed = &active + &idle;
-    let allocated = &observed + &unobserved + held.sum(|it| it.down);
+    let allocated = &observed + &unobserved + held.sum(|activity| activity.down);
     gap.active += active;
+
     if gap.count(&idle, limits.counts_as_part(&idle, limits.idle_percent, &observed)) {
-        let spans =
-            held.gpu_holdings.iter().filter(|it| it.1.idle > GpuTime::ZERO).map(|it| held.span_of(it.0));
-        let span = spans.reduce(Span::hull);
-        (held.note(Kind::AllocatedIdle, &idle, found).during(span).facts(rows_behind(context, held, span)))
-            .say(format!("{gpu} was idle for {} of {} observed hours.", printed(&idle), printed(&observed)));
+        let with_idle = held.gpu_holdings.iter().filter(|(_, activity)| activity.idle > GpuTime::ZERO);
+        let span = with_idle.map(|(holding, _)| held.span_of(holding)).reduce(Span::hull);
+        let entry = held.note(Kind::AllocatedIdle, &idle, found);
+        entry.during(span).facts(rows_behind(context, held, span));
+        entry.say(format!("{gpu} was idle for {} of {} observed hours.", printed(&idle), printed(&observed)));
     }
+
     if gap.count(&unobserved, limits.counts_as_part(&unobserved, limits.unobserved_percent, &allocated)) {
-        let (down, mut blind) = (held.down(), Vec::new());
-        for (holding, _) in held.gpu_holdings.iter().filter(|it| it.1.unobserved > GpuTime::ZERO) {
+        let down = held.down();
+        let mut blind = Vec::new();
+        for (holding, _) in
+            held.gpu_holdings.iter().filter(|(_, activity)| activity.unobserved > GpuTime::ZERO)
+        {
             let up: SpanSet = down.outside(held.span_of(holding)).collect();
             let seen = context.telemetry.observed(holding.instance.as_ref().unwrap_or(gpu), &up)?;
             blind.extend(up.minus(&seen.into_iter().collect()).hull());
         }
         let span = blind.into_iter().reduce(Span::hull);
-        (held
-            .note(Kind::Unobserved, &unobserved, found)
-            .during(span)
-            .facts(rows_behind(context, held, span)))
-        .say(format!(
+        let entry = held.note(Kind::Unobserved, &unobserved, found);
+        entry.during(span).facts(rows_behind(context, held, span));
+        entry.say(format!(
             "{gpu} has no samples for {} of {} allocated hours.",
             printed(&unobserved),
             printed(&allocated)
@@ -176,6 +196,7 @@ fn audit_activity(
     Ok(())
 }
 
+/// Accounts for the GPU's down hours, and reports any in which it was busy all the same.
 fn audit_outages(
     context: &Context,
     held: &Held,
@@ -183,38 +204,47 @@ fn audit_outages(
     gap: &mut HoursGap,
     found: &mut Discrepancies,
 ) -> Result<()> {
-    let (down, gpu) = (held.down(), held.gpu);
-    let (mut uncredited, mut working) = ((GpuTime::ZERO, Vec::new()), (GpuTime::ZERO, Vec::new()));
-    for (holding, _) in held.gpu_holdings.iter().filter(|it| it.1.down > GpuTime::ZERO) {
+    let gpu = held.gpu;
+    let down = held.down();
+    let mut uncredited_time = GpuTime::ZERO;
+    let mut uncredited_spans = Vec::new();
+    let mut busy_while_down = GpuTime::ZERO;
+    let mut busy_spans = Vec::new();
+    for (holding, _) in held.gpu_holdings.iter().filter(|(_, activity)| activity.down > GpuTime::ZERO) {
         let down: SpanSet = down.inside(held.span_of(holding)).collect();
         let unpaid = down.minus(&held.credited());
-        uncredited.0 += GpuTime::new(holding.share_units, unpaid.length());
-        uncredited.1.extend(unpaid.hull());
+        uncredited_time += GpuTime::new(holding.share_units, unpaid.length());
+        uncredited_spans.extend(unpaid.hull());
+
         let busy = busy_time(context, holding.instance.as_ref().unwrap_or(gpu), &down, scope)?;
-        working.0 += GpuTime::new(holding.share_units, busy.length());
-        working.1.extend(busy.span);
+        busy_while_down += GpuTime::new(holding.share_units, busy.length());
+        busy_spans.extend(busy.span);
     }
-    let whole = |(time, spans): (GpuTime, Vec<Span>)| (time.hours(), spans.into_iter().reduce(Span::hull));
-    let ((hours, span), down) = (whole(uncredited), held.sum(|it| it.down));
-    gap.credited_down += &down - &hours;
-    if gap.count(&hours, scope.thresholds.counts(&hours)) {
-        (held.note(Kind::DownUncredited, &hours, found).during(span).facts(held.incidents_in(span))).say(
-            format!(
-                "{gpu} was down for {} hours, and no SLA credit covers {}.",
-                printed(&down),
-                printed(&hours)
-            ),
-        );
+
+    let down_hours = held.sum(|activity| activity.down);
+    let uncredited_hours = uncredited_time.hours();
+    gap.credited_down += &down_hours - &uncredited_hours;
+    if gap.count(&uncredited_hours, scope.thresholds.counts(&uncredited_hours)) {
+        let span = uncredited_spans.into_iter().reduce(Span::hull);
+        let entry = held.note(Kind::DownUncredited, &uncredited_hours, found);
+        entry.during(span).facts(held.incidents_in(span));
+        entry.say(format!(
+            "{gpu} was down for {} hours, and no SLA credit covers {}.",
+            printed(&down_hours),
+            printed(&uncredited_hours)
+        ));
     }
-    let (hours, span) = whole(working);
-    if scope.thresholds.counts(&hours) {
-        (held.note(Kind::ActiveInOutage, &hours, found).during(span).facts(held.incidents_in(span))).say(
-            format!(
-                "{gpu} was active in {} of the {} hours that it was down.",
-                printed(&hours),
-                printed(&down)
-            ),
-        );
+
+    let busy_hours = busy_while_down.hours();
+    if scope.thresholds.counts(&busy_hours) {
+        let span = busy_spans.into_iter().reduce(Span::hull);
+        let entry = held.note(Kind::ActiveInOutage, &busy_hours, found);
+        entry.during(span).facts(held.incidents_in(span));
+        entry.say(format!(
+            "{gpu} was active in {} of the {} hours that it was down.",
+            printed(&busy_hours),
+            printed(&down_hours)
+        ));
     }
     Ok(())
 }
@@ -222,16 +252,18 @@ fn audit_outages(
 /// The contract's allocations of the GPU, or of its node, that touch `span`.
 fn rows_behind<'a>(context: &Context<'a>, held: &Held, span: Option<Span>) -> Vec<&'a FactName> {
     let nodes: BTreeSet<_> =
-        held.gpu_holdings.iter().filter_map(|(it, _)| it.stay.listed_node().cloned()).collect();
-    (nodes.into_iter().map(Target::Node).chain([Target::Gpu(held.gpu.clone())]))
+        held.gpu_holdings.iter().filter_map(|(holding, _)| holding.stay.listed_node().cloned()).collect();
+    let targets = nodes.into_iter().map(Target::Node).chain([Target::Gpu(held.gpu.clone())]);
+    targets
         .flat_map(|target| context.book.placed_on(&target, span.unwrap_or_default().start))
         .filter(|(_, row, placed)| {
-            row.contract == held.bill.contract.id && span.is_some_and(|it| it.overlaps(placed.span))
+            row.contract == held.bill.contract.id && span.is_some_and(|span| span.overlaps(placed.span))
         })
         .map(|(name, ..)| name)
         .collect()
 }
 
+/// Accounts for one model's reserved hours, those of them that were not allocated, and its overage.
 fn audit_reservation(
     bill: &Bill,
     charges: &Charges,
@@ -239,17 +271,23 @@ fn audit_reservation(
     gap: &mut HoursGap,
     found: &mut Discrepancies,
 ) {
-    let (window, levels, contract) = (bill.window, charges.levels, bill.contract);
-    let ([reserved, _], hours) = (charges.accruals_in(window), charges.hours_in(window));
-    let (used, unused) = (hours.reserved_used(), hours.reserved_unused());
+    let window = bill.window;
+    let levels = charges.levels;
+    let contract = bill.contract;
+    let [reserved, _] = charges.accruals_in(window);
+    let hours = charges.hours_in(window);
+    let used = hours.reserved_used();
+    let unused = hours.reserved_unused();
     gap.reserved += &reserved.hours;
     gap.overage += hours.overage;
     let limits = &scope.thresholds;
     if gap.count(&unused, limits.counts_as_part(&unused, limits.unallocated_percent, &reserved.hours)) {
         let pieces = cut(window, levels.reserved.edges(window).chain(levels.allocated.edges(window)));
-        let short =
-            pieces.into_iter().filter(|it| levels.reserved.at(it.start) > levels.allocated.at(it.start));
-        (found.note(Kind::ReservedUnallocated, Some(&contract.id), charges.model))
+        let short = pieces
+            .into_iter()
+            .filter(|piece| levels.reserved.at(piece.start) > levels.allocated.at(piece.start));
+        found
+            .note(Kind::ReservedUnallocated, Some(&contract.id), charges.model)
             .during(short.reduce(Span::hull))
             .hours(&unused)
             .worth((contract.currency, &unused * reserved.average_rate()))

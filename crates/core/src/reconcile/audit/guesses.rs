@@ -12,6 +12,7 @@ use crate::values::{Fit, GpuTime, Instant, Model, Share, Span, SpanSet, Steps, u
 /// For each model, when the counts with no node came to more GPUs than the fleet had.
 pub(super) struct Overbooked<'a> {
     since: Instant,
+    /// The models that have been worked out so far.
     known: BTreeMap<&'a Model, SpanSet>,
 }
 
@@ -21,10 +22,11 @@ impl Overbooked<'_> {
     }
 }
 
-/// `held` is the part of `row` that is audited.
+/// Reports `row` if it is a count that is billed on a guess. `held` is the part of it that is audited.
 pub(super) fn audit_count<'a>(
     context: &Context<'a>,
-    (name, row): (&FactName, &'a Allocation),
+    name: &FactName,
+    row: &'a Allocation,
     held: Span,
     overbooked: &mut Overbooked<'a>,
     found: &mut Discrepancies,
@@ -83,19 +85,27 @@ fn is_blended(context: &Context, row: &Allocation, span: Span, units: i64) -> Re
     }))
 }
 
-/// Never, if no GPU is known at all.
+/// When the counts of `model` with no node exceed the fleet's GPUs. That is never, if no GPU is known at all.
 fn overbooked_times(context: &Context, model: &Model, since: Instant) -> Result<SpanSet> {
-    let (mut load, mut has_gpus) = (Vec::new(), false);
+    // GPUs count as negative load, so the level is above zero only where the counts exceed them.
+    let mut load = Vec::new();
+    let mut has_gpus = false;
     for gpu in context.book.gpus() {
         for stay in context.inventory.stays(&Target::Gpu(gpu.clone()))?.iter() {
             let is_alike = *model == unknown_model() || context.inventory.fit(model, stay) == Fit::Same;
-            load.extend(is_alike.then_some((stay.service, -Share::WHOLE.units())));
+            if is_alike {
+                load.push((stay.service, -Share::WHOLE.units()));
+            }
             has_gpus = true;
         }
     }
     for (_, row) in context.book.allocations_on(&Target::Model(model.clone()), since) {
-        let units = counted_units(context, row)?.filter(|_| has_gpus && row.kind != AllocationKind::Spare);
-        load.extend(units.map(|units| (row.span, units)));
+        if let Some(units) = counted_units(context, row)?
+            && has_gpus
+            && row.kind != AllocationKind::Spare
+        {
+            load.push((row.span, units));
+        }
     }
     Ok(Steps::from_iter(load).pieces(Span::ALWAYS).map(|(span, _)| span).collect())
 }

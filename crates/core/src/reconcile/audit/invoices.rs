@@ -6,7 +6,7 @@ use rust_decimal::Decimal;
 
 use super::discrepancy::Discrepancies;
 use super::kinds::DiscrepancyKind as Kind;
-use super::{Scope, reaches};
+use super::scope::{Scope, reaches};
 use crate::book::Book;
 use crate::values::exact::{self, Exact};
 use crate::values::{ContractId, Currency, Invalid, Model, quote};
@@ -27,6 +27,7 @@ pub struct InvoiceFigures {
     pub gross: Option<Decimal>,
 }
 
+/// One row of another system's invoices.
 #[derive(Debug, Clone)]
 pub struct InvoiceLine {
     pub contract: ContractId,
@@ -49,6 +50,7 @@ pub struct Stated {
 #[derive(Debug, Default)]
 pub struct Invoices(BTreeMap<ContractId, BTreeMap<Option<Model>, Billed>>);
 
+/// The sum of the invoice lines for one contract, or for one of its models.
 #[derive(Debug, Default)]
 struct Billed {
     figures: InvoiceFigures,
@@ -65,7 +67,7 @@ struct Difference {
 }
 
 impl InvoiceFigures {
-    fn plus(self, other: Self) -> std::result::Result<Self, Invalid> {
+    fn plus(self, other: Self) -> Result<Self, Invalid> {
         let sum = |field: &str, known: Option<Decimal>, more: Option<Decimal>| {
             let Some(more) = more else { return Ok(known) };
             let total = known.unwrap_or_default().checked_add(more);
@@ -85,13 +87,14 @@ impl InvoiceFigures {
 }
 
 impl Stated {
+    /// The figures of one model or, with none, of the whole statement.
     fn of(&self, model: Option<&Model>) -> InvoiceFigures {
         model.map_or(self.whole, |model| self.by_model.get(model).copied().unwrap_or_default())
     }
 }
 
 impl Invoices {
-    pub fn add(&mut self, line: InvoiceLine) -> std::result::Result<(), Invalid> {
+    pub fn add(&mut self, line: InvoiceLine) -> Result<(), Invalid> {
         let billed = self.0.entry(line.contract).or_default().entry(line.model).or_default();
         if billed.currency.zip(line.currency).is_some_and(|(known, given)| known != given) {
             return Err(Invalid::new("the contract's other lines have another", "give one for all")
@@ -116,8 +119,8 @@ impl Invoices {
         scope: &Scope,
         tolerance: Tolerance,
         found: &mut Discrepancies,
-        statement_of: impl Fn(&ContractId) -> std::result::Result<Option<Stated>, E>,
-    ) -> std::result::Result<(), E> {
+        statement_of: impl Fn(&ContractId) -> Result<Option<Stated>, E>,
+    ) -> Result<(), E> {
         for contract in book.billed_contracts() {
             self.0.entry(contract.id.clone()).or_default();
         }
@@ -159,7 +162,8 @@ impl Invoices {
     }
 }
 
-/// Adds an empty entry for what should have been invoiced: the whole or, if the invoice is by model, each model.
+/// Adds an empty entry for what should have been invoiced: the whole or, if the invoice is by model,
+/// each model.
 fn add_missing_parts(by_model: &mut BTreeMap<Option<Model>, Billed>, statement: Option<&Stated>) {
     if by_model.is_empty() {
         by_model.insert(None, Billed::default());

@@ -53,6 +53,7 @@ impl DiscrepancyKind {
         )
     }
 
+    /// One sentence that says what was found. `hours` is already printed.
     pub fn summary(self, subject: &str, hours: &str) -> String {
         match self {
             Self::ReservedUnallocated => format!("{hours} reserved hours of {subject} were not allocated."),
@@ -100,6 +101,7 @@ impl DiscrepancyKind {
         }
     }
 
+    /// What the reader should do about a discrepancy of this kind.
     pub fn next_step(self) -> &'static str {
         match self {
             Self::ReservedUnallocated => {

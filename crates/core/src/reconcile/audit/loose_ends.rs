@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Scope;
 use super::discrepancy::{Discrepancies, Discrepancy, subject_of};
-use super::fleet::{at_list_price, fleet_window};
+use super::fleet::at_list_price;
 use super::guesses::{Overbooked, audit_count};
 use super::kinds::DiscrepancyKind as Kind;
+use super::scope::{Scope, fleet_window, window_of};
 use super::unallocated::audit_unallocated;
 use crate::book::Recorded;
 use crate::derive::jobs::EVENT_PREFIX;
@@ -15,27 +15,29 @@ use crate::facts::{self, Allocation, Caveat, CaveatKind, Contract, Fact, FactNam
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{counted_units, out_of_service, portions_of};
 use crate::reconcile::views::fleet_currency;
-use crate::values::{Currency, GpuTime, Period, Share, Span, SpanSet};
+use crate::values::{ContractId, Currency, GpuTime, Period, Share, Span, SpanSet};
 
 /// How many months back a late fact is looked at.
 const LATE_MONTHS_MAX: usize = 24;
 
-/// What is the same for every fact of one audit.
-struct Survey<'s, 'a> {
+/// What the checks of all the facts in one audit share.
+struct Shared<'s, 'a> {
     scope: &'s Scope<'a>,
     currency: Option<Currency>,
+    /// The contracts that list each scheduler account.
     by_account: BTreeMap<&'a str, Vec<&'a Contract>>,
     overbooked: Overbooked<'a>,
 }
 
-/// Those of the scope's period, largest first.
+/// The loose ends of the scope's period, largest first.
 pub(crate) fn find_loose_ends<'a>(context: &Context<'a>, scope: &Scope<'a>) -> Result<Vec<Discrepancy>> {
     let mut found = Discrepancies::default();
     add_loose_ends(context, scope, &mut found)?;
     Ok(found.largest_first())
 }
 
-/// Those of earlier periods that name a fact from the journal's `first_entry` on, which no close has shown.
+/// The loose ends of earlier periods that no close has shown, because they name a fact that was recorded at
+/// or after the journal's `first_entry`.
 pub(crate) fn late_loose_ends<'a>(
     context: &Context<'a>,
     scope: &Scope<'a>,
@@ -43,25 +45,28 @@ pub(crate) fn late_loose_ends<'a>(
 ) -> Result<Vec<(Period, Discrepancy)>> {
     // A contract's months may be offset from the fleet's.
     let limit = scope.period.span(&scope.zone).end;
-    let late: Vec<(&Recorded, Span)> = (stray_candidates(context).filter(|it| it.entry >= first_entry))
+    let late: Vec<(&Recorded, Span)> = stray_candidates(context)
+        .filter(|recorded| recorded.entry >= first_entry)
         .filter_map(|recorded| Some((recorded, span_of(&recorded.fact).filter(|span| span.start < limit)?)))
         .collect();
     let mut all = Vec::new();
     let earlier = std::iter::successors(Some(scope.period.previous()), |period| Some(period.previous()));
     for period in earlier.take(LATE_MONTHS_MAX) {
-        let (scope, reach) = (Scope { period, ..scope.clone() }, period.next().span(&scope.zone).end);
-        // What is always there, such as a table that was not read, is in the period itself too.
+        let scope = Scope { period, ..scope.clone() };
+        let reach = period.next().span(&scope.zone).end;
+        // A fact about all time, such as a table that was not read, already shows in the scope's own period.
         let is_wanted = |span: &Span| span.start < reach && *span != Span::ALWAYS;
         let of_period = late.iter().filter(|(_, span)| is_wanted(span)).map(|(recorded, _)| *recorded);
         let named: BTreeSet<FactName> = find_strays(context, &scope, of_period)?
             .largest_first()
             .into_iter()
-            .flat_map(|it| it.facts)
+            .flat_map(|stray| stray.facts)
             .collect();
         if !named.is_empty() {
-            // In full, so that each is the finding that the audit of its period has.
+            // Search again with all facts, so that each discrepancy is the same as in its period's audit.
             let whole = find_strays(context, &scope, stray_candidates(context))?.largest_first();
-            all.extend(whole.into_iter().filter(|it| !it.facts.is_disjoint(&named)).map(|it| (period, it)));
+            let naming_late = whole.into_iter().filter(|stray| !stray.facts.is_disjoint(&named));
+            all.extend(naming_late.map(|stray| (period, stray)));
         }
     }
     Ok(all)
@@ -76,14 +81,15 @@ pub(super) fn add_loose_ends<'a>(
     audit_unallocated(context, scope, found)
 }
 
+/// All the facts that [`find_strays`] can report.
 fn stray_candidates<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Recorded> + use<'a> {
     let book = context.book;
     [facts::Kind::Allocation, facts::Kind::Incident, facts::Kind::Caveat]
         .into_iter()
-        .flat_map(|it| book.of_kind(it))
+        .flat_map(|kind| book.of_kind(kind))
 }
 
-/// Allocations and incidents that no statement takes in, and caveats.
+/// Finds, among `facts`, the caveats and the allocations and incidents that no statement takes in.
 fn find_strays<'a>(
     context: &Context<'a>,
     scope: &Scope<'a>,
@@ -97,54 +103,47 @@ fn find_strays<'a>(
     let currency = fleet_currency(context, scope.period, scope.period);
     // A contract's months may be offset from the fleet's.
     let overbooked = Overbooked::since(scope.period.previous().span(&scope.zone).start);
-    let mut survey = Survey { scope, currency, by_account: BTreeMap::new(), overbooked };
+    let mut shared = Shared { scope, currency, by_account: BTreeMap::new(), overbooked };
     for contract in context.book.contracts() {
-        contract
-            .accounts
-            .iter()
-            .for_each(|holdings| survey.by_account.entry(holdings).or_default().push(contract));
+        for account in &contract.accounts {
+            shared.by_account.entry(account).or_default().push(contract);
+        }
     }
-    // A contract's rows come together, and its month is slow to work out.
-    let mut window = None;
+
+    // A contract's rows come together, and its month is slow to work out, so the latest is kept.
+    let mut latest_window: Option<(&ContractId, Span)> = None;
     for Recorded { name, fact, .. } in facts {
         match fact {
             Fact::Allocation(row) if scope.only.is_none_or(|only| only.id == row.contract) => {
-                window = window.filter(|(contract, _)| *contract == &row.contract);
-                let work_out =
-                    || (&row.contract, window_of(context, context.book.contract(&row.contract), scope));
-                audit_allocation(
-                    context,
-                    (name, row),
-                    window.get_or_insert_with(work_out).1,
-                    &mut survey,
-                    &mut found,
-                )?;
+                let window = match latest_window {
+                    Some((contract, window)) if contract == &row.contract => window,
+                    _ => window_of(context, context.book.contract(&row.contract), scope),
+                };
+                latest_window = Some((&row.contract, window));
+                audit_allocation(context, name, row, window, &mut shared, &mut found)?;
             }
             Fact::Incident(incident) if scope.only.is_none() => {
-                audit_incident(context, (name, incident), scope, &mut found)?
+                audit_incident(context, name, incident, scope, &mut found)?
             }
-            Fact::Caveat(caveat) if is_of_idle_event(context, caveat)? => {}
-            Fact::Caveat(caveat) => audit_caveat(context, (name, caveat), &survey, &mut found),
+            Fact::Caveat(caveat) if is_about_void_event(context, caveat)? => {}
+            Fact::Caveat(caveat) => audit_caveat(context, name, caveat, &shared, &mut found),
             _ => {}
         }
     }
-    found.retain(|it| it.kind != Kind::NotInService || scope.thresholds.counts(&it.hours));
+    found.retain(|stray| stray.kind != Kind::NotInService || scope.thresholds.counts(&stray.hours));
     Ok(found)
 }
 
-pub(super) fn window_of(context: &Context, contract: Option<&Contract>, scope: &Scope) -> Span {
-    contract
-        .map_or_else(|| fleet_window(context, scope), |it| it.period_span(scope.period).clip(context.past()))
-}
-
+/// Reports an incident on hardware that nothing describes.
 fn audit_incident(
     context: &Context,
-    (name, incident): (&FactName, &Incident),
+    name: &FactName,
+    incident: &Incident,
     scope: &Scope,
     found: &mut Discrepancies,
 ) -> Result<()> {
     let span = incident.span.overlap(fleet_window(context, scope));
-    // Slurm's events are of all its nodes, with GPUs or without.
+    // Slurm reports events for all its nodes, so an unknown one may simply have no GPUs.
     let is_event = incident.id.as_ref().is_some_and(|id| id.as_str().starts_with(EVENT_PREFIX));
     if span.is_some() && !is_event && context.inventory.stays(&incident.target)?.is_empty() {
         let entry = found.note(Kind::UnknownGpu, None, subject_of(&incident.target));
@@ -153,8 +152,8 @@ fn audit_incident(
     Ok(())
 }
 
-/// Whether it is about an event of Slurm's whose incident is withdrawn, or reaches no GPU.
-fn is_of_idle_event(context: &Context, caveat: &Caveat) -> Result<bool> {
+/// Whether `caveat` is about a Slurm event whose incident is withdrawn, or reaches no GPU.
+fn is_about_void_event(context: &Context, caveat: &Caveat) -> Result<bool> {
     if !caveat.id.as_str().starts_with(EVENT_PREFIX) {
         return Ok(false);
     }
@@ -164,15 +163,17 @@ fn is_of_idle_event(context: &Context, caveat: &Caveat) -> Result<bool> {
     })
 }
 
+/// Reports a caveat for each contract that lists its account or, if none does, for the fleet.
 fn audit_caveat(
     context: &Context,
-    (name, caveat): (&FactName, &Caveat),
-    survey: &Survey,
+    name: &FactName,
+    caveat: &Caveat,
+    shared: &Shared,
     found: &mut Discrepancies,
 ) {
-    let listing = survey.by_account.get(caveat.account.as_str()).into_iter().flatten().copied();
+    let listing = shared.by_account.get(caveat.account.as_str()).into_iter().flatten().copied();
     let mut owners: Vec<Option<&Contract>> =
-        listing.filter(|it| it.term.overlaps(caveat.span)).map(Some).collect();
+        listing.filter(|contract| contract.term.overlaps(caveat.span)).map(Some).collect();
     if owners.is_empty() {
         owners.push(None);
     }
@@ -180,8 +181,10 @@ fn audit_caveat(
         CaveatKind::LeftOut => Kind::LeftOut,
         CaveatKind::Guessed => Kind::Guessed,
     };
-    for owner in owners.into_iter().filter(|it| survey.scope.only.is_none_or(|only| Some(only) == *it)) {
-        let window = window_of(context, owner, survey.scope).clip(owner.map_or(Span::ALWAYS, |it| it.term));
+    for owner in owners.into_iter().filter(|owner| shared.scope.only.is_none_or(|only| Some(only) == *owner))
+    {
+        let window = window_of(context, owner, shared.scope)
+            .clip(owner.map_or(Span::ALWAYS, |contract| contract.term));
         let Some(span) = caveat.span.overlap(window) else { continue };
         let time = GpuTime::new(i64::from(caveat.gpu_count) * Share::WHOLE.units(), span.length());
         let entry = found.note(kind, owner.map(|contract| &contract.id), &caveat.topic);
@@ -189,23 +192,29 @@ fn audit_caveat(
     }
 }
 
+/// Reports the parts of `row` in `window` that are out of service, guessed, on unknown hardware or outside
+/// the term.
 fn audit_allocation<'a>(
     context: &Context<'a>,
-    (name, row): (&FactName, &'a Allocation),
+    name: &FactName,
+    row: &'a Allocation,
     window: Span,
-    survey: &mut Survey<'_, 'a>,
+    shared: &mut Shared<'_, 'a>,
     found: &mut Discrepancies,
 ) -> Result<()> {
     let Some(held) = claimed_span(context, row).overlap(window) else { return Ok(()) };
-    let (id, contract) = (&row.contract, context.book.contract(&row.contract));
-    let term = contract.map_or(Span::default(), |it| it.term);
+    let id = &row.contract;
+    let contract = context.book.contract(id);
+    let term = contract.map_or(Span::default(), |contract| contract.term);
     let hours_of = |span: Span, units: i64| GpuTime::new(units, span.length()).hours();
     let own_units = counted_units(context, row)?.unwrap_or(row.share.units());
+
     for span in out_of_service(context, row, held.clip(term))?.iter() {
         let entry = found.note(Kind::NotInService, Some(id), "").during(span).facts([name]);
         entry.hours(&hours_of(span, own_units)).say(format!("{} was not in service.", row.target));
     }
-    audit_count(context, (name, row), held, &mut survey.overbooked, found)?;
+    audit_count(context, name, row, held, &mut shared.overbooked, found)?;
+
     for placed in context.book.placements(row) {
         let Some(span) = placed.span.overlap(held) else { continue };
         if context.inventory.stays(&placed.target)?.is_empty() {
@@ -221,15 +230,15 @@ fn audit_allocation<'a>(
         }
         for (stay, span, units) in portions_of(context, row, &placed, span)? {
             for outside in SpanSet::from_iter([term]).outside(span) {
-                let currency = contract.map(|it| it.currency).or(survey.currency);
-                let (model, hours) =
-                    (context.book.resolve_model(&stay.model_name, contract), hours_of(outside, units));
+                let currency = contract.map(|contract| contract.currency).or(shared.currency);
+                let model = context.book.resolve_model(&stay.model_name, contract);
+                let hours = hours_of(outside, units);
                 let entry = found.note(Kind::OutsideTerm, Some(id), "").during(outside).gpu(&stay.gpu);
                 entry
                     .hours(&hours)
                     .facts([name])
                     .worth(at_list_price(context, &model, currency, outside, &hours));
-                entry.say(match contract.map(|it| it.term.end.bounded()) {
+                entry.say(match contract.map(|contract| contract.term.end.bounded()) {
                     None => format!("There is no contract {id}."),
                     Some(Some(end)) => format!("The term is from {} to {end}.", term.start),
                     Some(None) => format!("The term starts at {}.", term.start),
@@ -240,13 +249,13 @@ fn audit_allocation<'a>(
     Ok(())
 }
 
-/// A row with no end is simply cut off by the end of the term.
+/// The time that `row` claims to hold. A row with no end is cut off by the end of its contract's term.
 pub(super) fn claimed_span(context: &Context, row: &Allocation) -> Span {
     if row.span.end.bounded().is_some() {
         return row.span;
     }
     match context.book.contract(&row.contract) {
-        Some(it) if row.span.start < it.term.end => Span::new(row.span.start, it.term.end),
+        Some(contract) if row.span.start < contract.term.end => Span::new(row.span.start, contract.term.end),
         _ => row.span,
     }
 }

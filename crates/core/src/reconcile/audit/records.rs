@@ -4,7 +4,7 @@ use num_traits::Signed;
 
 use super::discrepancy::{Discrepancies, printed};
 use super::kinds::DiscrepancyKind as Kind;
-use super::{Scope, reaches};
+use super::scope::{Scope, reaches};
 use crate::facts::FactName;
 use crate::figures::{HourKind, Issued};
 use crate::reconcile::bill::{Bill, LineKind};
@@ -12,26 +12,33 @@ use crate::reconcile::close::corrections_of;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::Findings;
 use crate::reconcile::holdings::Holdings;
-use crate::values::{Currency, Period, exact};
+use crate::values::{Amount, Currency, Period, exact};
 
 pub(super) fn audit_bill(holdings: &Holdings, bill: &Bill, scope: &Scope, found: &mut Discrepancies) {
-    let (id, currency) = (Some(&bill.contract.id), bill.contract.currency);
+    audit_unpriced_use(holdings, bill, found);
+    audit_concessions(bill, scope, found);
+}
+
+fn audit_unpriced_use(holdings: &Holdings, bill: &Bill, found: &mut Discrepancies) {
+    let currency = bill.contract.currency;
     for charges in &bill.charges {
         for tariff in &charges.tariffs {
             let uses = [
                 ("on-demand", &tariff.on_demand, charges.on_demand_in(tariff.span)),
                 ("spot", &tariff.spot, charges.spot_in(tariff.span)),
             ];
-            for (name, _, hours) in
-                uses.iter().filter(|(_, rate, hours)| rate.is_none() && hours.is_positive())
-            {
-                let entry = found.note(Kind::UnpricedUse, id, charges.model).hours(hours);
+            for (name, rate, hours) in &uses {
+                if rate.is_some() || !hours.is_positive() {
+                    continue;
+                }
+                let entry =
+                    found.note(Kind::UnpricedUse, Some(&bill.contract.id), charges.model).hours(hours);
                 for (gpu, gpu_holdings) in &holdings.by_gpu {
-                    let held = gpu_holdings
-                        .iter()
-                        .filter(|it| it.model == *charges.model)
-                        .filter_map(|it| it.span.overlap(tariff.span));
-                    held.for_each(|span| _ = entry.gpu(gpu).during(span));
+                    for holding in gpu_holdings.iter().filter(|holding| holding.model == *charges.model) {
+                        if let Some(span) = holding.span.overlap(tariff.span) {
+                            entry.gpu(gpu).during(span);
+                        }
+                    }
                 }
                 entry.say(format!(
                     "{} {name} hours are billed at nothing: no {currency} price covers them.",
@@ -40,7 +47,13 @@ pub(super) fn audit_bill(holdings: &Holdings, bill: &Bill, scope: &Scope, found:
             }
         }
     }
-    let (given, gross) = (currency.exact(bill.money.concessions).abs(), currency.exact(bill.money.gross));
+}
+
+fn audit_concessions(bill: &Bill, scope: &Scope, found: &mut Discrepancies) {
+    let id = Some(&bill.contract.id);
+    let currency = bill.contract.currency;
+    let given = currency.exact(bill.money.concessions).abs();
+    let gross = currency.exact(bill.money.gross);
     if reaches(&given, &(exact::percent(scope.thresholds.concession_percent) * gross)) {
         let entry = found.note(Kind::LargeConcession, id, "").during(bill.window).worth((currency, given));
         entry.say(format!("Gross is {} {currency}.", currency.print(bill.money.gross)));
@@ -66,30 +79,32 @@ pub(super) fn audit_corrections<'a>(
     else {
         return Ok(());
     };
-    let mut note = |(corrected, carrier): (Period, Period), change: &Issued, facts: &[FactName]| {
-        let (currency, due) = (contract.currency, change.money.due());
+    let mut note = |corrected: Period, carrier: Period, change: &Issued, facts: &[FactName]| {
+        let currency = contract.currency;
+        let due = change.money.due();
         let hours = Currency::GPU_HOURS.exact(change.hours[HourKind::Billable]);
-        if [corrected, carrier].contains(&period) && (!facts.is_empty() || due != crate::Amount::ZERO) {
-            (found
+        if [corrected, carrier].contains(&period) && (!facts.is_empty() || due != Amount::ZERO) {
+            found
                 .note(Kind::Backdated, Some(&contract.id), corrected)
-                .during(contract.period_span(corrected)))
-            .hours(&hours.abs())
-            .worth((currency, currency.exact(due).abs()))
-            .facts(facts)
-            .say(format!(
-                "The statement for {carrier} corrects it by {} {currency} and {} billable hours.",
-                currency.print(due),
-                printed(&hours)
-            ));
+                .during(contract.period_span(corrected))
+                .hours(&hours.abs())
+                .worth((currency, currency.exact(due).abs()))
+                .facts(facts)
+                .say(format!(
+                    "The statement for {carrier} corrects it by {} {currency} and {} billable hours.",
+                    currency.print(due),
+                    printed(&hours)
+                ));
         }
     };
+
     for closed in context.book.closed(&contract.id) {
         for ((corrected, change), facts) in closed.corrections.iter().zip(&closed.late_facts) {
-            note((*corrected, closed.period), change, facts);
+            note(*corrected, closed.period, change, facts);
         }
     }
     for pending in corrections_of(context, holdings, last, &mut Findings::default())? {
-        note((pending.period, last.period.next()), &pending.change, &pending.facts);
+        note(pending.period, last.period.next(), &pending.change, &pending.facts);
     }
     Ok(())
 }

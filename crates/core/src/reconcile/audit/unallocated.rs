@@ -1,13 +1,15 @@
 //! Use that telemetry shows or suggests, and that the allocations do not.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
+use super::busy::{BusyTime, busy_time};
 use super::discrepancy::{Discrepancies, printed};
-use super::fleet::{at_list_price, fleet_window};
+use super::fleet::at_list_price;
 use super::kinds::DiscrepancyKind as Kind;
 use super::loose_ends::claimed_span;
 use super::pods::{audit_pod_edges, audit_pods};
-use super::{BusyTime, Scope, busy_time};
+use super::scope::{Scope, fleet_window};
 use crate::derive::{Placement, Stay};
 use crate::facts::{Allocation, FactName, Instance, Target};
 use crate::reconcile::context::{Context, Result};
@@ -23,12 +25,13 @@ const POD_GAP_MAX: Millis = 31 * DAY;
 /// How long samples may take to arrive, and how far they blur the edges of a job.
 pub(super) const BLUR: Millis = 10 * MINUTE;
 
+/// An allocation's name, its row, and one place where it applies.
 pub(super) type Placed<'a> = (&'a FactName, &'a Allocation, Placement<'a>);
 
 pub(super) fn audit_unallocated(context: &Context, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
-    let (window, currency) =
-        (fleet_window(context, scope), fleet_currency(context, scope.period, scope.period));
-    let mut nodes: BTreeSet<NodeId> = BTreeSet::new();
+    let window = fleet_window(context, scope);
+    let currency = fleet_currency(context, scope.period, scope.period);
+    let mut nodes_with_counts: BTreeSet<NodeId> = BTreeSet::new();
     for gpu in context.book.gpus() {
         let own = Target::Gpu(gpu.clone());
         let rows = context.book.placed_on(&own, window.start + -POD_GAP_MAX);
@@ -41,23 +44,34 @@ pub(super) fn audit_unallocated(context: &Context, scope: &Scope, found: &mut Di
         }
         for stay in context.inventory.stays(&own)?.iter().filter(|stay| stay.service.overlaps(window)) {
             let node = stay.listed_node().cloned();
-            let on_node =
-                node.iter().flat_map(|it| context.book.placed_on(&Target::Node(it.clone()), window.start));
-            let on_node: Vec<Placed> = on_node.collect();
+            let on_node: Vec<Placed> = match &node {
+                Some(node) => context.book.placed_on(&Target::Node(node.clone()), window.start),
+                None => Vec::new(),
+            };
             let reaching: Vec<&Placed> = rows.iter().chain(&on_node).collect();
-            audit_free_time(context, stay, &reaching, (stay.service.clip(window), currency), scope, found)?;
-            nodes.extend(node.filter(|_| on_node.iter().any(|(_, row, _)| row.gpu_count.is_some())));
+            audit_free_time(context, stay, &reaching, stay.service.clip(window), currency, scope, found)?;
+            if let Some(node) = node
+                && on_node.iter().any(|(_, row, _)| row.gpu_count.is_some())
+            {
+                nodes_with_counts.insert(node);
+            }
         }
     }
-    nodes.iter().try_for_each(|node| audit_beyond_counts(context, node, (window, currency), scope, found))
+
+    for node in &nodes_with_counts {
+        audit_beyond_counts(context, node, window, currency, scope, found)?;
+    }
+    Ok(())
 }
 
-/// The whole GPU while nobody holds any of it, and each MIG instance while only others are held.
+/// Looks for activity on the whole GPU while nobody holds any of it, and on each MIG instance while only
+/// others are held.
 fn audit_free_time(
     context: &Context,
     stay: &Stay,
     rows: &[&Placed],
-    (span, currency): (Span, Option<Currency>),
+    span: Span,
+    currency: Option<Currency>,
     scope: &Scope,
     found: &mut Discrepancies,
 ) -> Result<()> {
@@ -70,10 +84,11 @@ fn audit_free_time(
     let partly_held = held(None);
     let mut devices = vec![(&stay.gpu, Share::WHOLE, partly_held.outside(span).collect::<SpanSet>())];
     for life @ Instance { id, start, .. } in context.book.instances(&stay.gpu) {
-        let next = context.book.lives_of(id).into_iter().map(|it| it.start).find(|later| later > start);
+        let next = context.book.lives_of(id).into_iter().map(|life| life.start).find(|later| later > start);
         let within: SpanSet = partly_held.inside(Span::open_ended(*start, next).clip(span)).collect();
         devices.push((id, life.partition.share, within.minus(&held(Some(id)))));
     }
+
     for (id, share, free) in devices {
         let busy = busy_beyond_edges(context, id, &free, span, scope)?;
         let hours_of = |length| GpuTime::new(share.units(), length).hours();
@@ -85,8 +100,8 @@ fn audit_free_time(
             entry.say(format!("{id} was active in {} hours that nobody held it.", printed(&hours)));
             // Pricing each hour alone is slow, and only matters if the price changed.
             let hull = busy.span.unwrap_or_default();
-            let has_one_price =
-                currency.is_some_and(|it| tariffs(context.book, None, it, &model, hull).len() == 1);
+            let has_one_price = currency
+                .is_some_and(|currency| tariffs(context.book, None, currency, &model, hull).len() == 1);
             let parts = if has_one_price { vec![(hull, busy.length())] } else { busy.parts };
             for (part, length) in parts {
                 entry.worth(at_list_price(context, &model, currency, part, &hours_of(length)));
@@ -107,20 +122,28 @@ fn busy_beyond_edges(
 ) -> Result<BusyTime> {
     let inner = |part: Span| {
         let blur = |edge, limit| if edge == limit { 0 } else { BLUR };
-        let (start, end) =
-            (part.start + blur(part.start, window.start), part.end + -blur(part.end, window.end));
+        let start = part.start + blur(part.start, window.start);
+        let end = part.end + -blur(part.end, window.end);
         (start < end).then(|| Span::new(start, end))
     };
     let spans_of = |busy: &BusyTime| SpanSet::from_iter(busy.parts.iter().map(|(part, _)| *part));
     let mut busy = busy_time(context, id, free, scope)?;
-    let (seemingly, inside) = (spans_of(&busy), SpanSet::from_iter(free.iter().filter_map(inner)));
-    let surely: SpanSet =
+    let seemingly_busy = spans_of(&busy);
+    let inside = SpanSet::from_iter(free.iter().filter_map(inner));
+
+    // A busy hour that lies wholly away from the edges settles its stretch.
+    let surely_busy: SpanSet =
         busy.parts.iter().map(|(part, _)| *part).filter(|part| inside.encloses(*part)).collect();
-    let in_doubt =
-        inside.iter().filter(|it| surely.length_inside(*it) == 0 && seemingly.length_inside(*it) > 0);
-    let also = spans_of(&busy_time(context, id, &in_doubt.collect(), scope)?);
-    let kept: SpanSet =
-        free.iter().filter(|it| surely.length_inside(*it) + also.length_inside(*it) > 0).collect();
+    // The other stretches are judged again, without their edges.
+    let in_doubt = inside.iter().filter(|stretch| {
+        surely_busy.length_inside(*stretch) == 0 && seemingly_busy.length_inside(*stretch) > 0
+    });
+    let also_busy = spans_of(&busy_time(context, id, &in_doubt.collect(), scope)?);
+
+    let kept: SpanSet = free
+        .iter()
+        .filter(|stretch| surely_busy.length_inside(*stretch) + also_busy.length_inside(*stretch) > 0)
+        .collect();
     busy.parts.retain(|(part, _)| kept.encloses(*part));
     busy.span = spans_of(&busy).hull();
     Ok(busy)
@@ -131,17 +154,55 @@ fn busy_beyond_edges(
 fn audit_beyond_counts(
     context: &Context,
     node: &NodeId,
-    (window, currency): (Span, Option<Currency>),
+    window: Span,
+    currency: Option<Currency>,
     scope: &Scope,
     found: &mut Discrepancies,
 ) -> Result<()> {
     let target = Target::Node(node.clone());
     let stays = context.inventory.stays(&target)?;
-    let (mut parts, mut counted) = (Vec::new(), Vec::new());
-    let own = stays.iter().map(|stay| Target::Gpu(stay.gpu.clone())).collect::<BTreeSet<_>>();
-    for (_, row, placed) in
-        own.iter().chain([&target]).flat_map(|it| context.book.placed_on(it, window.start))
-    {
+    let (held, pieces) = partly_held_by_counts(context, &target, &stays, window)?;
+    if pieces.is_empty() {
+        return Ok(());
+    }
+    let active = active_in_pieces(context, &stays, &pieces)?;
+
+    for (piece, active) in pieces.into_iter().zip(active) {
+        // A slice or a share may keep its whole GPU busy.
+        let whole_gpus = (held.at(piece.start) + Share::WHOLE.units() - 1) / Share::WHOLE.units();
+        let beyond = active - GpuTime::new(whole_gpus * Share::WHOLE.units(), piece.length());
+        if beyond < GpuTime::new(Share::WHOLE.units() / 2, piece.length()) {
+            continue;
+        }
+        let Some(stay) = stays.iter().find(|stay| stay.service.overlaps(piece)) else { continue };
+        let model = context.book.resolve_model(&stay.model_name, None);
+        let hours = beyond.hours();
+        if scope.thresholds.counts(&hours) {
+            let entry = found.note(Kind::ActiveUnallocated, None, &model).during(piece).hours(&hours);
+            entry.worth(at_list_price(context, &model, currency, piece, &hours)).say(format!(
+                "From {} to {}, {node} was active for {} hours more than its jobs held.",
+                piece.start,
+                piece.end,
+                printed(&hours)
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Returns the share units that all rows hold on `node`, and the pieces of time worth checking: those in
+/// which a count runs, the level is constant for long enough, and some of the node is left free.
+fn partly_held_by_counts(
+    context: &Context,
+    node: &Target,
+    stays: &[Rc<Stay>],
+    window: Span,
+) -> Result<(Steps, Vec<Span>)> {
+    let gpus: BTreeSet<Target> = stays.iter().map(|stay| Target::Gpu(stay.gpu.clone())).collect();
+    let rows = gpus.iter().chain([node]).flat_map(|target| context.book.placed_on(target, window.start));
+    let mut parts = Vec::new();
+    let mut counted = Vec::new();
+    for (_, row, placed) in rows {
         let span = placed.span.clip(claimed_span(context, row)).clip(window);
         match counted_units(context, row)? {
             // An estimated split may have put more here than its row says.
@@ -155,39 +216,26 @@ fn audit_beyond_counts(
             ),
         }
     }
+
     let held = Steps::from_iter(parts);
-    let pieces: Vec<Span> = (SpanSet::from_iter(counted).iter().flat_map(|span| cut(span, held.edges(span))))
-        .filter(|piece| {
-            piece.length() >= BLUR && held.at(piece.start) < own.len() as i64 * Share::WHOLE.units()
-        })
+    let node_units = gpus.len() as i64 * Share::WHOLE.units();
+    let pieces = SpanSet::from_iter(counted)
+        .iter()
+        .flat_map(|span| cut(span, held.edges(span)))
+        .filter(|piece| piece.length() >= BLUR && held.at(piece.start) < node_units)
         .collect();
+    Ok((held, pieces))
+}
+
+/// For each of `pieces`, the active time of all the GPUs of `stays` together.
+fn active_in_pieces(context: &Context, stays: &[Rc<Stay>], pieces: &[Span]) -> Result<Vec<GpuTime>> {
     let mut active = vec![GpuTime::ZERO; pieces.len()];
-    for stay in stays.iter().filter(|_| !pieces.is_empty()) {
-        let spans: Vec<(usize, Span)> = spread(stay.service, &pieces).collect();
-        let totals =
-            context.telemetry.totals(&stay.gpu, &Vec::from_iter(spans.iter().map(|(_, span)| *span)))?;
-        for ((index, _), totals) in spans.iter().zip(totals) {
-            active[*index] += GpuTime::active(Share::WHOLE.units(), totals.utilization.sum);
+    for stay in stays {
+        let (indexes, spans): (Vec<usize>, Vec<Span>) = spread(stay.service, pieces).unzip();
+        let totals = context.telemetry.totals(&stay.gpu, &spans)?;
+        for (index, totals) in indexes.into_iter().zip(totals) {
+            active[index] += GpuTime::active(Share::WHOLE.units(), totals.utilization.sum);
         }
     }
-    for (piece, active) in pieces.into_iter().zip(active) {
-        // A slice or a share may keep its whole GPU busy.
-        let whole_gpus = (held.at(piece.start) + Share::WHOLE.units() - 1) / Share::WHOLE.units();
-        let beyond = active - GpuTime::new(whole_gpus * Share::WHOLE.units(), piece.length());
-        let is_clear = beyond >= GpuTime::new(Share::WHOLE.units() / 2, piece.length());
-        let Some(stay) = stays.iter().find(|stay| is_clear && stay.service.overlaps(piece)) else {
-            continue;
-        };
-        let (model, hours) = (context.book.resolve_model(&stay.model_name, None), beyond.hours());
-        if scope.thresholds.counts(&hours) {
-            let entry = found.note(Kind::ActiveUnallocated, None, &model).during(piece).hours(&hours);
-            entry.worth(at_list_price(context, &model, currency, piece, &hours)).say(format!(
-                "From {} to {}, {node} was active for {} hours more than its jobs held.",
-                piece.start,
-                piece.end,
-                printed(&hours)
-            ));
-        }
-    }
-    Ok(())
+    Ok(active)
 }

@@ -2,8 +2,8 @@
 
 use num_traits::Signed;
 
-use super::sales::site_shares;
-use super::{Filter, Pool, Survey};
+use super::pools::{Filter, Pool, site_shares};
+use super::survey::Survey;
 use crate::facts::{Commitment, Contract, Fee, Reservation};
 use crate::figures::{Balance, BalanceKind};
 use crate::reconcile::bill::bills_of;
@@ -13,6 +13,7 @@ use crate::reconcile::pricing::priced;
 use crate::values::exact::{self, Exact};
 use crate::values::{Currency, GpuTime, Instant, Millis, Share, Span};
 
+/// A part of the backlog: money that is contracted and not yet billed.
 #[derive(Debug, Clone)]
 pub struct Owed {
     /// `None` for what a commitment adds to the reservations.
@@ -21,18 +22,28 @@ pub struct Owed {
     pub value: Exact,
     /// The part that would be billed even if notice were given at once.
     pub firm: Exact,
-    /// What of that is not prepaid.
+    /// The part of `firm` that is not prepaid.
     pub unpaid: Exact,
+    /// The time until the last of it is billed.
     pub remaining: Millis,
 }
 
+/// The time that is left of a reservation or commitment.
+struct TimeLeft {
+    all: Span,
+    /// The part that notice could not cancel.
+    firm: Span,
+}
+
 impl Contract {
-    /// In the contract's own periods, with those at either end by time.
+    /// The length of `span` in the contract's own periods. Those at either end count by the time that it
+    /// covers.
     fn periods_in(&self, span: Span) -> Exact {
         if span.is_empty() {
             return exact::zero();
         }
-        let (first, last) = (self.period_at(span.start), self.period_at(span.end + -1));
+        let first = self.period_at(span.start);
+        let last = self.period_at(span.end + -1);
         let part = |month: Span, span: Span| {
             exact::fraction(month.clip(span).length().into(), month.length().into())
         };
@@ -41,6 +52,7 @@ impl Contract {
             - part(self.period_span(last), Span::open_ended(span.end, None))
     }
 
+    /// What `reservation` bills for `span`.
     fn value_of(&self, reservation: &Reservation, span: Span) -> Exact {
         let span = self.span_of(reservation).clip(span);
         match reservation.fee {
@@ -52,14 +64,17 @@ impl Contract {
         }
     }
 
-    /// What is left of `own` at `moment`, and how much of that is firm. With no end, only the notice counts.
-    fn rest_of(&self, own: Span, moment: Instant) -> [Span; 2] {
-        let noticed = moment + self.cancellation_notice.unwrap_or(0);
-        let rest = own.clip(Span::new(moment, own.end.bounded().unwrap_or(noticed)));
-        [rest, if self.cancellation_notice.is_some() { rest.clip(Span::new(moment, noticed)) } else { rest }]
+    /// What is left of `span` at `moment`. Of a span with no end, only the period of notice counts.
+    fn time_left(&self, span: Span, moment: Instant) -> TimeLeft {
+        let notice_end = moment + self.cancellation_notice.unwrap_or(0);
+        let all = span.clip(Span::new(moment, span.end.bounded().unwrap_or(notice_end)));
+        let firm =
+            if self.cancellation_notice.is_some() { all.clip(Span::new(moment, notice_end)) } else { all };
+        TimeLeft { all, firm }
     }
 }
 
+/// Adds what one contract has yet to be billed from `moment` on.
 pub(super) fn add_backlog(
     context: &Context,
     holdings: &Holdings,
@@ -67,73 +82,91 @@ pub(super) fn add_backlog(
     moment: Instant,
     survey: &mut Survey,
 ) -> Result<()> {
-    let (contract, currency, mut all) = (holdings.contract, holdings.contract.currency, Vec::new());
+    let contract = holdings.contract;
+    let mut backlog = Vec::new();
     for reservation in &contract.reservations {
-        let spans = contract.rest_of(contract.span_of(reservation), moment);
-        let [value, firm] = spans.map(|span| contract.value_of(reservation, span));
-        if value.is_positive() {
-            let shares = site_shares(
-                context,
-                holdings,
-                (&reservation.model, Span::moment_before(moment)),
-                &survey.supply,
-            );
-            for (pool, share) in shares {
-                all.push(Owed {
-                    unpaid: exact::zero(),
-                    pool: Some(pool),
-                    currency,
-                    value: &value * &share,
-                    firm: &firm * share,
-                    remaining: spans[0].end - moment,
-                });
-            }
+        let left = contract.time_left(contract.span_of(reservation), moment);
+        let value = contract.value_of(reservation, left.all);
+        let firm = contract.value_of(reservation, left.firm);
+        if !value.is_positive() {
+            continue;
+        }
+        let latest = Span::moment_before(moment);
+        for (pool, share) in site_shares(context, holdings, &reservation.model, latest, &survey.supply) {
+            backlog.push(Owed {
+                pool: Some(pool),
+                currency: contract.currency,
+                value: &value * &share,
+                firm: &firm * share,
+                unpaid: exact::zero(),
+                remaining: left.all.end - moment,
+            });
         }
     }
     for commitment in &contract.commitments {
-        let spans = contract.rest_of(contract.within_term(commitment.start, commitment.end), moment);
-        let left = if spans[0].is_empty() {
-            continue;
-        } else {
-            unspent_commitment(context, holdings, commitment, moment)?
-        };
-        let [value, firm] = spans.map(|span| {
-            let due = &left * exact::fraction(span.length().into(), spans[0].length().into());
-            let reserved: Exact = contract.reservations.iter().map(|it| contract.value_of(it, span)).sum();
-            (due.max(priced(contract.periods_in(span), commitment.monthly_minimum.unwrap_or_default()))
-                - reserved)
-                .max(exact::zero())
-        });
-        all.push(Owed {
-            unpaid: exact::zero(),
-            pool: None,
-            currency,
-            firm: firm.min(value.clone()),
-            value,
-            remaining: spans[0].end - moment,
-        });
+        backlog.extend(owed_on_commitment(context, holdings, commitment, moment)?);
     }
-    let firm: Exact = all.iter().map(|it| &it.firm).sum();
+
+    // What is prepaid is spread over the firm backlog pro rata.
+    let firm: Exact = backlog.iter().map(|owed| &owed.firm).sum();
     if firm.is_positive() {
-        let balances = balances_at(context, holdings, moment)?.into_iter();
-        let prepaid: Exact = balances
-            .filter(|it| it.kind == BalanceKind::Prepayment)
-            .map(|it| it.unit.exact(it.closing()))
+        let prepaid: Exact = balances_at(context, holdings, moment)?
+            .into_iter()
+            .filter(|balance| balance.kind == BalanceKind::Prepayment)
+            .map(|balance| balance.unit.exact(balance.closing()))
             .sum();
-        let part = (exact::whole(1) - prepaid / firm).max(exact::zero());
-        all.iter_mut().for_each(|it| it.unpaid = &it.firm * &part);
+        let unpaid_part = (exact::whole(1) - prepaid / firm).max(exact::zero());
+        for owed in &mut backlog {
+            owed.unpaid = &owed.firm * &unpaid_part;
+        }
     }
-    let is_taken = |it: &Owed| it.pool.as_ref().map_or(filter.takes_all_pools(), |pool| filter.takes(pool));
-    survey.backlog.extend(all.into_iter().filter(is_taken));
+
+    let is_taken =
+        |owed: &Owed| owed.pool.as_ref().map_or(filter.takes_all_pools(), |pool| filter.takes(pool));
+    survey.backlog.extend(backlog.into_iter().filter(is_taken));
     Ok(())
 }
 
-/// `moment` is the end of a period, or the present.
+/// What `commitment` will bill beyond the reservations. `None` if it has no time left.
+fn owed_on_commitment(
+    context: &Context,
+    holdings: &Holdings,
+    commitment: &Commitment,
+    moment: Instant,
+) -> Result<Option<Owed>> {
+    let contract = holdings.contract;
+    let left = contract.time_left(contract.within_term(commitment.start, commitment.end), moment);
+    if left.all.is_empty() {
+        return Ok(None);
+    }
+
+    let unspent = unspent_commitment(context, holdings, commitment, moment)?;
+    let beyond_reservations = |span: Span| {
+        let of_total = &unspent * exact::fraction(span.length().into(), left.all.length().into());
+        let of_minimum = priced(contract.periods_in(span), commitment.monthly_minimum.unwrap_or_default());
+        let reserved: Exact =
+            contract.reservations.iter().map(|reservation| contract.value_of(reservation, span)).sum();
+        (of_total.max(of_minimum) - reserved).max(exact::zero())
+    };
+    let value = beyond_reservations(left.all);
+    let firm = beyond_reservations(left.firm).min(value.clone());
+    Ok(Some(Owed {
+        pool: None,
+        currency: contract.currency,
+        value,
+        firm,
+        unpaid: exact::zero(),
+        remaining: left.all.end - moment,
+    }))
+}
+
+/// The contract's balances at `moment`, which must be the end of a period or the present.
 fn balances_at(context: &Context, holdings: &Holdings, moment: Instant) -> Result<Vec<Balance>> {
     let period = holdings.contract.period_at(moment + -1);
     Ok(bills_of(context, holdings, period, period)?.into_iter().flat_map(|bill| bill.balances).collect())
 }
 
+/// What is left of the commitment's total at `moment`.
 pub(super) fn unspent_commitment(
     context: &Context,
     holdings: &Holdings,
@@ -142,9 +175,10 @@ pub(super) fn unspent_commitment(
 ) -> Result<Exact> {
     let has_begun = holdings.contract.within_term(commitment.start, commitment.end).start < moment;
     let mut balances = balances_at(context, holdings, moment)?.into_iter();
-    let own = balances.find(|it| has_begun && it.kind == BalanceKind::Commitment && it.id == commitment.id);
-    Ok(own.map_or_else(
-        || exact::from_decimal(commitment.opening.or(commitment.amount).unwrap_or_default()),
-        |it| it.unit.exact(it.closing()),
-    ))
+    let own = balances
+        .find(|balance| has_begun && balance.kind == BalanceKind::Commitment && balance.id == commitment.id);
+    Ok(match own {
+        Some(balance) => balance.unit.exact(balance.closing()),
+        None => exact::from_decimal(commitment.opening.or(commitment.amount).unwrap_or_default()),
+    })
 }

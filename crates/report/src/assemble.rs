@@ -9,9 +9,10 @@ use crate::owners::add_owners_parts;
 use crate::question::{Ledger, Question};
 use crate::{buyer, notes};
 
-/// The buyers' part reads every sample, so it is not made for more than this without being asked for.
+/// The buyers' part reads every sample, so above this many allocated hours it is made only on request.
 const UNASKED_BUYER_HOURS_MAX: i128 = 1_000_000;
 
+/// Answers `question`. Reading samples is the only thing that can fail.
 pub fn report<'a>(ledger: &Ledger<'a>, question: &Question<'a>) -> Result<v1::Report, TelemetryError> {
     let window = question.window(ledger.now);
     let mut report = v1::Report {
@@ -23,6 +24,7 @@ pub fn report<'a>(ledger: &Ledger<'a>, question: &Question<'a>) -> Result<v1::Re
         scope: question.scope(),
         ..Default::default()
     };
+
     let mut buyers = question.buyers.clone().unwrap_or_default();
     if question.buyers.is_none() {
         let books = Books::new(ledger, question)?;
@@ -39,13 +41,18 @@ pub fn report<'a>(ledger: &Ledger<'a>, question: &Question<'a>) -> Result<v1::Re
             );
         }
     }
+
     for contract in buyers {
-        let Some((buyer, money, notes)) = buyer::view(ledger, question, contract)? else { continue };
-        report.buyers.push(buyer);
-        let Some(all) = &question.buyers else { continue };
-        report.notes.extend(notes.iter().map(|note| format!("{}: {note}", contract.id)));
-        if all.len() == 1 {
-            report.money.insert(contract.currency.to_string(), money_message(&money, contract.currency));
+        let Some(view) = buyer::view(ledger, question, contract)? else { continue };
+        report.buyers.push(view.buyer);
+        // A report with only buyers' views takes its notes and money from them.
+        if let Some(asked) = &question.buyers {
+            report.notes.extend(view.notes.iter().map(|note| format!("{}: {note}", contract.id)));
+            if asked.len() == 1 {
+                report
+                    .money
+                    .insert(contract.currency.to_string(), money_message(&view.money, contract.currency));
+            }
         }
     }
     Ok(report)

@@ -1,4 +1,5 @@
-//! The survey, as the filter sees it, and its share of the facts that are about more than that.
+//! What every part of the report starts from: the survey as the filter sees it, and the filter's share of
+//! costs and other facts that cover more than it takes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,19 +7,19 @@ use gpuledger_api::v1::Measure;
 use gpuledger_core::exact::{self, Exact};
 use gpuledger_core::facts::business::Business;
 use gpuledger_core::facts::{Contract, Kind};
-use gpuledger_core::reconcile::Money;
 use gpuledger_core::reconcile::utilization::{Pool, Sale, Survey, Tallies, Tally};
+use gpuledger_core::reconcile::{Hours, Money};
 use gpuledger_core::{Amount, ContractId, Currency, Instant, Model, Period, Span, TelemetryError};
-use num_traits::{Signed, Zero};
+use num_traits::Signed;
 
 use crate::measure::{Known, Part, cash, figure, plain, quotient, share};
 use crate::question::{Ledger, Question};
 
-/// Every standing fact of one of the report's kinds.
+/// Iterates over the standing facts of one kind, such as `facts!(books, Debt)`.
 macro_rules! facts {
     ($books:expr, $kind:ident) => {
         $books.ledger.book.business(gpuledger_core::facts::Kind::$kind).filter_map(|fact| match fact {
-            gpuledger_core::facts::business::Business::$kind(it) => Some(it),
+            gpuledger_core::facts::business::Business::$kind(inner) => Some(inner),
             _ => None,
         })
     };
@@ -29,10 +30,11 @@ pub(crate) use facts;
 pub(crate) struct Bucket {
     pub(crate) span: Span,
     pub(crate) period: Period,
-    /// The whole of that month.
+    /// The whole of that month, even if it is still running.
     pub(crate) month: Span,
 }
 
+/// The hours and money that one question covers.
 pub(crate) struct Books<'b, 'a> {
     pub(crate) ledger: &'b Ledger<'a>,
     pub(crate) question: &'b Question<'a>,
@@ -41,39 +43,64 @@ pub(crate) struct Books<'b, 'a> {
     pub(crate) survey: Survey<'a>,
     /// What the filter takes of the hardware or, for one contract, what is set aside for it.
     pub(crate) capacity: Tallies,
-    /// The sums of that, and of the contracts' hours.
+    /// The sum of `capacity`.
     pub(crate) offered: Tally,
+    /// The sum of the contracts' hours.
     pub(crate) used: Tally,
     pub(crate) currency: Known<Currency>,
 }
 
+/// The GPUs that a cost, tariff, asset or debt is about.
+#[derive(Clone, Copy)]
+pub(crate) struct Reach<'f> {
+    /// `None` for every model.
+    pub(crate) model: Option<&'f Model>,
+    /// Empty for every site.
+    pub(crate) site: &'f str,
+}
+
+impl<'f> Reach<'f> {
+    pub(crate) fn new(model: Option<&'f Model>, site: &'f str) -> Self {
+        Self { model, site }
+    }
+
+    pub(crate) fn covers(self, pool: &Pool) -> bool {
+        self.model.is_none_or(|model| *model == pool.model)
+            && (self.site.is_empty() || self.site == pool.site)
+    }
+}
+
 pub(crate) fn total<'t>(tallies: impl IntoIterator<Item = &'t Tally>) -> Tally {
-    tallies.into_iter().fold(Tally::default(), |mut sum, it| {
-        sum += it;
-        sum
-    })
+    let mut sum = Tally::default();
+    for tally in tallies {
+        sum += tally;
+    }
+    sum
 }
 
 pub(crate) fn money_of<'s>(sales: impl IntoIterator<Item = &'s Sale<'s>>) -> Money {
-    sales.into_iter().fold(Money::default(), |mut sum, it| {
-        sum += it.money;
-        sum
-    })
+    let mut sum = Money::default();
+    for sale in sales {
+        sum += sale.money;
+    }
+    sum
 }
 
-/// Whether a fact about this model and site is about `pool`.
-pub(crate) fn reaches((model, site): (Option<&Model>, &str), pool: &Pool) -> bool {
-    model.is_none_or(|it| *it == pool.model) && (site.is_empty() || site == pool.site)
+/// The active hours, which are not known if some time lacks samples and none has any.
+pub(crate) fn active_hours(hours: &Hours) -> Known {
+    let has_no_samples = hours.unobserved.is_positive() && !(&hours.active + &hours.idle).is_positive();
+    if has_no_samples { Err("utilization samples".to_owned()) } else { Ok(hours.active.clone()) }
 }
 
 pub(crate) fn describe(pool: &Pool) -> String {
     if pool.site.is_empty() { pool.model.to_string() } else { format!("{} at {}", pool.model, pool.site) }
 }
 
+/// Cuts each month where a tariff or cost changes and, if the report shows weeks, where a week starts.
 fn buckets(ledger: &Ledger, question: &Question) -> Vec<Bucket> {
     let changes = |fact: &Business| match fact {
-        Business::Power(it) => [it.start, None],
-        Business::Cost(it) => [it.start, it.end],
+        Business::Power(power) => [power.start, None],
+        Business::Cost(cost) => [cost.start, cost.end],
         _ => [None, None],
     };
     let mut edges: BTreeSet<Instant> = [Kind::Power, Kind::Cost]
@@ -85,40 +112,44 @@ fn buckets(ledger: &Ledger, question: &Question) -> Vec<Bucket> {
     if question.first == question.last || question.buyers.is_some() {
         edges.extend(question.zone.weeks(question.window(ledger.now)).iter().map(|week| week.start));
     }
-    let of_period = |period: Period| {
-        let (month, so_far) = (question.month(period, Instant::NEVER), question.month(period, ledger.now));
-        let inner = edges.iter().copied().filter(|it| so_far.contains(*it));
-        let edges = Vec::from_iter(inner.chain([so_far.start, so_far.end]).collect::<BTreeSet<_>>());
-        Vec::from_iter(edges.windows(2).map(|pair| Bucket {
-            span: Span::new(pair[0], pair[1]),
-            period,
-            month,
-        }))
-    };
-    question.first.through(question.last).flat_map(of_period).collect()
+
+    let mut buckets = Vec::new();
+    for period in question.first.through(question.last) {
+        let month = question.month(period, Instant::NEVER);
+        let so_far = question.month(period, ledger.now);
+        let mut cuts: BTreeSet<Instant> =
+            edges.iter().copied().filter(|edge| so_far.contains(*edge)).collect();
+        cuts.extend([so_far.start, so_far.end]);
+        for pair in Vec::from_iter(cuts).windows(2) {
+            buckets.push(Bucket { span: Span::new(pair[0], pair[1]), period, month });
+        }
+    }
+    buckets
 }
 
 impl<'b, 'a> Books<'b, 'a> {
     pub(crate) fn new(ledger: &'b Ledger<'a>, question: &'b Question<'a>) -> Result<Self, TelemetryError> {
-        let (buckets, filter) = (buckets(ledger, question), &question.filter);
-        let survey = ledger.reconciler.survey(
-            filter,
-            (question.first, question.last),
-            &Vec::from_iter(buckets.iter().map(|it| it.span)),
-        )?;
+        let filter = &question.filter;
+        let buckets = buckets(ledger, question);
+        let spans: Vec<Span> = buckets.iter().map(|bucket| bucket.span).collect();
+        let survey = ledger.reconciler.survey(filter, (question.first, question.last), &spans)?;
+
         let source = if filter.contract.is_some() { &survey.uses } else { &survey.supply };
         let capacity: Tallies = source
             .iter()
             .filter(|((_, pool), _)| filter.takes(pool))
-            .map(|(key, it)| (key.clone(), it.clone()))
+            .map(|(key, tally)| (key.clone(), tally.clone()))
             .collect();
-        let sold_in: BTreeSet<Currency> = survey.sales.iter().map(|it| it.contract.currency).collect();
+
+        let sold_in: BTreeSet<Currency> = survey.sales.iter().map(|sale| sale.contract.currency).collect();
         let currency = if sold_in.len() == 1 { sold_in.first().copied() } else { survey.currency };
         let currency = currency.ok_or(
             "exchange rates, since the statements are in several currencies; filter until they are in one"
                 .to_owned(),
         );
-        let (offered, used) = (total(capacity.values()), total(survey.uses.values()));
+
+        let offered = total(capacity.values());
+        let used = total(survey.uses.values());
         Ok(Self {
             ledger,
             question,
@@ -132,16 +163,20 @@ impl<'b, 'a> Books<'b, 'a> {
         })
     }
 
+    /// The contracts that have a statement in the report.
     pub(crate) fn contracts(&self) -> BTreeMap<&'a ContractId, &'a Contract> {
-        self.survey.sales.iter().map(|it| (&it.contract.id, it.contract)).collect()
+        self.survey.sales.iter().map(|sale| (&sale.contract.id, sale.contract)).collect()
     }
 
     pub(crate) fn money_by_currency(&self) -> BTreeMap<Currency, Money> {
         let mut all: BTreeMap<Currency, Money> = BTreeMap::new();
-        self.survey.sales.iter().for_each(|it| *all.entry(it.contract.currency).or_default() += it.money);
+        for sale in &self.survey.sales {
+            *all.entry(sale.contract.currency).or_default() += sale.money;
+        }
         all
     }
 
+    /// An amount of the report's currency, as a number.
     pub(crate) fn exact(&self, amount: Amount) -> Known {
         Ok(self.currency.clone()?.exact(amount))
     }
@@ -152,9 +187,10 @@ impl<'b, 'a> Books<'b, 'a> {
 
     /// The billable hours that the statements' money is for.
     pub(crate) fn stated_hours(&self) -> Exact {
-        self.survey.sales.iter().map(|it| &it.billable).sum()
+        self.survey.sales.iter().map(|sale| &sale.billable).sum()
     }
 
+    /// The currency's code, for use in units.
     pub(crate) fn code(&self) -> String {
         self.currency.as_ref().map_or("money".to_owned(), ToString::to_string)
     }
@@ -163,6 +199,7 @@ impl<'b, 'a> Books<'b, 'a> {
         cash(&self.currency, value)
     }
 
+    /// A figure that is a sum of money.
     pub(crate) fn amount(&self, value: &Known, definition: &str) -> Option<Measure> {
         figure(self.cash(value), &self.code(), definition)
     }
@@ -181,7 +218,7 @@ impl<'b, 'a> Books<'b, 'a> {
         quotient(self.cash(value), plain(hours.clone()), &format!("{} per GPU-hour", self.code()), definition)
     }
 
-    /// `what` names a fact that is in `currency`.
+    /// Fails unless `currency` is the report's. `what` names the fact that is in `currency`.
     pub(crate) fn check_currency(&self, currency: Currency, what: impl FnOnce() -> String) -> Known<()> {
         let own = self.currency.clone()?;
         if own == currency {
@@ -195,26 +232,25 @@ impl<'b, 'a> Books<'b, 'a> {
     pub(crate) fn occupied(&self) -> impl Iterator<Item = (&Bucket, &Pool)> {
         self.capacity
             .iter()
-            .filter(|(_, it)| it.available.is_positive())
+            .filter(|(_, tally)| tally.available.is_positive())
             .map(|((bucket, pool), _)| (&self.buckets[*bucket], pool))
     }
 
-    /// The filter's part of something that is about this model and site: its part of their available hours.
-    pub(crate) fn share_of(&self, reach: (Option<&Model>, &str), bucket: Option<usize>) -> Exact {
-        let hours = |tallies: &Tallies| -> Exact {
-            let reached = tallies
-                .iter()
-                .filter(|((index, pool), _)| bucket.is_none_or(|it| it == *index) && reaches(reach, pool));
-            reached.map(|(_, it)| &it.available).sum()
+    /// The filter's part of something that is about `reach`, by available hours in one bucket or in all.
+    pub(crate) fn share_of(&self, reach: Reach, bucket: Option<usize>) -> Exact {
+        let available = |tallies: &Tallies| -> Exact {
+            let reached = tallies.iter().filter(|((index, pool), _)| {
+                bucket.is_none_or(|bucket| bucket == *index) && reach.covers(pool)
+            });
+            reached.map(|(_, tally)| &tally.available).sum()
         };
-        let (filter, whole) = (&self.question.filter, hours(&self.survey.supply));
-        let is_within = filter.contract.is_none()
-            && filter.model.as_ref().is_none_or(|it| reach.0 == Some(it))
-            && filter.site.as_ref().is_none_or(|it| reach.1 == it);
-        if is_within || whole.is_zero() {
-            exact::whole(is_within.into())
-        } else {
-            share(&hours(&self.capacity), &whole).min(exact::whole(1))
+        let filter = &self.question.filter;
+        let takes_all_of_it = filter.contract.is_none()
+            && filter.model.as_ref().is_none_or(|model| reach.model == Some(model))
+            && filter.site.as_ref().is_none_or(|site| reach.site == site);
+        if takes_all_of_it {
+            return exact::whole(1);
         }
+        share(&available(&self.capacity), &available(&self.survey.supply)).min(exact::whole(1))
     }
 }

@@ -1,36 +1,58 @@
-//! One contract as its customer sees it. Nothing here is of the provider's costs, fleet or other customers.
+//! One contract as its customer sees it. It shows nothing of the provider's costs, fleet or other customers.
 
 use gpuledger_api::v1;
 use gpuledger_core::exact::{self, Exact};
 use gpuledger_core::facts::Contract;
 use gpuledger_core::facts::business::OutputUnit;
-use gpuledger_core::reconcile::utilization::{Advice, Filter, Heading};
+use gpuledger_core::reconcile::utilization::{Advice, Filter, Habits, Heading};
 use gpuledger_core::reconcile::{Hours, Money};
-use gpuledger_core::{DAY, Span, TelemetryError};
+use gpuledger_core::{DAY, Millis, Span, TelemetryError};
 use num_traits::Signed;
 
-use crate::books::{Books, facts, money_of, total};
+use crate::books::{Books, active_hours, facts, money_of, total};
 use crate::measure::{Bound, Bounded, HOURS, Known, figure, in_hours, known, plain, quotient, share};
+use crate::notes;
 use crate::question::{Ledger, Question};
 
+/// A week is low if less than this part of its billed hours was active.
 const LOW_PERCENT: i128 = 40;
+/// A week is tight if more than this part of its billed hours was active.
 const TIGHT_PERCENT: i128 = 70;
+/// With more of the allocated time unobserved, the ratio of peak to mean is not given.
 const GAPS_PERCENT_MAX: i128 = 5;
+/// A verdict needs this many weeks in a row in one band.
 const SUSTAINED_WEEKS: usize = 3;
 /// A shorter part of a week is mostly weekend, or mostly not.
-const WEEK_MIN: i64 = 5 * DAY;
+const WEEK_MIN: Millis = 5 * DAY;
 
-/// Time that was down or unobserved might have been active, and is not held against the buyer.
+/// One buyer's part of the report.
+pub(crate) struct BuyerView {
+    pub(crate) buyer: v1::Buyer,
+    pub(crate) money: Money,
+    pub(crate) notes: Vec<String>,
+}
+
+struct Week {
+    span: Span,
+    hours: Hours,
+}
+
+/// How well the billed hours were used. Time that was down or unobserved might have been active, so the
+/// band is unknown if that time could change it.
 fn band(hours: &Hours) -> &'static str {
     let percent = |active: Exact| share(&active, &hours.billable()) * exact::whole(100);
-    let (least, most) =
-        (percent(hours.active.clone()), percent(&hours.active + &hours.unobserved + &hours.down));
-    let [low, tight] = [LOW_PERCENT, TIGHT_PERCENT].map(exact::whole);
-    match () {
-        () if most < low => "low",
-        () if least > tight => "tight",
-        () if least >= low && most <= tight => "middling",
-        () => "unknown",
+    let least = percent(hours.active.clone());
+    let most = percent(&hours.active + &hours.unobserved + &hours.down);
+    let low = exact::whole(LOW_PERCENT);
+    let tight = exact::whole(TIGHT_PERCENT);
+    if most < low {
+        "low"
+    } else if least > tight {
+        "tight"
+    } else if least >= low && most <= tight {
+        "middling"
+    } else {
+        "unknown"
     }
 }
 
@@ -46,28 +68,22 @@ fn fix(heading: Heading) -> &'static str {
     }
 }
 
-fn advice(books: &Books, it: Advice) -> v1::Advice {
+fn advice_message(books: &Books, advice: Advice) -> v1::Advice {
     v1::Advice {
-        heading: it.heading.to_string(),
-        hours: figure(plain(it.hours), HOURS, "observed and idle or, for a reservation, not allocated"),
-        cost: books.amount(&Ok(it.cost), "what those hours were charged, before credits"),
+        heading: advice.heading.to_string(),
+        hours: figure(plain(advice.hours), HOURS, "observed and idle or, for a reservation, not allocated"),
+        cost: books.amount(&Ok(advice.cost), "what those hours were charged, before credits"),
         saving: books
-            .amount(&Ok(it.saving), "how much less the same work would have been charged with the fix"),
+            .amount(&Ok(advice.saving), "how much less the same work would have been charged with the fix"),
         saving_if_unreserved: books.amount(
-            &Ok(it.saving_if_unreserved),
+            &Ok(advice.saving_if_unreserved),
             "what the fix also frees within a reservation, which is billed until that is made smaller",
         ),
-        gpu_count: it.gpu_count as i64,
-        cheapest_gpu_count: it.cheapest_gpu_count,
-        evidence: it.evidence,
-        fix: fix(it.heading).to_owned(),
+        gpu_count: advice.gpu_count as i64,
+        cheapest_gpu_count: advice.cheapest_gpu_count,
+        evidence: advice.evidence,
+        fix: fix(advice.heading).to_owned(),
     }
-}
-
-/// Unless none of the time was observed.
-pub(crate) fn active_hours(hours: &Hours) -> Known {
-    let is_blind = hours.unobserved.is_positive() && !(&hours.active + &hours.idle).is_positive();
-    if is_blind { Err("utilization samples".to_owned()) } else { Ok(hours.active.clone()) }
 }
 
 fn active_of_billed(hours: &Hours, definition: &str) -> Option<v1::Measure> {
@@ -75,28 +91,32 @@ fn active_of_billed(hours: &Hours, definition: &str) -> Option<v1::Measure> {
         .bound(Bound::Lower, hours.unobserved.is_positive())
 }
 
-/// Of the periods that have a count.
+/// The cost of each `lot` of a unit of output, over the periods that have a count. `name` names the lot.
 fn cost_per(
     books: &Books,
     contract: &Contract,
-    (unit, lot, name): (OutputUnit, i128, &str),
+    unit: OutputUnit,
+    lot: i128,
+    name: &str,
 ) -> Option<v1::Measure> {
     let question = books.question;
-    let outputs = facts!(books, Output).filter(|it| {
-        it.contract == contract.id && it.unit == unit && (question.first..=question.last).contains(&it.period)
-    });
-    let outputs: Vec<_> = outputs.collect();
-    let count: Known = match () {
-        () if !question.filter.takes_all_pools() => {
-            Err("counts of output by model or site; report on the whole contract".to_owned())
-        }
-        () if outputs.is_empty() => Err(format!("an [[output]] count of {unit}s")),
-        () => Ok(outputs.iter().map(|it| exact::fraction(it.count.into(), lot)).sum()),
+    let periods = question.first..=question.last;
+    let outputs: Vec<_> = facts!(books, Output)
+        .filter(|output| {
+            output.contract == contract.id && output.unit == unit && periods.contains(&output.period)
+        })
+        .collect();
+    let count: Known = if !question.filter.takes_all_pools() {
+        Err("counts of output by model or site; report on the whole contract".to_owned())
+    } else if outputs.is_empty() {
+        Err(format!("an [[output]] count of {unit}s"))
+    } else {
+        Ok(outputs.iter().map(|output| exact::fraction(output.count.into(), lot)).sum())
     };
-    let net =
-        money_of(books.survey.sales.iter().filter(|sale| outputs.iter().any(|it| it.period == sale.period)))
-            .recurring_net();
-    let net = count.clone().and(books.exact(net));
+
+    let counted_sales =
+        books.survey.sales.iter().filter(|sale| outputs.iter().any(|output| output.period == sale.period));
+    let net = count.clone().and(books.exact(money_of(counted_sales).recurring_net()));
     quotient(
         books.cash(&net),
         known(&count),
@@ -105,55 +125,84 @@ fn cost_per(
     )
 }
 
-fn weeks(books: &Books, contract: &Contract) -> (Vec<v1::BuyerWeek>, &'static str) {
-    let tally = |week: Span| {
-        total(
-            books
-                .survey
-                .uses
-                .iter()
-                .filter(|((bucket, _), _)| week.encloses(books.buckets[*bucket].span))
-                .map(|it| it.1),
-        )
-        .hours
-    };
-    let weeks: Vec<(Span, Hours)> = contract
-        .zone
-        .weeks(books.window)
-        .into_iter()
-        .map(|week| (week, tally(week)))
-        .filter(|it| it.1.billable().is_positive())
-        .collect();
-    let whole: Vec<(Span, &str)> = weeks
+/// The weeks, or parts of weeks, in which the contract had billable hours.
+fn billed_weeks(books: &Books, contract: &Contract) -> Vec<Week> {
+    let mut weeks = Vec::new();
+    for span in contract.zone.weeks(books.window) {
+        let uses =
+            books.survey.uses.iter().filter(|((bucket, _), _)| span.encloses(books.buckets[*bucket].span));
+        let hours = total(uses.map(|(_, tally)| tally)).hours;
+        if hours.billable().is_positive() {
+            weeks.push(Week { span, hours });
+        }
+    }
+    weeks
+}
+
+/// What the latest run of weeks in one known band says. Empty if the run is short or middling.
+fn verdict(weeks: &[Week], contract: &Contract) -> &'static str {
+    let banded: Vec<(Span, &str)> = weeks
         .iter()
-        .filter(|it| it.0.clip(contract.term).length() >= WEEK_MIN)
-        .map(|it| (it.0, band(&it.1)))
+        .filter(|week| week.span.clip(contract.term).length() >= WEEK_MIN)
+        .map(|week| (week.span, band(&week.hours)))
         .collect();
-    let runs = whole.chunk_by(|a, b| a.1 == b.1 && a.0.end == b.0.start);
-    let latest = runs.rev().find(|run| run[0].1 != "unknown");
-    let verdict = match latest.filter(|run| run.len() >= SUSTAINED_WEEKS).map(|run| run[0].1) {
-        Some("low") => "structural_change",
-        Some("tight") => "tight",
-        _ => "",
-    };
-    let row = |(week, hours): &(Span, Hours)| v1::BuyerWeek {
-        start: contract.zone.local(week.start).date().to_string(),
+    let runs = banded
+        .chunk_by(|(week, band), (next_week, next_band)| band == next_band && week.end == next_week.start);
+    for run in runs.rev() {
+        let (_, band) = run[0];
+        let is_sustained = run.len() >= SUSTAINED_WEEKS;
+        match band {
+            "unknown" => continue,
+            "low" if is_sustained => return "structural_change",
+            "tight" if is_sustained => return "tight",
+            _ => break,
+        }
+    }
+    ""
+}
+
+fn week_message(week: &Week, contract: &Contract) -> v1::BuyerWeek {
+    let hours = &week.hours;
+    v1::BuyerWeek {
+        start: contract.zone.local(week.span.start).date().to_string(),
         band: band(hours).to_owned(),
         billed: figure(plain(hours.billable()), HOURS, ""),
         active: figure(known(&active_hours(hours)), HOURS, "")
             .bound(Bound::Lower, hours.unobserved.is_positive()),
         unobserved: figure(plain(hours.unobserved.clone()), HOURS, ""),
         active_of_billed: active_of_billed(hours, ""),
-    };
-    (weeks.iter().map(row).collect(), verdict)
+    }
 }
 
-/// With its money and its notes, if it has a statement in that time.
+fn peak_to_mean(hours: &Hours, peak: &Known, mean: &Known) -> Option<v1::Measure> {
+    // Gaps lower the mean and not the peak, so with many of them any workload would look spiky.
+    let has_gaps = &hours.unobserved * exact::whole(100) > &hours.allocated * exact::whole(GAPS_PERCENT_MAX);
+    let sound_mean = if mean.is_ok() && has_gaps {
+        Err(format!("samples for all but {GAPS_PERCENT_MAX}% of the allocated time"))
+    } else {
+        known(mean)
+    };
+    quotient(known(peak), sound_mean, "times", "peak active ÷ mean active")
+}
+
+/// What could not be looked for, each with the input that it needs.
+fn not_measured(active: &Known, habits: &Habits) -> Vec<String> {
+    let mut missing = Vec::new();
+    if let Err(input) = active {
+        missing.push(format!("idle time: {input}"));
+    }
+    for (heading, input) in &habits.unchecked {
+        missing.push(format!("{heading}: {input}"));
+    }
+    missing
+}
+
+/// The buyer's view of `contract`, or `None` if it has no statement in the time that is asked for.
 pub(crate) fn view<'a>(
     ledger: &Ledger<'a>,
     asked: &Question<'a>,
     contract: &'a Contract,
-) -> Result<Option<(v1::Buyer, Money, Vec<String>)>, TelemetryError> {
+) -> Result<Option<BuyerView>, TelemetryError> {
     let filter = Filter { contract: Some(contract), hides_fleet: true, ..asked.filter.clone() };
     let question = Question {
         filter,
@@ -166,40 +215,31 @@ pub(crate) fn view<'a>(
     if books.survey.sales.is_empty() {
         return Ok(None);
     }
-    let (habits, (weeks, verdict)) = (
-        ledger.reconciler.habits(contract, &question.filter, books.window, ledger.coarse_time)?,
-        weeks(books, contract),
-    );
-    let (hours, money, active) =
-        (&books.used.hours, money_of(&books.survey.sales), active_hours(&books.used.hours));
-    let (net, is_partial, length) = (
-        books.exact(money.recurring_net()),
-        hours.unobserved.is_positive(),
-        in_hours(books.window.clip(contract.term).length()),
-    );
-    let (peak, mean) =
-        (active.clone().map(|_| habits.peak_active), active.clone().map(|it| share(&it, &length)));
-    // Gaps lower the mean and not the peak, so any workload would look spiky.
-    let sound_mean = mean.clone().and_then(|it| {
-        let is_covered =
-            &hours.unobserved * exact::whole(100) <= &hours.allocated * exact::whole(GAPS_PERCENT_MAX);
-        is_covered
-            .then_some(it)
-            .ok_or(format!("samples for all but {GAPS_PERCENT_MAX}% of the allocated time"))
-    });
-    let explained: Exact =
-        habits.advice.iter().filter(|it| it.heading != Heading::Reservation).map(|it| &it.hours).sum();
-    let [cost_per_job, cost_per_request, cost_per_million_tokens] = [
-        (OutputUnit::Job, 1, "job"),
-        (OutputUnit::Request, 1, "request"),
-        (OutputUnit::Token, 1_000_000, "million tokens"),
-    ]
-    .map(|it| cost_per(books, contract, it));
-    let blind = active.clone().err().map(|input| format!("idle time: {input}"));
-    let buyer = v1::Buyer {
+
+    let habits = ledger.reconciler.habits(contract, &question.filter, books.window, ledger.coarse_time)?;
+    let money = money_of(&books.survey.sales);
+    let buyer = buyer_message(books, contract, &money, habits);
+    Ok(Some(BuyerView { buyer, money, notes: notes::of_money(books) }))
+}
+
+fn buyer_message(books: &Books, contract: &Contract, money: &Money, habits: Habits) -> v1::Buyer {
+    let weeks = billed_weeks(books, contract);
+    let net = books.exact(money.recurring_net());
+    let hours = &books.used.hours;
+    let active = active_hours(hours);
+    let is_partial = hours.unobserved.is_positive();
+    let not_measured = not_measured(&active, &habits);
+
+    let length = in_hours(books.window.clip(contract.term).length());
+    let peak = active.clone().map(|_| habits.peak_active);
+    let mean = active.clone().map(|active| share(&active, &length));
+    let about_idle_time = habits.advice.iter().filter(|advice| advice.heading != Heading::Reservation);
+    let explained: Exact = about_idle_time.map(|advice| &advice.hours).sum();
+
+    v1::Buyer {
         contract: contract.id.to_string(),
         customer: contract.customer.clone(),
-        verdict: verdict.to_owned(),
+        verdict: verdict(&weeks, contract).to_owned(),
         active_of_billed: active_of_billed(hours, "active ÷ billable GPU-hours"),
         peak_allocated: figure(plain(habits.peak_allocated), "GPUs", "in the busiest clock hour"),
         mean_allocated: figure(
@@ -211,7 +251,7 @@ pub(crate) fn view<'a>(
             .bound(Bound::Lower, is_partial),
         mean_active: figure(known(&mean), "GPUs", "over the part of the term that is reported")
             .bound(Bound::Lower, is_partial),
-        peak_to_mean: quotient(known(&peak), known(&sound_mean), "times", "peak active ÷ mean active"),
+        peak_to_mean: peak_to_mean(hours, &peak, &mean),
         cost_per_billed_hour: books.per_hour(
             &net,
             &books.stated_hours(),
@@ -224,21 +264,17 @@ pub(crate) fn view<'a>(
             "the same ÷ active GPU-hours",
         )
         .bound(Bound::Upper, is_partial),
-        cost_per_job,
-        cost_per_request,
-        cost_per_million_tokens,
-        weeks,
+        cost_per_job: cost_per(books, contract, OutputUnit::Job, 1, "job"),
+        cost_per_request: cost_per(books, contract, OutputUnit::Request, 1, "request"),
+        cost_per_million_tokens: cost_per(books, contract, OutputUnit::Token, 1_000_000, "million tokens"),
+        weeks: weeks.iter().map(|week| week_message(week, contract)).collect(),
         other_idle: figure(plain(&hours.idle - explained), HOURS, "idle, and under no heading"),
         unobserved: figure(
             plain(hours.unobserved.clone()),
             HOURS,
             "allocated with no sample, and so not called idle",
         ),
-        advice: habits.advice.into_iter().map(|it| advice(books, it)).collect(),
-        not_measured: blind
-            .into_iter()
-            .chain(habits.unchecked.iter().map(|(heading, input)| format!("{heading}: {input}")))
-            .collect(),
-    };
-    Ok(Some((buyer, money, crate::notes::of_money(books))))
+        advice: habits.advice.into_iter().map(|advice| advice_message(books, advice)).collect(),
+        not_measured,
+    }
 }

@@ -5,45 +5,53 @@ use gpuledger_core::exact::{self, Exact, PRINTED_DECIMALS};
 use gpuledger_core::{Currency, DAY, HOUR, Millis};
 use num_traits::Zero;
 
-/// The error names the input that is missing.
+/// A value that may not be known. The error names the input that is missing.
 pub(crate) type Known<T = Exact> = Result<T, String>;
 
 pub(crate) const YEAR: Millis = 365 * DAY;
 pub(crate) const MONTH: Millis = YEAR / 12;
+/// The unit of figures that are hours.
 pub(crate) const HOURS: &str = "GPU-hours";
 
-/// A number with its decimals.
+/// A figure, a numerator or a denominator, with the number of decimals to print it with.
 #[derive(Debug, Clone)]
-pub(crate) struct Part(Exact, u32);
+pub(crate) struct Part {
+    value: Exact,
+    decimals: u32,
+}
 
+/// A number that is always known, with the usual decimals.
 pub(crate) fn plain(value: impl Into<Exact>) -> Known<Part> {
-    Ok(Part(value.into(), PRINTED_DECIMALS))
+    Ok(Part { value: value.into(), decimals: PRINTED_DECIMALS })
 }
 
-/// For a divisor so small that the usual decimals would not give the quotient back.
+/// A number with twice the decimals, for a divisor so small that the usual ones would not give the quotient
+/// back.
 pub(crate) fn fine(value: &Known) -> Known<Part> {
-    Ok(Part(value.clone()?, 2 * PRINTED_DECIMALS))
+    Ok(Part { value: value.clone()?, decimals: 2 * PRINTED_DECIMALS })
 }
 
+/// A number that may not be known, with the usual decimals.
 pub(crate) fn known(value: &Known) -> Known<Part> {
     plain(value.clone()?)
 }
 
-/// It is rounded here, so that a quotient follows from its parts as they are printed.
+/// A sum of money. It is rounded here, so that a quotient follows from its parts as they are printed.
 pub(crate) fn cash(currency: &Known<Currency>, value: &Known) -> Known<Part> {
     let currency = currency.clone()?;
-    Ok(Part(rounded(currency, &value.clone()?), currency.decimals()))
+    Ok(Part { value: rounded(currency, &value.clone()?), decimals: currency.decimals() })
 }
 
 pub(crate) fn rounded(currency: Currency, value: &Exact) -> Exact {
     currency.exact(currency.round(value))
 }
 
-/// 0 of nothing.
+/// `part` ÷ `whole`, or 0 if the whole is 0.
 pub(crate) fn share(part: &Exact, whole: &Exact) -> Exact {
     if whole.is_zero() { exact::zero() } else { part / whole }
 }
 
+/// How many times `unit` goes into `length`.
 pub(crate) fn lengths(length: Millis, unit: Millis) -> Exact {
     exact::fraction(length.into(), unit.into())
 }
@@ -52,45 +60,44 @@ pub(crate) fn in_hours(length: Millis) -> Exact {
     lengths(length, HOUR)
 }
 
-fn print(Part(value, decimals): &Part) -> Option<String> {
-    Some(exact::print(value, *decimals))
+/// `None` if the number is not known.
+fn print(part: &Known<Part>) -> Option<String> {
+    part.as_ref().ok().map(|part| exact::print(&part.value, part.decimals))
 }
 
 fn blank(unit: &str, definition: &str) -> Measure {
     Measure { unit: unit.to_owned(), definition: definition.to_owned(), ..Measure::default() }
 }
 
+/// A figure of the report. It is always `Some`, since the fields that it fills are optional.
 pub(crate) fn figure(value: Known<Part>, unit: &str, definition: &str) -> Option<Measure> {
-    Some(Measure {
-        value: value.as_ref().ok().and_then(print),
-        not_measured: value.err(),
-        ..blank(unit, definition)
-    })
+    Some(Measure { value: print(&value), not_measured: value.err(), ..blank(unit, definition) })
 }
 
+/// A figure with its numerator and denominator. It has no value if the denominator is 0.
 pub(crate) fn quotient(
     above: Known<Part>,
     below: Known<Part>,
     unit: &str,
     definition: &str,
 ) -> Option<Measure> {
-    let [numerator, denominator] = [&above, &below].map(|it| it.as_ref().ok().and_then(print));
-    let value = above.and_then(|above| {
-        below.map(|below| (!below.0.is_zero()).then(|| exact::print(&(above.0 / below.0), PRINTED_DECIMALS)))
-    });
-    Some(Measure {
-        numerator,
-        denominator,
-        value: value.clone().ok().flatten(),
-        not_measured: value.err(),
-        ..blank(unit, definition)
-    })
+    let mut measure =
+        Measure { numerator: print(&above), denominator: print(&below), ..blank(unit, definition) };
+    match (above, below) {
+        (Err(missing), _) | (_, Err(missing)) => measure.not_measured = Some(missing),
+        (Ok(_), Ok(below)) if below.value.is_zero() => {}
+        (Ok(above), Ok(below)) => {
+            measure.value = Some(exact::print(&(above.value / below.value), PRINTED_DECIMALS))
+        }
+    }
+    Some(measure)
 }
 
 pub(crate) fn ratio(above: &Exact, below: &Exact, definition: &str) -> Option<Measure> {
     quotient(plain(above.clone()), plain(below.clone()), "ratio", definition)
 }
 
+/// Whether a figure with gaps in its inputs is the least or the most that the truth can be.
 #[derive(Clone, Copy)]
 pub(crate) enum Bound {
     Lower,
@@ -98,7 +105,7 @@ pub(crate) enum Bound {
 }
 
 pub(crate) trait Bounded {
-    /// Marks a value as on that side of the truth, if `is_partial`.
+    /// Marks a value as a lower or an upper bound, if `is_partial`.
     fn bound(self, bound: Bound, is_partial: bool) -> Self;
 }
 
@@ -108,18 +115,23 @@ impl Bounded for Option<Measure> {
             Bound::Lower => "lower",
             Bound::Upper => "upper",
         };
-        self.map(|it| Measure { bound: (is_partial && it.value.is_some()).then(|| word.to_owned()), ..it })
+        let mut measure = self?;
+        let is_bound = is_partial && measure.value.is_some();
+        measure.bound = is_bound.then(|| word.to_owned());
+        Some(measure)
     }
 }
 
 /// The monthly payment that clears `principal` in `months`, at `rate` a month.
 pub(crate) fn level_payment(principal: &Exact, rate: &Exact, months: u32) -> Exact {
-    // To 18 decimals, since a fraction of 28 digits to the power of 600 takes seconds to reduce.
-    let step = |grown: Exact, _| {
-        (grown * (exact::whole(1) + rate) * exact::whole(10_i128.pow(18))).round()
-            / exact::whole(10_i128.pow(18))
-    };
-    let grown = (0..months).fold(exact::whole(1), step);
+    // Each month is rounded to 18 decimals, since a fraction of 28 digits to the power of 600 takes
+    // seconds to reduce.
+    let scale = exact::whole(10_i128.pow(18));
+    let mut grown = exact::whole(1);
+    for _ in 0..months {
+        grown = (grown * (exact::whole(1) + rate) * &scale).round() / &scale;
+    }
+
     if grown == exact::whole(1) {
         principal / exact::whole(months.into())
     } else {

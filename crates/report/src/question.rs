@@ -6,13 +6,14 @@ use gpuledger_core::reconcile::utilization::{CoarseTime, Filter};
 use gpuledger_core::{Book, Instant, Period, Span, Zone};
 use rust_decimal::Decimal;
 
+/// What a report is asked for: the months from `first` through `last` in `zone`, under a filter.
 pub struct Question<'a> {
     pub first: Period,
     pub last: Period,
     pub zone: Zone,
     pub filter: Filter<'a>,
     pub stress: StressAxes,
-    /// With these, the report has only their buyers' parts.
+    /// If this is set, the report has only the buyer's view of each of these contracts.
     pub buyers: Option<Vec<&'a Contract>>,
 }
 
@@ -25,24 +26,29 @@ pub struct Ledger<'a> {
 }
 
 impl Question<'_> {
+    /// The time of `period` up to `now`. A report on one contract follows that contract's own periods.
     pub(crate) fn month(&self, period: Period, now: Instant) -> Span {
-        self.filter
-            .contract
-            .map_or_else(|| period.span(&self.zone), |it| it.period_span(period))
-            .clip(Span::new(Instant::EPOCH, now))
+        let whole = match self.filter.contract {
+            Some(contract) => contract.period_span(period),
+            None => period.span(&self.zone),
+        };
+        whole.clip(Span::new(Instant::EPOCH, now))
     }
 
+    /// All the months that are asked for, up to `now`.
     pub(crate) fn window(&self, now: Instant) -> Span {
-        let (start, end) = (self.month(self.first, now).start, self.month(self.last, now).end);
+        let start = self.month(self.first, now).start;
+        let end = self.month(self.last, now).end;
         Span::new(start, end.min(now).max(start))
     }
 
+    /// What the report covers, in words.
     pub(crate) fn scope(&self) -> String {
         let Filter { model, site, contract, .. } = &self.filter;
         let parts = [
-            contract.map(|it| format!("contract {}", it.id)),
-            model.as_ref().map(|it| format!("model {it}")),
-            site.as_ref().map(|it| format!("site {it}")),
+            contract.map(|contract| format!("contract {}", contract.id)),
+            model.as_ref().map(|model| format!("model {model}")),
+            site.as_ref().map(|site| format!("site {site}")),
         ];
         let parts: Vec<String> = parts.into_iter().flatten().collect();
         match &self.buyers {
@@ -53,7 +59,7 @@ impl Question<'_> {
     }
 }
 
-/// In percent. An empty one has its default.
+/// The values that the stress grid tries, in percent. An empty axis gets its default values.
 #[derive(Debug, Clone, Default)]
 pub struct StressAxes {
     pub utilizations: Vec<Decimal>,

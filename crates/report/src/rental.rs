@@ -5,6 +5,7 @@ use gpuledger_core::Invalid;
 use gpuledger_core::exact::{self, Exact};
 use rust_decimal::Decimal;
 
+/// The cost of rented GPUs, and how much of it went on idle time.
 #[derive(Debug, Clone)]
 pub struct Rental {
     /// Each GPU is taken as paid for from its first reading to its last: its available hours.

@@ -8,21 +8,22 @@ use crate::measure::{MONTH, in_hours, level_payment, share};
 
 const MONTHS_PER_QUARTER: u32 = 3;
 
-/// Shares and rates of interest are in percent.
+/// The inputs of the model. The cost of capital and the fall of the price are in percent.
 #[derive(Debug, Clone)]
 pub struct Assumptions {
-    /// Of one GPU that is fully busy.
+    /// What one GPU serves when it is fully busy.
     pub tokens_per_second: Decimal,
     pub purchase: Decimal,
     /// What an owned GPU costs each hour, busy or not: power, space and people.
     pub running_cost: Decimal,
     pub cost_of_capital: Decimal,
-    /// It is also the life of an owned GPU.
+    /// How many quarters are compared. It is also the life of an owned GPU.
     pub quarter_count: u32,
-    /// Paid for every hour.
+    /// The rent for each hour, busy or not.
     pub rent: Decimal,
-    /// For a million tokens, in the first quarter.
+    /// The price of a million tokens in the first quarter.
     pub api_price: Decimal,
+    /// How much that price falls from each quarter to the next.
     pub api_fall: Decimal,
 }
 
@@ -37,25 +38,29 @@ impl Choice {
     pub const ALL: [Self; 3] = [Self::Own, Self::Rent, Self::Api];
 
     pub fn as_str(self) -> &'static str {
-        ["own", "rent", "api"][self as usize]
+        match self {
+            Self::Own => "own",
+            Self::Rent => "rent",
+            Self::Api => "api",
+        }
     }
 }
 
-/// Each array is in the order of [`Choice::ALL`].
+/// What each choice costs at one utilization. Each array is in the order of [`Choice::ALL`].
 #[derive(Debug, Clone)]
 pub struct Scenario {
     pub million_tokens: Exact,
     pub totals: [Exact; 3],
     pub per_million_tokens: [Exact; 3],
     pub cheapest: Choice,
-    /// If the API's price stayed where it is.
+    /// The cheapest choice if the API's price stayed where it is.
     pub cheapest_at_todays_price: Choice,
-    /// The first in which the API costs less than either of the others, from 1.
+    /// The first quarter, counted from 1, in which the API costs less than both of the others.
     pub api_cheaper_from_quarter: Option<u32>,
 }
 
 fn cheapest(totals: &[Exact; 3]) -> Choice {
-    // Of equals, the one that commits to least.
+    // A tie goes to the choice that commits to least, which is the later one.
     Choice::ALL.into_iter().rev().min_by_key(|choice| &totals[*choice as usize]).unwrap_or(Choice::Api)
 }
 
@@ -64,7 +69,7 @@ impl Assumptions {
         in_hours(i64::from(MONTHS_PER_QUARTER) * MONTH)
     }
 
-    /// To own, and to rent, for one quarter.
+    /// What one quarter costs to own, and to rent.
     fn fixed_costs(&self) -> [Exact; 2] {
         let rate = exact::percent(self.cost_of_capital) / exact::whole(12);
         let instalment = level_payment(
@@ -72,39 +77,44 @@ impl Assumptions {
             &rate,
             self.quarter_count * MONTHS_PER_QUARTER,
         );
-        let [running, rent] =
-            [self.running_cost, self.rent].map(|it| exact::from_decimal(it) * Self::quarter_hours());
+        let running = exact::from_decimal(self.running_cost) * Self::quarter_hours();
+        let rent = exact::from_decimal(self.rent) * Self::quarter_hours();
         [instalment * exact::whole(MONTHS_PER_QUARTER.into()) + running, rent]
     }
 
+    /// The price of a million tokens in each quarter.
     fn api_prices(&self) -> impl Iterator<Item = Exact> {
         let kept = exact::whole(1) - exact::percent(self.api_fall);
         std::iter::successors(Some(exact::from_decimal(self.api_price)), move |price| Some(price * &kept))
             .take(self.quarter_count as usize)
     }
 
-    /// In one quarter at full utilization.
+    /// The millions of tokens that one GPU serves in a quarter at full utilization.
     fn million_tokens(&self) -> Exact {
         exact::from_decimal(self.tokens_per_second) * Self::quarter_hours() * exact::fraction(3600, 1_000_000)
     }
 
+    /// The costs at `utilization`, which is in percent.
     pub fn at(&self, utilization: Decimal) -> Scenario {
-        let (quarterly, count) =
-            (self.million_tokens() * exact::percent(utilization), exact::whole(self.quarter_count.into()));
+        let quarter_count = exact::whole(self.quarter_count.into());
+        let quarterly_tokens = self.million_tokens() * exact::percent(utilization);
+        let million_tokens = &quarterly_tokens * &quarter_count;
+
         let [own, rent] = self.fixed_costs();
-        let with_api = |api: Exact| [&own * &count, &rent * &count, api];
-        let (totals, million_tokens) =
-            (with_api(&quarterly * self.api_prices().sum::<Exact>()), &quarterly * &count);
+        let totals_with_api = |api: Exact| [&own * &quarter_count, &rent * &quarter_count, api];
+        let totals = totals_with_api(&quarterly_tokens * self.api_prices().sum::<Exact>());
+        let totals_at_todays_price = totals_with_api(&million_tokens * exact::from_decimal(self.api_price));
+
+        let cheaper_fixed_cost = (&own).min(&rent);
+        let api_cheaper_from_quarter = (1..)
+            .zip(self.api_prices())
+            .find(|(_, price)| &quarterly_tokens * price < *cheaper_fixed_cost)
+            .map(|(quarter, _)| quarter);
         Scenario {
             per_million_tokens: totals.each_ref().map(|total| share(total, &million_tokens)),
             cheapest: cheapest(&totals),
-            cheapest_at_todays_price: cheapest(&with_api(
-                &million_tokens * exact::from_decimal(self.api_price),
-            )),
-            api_cheaper_from_quarter: (1..)
-                .zip(self.api_prices())
-                .find(|(_, price)| &quarterly * price < *(&own).min(&rent))
-                .map(|it| it.0),
+            cheapest_at_todays_price: cheapest(&totals_at_todays_price),
+            api_cheaper_from_quarter,
             million_tokens,
             totals,
         }

@@ -1,6 +1,7 @@
 //! What is owed to lenders, and what covers it.
 
 use gpuledger_api::v1;
+use gpuledger_core::Period;
 use gpuledger_core::exact::{self, Exact};
 use gpuledger_core::facts::business::{Asset, Debt};
 use gpuledger_core::reconcile::utilization::Pool;
@@ -9,25 +10,43 @@ use rust_decimal::Decimal;
 
 use super::assets::Assets;
 use super::unit_economics::Economics;
-use crate::books::{Books, facts, reaches};
+use crate::books::{Books, Reach, facts};
 use crate::measure::{
     Bound, Bounded, Known, MONTH, figure, known, lengths, level_payment, quotient, ratio, rounded, share,
 };
 
-/// The filter's part of each.
-pub(crate) struct Debts<'e> {
+/// The filter's part of the debts, over the reported time.
+pub(super) struct Debts<'e> {
     books: &'e Books<'e, 'e>,
-    /// Those with something left at the end.
+    /// The debts with principal left at the end of the report.
     open: Vec<&'e Debt>,
-    pub(crate) interest: Known,
-    pub(crate) repaid: Known,
+    pub(super) interest: Known,
+    pub(super) repaid: Known,
     outstanding: Known,
 }
 
+/// One month's payment.
+struct Instalment {
+    interest: Exact,
+    principal: Exact,
+}
+
+/// What was paid within the report, and the principal that is left at its end.
+#[derive(Default)]
+struct Position {
+    interest: Exact,
+    repaid: Exact,
+    outstanding: Exact,
+}
+
+fn reach_of(debt: &Debt) -> Reach<'_> {
+    Reach::new(debt.model.as_ref(), &debt.site)
+}
+
 /// Each month's interest and repayment, in whole minor units as a lender works them out.
-fn schedule(debt: &Debt) -> impl Iterator<Item = [Exact; 2]> {
-    let (mut balance, rate) =
-        (exact::from_decimal(debt.principal), exact::percent(debt.interest) / exact::whole(12));
+fn schedule(debt: &Debt) -> impl Iterator<Item = Instalment> {
+    let mut balance = exact::from_decimal(debt.principal);
+    let rate = exact::percent(debt.interest) / exact::whole(12);
     let payment = debt.payment.map_or_else(
         || rounded(debt.currency, &level_payment(&balance, &rate, debt.months)),
         exact::from_decimal,
@@ -40,106 +59,132 @@ fn schedule(debt: &Debt) -> impl Iterator<Item = [Exact; 2]> {
             (&payment - &interest).clamp(exact::zero(), balance.clone())
         };
         balance -= &repaid;
-        [interest, repaid]
+        Instalment { interest, principal: repaid }
     })
 }
 
-impl<'e> Debts<'e> {
-    pub(crate) fn new(books: &'e Books<'e, 'e>) -> Self {
-        let (mut sums, mut open, mut usable) = (<[Exact; 3]>::default(), Vec::new(), Ok(()));
-        let last = books.buckets.last().map(|it| it.period);
-        for debt in facts!(books, Debt).filter(|it| Some(it.first_period) <= last) {
-            let part = books.share_of((debt.model.as_ref(), &debt.site), None);
-            let [mut interest, mut repaid, mut left] =
-                [exact::zero(), exact::zero(), exact::from_decimal(debt.principal)];
-            for (period, [of_interest, of_principal]) in
-                debt.first_period.through(last.unwrap_or(debt.first_period)).zip(schedule(debt))
-            {
-                // A running month counts for as much of it as has passed, as its revenue does.
-                let passed: Exact = books
-                    .buckets
-                    .iter()
-                    .filter(|it| it.period == period)
-                    .map(|it| lengths(it.span.length(), it.month.length()))
-                    .sum();
-                left -= if period < books.question.first {
-                    of_principal.clone()
-                } else {
-                    &of_principal * &passed
-                };
-                interest += of_interest * &passed;
-                repaid += of_principal * passed;
-            }
-            if part.is_positive() && !(&interest + &repaid + &left).is_zero() {
-                usable = usable.and(books.check_currency(debt.currency, || format!("the debt {}", debt.id)));
-                open.extend(left.is_positive().then_some(debt));
-                sums.iter_mut()
-                    .zip([interest, repaid, left])
-                    .for_each(|(sum, it)| *sum += rounded(debt.currency, &(it * &part)));
-            }
+/// Follows the whole of one debt from its first payment through `last`.
+fn position_of(books: &Books, debt: &Debt, last: Period) -> Position {
+    let mut position = Position { outstanding: exact::from_decimal(debt.principal), ..Position::default() };
+    for (period, instalment) in debt.first_period.through(last).zip(schedule(debt)) {
+        if period < books.question.first {
+            position.outstanding -= instalment.principal;
+            continue;
         }
-        let [interest, repaid, outstanding] = sums.map(|sum| usable.clone().map(|()| sum));
-        Self { books, open, interest, repaid, outstanding }
+        // A running month counts for as much of it as has passed, as its revenue does.
+        let passed: Exact = books
+            .buckets
+            .iter()
+            .filter(|bucket| bucket.period == period)
+            .map(|bucket| lengths(bucket.span.length(), bucket.month.length()))
+            .sum();
+        let repaid = instalment.principal * &passed;
+        position.interest += instalment.interest * passed;
+        position.outstanding -= &repaid;
+        position.repaid += repaid;
+    }
+    position
+}
+
+impl<'e> Debts<'e> {
+    pub(super) fn new(books: &'e Books<'e, 'e>) -> Self {
+        let mut total = Position::default();
+        let mut open = Vec::new();
+        let mut in_one_currency = Ok(());
+        let last = books.buckets.last().map(|bucket| bucket.period);
+        for debt in facts!(books, Debt) {
+            let Some(last) = last.filter(|last| debt.first_period <= *last) else { continue };
+            let part = books.share_of(reach_of(debt), None);
+            let Position { interest, repaid, outstanding } = position_of(books, debt, last);
+            if !part.is_positive() || (&interest + &repaid + &outstanding).is_zero() {
+                continue;
+            }
+
+            in_one_currency =
+                in_one_currency.and(books.check_currency(debt.currency, || format!("the debt {}", debt.id)));
+            if outstanding.is_positive() {
+                open.push(debt);
+            }
+            let taken = |whole: Exact| rounded(debt.currency, &(whole * &part));
+            total.interest += taken(interest);
+            total.repaid += taken(repaid);
+            total.outstanding += taken(outstanding);
+        }
+
+        let checked = |sum: Exact| in_one_currency.clone().map(|()| sum);
+        Self {
+            books,
+            open,
+            interest: checked(total.interest),
+            repaid: checked(total.repaid),
+            outstanding: checked(total.outstanding),
+        }
     }
 
-    /// The highest of the debts that `pool` secures, so that no collateral counts twice.
+    /// The highest advance rate among the debts that `pool` secures, so that no collateral counts twice.
+    /// What belongs to no pool secures only the debts that name no model and no site.
     fn advance(&self, pool: Option<&Pool>, rate: fn(&Debt) -> Option<Decimal>) -> Exact {
-        let secures = |it: &&&Debt| {
-            pool.map_or(it.model.is_none() && it.site.is_empty(), |pool| {
-                reaches((it.model.as_ref(), &it.site), pool)
-            })
+        let is_secured = |debt: &&Debt| match pool {
+            Some(pool) => reach_of(debt).covers(pool),
+            None => debt.model.is_none() && debt.site.is_empty(),
         };
-        exact::percent(self.open.iter().filter(secures).filter_map(|it| rate(it)).max().unwrap_or_default())
+        let rates = self.open.iter().copied().filter(is_secured).filter_map(rate);
+        exact::percent(rates.max().unwrap_or_default())
     }
 
+    /// The advance rate on an asset. One that names no site is taken to be where the GPUs of its model are.
+    fn advance_on(&self, asset: &Asset) -> Exact {
+        let mut lent = exact::zero();
+        let mut installed = exact::zero();
+        for ((_, pool), tally) in self.books.capacity.iter().filter(|((_, pool), _)| asset.holds(pool)) {
+            lent += &tally.installed * self.advance(Some(pool), |debt| debt.advance_rate);
+            installed += &tally.installed;
+        }
+        if installed.is_zero() {
+            let own = Pool { model: asset.model.clone(), site: asset.site.clone() };
+            return self.advance(Some(&own), |debt| debt.advance_rate);
+        }
+        lent / installed
+    }
+
+    /// What the lenders would advance against the assets' book value and the backlog.
     fn borrowing_base(&self, assets: &Assets) -> Known {
-        if self.open.iter().all(|it| it.advance_rate.or(it.backlog_advance_rate).is_none()) {
+        if self.open.iter().all(|debt| debt.advance_rate.or(debt.backlog_advance_rate).is_none()) {
             return Err("an open [[debt]] with an advance_rate".to_owned());
         }
-        // One of no site is where the GPUs of its model are.
-        let advance = |asset: &Asset| {
-            let (mut lent, mut all) = (exact::zero(), exact::zero());
-            for ((_, pool), tally) in self.books.capacity.iter().filter(|((_, pool), _)| asset.holds(pool)) {
-                lent += &tally.installed * self.advance(Some(pool), |debt| debt.advance_rate);
-                all += &tally.installed;
-            }
-            let own = Pool { model: asset.model.clone(), site: asset.site.clone() };
-            if all.is_zero() { self.advance(Some(&own), |debt| debt.advance_rate) } else { lent / all }
+        let of_assets = if self.open.iter().any(|debt| debt.advance_rate.is_some()) {
+            assets.weighted(|asset| Ok(assets.undepreciated_part(asset) * self.advance_on(asset)))?
+        } else {
+            exact::zero()
         };
-        let of_assets = assets.weighted(|it| Ok(assets.unworn(it) * advance(it)));
-        let of_assets =
-            if self.open.iter().any(|it| it.advance_rate.is_some()) { of_assets? } else { exact::zero() };
-        Ok(of_assets
-            + self
-                .books
-                .owed(|it| &it.unpaid * self.advance(it.pool.as_ref(), |debt| debt.backlog_advance_rate))?)
+        let of_backlog = self
+            .books
+            .owed(|owed| &owed.unpaid * self.advance(owed.pool.as_ref(), |debt| debt.backlog_advance_rate))?;
+        Ok(of_assets + of_backlog)
     }
 
-    pub(crate) fn cover(&self, economics: &Economics, assets: &Assets) -> v1::DebtCover {
-        let (books, profit, service, base) =
-            (self.books, economics.gross_profit(), economics.debt_service(), self.borrowing_base(assets));
-        let (billable, available, is_partial) =
-            (books.used.hours.billable(), &books.offered.available, economics.is_partial());
+    pub(super) fn cover(&self, economics: &Economics, assets: &Assets) -> v1::DebtCover {
+        let books = self.books;
+        let billable = books.used.hours.billable();
+        let available = &books.offered.available;
+        let is_partial = economics.is_partial();
+        let profit = economics.gross_profit();
+        let service = economics.debt_service();
         let outstanding = service.clone().and(self.outstanding.clone());
-        let underwritten = assets.mean_percent("underwritten_utilization", |it| it.underwritten_utilization);
-        // A loss pays nothing back.
-        let monthly =
-            profit.clone().map(|it| share(&it, &lengths(books.window.length(), MONTH)).max(exact::zero()));
-        let [useful_life_left, warranty_left] = assets.months_left();
+        let base = self.borrowing_base(assets);
+        let headroom = base.clone().and_then(|base| Ok(base - outstanding.clone()?));
+        let book_value = assets.weighted(|asset| Ok(assets.undepreciated_part(asset)));
+        let underwritten =
+            assets.mean_percent("underwritten_utilization", |asset| asset.underwritten_utilization);
+        let mean_by_cost = |mean: &Known, unit| figure(known(mean), unit, "the assets' mean, by cost");
+
         v1::DebtCover {
             outstanding: books.amount(&outstanding, "principal that is left at the end"),
             debt_service: books.amount(&service, "interest, principal and financing costs that fall due"),
             debt_service_coverage: books
                 .money_ratio(&profit, &service, "times", "gross profit ÷ debt service")
                 .bound(Bound::Upper, is_partial),
-            payback: books
-                .money_ratio(
-                    &assets.cost(),
-                    &monthly,
-                    "months",
-                    "installed cost ÷ gross profit in a month of 730 hours",
-                )
-                .bound(Bound::Lower, is_partial),
+            payback: payback(books, assets, &profit).bound(Bound::Lower, is_partial),
             break_even_utilization: economics.break_even(
                 &service,
                 "fixed costs and debt service ÷ what all available hours would earn above their variable \
@@ -150,7 +195,7 @@ impl<'e> Debts<'e> {
                 "the same with depreciation and the cost of capital in place of debt service",
             ),
             actual_utilization: ratio(&billable, available, "billable ÷ available"),
-            underwritten_utilization: figure(known(&underwritten), "ratio", "the assets' mean, by cost"),
+            underwritten_utilization: mean_by_cost(&underwritten, "ratio"),
             utilization_against_underwritten: quotient(
                 known(&Ok(share(&billable, available))),
                 known(&underwritten),
@@ -163,18 +208,27 @@ impl<'e> Debts<'e> {
                 "ratio",
                 "net for each billable hour ÷ the underwritten rate",
             ),
-            book_value: books.amount(
-                &assets.weighted(|it| Ok(assets.unworn(it))),
-                "installed cost, written off in a straight line to nothing",
-            ),
+            book_value: books
+                .amount(&book_value, "installed cost, written off in a straight line to nothing"),
             borrowing_base: books.amount(
                 &base,
                 "book value and backlog that is neither cancellable nor prepaid, each × its advance rate",
             ),
-            headroom: books
-                .amount(&base.and_then(|it| Ok(it - outstanding?)), "borrowing base less outstanding"),
-            useful_life_left,
-            warranty_left,
+            headroom: books.amount(&headroom, "borrowing base less outstanding"),
+            useful_life_left: mean_by_cost(&assets.mean_life_left(), "months"),
+            warranty_left: mean_by_cost(&assets.mean_warranty_left(), "months"),
         }
     }
+}
+
+fn payback(books: &Books, assets: &Assets, profit: &Known) -> Option<v1::Measure> {
+    let months = lengths(books.window.length(), MONTH);
+    // A loss pays nothing back.
+    let monthly = profit.clone().map(|profit| share(&profit, &months).max(exact::zero()));
+    books.money_ratio(
+        &assets.cost(),
+        &monthly,
+        "months",
+        "installed cost ÷ gross profit in a month of 730 hours",
+    )
 }

@@ -11,16 +11,21 @@ use gpuledger_api::{money_message, v1};
 
 use crate::books::Books;
 
+use assets::Assets;
 use costs::Costs;
+use debts::Debts;
 use unit_economics::Economics;
 
 pub(crate) fn add_owners_parts(books: &Books, report: &mut v1::Report) {
-    let (costs, assets, debts) = (Costs::new(books), assets::Assets::new(books), debts::Debts::new(books));
+    let costs = Costs::new(books);
+    let assets = Assets::new(books);
+    let debts = Debts::new(books);
     let economics = Economics::new(books, &costs, &debts);
+
     report.money = books
         .money_by_currency()
         .into_iter()
-        .map(|(currency, it)| (currency.to_string(), money_message(&it, currency)))
+        .map(|(currency, money)| (currency.to_string(), money_message(&money, currency)))
         .collect();
     report.stages = stages::all(books, report);
     report.clearing = Some(assets.clearing(&economics));

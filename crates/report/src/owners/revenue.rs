@@ -12,29 +12,30 @@ use gpuledger_core::{Amount, DAY, Model, Span};
 use num_traits::{Signed, Zero};
 
 use super::stages::requested_hours;
-use crate::books::{Books, money_of, total};
-use crate::buyer::active_hours;
+use crate::books::{Books, active_hours, money_of, total};
 use crate::measure::{HOURS, Known, figure, known, lengths, plain, quotient, ratio, share};
 
 const CUSTOMERS_LISTED: usize = 10;
 
-/// A name, and the credits that it takes off.
+/// A way to count revenue: its name, and the credits that it takes off.
 type Basis = (&'static str, fn(&Money) -> Amount);
 
 const BASES: [Basis; 5] = [
     ("gross", |_| Amount::ZERO),
-    ("net_of_downtime_credits", |it| it.downtime_credits),
-    ("net_of_concessions", |it| it.concessions),
-    ("net_of_free_credits", |it| it.free_credits),
-    ("net_of_all", |it| it.downtime_credits + it.concessions + it.free_credits),
+    ("net_of_downtime_credits", |money| money.downtime_credits),
+    ("net_of_concessions", |money| money.concessions),
+    ("net_of_free_credits", |money| money.free_credits),
+    ("net_of_all", |money| money.downtime_credits + money.concessions + money.free_credits),
 ];
 
+/// Technical utilization: active ÷ observed hours.
 fn technical(Tally { hours, .. }: &Tally) -> Option<Measure> {
     quotient(known(&active_hours(hours)), plain(&hours.active + &hours.idle), "ratio", "")
 }
 
 impl Books<'_, '_> {
-    /// As the statements and the fleet view have it.
+    /// Effective utilization: `earned` ÷ the value at list prices, as the statements and the fleet view have
+    /// it.
     fn effective(&self, earned: Amount, money: &Money, offered: &Tally) -> Option<Measure> {
         let list_value = match self.question.filter.contract {
             Some(_) => self.exact(money.list() + money.spare_list_value),
@@ -46,68 +47,71 @@ impl Books<'_, '_> {
         self.money_ratio(&self.exact(earned), &list_value, "ratio", "")
     }
 
+    /// The sums of the capacity and of the contracts' hours, over the buckets and pools that are wanted.
     fn tallies_where(&self, is_wanted: impl Fn(usize, &Pool) -> bool) -> [Tally; 2] {
         let of = |tallies: &Tallies| {
-            total(tallies.iter().filter(|((bucket, pool), _)| is_wanted(*bucket, pool)).map(|it| it.1))
+            total(
+                tallies.iter().filter(|((bucket, pool), _)| is_wanted(*bucket, pool)).map(|(_, tally)| tally),
+            )
         };
         [of(&self.capacity), of(&self.survey.uses)]
     }
 
     /// The sum of a `part` of each entry of the backlog.
-    pub(crate) fn owed(&self, part: impl Fn(&Owed) -> Exact) -> Known {
-        self.survey
-            .backlog
-            .iter()
-            .map(|it| {
-                self.check_currency(it.currency, || "a contract with backlog".to_owned()).map(|()| part(it))
-            })
-            .sum()
+    pub(super) fn owed(&self, part: impl Fn(&Owed) -> Exact) -> Known {
+        let mut sum = exact::zero();
+        for owed in &self.survey.backlog {
+            self.check_currency(owed.currency, || "a contract with backlog".to_owned())?;
+            sum += part(owed);
+        }
+        Ok(sum)
+    }
+
+    /// The part of `gross` that is still paid after `credits`.
+    fn paid_part(&self, gross: Amount, credits: Amount) -> Known {
+        if credits == Amount::ZERO {
+            return Ok(exact::whole(1));
+        }
+        Ok(exact::whole(1) - share(&self.exact(credits)?, &self.exact(gross)?))
     }
 }
 
-pub(crate) fn generations(books: &Books) -> Vec<v1::Generation> {
+/// The utilizations of each model, and then of all together, on each basis.
+pub(super) fn generations(books: &Books) -> Vec<v1::Generation> {
     let models: BTreeSet<&Model> =
         books.capacity.keys().chain(books.survey.uses.keys()).map(|(_, pool)| &pool.model).collect();
-    let rows = |model: Option<&Model>| {
-        let [offered, used] = books.tallies_where(|_, pool| model.is_none_or(|it| *it == pool.model));
-        let money = money_of(
-            books
-                .survey
-                .sales
-                .iter()
-                .filter(|it| model.is_none() || it.pool.as_ref().map(|it| &it.model) == model),
-        );
-        BASES.map(|(basis, credits)| {
+    let mut rows = Vec::new();
+    for model in models.into_iter().map(Some).chain([None]) {
+        let [offered, used] = books.tallies_where(|_, pool| model.is_none_or(|model| *model == pool.model));
+        let sales = books
+            .survey
+            .sales
+            .iter()
+            .filter(|sale| model.is_none() || sale.pool.as_ref().map(|pool| &pool.model) == model);
+        let money = money_of(sales);
+
+        for (basis, credits) in BASES {
             // A credit gives back its part of what was charged, and so that part of the hours.
-            let paid: Known = match credits(&money) {
-                Amount::ZERO => Ok(exact::whole(1)),
-                credited => books
-                    .exact(credited)
-                    .and_then(|it| Ok(exact::whole(1) - share(&it, &books.exact(money.gross)?))),
-            };
+            let paid = books.paid_part(money.gross, credits(&money));
             let of_available = |hours: &Exact| {
-                quotient(
-                    known(&paid.clone().map(|paid| hours * paid)),
-                    plain(offered.available.clone()),
-                    "ratio",
-                    "",
-                )
+                let paid_hours = paid.clone().map(|paid| hours * paid);
+                quotient(known(&paid_hours), plain(offered.available.clone()), "ratio", "")
             };
-            v1::Generation {
+            rows.push(v1::Generation {
                 model: model.map(ToString::to_string).unwrap_or_default(),
                 basis: basis.to_owned(),
                 billable: of_available(&used.hours.billable()),
                 reserved: of_available(&used.hours.reserved),
                 technical: technical(&offered),
                 effective: books.effective(money.gross + money.shortfall - credits(&money), &money, &offered),
-            }
-        })
-    };
-    models.into_iter().map(Some).chain([None]).flat_map(rows).collect()
+            });
+        }
+    }
+    rows
 }
 
-/// Contracts with the same `customer` are one customer's.
-pub(crate) fn concentration(books: &Books) -> v1::Concentration {
+/// The largest customers' shares of net revenue. Contracts with the same `customer` count together.
+pub(super) fn concentration(books: &Books) -> v1::Concentration {
     let mut by_customer: BTreeMap<&str, Amount> = BTreeMap::new();
     for sale in &books.survey.sales {
         let name = if sale.contract.customer.is_empty() {
@@ -119,36 +123,41 @@ pub(crate) fn concentration(books: &Books) -> v1::Concentration {
     }
     let mut ranked = Vec::from_iter(by_customer);
     ranked.sort_by_key(|(_, net)| Reverse(*net));
+
     let of_net =
         |part: Amount, definition| books.money_ratio(&books.exact(part), &books.net(), "ratio", definition);
-    let top = |count: usize| ranked.iter().take(count).map(|it| it.1).sum();
+    let top = |count: usize| ranked.iter().take(count).map(|(_, net)| *net).sum();
     let listed = |(customer, net): &(&str, Amount)| v1::CustomerShare {
         customer: (*customer).to_owned(),
         net: books.amount(&books.exact(*net), ""),
         share: of_net(*net, ""),
     };
+    let customers = match books.currency {
+        Ok(_) => ranked.iter().take(CUSTOMERS_LISTED).map(listed).collect(),
+        // Sums in several currencies cannot be ranked.
+        Err(_) => Vec::new(),
+    };
     v1::Concentration {
         top_customer: of_net(top(1), "the largest customer's net revenue ÷ all net revenue"),
         top_five: of_net(top(5), "the five largest customers' net revenue ÷ all net revenue"),
-        customers: ranked
-            .iter()
-            .take(CUSTOMERS_LISTED)
-            .filter(|_| books.currency.is_ok())
-            .map(listed)
-            .collect(),
+        customers,
     }
 }
 
-pub(crate) fn mix(books: &Books) -> v1::Mix {
-    let (sales, used) = (&books.survey.sales, &books.used);
+/// How gross divides among kinds of charge, and allocated hours among workloads.
+pub(super) fn mix(books: &Books) -> v1::Mix {
+    let sales = &books.survey.sales;
+    let used = &books.used;
+    // `kind` is an index into `Sale::gross_by_kind`.
     let of_gross = |kind: usize, definition| {
         books.money_ratio(
-            &books.exact(sales.iter().map(|it| it.gross_by_kind[kind]).sum()),
+            &books.exact(sales.iter().map(|sale| sale.gross_by_kind[kind]).sum()),
             &books.exact(money_of(sales).gross),
             "ratio",
             definition,
         )
     };
+
     let labelled = &used.training_hours + &used.inference_hours;
     let whole = used.hours.allocated.clone().max(labelled.clone());
     let of_allocated = |hours: &Exact, definition| {
@@ -173,11 +182,13 @@ pub(crate) fn mix(books: &Books) -> v1::Mix {
     }
 }
 
-pub(crate) fn backlog(books: &Books) -> v1::Backlog {
-    let (total, cancellable) = (books.owed(|it| it.value.clone()), books.owed(|it| &it.value - &it.firm));
+pub(super) fn backlog(books: &Books) -> v1::Backlog {
+    let total = books.owed(|owed| owed.value.clone());
+    let cancellable = books.owed(|owed| &owed.value - &owed.firm);
     let future = Span::open_ended(books.window.end, None);
     let open: Known = books.demand().map(|all| {
-        all.iter().filter(|it| it.state == DemandState::Open).map(|it| requested_hours(it, future)).sum()
+        let open = all.iter().filter(|demand| demand.state == DemandState::Open);
+        open.map(|demand| requested_hours(demand, future)).sum()
     });
     v1::Backlog {
         total: books.amount(
@@ -188,7 +199,7 @@ pub(crate) fn backlog(books: &Books) -> v1::Backlog {
         cancellable: books.amount(&cancellable, "what of that lies beyond a contract's cancellation notice"),
         cancellable_share: books.money_ratio(&cancellable, &total, "ratio", "cancellable ÷ total"),
         remaining_tenor: quotient(
-            books.cash(&books.owed(|it| &it.value * lengths(it.remaining, DAY))),
+            books.cash(&books.owed(|owed| &owed.value * lengths(owed.remaining, DAY))),
             books.cash(&total),
             "days",
             "each part of the backlog × its days left ÷ total",
@@ -201,48 +212,45 @@ pub(crate) fn backlog(books: &Books) -> v1::Backlog {
     }
 }
 
-pub(crate) fn trend(books: &Books) -> Vec<v1::TrendPoint> {
-    let (question, now) = (books.question, books.ledger.now);
-    let point = |start: String, span: Span| {
-        let [offered, used] = books.tallies_where(|bucket, _| span.encloses(books.buckets[bucket].span));
-        let (billable, occupancy) = (
-            ratio(&used.hours.billable(), &offered.available, ""),
-            ratio(&used.hours.allocated, &offered.available, ""),
-        );
-        (
-            v1::TrendPoint {
-                start,
-                available: figure(plain(offered.available.clone()), HOURS, ""),
-                billable,
-                occupancy,
-                technical: technical(&offered),
-                net: None,
-                effective: None,
-            },
-            offered,
-        )
-    };
+/// A point for each week of a report on one month, and otherwise for each month that has begun.
+pub(super) fn trend(books: &Books) -> Vec<v1::TrendPoint> {
+    let question = books.question;
+    let tallies_in = |span: Span| books.tallies_where(|bucket, _| span.encloses(books.buckets[bucket].span));
+    let mut points = Vec::new();
     if question.first == question.last {
-        return question
-            .zone
-            .weeks(books.window)
-            .into_iter()
-            .map(|week| point(question.zone.local(week.start).date().to_string(), week).0)
-            .collect();
+        for week in question.zone.weeks(books.window) {
+            let [offered, used] = tallies_in(week);
+            let start = question.zone.local(week.start).date().to_string();
+            points.push(trend_point(start, &offered, &used));
+        }
+        return points;
     }
-    let of_month = |period| {
-        let (point, offered) = point(format!("{period}"), question.month(period, now));
-        let money = money_of(books.survey.sales.iter().filter(|it| it.period == period));
-        v1::TrendPoint {
+
+    for period in question.first.through(question.last) {
+        let month = question.month(period, books.ledger.now);
+        if month.is_empty() {
+            continue;
+        }
+        let [offered, used] = tallies_in(month);
+        let money = money_of(books.survey.sales.iter().filter(|sale| sale.period == period));
+        points.push(v1::TrendPoint {
             net: books.amount(&books.exact(money.net()), ""),
             effective: books.effective(money.recurring_net(), &money, &offered),
-            ..point
-        }
-    };
-    question
-        .first
-        .through(question.last)
-        .filter(|period| !question.month(*period, now).is_empty())
-        .map(of_month)
-        .collect()
+            ..trend_point(period.to_string(), &offered, &used)
+        });
+    }
+    points
+}
+
+/// A point with only the figures that hours give, since money is known only by the month.
+fn trend_point(start: String, offered: &Tally, used: &Tally) -> v1::TrendPoint {
+    v1::TrendPoint {
+        start,
+        available: figure(plain(offered.available.clone()), HOURS, ""),
+        billable: ratio(&used.hours.billable(), &offered.available, ""),
+        occupancy: ratio(&used.hours.allocated, &offered.available, ""),
+        technical: technical(offered),
+        net: None,
+        effective: None,
+    }
 }

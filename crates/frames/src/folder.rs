@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{AtPath, Error};
 
-/// Held until dropped, or until the process dies.
+/// An exclusive lock on a folder. It is held until it is dropped, or until the process dies.
 #[derive(Debug)]
 pub struct FolderLock {
     file: File,
@@ -35,7 +35,7 @@ impl FolderLock {
     }
 }
 
-/// Closing the file would not do while a child process that is starting still shares it.
+/// Closing the file would not release the lock while a child process that is starting still shares it.
 impl Drop for FolderLock {
     fn drop(&mut self) {
         let _ = self.file.unlock();
@@ -47,17 +47,19 @@ pub fn sync_folder(folder: &Path) -> Result<(), Error> {
     File::open(folder).and_then(|folder| folder.sync_all()).at_path(folder)
 }
 
+/// The folder that holds `path`, which is `.` for a bare name.
 pub(crate) fn parent_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Creates the folder, open only to its owner, unless it exists. Its name is then durable.
 pub fn create_folder(folder: &Path) -> Result<(), Error> {
     if folder.is_dir() {
-        // Whoever made it may have been killed before this. Its parent need not be ours to read.
+        // The process that made the folder may have died before it synced. The parent may be unreadable.
         let _ = sync_folder(parent_of(folder));
         return Ok(());
     }
-    // Whoever can read the files needs no token.
+    // The folder is private, because reading its files takes no token.
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).at_path(folder)?;
     sync_folder(parent_of(folder))
 }
@@ -65,9 +67,11 @@ pub fn create_folder(folder: &Path) -> Result<(), Error> {
 /// After a crash the file holds all of `content` or does not exist.
 pub fn write_whole(path: &Path, content: &[u8]) -> Result<(), Error> {
     let draft = path.with_added_extension("new");
-    File::create(&draft)
-        .and_then(|mut file| file.write_all(content).and_then(|()| file.sync_all()))
-        .at_path(&draft)?;
+    let mut file = File::create(&draft).at_path(&draft)?;
+    file.write_all(content).at_path(&draft)?;
+    file.sync_all().at_path(&draft)?;
+    drop(file);
+
     fs::rename(&draft, path).at_path(path)?;
     sync_folder(parent_of(path))
 }
@@ -82,7 +86,11 @@ pub fn numbered_files(folder: &Path, extension: &str) -> Result<Vec<i64>, Error>
     for entry in fs::read_dir(folder).at_path(folder)? {
         let path = entry.at_path(folder)?.path();
         let number = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
-        numbers.extend(number.filter(|number| numbered_path(folder, *number, extension) == path));
+        if let Some(number) = number
+            && numbered_path(folder, number, extension) == path
+        {
+            numbers.push(number);
+        }
     }
     numbers.sort_unstable();
     Ok(numbers)

@@ -22,15 +22,16 @@ pub use folder::{FolderLock, create_folder, numbered_files, numbered_path, sync_
 pub use reader::{Frame, Reader};
 pub use writer::Writer;
 
+/// The first bytes of a file, which name its kind and version.
 pub type Magic = [u8; 8];
 
 /// Where the first frame begins.
 pub const FIRST_OFFSET: u64 = size_of::<Magic>() as u64;
 pub const PAYLOAD_BYTES_MAX: usize = 1 << 30;
 
-/// What comes before a payload.
+/// The length of the header that comes before each payload.
 pub const HEADER_BYTES: usize = 12;
-/// Never zero, so a frame whose end was not written can be told from one with a flipped bit.
+/// The last byte of a frame. It is not zero, so an unwritten end can be told from a flipped bit.
 const END_MARK: u8 = 0xA5;
 
 #[derive(Debug, thiserror::Error)]

@@ -10,11 +10,12 @@ const SECTOR_BYTES: usize = 512;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Frame {
-    /// Of the payload in the file.
+    /// Where the payload begins in the file.
     pub offset: u64,
     pub payload: Vec<u8>,
 }
 
+/// Reads the frames of one file in order, and checks each.
 #[derive(Debug)]
 pub struct Reader {
     path: PathBuf,
@@ -27,6 +28,7 @@ pub struct Reader {
 struct Header {
     length: usize,
     payload_crc: u32,
+    /// Whether the header matches its own checksum.
     is_intact: bool,
 }
 
@@ -76,7 +78,8 @@ impl Reader {
     /// Goes on from `offset`, where a frame begins, as if the file ended at `length`.
     pub fn seek(&mut self, offset: u64, length: u64) -> Result<(), Error> {
         self.file.seek(SeekFrom::Start(offset)).at_path(&self.path)?;
-        (self.offset, self.length) = (offset, length.min(self.length));
+        self.offset = offset;
+        self.length = length.min(self.length);
         Ok(())
     }
 
@@ -88,7 +91,9 @@ impl Reader {
         }
         let mut bytes = [0; HEADER_BYTES];
         self.file.read_exact(&mut bytes).at_path(&self.path)?;
+
         if let Some(header) = Header::parse(&bytes).filter(|header| header.is_intact) {
+            // The file ends inside this frame.
             if header.length >= left - HEADER_BYTES {
                 return Ok(None);
             }
@@ -101,7 +106,9 @@ impl Reader {
                 return Ok(Some(Frame { offset, payload }));
             }
         }
-        if left <= HEADER_BYTES + PAYLOAD_BYTES_MAX + 1 && is_torn(&self.rest()?, self.offset) {
+
+        let could_be_one_frame = left <= HEADER_BYTES + PAYLOAD_BYTES_MAX + 1;
+        if could_be_one_frame && is_torn(&self.rest()?, self.offset) {
             return Ok(None);
         }
         Err(Error::damaged(&self.path, self.offset, "a checksum does not match"))
@@ -118,7 +125,7 @@ impl Reader {
         Ok(rest)
     }
 
-    /// For a file that was finished before the next was begun, where nothing can be torn.
+    /// Fails if bytes remain. Use it on a file that was finished before the next was begun, and so cannot be torn.
     pub fn expect_end(&self) -> Result<(), Error> {
         if self.offset < self.length {
             return Err(Error::damaged(&self.path, self.offset, "a frame is cut short"));
@@ -145,11 +152,15 @@ fn is_torn(rest: &[u8], offset: u64) -> bool {
 
 /// Whether the header lies across two sectors, of which one was never written.
 fn lacks_a_sector(rest: &[u8], offset: u64) -> bool {
-    let (first, others) = rest.split_at(rest.len().min(SECTOR_BYTES - offset as usize % SECTOR_BYTES));
+    let bytes_to_boundary = SECTOR_BYTES - offset as usize % SECTOR_BYTES;
+    let (first_sector, later_sectors) = rest.split_at(rest.len().min(bytes_to_boundary));
     let is_blank = |bytes: &[u8]| bytes.iter().all(|byte| *byte == 0);
+
+    // The header begins with the payload's length. If only one bit of that is lost, it could have flipped.
     let length = ((rest.len() - HEADER_BYTES).saturating_sub(1) as u32).to_le_bytes();
-    // One bit could have flipped.
-    let lost_bits: u32 = length.iter().take(first.len()).map(|byte| byte.count_ones()).sum();
-    first.len() < HEADER_BYTES
-        && ((is_blank(first) && lost_bits > 1) || others.get(..SECTOR_BYTES).is_some_and(is_blank))
+    let lost_bits: u32 = length.iter().take(first_sector.len()).map(|byte| byte.count_ones()).sum();
+
+    let lacks_first = is_blank(first_sector) && lost_bits > 1;
+    let lacks_second = later_sectors.get(..SECTOR_BYTES).is_some_and(is_blank);
+    first_sector.len() < HEADER_BYTES && (lacks_first || lacks_second)
 }

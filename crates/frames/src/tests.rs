@@ -1,3 +1,5 @@
+//! Tests that torn writes are dropped, that damage is reported, and that a folder has one holder.
+
 use std::fs;
 
 use gpuledger_testkit::fuzz::{each_mutation, each_overwrite};

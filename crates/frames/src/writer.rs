@@ -9,6 +9,7 @@ use crate::{
     AtPath, END_MARK, Error, Frame, HEADER_BYTES, Magic, PAYLOAD_BYTES_MAX, Reader, sync_folder, write_whole,
 };
 
+/// Appends frames to one file, and syncs each.
 #[derive(Debug)]
 pub struct Writer {
     path: PathBuf,
@@ -36,20 +37,21 @@ impl Writer {
         let torn = reader.rest()?;
         if !torn.is_empty() {
             let kept = path.with_added_extension(format!("torn-{}", reader.offset()));
-            // Nobody was told that it was stored, so a full disk may refuse the copy.
+            // The write was never acknowledged, so it does no harm if a full disk refuses the copy.
             let kept = write_whole(&kept, &torn).is_ok().then_some(kept);
             tracing::warn!(file = ?path, ?kept, bytes = torn.len(), "cut off a write that was never finished");
         }
         let file = File::options().write(true).open(path).at_path(path)?;
         let mut writer =
             Self { path: path.to_owned(), file, length: reader.offset(), is_dirty: !torn.is_empty() };
-        // A killed process may have left a whole frame or the file's name unsynced, and a retry will be acknowledged.
+        // A killed process may have left a whole frame, or the file's name, unsynced. Both are synced here,
+        // because a retry of that write will be acknowledged without being written again.
         writer.settle()?;
         sync_folder(parent_of(path))?;
         Ok(writer)
     }
 
-    /// Of everything that is durable.
+    /// How many bytes of the file are durable.
     pub fn length(&self) -> u64 {
         self.length
     }
@@ -81,12 +83,14 @@ impl Writer {
             return Err(Error::TooLong);
         }
         self.clean_up()?;
+
         let mut frame = Vec::with_capacity(HEADER_BYTES + payload.len() + 1);
         frame.extend((payload.len() as u32).to_le_bytes());
         frame.extend(crc32fast::hash(payload).to_le_bytes());
         frame.extend(crc32fast::hash(&frame).to_le_bytes());
         frame.extend(payload);
         frame.push(END_MARK);
+
         if let Err(cause) = self.file.write_all_at(&frame, self.length).and_then(|()| self.file.sync_data()) {
             self.is_dirty = true;
             // If this fails too, the next append tries again before it writes.

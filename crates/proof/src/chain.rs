@@ -7,17 +7,21 @@ const TITLE: &str = "gpuledger key v1";
 #[derive(Debug, Clone)]
 struct Link {
     key: VerifierKey,
-    /// The key before it signed its note too.
+    /// Whether the previous key also signed the note that brought this one in.
     is_handed_over: bool,
 }
 
+/// Every key that a ledger has had, oldest first.
 #[derive(Debug, Clone, Default)]
 pub struct KeyChain(Vec<Link>);
 
 impl KeyChain {
     pub fn read<'a>(notes: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         let mut chain = Self::default();
-        notes.into_iter().try_for_each(|note| chain.push(note)).map(|()| chain)
+        for note in notes {
+            chain.push(note)?;
+        }
+        Ok(chain)
     }
 
     pub fn latest(&self) -> Option<&VerifierKey> {
@@ -42,20 +46,26 @@ impl KeyChain {
     /// The note that makes `next` the key in use.
     pub fn handover(&self, current: Option<&Signer>, next: &Signer) -> String {
         let text = self.text_for(next.public());
-        next.sign(&text) + &current.map(|it| it.signature_line(&text)).unwrap_or_default()
+        let mut note = next.sign(&text);
+        if let Some(current) = current {
+            note += &current.signature_line(&text);
+        }
+        note
     }
 
+    /// Checks a note that [`Self::handover`] made, and adds its key.
     pub fn push(&mut self, note: &str) -> Result<()> {
         let note = Note::parse(note)?;
         let named = note.text.lines().nth(1).and_then(|line| line.strip_prefix("key "));
         let key: VerifierKey = named.unwrap_or_default().parse()?;
-        if note.open(&key)? != self.text_for(&key) || self.latest().is_some_and(|it| it.name() != key.name())
-        {
+        let is_renamed = self.latest().is_some_and(|latest| latest.name() != key.name());
+        if note.open(&key)? != self.text_for(&key) || is_renamed {
             return Err(Error::BrokenChain);
         }
         let is_handed_over = match self.latest().map(|before| note.open(before)) {
             None | Some(Err(Error::Unsigned)) => false,
-            Some(opened) => opened.map(|_| true)?,
+            Some(Ok(_)) => true,
+            Some(Err(error)) => return Err(error),
         };
         self.0.push(Link { key, is_handed_over });
         Ok(())

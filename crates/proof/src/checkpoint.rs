@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::{Error, Hash, Result};
 
+/// A log's size and root hash at one moment.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Checkpoint {
     /// The name of the log, and of its keys.
@@ -33,6 +34,7 @@ impl FromStr for Checkpoint {
                 root: BASE64_STANDARD.decode(lines.next()?).ok()?.try_into().ok()?,
             })
         };
-        read().filter(|it| it.to_string() == text).ok_or(Error::Malformed("a checkpoint"))
+        // Only the canonical spelling is accepted.
+        read().filter(|checkpoint| checkpoint.to_string() == text).ok_or(Error::Malformed("a checkpoint"))
     }
 }

@@ -14,13 +14,14 @@ const SIGNATURE_MARK: &str = "\u{2014} ";
 const SECRET_MARK: &str = "PRIVATE+KEY+";
 const SIGNATURES_MAX: usize = 100;
 
+/// A public key, with its name.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct VerifierKey {
     name: String,
     key: VerifyingKey,
 }
 
-/// Has no `Debug`, so that it cannot reach a log.
+/// A private key. It has no `Debug`, so that it cannot reach a log.
 pub struct Signer {
     key: SigningKey,
     public: VerifierKey,
@@ -34,8 +35,9 @@ pub struct Note<'a> {
     signatures: Vec<(&'a str, Vec<u8>)>,
 }
 
-fn write_key(of: &VerifierKey, bytes: &[u8; 32]) -> String {
-    format!("{}+{}+{}", of.name, of.id(), BASE64_STANDARD.encode([&[ED25519], &bytes[..]].concat()))
+/// Spells the public or private `bytes` of `key` as `name+id+base64`.
+fn write_key(key: &VerifierKey, bytes: &[u8; 32]) -> String {
+    format!("{}+{}+{}", key.name, key.id(), BASE64_STANDARD.encode([&[ED25519], &bytes[..]].concat()))
 }
 
 /// The name, the id and the key. Base64 may itself hold a `+`.
@@ -55,7 +57,7 @@ impl VerifierKey {
         Sha256::digest([self.name.as_bytes(), &[b'\n', ED25519], self.key.as_bytes()].concat())[..4].to_vec()
     }
 
-    /// Eight hex digits.
+    /// The key's id, which is eight hex digits.
     pub fn id(&self) -> String {
         hex::encode(self.id_bytes())
     }
@@ -71,11 +73,11 @@ impl FromStr for VerifierKey {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let key = read_key(text).and_then(|(name, id, key)| {
-            Some(Self { name: name.to_owned(), key: VerifyingKey::from_bytes(&key).ok()? })
-                .filter(|it| it.id() == id)
-        });
-        key.ok_or(Error::Malformed("a verifier key"))
+        let malformed = || Error::Malformed("a verifier key");
+        let (name, id, bytes) = read_key(text).ok_or_else(malformed)?;
+        let key = VerifyingKey::from_bytes(&bytes).map_err(|_| malformed())?;
+        let parsed = Self { name: name.to_owned(), key };
+        if parsed.id() == id { Ok(parsed) } else { Err(malformed()) }
     }
 }
 
@@ -86,7 +88,7 @@ impl Signer {
         Self { public: VerifierKey { name: name.to_owned(), key: key.verifying_key() }, key }
     }
 
-    /// In the form that Go's `note` package uses.
+    /// The private key as text, in the form that Go's `note` package uses.
     pub fn to_secret(&self) -> String {
         format!("{SECRET_MARK}{}\n", write_key(&self.public, self.key.as_bytes()))
     }
@@ -118,12 +120,18 @@ impl<'a> Note<'a> {
             Some((name, BASE64_STANDARD.decode(encoded).ok()?))
         };
         let read = || {
-            let at = note.rfind("\n\n").filter(|_| note.bytes().all(|byte| byte >= b' ' || byte == b'\n'))?;
-            let signatures =
-                note[at + 2..].strip_suffix('\n')?.split('\n').map(signature).collect::<Option<_>>()?;
-            Some(Self { text: &note[..=at], signatures })
+            if note.bytes().any(|byte| byte < b' ' && byte != b'\n') {
+                return None;
+            }
+            // The last blank line separates the text from the signatures.
+            let text_end = note.rfind("\n\n")?;
+            let lines = note[text_end + 2..].strip_suffix('\n')?.split('\n');
+            let signatures = lines.map(signature).collect::<Option<_>>()?;
+            Some(Self { text: &note[..=text_end], signatures })
         };
-        read().filter(|it| it.signatures.len() <= SIGNATURES_MAX).ok_or(Error::Malformed("a signed note"))
+        read()
+            .filter(|parsed| parsed.signatures.len() <= SIGNATURES_MAX)
+            .ok_or(Error::Malformed("a signed note"))
     }
 
     pub fn signature_count(&self) -> usize {
@@ -132,7 +140,8 @@ impl<'a> Note<'a> {
 
     /// The text, if `key` signed it. Other keys' signatures are passed over.
     pub fn open(&self, key: &VerifierKey) -> Result<&'a str> {
-        let (id, mut outcome) = (key.id_bytes(), Err(Error::Unsigned));
+        let id = key.id_bytes();
+        let mut outcome = Err(Error::Unsigned);
         let named = self.signatures.iter().filter(|(name, _)| *name == key.name);
         for signature in named.filter_map(|(_, bytes)| bytes.strip_prefix(id.as_slice())) {
             let signature = Signature::from_slice(signature).map_err(|_| Error::Forged)?;

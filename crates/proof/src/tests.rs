@@ -1,3 +1,5 @@
+//! Tests the tree and the notes against public vectors and independent implementations.
+
 use ct_merkle::mem_backed_tree::MemoryBackedTree;
 use sha2::Sha256;
 use signed_note::{StandardSigner, StandardVerifier, VerifierList};
@@ -12,8 +14,9 @@ fn checkpoint(tree: &Tree, size: u64) -> Checkpoint {
 fn spoilt(proof: &[Hash]) -> Vec<Vec<Hash>> {
     let mut all = vec![[proof, &[[7; 32]]].concat()];
     for index in 0..proof.len() {
-        let (mut flipped, mut short) = (proof.to_vec(), proof.to_vec());
+        let mut flipped = proof.to_vec();
         flipped[index][0] ^= 1;
+        let mut short = proof.to_vec();
         short.remove(index);
         all.extend([flipped, short]);
     }
@@ -42,14 +45,18 @@ fn roots_match_the_public_vectors() {
 
 #[test]
 fn every_proof_equals_an_independent_implementations_and_no_spoilt_one_passes() {
-    let (mut ours, mut theirs) = (Tree::default(), MemoryBackedTree::<Sha256, Vec<u8>>::new());
-    (0..40).for_each(|entry| ours.push(leaf_hash(&[entry])));
+    let mut ours = Tree::default();
+    let mut theirs = MemoryBackedTree::<Sha256, Vec<u8>>::new();
+    for entry in 0..40 {
+        ours.push(leaf_hash(&[entry]));
+    }
     for size in 1..=40 {
         theirs.push(vec![size as u8 - 1]);
         let log = checkpoint(&ours, size);
         assert_eq!(log.root, theirs.root().as_bytes().as_slice());
         for index in 0..size {
-            let (leaf, proof) = (ours.leaf(index).unwrap(), ours.inclusion_proof(index, size).unwrap());
+            let leaf = ours.leaf(index).unwrap();
+            let proof = ours.inclusion_proof(index, size).unwrap();
             assert_eq!(proof.as_flattened(), theirs.prove_inclusion(index as usize).as_bytes());
             assert!(is_included(leaf, index, &log, &proof));
             assert!(
@@ -57,8 +64,8 @@ fn every_proof_equals_an_independent_implementations_and_no_spoilt_one_passes() 
             );
             assert!(spoilt(&proof).iter().all(|proof| !is_included(leaf, index, &log, proof)));
 
-            let (earlier, proof) =
-                (checkpoint(&ours, index + 1), ours.consistency_proof(index + 1, size).unwrap());
+            let earlier = checkpoint(&ours, index + 1);
+            let proof = ours.consistency_proof(index + 1, size).unwrap();
             assert_eq!(
                 proof.as_flattened(),
                 theirs.prove_consistency((size - earlier.size) as usize).as_bytes()
@@ -73,7 +80,8 @@ fn every_proof_equals_an_independent_implementations_and_no_spoilt_one_passes() 
 #[test]
 fn notes_pass_between_this_and_an_independent_implementation() {
     let signer = Signer::new("example.org/log", [0xfb; 32]);
-    let (note, key) = (signer.sign("one\n\ntwo é\n"), signer.public().to_string());
+    let note = signer.sign("one\n\ntwo é\n");
+    let key = signer.public().to_string();
     let known = VerifierList::new(vec![Box::new(StandardVerifier::new(&key).unwrap())]);
     assert_eq!(signed_note::Note::from_bytes(note.as_bytes()).unwrap().verify(&known).unwrap().0.len(), 1);
 
@@ -90,7 +98,7 @@ fn notes_pass_between_this_and_an_independent_implementation() {
 #[test]
 fn trust_passes_forward_only_by_a_handover_and_backward_always() {
     let signers = [1, 2, 3].map(|seed| Signer::new("log", [seed; 32]));
-    let keys = signers.each_ref().map(|it| [it.public().clone()]);
+    let keys = signers.each_ref().map(|signer| [signer.public().clone()]);
     let mut chain = KeyChain::default();
     chain.push(&chain.handover(None, &signers[0])).unwrap();
     chain.push(&chain.handover(Some(&signers[0]), &signers[1])).unwrap();

@@ -49,7 +49,7 @@ impl Tree {
         self.levels.push(vec![hash]);
     }
 
-    /// `leaves` are not empty, and are a subtree of the tree at some size.
+    /// The hash of a subtree. `leaves` are not empty, and are a subtree of the tree at some size.
     fn hash(&self, leaves: Range<u64>) -> Hash {
         let count = leaves.end - leaves.start;
         if count.is_power_of_two() {
@@ -59,17 +59,19 @@ impl Tree {
         node_hash(&self.hash(leaves.start..middle), &self.hash(middle..leaves.end))
     }
 
-    /// `None`, here and below, for a size that the tree has not reached.
+    /// The root hash of the first `size` leaves, or `None` if the tree has not reached that size.
     pub fn root(&self, size: u64) -> Option<Hash> {
         (size <= self.size()).then(|| if size == 0 { empty_root() } else { self.hash(0..size) })
     }
 
     /// Walks toward the leaf at `index` until `is_there`. Returns that subtree, and its siblings upward.
     fn path(&self, index: u64, size: u64, is_there: impl Fn(&Range<u64>) -> bool) -> (Range<u64>, Vec<Hash>) {
-        let (mut leaves, mut siblings) = (0..size, Vec::new());
+        let mut leaves = 0..size;
+        let mut siblings = Vec::new();
         while !is_there(&leaves) {
             let middle = split(&leaves);
-            let (left, right) = (leaves.start..middle, middle..leaves.end);
+            let left = leaves.start..middle;
+            let right = middle..leaves.end;
             let (own, sibling) = if index < middle { (left, right) } else { (right, left) };
             siblings.push(self.hash(sibling));
             leaves = own;
@@ -78,18 +80,27 @@ impl Tree {
         (leaves, siblings)
     }
 
+    /// `None` if the tree has not reached `size`, or `index` is not below it.
     pub fn inclusion_proof(&self, index: u64, size: u64) -> Option<Vec<Hash>> {
-        (index < size && size <= self.size()).then(|| self.path(index, size, |it| it.end - it.start == 1).1)
+        if index >= size || size > self.size() {
+            return None;
+        }
+        let (_, siblings) = self.path(index, size, |leaves| leaves.end - leaves.start == 1);
+        Some(siblings)
     }
 
+    /// `None` if the tree has not reached `size`, or `earlier` is above it.
     pub fn consistency_proof(&self, earlier: u64, size: u64) -> Option<Vec<Hash>> {
         if earlier > size || size > self.size() {
             return None;
         } else if earlier == 0 {
             return Some(Vec::new());
         }
-        let (last, siblings) = self.path(earlier - 1, size, |it| it.end == earlier);
-        // The verifier already holds the earlier root.
-        Some((last.start > 0).then(|| self.hash(last)).into_iter().chain(siblings).collect())
+        let (last, mut proof) = self.path(earlier - 1, size, |leaves| leaves.end == earlier);
+        // A subtree that begins at 0 is the whole earlier tree, whose root the verifier already holds.
+        if last.start > 0 {
+            proof.insert(0, self.hash(last));
+        }
+        Some(proof)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use gpuledger_bucket::{Bucket, Target};
 use gpuledger_frames::{AtPath, write_whole};
@@ -16,9 +15,10 @@ const PAGES_KEPT: usize = 2;
 /// The file in the ledger's folder that names its archive.
 pub const ARCHIVE_FILE: &str = "ARCHIVE";
 
+/// Knows which bucket is the ledger's archive, if any is.
 #[derive(Debug)]
 pub(crate) struct Archive {
-    /// The file that names it, if the ledger has one.
+    /// The path of the [`ARCHIVE_FILE`], which exists only if the ledger has an archive.
     path: PathBuf,
     bucket: Mutex<Option<Bucket>>,
 }
@@ -29,8 +29,23 @@ pub(crate) struct Archived {
     bucket: Bucket,
     name: String,
     pub(crate) length: u64,
-    /// By offset, the newest last.
-    pages: Mutex<Vec<(u64, Arc<Vec<u8>>)>>,
+    /// The pages that were fetched last, the newest at the end.
+    pages: Mutex<Vec<Page>>,
+}
+
+/// Some bytes of an archived segment, as one request fetched them.
+#[derive(Debug)]
+struct Page {
+    offset: u64,
+    bytes: Vec<u8>,
+}
+
+impl Page {
+    /// A copy of these bytes of the segment, if the page has them all.
+    fn get(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
+        let start = offset.checked_sub(self.offset)? as usize;
+        Some(self.bytes.get(start..)?.get(..length)?.to_vec())
+    }
 }
 
 impl Archive {
@@ -43,18 +58,20 @@ impl Archive {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             other => other.at_path(&self.path)?,
         };
-        let unusable = |fault: gpuledger_core::Invalid| Error::Folder {
+        let unusable = |invalid: gpuledger_core::Invalid| Error::Folder {
             path: self.path.clone(),
-            problem: format!("{}; {}", fault.problem, fault.remedy),
+            problem: format!("{}; {}", invalid.problem, invalid.remedy),
         };
         text.trim().parse().map(Some).map_err(unusable)
     }
 
-    /// Credentials are needed only from here on.
+    /// The bucket is opened at the first call, so that a ledger needs no credentials until it reads the archive.
     pub(crate) fn bucket(&self) -> Result<Option<Bucket>> {
         let mut known = self.bucket.lock();
-        if known.is_none() {
-            *known = self.target()?.as_ref().map(Bucket::open).transpose().map_err(Error::Archive)?;
+        if known.is_none()
+            && let Some(target) = self.target()?
+        {
+            *known = Some(Bucket::open(&target).map_err(Error::Archive)?);
         }
         Ok(known.clone())
     }
@@ -82,22 +99,22 @@ impl Archived {
         })
     }
 
+    /// Where the segment is, for messages.
     pub(crate) fn place(&self) -> PathBuf {
         format!("{}/{}", self.bucket.target(), self.name).into()
     }
 
     pub(crate) fn read(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        let within = |(start, page): &(u64, Arc<Vec<u8>>)| {
-            Some(page.get(offset.checked_sub(*start)? as usize..)?.get(..length)?.to_vec())
-        };
-        if let Some(bytes) = self.pages.lock().iter().find_map(within) {
+        if let Some(bytes) = self.pages.lock().iter().find_map(|page| page.get(offset, length)) {
             return Ok(bytes);
         }
-        let range = offset - offset % PAGE_BYTES
-            ..(offset + length as u64).next_multiple_of(PAGE_BYTES).min(self.length);
-        let page = (range.start, Arc::new(self.bucket.read(&self.name, range)?));
-        let bytes = within(&page)
-            .ok_or_else(|| io::Error::other(format!("{} is cut short", self.place().display())))?;
+
+        let start = offset - offset % PAGE_BYTES;
+        let end = (offset + length as u64).next_multiple_of(PAGE_BYTES).min(self.length);
+        let page = Page { offset: start, bytes: self.bucket.read(&self.name, start..end)? };
+        let cut_short = || io::Error::other(format!("{} is cut short", self.place().display()));
+        let bytes = page.get(offset, length).ok_or_else(cut_short)?;
+
         if length as u64 <= PAGE_BYTES {
             let mut pages = self.pages.lock();
             pages.push(page);

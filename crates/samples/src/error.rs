@@ -15,7 +15,7 @@ pub enum Error {
     Derived(String),
     #[error("the archive cannot be read: {0}")]
     Archive(std::io::Error),
-    /// Found by [`crate::SampleStore::check`].
+    /// A problem that was found by [`crate::SampleStore::check`].
     #[error("{0}")]
     Check(String),
     #[error(transparent)]

@@ -10,7 +10,9 @@ use tempfile::NamedTempFile;
 use crate::archive::Archive;
 use crate::error::Result;
 
+/// The subfolder of the sample logs.
 pub const LOGS: &str = "samples";
+/// The subfolder of the segments.
 pub const SEGMENTS: &str = "segments";
 const LOG_EXTENSION: &str = "log";
 
@@ -85,7 +87,7 @@ impl Folder {
     }
 }
 
-/// Empty if the folder cannot be read.
+/// The paths of the folder's files, or none if it cannot be read.
 pub(crate) fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = folder.read_dir().into_iter().flatten();
     entries.flatten().map(|entry| entry.path())

@@ -1,7 +1,8 @@
 //! A file of checksummed records, each found by its key with one read.
 //!
-//! It is the records, each followed by a CRC-32; then each key and the end of its record, in order of
-//! key; then their count and CRC-32. It is never synced: what does not match is made again.
+//! The file has three parts: the records, each followed by a CRC-32; a table of each key and the end of its
+//! record, in order of key; and a footer with the count of keys and the table's CRC-32. It is never synced,
+//! because a file that does not match is made again.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -16,14 +17,15 @@ use crate::error::Result;
 
 pub(crate) type Key = u128;
 
-const PLACE_BYTES: usize = 24;
+/// The length of a row of the table: a key and an offset.
+const TABLE_ROW_BYTES: usize = 24;
 const FOOTER_BYTES: u64 = 8;
 
 pub(crate) fn key_of(name: &str) -> Key {
     Sha256::digest(name).first_chunk().map_or(0, |bytes| Key::from_le_bytes(*bytes))
 }
 
-/// Of the key too, so that a record of zeros or from elsewhere does not pass.
+/// The checksum covers the key too, so that a record of zeros or from elsewhere does not pass.
 fn checksum(key: Key, record: &[u8]) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new_with_initial(key as u32 | 1);
     hasher.update(record);
@@ -31,20 +33,23 @@ fn checksum(key: Key, record: &[u8]) -> [u8; 4] {
 }
 
 #[derive(Debug)]
-pub(crate) struct KeyedFile {
+pub(super) struct KeyedFile {
     file: File,
     keys: Vec<Key>,
+    /// The offset at which each key's record ends.
     ends: Vec<u64>,
 }
 
 impl KeyedFile {
     /// `records` are in order of key.
-    pub(crate) fn write(
+    pub(super) fn write(
         draft: NamedTempFile,
         path: &Path,
         records: impl Iterator<Item = Result<(Key, Vec<u8>)>>,
     ) -> Result<Self> {
-        let (mut writer, mut keys, mut ends) = (BufWriter::new(draft), Vec::new(), Vec::new());
+        let mut writer = BufWriter::new(draft);
+        let mut keys = Vec::new();
+        let mut ends = Vec::new();
         let mut table = Vec::new();
         for record in records {
             let (key, mut record) = record?;
@@ -55,42 +60,55 @@ impl KeyedFile {
             keys.push(key);
             ends.push(end);
         }
-        table.extend([(keys.len() as u32).to_le_bytes(), checksum(0, &table)].as_flattened());
+        let footer = [(keys.len() as u32).to_le_bytes(), checksum(0, &table)];
+        table.extend(footer.as_flattened());
         writer.write_all(&table).at_path(path)?;
+
         let draft = writer.into_inner().map_err(|error| error.into_error()).at_path(path)?;
-        Ok(Self { file: draft.persist(path).map_err(|error| error.error).at_path(path)?, keys, ends })
+        let file = draft.persist(path).map_err(|error| error.error).at_path(path)?;
+        Ok(Self { file, keys, ends })
     }
 
-    /// `None` if it is missing or garbled.
-    pub(crate) fn open(path: &Path) -> Option<Self> {
-        let (file, mut footer) = (File::open(path).ok()?, [[0; 4]; 2]);
-        let end = file.metadata().ok()?.len().checked_sub(FOOTER_BYTES)?;
-        file.read_exact_at(footer.as_flattened_mut(), end).ok()?;
-        let length = u32::from_le_bytes(footer[0]) as usize * PLACE_BYTES;
-        let start = end.checked_sub(length as u64)?;
-        let mut table = vec![0; length];
-        file.read_exact_at(&mut table, start).ok().filter(|()| checksum(0, &table) == footer[1])?;
-        let place = |bytes: &[u8]| {
+    /// `None` if the file is missing or garbled.
+    pub(super) fn open(path: &Path) -> Option<Self> {
+        let file = File::open(path).ok()?;
+        let table_end = file.metadata().ok()?.len().checked_sub(FOOTER_BYTES)?;
+        let mut footer = [[0; 4]; 2];
+        file.read_exact_at(footer.as_flattened_mut(), table_end).ok()?;
+        let [key_count, table_checksum] = footer;
+
+        let table_length = u32::from_le_bytes(key_count) as usize * TABLE_ROW_BYTES;
+        let table_start = table_end.checked_sub(table_length as u64)?;
+        let mut table = vec![0; table_length];
+        file.read_exact_at(&mut table, table_start).ok()?;
+        if checksum(0, &table) != table_checksum {
+            return None;
+        }
+
+        let read_row = |bytes: &[u8]| {
             Some((Key::from_le_bytes(*bytes.first_chunk()?), u64::from_le_bytes(*bytes.last_chunk()?)))
         };
         let (keys, ends): (Vec<Key>, Vec<u64>) =
-            table.chunks(PLACE_BYTES).map(place).collect::<Option<_>>()?;
-        (ends.is_sorted() && *ends.last().unwrap_or(&0) == start).then_some(Self { file, keys, ends })
+            table.chunks(TABLE_ROW_BYTES).map(read_row).collect::<Option<_>>()?;
+        let is_sound = ends.is_sorted() && *ends.last().unwrap_or(&0) == table_start;
+        is_sound.then_some(Self { file, keys, ends })
     }
 
-    pub(crate) fn keys(&self) -> &[Key] {
+    pub(super) fn keys(&self) -> &[Key] {
         &self.keys
     }
 
-    /// Empty if there is no such key, and `None` if the record is garbled.
-    pub(crate) fn get(&self, key: Key) -> Option<Vec<u8>> {
+    /// The key's record, which is empty if there is no such key. `None` if the record is garbled.
+    pub(super) fn get(&self, key: Key) -> Option<Vec<u8>> {
         let Ok(index) = self.keys.binary_search(&key) else { return Some(Vec::new()) };
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         let mut record = vec![0; (self.ends[index] - start) as usize];
         self.file.read_exact_at(&mut record, start).ok()?;
         let (body, stored) = record.split_last_chunk()?;
-        let length = (checksum(key, body) == *stored).then_some(body.len())?;
-        record.truncate(length);
+        if checksum(key, body) != *stored {
+            return None;
+        }
+        record.truncate(body.len());
         Some(record)
     }
 }

@@ -1,7 +1,7 @@
 //! One catalog: the directories of some consecutive segments, sorted by GPU and by stream.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gpuledger_core::Span;
@@ -13,15 +13,16 @@ use crate::codec::{Listing, listings};
 use crate::error::{Error, Result};
 use crate::folder::Folder;
 use crate::position::Position;
-use crate::segment::SegmentInfo;
+use crate::segment::{Contents, SegmentInfo};
 
-/// So many catalogs of one size are merged into one.
+/// This many catalogs of one size are merged into one.
 pub(crate) const MERGED_COUNT: usize = 8;
-/// Larger ones would make a month's statement read through other months.
+/// The sizes of merged catalogs, in segments. Larger ones would make a month's statement read other months.
 pub(crate) const MERGED_SIZES: [usize; 2] = [MERGED_COUNT, MERGED_COUNT * MERGED_COUNT];
-/// Goes into every file's name. Change it with the layout, and old catalogs are made again.
+/// Part of the hash that names a catalog. Change it with the layout, so that old catalogs are made again.
 const LAYOUT: &str = "catalog 1";
 
+/// Which of a catalog's two files is meant: the runs by GPU, or the pages of receipts by stream.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Subject {
     Runs,
@@ -32,30 +33,28 @@ const SUBJECTS: [Subject; 2] = [Subject::Runs, Subject::Receipts];
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
-    /// The number of its first segment. Its listings count theirs from there.
+    /// The number of the first segment. A listing's owner counts from there.
     pub(crate) first: usize,
     pub(crate) segments: Vec<Arc<SegmentInfo>>,
     pub(crate) span: Span,
-    /// Of its streamed samples.
+    /// The position of the last streamed batch in its segments, or 0 if they are all imports.
     pub(crate) last_position: Position,
     name: String,
+    /// The file of each [`Subject`], once it has been opened.
     files: [RwLock<Option<Arc<KeyedFile>>>; 2],
 }
 
 impl Catalog {
-    /// Its files are opened, or made, when they are first needed.
+    /// The catalog's files are opened, or made, when they are first needed.
     pub(crate) fn new(first: usize, segments: Vec<Arc<SegmentInfo>>) -> Self {
-        let hash = segments
-            .iter()
-            .fold(Sha256::new_with_prefix(LAYOUT), |hasher, it| hasher.chain_update(it.directory.sha256));
-        let span = segments
-            .iter()
-            .map(|it| it.span)
-            .filter(|it| !it.is_empty())
-            .reduce(Span::hull)
-            .unwrap_or_default();
-        let last_position =
-            segments.iter().filter_map(|it| Some(it.log.as_ref()?.last_position)).max().unwrap_or(0);
+        let mut hash = Sha256::new_with_prefix(LAYOUT);
+        for segment in &segments {
+            hash.update(segment.directory.sha256);
+        }
+        let spans = segments.iter().map(|segment| segment.span).filter(|span| !span.is_empty());
+        let span = spans.reduce(Span::hull).unwrap_or_default();
+        let logs = segments.iter().filter_map(|segment| segment.log.as_ref());
+        let last_position = logs.map(|log| log.last_position).max().unwrap_or(0);
         Self {
             first,
             segments,
@@ -70,8 +69,12 @@ impl Catalog {
         ["runs", "receipts"].map(|extension| folder.catalogs().join(format!("{}.{extension}", self.name)))
     }
 
+    /// Opens both files, and makes any that is missing.
     pub(crate) fn prepare(&self, folder: &Folder) -> Result<()> {
-        SUBJECTS.into_iter().try_for_each(|subject| self.file(folder, subject).map(drop))
+        for subject in SUBJECTS {
+            self.file(folder, subject)?;
+        }
+        Ok(())
     }
 
     /// Shows `see` the listings under `key`, in the order recorded.
@@ -94,39 +97,45 @@ impl Catalog {
 
     fn file(&self, folder: &Folder, subject: Subject) -> Result<Arc<KeyedFile>> {
         let opened = self.files[subject as usize].read().clone();
-        opened.map_or_else(|| self.replace(folder, subject, None), Ok)
+        match opened {
+            Some(file) => Ok(file),
+            None => self.replace(folder, subject, None),
+        }
     }
 
+    /// Opens the file, or makes it. If a read found the open one `garbled`, it is made again.
     fn replace(
         &self,
         folder: &Folder,
         subject: Subject,
         garbled: Option<&Arc<KeyedFile>>,
     ) -> Result<Arc<KeyedFile>> {
-        let (mut place, path) = (self.files[subject as usize].write(), &self.paths(folder)[subject as usize]);
-        if let Some(mended) =
-            place.as_ref().filter(|it| garbled.is_none_or(|garbled| !Arc::ptr_eq(it, garbled)))
+        let mut slot = self.files[subject as usize].write();
+        let path = &self.paths(folder)[subject as usize];
+        // Another thread may have opened or mended the file while this one waited for the lock.
+        if let Some(current) = slot.as_ref()
+            && garbled.is_none_or(|garbled| !Arc::ptr_eq(current, garbled))
         {
-            return Ok(mended.clone());
+            return Ok(current.clone());
         }
-        let file = match (KeyedFile::open(path).filter(|_| garbled.is_none()), self.segments.as_slice()) {
-            (Some(file), _) => file,
-            (None, segments) => {
-                if path.exists() {
-                    tracing::warn!(file = ?path, "a catalog is garbled; making it again from the segments");
-                }
-                match segments {
-                    [only] => {
-                        KeyedFile::write(folder.stage("catalog-")?, path, records(only, subject)?.map(Ok))?
-                    }
-                    _ => self.merge(folder, subject)?,
-                }
-            }
+        let file = match KeyedFile::open(path) {
+            Some(file) if garbled.is_none() => file,
+            _ => self.make(folder, subject, path)?,
         };
-        Ok(place.insert(Arc::new(file)).clone())
+        Ok(slot.insert(Arc::new(file)).clone())
     }
 
-    /// Holds one key's listings at a time, however large the catalogs are.
+    fn make(&self, folder: &Folder, subject: Subject, path: &Path) -> Result<KeyedFile> {
+        if path.exists() {
+            tracing::warn!(file = ?path, "a catalog is garbled; making it again from the segments");
+        }
+        match self.segments.as_slice() {
+            [only] => KeyedFile::write(folder.stage("catalog-")?, path, records(only, subject)?.map(Ok)),
+            _ => self.merge(folder, subject),
+        }
+    }
+
+    /// Makes the file from smaller catalogs. Only one key's listings are in memory at a time.
     fn merge(&self, folder: &Folder, subject: Subject) -> Result<KeyedFile> {
         let size = self.segments.len() / MERGED_COUNT;
         let part =
@@ -139,7 +148,9 @@ impl Catalog {
         let record = |key: Key| {
             let mut all = Vec::new();
             for part in &parts {
-                part.visit(folder, subject, key, |it| all.push(it.owned_by(part.first + it.owner())))?;
+                part.visit(folder, subject, key, |listing| {
+                    all.push(listing.owned_by(part.first + listing.owner()))
+                })?;
             }
             Ok((key, listings::encode(&all)))
         };
@@ -151,23 +162,27 @@ impl Catalog {
     }
 }
 
+/// The records of a catalog of one segment, in order of key.
 fn records(segment: &SegmentInfo, subject: Subject) -> Result<impl Iterator<Item = (Key, Vec<u8>)>> {
-    let (directory, runs, receipts) = segment.contents(&segment.open()?)?;
-    let streams: Vec<Key> = directory.streams.iter().map(|it| key_of(&it.id)).collect();
+    let Contents { directory, runs, receipts } = segment.contents(&segment.open()?)?;
+    let streams: Vec<Key> = directory.streams.iter().map(|stream| key_of(&stream.id)).collect();
     let (owners, listings) = match subject {
         Subject::Runs => (directory.gpus.iter().map(|gpu| key_of(gpu)).collect(), runs),
         Subject::Receipts => (streams.clone(), receipts),
     };
     let mut by_key: BTreeMap<Key, Vec<usize>> = BTreeMap::new();
-    listings
-        .iter()
-        .enumerate()
-        .for_each(|(index, it)| by_key.entry(owners[it.owner()]).or_default().push(index));
-    let own = move |index: usize| {
-        let stream = (listings[index].stream() as usize).checked_sub(1).map_or(0, |it| streams[it]);
-        listings[index].owned_by(0).sent_by(stream)
+    for (index, listing) in listings.iter().enumerate() {
+        by_key.entry(owners[listing.owner()]).or_default().push(index);
+    }
+
+    // In a catalog, a listing's owner is its segment, and its stream is a key.
+    let for_catalog = move |index: usize| {
+        let listing = listings[index];
+        let stream_index = (listing.stream() as usize).checked_sub(1);
+        listing.owned_by(0).sent_by(stream_index.map_or(0, |stream| streams[stream]))
     };
     Ok(by_key.into_iter().map(move |(key, indexes)| {
-        (key, listings::encode(&indexes.into_iter().map(&own).collect::<Vec<_>>()))
+        let of_key: Vec<Listing> = indexes.into_iter().map(&for_catalog).collect();
+        (key, listings::encode(&of_key))
     }))
 }

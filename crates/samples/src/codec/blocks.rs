@@ -9,13 +9,15 @@ use super::{columns, deltas};
 const COLUMN_COUNT: usize = 9;
 const START: usize = 0;
 const LENGTH: usize = 1;
+/// The column that holds the index of the sample's batch among its stream's receipts.
 pub(crate) const BATCH: usize = 2;
 /// A boundary that cuts a block makes the reader decode this many samples.
 pub(crate) const BLOCK_SAMPLES_MAX: usize = 512;
 
+/// One sample as integers. `docs/internals/storage.md` numbers the columns.
 pub(crate) type Row = [i64; COLUMN_COUNT];
 
-/// In a column that may be absent: 0 for none, and otherwise the value + 1.
+/// Stores a value that may be absent: as 0 for none, and otherwise as the value + 1.
 fn shifted(value: Option<impl Into<i64>>) -> i64 {
     value.map_or(0, |value| value.into() + 1)
 }
@@ -25,7 +27,7 @@ fn percent_column(reading: Option<Utilization>) -> i64 {
     reading.map_or(0, |reading| i64::from(reading.basis_points()) + 100)
 }
 
-/// Its batch, which is an index among its stream's receipts, is left at 0.
+/// The row's [`BATCH`] column is left at 0.
 pub(crate) fn to_row(sample: &Sample) -> Row {
     [
         sample.span.start.millis(),
@@ -58,61 +60,70 @@ pub(crate) fn from_row(row: Row) -> Sample {
     }
 }
 
-/// Whether [`to_row`] could have made it, whatever its batch and method.
+/// Whether [`to_row`] could have made the row, whatever its batch and method.
 pub(crate) fn is_sound(row: &Row) -> bool {
     let [start, length, batch, utilization, energy, memory, sm, tensor, _] = *row;
     start >= 0
         && batch >= 0
         && length > 0
         && start.saturating_add(length) < Instant::NEVER.millis()
-        && [utilization, sm, tensor].iter().all(|it| matches!(it, 0 | 100..=10_100))
-        && [energy, memory].iter().all(|it| (0..=1 << 32).contains(it))
+        && [utilization, sm, tensor].iter().all(|percent| matches!(percent, 0 | 100..=10_100))
+        && [energy, memory].iter().all(|amount| (0..=1 << 32).contains(amount))
 }
 
+/// The span from the earliest start of `samples` to their latest end.
 pub(crate) fn hull<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Option<Span> {
     samples.into_iter().map(|sample| sample.span).reduce(Span::hull)
 }
 
 /// Writes or reads samples one by one, each expected to start where the one before it ended.
 #[derive(Debug, Default)]
-pub(crate) struct RowCoder(Row);
+pub(crate) struct RowCoder {
+    /// The last row, with its start moved to its end. The next row is stored as its differences from this.
+    expected: Row,
+}
 
 impl RowCoder {
     pub(crate) fn put(&mut self, bytes: &mut Vec<u8>, row: &Row) {
-        deltas::put_row(bytes, &mut self.0, row);
-        self.0[START] = row[START].wrapping_add(row[LENGTH]);
+        deltas::put_row(bytes, &mut self.expected, row);
+        self.expected[START] = row[START].wrapping_add(row[LENGTH]);
     }
 
     pub(crate) fn take(&mut self, bytes: &mut &[u8]) -> Option<Row> {
-        deltas::take_row(bytes, &mut self.0)?;
-        let row = self.0;
-        self.0[START] = row[START].wrapping_add(row[LENGTH]);
+        deltas::take_row(bytes, &mut self.expected)?;
+        let row = self.expected;
+        self.expected[START] = row[START].wrapping_add(row[LENGTH]);
         Some(row)
     }
 }
 
 /// One GPU's samples in the order recorded, by column.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Rows([Vec<i64>; COLUMN_COUNT]);
+pub(crate) struct Rows {
+    columns: [Vec<i64>; COLUMN_COUNT],
+}
 
 impl FromIterator<Row> for Rows {
     fn from_iter<I: IntoIterator<Item = Row>>(rows: I) -> Self {
         let rows: Vec<Row> = rows.into_iter().collect();
-        Self(std::array::from_fn(|at| rows.iter().map(|row| row[at]).collect()))
+        Self { columns: std::array::from_fn(|column| rows.iter().map(|row| row[column]).collect()) }
     }
 }
 
 impl Rows {
-    /// From what a [`RowCoder`] wrote.
+    /// Reads what a [`RowCoder`] wrote.
     pub(crate) fn decode(mut bytes: &[u8]) -> Self {
-        let (mut coder, mut rows) = (RowCoder::default(), Vec::with_capacity(BLOCK_SAMPLES_MAX));
+        let mut coder = RowCoder::default();
+        let mut rows = Vec::with_capacity(BLOCK_SAMPLES_MAX);
         rows.extend(std::iter::from_fn(|| coder.take(&mut bytes)));
         rows.into_iter().collect()
     }
 
+    /// The inverse of [`Self::pack`].
     pub(crate) fn unpack(block: &[u8]) -> Option<Self> {
-        let mut rows = Self(columns::unpack(block, BLOCK_SAMPLES_MAX)?);
-        let ([starts, lengths, ..], mut elapsed) = (&mut rows.0, 0_i64);
+        let mut rows = Self { columns: columns::unpack(block, BLOCK_SAMPLES_MAX)? };
+        let [starts, lengths, ..] = &mut rows.columns;
+        let mut elapsed = 0_i64;
         for (start, length) in starts.iter_mut().zip(lengths) {
             *start = start.wrapping_add(elapsed);
             elapsed = elapsed.wrapping_add(*length);
@@ -120,14 +131,15 @@ impl Rows {
         Some(rows)
     }
 
-    /// For bytes that someone else may have made.
+    /// Unpacks a block that someone else may have made, and checks that every row is sound.
     pub(crate) fn unpack_checked(block: &[u8]) -> Option<Self> {
         Self::unpack(block).filter(|rows| rows.iter().all(|row| is_sound(&row)))
     }
 
-    /// Starts are stored less the lengths before them, so that samples without gaps all have the same.
+    /// Makes a block. Each start is stored less the lengths before it, so that without gaps all starts are equal.
     pub(crate) fn pack(&self, range: Range<usize>) -> Vec<u8> {
-        let (mut columns, mut elapsed) = (self.0.each_ref().map(|column| &column[range.clone()]), 0_i64);
+        let mut columns = self.columns.each_ref().map(|column| &column[range.clone()]);
+        let mut elapsed = 0_i64;
         let start = |(start, length): (&i64, &i64)| {
             let before = elapsed;
             elapsed = elapsed.wrapping_add(*length);
@@ -139,19 +151,19 @@ impl Rows {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0[START].len()
+        self.columns[START].len()
     }
 
     pub(crate) fn batches(&self) -> &[i64] {
-        &self.0[BATCH]
+        &self.columns[BATCH]
     }
 
     pub(crate) fn forget_batches(&mut self) {
-        self.0[BATCH].fill(0);
+        self.columns[BATCH].fill(0);
     }
 
     fn row(&self, index: usize) -> Row {
-        self.0.each_ref().map(|column| column[index])
+        self.columns.each_ref().map(|column| column[index])
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Row> + '_ {
@@ -162,20 +174,23 @@ impl Rows {
         self.iter().map(from_row).collect()
     }
 
-    /// Whether they are in order of time, and none overlaps another.
+    /// Whether the rows are in order of time, and none overlaps another.
     pub(crate) fn is_orderly(&self) -> bool {
-        let [starts, lengths, ..] = &self.0;
+        let [starts, lengths, ..] = &self.columns;
         let pairs = starts.iter().zip(lengths).zip(starts.iter().skip(1));
-        pairs.fold(0, |signs, ((start, length), next)| signs | next.wrapping_sub(start.wrapping_add(*length)))
-            >= 0
+        let gaps = pairs.map(|((start, length), next)| next.wrapping_sub(start.wrapping_add(*length)));
+        // The gaps are ORed together, which needs no branch. The sign bit is set if any is negative.
+        gaps.fold(0, |signs, gap| signs | gap) >= 0
     }
 
-    /// Of orderly rows, those that overlap `span`.
+    /// The range of the rows that overlap `span`. The rows must be orderly.
     pub(crate) fn reached(&self, span: Span) -> Range<usize> {
-        let [starts, lengths, ..] = &self.0;
+        let [starts, lengths, ..] = &self.columns;
         let begun = starts.partition_point(|start| *start < span.start.millis());
         let runs_on = begun > 0 && starts[begun - 1] + lengths[begun - 1] > span.start.millis();
-        begun - usize::from(runs_on)..starts.partition_point(|start| *start < span.end.millis())
+        let first = begun - usize::from(runs_on);
+        let end = starts.partition_point(|start| *start < span.end.millis());
+        first..end
     }
 
     pub(crate) fn totals(&self) -> Totals {
@@ -191,38 +206,58 @@ impl Rows {
         }
         let extent = span_of(&self.row(0)).hull(span_of(&self.row(self.len() - 1)));
         let first = spans.partition_point(|span| span.end <= extent.start);
-        for (span, total) in spans.iter().zip(totals).skip(first).take_while(|it| it.0.start < extent.end) {
+        for (span, total) in spans.iter().zip(totals).skip(first) {
+            if span.start >= extent.end {
+                break;
+            }
+            // The span may cut only the first and the last row that it reaches.
             let mut whole = self.reached(*span);
-            for is_last in [false, true] {
-                let edge = if is_last { whole.clone().next_back() } else { whole.clone().next() };
-                if let Some(row) = edge.map(|at| self.row(at)).filter(|row| !span.encloses(span_of(row))) {
-                    Totals::accumulate(&[from_row(row)], &[*span], std::slice::from_mut(total));
-                    _ = if is_last { whole.next_back() } else { whole.next() };
-                }
+            if !whole.is_empty() && self.add_if_cut(whole.start, *span, total) {
+                whole.start += 1;
+            }
+            if !whole.is_empty() && self.add_if_cut(whole.end - 1, *span, total) {
+                whole.end -= 1;
             }
             *total += self.sum(whole);
         }
     }
 
+    /// If `span` cuts the row at `index`, adds the part within it to `total`. Returns whether it does.
+    fn add_if_cut(&self, index: usize, span: Span, total: &mut Totals) -> bool {
+        let row = self.row(index);
+        let is_cut = !span.encloses(span_of(&row));
+        if is_cut {
+            Totals::accumulate(&[from_row(row)], &[span], std::slice::from_mut(total));
+        }
+        is_cut
+    }
+
+    /// The totals of whole rows, which must be orderly.
     fn sum(&self, range: Range<usize>) -> Totals {
         let [_, lengths, _, utilization, energy, memory, sm, tensor, method] =
-            self.0.each_ref().map(|column| &column[range.clone()]);
+            self.columns.each_ref().map(|column| &column[range.clone()]);
+
         // Sound rows are too small and too few to wrap.
         let mean = |values: &[i64], shift: i64| {
             if values.iter().fold(0, |bits, value| bits | value) == 0 {
                 return Mean::default();
             }
-            let (mut covered, mut sum) = (0_i64, 0_i128);
+            let mut covered = 0_i64;
+            let mut sum = 0_i128;
             for (value, length) in values.iter().zip(lengths) {
                 covered = covered.wrapping_add(if *value == 0 { 0 } else { *length });
                 sum = sum.wrapping_add(i128::from(*value).wrapping_mul((*length).into()));
             }
             Mean { covered, sum: sum - i128::from(covered) * i128::from(shift) }
         };
-        let (mut covered, mut joules) = (0_i64, 0_i64);
-        for (value, length) in energy.iter().zip(lengths).filter(|it| *it.0 != 0) {
-            (covered, joules) = (covered.wrapping_add(*length), joules.wrapping_add(value.wrapping_sub(1)));
+
+        let mut covered = 0_i64;
+        let mut joules = 0_i64;
+        for (value, length) in energy.iter().zip(lengths).filter(|(value, _)| **value != 0) {
+            covered = covered.wrapping_add(*length);
+            joules = joules.wrapping_add(value.wrapping_sub(1));
         }
+
         let is_invalid =
             |(value, method): &(&i64, &i64)| **value == 0 && **method != Method::Unavailable as i64;
         Totals {

@@ -10,7 +10,9 @@ use super::packed::{PackedSamples, is_same};
 
 /// What one log last recorded of each stream. A writer may forget it at any time, and then records all again.
 #[derive(Default)]
-pub(crate) struct LogDictionary(HashMap<StreamId, LastBatch>);
+pub(crate) struct LogDictionary {
+    by_stream: HashMap<StreamId, LastBatch>,
+}
 
 #[derive(Default)]
 struct LastBatch {
@@ -24,7 +26,7 @@ impl LogDictionary {
     pub(crate) fn write(&mut self, batch: &PackedSamples, before: Option<&PackedSamples>) -> LoggedBatch {
         let mut logged =
             LoggedBatch { sequence: batch.sequence, rows: batch.rows.clone(), ..Default::default() };
-        let last = self.0.entry(batch.stream.clone()).or_default();
+        let last = self.by_stream.entry(batch.stream.clone()).or_default();
 
         if before.is_none_or(|before| before.stream != batch.stream) {
             batch.stream.as_str().clone_into(&mut logged.stream_id);
@@ -56,7 +58,7 @@ impl LogDictionary {
             Some(before) if stream_id.is_empty() => before.stream.clone(),
             _ => stream_id.parse()?,
         };
-        let last = self.0.entry(stream.clone()).or_default();
+        let last = self.by_stream.entry(stream.clone()).or_default();
         if let Some(LoggedSeries { gpus, sample_counts }) = series {
             last.gpus = gpus.iter().map(|gpu| gpu.parse()).collect::<Result<_, _>>()?;
             last.counts = sample_counts.into();

@@ -9,11 +9,26 @@ use super::deltas;
 use crate::position::Position;
 
 const COLUMN_COUNT: usize = 28;
+const OWNER: usize = 0;
+const OFFSET: usize = 1;
+const BYTE_LENGTH: usize = 2;
+const START: usize = 3;
+const DURATION: usize = 4;
+/// A page of receipts has its sequences in the columns where samples have their time.
+const LOWEST_SEQUENCE: usize = START;
+const HIGHEST_SEQUENCE: usize = DURATION;
+const FIRST_POSITION: usize = 5;
+const LAST_POSITION: usize = 6;
+/// The first column of five totals, each of which takes three.
 const MEANS: usize = 7;
+const MEMORY_PEAK: usize = 22;
+const INVALID_COUNT: usize = 23;
+const DISPUTED: usize = 24;
 const KIND: usize = 25;
+/// The first of two columns, which hold the low and the high half of the number.
 const STREAM: usize = 26;
 
-/// Bytes of a segment file.
+/// Where some bytes are in a segment file, and their hash.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Pointer {
     pub(crate) offset: i64,
@@ -47,13 +62,14 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    /// `later` was recorded after it, and begins no earlier than it ends.
+    /// The summary of both. `later` was recorded after `self`, and begins no earlier than `self` ends.
     pub(crate) fn followed_by(mut self, later: Self) -> Self {
         self.totals += later.totals;
         Self { span: self.span.hull(later.span), last_position: later.last_position, ..self }
     }
 }
 
+/// Describes one run, block or page of receipts.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Listing {
     row: [i64; COLUMN_COUNT],
@@ -61,10 +77,13 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    fn new(Pointer { offset, length, sha256 }: Pointer, rest: &[i64]) -> Self {
+    /// `rest` fills the columns that follow the pointer's.
+    fn new(pointer: Pointer, rest: &[i64]) -> Self {
+        let Pointer { offset, length, sha256 } = pointer;
         let mut row = [0; COLUMN_COUNT];
-        row[1..3].copy_from_slice(&[offset, length]);
-        row[3..][..rest.len()].copy_from_slice(rest);
+        row[OFFSET] = offset;
+        row[BYTE_LENGTH] = length;
+        row[START..][..rest.len()].copy_from_slice(rest);
         Self { row, sha256 }
     }
 
@@ -73,27 +92,39 @@ impl Listing {
     }
 
     pub(crate) fn of_samples(pointer: Pointer, summary: &Summary, is_table: bool) -> Self {
-        let Summary { span, first_position, last_position, totals: it } = summary;
+        let Summary { span, first_position, last_position, totals } = summary;
         let mut listing =
             Self::new(pointer, &[span.start.millis(), span.length(), *first_position, *last_position]);
-        // The time is stored as 1 + what is missing, which seldom changes from one row to the next.
-        let means = [it.utilization, it.energy, it.memory_used_mib, it.sm_activity, it.tensor_activity].map(
-            |Mean { covered, sum }| {
-                [if covered == 0 { 0 } else { 1 + span.length() - covered }, sum as i64, (sum >> 64) as i64]
-            },
-        );
-        let rest = [it.memory_peak_mib.into(), it.invalid_count.cast_signed(), it.disputed, is_table.into()];
+        let columns_of = |Mean { covered, sum }| {
+            // The covered time is stored as 1 + what is missing, which seldom changes from one row to the next.
+            let missing = if covered == 0 { 0 } else { 1 + span.length() - covered };
+            [missing, sum as i64, (sum >> 64) as i64]
+        };
+        let means = [
+            totals.utilization,
+            totals.energy,
+            totals.memory_used_mib,
+            totals.sm_activity,
+            totals.tensor_activity,
+        ]
+        .map(columns_of);
+        let rest = [
+            totals.memory_peak_mib.into(),
+            totals.invalid_count.cast_signed(),
+            totals.disputed,
+            is_table.into(),
+        ];
         listing.row[MEANS..STREAM].copy_from_slice(&[means.as_flattened(), &rest].concat());
         listing
     }
 
     /// In a directory, the index of its GPU or stream. In a catalog, that of its segment.
     pub(crate) fn owner(&self) -> usize {
-        self.row[0] as usize
+        self.row[OWNER] as usize
     }
 
     pub(crate) fn owned_by(mut self, owner: usize) -> Self {
-        self.row[0] = owner as i64;
+        self.row[OWNER] = owner as i64;
         self
     }
 
@@ -108,11 +139,11 @@ impl Listing {
     }
 
     pub(crate) fn pointer(&self) -> Pointer {
-        Pointer { offset: self.row[1], length: self.row[2], sha256: self.sha256 }
+        Pointer { offset: self.row[OFFSET], length: self.row[BYTE_LENGTH], sha256: self.sha256 }
     }
 
     pub(crate) fn sequences(&self) -> std::ops::RangeInclusive<i64> {
-        self.row[3]..=self.row[4]
+        self.row[LOWEST_SEQUENCE]..=self.row[HIGHEST_SEQUENCE]
     }
 
     pub(crate) fn is_table(&self) -> bool {
@@ -120,7 +151,8 @@ impl Listing {
     }
 
     pub(crate) fn span(&self) -> Span {
-        Span::new(Instant::EPOCH + self.row[3], Instant::EPOCH + self.row[3].wrapping_add(self.row[4]))
+        let start = self.row[START];
+        Span::new(Instant::EPOCH + start, Instant::EPOCH + start.wrapping_add(self.row[DURATION]))
     }
 
     pub(crate) fn summary(&self) -> Summary {
@@ -128,30 +160,31 @@ impl Listing {
         let [utilization, energy, memory_used_mib, sm_activity, tensor_activity] =
             std::array::from_fn(|index| {
                 let [missing, low, high] = std::array::from_fn(|at| row[MEANS + 3 * index + at]);
-                let covered = if missing == 0 { 0 } else { row[4].wrapping_sub(missing).wrapping_add(1) };
+                let covered =
+                    if missing == 0 { 0 } else { row[DURATION].wrapping_sub(missing).wrapping_add(1) };
                 Mean { covered, sum: i128::from(high) << 64 | i128::from(low.cast_unsigned()) }
             });
-        let (memory_peak_mib, invalid_count, disputed) = (row[22] as u32, row[23].cast_unsigned(), row[24]);
         Summary {
             span: self.span(),
-            first_position: row[5],
-            last_position: row[6],
+            first_position: row[FIRST_POSITION],
+            last_position: row[LAST_POSITION],
             totals: Totals {
                 utilization,
                 sm_activity,
                 tensor_activity,
                 memory_used_mib,
-                memory_peak_mib,
+                memory_peak_mib: row[MEMORY_PEAK] as u32,
                 energy,
-                invalid_count,
-                disputed,
+                invalid_count: row[INVALID_COUNT].cast_unsigned(),
+                disputed: row[DISPUTED],
             },
         }
     }
 }
 
 pub(crate) fn encode<'a>(listings: impl IntoIterator<Item = &'a Listing>) -> Vec<u8> {
-    let (mut bytes, mut previous) = (Vec::new(), [0; COLUMN_COUNT]);
+    let mut bytes = Vec::new();
+    let mut previous = [0; COLUMN_COUNT];
     for Listing { row, sha256 } in listings {
         deltas::put_row(&mut bytes, &mut previous, row);
         bytes.extend(sha256);
@@ -159,12 +192,14 @@ pub(crate) fn encode<'a>(listings: impl IntoIterator<Item = &'a Listing>) -> Vec
     bytes
 }
 
-/// `None` if the bytes are not a list of them.
+/// Shows `see` each listing in turn. `None` if the bytes are not a list of listings.
 pub(crate) fn visit(mut bytes: &[u8], mut see: impl FnMut(&Listing)) -> Option<()> {
     let mut listing = Listing::default();
     while !bytes.is_empty() {
         deltas::take_row(&mut bytes, &mut listing.row)?;
-        (listing.sha256, bytes) = bytes.split_first_chunk().map(|(hash, rest)| (*hash, rest))?;
+        let (sha256, rest) = bytes.split_first_chunk()?;
+        listing.sha256 = *sha256;
+        bytes = rest;
         see(&listing);
     }
     Some(())
@@ -172,5 +207,6 @@ pub(crate) fn visit(mut bytes: &[u8], mut see: impl FnMut(&Listing)) -> Option<(
 
 pub(crate) fn decode(bytes: &[u8]) -> Option<Vec<Listing>> {
     let mut listings = Vec::new();
-    visit(bytes, |listing| listings.push(*listing)).map(|()| listings)
+    visit(bytes, |listing| listings.push(*listing))?;
+    Some(listings)
 }

@@ -10,6 +10,7 @@ pub(crate) const RECEIPTS_PER_PAGE: usize = 1024;
 pub(crate) struct Receipt {
     pub(crate) sequence: i64,
     pub(crate) position: Position,
+    /// The batch's counts of samples and of series, as one number.
     pub(crate) shape: u32,
 }
 

@@ -10,7 +10,7 @@ use crate::position::Position;
 
 const STREAMS_REMEMBERED_MAX: usize = 500_000;
 
-/// Each holds the position of the batch that stands under that id.
+/// What became of a batch. Each variant holds the position of the batch that stands under its id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Appended {
     /// On disk; safe to acknowledge.
@@ -47,19 +47,24 @@ pub struct Admission {
     pub(super) new_samples: Vec<PackedSamples>,
     /// Indexes into `new_samples`. It is filled in only when some batch may be a repeat.
     by_id: HashMap<(StreamId, i64), usize>,
+    /// The verdict on each batch, in the order given.
     verdicts: Vec<(First, Verdict)>,
 }
 
 /// For each stream, a sequence that none of its stored batches exceeds.
 #[derive(Default)]
-pub(super) struct Ceilings(HashMap<StreamId, i64>);
+pub(super) struct Ceilings {
+    by_stream: HashMap<StreamId, i64>,
+}
 
 impl Ceilings {
     /// Whether the batch is above all that its stream has sent, which shows it to be new without a search.
     fn raise(&mut self, batch: &PackedSamples, stored: &StoredBatches) -> Result<bool> {
-        let ceiling = match self.0.get_mut(&batch.stream) {
+        let ceiling = match self.by_stream.get_mut(&batch.stream) {
             Some(known) => known,
-            None => self.0.entry(batch.stream.clone()).or_insert(stored.highest_sequence(&batch.stream)?),
+            None => {
+                self.by_stream.entry(batch.stream.clone()).or_insert(stored.highest_sequence(&batch.stream)?)
+            }
         };
         let is_above = batch.sequence > *ceiling;
         *ceiling = batch.sequence.max(*ceiling);
@@ -73,8 +78,8 @@ impl Admission {
         ceilings: &mut Ceilings,
         mut stored: StoredBatches,
     ) -> Result<Self> {
-        if ceilings.0.len() > STREAMS_REMEMBERED_MAX {
-            ceilings.0.clear();
+        if ceilings.by_stream.len() > STREAMS_REMEMBERED_MAX {
+            ceilings.by_stream.clear();
         }
         let mut admission = Self::default();
         for PackedBatch { described, census_times, samples } in batches {

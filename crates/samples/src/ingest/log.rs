@@ -29,10 +29,10 @@ pub struct SampleLog {
 
 /// A log that is not sealed yet.
 pub struct LogFile {
-    /// Its path within the ledger's folder.
+    /// The log's path within the ledger's folder.
     pub name: String,
     pub path: PathBuf,
-    /// How much of it is whole. `None` for an ended log, all of which is.
+    /// How many of its bytes are durable. `None` for an ended log, which is durable to its end.
     pub length: Option<u64>,
 }
 
@@ -155,6 +155,7 @@ impl SampleLog {
     }
 }
 
+/// Puts the frame's batches in the store's memory, and returns the tick of the last.
 fn replay_frame(
     store: &SampleStore,
     path: &Path,

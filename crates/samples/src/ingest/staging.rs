@@ -13,12 +13,12 @@ use crate::error::{Error, Result};
 use crate::segment::{SegmentWriter, StagedSegment};
 use crate::store::SampleStore;
 
-/// Fewer than for streams, since several imports may run at once.
+/// An import holds fewer samples in memory than the streams do, since several imports may run at once.
 const WAITING_SAMPLES_MAX: usize = 16_000_000;
 
 #[derive(Default)]
 struct StagedGpu {
-    /// One for each GPU, so that the import's id does not depend on how the samples were sent.
+    /// Each GPU has its own hasher, so that the import's id does not depend on how the samples were sent.
     hasher: Sha256,
     extent: Option<Span>,
     waiting: RunBuffer,
@@ -36,6 +36,7 @@ pub struct Staging<'a> {
     invalid_count: u64,
 }
 
+/// A file whose samples are in staged segments, ready to be written to the ledger.
 #[derive(Debug)]
 pub struct StagedFile {
     pub import: SampleImport,
@@ -50,7 +51,7 @@ impl StagedFile {
         self.extents.len()
     }
 
-    /// From each GPU's first sample to its last.
+    /// The span from each GPU's first sample to its last.
     pub fn extents(&self) -> &BTreeMap<GpuId, Span> {
         &self.extents
     }
@@ -96,8 +97,9 @@ impl<'a> Staging<'a> {
         gpu.extent = gpu.extent.into_iter().chain(hull(&samples)).reduce(Span::hull);
 
         let descriptions = self.descriptions.entry(series.gpu.clone()).or_default();
-        if descriptions.last().is_none_or(|last| (&last.node, &last.device) != (&series.node, &series.device))
-        {
+        let is_new =
+            descriptions.last().is_none_or(|last| last.node != series.node || last.device != series.device);
+        if is_new {
             descriptions.push(Series { samples: vec![earliest], ..series });
         }
         if self.waiting_count >= self.store.segment_samples.min(WAITING_SAMPLES_MAX) {
@@ -106,6 +108,7 @@ impl<'a> Staging<'a> {
         Ok(())
     }
 
+    /// Writes the samples that wait in memory as a staged segment.
     fn spill(&mut self) -> Result<()> {
         if std::mem::take(&mut self.waiting_count) == 0 {
             return Ok(());
@@ -125,7 +128,9 @@ impl<'a> Staging<'a> {
         let mut extents = BTreeMap::new();
         for (gpu, staged) in self.gpus {
             hasher.update([gpu.as_str().as_bytes(), &[0], &staged.hasher.finalize()].concat());
-            extents.extend(staged.extent.map(|extent| (gpu, extent)));
+            if let Some(extent) = staged.extent {
+                extents.insert(gpu, extent);
+            }
         }
         let Some(extent) = extents.values().copied().reduce(Span::hull) else { return Ok(None) };
         let id = hex::encode(&hasher.finalize()[..12]).parse().map_err(Error::Invalid)?;

@@ -14,10 +14,11 @@ use super::search::{Found, first_reached};
 use crate::codec::{BLOCK_SAMPLES_MAX, Rows, listings, span_of};
 use crate::error::{Error, Result};
 
+// These tags go before each piece's hash in the hash of a GPU's samples.
 const TABLE: &[u8] = b"T";
 const BLOCK: &[u8] = b"B";
 
-/// Blocks of the rows that `spans` reach.
+/// Packs the rows that `spans` reach into new blocks.
 fn extracts(mut rows: Rows, spans: &[Span]) -> Vec<Vec<u8>> {
     let mut ranges: Vec<std::ops::Range<usize>> = Vec::new();
     if rows.is_orderly() {
@@ -32,13 +33,14 @@ fn extracts(mut rows: Rows, spans: &[Span]) -> Vec<Vec<u8>> {
         ranges.push(0..rows.len());
     }
     rows.forget_batches();
-    let blocks = ranges.into_iter().flat_map(|range| {
-        range
-            .clone()
-            .step_by(BLOCK_SAMPLES_MAX)
-            .map(move |start| start..range.end.min(start + BLOCK_SAMPLES_MAX))
-    });
-    blocks.map(|range| rows.pack(range)).collect()
+
+    let mut blocks = Vec::new();
+    for range in ranges {
+        for start in range.clone().step_by(BLOCK_SAMPLES_MAX) {
+            blocks.push(rows.pack(start..range.end.min(start + BLOCK_SAMPLES_MAX)));
+        }
+    }
+    blocks
 }
 
 impl SampleReader<'_> {
@@ -51,8 +53,12 @@ impl SampleReader<'_> {
 
     /// The hash of [`Self::pieces`]. A seal can change it for as long as [`Self::has_unsealed`] holds.
     pub fn samples_sha256(self, gpu: &GpuId, spans: &SpanSet) -> Result<Hash> {
-        let (spans, mut hasher) = (Vec::from_iter(spans.iter()), Sha256::new());
-        let mut add = |kind: &[u8], sha256: &[u8]| [kind, sha256].iter().for_each(|it| hasher.update(it));
+        let spans = Vec::from_iter(spans.iter());
+        let mut hasher = Sha256::new();
+        let mut add = |tag: &[u8], sha256: &[u8]| {
+            hasher.update(tag);
+            hasher.update(sha256);
+        };
         Scan::new(self, gpu).find(&spans, |found| {
             match found {
                 Found::Whole(part, _) => match &part.content {
@@ -61,7 +67,9 @@ impl SampleReader<'_> {
                     _ => {}
                 },
                 Found::Cut(rows) => {
-                    extracts(rows, &spans).iter().for_each(|it| add(BLOCK, &Sha256::digest(it)))
+                    for block in extracts(rows, &spans) {
+                        add(BLOCK, &Sha256::digest(block));
+                    }
                 }
             }
             Ok::<(), Error>(())
@@ -76,21 +84,28 @@ impl SampleReader<'_> {
         spans: &SpanSet,
         mut take: impl FnMut(Piece) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let (spans, scan) = (Vec::from_iter(spans.iter()), Scan::new(self, gpu));
-        let bytes = |segment, pointer| scan.read(segment, pointer, |it| Some(it.to_vec()));
-        scan.find(&spans, |found| match found {
-            Found::Whole(part, _) => match &part.content {
-                Content::Table(it) => {
-                    take(Piece::Table(bytes(it.segment, it.pointer)?))?;
-                    let blocks = scan.read(it.segment, it.pointer, listings::decode)?;
-                    blocks
-                        .iter()
-                        .try_for_each(|block| take(Piece::Block(bytes(it.segment, block.pointer())?)))
+        let spans = Vec::from_iter(spans.iter());
+        let scan = Scan::new(self, gpu);
+        let read_bytes = |segment, pointer| scan.read(segment, pointer, |bytes| Some(bytes.to_vec()));
+        scan.find(&spans, |found| {
+            match found {
+                Found::Whole(part, _) => match &part.content {
+                    Content::Table(table) => {
+                        take(Piece::Table(read_bytes(table.segment, table.pointer)?))?;
+                        for block in scan.read(table.segment, table.pointer, listings::decode)? {
+                            take(Piece::Block(read_bytes(table.segment, block.pointer())?))?;
+                        }
+                    }
+                    Content::Block(block) => take(Piece::Block(read_bytes(block.segment, block.pointer)?))?,
+                    _ => {}
+                },
+                Found::Cut(rows) => {
+                    for block in extracts(rows, &spans) {
+                        take(Piece::Block(block))?;
+                    }
                 }
-                Content::Block(it) => take(Piece::Block(bytes(it.segment, it.pointer)?)),
-                _ => Ok(()),
-            },
-            Found::Cut(rows) => extracts(rows, &spans).into_iter().try_for_each(|it| take(Piece::Block(it))),
+            }
+            Ok(())
         })
     }
 }
@@ -124,7 +139,7 @@ impl PieceReader {
         Some(rows.samples())
     }
 
-    /// Whether the pieces were all of those with this hash.
+    /// Whether the pieces that were read are exactly those that `samples_sha256` commits to.
     pub fn matches(self, samples_sha256: &[u8]) -> bool {
         self.awaited.is_empty() && *self.hasher.finalize() == *samples_sha256
     }

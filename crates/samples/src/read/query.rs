@@ -26,7 +26,7 @@ impl SampleReader<'_> {
         Ok(totals)
     }
 
-    /// From the GPU's first sample to its last.
+    /// The span from the GPU's first sample to its last.
     pub fn extent(self, gpu: &GpuId) -> Result<Option<Span>> {
         Scan::new(self, gpu).extent()
     }
@@ -79,7 +79,10 @@ impl SampleReader<'_> {
             Found::Whole(part, _) => {
                 let mut blocks = Vec::new();
                 scan.add_blocks(part.clone(), |_| true, &mut blocks)?;
-                blocks.iter().try_for_each(|block| take_rows(scan.rows(block)?))
+                for block in &blocks {
+                    take_rows(scan.rows(block)?)?;
+                }
+                Ok(())
             }
         })
     }

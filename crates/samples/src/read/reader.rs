@@ -1,4 +1,4 @@
-//! The moment that a read is of.
+//! The reader, which fixes the position and the imports that a read sees.
 
 use gpuledger_core::Book;
 

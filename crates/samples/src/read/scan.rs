@@ -15,25 +15,30 @@ use crate::head::SharedHead;
 use crate::position::Position;
 use crate::store::Layout;
 
+/// Where a table or a block is in the segments.
 #[derive(Clone, Copy)]
 pub(crate) struct Stored {
     pub(crate) segment: usize,
     pub(crate) pointer: Pointer,
-    /// 0 for an import.
+    /// The key of the stream that sent the samples, or 0 for an import.
     stream: Key,
 }
 
-/// A stream's receipts in a head.
+/// A head, and the index in it of the stream whose receipts give the samples' positions.
 type Sender = (SharedHead, usize);
 
+/// Where the samples of a part are.
 #[derive(Clone)]
 pub(crate) enum Content {
+    /// A table of blocks in a segment.
     Table(Stored),
+    /// A block in a segment.
     Block(Stored),
+    /// A full block in a head.
     Held(Arc<[u8]>, Sender),
-    /// These two have no totals in their summary.
+    /// The rows in a head that do not fill a block yet. Its summary has no totals.
     Tail(Vec<u8>, Sender),
-    /// What the reader sees of a block that was still being filled.
+    /// The rows of a block that had been recorded by the reader's position. Its summary's totals do not apply.
     Seen(Vec<(Position, Row)>),
 }
 
@@ -52,12 +57,12 @@ impl Part {
         Self { summary: listing.summary(), order: (segment, stored.pointer.offset), content }
     }
 
-    pub(crate) fn has_totals(&self) -> bool {
+    pub(super) fn has_totals(&self) -> bool {
         matches!(self.content, Content::Table(_) | Content::Block(_) | Content::Held(..))
     }
 }
 
-/// No part that it gives holds a sample that the reader does not see.
+/// One reader's search for one GPU's samples. Its parts hold only samples that the reader may see.
 pub(crate) struct Scan<'a> {
     reader: SampleReader<'a>,
     pub(crate) layout: Arc<Layout>,
@@ -72,33 +77,35 @@ impl<'a> Scan<'a> {
 
     /// The runs that overlap `within`, of the streams and of the imports that stand.
     pub(crate) fn runs(&self, within: Span) -> Result<Vec<Part>> {
-        let mut parts = self.logged(|it| it.span.overlaps(within))?;
-        for catalog in self.layout.catalogs.iter().filter(|it| it.span.overlaps(within)) {
+        let mut parts = self.logged(|summary| summary.span.overlaps(within))?;
+        for catalog in self.layout.catalogs.iter().filter(|catalog| catalog.span.overlaps(within)) {
             self.sealed(catalog, within, |import| self.stands(import), &mut parts)?;
         }
         Ok(parts)
     }
 
-    pub(crate) fn stands(&self, import: &FactName) -> bool {
+    /// Whether the import's fact is in the reader's book, so that its samples count.
+    pub(super) fn stands(&self, import: &FactName) -> bool {
         self.reader.book.get(import).is_some()
     }
 
-    /// Those in memory that are `wanted`.
+    /// The `wanted` parts among the unsealed samples.
     pub(crate) fn logged(&self, wanted: impl Fn(&Summary) -> bool) -> Result<Vec<Part>> {
         let mut parts = Vec::new();
-        let wanted = |it: &Summary| it.first_position <= self.reader.position && wanted(it);
+        let wanted = |summary: &Summary| summary.first_position <= self.reader.position && wanted(summary);
         for head in self.layout.heads() {
             for run in head.read().runs_of(self.gpu) {
                 let sender = || (head.clone(), run.stream);
-                let blocks = (run.samples.blocks.iter().filter(|it| wanted(&it.summary)))
-                    .map(|it| (it.summary, Content::Held(it.bytes.clone(), sender())));
-                let tail = run
-                    .samples
-                    .tail()
-                    .filter(|it| wanted(&it.0))
-                    .map(|it| (it.0, Content::Tail(it.1.to_vec(), sender())));
-                for (summary, content) in blocks.chain(tail) {
+                let mut add = |summary, content| {
                     parts.push(Part { summary, order: (usize::MAX, parts.len() as i64), content });
+                };
+                for block in run.samples.blocks.iter().filter(|block| wanted(&block.summary)) {
+                    add(block.summary, Content::Held(block.bytes.clone(), sender()));
+                }
+                if let Some((summary, bytes)) = run.samples.tail()
+                    && wanted(&summary)
+                {
+                    add(summary, Content::Tail(bytes.to_vec(), sender()));
                 }
             }
         }
@@ -106,8 +113,8 @@ impl<'a> Scan<'a> {
         Ok(parts)
     }
 
-    /// Adds the runs in `catalog` that overlap `within`. Of imports, it takes those that `counts`.
-    pub(crate) fn sealed(
+    /// Adds the runs in `catalog` that overlap `within`. `counts` says which imports to include.
+    pub(super) fn sealed(
         &self,
         catalog: &Catalog,
         within: Span,
@@ -119,7 +126,7 @@ impl<'a> Scan<'a> {
                 segment
                     .import
                     .as_ref()
-                    .is_none_or(|it| segment.position <= self.reader.position && counts(it))
+                    .is_none_or(|import| segment.position <= self.reader.position && counts(import))
             });
             if is_known && listing.span().overlaps(within) {
                 parts.push(Part::stored(catalog.first + listing.owner(), listing.stream(), listing));
@@ -131,7 +138,8 @@ impl<'a> Scan<'a> {
     /// Takes out what was recorded after the reader's position.
     fn trim(&self, parts: &mut Vec<Part>) -> Result<()> {
         let position = self.reader.position;
-        let mut mixed: Vec<Part> = parts.extract_if(.., |it| it.summary.last_position > position).collect();
+        let mut mixed: Vec<Part> =
+            parts.extract_if(.., |part| part.summary.last_position > position).collect();
         while let Some(part) = mixed.pop() {
             match part.content {
                 _ if part.summary.first_position > position => {}
@@ -139,10 +147,11 @@ impl<'a> Scan<'a> {
                 Content::Table(_) => self.add_blocks(part, |_| true, &mut mixed)?,
                 _ => {
                     let mut seen = self.placed_rows(&part)?;
-                    seen.retain(|it| it.0 <= position);
-                    let span = seen.iter().map(|it| span_of(&it.1)).reduce(Span::hull).unwrap_or_default();
-                    let summary =
-                        Summary { span, last_position: seen.last().map_or(0, |it| it.0), ..part.summary };
+                    seen.retain(|(recorded, _)| *recorded <= position);
+                    let span =
+                        seen.iter().map(|(_, row)| span_of(row)).reduce(Span::hull).unwrap_or_default();
+                    let last_position = seen.last().map_or(0, |(recorded, _)| *recorded);
+                    let summary = Summary { span, last_position, ..part.summary };
                     parts.push(Part { summary, content: Content::Seen(seen), ..part });
                 }
             }
@@ -156,7 +165,7 @@ impl<'a> Scan<'a> {
         pointer: Pointer,
         decode: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<T> {
-        self.reader.store.files.read((segment, &self.layout.segments[segment]), pointer, decode)
+        self.reader.store.files.read(segment, &self.layout.segments[segment], pointer, decode)
     }
 
     /// Adds the blocks of a table whose spans are `wanted`, or any other part as it is.
@@ -169,28 +178,30 @@ impl<'a> Scan<'a> {
         match run.content {
             Content::Table(Stored { segment, pointer, stream }) => {
                 let table = self.read(segment, pointer, listings::decode)?;
-                blocks.extend(
-                    table.iter().filter(|it| wanted(it.span())).map(|it| Part::stored(segment, stream, it)),
-                );
+                let listings = table.iter().filter(|listing| wanted(listing.span()));
+                blocks.extend(listings.map(|listing| Part::stored(segment, stream, listing)));
             }
             _ => blocks.push(run),
         }
         Ok(())
     }
 
-    /// `block` is no table.
+    /// Decodes the rows of `block`, which must not be a table.
     pub(crate) fn rows(&self, block: &Part) -> Result<Rows> {
         match &block.content {
-            Content::Table(it) | Content::Block(it) => self.read(it.segment, it.pointer, Rows::unpack),
+            Content::Table(stored) | Content::Block(stored) => {
+                self.read(stored.segment, stored.pointer, Rows::unpack)
+            }
             Content::Held(bytes, _) => {
                 Rows::unpack(bytes).ok_or_else(|| Error::Derived("a block in memory is garbled".to_owned()))
             }
             Content::Tail(bytes, _) => Ok(Rows::decode(bytes)),
-            Content::Seen(seen) => Ok(seen.iter().map(|it| it.1).collect()),
+            Content::Seen(seen) => Ok(seen.iter().map(|(_, row)| *row).collect()),
         }
     }
 
-    pub(crate) fn placed_rows(&self, block: &Part) -> Result<Vec<(Position, Row)>> {
+    /// The rows of `block`, each with the position at which it was recorded.
+    pub(super) fn placed_rows(&self, block: &Part) -> Result<Vec<(Position, Row)>> {
         let rows = self.rows(block)?;
         let batches = rows.batches().iter().map(|batch| *batch as usize);
         let positions: Option<Vec<Position>> = match &block.content {
@@ -199,41 +210,46 @@ impl<'a> Scan<'a> {
                 let receipts = &head.read().streams[*stream].receipts;
                 batches.map(|batch| Some(receipts.get(batch)?.position)).collect()
             }
-            Content::Table(it) | Content::Block(it) if it.stream == 0 => {
-                Some(vec![self.layout.segments[it.segment].position; rows.len()])
+            Content::Table(stored) | Content::Block(stored) if stored.stream == 0 => {
+                Some(vec![self.layout.segments[stored.segment].position; rows.len()])
             }
-            Content::Table(it) | Content::Block(it) => self.positions(it, rows.batches())?,
+            Content::Table(stored) | Content::Block(stored) => self.positions(stored, rows.batches())?,
         };
         let positions =
             positions.ok_or_else(|| Error::Derived("a sample's batch has no receipt".to_owned()))?;
         Ok(positions.into_iter().zip(rows.iter()).collect())
     }
 
+    /// The position of each of `batches`, from the receipts in the block's segment. `None` if one is missing.
     fn positions(&self, block: &Stored, batches: &[i64]) -> Result<Option<Vec<Position>>> {
-        let (catalog, mut pages, mut positions) =
-            (self.layout.catalog_of(block.segment), Vec::new(), Vec::new());
-        catalog.visit(&self.reader.store.folder, Subject::Receipts, block.stream, |it| {
-            pages.extend((catalog.first + it.owner() == block.segment).then(|| it.pointer()));
+        let catalog = self.layout.catalog_of(block.segment);
+        let mut pages = Vec::new();
+        catalog.visit(&self.reader.store.folder, Subject::Receipts, block.stream, |page| {
+            if catalog.first + page.owner() == block.segment {
+                pages.push(page.pointer());
+            }
         })?;
+
         let page_of = |batch: &i64| *batch as usize / RECEIPTS_PER_PAGE;
-        for alike in batches.chunk_by(|a, b| page_of(a) == page_of(b)) {
-            let Some(page) = pages.get(page_of(&alike[0])) else { return Ok(None) };
+        let mut positions = Vec::new();
+        for of_one_page in batches.chunk_by(|a, b| page_of(a) == page_of(b)) {
+            let Some(page) = pages.get(page_of(&of_one_page[0])) else { return Ok(None) };
             let receipts = self.read(block.segment, *page, read_receipts)?;
-            positions.extend(
-                alike.iter().map(|it| Some(receipts.get(*it as usize % RECEIPTS_PER_PAGE)?.position)),
-            );
+            let position_of = |batch: &i64| Some(receipts.get(*batch as usize % RECEIPTS_PER_PAGE)?.position);
+            positions.extend(of_one_page.iter().map(position_of));
         }
         Ok(positions.into_iter().collect())
     }
 
     /// The samples of `blocks`, in the order recorded.
-    pub(crate) fn merged_rows(&self, blocks: &mut [Part]) -> Result<Rows> {
+    pub(super) fn merged_rows(&self, blocks: &mut [Part]) -> Result<Rows> {
         if let [only] = blocks {
             return self.rows(only);
         }
         Ok(self.in_order_recorded(blocks)?.into_iter().map(|(_, row)| row).collect())
     }
 
+    /// The rows of `blocks` with their positions, in the order recorded.
     pub(crate) fn in_order_recorded(&self, blocks: &mut [Part]) -> Result<Vec<(Position, Row)>> {
         blocks.sort_by_key(|block| block.order);
         let mut all = Vec::new();

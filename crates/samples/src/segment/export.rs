@@ -6,7 +6,7 @@ use super::check::check_segment;
 use super::file::{SegmentFile, SegmentInfo};
 use crate::error::Result;
 
-/// A segment's file is opened and checked when its first bytes are asked for.
+/// A segment to be backed up. Its file is opened and checked when its first bytes are asked for.
 pub struct SegmentExport {
     segment: Arc<SegmentInfo>,
     file: Option<SegmentFile>,

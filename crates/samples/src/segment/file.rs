@@ -20,24 +20,30 @@ use crate::error::{Error, Result};
 use crate::folder::{Folder, SEGMENTS};
 use crate::position::Position;
 
-pub(crate) const MAGIC: &[u8] = b"GLBLKS01";
+pub(super) const MAGIC: &[u8] = b"GLBLKS01";
 
+/// What the journal says of a segment.
 #[derive(Debug)]
 pub(crate) struct SegmentInfo {
     pub(crate) path: PathBuf,
     pub(crate) directory: Pointer,
-    /// From its first sample to its last.
+    /// The span from its first sample to its last.
     pub(crate) span: Span,
-    /// Of the journal entry that added it.
+    /// The position of the journal entry that added it.
     pub(crate) position: Position,
     /// The fact that must stand for its samples to count.
     pub(crate) import: Option<FactName>,
+    /// The logs that were sealed into it, unless it is an import.
     pub(crate) log: Option<SealedLog>,
     archive: Arc<Archive>,
 }
 
 /// A directory, with its runs and its pages of receipts.
-pub(crate) type Contents = (Directory, Vec<Listing>, Vec<Listing>);
+pub(crate) struct Contents {
+    pub(crate) directory: Directory,
+    pub(crate) runs: Vec<Listing>,
+    pub(crate) receipts: Vec<Listing>,
+}
 
 impl SegmentInfo {
     pub(crate) fn new(folder: &Folder, segment: &Segment, position: Position) -> Self {
@@ -61,12 +67,12 @@ impl SegmentInfo {
         }
     }
 
-    /// Within the ledger's folder, and within a backup's target.
+    /// The file's path within the ledger's folder, and within a backup's target.
     pub(crate) fn name(&self) -> String {
         format!("{SEGMENTS}/{}", self.path.file_name().unwrap_or_default().display())
     }
 
-    /// From the disk or, if it has left that, from the archive.
+    /// Opens the file on the disk or, if it has left the disk, in the archive.
     pub(crate) fn open(&self) -> Result<SegmentFile> {
         let file = match File::open(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => match self.archive.bucket()? {
@@ -86,13 +92,14 @@ impl SegmentInfo {
     pub(crate) fn contents(&self, file: &SegmentFile) -> Result<Contents> {
         file.read(self.directory, |bytes| {
             let directory = Directory::decode(bytes).ok()?;
-            let (runs, receipts) =
-                (listings::decode(&directory.runs)?, listings::decode(&directory.receipts)?);
-            let (gpu_count, stream_count) = (directory.gpus.len(), directory.streams.len());
+            let runs = listings::decode(&directory.runs)?;
+            let receipts = listings::decode(&directory.receipts)?;
+            let gpu_count = directory.gpus.len();
+            let stream_count = directory.streams.len();
             let is_sound =
-                runs.iter().all(|it| it.owner() < gpu_count && it.stream() <= stream_count as u128)
-                    && receipts.iter().all(|it| it.owner() < stream_count);
-            is_sound.then_some((directory, runs, receipts))
+                runs.iter().all(|run| run.owner() < gpu_count && run.stream() <= stream_count as u128)
+                    && receipts.iter().all(|page| page.owner() < stream_count);
+            is_sound.then_some(Contents { directory, runs, receipts })
         })
     }
 }
@@ -116,7 +123,7 @@ impl SegmentFile {
         Self { path: archived.place(), length: archived.length, source: Source::Archive(archived) }
     }
 
-    /// As they are, with no hash to match.
+    /// Reads bytes as they are, without checking a hash.
     pub(crate) fn bytes(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
         match &self.source {
             _ if offset.saturating_add(length as u64) > self.length => {

@@ -8,6 +8,6 @@ mod writer;
 
 pub(crate) use check::check_segment;
 pub use export::SegmentExport;
-pub(crate) use file::{SegmentFile, SegmentInfo};
+pub(crate) use file::{Contents, SegmentFile, SegmentInfo};
 pub(crate) use open_files::OpenFiles;
 pub(crate) use writer::{SegmentWriter, StagedSegment};

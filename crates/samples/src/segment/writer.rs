@@ -43,12 +43,13 @@ pub(crate) struct StagedSegment {
 impl SegmentWriter {
     pub(crate) fn new(folder: &Folder) -> Result<Self> {
         let file = BufWriter::with_capacity(BUFFER_BYTES, folder.stage("segment-")?);
-        let (directory, runs, receipts) = Default::default();
-        let mut writer = Self { file, length: 0, directory, runs, receipts };
+        let mut writer =
+            Self { file, length: 0, directory: Directory::default(), runs: Vec::new(), receipts: Vec::new() };
         writer.put(MAGIC)?;
         Ok(writer)
     }
 
+    /// Appends one piece, and returns where it is.
     pub(crate) fn put(&mut self, bytes: &[u8]) -> Result<Pointer> {
         self.file.write_all(bytes).at_path(self.file.get_ref().path())?;
         let pointer =
@@ -71,29 +72,39 @@ impl SegmentWriter {
         let blocks: Vec<&HeldBlock> = samples.blocks.iter().chain(&tail).collect();
         let orderly = blocks.chunk_by(|earlier, later| earlier.summary.span.end <= later.summary.span.start);
         for run in orderly.flat_map(|blocks| blocks.chunks(RUN_BLOCKS_MAX)) {
-            let put = |it: &&HeldBlock| Ok(Listing::of_samples(self.put(&it.bytes)?, &it.summary, false));
-            let table: Vec<Listing> = run.iter().map(put).collect::<Result<_>>()?;
-            let listing = if let [only] = table.as_slice() {
-                *only
-            } else {
-                let summary = run[1..].iter().fold(run[0].summary, |sum, it| sum.followed_by(it.summary));
-                Listing::of_samples(self.put(&listings::encode(&table))?, &summary, true)
-            };
-            self.runs.push(
-                listing.owned_by(self.directory.gpus.len()).sent_by(stream.map_or(0, |it| it as u128 + 1)),
-            );
+            let listing = self.put_run(run)?;
+            let stream_number = stream.map_or(0, |index| index as u128 + 1);
+            self.runs.push(listing.owned_by(self.directory.gpus.len()).sent_by(stream_number));
         }
-        self.directory.gpus.extend((!blocks.is_empty()).then(|| gpu.to_string()));
+        if !blocks.is_empty() {
+            self.directory.gpus.push(gpu.to_string());
+        }
         Ok(())
     }
 
-    pub(crate) fn add_stream(&mut self, HeadStream { id, receipts, actors, .. }: &HeadStream) -> Result<()> {
+    /// Appends the blocks and, if there are several, their table. Returns the run's listing.
+    fn put_run(&mut self, blocks: &[&HeldBlock]) -> Result<Listing> {
+        let mut table = Vec::new();
+        for block in blocks {
+            table.push(Listing::of_samples(self.put(&block.bytes)?, &block.summary, false));
+        }
+        if let [only] = table.as_slice() {
+            return Ok(*only);
+        }
+        let summary = blocks[1..].iter().fold(blocks[0].summary, |sum, block| sum.followed_by(block.summary));
+        Ok(Listing::of_samples(self.put(&listings::encode(&table))?, &summary, true))
+    }
+
+    /// Appends the stream's pages of receipts, and names the stream in the directory.
+    pub(crate) fn add_stream(&mut self, stream: &HeadStream) -> Result<()> {
+        let HeadStream { id, receipts, actors, .. } = stream;
         for page in receipts.chunks(RECEIPTS_PER_PAGE) {
             let pointer = self.put(&pack_receipts(page))?;
-            let (lowest, highest) =
-                page.iter().fold((i64::MAX, 0), |(a, b), it| (a.min(it.sequence), b.max(it.sequence)));
-            self.receipts
-                .push(Listing::of_receipts(pointer, lowest, highest).owned_by(self.directory.streams.len()));
+            let sequences = page.iter().map(|receipt| receipt.sequence);
+            let lowest = sequences.clone().fold(i64::MAX, i64::min);
+            let highest = sequences.fold(0, i64::max);
+            let listing = Listing::of_receipts(pointer, lowest, highest);
+            self.receipts.push(listing.owned_by(self.directory.streams.len()));
         }
         self.directory
             .streams
@@ -102,12 +113,14 @@ impl SegmentWriter {
     }
 
     pub(crate) fn finish(mut self) -> Result<StagedSegment> {
-        (self.directory.runs, self.directory.receipts) =
-            (listings::encode(&self.runs), listings::encode(&self.receipts));
+        self.directory.runs = listings::encode(&self.runs);
+        self.directory.receipts = listings::encode(&self.receipts);
         let directory = Some(self.put(&self.directory.encode_to_vec())?.into());
+
         let path = self.file.get_ref().path().to_owned();
         let file = self.file.into_inner().map_err(|error| error.into_error()).at_path(&path)?;
         file.as_file().sync_all().at_path(&path)?;
+
         let span = self.runs.iter().map(Listing::span).reduce(Span::hull).unwrap_or_default();
         let segment = Segment {
             directory,

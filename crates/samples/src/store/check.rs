@@ -60,5 +60,6 @@ fn check_each_taken_once(mut stretches: Vec<(Position, Position)>) -> Result<()>
 /// The first and last of each stretch of consecutive `positions`.
 fn stretches(mut positions: Vec<Position>) -> Vec<(Position, Position)> {
     positions.sort_unstable();
-    positions.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|it| (it[0], it[it.len() - 1])).collect()
+    let consecutive = positions.chunk_by(|a, b| a.checked_add(1) == Some(*b));
+    consecutive.map(|stretch| (stretch[0], stretch[stretch.len() - 1])).collect()
 }

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::position::{Position, Tick, last_position_by, record_time_of};
 use crate::segment::SegmentInfo;
 
-/// Far more than a sample log is ever let to hold.
+/// A bound on the frames of one seal, far above what the logs are allowed to hold.
 const FRAMES_MAX: i64 = 1 << 28;
 
 impl SampleStore {

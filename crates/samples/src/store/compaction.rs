@@ -18,7 +18,7 @@ impl SampleStore {
         self.layout().catalogs.windows(MERGED_COUNT).any(can_merge)
     }
 
-    /// Changes no result, and may fail or be killed at any point.
+    /// Merges the catalogs that are due. This changes no result, and may fail or be killed at any point.
     pub fn compact(&self) -> Result<()> {
         let _only_one = self.compacting.lock();
         for size in MERGED_SIZES {

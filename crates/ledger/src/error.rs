@@ -29,13 +29,13 @@ pub enum Error {
     Held,
     #[error("{0}")]
     CannotResume(String),
-    /// Found in checking a ledger.
+    /// A check of the ledger, or of something that it derived, failed.
     #[error("{0}")]
     Check(String),
     /// A statement broke an invariant, and so was not signed.
     #[error("{0}")]
     Unsound(String),
-    /// `index` counts the changes of the write.
+    /// The change at `index` in a write is not valid.
     #[error("{fault}")]
     Invalid { index: usize, fault: Invalid },
     #[error("the request id {0:?} was already used for another write; choose a new one")]
@@ -45,6 +45,7 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether an I/O call failed, for any reason but a missing file.
     pub fn is_of_disk(&self) -> bool {
         matches!(self, Self::File(gpuledger_frames::Error::Io { cause, .. }) if cause.kind() != std::io::ErrorKind::NotFound)
     }
@@ -74,7 +75,7 @@ impl From<gpuledger_samples::Error> for Error {
             Samples::Derived(problem) => Self::Index(problem),
             Samples::Archive(error) => Self::Archive(error),
             Samples::Check(problem) => Self::Check(problem),
-            Samples::Invalid(fault) => Self::Invalid { index: 0, fault },
+            Samples::Invalid(invalid) => Self::Invalid { index: 0, fault: invalid },
         }
     }
 }

@@ -15,15 +15,15 @@ use crate::journal;
 pub const FORMAT_VERSION: u32 = 2;
 const FORMAT_PREFIX: &str = "gpuledger ledger format ";
 
+/// A ledger's folder, locked for as long as this is held.
 pub(crate) struct Folder {
     root: PathBuf,
-
-    /// As the FORMAT file says.
+    /// The version that the FORMAT file gives.
     pub(crate) format_version: AtomicU32,
     _lock: FolderLock,
 }
 
-/// The last step in making a folder a ledger.
+/// Writes the FORMAT file, which is the last step in making a folder a ledger.
 pub fn write_format(root: &Path) -> Result<()> {
     write_format_version(root, FORMAT_VERSION)
 }
@@ -63,11 +63,13 @@ impl Folder {
             }
             Err(_) => create_folder(root)?,
         }
+
         let lock = FolderLock::take(root).map_err(|source| match source {
             gpuledger_frames::Error::InUse { .. } => Error::InUse { source },
             other => other.into(),
         })?;
         let folder = Self { root: root.to_owned(), format_version: format_version.into(), _lock: lock };
+
         if !format.exists() {
             if !folder.journal().exists() {
                 write_whole(&folder.journal(), &journal::MAGIC)?;
@@ -81,30 +83,32 @@ impl Folder {
         Ok(folder)
     }
 
-    /// The files that opening can change are copied, and the segments linked. It needs no right to write.
+    /// Makes a temporary copy of the ledger, without needing the right to write to it. The files that
+    /// opening can change are copied, and the segments are linked.
     pub(crate) fn copy(root: &Path) -> Result<TempDir> {
-        let _lock = match root.join(FolderLock::FILE_NAME).exists().then(|| FolderLock::take(root)) {
+        // Only another holder of the lock is an error. A folder that cannot be locked, such as a read-only
+        // one, is copied anyway.
+        let has_lock_file = root.join(FolderLock::FILE_NAME).exists();
+        let _lock = match has_lock_file.then(|| FolderLock::take(root)) {
             Some(Err(source @ gpuledger_frames::Error::InUse { .. })) => {
                 return Err(Error::Check(format!("{source}; stop it first, or give a copy of the folder")));
             }
             other => other,
         };
+
         let copy = tempfile::Builder::new().prefix("gpuledger-").tempdir().at_path(&std::env::temp_dir())?;
         create_folder(&copy.path().join(LOGS))?;
-        let logs = fs::read_dir(root.join(LOGS))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|it| Path::new(LOGS).join(it.file_name()));
-        for name in logs
-            .chain(["FORMAT", "journal", ARCHIVE_FILE].map(PathBuf::from))
-            .filter(|name| root.join(name).exists())
-        {
-            let mut source = File::open(root.join(&name)).at_path(&root.join(&name))?;
-            File::create(copy.path().join(&name))
-                .and_then(|mut file| std::io::copy(&mut source, &mut file))
-                .at_path(copy.path())?;
+        let log_entries = fs::read_dir(root.join(LOGS)).into_iter().flatten().flatten();
+        let logs = log_entries.map(|entry| Path::new(LOGS).join(entry.file_name()));
+        for name in logs.chain(["FORMAT", "journal", ARCHIVE_FILE].map(PathBuf::from)) {
+            let original = root.join(&name);
+            if original.exists() {
+                let mut source = File::open(&original).at_path(&original)?;
+                let mut target = File::create(copy.path().join(&name)).at_path(copy.path())?;
+                std::io::copy(&mut source, &mut target).at_path(copy.path())?;
+            }
         }
+
         if let Ok(segments) = root.join(SEGMENTS).canonicalize() {
             std::os::unix::fs::symlink(segments, copy.path().join(SEGMENTS)).at_path(copy.path())?;
         }
@@ -128,7 +132,7 @@ impl Folder {
     }
 }
 
-/// Other than what a new file system or an interrupted creation leaves.
+/// Whether the folder holds more than a new file system or an interrupted creation leaves.
 fn holds_other_files(root: &Path) -> Result<bool> {
     const HARMLESS: [&str; 6] =
         [FolderLock::FILE_NAME, "FORMAT", "FORMAT.new", "journal", "journal.new", "lost+found"];

@@ -14,11 +14,12 @@ use super::state::State;
 use crate::error::Result;
 use crate::journal::{Index, JournalWrite, Location, Record};
 
-/// Shared between threads. No lock here is held while the disk is read or written.
+/// The journal's contents in memory, shared between threads. Neither `state` nor `recent_books` is locked
+/// while the disk is read or written.
 pub(crate) struct History {
     pub(super) state: RwLock<State>,
     /// Books that were handed out lately, by the position of their last fact, so that paging and
-    /// reads of the past do not replay the journal each time. Taken after `state`.
+    /// reads of the past do not replay the journal each time. This lock is taken after `state`.
     pub(super) recent_books: Mutex<VecDeque<(Position, Book)>>,
     pub(super) index: Index,
     pub(super) journal: PathBuf,

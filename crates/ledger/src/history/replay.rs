@@ -1,11 +1,10 @@
 //! Rebuilds the history from the journal as the ledger opens, and brings the index up to date.
 
-use gpuledger_core::Replay;
-
 use std::path::Path;
 use std::sync::mpsc::sync_channel;
 
 use gpuledger_api::store::Segment;
+use gpuledger_core::Replay;
 use gpuledger_frames::Writer;
 use gpuledger_samples::Position;
 use parking_lot::{Mutex, RwLock};
@@ -17,12 +16,12 @@ use crate::folder::Folder;
 use crate::journal::{self, Index, Location, Record};
 
 /// How many decoded writes may wait to be put in the book.
-const UNFILED_WRITES_MAX: usize = 4;
+const QUEUED_WRITES_MAX: usize = 4;
 
 /// All that comes of reading the journal.
 pub(crate) struct Opened {
     pub(crate) history: History,
-    /// Ready to append.
+    /// The journal, ready for appending.
     pub(crate) writer: Writer,
     /// The segments that the journal names, each with its position.
     pub(crate) segments: Vec<(Position, Segment)>,
@@ -57,10 +56,10 @@ fn replay(path: &Path, index: &Index, mut last_indexed: Option<Location>) -> Res
     let mut newly_indexed = None;
     let writer = std::thread::scope(|scope| {
         // Putting facts in the book takes as long as reading them, so it has a thread of its own.
-        let (to_file, unfiled) = sync_channel::<(Vec<Record>, Position, u64)>(UNFILED_WRITES_MAX);
+        let (to_book, queued) = sync_channel::<(Vec<Record>, Position, u64)>(QUEUED_WRITES_MAX);
         let book = &mut book;
         scope.spawn(move || {
-            for (records, position, first_entry) in unfiled {
+            for (records, position, first_entry) in queued {
                 for (record, entry) in numbered(records, first_entry) {
                     match record {
                         Record::Change(change) => book.apply(*change, position, entry),
@@ -73,6 +72,8 @@ fn replay(path: &Path, index: &Index, mut last_indexed: Option<Location>) -> Res
         Writer::open(path, journal::MAGIC, |frame| {
             let write = journal::decode(path, &frame)?;
             let location = Location::of(&frame);
+
+            // `last_indexed` is cleared once its frame has been passed. Every later frame must be indexed.
             let is_unindexed = last_indexed.is_none();
             index.replay(is_unindexed.then_some(&write), location);
             newly_indexed = is_unindexed.then_some(location);
@@ -81,7 +82,8 @@ fn replay(path: &Path, index: &Index, mut last_indexed: Option<Location>) -> Res
             let position = write.position;
             segments.extend(segments_in(&write).map(|segment| (position, segment.clone())));
             let first_entry = state.tree.size();
-            let _ = to_file.send((state.absorb(path, write)?, position, first_entry));
+            let records = state.absorb(path, write)?;
+            let _ = to_book.send((records, position, first_entry));
             Ok::<(), Error>(())
         })
     })?;

@@ -8,36 +8,38 @@ use gpuledger_api::store::Segment;
 use gpuledger_api::v1;
 use gpuledger_core::Book;
 use gpuledger_proof::{KeyChain, Tree};
-use gpuledger_samples::Tick;
+use gpuledger_samples::{Position, Tick};
 
 use super::admin_state::AdminState;
-use crate::Position;
 use crate::error::Result;
 use crate::journal::{JournalWrite, Location, Record};
 
+/// A write that changed the book, with what is needed to replay it.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct FactWrite {
-    pub(crate) position: Position,
-    /// Of its frame's payload.
-    pub(crate) offset: u64,
-    pub(crate) first_entry: u64,
+pub(super) struct FactWrite {
+    pub(super) position: Position,
+    /// Where its frame's payload is in the journal.
+    pub(super) offset: u64,
+    pub(super) first_entry: u64,
 }
 
 /// Where a closed statement is.
 #[derive(Debug, Clone)]
 pub struct StatementLocation {
     pub position: Position,
-    pub(crate) location: Location,
+    pub(super) location: Location,
+    /// The index of the statement's entry in the log.
     pub entry: u64,
     /// The entries of the write that closed it.
     pub close: Range<u64>,
     pub number: i64,
-    /// Of the last statement before that write.
+    /// The number of the last statement before that write.
     pub number_before: i64,
     pub(crate) sha256: String,
 }
 
 impl StatementLocation {
+    /// The index of the statement's list of inputs. Only the provider's costs lie between the two.
     pub fn inputs_entry(&self) -> u64 {
         self.entry.saturating_sub(2)
     }
@@ -57,10 +59,10 @@ pub(super) struct State {
     /// Each key, with the index of the entry that brought it in.
     pub(super) key_notes: Vec<(u64, v1::Key)>,
     pub(super) admin: AdminState,
-    /// One for each write to the journal.
+    /// A tick for each write to the journal.
     pub(super) clock: Vec<Tick>,
     pub(super) journal_length: u64,
-    /// In order of number.
+    /// The closed statements, in order of number.
     pub(super) statements: Vec<StatementLocation>,
 }
 

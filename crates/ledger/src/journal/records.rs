@@ -8,8 +8,7 @@ use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::{Closed, Instant};
 use gpuledger_frames::Frame;
 use gpuledger_proof::Hash;
-
-use crate::Position;
+use gpuledger_samples::Position;
 
 /// The actor of what the ledger does by itself.
 pub const OWN_ACTOR: &str = "gpuledger";
@@ -26,9 +25,9 @@ pub struct Version {
 #[derive(Debug)]
 pub(crate) struct ClosedStatement {
     pub(crate) statement: v1::Statement,
-    /// Read back from it.
+    /// The figures, as read back from `statement`.
     pub(crate) figures: Closed,
-    /// Its [`stored_bytes`], from when it is signed until it is written.
+    /// The statement's [`super::stored_bytes`], from when it is signed until it is written.
     pub(crate) stored: Vec<u8>,
 }
 
@@ -46,6 +45,7 @@ pub enum AdminRecord {
     Upgraded(Upgraded),
 }
 
+/// One thing that a write records. It takes one or two of the journal's entries.
 #[derive(Debug)]
 pub(crate) enum Record {
     /// Boxed, since a million of them are moved from list to list as a ledger opens.
@@ -53,8 +53,9 @@ pub(crate) enum Record {
     Segment(Box<Segment>),
     Request(Box<Request>),
     Statement(Box<ClosedStatement>),
-    /// Encoded.
+    /// A statement's list of inputs, encoded.
     Inputs(Vec<u8>),
+    /// The signed note that brings in a key.
     KeyNote(String),
     Admin(Box<AdminRecord>),
 }
@@ -77,19 +78,19 @@ impl Location {
     }
 }
 
-/// One write.
+/// The records that one frame of the journal holds, all at one position.
 #[derive(Debug, Default)]
 pub(crate) struct JournalWrite {
     pub(crate) position: Position,
     pub(crate) recorded: Instant,
     pub(crate) actor: String,
     pub(crate) records: Vec<(Record, Location)>,
-    /// Each entry's leaf hash, and its bytes in the journal.
+    /// Each entry's leaf hash, and where its bytes are in the journal.
     pub(crate) leaves: Vec<(Hash, Range<u64>)>,
 }
 
 impl Record {
-    /// Of two, the first holds the provider's costs.
+    /// How many entries the record takes. If two, the first holds the provider's costs.
     pub(crate) fn entry_count(&self) -> u64 {
         match self {
             Self::Change(change) if matches!(change.fact, Some(Fact::Contract(_))) => 2,

@@ -1,4 +1,4 @@
-//! The ledger's files at one moment, for a backup. They only grow, so it is their lengths that are noted.
+//! The ledger's files at one moment, for a backup. The files only grow, so noting their lengths fixes the moment.
 
 use std::collections::{HashMap, VecDeque};
 use std::fs::File;
@@ -18,24 +18,34 @@ use super::open::Ledger;
 use crate::error::Result;
 use crate::journal;
 
-/// Entries are salted and frames are timed, so two histories never end in the same bytes.
+/// A file's mark is the hash of this many of its last bytes. Entries are salted and frames are timed, so
+/// two histories never end in the same bytes.
 const MARKED_BYTES: u64 = 64 << 10;
 
+/// Where a file's bytes are read from.
 enum Source {
-    /// Opened at once, since a seal may delete it.
+    /// The journal or a sample log. It is opened at once, since a seal may delete a log.
     Growing(File, PathBuf),
-    /// Opened when its turn comes.
+    /// A segment, which is opened when it is first read.
     Segment(SegmentExport),
 }
 
-/// With its name and its length.
-type Listed = (String, Source, u64);
+/// One of the ledger's files, with its length at the moment of the backup.
+struct ListedFile {
+    name: String,
+    source: Source,
+    length: u64,
+}
 
-/// What an outline announces, file after file. Writes and seals go on while it is read.
-pub struct BackupContent(VecDeque<(Source, Range<u64>)>);
+/// The bytes that an outline announces, file after file. Writes and seals go on while they are read.
+pub struct BackupContent {
+    /// Each file that is not finished, with the range of it that is still to be read.
+    unread: VecDeque<(Source, Range<u64>)>,
+}
 
 impl Source {
-    fn bytes(&mut self, Range { start, end }: Range<u64>) -> Result<Vec<u8>> {
+    fn bytes(&mut self, range: Range<u64>) -> Result<Vec<u8>> {
+        let Range { start, end } = range;
         match self {
             Self::Growing(file, path) => {
                 let mut bytes = vec![0; (end - start) as usize];
@@ -46,7 +56,7 @@ impl Source {
         }
     }
 
-    /// For a file that is sent from its start, and so may have lain on the disk for long.
+    /// Checks the frames of a file that is sent from its start, and so may have lain on the disk for long.
     fn check_frames(&self, length: u64) -> Result<()> {
         let Self::Growing(file, path) = self else { return Ok(()) };
         let mut magic = Magic::default();
@@ -61,7 +71,7 @@ impl Source {
         Ok(reader.expect_end()?)
     }
 
-    /// Of its first `length` bytes. A segment's name is its mark.
+    /// The mark of the file's first `length` bytes. A segment's is empty, since its name is a hash of its content.
     fn mark(&mut self, length: u64) -> Result<Vec<u8>> {
         Ok(match self {
             Self::Growing(..) => {
@@ -74,11 +84,10 @@ impl Source {
 
 impl Read for BackupContent {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.0.pop_front_if(|(_, rest)| rest.is_empty()).is_some() {}
-        let Some((source, rest)) = self.0.front_mut() else { return Ok(0) };
-        let bytes = source
-            .bytes(rest.start..rest.end.min(rest.start + buffer.len() as u64))
-            .map_err(io::Error::other)?;
+        while self.unread.pop_front_if(|(_, rest)| rest.is_empty()).is_some() {}
+        let Some((source, rest)) = self.unread.front_mut() else { return Ok(0) };
+        let end = rest.end.min(rest.start + buffer.len() as u64);
+        let bytes = source.bytes(rest.start..end).map_err(io::Error::other)?;
         buffer[..bytes.len()].copy_from_slice(&bytes);
         rest.start += bytes.len() as u64;
         Ok(bytes.len())
@@ -86,6 +95,7 @@ impl Read for BackupContent {
 }
 
 impl Ledger {
+    /// Lists the ledger's files as they are now, and gives the bytes of them that the caller does not hold yet.
     pub fn export_backup(
         &self,
         request: &v1::ExportBackupRequest,
@@ -93,16 +103,18 @@ impl Ledger {
     ) -> Result<(v1::BackupOutline, BackupContent)> {
         let (mut outline, sources) = self.files_now(now)?;
         let held: HashMap<&str, &v1::BackupFile> =
-            request.held_files.iter().map(|it| (it.name.as_str(), it)).collect();
+            request.held_files.iter().map(|file| (file.name.as_str(), file)).collect();
         let mut content = VecDeque::new();
-        for (name, mut source, length) in sources {
-            let offset = match held.get(name.as_str()).filter(|it| it.length.cast_unsigned() <= length) {
+        for ListedFile { name, mut source, length } in sources {
+            // If this file continues the caller's copy, it is sent from where the caller asks.
+            let offset = match held.get(name.as_str()).filter(|file| file.length.cast_unsigned() <= length) {
                 Some(held) if held.mark == source.mark(held.length.cast_unsigned())? => {
                     Some(held.offset.clamp(0, held.length))
                 }
                 _ => None,
             };
-            let (continued, offset) = (offset.is_some(), offset.unwrap_or(0));
+            let continued = offset.is_some();
+            let offset = offset.unwrap_or(0);
             if offset == 0 {
                 source.check_frames(length)?;
             }
@@ -117,34 +129,35 @@ impl Ledger {
             });
             content.push_back((source, offset.cast_unsigned()..length));
         }
-        Ok((outline, BackupContent(content)))
+        Ok((outline, BackupContent { unread: content }))
     }
 
-    /// The journal comes first.
-    fn files_now(&self, now: Instant) -> Result<(v1::BackupOutline, Vec<Listed>)> {
+    /// An outline that lists no files yet, and the files for it, with the journal first.
+    fn files_now(&self, now: Instant) -> Result<(v1::BackupOutline, Vec<ListedFile>)> {
         // A disk that takes no writes is when a backup is wanted most, so this asks for no turn to write.
         let paused = self.storage.pause_writes();
         let segments = self.storage.samples.export_segments();
         let growing = |name: String, path: PathBuf, length: Option<u64>| {
             let file = File::open(&path).at_path(&path)?;
             let length = length.unwrap_or(file.metadata().at_path(&path)?.len());
-            Result::Ok((name, Source::Growing(file, path), length))
+            Result::Ok(ListedFile { name, source: Source::Growing(file, path), length })
         };
         let journal = self.storage.folder.journal();
         let mut sources = vec![growing("journal".to_owned(), journal, Some(paused.journal_length()))?];
         for log in paused.log_files() {
             sources.push(growing(log.name, log.path, log.length)?);
         }
-        let (position, restored) =
-            (self.position(), self.admin_state(|it| it.restored.clone()).unwrap_or_default());
+        let position = self.position();
+        let restored = self.admin_state(|admin| admin.restored.clone()).unwrap_or_default();
         let last_statement_number = self.last_number_at(position).max(restored.last_statement_number);
         let held = self.is_held();
         let format_version = self.storage.format_version().cast_signed();
         drop(paused);
 
         for segment in segments {
-            let (name, length) = (segment.name(), segment.length());
-            sources.push((name, Source::Segment(segment), length));
+            let name = segment.name();
+            let length = segment.length();
+            sources.push(ListedFile { name, source: Source::Segment(segment), length });
         }
         let outline = v1::BackupOutline {
             format_version,

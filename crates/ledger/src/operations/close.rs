@@ -30,7 +30,7 @@ impl Ledger {
             }
             // Signing comes before the turn to write, so that it holds up no samples.
             let signed = SignedClose::new(&self.storage.history, &self.signing_key(clock())?, closings)?;
-            if self.commit_close(signed, note.clone(), (actor, clock()))? {
+            if self.commit_close(signed, note.clone(), actor, clock())? {
                 return Ok(answer);
             }
         }
@@ -41,25 +41,26 @@ impl Ledger {
         &self,
         mut signed: SignedClose,
         note: Option<AdminRecord>,
-        (actor, now): (&str, Instant),
+        actor: &str,
+        now: Instant,
     ) -> Result<bool> {
         let history = &self.storage.history;
         let mut turn = self.storage.turn()?;
         if signed.is_stale(history) {
             signed = signed.sign_again(history, &self.signer(&mut turn, now)?);
         }
+
         let mut book = history.tip().book;
         for record in &signed.records {
             let Record::Statement(statement) = record else { continue };
             let closed = &statement.figures;
             book.close(closed.clone());
-            if book
-                .billed_contract(&closed.contract)
-                .is_some_and(|contract| contract.currency != closed.currency)
-            {
+            let contract = book.billed_contract(&closed.contract);
+            if contract.is_some_and(|contract| contract.currency != closed.currency) {
                 return Ok(false);
             }
         }
+
         signed.records.extend(note.map(Record::from));
         let written = turn.commit(signed.records, Some(book), (actor, now))?;
         // Freeing the records takes long enough to hold up samples, so the turn ends first.

@@ -12,7 +12,7 @@ use crate::journal::{OWN_ACTOR, Record};
 use crate::storage::Turn;
 
 impl Ledger {
-    /// Oldest first, each with the index of the entry that brought it in.
+    /// The ledger's keys, oldest first, each with the index of the entry that brought it in.
     pub fn keys(&self) -> Vec<(u64, v1::Key)> {
         self.storage.history.key_notes()
     }
@@ -31,7 +31,7 @@ impl Ledger {
         }
     }
 
-    /// Of the whole log, with its note.
+    /// A checkpoint of the whole log, and its signed note.
     pub fn sign_checkpoint(&self, now: Instant) -> Result<(Checkpoint, String)> {
         let signer = self.signing_key(now)?;
         let checkpoint = self
@@ -41,23 +41,26 @@ impl Ledger {
         Ok((checkpoint, note))
     }
 
-    /// If the key in use `is_lost`, it does not vouch for the new one.
+    /// Brings in a new key. If the key in use `is_lost`, it does not vouch for the new one.
     pub fn rotate_key(&self, is_lost: bool, author: (&str, Instant)) -> Result<()> {
         self.check_not_held()?;
         self.replace_key(&mut self.storage.turn()?, is_lost, None, author)
     }
 
-    /// `reason` is recorded in the same write.
-    pub(crate) fn replace_key(
+    /// Brings in a new key, and records `reason` in the same write.
+    pub(super) fn replace_key(
         &self,
         turn: &mut Turn,
         is_lost: bool,
         reason: Option<Record>,
         author: (&str, Instant),
     ) -> Result<()> {
-        let current =
-            self.key_chain().latest().filter(|_| !is_lost).map(|key| self.read_key(key)).transpose()?;
-        self.make_key(turn, current.as_ref(), reason, author).map(drop)
+        let current = match self.key_chain().latest() {
+            Some(key) if !is_lost => Some(self.read_key(key)?),
+            _ => None,
+        };
+        self.make_key(turn, current.as_ref(), reason, author)?;
+        Ok(())
     }
 
     /// Takes the key in use from a copy of the folder `keys`. Returns whether the ledger has a key at all.
@@ -67,7 +70,8 @@ impl Ledger {
         Ok(true)
     }
 
-    pub(crate) fn signer(&self, turn: &mut Turn, now: Instant) -> Result<Signer> {
+    /// Reads the key in use, or makes the first. The turn keeps a rotation from replacing it meanwhile.
+    pub(super) fn signer(&self, turn: &mut Turn, now: Instant) -> Result<Signer> {
         match self.key_chain().latest() {
             Some(key) => self.read_key(key),
             None => self.make_key(turn, None, None, (OWN_ACTOR, now)),
@@ -78,7 +82,7 @@ impl Ledger {
         self.keys.read(key, if self.is_held() { "resume --key-lost" } else { "key --rotate --lost" })
     }
 
-    /// The file is on disk before the journal names it, and the older ones go only after that.
+    /// The new key's file is on disk before the journal names it, and the old key's is deleted only after that.
     fn make_key(
         &self,
         turn: &mut Turn,
@@ -87,9 +91,12 @@ impl Ledger {
         author: (&str, Instant),
     ) -> Result<Signer> {
         let chain = self.key_chain();
-        let fresh_name = || format!("gpuledger/{}", hex::encode(rand::random::<[u8; 8]>()));
-        let next =
-            Signer::new(&chain.latest().map_or_else(fresh_name, |key| key.name().to_owned()), rand::random());
+        let name = match chain.latest() {
+            Some(key) => key.name().to_owned(),
+            None => format!("gpuledger/{}", hex::encode(rand::random::<[u8; 8]>())),
+        };
+        let next = Signer::new(&name, rand::random());
+
         self.keys.save(&next)?;
         let records = reason.into_iter().chain([Record::KeyNote(chain.handover(current, &next))]);
         turn.commit(records.collect(), None, author)?;

@@ -23,13 +23,13 @@ impl Default for Options {
     }
 }
 
-/// Shared between threads. Writes take turns; reads do not wait for the disk on their account.
+/// An open ledger, shared between threads. Writes take turns, and reads do not wait for their syncs.
 pub struct Ledger {
     pub(super) storage: Storage,
     pub(super) keys: KeyFolder,
     /// Held while statements are worked out and numbered. Taken before any other lock.
     pub(super) closing: Mutex<()>,
-    /// The folder of a temporary copy. Last, so that it is deleted once its files are closed.
+    /// The folder of a temporary copy. It is dropped last, so that it is deleted once its files are closed.
     _copy: Option<tempfile::TempDir>,
 }
 

@@ -41,13 +41,13 @@ impl Ledger {
     }
 }
 
-/// Each answers `None` for an index or a size that the log has not reached.
+/// These methods answer `None` for an index or a size that the log has not reached.
 impl Ledger {
     pub fn tree_size(&self) -> u64 {
         self.storage.history.tree_size()
     }
 
-    /// `None` too while the log has no key, and so no name.
+    /// This is also `None` while the log has no key, and so no name.
     pub fn checkpoint_at(&self, size: u64) -> Option<Checkpoint> {
         self.storage.history.checkpoint_at(size)
     }

@@ -8,19 +8,20 @@ use super::open::Ledger;
 use crate::error::{Error, Result};
 use crate::journal::{AdminRecord, Record};
 
-/// Far more than are ever issued, and far from where numbers would overflow.
+/// A bound on statement numbers: far more than are ever issued, and far from where they would overflow.
 const NUMBER_MAX: i64 = 1 << 40;
 
 impl Ledger {
+    /// Whether the ledger was restored and has not been resumed since.
     pub fn is_held(&self) -> bool {
-        self.admin_state(|it| it.is_held)
+        self.admin_state(|admin| admin.is_held)
     }
 
-    pub(crate) fn check_not_held(&self) -> Result<()> {
+    pub(super) fn check_not_held(&self) -> Result<()> {
         if self.is_held() { Err(Error::Held) } else { Ok(()) }
     }
 
-    /// Returns the numbers that it will skip.
+    /// Ends the hold, given the highest statement number ever issued. Returns the numbers that were lost.
     pub fn resume(
         &self,
         last_number: i64,
@@ -30,11 +31,13 @@ impl Ledger {
         // A close that has chosen its numbers must fail first.
         let _no_close = self.closing.lock();
         let mut turn = self.storage.turn()?;
-        let Some(restored) = self.admin_state(|it| it.restored.clone().filter(|_| it.is_held)) else {
+        let Some(restored) = self.admin_state(|admin| admin.restored.clone().filter(|_| admin.is_held))
+        else {
             return Err(Error::CannotResume(
                 "the ledger is not held, so there is nothing to resume".to_owned(),
             ));
         };
+
         let own = self.last_number_at(self.position());
         let known = own.max(restored.last_statement_number);
         if last_number >= NUMBER_MAX {
@@ -47,6 +50,7 @@ impl Ledger {
                  give that, or the highest that the billing system has"
             )));
         }
+
         let lost = (last_number > own).then_some(v1::LostNumbers { first_number: own + 1, last_number });
         let note = Record::from(AdminRecord::Resumed(lost.unwrap_or_default()));
         self.replace_key(&mut turn, is_key_lost, Some(note), author)?;

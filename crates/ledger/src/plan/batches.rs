@@ -8,35 +8,44 @@ use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
 
 impl Plan<'_> {
-    /// New GPUs and instances, faults, pods and caveats. Its census was taken again at each of `later_times`.
+    /// Records what `batch` tells of new GPUs and instances, faults, pods and caveats. Its census was taken
+    /// again at each of `later_times`.
     pub(crate) fn learn_from(&mut self, batch: &Batch, later_times: &[Instant], now: Instant) -> Result<()> {
         for series in &batch.series {
             self.register(series)?;
             if self.book.is_faulty(&series.gpu)
                 || series.device.health.iter().any(|report| report.fault.is_some())
             {
-                series
-                    .device
-                    .health
-                    .iter()
-                    .try_for_each(|report| self.note_health(&series.gpu, report, now))?;
+                for report in &series.device.health {
+                    self.note_health(&series.gpu, report, now)?;
+                }
             }
         }
-        batch.caveats.iter().try_for_each(|caveat| self.add_caveat(caveat))?;
+        for caveat in &batch.caveats {
+            self.add_caveat(caveat)?;
+        }
+
         let Some(census) = &batch.census else { return Ok(()) };
         for instance in self.book.destroyed_instances(census, &batch.series, now) {
             self.follow_with(Fact::Instance(instance).into(), "The collector no longer finds it.")?;
         }
         self.note_census(census, now)?;
-        let at = |time: &Instant| Census { time: *time, ..census.clone() };
-        let brings_news =
-            |it: Census| !self.missing(&it).is_empty() || !self.book.tenancies_after(&it, now).is_empty();
-        if later_times.last().map(at).is_some_and(brings_news) {
-            later_times.iter().try_for_each(|time| self.note_census(&at(time), now))?;
+
+        // The later censuses are gone through only if the last of them would change something.
+        let census_at = |time: &Instant| Census { time: *time, ..census.clone() };
+        if later_times.last().is_some_and(|last| self.brings_news(&census_at(last), now)) {
+            for time in later_times {
+                self.note_census(&census_at(time), now)?;
+            }
         }
         Ok(())
     }
 
+    fn brings_news(&self, census: &Census, now: Instant) -> bool {
+        !self.missing(census).is_empty() || !self.book.tenancies_after(census, now).is_empty()
+    }
+
+    /// The GPUs that should be in `census` and are not. A census of only part of a node shows none.
     fn missing(&self, census: &Census) -> Vec<GpuId> {
         if census.is_whole { self.book.missing_from(census) } else { Vec::new() }
     }
@@ -71,45 +80,45 @@ impl Plan<'_> {
         if missing.is_empty() {
             return Ok(());
         }
-        let samples = Snapshot::new(self.storage, self.position, now, self.book.clone());
+
+        let snapshot = Snapshot::new(self.storage, self.position, now, self.book.clone());
         let last_seen = |gpu: GpuId| {
-            let extent = samples.extent(&gpu).map_err(|error| Error::Check(error.to_string()))?;
+            let extent = snapshot.extent(&gpu).map_err(|error| Error::Check(error.to_string()))?;
             Ok((gpu, extent.unwrap_or_default().end))
         };
         let missing: Vec<(GpuId, Instant)> = missing.into_iter().map(last_seen).collect::<Result<_>>()?;
-        for (registration, newcomer) in samples.book.replacements(census, &missing) {
-            let (gpu, end) = (registration.gpu.clone(), registration.end);
-            self.follow_with(
-                Fact::Registration(registration).into(),
-                &format!("{newcomer} took its place."),
-            )?;
-            // Its fault may have begun only with this census.
+        for (registration, newcomer) in snapshot.book.replacements(census, &missing) {
+            let gpu = registration.gpu.clone();
+            let end = registration.end;
+            let reason = format!("{newcomer} took its place.");
+            self.follow_with(Fact::Registration(registration).into(), &reason)?;
+
+            // The GPU's fault ends just after this census, since it may have begun only with it.
             let ended = census.time.min(now) + 1;
             self.note_health(&gpu, &HealthReport { time: ended, fault: None }, ended)?;
+
             let message = format!(
                 "{gpu} is gone from {}, and {newcomer} is taken to have replaced it at {end}. To say otherwise, add \
                  the node's GPUs to the inventory.",
                 census.node
             );
             let span = Span::new(end, end + 1);
-            self.add_caveat(&Caveat::new(
-                CaveatKind::Guessed,
-                "replaced_gpu",
-                &format!("{gpu}.{}", end.millis()),
-                span,
-                message,
-            ))?;
+            let key = format!("{gpu}.{}", end.millis());
+            self.add_caveat(&Caveat::new(CaveatKind::Guessed, "replaced_gpu", &key, span, message))?;
         }
         Ok(())
     }
 
+    /// Records the start or end of a fault that `report` shows, and the incident that follows from it.
     fn note_health(&mut self, gpu: &GpuId, report: &HealthReport, now: Instant) -> Result<()> {
         // A fault dated in the future by a wrong clock would hide every real one until then.
         let report = HealthReport { time: report.time.min(now), ..report.clone() };
         let Some(fault) = self.book.fault_after(gpu, &report) else { return Ok(()) };
         if self.apply(&Fact::Fault(fault.clone()).into())?.is_recorded() {
             let incident = fault.next_incident(self.history(&fault.incident().name)?);
-            incident.map(|incident| self.apply(&incident)).transpose()?;
+            if let Some(incident) = incident {
+                self.apply(&incident)?;
+            }
         }
         Ok(())
     }

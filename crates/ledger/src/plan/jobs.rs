@@ -15,6 +15,7 @@ const BOOT_TIME_MAX: Millis = HOUR;
 
 /// The most by which two time zones differ.
 const ZONE_SHIFT_MAX: Millis = 26 * HOUR;
+/// Time zones differ by multiples of this.
 const ZONE_SHIFT_STEP: Millis = HOUR / 4;
 
 /// What one write says of one run.
@@ -22,13 +23,15 @@ const ZONE_SHIFT_STEP: Millis = HOUR / 4;
 struct Told<'w> {
     rows: Vec<&'w FactName>,
     caveats: Vec<&'w FactName>,
-    /// Its rows stand, and are not older news than the ledger had.
+    /// Whether the write has a row of the run that the ledger's own does not supersede.
     is_current: bool,
 }
 
 impl Plan<'_> {
+    /// Mends the runs that clash with those in `changes`, and withdraws the caveats that no longer hold.
     pub(super) fn settle_runs(&mut self, changes: &[Change], outcomes: &[Outcome]) -> Result<()> {
         let mut runs: BTreeMap<&str, Told> = BTreeMap::new();
+        // For each node, the earliest start among the rows that this write records.
         let mut nodes: BTreeMap<&Target, Instant> = BTreeMap::new();
         for (change, outcome) in changes.iter().zip(outcomes) {
             let Some(run) = run_of(&change.name) else { continue };
@@ -44,7 +47,9 @@ impl Plan<'_> {
                 *since = row.span.start.min(*since);
             }
         }
-        let (unmended, mut mended) = (self.book.clone(), BTreeSet::new());
+
+        let unmended = self.book.clone();
+        let mut mended = BTreeSet::new();
         for (node, since) in &nodes {
             let nearby = unmended.runs_on(node, *since + -ZONE_SHIFT_MAX);
             let (told, older): (Vec<Run>, Vec<Run>) =
@@ -54,15 +59,20 @@ impl Plan<'_> {
                 mended.insert(clash.wrong.id);
             }
         }
+
         let book = self.book.clone();
         for clash in nodes.into_iter().flat_map(|(node, since)| book.clashing_runs(node, since)) {
             self.mend(&clash)?;
             mended.insert(clash.wrong.id);
         }
+
         for run in mended {
             runs.entry(run).or_default();
         }
-        runs.into_iter().try_for_each(|(run, told)| self.withdraw_old_caveats(run, &told))
+        for (run, told) in runs {
+            self.withdraw_old_caveats(run, &told)?;
+        }
+        Ok(())
     }
 
     /// Slurm's own name for the record, which a requeue changes and a boot does not. It may be empty.
@@ -72,50 +82,60 @@ impl Plan<'_> {
     }
 
     /// The `older` runs that are `told` again under another name: in another time zone, or by their raw id.
-    fn renamed_runs<'b>(&mut self, told: &[Run<'b>], older: Vec<Run<'b>>) -> Result<Vec<Clash<'b>>> {
+    fn renamed_runs<'b>(&mut self, told: &[Run<'b>], mut older: Vec<Run<'b>>) -> Result<Vec<Clash<'b>>> {
+        // A run's account and length survive a renaming, so only runs that share them need to be looked up.
         let shape = |run: &Run<'b>| Some((run.account, run.span.end.bounded()? - run.span.start));
-        let shapes: BTreeSet<_> = told.iter().filter_map(shape).collect();
-        let older =
-            Vec::from_iter(older.into_iter().filter(|run| shape(run).is_some_and(|it| shapes.contains(&it))));
-        let shapes: BTreeSet<_> = older.iter().filter_map(shape).collect();
+        let told_shapes: BTreeSet<_> = told.iter().filter_map(shape).collect();
+        older.retain(|run| shape(run).is_some_and(|shape| told_shapes.contains(&shape)));
+        let older_shapes: BTreeSet<_> = older.iter().filter_map(shape).collect();
+
         // A DBIndex is one record's alone, while the tasks of an array share their other references.
-        let mut record = |run: &Run<'b>| -> Result<_> {
+        let mut identity = |run: &Run<'b>| -> Result<_> {
             let reference = self.reference(run)?;
             let job = if reference.starts_with("DBIndex") { "" } else { run.job };
             Ok((shape(run), job, reference, run.span.start.millis() % ZONE_SHIFT_STEP))
         };
-        let mut records = BTreeMap::new();
-        for run in told.iter().filter(|run| shape(run).is_some_and(|it| shapes.contains(&it))) {
-            records.insert(record(run)?, run);
+        let mut told_by_identity = BTreeMap::new();
+        for run in told.iter().filter(|run| shape(run).is_some_and(|shape| older_shapes.contains(&shape))) {
+            told_by_identity.insert(identity(run)?, run);
         }
+
         let mut clashes = Vec::new();
         for wrong in older {
-            let is_near = |right: &&&Run| (right.span.start - wrong.span.start).abs() <= ZONE_SHIFT_MAX;
-            if let Some(right) = records.get(&record(&wrong)?).filter(is_near) {
+            if let Some(right) = told_by_identity.get(&identity(&wrong)?)
+                && (right.span.start - wrong.span.start).abs() <= ZONE_SHIFT_MAX
+            {
                 clashes.push(Clash { right: (*right).clone(), wrong, end: None });
             }
         }
         Ok(clashes)
     }
 
-    fn mend(&mut self, Clash { wrong, right, end }: &Clash) -> Result<()> {
+    /// Cuts short or withdraws the wrong run, and adds a caveat if that is a guess.
+    fn mend(&mut self, clash: &Clash) -> Result<()> {
+        let Clash { wrong, right, end } = clash;
         let reference = self.reference(wrong)?;
         let is_same_record = !reference.is_empty() && reference == self.reference(right)?;
         let reason = format!("Slurm has since given this job the run {}.", right.id);
         for (name, row) in &wrong.rows {
             let kept = end.and_then(|end| row.span.overlap(Span::new(Instant::EPOCH, end)));
-            let change = kept.map_or(Change::withdrawal((*name).clone()), |span| {
-                Fact::Allocation(Allocation { span, ..(*row).clone() }).into()
-            });
+            let change = match kept {
+                Some(span) => Fact::Allocation(Allocation { span, ..(*row).clone() }).into(),
+                None => Change::withdrawal((*name).clone()),
+            };
             self.follow_with(change, &reason)?;
         }
+
         let moved = Span::new(wrong.span.start, right.span.start);
-        let is_certain = end.is_some()
-            || (is_same_record
-                && wrong.span.end.bounded().is_some()
-                && wrong.span.length() == right.span.length())
-            || (wrong.span.start < right.span.start && is_same_record && moved.length() <= BOOT_TIME_MAX);
-        let Some((_, row)) = wrong.rows.first().filter(|_| !is_certain) else { return Ok(()) };
+        let is_only_shifted =
+            || wrong.span.end.bounded().is_some() && wrong.span.length() == right.span.length();
+        let is_delayed_by_boot = || wrong.span.start < right.span.start && moved.length() <= BOOT_TIME_MAX;
+        let is_certain = end.is_some() || (is_same_record && (is_only_shifted() || is_delayed_by_boot()));
+        if is_certain {
+            return Ok(());
+        }
+
+        let Some((_, row)) = wrong.rows.first() else { return Ok(()) };
         let message = format!(
             "Slurm's {} had a run from {} and now has one from {}, which is billed in its place. That is right if \
              its start moved, or its time zone was wrong. If it was requeued, export it again with --duplicates, and without --truncate.",
@@ -124,7 +144,8 @@ impl Plan<'_> {
         let span = if moved.is_empty() { Span::new(wrong.span.start, wrong.span.start + 1) } else { moved };
         let mut caveat = Caveat::new(CaveatKind::Guessed, RESTARTED, "", span, message);
         if let Ok(id) = wrong.id.parse() {
-            (caveat.id, caveat.account) = (id, row.account.clone());
+            caveat.id = id;
+            caveat.account = row.account.clone();
             self.add_caveat(&caveat)?;
         }
         Ok(())

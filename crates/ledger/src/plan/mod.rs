@@ -12,8 +12,8 @@ use std::collections::{BTreeSet, HashMap};
 use gpuledger_core::accounts::part_id;
 use gpuledger_core::facts::{Allocation, Caveat, Change, Fact, FactName, Kind, Outcome, Target};
 use gpuledger_core::{Book, Instant, Invalid, Model, Series, unknown_model};
+use gpuledger_samples::Position;
 
-use crate::Position;
 use crate::error::{Error, Result};
 use crate::history::Tip;
 use crate::journal::Record;
@@ -24,12 +24,16 @@ pub use request::Write;
 /// The reason of a version that only gives a row its contract.
 const MAPPED: &str = "A contract now lists its account.";
 
+/// The records that a write will commit. Nothing reaches the ledger until [`Self::commit`].
 pub(crate) struct Plan<'a> {
     storage: &'a Storage,
+    /// The position that the plan builds on. It commits at the next.
     pub(crate) position: Position,
     pub(crate) book: Book,
+    /// The versions of each fact that has been looked up, including those that this plan adds.
     histories: HashMap<FactName, Vec<Change>>,
     pub(crate) records: Vec<Record>,
+    /// The index that the next entry will have in the journal.
     next_entry: u64,
 }
 
@@ -66,6 +70,7 @@ impl<'a> Plan<'a> {
         self.apply(&Change { revision, reason: reason.to_owned(), ..change })
     }
 
+    /// Records `caveat` if its name is new, so that it does not come back once it is withdrawn.
     pub(crate) fn add_caveat(&mut self, caveat: &Caveat) -> Result<()> {
         let change = Change::from(Fact::Caveat(caveat.clone()));
         if self.book.get(&change.name).is_none() && self.history(&change.name)?.is_empty() {
@@ -74,7 +79,8 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// Also finds the contracts of allocations that have only an account, whichever comes first.
+    /// Records `change`, and gives allocations that have only an account their contract, whichever of the
+    /// allocation and the contract comes first.
     fn apply(&mut self, change: &Change) -> Result<Outcome> {
         let outcome = match &change.fact {
             Some(Fact::Allocation(row)) if !row.account.is_empty() => self.record_parts(change, row)?,
@@ -90,7 +96,7 @@ impl<'a> Plan<'a> {
         Ok(outcome)
     }
 
-    /// The outcome is the first part's.
+    /// Records an allocation in a part for each contract that its account had. Returns the first part's outcome.
     fn record_parts(&mut self, change: &Change, row: &Allocation) -> Result<Outcome> {
         let part = |row| {
             let Change { name, fact, .. } = Fact::Allocation(row).into();
@@ -101,8 +107,11 @@ impl<'a> Plan<'a> {
         if parts.is_empty() || outcome == Outcome::Superseded {
             return Ok(outcome);
         }
-        parts.iter().skip(1).try_for_each(|part| self.record(part).map(drop))?;
-        // It may have had more parts, under other terms.
+        for part in &parts[1..] {
+            self.record(part)?;
+        }
+
+        // The allocation may have had more parts, under other terms. Those are withdrawn.
         for id in (parts.len()..).map_while(|index| part_id(row.id.as_ref()?, index)) {
             let name = FactName::with_id(Kind::Allocation, &id);
             if self.book.get(&name).is_none() {
@@ -113,9 +122,12 @@ impl<'a> Plan<'a> {
         Ok(outcome)
     }
 
+    /// Adds `change` to the records and the book, unless the fact's history makes it needless.
     fn record(&mut self, change: &Change) -> Result<Outcome> {
         // What the ledger derives is checked too: the journal could not be read with a bad one in it.
-        change.check().map_err(|fault| Error::Check(format!("{} cannot be stored: {fault}", change.name)))?;
+        change
+            .check()
+            .map_err(|invalid| Error::Check(format!("{} cannot be stored: {invalid}", change.name)))?;
         let history = self.history(&change.name)?;
         let outcome = change.outcome(history);
         if outcome.is_recorded() {
@@ -128,8 +140,12 @@ impl<'a> Plan<'a> {
         Ok(outcome)
     }
 
+    /// Records the series' GPU or instance, if the book does not know it as described.
     fn register(&mut self, series: &Series) -> Result<()> {
-        self.book.news_of(series).map(|news| self.apply(&news.into())).transpose().map(drop)
+        if let Some(news) = self.book.news_of(series) {
+            self.apply(&news.into())?;
+        }
+        Ok(())
     }
 
     /// The model of every GPU in the inventory and in `write`, if they have just one.
@@ -142,11 +158,23 @@ impl<'a> Plan<'a> {
         models.pop_first().filter(|_| models.is_empty()).cloned()
     }
 
+    /// Records the write's changes and all that follows from them. Returns an outcome for each change and file.
     pub(crate) fn apply_write(&mut self, write: &Write) -> Result<Vec<Outcome>> {
-        let (unknown, mut only_model) = (Target::Model(unknown_model()), None);
+        let outcomes = self.apply_changes(write)?;
+        self.settle_runs(&write.changes, &outcomes)?;
+        self.check_counts(&write.changes)?;
+        self.register_imported(write.files.iter().flat_map(|(_, file)| file.descriptions()))?;
+        self.check_in_context(&write.changes, &outcomes)?;
+        Ok(outcomes)
+    }
+
+    /// Applies each change. An allocation of an unknown model gets the fleet's model, if there is only one.
+    fn apply_changes(&mut self, write: &Write) -> Result<Vec<Outcome>> {
+        let unknown = Target::Model(unknown_model());
+        let mut only_model = None;
         let mut outcomes = Vec::new();
         for (index, change) in write.all_changes().enumerate() {
-            change.check_new().map_err(|fault| Error::Invalid { index, fault })?;
+            change.check_new().map_err(|invalid| Error::Invalid { index, fault: invalid })?;
             outcomes.push(match &change.fact {
                 Some(Fact::Allocation(row)) if row.target == unknown => {
                     let model = only_model.get_or_insert_with(|| self.only_model(write)).clone();
@@ -157,12 +185,15 @@ impl<'a> Plan<'a> {
                 _ => self.apply(change)?,
             });
         }
-        self.settle_runs(&write.changes, &outcomes)?;
-        self.check_counts(&write.changes)?;
-        self.register_imported(write.files.iter().flat_map(|(_, file)| file.descriptions()))?;
-        for (index, change) in
-            write.changes.iter().enumerate().filter(|(index, _)| outcomes[*index].is_recorded())
-        {
+        Ok(outcomes)
+    }
+
+    /// Checks each recorded fact against the book with the whole write in it, so the order of changes is free.
+    fn check_in_context(&self, changes: &[Change], outcomes: &[Outcome]) -> Result<()> {
+        for (index, change) in changes.iter().enumerate() {
+            if !outcomes[index].is_recorded() {
+                continue;
+            }
             let checked = match self.book.get(&change.name) {
                 Some(Fact::SampleImport(_)) if !self.storage.samples.has_import(&change.name) => {
                     Err(Invalid::new("the ledger has no samples under this id", "send them with Import")
@@ -172,9 +203,9 @@ impl<'a> Plan<'a> {
                 Some(fact) => self.book.check_in_context(fact),
                 None => Ok(()),
             };
-            checked.map_err(|fault| Error::Invalid { index, fault })?;
+            checked.map_err(|invalid| Error::Invalid { index, fault: invalid })?;
         }
-        Ok(outcomes)
+        Ok(())
     }
 
     fn is_of_withdrawn_contract(&self, fact: &Fact) -> Result<bool> {
@@ -185,7 +216,7 @@ impl<'a> Plan<'a> {
         Ok(self.histories.contains_key(&name) || self.storage.history.has_versions(&name, self.position)?)
     }
 
-    /// Takes no position if there is nothing to record.
+    /// Writes the records, and returns the ledger's position. With nothing to record, it takes no new position.
     pub(crate) fn commit(self, turn: &mut Turn, author: (&str, Instant)) -> Result<Position> {
         if self.records.is_empty() {
             return Ok(self.position);

@@ -12,20 +12,24 @@ use crate::snapshot::{AsOf, Snapshot};
 
 /// The reason of every version that is made here, which tells those from an operator's.
 const SEEN: &str = "From the labels of the GPU's metrics.";
+/// A live feed that is further than this behind the sightings is taken to have stopped.
 const FEED_LAG_MAX: Millis = 5 * MINUTE;
 
 impl Plan<'_> {
-    /// Returns the outcome of each version that it records.
+    /// Merges `sightings` into the pods' allocations. Returns the outcome of each version that it records.
     pub(crate) fn merge_sightings(&mut self, sightings: &[Sighting], now: Instant) -> Result<Vec<Outcome>> {
         let mut by_gpu: BTreeMap<&GpuId, Vec<&Sighting>> = BTreeMap::new();
-        sightings.iter().for_each(|sighting| by_gpu.entry(&sighting.gpu).or_default().push(sighting));
+        for sighting in sightings {
+            by_gpu.entry(&sighting.gpu).or_default().push(sighting);
+        }
+
         let mut outcomes = Vec::new();
         for (gpu, sightings) in by_gpu {
             let ends = self.overtaken_ends(gpu, &sightings, now)?;
             let sightings = Vec::from_iter(sightings.into_iter().chain(&ends));
             let restated = self.book.after_sightings(gpu, &sightings, now);
             let Restated { withdrawn, rows } = restated
-                .map_err(|fault| Error::Check(format!("a pod on {gpu} cannot be stored: {fault}")))?;
+                .map_err(|invalid| Error::Check(format!("a pod on {gpu} cannot be stored: {invalid}")))?;
             let rows = rows.into_iter().map(|row| Change::from(Fact::Allocation(row)));
             for change in withdrawn.into_iter().map(Change::withdrawal).chain(rows) {
                 let history = self.history(&change.name)?;
@@ -39,14 +43,19 @@ impl Plan<'_> {
         Ok(outcomes)
     }
 
-    /// Where `sightings` go on past all that a live feed has sent, as a backfill of its outage does, they
-    /// know better who stayed. So the open rows end where that feed did.
+    /// Sightings that end the GPU's open rows where its live feed ended. They are needed when `sightings` go on
+    /// past that feed, as a backfill of its outage does, and so know better which pods stayed.
     fn overtaken_ends(&self, gpu: &GpuId, sightings: &[&Sighting], now: Instant) -> Result<Vec<Sighting>> {
-        let latest = sightings.iter().filter(|it| !it.is_last).filter_map(|it| it.span.end.bounded()).max();
+        let ongoing = sightings.iter().filter(|sighting| !sighting.is_last);
+        let latest = ongoing.filter_map(|sighting| sighting.span.end.bounded()).max();
         let mut open = self.book.open_pod_rows(gpu);
         open.retain(|(device, _)| *device == gpu);
         let Some(latest) = latest.filter(|_| !open.is_empty()) else { return Ok(Vec::new()) };
+
         let heard = Snapshot::take(self.storage, AsOf::default(), now)?.streamed_until(gpu)?;
+        if latest - heard <= FEED_LAG_MAX {
+            return Ok(Vec::new());
+        }
         let end = |(_, row): (&GpuId, &Allocation)| Sighting {
             gpu: gpu.clone(),
             namespace: row.account.clone(),
@@ -54,7 +63,7 @@ impl Plan<'_> {
             span: Span::moment_before(heard.max(row.span.start + 1)),
             is_last: true,
         };
-        Ok(open.into_iter().filter(|_| latest - heard > FEED_LAG_MAX).map(end).collect())
+        Ok(open.into_iter().map(end).collect())
     }
 }
 

@@ -9,17 +9,18 @@ use sha2::{Digest, Sha256};
 
 use crate::journal::AdminRecord;
 
+/// Facts and samples that are recorded together or not at all.
 #[derive(Debug, Default)]
 pub struct Write {
     pub changes: Vec<Change>,
     /// Each file of samples, with the change that adds its fact of kind `imports`.
     pub files: Vec<(Change, StagedFile)>,
-    /// Merged with the pods' allocations, once the files have registered their instances.
+    /// These are merged with the pods' allocations, once the files have registered their instances.
     pub sightings: Vec<Sighting>,
-    /// Empty for none.
+    /// The id by which a retry is known, or empty for none.
     pub request_id: String,
     pub actor: String,
-    /// Recorded with it, such as the approval that lets it through.
+    /// A record that is committed with the write, such as the approval that lets it through.
     pub note: Option<AdminRecord>,
 }
 

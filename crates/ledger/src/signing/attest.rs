@@ -14,7 +14,7 @@ use crate::journal::{self, ClosedStatement, Record};
 /// A statement to be frozen, with what it was worked out from.
 pub struct Closing {
     pub statement: v1::Statement,
-    /// From [`Snapshot::inputs`].
+    /// The encoded list from [`crate::Snapshot::inputs`].
     pub inputs: Vec<u8>,
 }
 
@@ -31,8 +31,8 @@ impl SignedClose {
         let book = history.tip().book;
         let mut records = Vec::new();
         for (index, Closing { mut statement, inputs }) in closings.into_iter().enumerate() {
-            let figures =
-                Closed::try_from(statement.clone()).map_err(|fault| Error::Invalid { index, fault })?;
+            let figures = Closed::try_from(statement.clone())
+                .map_err(|invalid| Error::Invalid { index, fault: invalid })?;
             let previous = book.closed(&figures.contract).next_back();
             check_invariants(&statement, &figures, previous)?;
 

@@ -87,12 +87,8 @@ fn check_balances(statement: &v1::Statement, figures: &Closed, previous: Option<
         figures.balances.iter().map(|balance| (identity(balance), balance.opening)).collect();
     for before in previous.iter().flat_map(|closed| &closed.balances) {
         let opening = openings.get(&identity(before)).copied().unwrap_or_default();
-        check_equal(
-            before.unit,
-            &format!("the opening balance of {}", before.id),
-            opening,
-            before.closing(),
-        )?;
+        let what = format!("the opening balance of {}", before.id);
+        check_equal(before.unit, &what, opening, before.closing())?;
     }
     Ok(())
 }
@@ -153,21 +149,32 @@ mod tests {
         let mut all = (0..100).flat_map(|seed| statements(&World::new(seed)));
         let is_left =
             |balance: &v1::Balance| balance.closing != balance.opening && !balance.closing.starts_with('0');
-        let honest = all.find(|it| !it.lines.is_empty() && it.balances.first().is_some_and(is_left)).unwrap();
+        let has_lines_and_balance = |statement: &v1::Statement| {
+            !statement.lines.is_empty() && statement.balances.first().is_some_and(is_left)
+        };
+        let honest = all.find(has_lines_and_balance).unwrap();
         let spoiled = |change: fn(&mut v1::Statement)| {
             let mut statement = honest.clone();
             change(&mut statement);
             statement
         };
-        assert_refused(&spoiled(|it| spoil(&mut it.lines[0].amount)), None, "the sum of its lines");
-        assert_refused(&spoiled(|it| spoil(&mut it.money.as_mut().unwrap().gross)), None, "the amount due");
+        assert_refused(&spoiled(|copy| spoil(&mut copy.lines[0].amount)), None, "the sum of its lines");
         assert_refused(
-            &spoiled(|it| it.corrections.push(correction_of(it))),
+            &spoiled(|copy| spoil(&mut copy.money.as_mut().unwrap().gross)),
+            None,
+            "the amount due",
+        );
+        assert_refused(
+            &spoiled(|copy| copy.corrections.push(correction_of(copy))),
             None,
             "the sum of its corrections",
         );
-        assert_refused(&spoiled(|it| spoil(&mut it.hours.as_mut().unwrap().idle)), None, "Billable hours");
-        assert_refused(&spoiled(|it| spoil(&mut it.balances[0].used)), None, "the closing balance");
+        assert_refused(
+            &spoiled(|copy| spoil(&mut copy.hours.as_mut().unwrap().idle)),
+            None,
+            "Billable hours",
+        );
+        assert_refused(&spoiled(|copy| spoil(&mut copy.balances[0].used)), None, "the closing balance");
         assert_refused(&honest, Some(&honest), "the opening balance");
     }
 

@@ -31,7 +31,10 @@ impl KeyFolder {
         file.write_all(signer.to_secret().as_bytes()).at_path(&path)?;
         file.sync_all().at_path(&path)?;
         // The folder itself may be new, so its parent is synced too.
-        Ok(self.path.ancestors().take(2).try_for_each(sync_folder)?)
+        for folder in self.path.ancestors().take(2) {
+            sync_folder(folder)?;
+        }
+        Ok(())
     }
 
     /// If the key is lost, the error tells the reader to run the subcommand `replacing_command`.
@@ -72,6 +75,7 @@ impl KeyFolder {
     }
 }
 
+/// Reads `secret`, if it is the private half of `key`.
 fn signer_of(key: &VerifierKey, secret: &str) -> Option<Signer> {
     Signer::from_secret(secret).filter(|signer| signer.public() == key)
 }

@@ -10,33 +10,49 @@ use gpuledger_core::{Consulted, ContractId, GpuId, Instant, LateSamples, Recorde
 use super::view::Snapshot;
 use crate::error::Result;
 
+/// The facts and the samples that one contract's statement consulted.
 pub struct EvidenceInputs {
     pub contract: ContractId,
     pub basis: FactsUsed,
     pub consulted: BTreeMap<GpuId, Consulted>,
 }
 
+/// Each number less the one before it, which takes fewer bytes to store.
 fn steps(numbers: impl Iterator<Item = i64>) -> Vec<i64> {
-    numbers.scan(0, |before, number| Some(number - std::mem::replace(before, number))).collect()
+    let mut steps = Vec::new();
+    let mut before = 0;
+    for number in numbers {
+        steps.push(number - before);
+        before = number;
+    }
+    steps
 }
 
 fn span_steps(spans: impl Iterator<Item = Span>) -> Vec<i64> {
     steps(spans.flat_map(|span| [span.start.millis(), span.end.millis()]))
 }
 
-/// `None` unless the numbers rise, from 0 or more.
+/// Adds `steps` up to the numbers that they stand for. `None` unless the numbers rise, from 0 or more.
 pub fn read_steps(steps: &[i64]) -> Option<Vec<i64>> {
+    let mut numbers = Vec::new();
     let mut number = 0_i64;
-    let next = |(index, step): (usize, &i64)| {
-        number = number.checked_add(*step).filter(|_| *step >= i64::from(index > 0))?;
-        Some(number)
-    };
-    steps.iter().enumerate().map(next).collect()
+    for step in steps {
+        let step_min = if numbers.is_empty() { 0 } else { 1 };
+        if *step < step_min {
+            return None;
+        }
+        number = number.checked_add(*step)?;
+        numbers.push(number);
+    }
+    Some(numbers)
 }
 
+/// The spans whose starts and ends `steps` stand for, or `None` if they are malformed.
 pub fn read_spans(steps: &[i64]) -> Option<SpanSet> {
-    let edges: Vec<Instant> =
-        read_steps(steps)?.into_iter().map(|it| Instant::from_millis(it).ok()).collect::<Option<_>>()?;
+    let edges: Vec<Instant> = read_steps(steps)?
+        .into_iter()
+        .map(|millis| Instant::from_millis(millis).ok())
+        .collect::<Option<_>>()?;
     let (pairs, []) = edges.as_chunks() else { return None };
     Some(pairs.iter().map(|[start, end]| Span::new(*start, *end)).collect())
 }
@@ -70,16 +86,15 @@ impl<'a> EvidenceBuilder<'a> {
 }
 
 impl Snapshot<'_> {
-    /// The same snapshot and grounds always give the same list.
-    pub fn inputs(
-        &self,
-        EvidenceInputs { contract, mut basis, mut consulted }: EvidenceInputs,
-    ) -> Result<Inputs> {
-        basis.entries.extend(
-            self.book
-                .closed(&contract)
-                .filter_map(|it| Some(self.storage.history.locate_statement(it.number)?.entry)),
-        );
+    /// The list of inputs. The same snapshot and `evidence` always give the same list.
+    pub fn inputs(&self, evidence: EvidenceInputs) -> Result<Inputs> {
+        let EvidenceInputs { contract, mut basis, mut consulted } = evidence;
+        for closed in self.book.closed(&contract) {
+            if let Some(location) = self.storage.history.locate_statement(closed.number) {
+                basis.entries.insert(location.entry);
+            }
+        }
+
         let removal = |(index, (position, name)): (u64, (i64, _))| Removal {
             index: index.cast_signed(),
             position,
@@ -89,9 +104,9 @@ impl Snapshot<'_> {
         for gpu in consulted.keys().chain(basis.extents.keys()).cloned().collect::<BTreeSet<_>>() {
             let Consulted { spans, news } = consulted.remove(&gpu).unwrap_or_default();
             let spans: SpanSet = spans.into_iter().collect();
-            let news_of = |alike: &[LateSamples]| SampleNews {
-                import: text_of(alike[0].import.as_ref()),
-                span_steps: span_steps(alike.iter().map(|it| it.span)),
+            let news_of = |of_one_import: &[LateSamples]| SampleNews {
+                import: text_of(of_one_import[0].import.as_ref()),
+                span_steps: span_steps(of_one_import.iter().map(|late| late.span)),
             };
             gpus.push(GpuInputs {
                 gpu: gpu.to_string(),

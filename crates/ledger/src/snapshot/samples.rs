@@ -87,7 +87,9 @@ impl Snapshot<'_> {
         span: Span,
         mut take: impl FnMut(Vec<Sample>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        self.reader().samples(gpu, span, |lot| take(lot).map_err(CallersError)).map_err(|error| error.0)
+        self.reader()
+            .samples(gpu, span, |lot| take(lot).map_err(CallersError))
+            .map_err(|CallersError(error)| error)
     }
 
     /// The hash of [`Self::pieces`]. A seal may lay samples out anew, so any that bear on `spans` are sealed first.
@@ -105,6 +107,8 @@ impl Snapshot<'_> {
         spans: &SpanSet,
         mut take: impl FnMut(Piece) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        self.reader().pieces(gpu, spans, |piece| take(piece).map_err(CallersError)).map_err(|error| error.0)
+        self.reader()
+            .pieces(gpu, spans, |piece| take(piece).map_err(CallersError))
+            .map_err(|CallersError(error)| error)
     }
 }

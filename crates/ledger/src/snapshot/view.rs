@@ -19,6 +19,7 @@ pub struct AsOf {
     pub time: Option<Instant>,
 }
 
+/// The ledger at one position. Later writes do not show in it.
 pub struct Snapshot<'a> {
     pub position: Position,
     /// The present moment for whatever is worked out from it.
@@ -98,6 +99,7 @@ fn position_at(storage: &Storage, time: Instant) -> Result<Position> {
     Ok(in_journal.max(in_logs).unwrap_or(0))
 }
 
+/// When `position` was recorded, in the journal or in a sample log.
 fn record_time(storage: &Storage, position: Position) -> Result<Instant> {
     let latest = storage.history.position();
     let in_journal = storage.history.clock(|ticks| record_time_of(ticks, position));

@@ -10,18 +10,18 @@ use crate::folder::Folder;
 use crate::history::{History, Opened, open_history, segments_in};
 use crate::journal::{self, Location, Record};
 
-/// Shared between threads. Writes take turns; reads do not wait for them.
+/// The journal and the sample store, shared between threads. Writes take turns; reads do not wait for them.
 pub(crate) struct Storage {
     writers: Mutex<Writers>,
     /// Held while a segment is made of the sample logs. Taken before `writers`.
     pub(super) sealing: Mutex<()>,
     pub(crate) history: History,
     pub(crate) samples: SampleStore,
-    /// Last, so that the folder stays locked until all else has closed its files.
+    /// This field is dropped last, so that the folder stays locked until all else has closed its files.
     pub(crate) folder: Folder,
 }
 
-pub(crate) struct Writers {
+struct Writers {
     journal: Writer,
     log: SampleLog,
     /// Set when the journal has a write that memory lacks. No write can then be checked until a restart.
@@ -73,8 +73,9 @@ impl Turn<'_> {
         &mut self,
         records: Vec<Record>,
         book: Option<Book>,
-        (actor, now): (&str, Instant),
+        author: (&str, Instant),
     ) -> Result<Vec<Record>> {
+        let (actor, now) = author;
         let Storage { history, samples, .. } = self.storage;
         let writers = &mut *self.writers;
         let (frame, write) =
@@ -86,7 +87,10 @@ impl Turn<'_> {
             samples.add_segment(segment, write.position);
         }
         let absorbed = history.absorb(write, Location::of(&frame), writers.journal.length(), book);
-        absorbed.inspect_err(|error| writers.failure = Some(format!("an earlier write failed ({error})")))
+        if let Err(error) = &absorbed {
+            writers.failure = Some(format!("an earlier write failed ({error})"));
+        }
+        absorbed
     }
 
     /// Finds out which of `batches` are new.

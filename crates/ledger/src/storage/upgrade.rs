@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering;
 use gpuledger_api::clock;
 use gpuledger_api::store::Upgraded;
 use gpuledger_core::Rules;
+use gpuledger_samples::Position;
 
 use super::turn::{Storage, Turn};
-use crate::Position;
 use crate::error::Result;
 use crate::folder::{FORMAT_VERSION, write_format};
 use crate::journal::{AdminRecord, OWN_ACTOR};
@@ -23,7 +23,7 @@ impl Storage {
         }
     }
 
-    /// Reading the past gives the drafts that were given then.
+    /// The rules that were in force at `position`, so that reading the past gives the drafts that were given then.
     pub(crate) fn rules_at(&self, position: Position) -> Rules {
         if self.format_version() < FORMAT_VERSION {
             return Rules::V1;

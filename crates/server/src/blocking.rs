@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::failure::{Answer, Failure};
 
-/// Runs `work` where it may block. It goes on to its end if the caller hangs up.
+/// Runs `work` on a thread that may block. The work runs to its end even if the caller hangs up.
 pub(crate) async fn blocking<S: Send + Sync + 'static, T: Send + 'static>(
     state: &Arc<S>,
     work: impl FnOnce(&S) -> Answer<T> + Send + 'static,

@@ -7,15 +7,16 @@ use gpuledger_ledger::Error as LedgerError;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
+/// The domain in every error's `ErrorInfo`.
 const DOMAIN: &str = "gpuledger";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error(transparent)]
     Argument(#[from] Invalid),
-    /// `index` counts the changes of the write.
-    #[error("changes[{index}]: {fault}")]
-    Change { index: usize, fault: Invalid },
+    /// One change of a write is invalid. `index` is its place among the write's changes.
+    #[error("changes[{index}]: {invalid}")]
+    Change { index: usize, invalid: Invalid },
     #[error("{0}")]
     NotFound(String),
     #[error(
@@ -54,12 +55,13 @@ pub(crate) enum Failure {
     Stream(#[from] Status),
 }
 
+/// The result of a call, or of a step in one.
 pub(crate) type Answer<T> = Result<T, Failure>;
 
 impl From<LedgerError> for Failure {
     fn from(error: LedgerError) -> Self {
         match error {
-            LedgerError::Invalid { index, fault } => Self::Change { index, fault },
+            LedgerError::Invalid { index, fault: invalid } => Self::Change { index, invalid },
             other if other.is_too_long() => Invalid::new(other.to_string(), "split it").at("request").into(),
             other if other.is_of_disk() => Self::Disk(other),
             other => Self::Ledger(other),
@@ -77,8 +79,9 @@ impl From<gpuledger_bundle::Error> for Failure {
     }
 }
 
-fn parts_of(fault: &Invalid) -> HashMap<String, String> {
-    [("field", &fault.field), ("problem", &fault.problem), ("remedy", &fault.remedy)]
+/// The parts of an error's message, for a client to read one by one.
+fn metadata_of(invalid: &Invalid) -> HashMap<String, String> {
+    [("field", &invalid.field), ("problem", &invalid.problem), ("remedy", &invalid.remedy)]
         .map(|(key, value)| (key.to_owned(), value.clone()))
         .into()
 }
@@ -88,12 +91,12 @@ impl From<Failure> for Status {
         let mut metadata = HashMap::new();
         let (code, reason) = match &failure {
             Failure::Stream(status) => return status.clone(),
-            Failure::Argument(fault) => {
-                metadata = parts_of(fault);
+            Failure::Argument(invalid) => {
+                metadata = metadata_of(invalid);
                 (Code::InvalidArgument, "INVALID_ARGUMENT")
             }
-            Failure::Change { index, fault } => {
-                metadata = parts_of(fault);
+            Failure::Change { index, invalid } => {
+                metadata = metadata_of(invalid);
                 metadata.insert("index".to_owned(), index.to_string());
                 (Code::InvalidArgument, "INVALID_CHANGE")
             }

@@ -6,6 +6,7 @@ const LABEL_BYTES_MAX: usize = 200;
 
 const REMARK_BYTES_MAX: usize = 4000;
 
+/// Checks a short text of one line, such as an actor or a request id.
 pub(crate) fn check_label(field: &str, label: &str) -> Result<(), Invalid> {
     if label.len() > LABEL_BYTES_MAX || label.chars().any(char::is_control) {
         let remedy = format!("give at most {LABEL_BYTES_MAX} bytes with no control character");
@@ -14,11 +15,11 @@ pub(crate) fn check_label(field: &str, label: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
+/// Checks a longer text, such as a note or a reason.
 pub(crate) fn check_remark(field: &str, remark: &str) -> Result<(), Invalid> {
     if remark.len() > REMARK_BYTES_MAX {
-        return Err(
-            Invalid::new("it is too long", format!("give at most {REMARK_BYTES_MAX} bytes")).at(field)
-        );
+        let remedy = format!("give at most {REMARK_BYTES_MAX} bytes");
+        return Err(Invalid::new("it is too long", remedy).at(field));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use gpuledger_render::Fonts;
 
-/// Whose statements they are, and what they are set in.
+/// The provider's name as statements show it, and the fonts that they are set in.
 #[derive(Default)]
 pub struct Letterhead {
     pub provider: String,

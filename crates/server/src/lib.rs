@@ -1,5 +1,8 @@
 //! The gRPC and HTTP service: thin handlers over the ledger and the reconciliation.
 //!
+//! Start at `serve`, which wires the parts together. A gRPC request passes the gate in `access` and the
+//! limits in `transport`, and then reaches its handler in `rpc`.
+//!
 //! Internal to gpuledger. The public contract is `proto/gpuledger/v1`.
 
 #![forbid(unsafe_code)]

@@ -6,6 +6,7 @@ use gpuledger_api::v1;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Gauge, Histogram, Meter};
 
+/// The outcomes by which samples are counted, each with its label.
 const OUTCOMES: [(v1::BatchOutcome, &str); 4] = [
     (v1::BatchOutcome::Accepted, "accepted"),
     (v1::BatchOutcome::Duplicate, "duplicate"),
@@ -65,10 +66,10 @@ pub(crate) static METERS: LazyLock<Meters> = LazyLock::new(|| {
 });
 
 impl Meters {
-    /// A counter that first shows with a value above 0 has no increase to alert on.
+    /// Shows the counters as 0 from the start. One that first appears above 0 has no increase to alert on.
     pub(crate) fn start_at_zero(&self) {
         for (outcome, _) in OUTCOMES {
-            self.count(outcome, 0);
+            self.count_samples(outcome, 0);
         }
         self.sync_failures.add(0, &[]);
     }
@@ -77,8 +78,8 @@ impl Meters {
         self.points.add(count, &[KeyValue::new("outcome", outcome)]);
     }
 
-    pub(crate) fn count(&self, outcome: v1::BatchOutcome, sample_count: usize) {
-        if let Some((_, word)) = OUTCOMES.iter().find(|it| it.0 == outcome) {
+    pub(crate) fn count_samples(&self, outcome: v1::BatchOutcome, sample_count: usize) {
+        if let Some((_, word)) = OUTCOMES.iter().find(|(known, _)| *known == outcome) {
             self.samples.add(sample_count as u64, &[KeyValue::new("outcome", *word)]);
         }
     }

@@ -1,11 +1,10 @@
 //! Wires the parts together, and runs them until shutdown.
 
-use crate::rpc::roles_of;
-
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::middleware::from_fn_with_state;
 use gpuledger_api::v1::Role;
 use gpuledger_api::v1::ledger_service_server::{LedgerServiceServer, SERVICE_NAME};
@@ -20,7 +19,7 @@ use crate::access::{Admission, EVERYONE, Gate, SENDERS, WATCHERS, guard};
 use crate::approvals::{ApprovalLimit, Approvals};
 use crate::ingest::{Collectors, Ingest, REMOTE_WRITE_PATH, RemoteWrite, receive_remote_write};
 use crate::letterhead::Letterhead;
-use crate::rpc::{Service, Shared};
+use crate::rpc::{Service, Shared, roles_of};
 use crate::streams::{Exports, Feed};
 use crate::tasks::{Backups, METRICS_PATH, maintain, metrics_page, register_gauges};
 use crate::transport::{ByteBudget, JSON_PREFIX, limit_request, with_json_routes};
@@ -28,7 +27,7 @@ use crate::transport::{ByteBudget, JSON_PREFIX, limit_request, with_json_routes}
 /// How long calls in progress may take to finish at shutdown.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
-/// Finds peers that vanished without closing their connection.
+/// Pings find peers that vanished without closing their connection.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What a caller may send on one call before the server reads it.
@@ -36,16 +35,18 @@ const UNREAD_BYTES_MAX: u32 = 64 << 10;
 
 const CALLS_PER_CONNECTION_MAX: u32 = 200;
 
+/// The niceness of the threads that calculate statements.
 const STATEMENT_NICENESS: i32 = 10;
 
 const REFLECTION_SERVICES: [&str; 2] =
     ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
 
+/// The settings of a server.
 pub struct Policy {
     pub admission: Admission,
     pub approval_limits: Vec<ApprovalLimit>,
     pub letterhead: Letterhead,
-    /// Browsers reach it over TLS, its own or a proxy's.
+    /// Whether browsers reach the server over TLS, its own or a proxy's.
     pub has_tls: bool,
     pub backups: Option<Backups>,
     /// What `/metrics` shows.
@@ -71,11 +72,14 @@ impl From<Admission> for Policy {
     }
 }
 
-/// A close keeps every core busy, and must not hold up acknowledgements. On Linux this lowers only its threads.
+/// Lowers the priority of the threads that calculate statements. A close keeps every core busy, and must
+/// not hold up acknowledgements. On Linux, `nice` affects only the thread that calls it.
 fn let_samples_go_first() {
-    let yielding =
-        rayon::ThreadPoolBuilder::new().start_handler(|_| _ = rustix::process::nice(STATEMENT_NICENESS));
-    let _ = yielding.build_global();
+    let pool = rayon::ThreadPoolBuilder::new().start_handler(|_| {
+        let _ = rustix::process::nice(STATEMENT_NICENESS);
+    });
+    // This fails if the process already has its pool, which is then left as it is.
+    let _ = pool.build_global();
 }
 
 /// Serves `ledger` on `connections` until `stop` is cancelled or they have all ended.
@@ -90,17 +94,16 @@ where
 {
     let ledger = Arc::new(ledger);
     let_samples_go_first();
+
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
     let maintenance = tokio::spawn(maintain(ledger.clone(), stop.clone()));
-    let remote_write = axum::routing::post(receive_remote_write).with_state(RemoteWrite::new(
-        ledger.clone(),
-        ingest.clone(),
-        policy.remote_write,
-    ));
+    let remote_write = RemoteWrite::new(ledger.clone(), ingest.clone(), policy.remote_write);
     let gate = Gate { ledger: ledger.clone(), admission: policy.admission, roles_for };
-    // It ends last, so that its last backup has all that was acknowledged.
+
+    // The backups stop last, so that the final one has everything that was acknowledged.
     let drained = CancellationToken::new();
     let backups = policy.backups.map(|backups| tokio::spawn(backups.run(ledger.clone(), drained.clone())));
+
     let shared = Arc::new(Shared {
         ledger,
         ingest,
@@ -112,44 +115,11 @@ where
         closes_strictly: policy.closes_strictly,
     });
     register_gauges(&shared);
-    let service =
-        LedgerServiceServer::new(Service(shared)).max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
-    let (reporter, health) = tonic_health::server::health_reporter();
-    reporter.set_serving::<LedgerServiceServer<Service>>().await;
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(gpuledger_api::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let grpc = Routes::new(service)
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
-    let grpc = grpc.into_axum_router().layer(from_fn_with_state(ByteBudget::default(), limit_request));
-    let gate = from_fn_with_state(gate, guard);
-    let portal = gpuledger_portal::routes(grpc.clone().layer(gate.clone()), policy.has_tls);
-    let routes = with_json_routes(grpc)
-        .route(REMOTE_WRITE_PATH, remote_write)
-        .route(METRICS_PATH, axum::routing::get(metrics_page).with_state(policy.metrics))
-        .merge(portal)
-        .layer(gate);
-    let serving = tonic::transport::Server::builder()
-        .accept_http1(true)
-        .max_concurrent_streams(CALLS_PER_CONNECTION_MAX)
-        .initial_stream_window_size(UNREAD_BYTES_MAX)
-        // Enough for all of them, or calls that wait could hold up the one that they wait for.
-        .initial_connection_window_size(CALLS_PER_CONNECTION_MAX * UNREAD_BYTES_MAX)
-        .http2_keepalive_interval(Some(PING_INTERVAL))
-        .add_routes(routes.into())
-        .serve_with_incoming_shutdown(connections, stop.cancelled());
-    let overdue = async {
-        stop.cancelled().await;
-        tokio::time::sleep(DRAIN_TIME).await;
-    };
-    let served = tokio::select! {
-        served = serving => served,
-        () = overdue => Ok(()),
-    };
+
+    let grpc = grpc_routes(shared).await?;
+    let routes = all_routes(grpc, gate, remote_write, policy.metrics, policy.has_tls);
+    let served = serve_routes(routes, connections, &stop).await;
+
     stop.cancel();
     ingesting.await?;
     maintenance.await?;
@@ -158,6 +128,72 @@ where
         backups.await?;
     }
     Ok(served?)
+}
+
+/// The ledger's service, health checks and reflection, with the limits on the ledger's requests.
+async fn grpc_routes(shared: Arc<Shared>) -> Result<Router, tonic_reflection::server::Error> {
+    let service = LedgerServiceServer::new(Service::new(shared))
+        .max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
+
+    let (reporter, health) = tonic_health::server::health_reporter();
+    reporter.set_serving::<LedgerServiceServer<Service>>().await;
+
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(gpuledger_api::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let routes = Routes::new(service)
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    Ok(routes.into_axum_router().layer(from_fn_with_state(ByteBudget::default(), limit_request)))
+}
+
+/// Adds JSON, remote-write, the metrics and the portal to `grpc`, and puts them all behind the gate.
+fn all_routes(
+    grpc: Router,
+    gate: Gate,
+    remote_write: Arc<RemoteWrite>,
+    metrics: prometheus::Registry,
+    has_tls: bool,
+) -> Router {
+    let gate = from_fn_with_state(gate, guard);
+    // The calls that the portal makes pass the gate too.
+    let portal = gpuledger_portal::routes(grpc.clone().layer(gate.clone()), has_tls);
+    with_json_routes(grpc)
+        .route(REMOTE_WRITE_PATH, axum::routing::post(receive_remote_write).with_state(remote_write))
+        .route(METRICS_PATH, axum::routing::get(metrics_page).with_state(metrics))
+        .merge(portal)
+        .layer(gate)
+}
+
+/// Answers requests until the connections end, or until at most [`DRAIN_TIME`] after `stop` is cancelled.
+async fn serve_routes<C>(
+    routes: Router,
+    connections: impl Stream<Item = std::io::Result<C>>,
+    stop: &CancellationToken,
+) -> Result<(), tonic::transport::Error>
+where
+    C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
+{
+    let serving = tonic::transport::Server::builder()
+        .accept_http1(true)
+        .max_concurrent_streams(CALLS_PER_CONNECTION_MAX)
+        .initial_stream_window_size(UNREAD_BYTES_MAX)
+        // The window has room for every call, or calls that wait could hold up the one that they wait for.
+        .initial_connection_window_size(CALLS_PER_CONNECTION_MAX * UNREAD_BYTES_MAX)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .add_routes(routes.into())
+        .serve_with_incoming_shutdown(connections, stop.cancelled());
+    let overdue = async {
+        stop.cancelled().await;
+        tokio::time::sleep(DRAIN_TIME).await;
+    };
+    tokio::select! {
+        served = serving => served,
+        () = overdue => Ok(()),
+    }
 }
 
 /// The roles that may use a path. The gate lets health checks and the portal through without asking.

@@ -9,15 +9,17 @@ use gpuledger_ledger::Ledger;
 use super::tokens::{any_issued, check_valid, find_token};
 use crate::failure::{Answer, Failure};
 
-/// For collectors that share one token, as those of a DaemonSet do.
+/// The node in a token for collectors that share it, as those of a DaemonSet do.
 const ANY_NODE: &str = "*";
 
+/// Whom a server lets in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
     /// The caller has opened the ledger's folder itself, so there is nothing to keep from it.
     Owner,
-    /// For loopback: anyone, until the ledger has had a token.
+    /// Anyone may call until the ledger has had a token. This is for a server on loopback.
     OpenUntilTokens,
+    /// Every caller needs a token.
     Tokens,
 }
 
@@ -27,6 +29,7 @@ impl Admission {
     }
 }
 
+/// Whoever made a request. A caller that was let in without a token is an admin.
 #[derive(Debug, Clone)]
 pub(crate) struct Caller {
     admission: Admission,
@@ -38,6 +41,7 @@ impl Caller {
         Self { admission, token: token.map(Arc::new) }
     }
 
+    /// The caller that the gate attached to `request`.
     pub(crate) fn of<Q>(request: &tonic::Request<Q>) -> Answer<Self> {
         let caller = request.extensions().get::<Self>().cloned();
         caller.ok_or_else(|| Failure::Internal("the call did not pass the gate".to_owned()))
@@ -55,29 +59,29 @@ impl Caller {
         self.token.as_ref().map(|token| token.name.as_str())
     }
 
+    /// Whether this is a caller of an open server, with no token.
     pub(crate) fn is_anonymous(&self) -> bool {
         self.token.is_none() && self.admission != Admission::Owner
     }
 
-    /// The only contracts that it may see, if it is a customer.
+    /// The only contracts that a customer may see. `None` for any other role.
     pub(crate) fn contracts(&self) -> Option<&[String]> {
-        self.token.as_ref().filter(|it| it.role() == Role::Customer).map(|it| it.contracts.as_slice())
+        let token = self.token.as_ref().filter(|token| token.role() == Role::Customer)?;
+        Some(&token.contracts)
     }
 
-    /// The only node that it may speak for, if it is a collector.
+    /// The only node that a collector may report for. `None` for a shared token, and for any other role.
     pub(crate) fn node(&self) -> Option<&str> {
-        self.token
-            .as_ref()
-            .filter(|it| it.role() == Role::Collector)
-            .map(|it| it.node.as_str())
-            .filter(|node| *node != ANY_NODE)
+        let token = self.token.as_ref().filter(|token| token.role() == Role::Collector)?;
+        (token.node != ANY_NODE).then_some(token.node.as_str())
     }
 
     pub(crate) fn sees(&self, contract: &str) -> bool {
-        self.contracts().is_none_or(|own| own.iter().any(|it| it == contract))
+        self.contracts().is_none_or(|own| own.iter().any(|id| id == contract))
     }
 
-    /// A stream outlives the check at the gate, so it asks again for each message.
+    /// Checks that the caller may still call. A stream outlives the gate's check, so it repeats this for
+    /// each message.
     pub(crate) fn check_current(&self, ledger: &Ledger) -> Answer<()> {
         match &self.token {
             Some(token) => check_valid(&find_token(ledger, &token.id)?, clock::now()),

@@ -1,4 +1,4 @@
-//! What every request passes first, whether gRPC or HTTP.
+//! The gate, which every gRPC or HTTP request passes first. It finds the caller and checks its role.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ use super::tokens::authenticate;
 use crate::failure::{Answer, Failure};
 use crate::transport::{JSON_PREFIX, refusal};
 
-/// Load balancers have no token.
+/// Health checks are open to anyone, since load balancers have no token.
 const PUBLIC_SERVICE: &str = "grpc.health.v1.Health";
 
 #[derive(Clone)]
@@ -32,6 +32,7 @@ pub(crate) struct Gate {
     pub(crate) roles_for: fn(&str) -> &'static [Role],
 }
 
+/// The middleware that refuses a request, or passes it on with its [`Caller`] attached.
 pub(crate) async fn guard(State(gate): State<Gate>, mut request: Request, next: Next) -> Response {
     match gate.admit(&mut request) {
         Ok(()) => {
@@ -45,54 +46,66 @@ pub(crate) async fn guard(State(gate): State<Gate>, mut request: Request, next: 
     }
 }
 
-/// For the API's calls. A heartbeat is not worth one, and a stream's batches have their own.
+/// The tracing span for a call of the API. A heartbeat is not worth one, and a stream's
+/// batches have their own.
 fn call_span(request: &Request) -> Span {
     let (service, method) = request.uri().path().trim_start_matches('/').split_once('/').unwrap_or_default();
     if ![SERVICE_NAME, JSON_PREFIX].contains(&service) || matches!(method, "ReportStatus" | "StreamSamples") {
         return Span::none();
     }
-    let parent = request.headers().get(traces::HEADER).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let parent =
+        request.headers().get(traces::HEADER).and_then(|value| value.to_str().ok()).unwrap_or_default();
     traces::continued(tracing::debug_span!("call", otel.name = method, otel.kind = "server"), parent)
 }
 
 impl Gate {
     fn admit(&self, request: &mut Request) -> Answer<()> {
-        // Taken out, so that nothing further in can log it.
+        // The header is removed, so that nothing further in can log it.
         let credentials = request.headers_mut().remove(AUTHORIZATION);
         if self.admission == Admission::OpenUntilTokens && !self.admission.needs_token(&self.ledger) {
             check_is_local(request)?;
         }
+
         let path = request.uri().path();
-        let (service, method) = path.strip_prefix('/').and_then(|it| it.split_once('/')).unwrap_or_default();
+        let (service, method) =
+            path.strip_prefix('/').and_then(|rest| rest.split_once('/')).unwrap_or_default();
         // The portal has no data of its own: it makes calls, which come back through here.
         if service == PUBLIC_SERVICE || gpuledger_portal::serves(path) {
             return Ok(());
         }
-        let token = credentials.map(|it| authenticate(&self.ledger, it.as_bytes())).transpose()?;
+
+        let token = match credentials {
+            Some(header) => Some(authenticate(&self.ledger, header.as_bytes())?),
+            None => None,
+        };
         let caller = Caller::new(self.admission, token);
         caller.check_current(&self.ledger)?;
+
         let allowed = (self.roles_for)(path);
         if allowed.is_empty() {
             return Err(Failure::NoRoute(format!("there is no route {}; check its name", quote(path))));
         }
-        require_role(&caller, allowed, &format!("call {}", if method.is_empty() { path } else { method }))?;
+        let called = if method.is_empty() { path } else { method };
+        require_role(&caller, allowed, &format!("call {called}"))?;
+
         request.extensions_mut().insert(caller);
         Ok(())
     }
 }
 
-/// Without it any web page could reach an open server through its visitor's browser, directly or
-/// by pointing a name of its own at loopback.
+/// Checks the host and origin of a request to an open server. Otherwise any web page could reach the server
+/// through its visitor's browser, directly or by pointing a name of its own at loopback.
 fn check_is_local(request: &Request) -> Answer<()> {
-    let all = |name| request.headers().get_all(name).iter().map(|it| it.to_str().unwrap_or_default());
-    let hosts: Vec<&str> =
-        request.uri().authority().map(Authority::as_str).into_iter().chain(all(HOST)).collect();
+    let values_of =
+        |name| request.headers().get_all(name).iter().map(|value| value.to_str().unwrap_or_default());
+    let authority = request.uri().authority().map(Authority::as_str);
+    let hosts: Vec<&str> = authority.into_iter().chain(values_of(HOST)).collect();
+    let is_local = |host: &&str| host.parse::<Authority>().is_ok_and(|parsed| is_loopback(parsed.host()));
     let is_own = |origin: &str| origin.split_once("://").is_some_and(|(_, host)| hosts.contains(&host));
-    let problem = if hosts.is_empty()
-        || !hosts.iter().all(|it| it.parse().is_ok_and(|it: Authority| is_loopback(it.host())))
-    {
+
+    let problem = if hosts.is_empty() || !hosts.iter().all(is_local) {
         "answers only to localhost or a loopback address; call it by one of those"
-    } else if !all(ORIGIN).all(is_own) {
+    } else if !values_of(ORIGIN).all(is_own) {
         "takes no request from another site's page; call it directly"
     } else {
         return Ok(());

@@ -1,5 +1,5 @@
 //! Who is calling, and the checks that hold a caller to its role, contracts or node. Which check applies to
-//! which RPC is said beside its handler, in `rpc`.
+//! which RPC is stated beside its handler, in `rpc`.
 
 mod caller;
 mod gate;

@@ -10,23 +10,28 @@ pub(crate) const EVERYONE: &[Role] = &[Collector, Billing, Operator, Auditor, Cu
 pub(crate) const READERS: &[Role] = &[Billing, Operator, Auditor, Customer, Admin];
 /// The provider's people, who may see every contract.
 pub(crate) const STAFF: &[Role] = &[Billing, Operator, Auditor, Admin];
+/// Those who write facts and close periods.
 pub(crate) const WRITERS: &[Role] = &[Billing, Operator, Admin];
+/// Those who send samples and heartbeats.
 pub(crate) const SENDERS: &[Role] = &[Collector, Operator, Admin];
+/// Those who read the server's metrics.
 pub(crate) const WATCHERS: &[Role] = &[Monitor, Operator, Auditor, Admin];
 pub(crate) const OPERATORS: &[Role] = &[Operator, Admin];
+/// Those who list the tokens and take backups.
 pub(crate) const OVERSEERS: &[Role] = &[Auditor, Admin];
 pub(crate) const ADMINS: &[Role] = &[Admin];
 
-fn word(role: Role) -> String {
+fn role_name(role: Role) -> String {
     role.as_str_name().trim_start_matches("ROLE_").to_lowercase()
 }
 
-/// `action` follows "may not".
+/// Refuses a caller that has none of `roles`. In the message, `action` follows the words "may not".
 pub(crate) fn require_role(caller: &Caller, roles: &[Role], action: &str) -> Answer<()> {
     if roles.contains(&caller.role()) {
         return Ok(());
     }
-    let (own, others) = (word(caller.role()), roles.iter().copied().map(word).collect::<Vec<_>>().join(", "));
+    let own = role_name(caller.role());
+    let others = roles.iter().copied().map(role_name).collect::<Vec<_>>().join(", ");
     Err(Failure::Denied(format!(
         "the role {own} may not {action}; use a token with one of these roles: {others}"
     )))

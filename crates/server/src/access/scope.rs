@@ -1,4 +1,4 @@
-//! Holds a customer to its own contracts and statements.
+//! Holds a customer to its own contracts and statements, and every writer to its own name.
 
 use gpuledger_core::facts::Contract;
 use gpuledger_core::{ContractId, quote};
@@ -9,7 +9,7 @@ use crate::failure::{Answer, Failure};
 use crate::labels::check_label;
 use crate::lookup::{optional_contract, snapshot};
 
-/// A token's name is the actor, whatever the request says.
+/// Makes the token's name the actor, whatever the request says. Without a token, the request's actor stands.
 pub(crate) fn set_actor(actor: &mut String, caller: &Caller) -> Answer<()> {
     if let Some(name) = caller.name() {
         name.clone_into(actor);
@@ -17,7 +17,7 @@ pub(crate) fn set_actor(actor: &mut String, caller: &Caller) -> Answer<()> {
     Ok(check_label("actor", actor)?)
 }
 
-/// The answer is the same whether or not the contract exists.
+/// Refuses a customer that names another's contract. The answer is the same whether or not that exists.
 pub(crate) fn check_contract(contract: &str, caller: &Caller) -> Answer<()> {
     if contract.is_empty() || caller.sees(contract) {
         return Ok(());
@@ -28,6 +28,7 @@ pub(crate) fn check_contract(contract: &str, caller: &Caller) -> Answer<()> {
     )))
 }
 
+/// Refuses a customer that gives the number of a statement that is not its own. A `number` of 0 names none.
 pub(crate) fn check_number(number: i64, ledger: &Ledger, caller: &Caller) -> Answer<()> {
     let Some(own) = caller.contracts().filter(|_| number != 0) else { return Ok(()) };
     let snapshot = snapshot(ledger, None)?;
@@ -48,5 +49,5 @@ pub(crate) fn visible_contracts<'a>(
         Some(only) => vec![only],
         None => snapshot.book.billed_contracts().collect(),
     };
-    Ok(asked.into_iter().filter(|it| caller.sees(it.id.as_str())).collect())
+    Ok(asked.into_iter().filter(|contract| caller.sees(contract.id.as_str())).collect())
 }

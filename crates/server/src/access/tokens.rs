@@ -11,9 +11,10 @@ use subtle::ConstantTimeEq;
 
 use crate::failure::{Answer, Failure};
 
-/// Lets secret scanners find one.
+/// Every secret begins with this, so that secret scanners can find a leaked one.
 const PREFIX: &str = "glt_";
 
+/// A secret is the prefix, the token's id, an underscore and 256 random bits.
 pub(crate) fn new_secret() -> String {
     format!("{PREFIX}{}_{}", random_hex::<8>(), random_hex::<32>())
 }
@@ -24,24 +25,28 @@ fn random_hex<const BYTES: usize>() -> String {
     hex::encode(bytes)
 }
 
-pub(crate) fn any_issued(ledger: &Ledger) -> bool {
-    ledger.admin_state(|it| !it.tokens.is_empty())
+/// Whether the ledger has ever had a token, even one that has since expired or been revoked.
+pub(super) fn any_issued(ledger: &Ledger) -> bool {
+    ledger.admin_state(|admin| !admin.tokens.is_empty())
 }
 
 /// Whether anyone could call a server that needs tokens.
 pub fn has_valid_token(ledger: &Ledger) -> bool {
     let now = clock::now();
-    ledger
-        .admin_state(|it| it.tokens.values().flat_map(|it| &it.token).any(|it| check_valid(it, now).is_ok()))
+    ledger.admin_state(|admin| {
+        let mut tokens = admin.tokens.values().flat_map(|stored| &stored.token);
+        tokens.any(|token| check_valid(token, now).is_ok())
+    })
 }
 
 /// The id is not repeated in the error, in case it is a secret given by mistake.
 pub(crate) fn find_token(ledger: &Ledger, id: &str) -> Answer<Token> {
-    let token = ledger.admin_state(|it| it.tokens.get(id)?.token.clone());
+    let token = ledger.admin_state(|admin| admin.tokens.get(id)?.token.clone());
     token.ok_or_else(|| Failure::NotFound("no token has that id; list the tokens for their ids".to_owned()))
 }
 
-pub(crate) fn check_valid(token: &Token, now: Instant) -> Answer<()> {
+/// Refuses a token that has been revoked or has expired.
+pub(super) fn check_valid(token: &Token, now: Instant) -> Answer<()> {
     let expiry = instant("expire_time", token.expire_time)?;
     let problem = if token.revoke_time.is_some() {
         "has been revoked".to_owned()
@@ -55,11 +60,11 @@ pub(crate) fn check_valid(token: &Token, now: Instant) -> Answer<()> {
 
 /// The token that an `authorization` header proves, whether or not it is still valid. A secret
 /// has 256 random bits, so a plain hash is enough.
-pub(crate) fn authenticate(ledger: &Ledger, header: &[u8]) -> Answer<Token> {
+pub(super) fn authenticate(ledger: &Ledger, header: &[u8]) -> Answer<Token> {
     let proven = || {
         let (scheme, secret) = std::str::from_utf8(header).ok()?.split_once(' ')?;
         let (id, _) = secret.strip_prefix(PREFIX)?.split_once('_')?;
-        let stored = ledger.admin_state(|it| it.tokens.get(id).cloned())?;
+        let stored = ledger.admin_state(|admin| admin.tokens.get(id).cloned())?;
         let is_right: bool = stored.secret_sha256.ct_eq(&Sha256::digest(secret)).into();
         stored.token.filter(|_| is_right && scheme.eq_ignore_ascii_case("bearer"))
     };
@@ -71,13 +76,15 @@ pub(crate) fn authenticate(ledger: &Ledger, header: &[u8]) -> Answer<Token> {
     })
 }
 
+/// Checks the form of a secret, and returns the token's id in it.
 pub(crate) fn id_in_secret(secret: &str) -> Result<&str, Invalid> {
     let is_hex =
-        |text: &str, length: usize| text.len() == length && text.bytes().all(|it| it.is_ascii_hexdigit());
-    let parts = secret
-        .strip_prefix(PREFIX)
-        .and_then(|it| it.split_once('_'))
-        .filter(|(id, rest)| is_hex(id, 16) && is_hex(rest, 64));
-    let remedy = "make one with: echo glt_$(openssl rand -hex 8)_$(openssl rand -hex 32)";
-    parts.map(|(id, _)| id).ok_or_else(|| Invalid::new("it has not the form of a token", remedy).at("secret"))
+        |text: &str, length: usize| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    match secret.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_')) {
+        Some((id, random)) if is_hex(id, 16) && is_hex(random, 64) => Ok(id),
+        _ => {
+            let remedy = "make one with: echo glt_$(openssl rand -hex 8)_$(openssl rand -hex 32)";
+            Err(Invalid::new("it has not the form of a token", remedy).at("secret"))
+        }
+    }
 }

@@ -1,4 +1,5 @@
-//! Writes and waivers that are large enough to wait for a second person. Every write of facts by a caller passes here.
+//! Writes and waivers that are large enough to wait for a second person. Every write of facts
+//! by a caller passes here.
 
 mod preview;
 mod queue;

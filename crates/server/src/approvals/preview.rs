@@ -11,48 +11,53 @@ use super::queue::Approvals;
 use crate::failure::Answer;
 use crate::labels::check_label;
 
+/// What a write would do. It is empty for a write that was stored.
 #[derive(Default)]
 pub(crate) struct Preview {
     pub(crate) due_changes: Vec<v1::DueChange>,
+    /// Why the write would wait for a second person, if it would.
     pub(crate) approval_reasons: Vec<String>,
 }
 
+/// What each of a contract's drafts asks for, by period.
 fn dues(
     snapshot: &Snapshot,
     reconciler: &Reconciler<'_>,
     id: &ContractId,
 ) -> Answer<BTreeMap<Period, (Currency, Amount)>> {
     let Some(contract) = snapshot.book.billed_contract(id) else { return Ok(BTreeMap::new()) };
-    Ok(reconciler
-        .dues(contract)?
-        .into_iter()
-        .map(|(period, due)| (period, (contract.currency, due)))
-        .collect())
+    let dues = reconciler.dues(contract)?;
+    Ok(dues.into_iter().map(|(period, due)| (period, (contract.currency, due))).collect())
 }
 
-/// In order of contract, then period. A statement of nothing that comes or goes is no change.
-pub(crate) fn due_changes(before: &Snapshot, after: &Snapshot) -> Answer<Vec<v1::DueChange>> {
-    let ids: BTreeSet<&ContractId> =
-        before.book.billed_contracts().chain(after.book.billed_contracts()).map(|it| &it.id).collect();
-    let reconcilers = (before.reconciler(), after.reconciler());
+/// The amounts due that differ, in order of contract and then period. A draft for zero that appears or
+/// disappears is no change.
+fn due_changes(before: &Snapshot, after: &Snapshot) -> Answer<Vec<v1::DueChange>> {
+    let contracts = before.book.billed_contracts().chain(after.book.billed_contracts());
+    let ids: BTreeSet<&ContractId> = contracts.map(|contract| &contract.id).collect();
+    let old_reconciler = before.reconciler();
+    let new_reconciler = after.reconciler();
+    let print = |(currency, due): &(Currency, Amount)| currency.print(*due);
+    let code = |(currency, _): &(Currency, Amount)| currency.to_string();
+
     let mut changes = Vec::new();
     for id in ids {
-        let (old, new) = (dues(before, &reconcilers.0, id)?, dues(after, &reconcilers.1, id)?);
-        for period in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            let sides = [old.get(period), new.get(period)];
-            if sides[0] == sides[1] || sides.iter().flatten().all(|(_, due)| *due == Amount::ZERO) {
+        let old_dues = dues(before, &old_reconciler, id)?;
+        let new_dues = dues(after, &new_reconciler, id)?;
+        for period in old_dues.keys().chain(new_dues.keys()).collect::<BTreeSet<_>>() {
+            let old = old_dues.get(period);
+            let new = new_dues.get(period);
+            let is_zero = old.into_iter().chain(new).all(|(_, due)| *due == Amount::ZERO);
+            if old == new || is_zero {
                 continue;
             }
-            let [before, after] = sides.map(|side| side.map(|(currency, due)| currency.print(*due)));
-            let code =
-                |side: Option<&(Currency, Amount)>| side.map(|it| it.0.to_string()).unwrap_or_default();
             changes.push(v1::DueChange {
                 contract: id.to_string(),
                 period: period.to_string(),
-                before,
-                after,
-                currency_code: code(sides[1].or(sides[0])),
-                before_currency_code: code(sides[0].or(sides[1])),
+                before: old.map(print),
+                after: new.map(print),
+                currency_code: new.or(old).map(code).unwrap_or_default(),
+                before_currency_code: old.or(new).map(code).unwrap_or_default(),
             });
         }
     }
@@ -71,6 +76,6 @@ pub(crate) fn write_or_preview(
         return Ok((approvals.write(ledger, write)?, Preview::default()));
     }
     let (written, [before, after]) = ledger.preview(&write, clock::now())?;
-    let approval_reasons = approvals.limits.of_write(ledger, &write)?;
+    let approval_reasons = approvals.limits.reasons_for_write(ledger, &write)?;
     Ok((written, Preview { due_changes: due_changes(&before, &after)?, approval_reasons }))
 }

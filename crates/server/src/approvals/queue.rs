@@ -13,29 +13,31 @@ use crate::failure::{Answer, Failure};
 use crate::labels::check_remark;
 use crate::lookup::read_changes;
 
-/// These three bound the memory used.
+// These three bound the memory used.
 const PENDING_MAX: usize = 1000;
 const PROPOSAL_BYTES_MAX: usize = 1 << 20;
 const REASONS_MAX: usize = 20;
 
+/// The approval limits, and the way in for every write that they may hold back.
 pub(crate) struct Approvals {
-    pub(crate) limits: Limits,
-    /// Held from a check to its write, or two small concessions at once could make a large one.
+    pub(super) limits: Limits,
+    /// This lock is held from a check to its write, or two small concessions at once could make a large one.
     turn: Mutex<()>,
 }
 
 impl Approvals {
     pub(crate) fn new(limits: Vec<ApprovalLimit>) -> Self {
-        Self { limits: Limits(limits), turn: Mutex::new(()) }
+        Self { limits: Limits::new(limits), turn: Mutex::new(()) }
     }
 
-    /// Stores `write`, or proposes it and fails.
-    pub(crate) fn write(&self, ledger: &Ledger, write: Write) -> Answer<Written> {
+    /// Stores `write`. If it needs a second person, proposes it instead and fails with [`Failure::Waiting`].
+    pub(super) fn write(&self, ledger: &Ledger, write: Write) -> Answer<Written> {
         let _turn = self.turn.lock();
-        let mut reasons = self.limits.of_write(ledger, &write)?;
+        let mut reasons = self.limits.reasons_for_write(ledger, &write)?;
         if reasons.is_empty() {
             return Ok(ledger.write(write, clock::now())?);
         }
+
         reasons.truncate(REASONS_MAX);
         let changes = write.changes.iter().map(Into::into).collect();
         let proposal = Approval { reasons, changes, request_id: write.request_id, ..Approval::default() };
@@ -51,6 +53,7 @@ impl Approvals {
         Err(propose(ledger, &write.actor, proposal))
     }
 
+    /// Approves or rejects a proposal. Repeating a decision changes nothing.
     pub(crate) fn decide(
         &self,
         ledger: &Ledger,
@@ -58,22 +61,28 @@ impl Approvals {
     ) -> Answer<v1::DecideApprovalResponse> {
         check_remark("note", &request.note)?;
         let _turn = self.turn.lock();
-        let (proposal, state) = (find(ledger, request.id)?, request.state());
+        let proposal = find(ledger, request.id)?;
+        let state = request.state();
+
         if !matches!(state, ApprovalState::Approved | ApprovalState::Rejected) {
             return Err(Invalid::new("it is no decision", "give approved or rejected").at("state").into());
-        } else if request.actor.trim().is_empty() {
+        }
+        if request.actor.trim().is_empty() {
             return Err(Invalid::new("a decision records who made it", "name that person")
                 .at("actor")
                 .into());
-        } else if proposal.state() == state {
+        }
+        if proposal.state() == state {
             return Ok(v1::DecideApprovalResponse { approval: Some(proposal) });
-        } else if proposal.state() != ApprovalState::Pending {
+        }
+        if proposal.state() != ApprovalState::Pending {
             return Err(Failure::CannotApprove(format!(
                 "{} has already decided {} the other way; make a new write instead",
                 proposal.decided_by, proposal.id
             )));
         }
-        let note = AdminRecord::Approval(Approval {
+
+        let decision = AdminRecord::Approval(Approval {
             id: request.id,
             state: request.state,
             note: request.note,
@@ -81,58 +90,72 @@ impl Approvals {
             ..Approval::default()
         });
         if state == ApprovalState::Rejected {
-            ledger.write_admin((&request.actor, clock::now()), |_| Answer::Ok(Some(note)))?;
+            ledger.write_admin((&request.actor, clock::now()), |_| Answer::Ok(Some(decision)))?;
         } else if request.actor.trim().to_lowercase() == proposal.proposed_by.trim().to_lowercase() {
             return Err(Failure::Denied(
                 "whoever proposed it may not approve it; ask a second person".to_owned(),
             ));
         } else {
-            carry_out(ledger, proposal, note)?;
+            carry_out(ledger, proposal, decision)?;
         }
         Ok(v1::DecideApprovalResponse { approval: Some(find(ledger, request.id)?) })
     }
 }
 
-/// The decision is stored with its effect, so that neither is ever there without the other.
+/// Makes the approved write or close. The decision is stored with it, so that neither is there
+/// without the other.
 fn carry_out(ledger: &Ledger, proposal: Approval, decision: AdminRecord) -> Answer<()> {
     if let Some(waiver) = &proposal.waiver {
         return close_with_approved_waiver(ledger, waiver, &proposal.proposed_by, decision);
     }
-    let (request_id, actor) = (proposal.request_id, proposal.proposed_by);
-    let mut write = Write { request_id, actor, note: Some(decision), ..Write::default() };
+    let mut write = Write {
+        request_id: proposal.request_id,
+        actor: proposal.proposed_by,
+        note: Some(decision),
+        ..Write::default()
+    };
     read_changes(proposal.changes, &mut write.changes)?;
     ledger.write(write, clock::now())?;
     Ok(())
 }
 
 fn find(ledger: &Ledger, id: i64) -> Answer<Approval> {
-    let approval = ledger.admin_state(|it| it.approvals.get(&id).cloned());
+    let approval = ledger.admin_state(|admin| admin.approvals.get(&id).cloned());
     approval.ok_or_else(|| Failure::NotFound(format!("there is no approval {id}; list them for their ids")))
 }
 
-/// Records `proposal` unless it is already waiting, and gives what to tell its maker.
-pub(crate) fn propose(ledger: &Ledger, actor: &str, mut proposal: Approval) -> Failure {
+/// Records `proposal` unless it is already waiting, and returns the failure to answer its maker with.
+pub(super) fn propose(ledger: &Ledger, actor: &str, mut proposal: Approval) -> Failure {
     if actor.trim().is_empty() {
         let problem = format!("{}, so a second person must approve it", proposal.reasons.join(", and "));
         return Invalid::new(problem, "name the first").at("actor").into();
     }
+
     let recorded = ledger.write_admin((actor, clock::now()), |admin| {
-        let mut pending = admin.approvals.values().filter(|it| it.state() == ApprovalState::Pending);
+        let mut pending =
+            admin.approvals.values().filter(|approval| approval.state() == ApprovalState::Pending);
         let pending_count = pending.clone().count();
-        let is_same = |it: &&Approval| {
-            (&it.changes, &it.waiver, &it.request_id)
-                == (&proposal.changes, &proposal.waiver, &proposal.request_id)
+        let is_same = |other: &&Approval| {
+            other.changes == proposal.changes
+                && other.waiver == proposal.waiver
+                && other.request_id == proposal.request_id
         };
         if let Some(same) = pending.find(is_same) {
             proposal.id = same.id;
             return Ok(None);
-        } else if pending_count >= PENDING_MAX {
+        }
+        if pending_count >= PENDING_MAX {
             return Err(Failure::CannotApprove(format!(
                 "{PENDING_MAX} writes already wait for approval; decide some"
             )));
         }
-        (proposal.id, proposal.state) = (admin.approvals.len() as i64 + 1, ApprovalState::Pending.into());
+
+        proposal.id = admin.approvals.len() as i64 + 1;
+        proposal.set_state(ApprovalState::Pending);
         Ok(Some(AdminRecord::Approval(proposal.clone())))
     });
-    recorded.err().unwrap_or(Failure::Waiting { id: proposal.id, reasons: proposal.reasons })
+    match recorded {
+        Ok(()) => Failure::Waiting { id: proposal.id, reasons: proposal.reasons },
+        Err(failure) => failure,
+    }
 }

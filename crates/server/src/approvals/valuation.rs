@@ -13,9 +13,11 @@ use rust_decimal::Decimal;
 
 use crate::failure::Answer;
 
+/// The findings that mean that hours are on no statement.
 const UNBILLED: [FindingKind; 2] = [FindingKind::UnpricedUse, FindingKind::UnknownTarget];
 
-/// Written `AMOUNT`, for every currency, or `CURRENCY=AMOUNT`.
+/// The most that a write may be worth without a second person. It is written `AMOUNT`, for every currency,
+/// or `CURRENCY=AMOUNT`.
 #[derive(Debug, Clone, Copy)]
 pub struct ApprovalLimit {
     currency: Option<Currency>,
@@ -26,95 +28,139 @@ impl FromStr for ApprovalLimit {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let (code, amount) = text.split_once('=').map_or((None, text), |(code, rest)| (Some(code), rest));
-        let amount = Decimal::from_str_exact(amount).ok().filter(|it| !it.is_sign_negative());
+        let (code, amount) = match text.split_once('=') {
+            Some((code, amount)) => (Some(code), amount),
+            None => (None, text),
+        };
+        let amount = Decimal::from_str_exact(amount).ok().filter(|amount| !amount.is_sign_negative());
         let amount =
             amount.ok_or_else(|| Invalid::expected("an amount", text, "write it as 5000 or EUR=5000"))?;
         Ok(Self { currency: code.map(str::parse).transpose()?, amount })
     }
 }
 
-/// With none, nothing waits. With some, a currency that they leave out has a limit of zero.
-pub(crate) struct Limits(pub(crate) Vec<ApprovalLimit>);
+/// A server's approval limits. With none, nothing waits. With some, a currency that they leave out has a
+/// limit of zero.
+pub(super) struct Limits {
+    given: Vec<ApprovalLimit>,
+}
 
 impl Limits {
-    /// The reason to wait, if there is one. `what` leads up to the amount.
-    fn judge(&self, what: &str, currency: Currency, stake: Amount) -> Option<String> {
-        let given = |currency| self.0.iter().rfind(|it| it.currency == currency).map(|it| it.amount);
-        let limit = currency.amount(given(Some(currency)).or(given(None)).unwrap_or_default());
-        (!self.0.is_empty() && stake > limit).then(|| {
-            format!(
-                "{what} {} {currency}, above the limit of {}",
-                currency.print(stake),
-                currency.print(limit)
-            )
-        })
+    pub(super) fn new(given: Vec<ApprovalLimit>) -> Self {
+        Self { given }
     }
 
-    pub(crate) fn of_waiver(&self, contract: &Contract, statement: &v1::Statement) -> Answer<Option<String>> {
+    /// The reason to wait, if `stake` is above the limit. `what` is the words that lead up to the amount.
+    fn judge(&self, what: &str, currency: Currency, stake: Amount) -> Option<String> {
+        let last_for =
+            |currency| self.given.iter().rfind(|limit| limit.currency == currency).map(|limit| limit.amount);
+        let limit = currency.amount(last_for(Some(currency)).or(last_for(None)).unwrap_or_default());
+        if self.given.is_empty() || stake <= limit {
+            return None;
+        }
+        Some(format!(
+            "{what} {} {currency}, above the limit of {}",
+            currency.print(stake),
+            currency.print(limit)
+        ))
+    }
+
+    /// Why the waiver on `statement` needs a second person, if it does.
+    pub(super) fn reason_for_waiver(
+        &self,
+        contract: &Contract,
+        statement: &v1::Statement,
+    ) -> Answer<Option<String>> {
         let mut waived = statement.waiver.iter().flat_map(|waiver| &waiver.finding_kinds);
-        if let Some(kind) = waived.find(|it| !self.0.is_empty() && leaves_unbilled(it)) {
+        if !self.given.is_empty()
+            && let Some(kind) = waived.find(|kind| leaves_unbilled(kind))
+        {
             return Ok(Some(format!(
                 "waiving {kind} leaves hours unbilled for {}, whose value is not known",
                 contract.id
             )));
         }
-        let (money, currency) = (statement.money.clone().unwrap_or_default(), contract.currency);
-        let stake = currency.read(&money.gross)?.max(size(currency.read(&money.due)?));
+
+        let money = statement.money.clone().unwrap_or_default();
+        let currency = contract.currency;
+        let stake = currency.read(&money.gross)?.max(magnitude(currency.read(&money.due)?));
         let what = format!("the waiver closes {} for {} at", statement.period, contract.id);
         Ok(self.judge(&what, currency, stake))
     }
 
-    pub(crate) fn of_write(&self, ledger: &Ledger, write: &Write) -> Answer<Vec<String>> {
+    /// Why `write` needs a second person. With no reasons, it does not.
+    pub(super) fn reasons_for_write(&self, ledger: &Ledger, write: &Write) -> Answer<Vec<String>> {
         let is_watched = |change: &Change| change.void || change.name.is(Kind::Concession);
-        if self.0.is_empty() || !write.changes.iter().any(is_watched) {
+        if self.given.is_empty() || !write.changes.iter().any(is_watched) {
             return Ok(Vec::new());
         }
+
         let (_, [before, after]) = ledger.preview(write, clock::now())?;
-        let (mut conceded, mut withdrawals) = (BTreeSet::new(), Vec::new());
+        let mut conceded = BTreeSet::new();
+        let mut withdrawals = Vec::new();
         for change in write.changes.iter().filter(|change| is_watched(change)) {
             match (before.book.get(&change.name), after.book.get(&change.name)) {
-                (old, new @ Some(Fact::Concession(it))) if old != new => {
-                    _ = conceded.insert((&it.contract, it.period))
+                (old, new @ Some(Fact::Concession(concession))) if old != new => {
+                    conceded.insert((&concession.contract, concession.period));
                 }
                 (Some(_), None) => withdrawals.push(change.clone()),
                 _ => {}
             }
         }
+
         let mut reasons = Vec::new();
         for (id, period) in conceded {
-            reasons.extend(self.of_concessions(&after, id, period)?);
+            reasons.extend(self.reason_for_concessions(&after, id, period)?);
         }
         if !withdrawals.is_empty() {
-            // On their own, so that nothing else in the write can mask them.
+            // The withdrawals are valued on their own, so that nothing else in the write can mask them.
             let write = Write { changes: withdrawals, ..Write::default() };
-            reasons.extend(self.of_withdrawals(&ledger.preview(&write, clock::now())?.1, &write.changes)?);
+            let (_, [before, after]) = ledger.preview(&write, clock::now())?;
+            reasons.extend(self.reasons_for_withdrawals(&before, &after, &write.changes)?);
         }
         Ok(reasons)
     }
 
     /// A period's concessions count together, so that a large one cannot be given in parts.
-    fn of_concessions(&self, after: &Snapshot, id: &ContractId, period: Period) -> Answer<Option<String>> {
+    fn reason_for_concessions(
+        &self,
+        after: &Snapshot,
+        id: &ContractId,
+        period: Period,
+    ) -> Answer<Option<String>> {
         let what = format!("the concessions to {id} for {period}");
         let unknown = Some(format!("{what} have no final value yet"));
         let Some(contract) = after.book.billed_contract(id) else { return Ok(unknown) };
-        let mut faces = Amount::ZERO;
+
+        let mut face_total = Amount::ZERO;
         for recorded in after.book.grants(id) {
-            let Fact::Concession(it) = &recorded.fact else { continue };
-            match it.value {
-                _ if it.period != period => {}
-                ConcessionValue::Amount(amount) => faces += contract.currency.amount(amount),
-                // Until then, usage that is added later would raise it unseen.
-                _ if after.book.closed_period(id, period).is_none() => return Ok(unknown),
-                _ => {}
+            let Fact::Concession(concession) = &recorded.fact else { continue };
+            if concession.period != period {
+                continue;
+            }
+            if let ConcessionValue::Amount(amount) = concession.value {
+                face_total += contract.currency.amount(amount);
+            } else if after.book.closed_period(id, period).is_none() {
+                // Until the period closes, usage that is added later would raise this concession unseen.
+                return Ok(unknown);
             }
         }
-        let applied = restated(after, id)?.get(&period).map_or(Amount::ZERO, |money| size(money.concessions));
-        Ok(self.judge(&format!("{what} come to"), contract.currency, faces.max(applied)))
+
+        let applied =
+            restated(after, id)?.get(&period).map_or(Amount::ZERO, |money| magnitude(money.concessions));
+        Ok(self.judge(&format!("{what} come to"), contract.currency, face_total.max(applied)))
     }
 
-    fn of_withdrawals(&self, [before, after]: &[Snapshot; 2], changes: &[Change]) -> Answer<Vec<String>> {
-        let (mut reasons, mut faces) = (Vec::new(), BTreeMap::<&ContractId, Vec<Decimal>>::new());
+    /// For each contract, withdrawals are worth their effect on its statements or their face value, whichever
+    /// is more.
+    fn reasons_for_withdrawals(
+        &self,
+        before: &Snapshot,
+        after: &Snapshot,
+        changes: &[Change],
+    ) -> Answer<Vec<String>> {
+        let mut reasons = Vec::new();
+        let mut faces: BTreeMap<&ContractId, Vec<Decimal>> = BTreeMap::new();
         for change in changes {
             let Some(fact) = before.book.get(&change.name) else { continue };
             match (face_value(fact), fact.contract()) {
@@ -125,34 +171,37 @@ impl Limits {
                 (Some(_), None) => {}
             }
         }
+
         for contract in before.book.billed_contracts() {
-            let (id, currency) = (&contract.id, contract.currency);
-            let (old, new) = (restated(before, id)?, restated(after, id)?);
+            let id = &contract.id;
+            let currency = contract.currency;
+            let old = restated(before, id)?;
+            let new = restated(after, id)?;
             let net =
                 |side: &BTreeMap<Period, Money>, period| side.get(period).map_or(Amount::ZERO, Money::net);
             let periods: BTreeSet<&Period> = old.keys().chain(new.keys()).collect();
-            let effect: Amount = periods.into_iter().map(|it| size(net(&new, it) - net(&old, it))).sum();
-            let face: Amount = faces.get(id).into_iter().flatten().map(|it| size(currency.amount(*it))).sum();
-            reasons.extend(self.judge(
-                &format!("what is withdrawn is worth to {id}"),
-                currency,
-                effect.max(face),
-            ));
+            let effect: Amount =
+                periods.into_iter().map(|period| magnitude(net(&new, period) - net(&old, period))).sum();
+            let own_faces = faces.get(id).into_iter().flatten();
+            let face: Amount = own_faces.map(|face| magnitude(currency.amount(*face))).sum();
+            let what = format!("what is withdrawn is worth to {id}");
+            reasons.extend(self.judge(&what, currency, effect.max(face)));
         }
         Ok(reasons)
     }
 }
 
-/// Of a waived kind of finding.
+/// Whether waiving this kind of finding may leave hours unbilled.
 fn leaves_unbilled(kind: &str) -> bool {
     UNBILLED.iter().any(|known| known.as_str() == kind)
         || kind.parse().is_ok_and(DiscrepancyKind::is_loose_end)
 }
 
-fn size(amount: Amount) -> Amount {
+fn magnitude(amount: Amount) -> Amount {
     amount.max(-amount)
 }
 
+/// The money of each of a contract's periods as it would be billed now, whether or not the period is closed.
 fn restated(snapshot: &Snapshot, id: &ContractId) -> Answer<BTreeMap<Period, Money>> {
     let Some(contract) = snapshot.book.billed_contract(id) else { return Ok(BTreeMap::new()) };
     Ok(snapshot.reconciler().restated(contract)?.into_iter().collect())

@@ -12,7 +12,8 @@ use crate::failure::{Answer, Failure};
 use crate::lookup::contract;
 
 impl Approvals {
-    /// Closes the period, or proposes its waiver and fails.
+    /// Closes the period. If its waiver needs a second person, proposes that instead and fails with
+    /// [`Failure::Waiting`].
     pub(crate) fn close(
         &self,
         ledger: &Ledger,
@@ -26,6 +27,7 @@ impl Approvals {
                 Some(closing) => proposal(snapshot, &self.limits, &closing.statement, request.strict)?,
                 None => None,
             };
+            // With a proposal, nothing is closed.
             Answer::Ok(match proposal {
                 Some(proposal) => (Vec::new(), Err(proposal)),
                 None => (closings, Ok(response)),
@@ -43,10 +45,16 @@ fn proposal(
     strict: bool,
 ) -> Answer<Option<v1::Approval>> {
     let Some(v1::Waiver { reason, finding_kinds, .. }) = statement.waiver.clone() else { return Ok(None) };
-    let stake = limits.of_waiver(contract(snapshot, &statement.contract)?, statement)?;
-    let (contract, period) = (statement.contract.clone(), statement.period.clone());
-    let waiver = Some(v1::ProposedWaiver { contract, period, reason, finding_kinds, strict });
-    Ok(stake.map(|stake| v1::Approval { reasons: vec![stake], waiver, ..Default::default() }))
+    let contract = contract(snapshot, &statement.contract)?;
+    let Some(why_it_waits) = limits.reason_for_waiver(contract, statement)? else { return Ok(None) };
+    let waiver = v1::ProposedWaiver {
+        contract: statement.contract.clone(),
+        period: statement.period.clone(),
+        reason,
+        finding_kinds,
+        strict,
+    };
+    Ok(Some(v1::Approval { reasons: vec![why_it_waits], waiver: Some(waiver), ..Default::default() }))
 }
 
 /// Closes with a waiver that `actor` proposed and a second person has approved.
@@ -65,8 +73,9 @@ pub(super) fn close_with_approved_waiver(
         ..Default::default()
     };
     ledger.close((actor, Some(decision)), clock::now, |snapshot, number| {
-        let (closings, answer) =
-            prepare_close(ledger, snapshot, &request, parsed("period", &request.period)?, Some(number))?;
+        let period = parsed("period", &request.period)?;
+        let (closings, answer) = prepare_close(ledger, snapshot, &request, period, Some(number))?;
+        // The approval covers only the kinds of finding that the second person saw.
         let mut blockers = answer.results.iter().flat_map(|result| &result.blockers);
         let problem = match blockers.find(|finding| !waiver.finding_kinds.contains(&finding.kind)) {
             Some(finding) => format!("the close is now blocked by {} too", finding.kind),

@@ -7,24 +7,21 @@ use gpuledger_core::reconcile::audit::{Discrepancy, printed};
 use gpuledger_core::{Period, exact};
 use gpuledger_ledger::Ledger;
 
+/// The most GPUs, and the most facts, that a finding names.
 const NAMES_MAX: usize = 100;
 
-/// With its latest acknowledgement, if it has one.
+/// The message for a discrepancy, with its latest acknowledgement if it has one.
 pub(crate) fn acknowledged(ledger: &Ledger, found: Discrepancy, period: Period) -> v1::AuditFinding {
     let mut finding = message(found, period);
-    attach_acknowledgement(
-        ledger.admin_state(|it| it.acknowledgements.get(&finding.id).cloned()),
-        &mut finding,
-    );
+    attach_acknowledgement(ledger, &mut finding);
     finding
 }
 
-pub(crate) fn attach_acknowledgement(
-    acknowledgement: Option<v1::Acknowledgement>,
-    finding: &mut v1::AuditFinding,
-) {
+/// Adds the finding's latest acknowledgement, and says whether the finding has grown since then.
+pub(crate) fn attach_acknowledgement(ledger: &Ledger, finding: &mut v1::AuditFinding) {
+    let acknowledgement = ledger.admin_state(|admin| admin.acknowledgements.get(&finding.id).cloned());
     let size = |text: &str| exact::parse_decimal(text).unwrap_or_default().abs();
-    finding.grown = (acknowledgement.as_ref()).is_some_and(|then| {
+    finding.grown = acknowledgement.as_ref().is_some_and(|then| {
         size(&finding.hours) > size(&then.hours)
             || size(finding.amount()) > size(then.amount())
             || finding.caveat_count > then.caveat_count
@@ -33,13 +30,18 @@ pub(crate) fn attach_acknowledgement(
 }
 
 fn message(found: Discrepancy, period: Period) -> v1::AuditFinding {
-    let (kind, contract, hours) =
-        (found.kind, found.contract.map(|id| id.to_string()), printed(&found.hours));
-    let subject = Some(found.subject.clone()).filter(|it| !it.is_empty());
-    let id: Vec<String> =
-        [period.to_string(), kind.to_string()].into_iter().chain(contract.clone()).chain(subject).collect();
+    let kind = found.kind;
+    let contract = found.contract.map(|id| id.to_string());
+    let hours = printed(&found.hours);
+
+    let mut id_parts = vec![period.to_string(), kind.to_string()];
+    id_parts.extend(contract.clone());
+    if !found.subject.is_empty() {
+        id_parts.push(found.subject.clone());
+    }
+
     v1::AuditFinding {
-        id: id.join("/"),
+        id: id_parts.join("/"),
         kind: kind.to_string(),
         contract,
         summary: kind.summary(&found.subject, &hours),

@@ -14,6 +14,7 @@ use crate::failure::{Answer, Failure};
 use crate::labels::check_label;
 use crate::lookup::find_statement;
 
+/// Adds to `found` each difference between the invoices' `lines` and the statements.
 pub(super) fn compare_invoices(
     snapshot: &Snapshot,
     scope: &Scope,
@@ -53,7 +54,7 @@ fn read_line(line: &v1::InvoiceLine, ignores_model: bool) -> Result<InvoiceLine,
     })
 }
 
-/// `None` if the contract has no statement for the period.
+/// The figures of the contract's statement for the period, or `None` if it has no statement.
 fn stated(snapshot: &Snapshot, contract: &ContractId, period: Period) -> Answer<Option<Stated>> {
     let asked = v1::GetStatementRequest {
         contract: contract.to_string(),
@@ -75,6 +76,7 @@ fn stated(snapshot: &Snapshot, contract: &ContractId, period: Period) -> Answer<
     Ok(Some(stated))
 }
 
+/// The figures to compare with an invoice. `amount` is the one that the invoice's amount should match.
 fn figures(hours: Option<v1::Hours>, money: &v1::Money, amount: &str) -> InvoiceFigures {
     let number = |printed: &str| exact::parse_decimal(printed).ok();
     InvoiceFigures {

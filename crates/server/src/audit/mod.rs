@@ -1,7 +1,7 @@
 //! Joins core's audit with what only the ledger knows: acknowledgements, waiting approvals and clock skews.
 
 mod findings;
-pub(crate) mod invoices;
+mod invoices;
 mod period;
 mod thresholds;
 

@@ -4,7 +4,7 @@ use gpuledger_api::fields::{optional, parsed};
 use gpuledger_api::v1;
 use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::reconcile::audit::{Discrepancies, DiscrepancyKind, HoursGap, Scope, printed};
-use gpuledger_core::{ContractId, Zone};
+use gpuledger_core::{ContractId, Instant, Millis, NodeId, Zone};
 use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::findings::acknowledged;
@@ -13,30 +13,32 @@ use super::thresholds::read_thresholds;
 use crate::failure::Answer;
 use crate::lookup::{as_of, optional_contract};
 
-/// With every finding, and no page token.
+/// The audit with all of its findings on one page.
 pub(crate) fn whole_audit(
     ledger: &Ledger,
     snapshot: &Snapshot,
     request: &v1::GetAuditRequest,
 ) -> Answer<v1::GetAuditResponse> {
-    let (period, mut applied) =
-        (parsed("period", &request.period)?, request.thresholds.clone().unwrap_or_default());
-    let (thresholds, tolerance) = read_thresholds(&mut applied).map_err(|fault| fault.at("thresholds"))?;
+    let period = parsed("period", &request.period)?;
+    let mut applied = request.thresholds.clone().unwrap_or_default();
+    let (thresholds, tolerance) =
+        read_thresholds(&mut applied).map_err(|invalid| invalid.at("thresholds"))?;
     let zone: Zone = optional("time_zone", &request.time_zone)?.unwrap_or_default();
-    let skews = ledger.admin_state(|admin| {
-        let nodes = admin.skews.iter().filter_map(|(node, all)| Some((node.parse().ok()?, all)));
-        nodes
-            .flat_map(|(node, all)| all.iter().map(move |(time, skew)| (Clone::clone(&node), *time, *skew)))
-            .collect()
-    });
+    let skews = recorded_skews(ledger);
     let only = optional_contract(snapshot, &request.contract)?;
     let scope = Scope { period, zone, only, thresholds, skews };
+
     let (mut found, gaps) = snapshot.reconciler().audit(&scope)?;
     if request.compare_invoices || !request.invoices.is_empty() {
         compare_invoices(snapshot, &scope, &request.invoices, tolerance, &mut found)?;
     }
     note_approvals(ledger, snapshot, &scope, &mut found);
-    let findings = found.largest_first().into_iter().map(|it| acknowledged(ledger, it, period)).collect();
+
+    let findings = found
+        .largest_first()
+        .into_iter()
+        .map(|discrepancy| acknowledged(ledger, discrepancy, period))
+        .collect();
     Ok(v1::GetAuditResponse {
         period: period.to_string(),
         thresholds: Some(applied),
@@ -45,6 +47,18 @@ pub(crate) fn whole_audit(
         next_page_token: String::new(),
         as_of: as_of(snapshot),
         time_zone: scope.zone.to_string(),
+    })
+}
+
+/// Each time that a node's clock was found to be off, and by how much.
+fn recorded_skews(ledger: &Ledger) -> Vec<(NodeId, Instant, Millis)> {
+    ledger.admin_state(|admin| {
+        let mut skews = Vec::new();
+        for (node, of_node) in &admin.skews {
+            let Ok(node) = node.parse::<NodeId>() else { continue };
+            skews.extend(of_node.iter().map(|(time, skew)| (node.clone(), *time, *skew)));
+        }
+        skews
     })
 }
 
@@ -64,7 +78,8 @@ fn gap_message(gap: &HoursGap) -> v1::HoursGap {
 /// Adds the writes that wait for a second person, and could change the scope's period.
 pub(crate) fn note_approvals(ledger: &Ledger, snapshot: &Snapshot, scope: &Scope, found: &mut Discrepancies) {
     let pending: Vec<v1::Approval> = ledger.admin_state(|admin| {
-        admin.approvals.values().filter(|it| it.state() == v1::ApprovalState::Pending).cloned().collect()
+        let approvals = admin.approvals.values();
+        approvals.filter(|approval| approval.state() == v1::ApprovalState::Pending).cloned().collect()
     });
     for approval in pending {
         for change in approval.changes.into_iter().filter_map(|change| Change::try_from(change).ok()) {

@@ -5,11 +5,11 @@ use gpuledger_core::reconcile::audit::{Thresholds, Tolerance};
 use gpuledger_core::{Invalid, exact};
 use rust_decimal::Decimal;
 
-/// Fills in the defaults of `given`.
+/// Reads the thresholds, and writes the default of each that was left out into `given`.
 pub(crate) fn read_thresholds(given: &mut v1::Thresholds) -> Result<(Thresholds, Tolerance), Invalid> {
     let read = |field: &str, text: &mut Option<String>, default: &str| -> Result<Decimal, Invalid> {
-        let value = exact::parse_decimal(text.get_or_insert_with(|| default.to_owned()))
-            .map_err(|it| it.at(field))?;
+        let text = text.get_or_insert_with(|| default.to_owned());
+        let value = exact::parse_decimal(text).map_err(|invalid| invalid.at(field))?;
         if value < Decimal::ZERO {
             return Err(Invalid::new("it is negative", "give 0 to see everything").at(field));
         }
@@ -24,6 +24,9 @@ pub(crate) fn read_thresholds(given: &mut v1::Thresholds) -> Result<(Thresholds,
         concession_percent: read("concession_percent", &mut given.concession_percent, "10")?,
         skew_seconds: read("skew_seconds", &mut given.skew_seconds, "5")?,
     };
-    let hours = read("invoice_hours", &mut given.invoice_hours, "0.01")?;
-    Ok((thresholds, Tolerance { hours, amount: read("invoice_amount", &mut given.invoice_amount, "0.01")? }))
+    let tolerance = Tolerance {
+        hours: read("invoice_hours", &mut given.invoice_hours, "0.01")?,
+        amount: read("invoice_amount", &mut given.invoice_amount, "0.01")?,
+    };
+    Ok((thresholds, tolerance))
 }

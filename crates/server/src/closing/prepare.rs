@@ -13,14 +13,15 @@ use super::loose_ends::LooseEnds;
 use crate::failure::Answer;
 use crate::lookup::optional_contract;
 
-/// More would not fit in an answer.
+/// Only this many results warn of the loose ends of no contract. More would not fit in an answer.
 const RESULTS_WARNED_MAX: usize = 1000;
 
 fn messages(findings: &[Finding]) -> Vec<v1::Finding> {
     findings.iter().map(Into::into).collect()
 }
 
-/// The statements to freeze, numbered from `first_number`, and what to say of every contract.
+/// Returns the statements to freeze, numbered from `first_number`, and what to say of every contract.
+/// Without a `first_number` this is a dry run, which returns no statements.
 pub(crate) fn prepare_close(
     ledger: &Ledger,
     snapshot: &Snapshot,
@@ -29,26 +30,33 @@ pub(crate) fn prepare_close(
     first_number: Option<i64>,
 ) -> Answer<(Vec<Closing>, v1::ClosePeriodResponse)> {
     let only = optional_contract(snapshot, &request.contract)?;
-    let contracts: Vec<&Contract> =
-        snapshot.book.billed_contracts().filter(|it| only.is_none_or(|only| only.id == it.id)).collect();
-    let assess = |contract| assess(snapshot, request, (contract, period), first_number.is_some());
+    let contracts: Vec<&Contract> = snapshot
+        .book
+        .billed_contracts()
+        .filter(|contract| only.is_none_or(|only| only.id == contract.id))
+        .collect();
+    let assess = |contract| assess(snapshot, request, contract, period, first_number.is_some());
     let (loose_ends, assessed) = rayon::join(
         || LooseEnds::find(ledger, snapshot, period, request.strict),
         || contracts.into_par_iter().map(assess).collect::<Answer<Vec<_>>>(),
     );
     let mut loose_ends = loose_ends?;
-    let in_short = loose_ends.in_short();
-    let (mut closings, mut results) = (Vec::new(), Vec::new());
+    let summaries = loose_ends.summaries();
+
+    let mut closings = Vec::new();
+    let mut results = Vec::new();
     for (mut result, closing) in assessed? {
         if result.outcome() != v1::CloseOutcome::AlreadyClosed {
             let has_statement = result.due.is_some();
-            let is_repeated = has_statement && (request.strict || results.len() < RESULTS_WARNED_MAX);
-            let own = loose_ends.take_own(&result.contract);
-            let findings = own.into_iter().chain(in_short.iter().filter(|_| is_repeated).cloned());
-            add_loose_ends(&mut result, findings.collect(), request);
+            let mut findings = loose_ends.take_own(&result.contract);
+            if has_statement && (request.strict || results.len() < RESULTS_WARNED_MAX) {
+                findings.extend_from_slice(&summaries);
+            }
+            add_loose_ends(&mut result, findings, request);
         }
-        if let Some(Closing { statement, inputs }) =
-            closing.filter(|_| result.outcome() == v1::CloseOutcome::Closed)
+        // A loose end may have blocked a draft that was otherwise ready.
+        if let Some(Closing { statement, inputs }) = closing
+            && result.outcome() == v1::CloseOutcome::Closed
         {
             result.number = first_number.map(|first| first + closings.len() as i64);
             closings.push(Closing { statement: frozen(statement, &result, request, snapshot), inputs });
@@ -61,6 +69,7 @@ pub(crate) fn prepare_close(
     Ok((closings, v1::ClosePeriodResponse { results, loose_ends: loose_ends.of_no_contract }))
 }
 
+/// Adds loose ends as warnings or, in a strict close, as blockers.
 fn add_loose_ends(
     result: &mut v1::CloseResult,
     findings: Vec<v1::Finding>,
@@ -76,12 +85,14 @@ fn add_loose_ends(
     }
 }
 
-/// With the draft and its inputs, if it can close and `is_meant` to.
+/// Says whether one contract's period can close, leaving loose ends aside. If it can and the close
+/// `is_real`, this also returns the draft and its list of inputs.
 fn assess(
     snapshot: &Snapshot,
     request: &v1::ClosePeriodRequest,
-    (contract, period): (&Contract, Period),
-    is_meant: bool,
+    contract: &Contract,
+    period: Period,
+    is_real: bool,
 ) -> Answer<(v1::CloseResult, Option<Closing>)> {
     let mut result = v1::CloseResult {
         contract: contract.id.to_string(),
@@ -98,32 +109,32 @@ fn assess(
             v1::CloseOutcome::NoStatement
         }
         Readiness::AlreadyClosed(closed) => {
-            (result.number, result.due) =
-                (Some(closed.number), Some(closed.currency.print(closed.issued.money.due())));
+            result.number = Some(closed.number);
+            result.due = Some(closed.currency.print(closed.issued.money.due()));
             v1::CloseOutcome::AlreadyClosed
         }
         Readiness::TooEarly(blockers) => {
             result.blockers = messages(&blockers);
             v1::CloseOutcome::Blocked
         }
-        Readiness::Ready(draft, warnings, basis) => {
+        Readiness::Ready(draft, warnings, facts_used) => {
             let may_replace = snapshot.lost_numbers_since(contract.period_span(period).end);
             let statement = v1::Statement { may_replace, ..statement_message(&draft, snapshot.position) };
             result.due = statement.money.as_ref().map(|money| money.due.clone());
+
             let mut blockers: Vec<Finding> =
-                draft.findings.iter().filter(|it| it.kind.blocks_close()).cloned().collect();
+                draft.findings.iter().filter(|finding| finding.kind.blocks_close()).cloned().collect();
             if !blockers.is_empty() {
-                // Not as evidence, since the statement does not rest on what this reads.
+                // This reconciler records no evidence, since the statement does not rest on what it reads.
                 snapshot.reconciler().name_facts(contract, draft.window, &mut blockers)?;
             }
             result.blockers = messages(&blockers);
             result.warnings = messages(&warnings);
+
             let can_close = result.blockers.is_empty() || !request.waiver_reason.is_empty();
-            if can_close && is_meant {
-                closing = Some(Closing {
-                    statement,
-                    inputs: evidence.finish(&contract.id, basis)?.encode_to_vec(),
-                });
+            if can_close && is_real {
+                let inputs = evidence.finish(&contract.id, facts_used)?.encode_to_vec();
+                closing = Some(Closing { statement, inputs });
             }
             if can_close { v1::CloseOutcome::Closed } else { v1::CloseOutcome::Blocked }
         }
@@ -131,6 +142,7 @@ fn assess(
     Ok((v1::CloseResult { outcome: outcome.into(), ..result }, closing))
 }
 
+/// The draft as a closed statement. If it has blockers, they were waived, and it records the waiver.
 fn frozen(
     draft: v1::Statement,
     result: &v1::CloseResult,

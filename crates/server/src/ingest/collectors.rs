@@ -15,25 +15,44 @@ use prost::Message;
 use crate::access::Caller;
 use crate::blocking::blocking;
 use crate::failure::Answer;
-use crate::lookup::Paging;
+use crate::lookup::{PageSizes, Paging};
 
-const PAGE_SIZES: (usize, usize) = (100, 1000);
+const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 1000 };
+/// A collector is silent once it has sent no heartbeat for this long.
 const SILENCE_MAX: Millis = MINUTE;
-/// These three bound the memory used.
+// These three bound the memory used.
 const NODES_MAX: usize = 200_000;
 const COLLECTORS_PER_NODE_MAX: usize = 64;
 const STATUS_BYTES_MAX: usize = 64 << 10;
 
-struct Heard {
+/// The latest status of one run of a collector.
+struct Heartbeat {
     status: v1::CollectorStatus,
+    /// When the status arrived, by the server's clock.
     time: Instant,
+    /// How far the collector's clock is ahead of the server's.
     skew: Millis,
 }
 
-#[derive(Default)]
-pub(crate) struct Collectors(Mutex<BTreeMap<String, Vec<Heard>>>);
+impl Heartbeat {
+    fn message(&self, now: Instant) -> v1::Collector {
+        v1::Collector {
+            status: Some(self.status.clone()),
+            last_contact_time: stamp(self.time),
+            skew_ms: Some(self.skew),
+            skewed: self.skew.abs() > SKEW_MAX,
+            silent: now - self.time > SILENCE_MAX,
+        }
+    }
+}
 
-/// Each node is in one of the three counts.
+/// The heartbeats are kept only in memory. Each node's are in the order in which they arrived.
+#[derive(Default)]
+pub(crate) struct Collectors {
+    by_node: Mutex<BTreeMap<String, Vec<Heartbeat>>>,
+}
+
+/// The nodes by the state of their collectors. No node is in more than one of the three counts.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct CollectorCensus {
     pub(crate) reporting_count: u64,
@@ -42,9 +61,9 @@ pub(crate) struct CollectorCensus {
     pub(crate) backlog_bytes: u64,
 }
 
-/// For audits. Once a day is enough, unless it has doubled.
+/// Records a node's clock skew for audits. Once a day is enough, unless the skew has doubled.
 fn record_skew(ledger: &Ledger, node: &NodeId, time: Instant, skew: Millis) -> Answer<()> {
-    let latest = ledger.admin_state(|it| it.skews.get(node.as_str())?.last().copied());
+    let latest = ledger.admin_state(|admin| admin.skews.get(node.as_str())?.last().copied());
     if latest.is_some_and(|(then, known)| time - then < DAY && skew.abs() < 2 * known.abs()) {
         return Ok(());
     }
@@ -52,14 +71,35 @@ fn record_skew(ledger: &Ledger, node: &NodeId, time: Instant, skew: Millis) -> A
     ledger.write_admin((OWN_ACTOR, time), |_| Ok(Some(note)))
 }
 
+/// Logs a skew or a gap in the samples that the run's `previous` heartbeat did not have.
+fn warn_of_changes(node: &NodeId, previous: Option<Heartbeat>, latest: &Heartbeat) {
+    let was_skewed = previous.as_ref().is_some_and(|previous| previous.skew.abs() > SKEW_MAX);
+    if latest.skew.abs() > SKEW_MAX && !was_skewed {
+        tracing::warn!(node = node.as_str(), skew_ms = latest.skew, "a collector's clock is skewed");
+    }
+
+    let known_gaps = previous.map(|previous| previous.status.gaps).unwrap_or_default();
+    for gap in &latest.status.gaps {
+        if known_gaps.iter().all(|known| known.start_time != gap.start_time) {
+            tracing::warn!(
+                node = node.as_str(),
+                cause = gap.cause,
+                "a collector has had to throw samples away"
+            );
+        }
+    }
+}
+
 impl Collectors {
+    /// Takes a heartbeat, and tells the collector how far off its clock is.
     pub(crate) async fn report(
         &self,
         ledger: &Arc<Ledger>,
         request: v1::ReportStatusRequest,
     ) -> Answer<v1::ReportStatusResponse> {
         let time = clock::now();
-        let (node, skew) = self.hear(request.status.ok_or_else(|| missing("status"))?, time)?;
+        let status = request.status.ok_or_else(|| missing("status"))?;
+        let (node, skew) = self.remember(status, time)?;
         let skewed = skew.abs() > SKEW_MAX;
         if skewed {
             blocking(ledger, move |ledger| record_skew(ledger, &node, time, skew)).await?;
@@ -67,12 +107,14 @@ impl Collectors {
         Ok(v1::ReportStatusResponse { skew_ms: skew, skewed })
     }
 
-    fn hear(&self, status: v1::CollectorStatus, time: Instant) -> Answer<(NodeId, Millis)> {
-        let (node, _): (NodeId, StreamId) =
-            (parsed("status.node", &status.node)?, parsed("status.run_id", &status.run_id)?);
-        status.check_size().map_err(|fault| fault.at("status"))?;
+    /// Checks `status`, and keeps it in place of the collector's last. Returns its node and its clock's skew.
+    fn remember(&self, status: v1::CollectorStatus, time: Instant) -> Answer<(NodeId, Millis)> {
+        let node: NodeId = parsed("status.node", &status.node)?;
+        parsed::<StreamId>("status.run_id", &status.run_id)?;
+        status.check_size().map_err(|invalid| invalid.at("status"))?;
         let skew = instant("status.send_time", status.send_time)? - time;
-        let mut nodes = self.0.lock();
+
+        let mut nodes = self.by_node.lock();
         if status.encoded_len() > STATUS_BYTES_MAX
             || (nodes.len() >= NODES_MAX && !nodes.contains_key(node.as_str()))
         {
@@ -80,51 +122,49 @@ impl Collectors {
                 format!("a server keeps {STATUS_BYTES_MAX} bytes of status for each of {NODES_MAX} nodes");
             return Err(Invalid::new(problem, "send less").at("status").into());
         }
-        let heard = nodes.entry(node.to_string()).or_default();
-        let before =
-            heard.iter().position(|it| it.status.run_id == status.run_id).map(|index| heard.remove(index));
-        // An earlier run of this collector, as opposed to another that runs beside it.
-        heard.retain(|it| it.status.spool_path != status.spool_path || time - it.time < status.uptime_ms);
-        heard.drain(..heard.len().saturating_sub(COLLECTORS_PER_NODE_MAX - 1));
-        let skewed = skew.abs() > SKEW_MAX;
-        if skewed && before.as_ref().is_none_or(|before| before.skew.abs() <= SKEW_MAX) {
-            tracing::warn!(node = node.as_str(), skew_ms = skew, "a collector's clock is skewed");
-        }
-        let known = before.map(|before| before.status.gaps).unwrap_or_default();
-        for gap in status.gaps.iter().filter(|gap| known.iter().all(|it| it.start_time != gap.start_time)) {
-            tracing::warn!(
-                node = node.as_str(),
-                cause = gap.cause,
-                "a collector has had to throw samples away"
-            );
-        }
-        heard.push(Heard { status, time, skew });
+
+        let heartbeats = nodes.entry(node.to_string()).or_default();
+        let same_run = heartbeats.iter().position(|other| other.status.run_id == status.run_id);
+        let previous = same_run.map(|index| heartbeats.remove(index));
+        // A run with the same spool that was last heard before this one began is an earlier run of this
+        // collector, and is forgotten. The others may still be running, and are kept.
+        heartbeats.retain(|other| {
+            other.status.spool_path != status.spool_path || time - other.time < status.uptime_ms
+        });
+        heartbeats.drain(..heartbeats.len().saturating_sub(COLLECTORS_PER_NODE_MAX - 1));
+
+        let heartbeat = Heartbeat { status, time, skew };
+        warn_of_changes(&node, previous, &heartbeat);
+        heartbeats.push(heartbeat);
         Ok((node, skew))
     }
 
-    /// A node whose GPUs have all left service is not silent, but gone.
+    /// Counts the nodes by state. A node whose GPUs have all left service is not counted as silent.
     pub(crate) fn census(&self, snapshot: &Snapshot) -> CollectorCensus {
         let expected: Vec<&NodeId> = snapshot.book.collected_nodes(snapshot.time).collect();
-        let (nodes, mut census) = (self.0.lock(), CollectorCensus::default());
-        let is_recent = |it: &&Heard| snapshot.time - it.time <= SILENCE_MAX;
-        for heard in nodes.values() {
-            match heard.iter().filter(is_recent).map(|it| it.skew.abs()).max() {
+        let nodes = self.by_node.lock();
+        let is_recent = |heartbeat: &Heartbeat| snapshot.time - heartbeat.time <= SILENCE_MAX;
+
+        let mut census = CollectorCensus::default();
+        for heartbeats in nodes.values() {
+            let recent = heartbeats.iter().filter(|heartbeat| is_recent(heartbeat));
+            match recent.map(|heartbeat| heartbeat.skew.abs()).max() {
                 Some(skew) if skew > SKEW_MAX => census.skewed_count += 1,
                 Some(_) => census.reporting_count += 1,
                 None => {}
             }
-            let backlogs = heard.iter().map(|it| it.status.backlog_bytes.max(0).cast_unsigned());
-            census.backlog_bytes = backlogs.fold(census.backlog_bytes, u64::saturating_add);
+            for heartbeat in heartbeats {
+                let backlog_bytes = heartbeat.status.backlog_bytes.max(0).cast_unsigned();
+                census.backlog_bytes = census.backlog_bytes.saturating_add(backlog_bytes);
+            }
         }
-        let is_heard =
-            |node: &NodeId| nodes.get(node.as_str()).is_some_and(|all| all.iter().any(|it| is_recent(&it)));
-        CollectorCensus {
-            silent_count: expected.into_iter().filter(|node| !is_heard(node)).count() as u64,
-            ..census
-        }
+
+        let is_heard = |node: &NodeId| nodes.get(node.as_str()).is_some_and(|all| all.iter().any(is_recent));
+        census.silent_count = expected.into_iter().filter(|node| !is_heard(node)).count() as u64;
+        census
     }
 
-    /// A page holds all the collectors of each of its nodes.
+    /// Lists the collectors by node. A page holds all the collectors of each of its nodes.
     pub(crate) fn list(
         &self,
         ledger: &Ledger,
@@ -133,26 +173,25 @@ impl Collectors {
     ) -> Answer<v1::ListCollectorsResponse> {
         let page = Paging::take(&mut request.page_size, &mut request.page_token, None)
             .open(ledger, &request, PAGE_SIZES)?;
-        let (now, after) = (clock::now(), page.cursor.clone().unwrap_or_default());
+        let now = clock::now();
+        let after = page.cursor.clone().unwrap_or_default();
         let is_wanted = |node: &str| *node > *after && caller.node().is_none_or(|own| own == node);
-        let registered =
-            page.snapshot.book.collected_nodes(now).map(NodeId::as_str).filter(|node| is_wanted(node));
-        let mut listed: BTreeMap<String, Vec<v1::Collector>> = (registered.take(page.size + 1))
-            .map(|node| {
-                let status = Some(v1::CollectorStatus { node: node.to_owned(), ..Default::default() });
-                (node.to_owned(), vec![v1::Collector { status, silent: true, ..Default::default() }])
-            })
-            .collect();
-        let collector = |Heard { status, time, skew }: &Heard| v1::Collector {
-            status: Some(status.clone()),
-            last_contact_time: stamp(*time),
-            skew_ms: Some(*skew),
-            skewed: skew.abs() > SKEW_MAX,
-            silent: now - *time > SILENCE_MAX,
-        };
-        for (node, heard) in self.0.lock().iter().filter(|(node, _)| is_wanted(node)).take(page.size + 1) {
-            listed.insert(node.clone(), heard.iter().map(collector).collect());
+
+        // A node that the ledger expects a collector on is listed as silent, unless a
+        // heartbeat replaces that.
+        let mut listed: BTreeMap<String, Vec<v1::Collector>> = BTreeMap::new();
+        let expected = page.snapshot.book.collected_nodes(now).map(NodeId::as_str);
+        for node in expected.filter(|node| is_wanted(node)).take(page.size + 1) {
+            let status = Some(v1::CollectorStatus { node: node.to_owned(), ..Default::default() });
+            listed
+                .insert(node.to_owned(), vec![v1::Collector { status, silent: true, ..Default::default() }]);
         }
+        for (node, heartbeats) in
+            self.by_node.lock().iter().filter(|(node, _)| is_wanted(node)).take(page.size + 1)
+        {
+            listed.insert(node.clone(), heartbeats.iter().map(|heartbeat| heartbeat.message(now)).collect());
+        }
+
         let (nodes, next_page_token) = page.fill(listed.into_iter().map(Ok), |(node, _)| node.clone())?;
         let collectors = nodes.into_iter().flat_map(|(_, collectors)| collectors).collect();
         Ok(v1::ListCollectorsResponse { collectors, next_page_token, server_time: stamp(now) })

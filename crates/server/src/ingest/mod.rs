@@ -3,6 +3,7 @@
 mod collectors;
 mod queue;
 mod remote_write;
+mod writer;
 
 pub(crate) use collectors::{CollectorCensus, Collectors};
 pub(crate) use queue::Ingest;

@@ -1,4 +1,4 @@
-//! Contracts and months by name.
+//! Finds the contract and the months that a request names.
 
 use gpuledger_api::fields::{optional, parsed};
 use gpuledger_core::facts::Contract;
@@ -9,6 +9,7 @@ use crate::failure::{Answer, Failure};
 
 const MONTHS_MAX: usize = 1200;
 
+/// The billed contract with this id.
 pub(crate) fn contract<'a>(snapshot: &'a Snapshot, id: &str) -> Answer<&'a Contract> {
     let id: ContractId = parsed("contract", id)?;
     let unknown =
@@ -16,10 +17,15 @@ pub(crate) fn contract<'a>(snapshot: &'a Snapshot, id: &str) -> Answer<&'a Contr
     snapshot.book.billed_contract(&id).ok_or_else(unknown)
 }
 
+/// Like [`contract`], but an empty `id` names none.
 pub(crate) fn optional_contract<'a>(snapshot: &'a Snapshot, id: &str) -> Answer<Option<&'a Contract>> {
-    (!id.is_empty()).then(|| contract(snapshot, id)).transpose()
+    if id.is_empty() {
+        return Ok(None);
+    }
+    contract(snapshot, id).map(Some)
 }
 
+/// Reads a range of months, both ends included. With `last` empty, the range is the first month alone.
 pub(crate) fn months(first: &str, last: &str) -> Answer<(Period, Period)> {
     let first: Period = parsed("first_period", first)?;
     let last = optional("last_period", last)?.unwrap_or(first);

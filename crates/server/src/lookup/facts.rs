@@ -1,4 +1,4 @@
-//! Facts to and from their messages.
+//! Converts facts to and from the API's messages.
 
 use gpuledger_api::fields::stamp;
 use gpuledger_api::v1;
@@ -7,11 +7,11 @@ use gpuledger_ledger::Version;
 
 use crate::failure::{Answer, Failure};
 
-/// Adds `messages` to `changes`.
+/// Adds `messages` to `changes`. An error gives the index that the change would have had there.
 pub(crate) fn read_changes(messages: Vec<v1::FactChange>, changes: &mut Vec<Change>) -> Answer<()> {
     for message in messages {
         let index = changes.len();
-        changes.push(message.try_into().map_err(|fault| Failure::Change { index, fault })?);
+        changes.push(message.try_into().map_err(|invalid| Failure::Change { index, invalid })?);
     }
     Ok(())
 }

@@ -7,5 +7,5 @@ mod statements;
 
 pub(crate) use contracts::{contract, months, optional_contract};
 pub(crate) use facts::{read_changes, result_message, version_message};
-pub(crate) use paging::{Paging, as_of, foreign_token, snapshot};
+pub(crate) use paging::{PageSizes, Paging, as_of, foreign_token, snapshot};
 pub(crate) use statements::{at_close, closed_statement, find_statement};

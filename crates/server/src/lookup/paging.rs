@@ -8,41 +8,53 @@ use prost::Message;
 
 use crate::failure::Answer;
 
+/// The ledger at the moment that a request names, or as it is now.
 pub(crate) fn snapshot(ledger: &Ledger, as_of: Option<v1::AsOf>) -> Answer<Snapshot<'_>> {
     let v1::AsOf { position, time } = as_of.unwrap_or_default();
-    Ok(ledger.snapshot(AsOf { position, time: optional_instant("as_of.time", time)? }, clock::now())?)
+    let time = optional_instant("as_of.time", time)?;
+    Ok(ledger.snapshot(AsOf { position, time }, clock::now())?)
 }
 
+/// The moment of `snapshot`, for a response. A client can pass it back to read the same again.
 pub(crate) fn as_of(snapshot: &Snapshot) -> Option<v1::AsOf> {
     Some(v1::AsOf { position: Some(snapshot.position), time: stamp(snapshot.time) })
 }
 
+/// What a page token holds. It has the first page's moment, so that all pages are read from one snapshot.
 #[derive(Clone, PartialEq, Message)]
-struct Token {
+struct PageToken {
     #[prost(int64, tag = "1")]
     position: i64,
     #[prost(int64, tag = "2")]
     time_ms: i64,
     #[prost(string, tag = "3")]
     cursor: String,
-    /// Of the request that the token belongs to.
+    /// The checksum of the request that the token belongs to.
     #[prost(fixed32, tag = "4")]
     request_crc: u32,
 }
 
+/// One page of a list: what to read it from, where it begins and how long it may be.
 pub(crate) struct Page<'a> {
     pub(crate) snapshot: Snapshot<'a>,
     pub(crate) size: usize,
-    /// What the page before this one passed to [`Self::next_token`].
+    /// Where the page before this one ended, as given to [`Self::fill`]. `None` on the first page.
     pub(crate) cursor: Option<String>,
     request_crc: u32,
 }
 
+/// How many items a list's page has when the request does not say, and at most.
+#[derive(Clone, Copy)]
+pub(crate) struct PageSizes {
+    pub(crate) default: usize,
+    pub(crate) max: usize,
+}
+
 /// A list request's own paging fields.
 pub(crate) struct Paging {
-    pub(crate) size: i32,
-    pub(crate) token: String,
-    pub(crate) as_of: Option<v1::AsOf>,
+    size: i32,
+    token: String,
+    as_of: Option<v1::AsOf>,
 }
 
 impl Paging {
@@ -51,22 +63,26 @@ impl Paging {
         Self { size: std::mem::take(size), token: std::mem::take(token), as_of }
     }
 
+    /// Opens the page that was asked for. `request` is what [`Self::take`] left, and a token
+    /// must belong to it.
     pub(crate) fn open<'a>(
         self,
         ledger: &'a Ledger,
         request: &impl Message,
-        (size_default, size_max): (usize, usize),
+        sizes: PageSizes,
     ) -> Answer<Page<'a>> {
         let size = match usize::try_from(self.size) {
-            Ok(0) => size_default,
-            Ok(size) => size.min(size_max),
+            Ok(0) => sizes.default,
+            Ok(size) => size.min(sizes.max),
             Err(_) => return Err(Invalid::new("it is negative", "give 0 or more").at("page_size").into()),
         };
+
         let request_crc = crc32fast::hash(&request.encode_to_vec());
         if self.token.is_empty() {
             return Ok(Page { snapshot: snapshot(ledger, self.as_of)?, size, cursor: None, request_crc });
         }
-        let token = hex::decode(&self.token).ok().and_then(|bytes| Token::decode(bytes.as_slice()).ok());
+
+        let token = hex::decode(&self.token).ok().and_then(|bytes| PageToken::decode(bytes.as_slice()).ok());
         let token = token.filter(|token| token.request_crc == request_crc).ok_or_else(foreign_token)?;
         let as_of = AsOf { position: Some(token.position), time: Some(Instant::from_millis(token.time_ms)?) };
         Ok(Page {
@@ -78,14 +94,15 @@ impl Paging {
     }
 }
 
+/// The error for a page token that is malformed, or is from another request.
 pub(crate) fn foreign_token() -> Invalid {
     Invalid::new("it is not from this list", "pass it back as given, with the other fields unchanged")
         .at("page_token")
 }
 
 impl Page<'_> {
-    pub(crate) fn next_token(&self, cursor: impl ToString) -> String {
-        let token = Token {
+    fn next_token(&self, cursor: impl ToString) -> String {
+        let token = PageToken {
             position: self.snapshot.position,
             time_ms: self.snapshot.time.millis(),
             cursor: cursor.to_string(),
@@ -96,7 +113,8 @@ impl Page<'_> {
 
     /// The cursor, for the lists that keep a number in it.
     pub(crate) fn number(&self) -> Answer<Option<i64>> {
-        Ok(self.cursor.as_ref().map(|cursor| cursor.parse().map_err(|_| foreign_token())).transpose()?)
+        let Some(cursor) = &self.cursor else { return Ok(None) };
+        Ok(Some(cursor.parse().map_err(|_| foreign_token())?))
     }
 
     /// The page's items, and the token for what follows if anything does.
@@ -108,7 +126,21 @@ impl Page<'_> {
         let mut items: Vec<T> = items.take(self.size + 1).collect::<Answer<_>>()?;
         let has_more = items.len() > self.size;
         items.truncate(self.size);
-        let token = items.last().filter(|_| has_more).map(|last| self.next_token(cursor_after(last)));
-        Ok((items, token.unwrap_or_default()))
+        let token = match items.last() {
+            Some(last) if has_more => self.next_token(cursor_after(last)),
+            _ => String::new(),
+        };
+        Ok((items, token))
+    }
+
+    /// Like [`Self::fill`], for a list whose cursor is a count of items. `seen` came on earlier pages.
+    pub(crate) fn fill_after<T>(
+        &self,
+        seen: i64,
+        items: impl IntoIterator<Item = T>,
+    ) -> Answer<(Vec<T>, String)> {
+        let rest = (1..).zip(items).filter(|(number, _)| *number > seen);
+        let (numbered, token) = self.fill(rest.map(Ok), |(number, _)| number.to_string())?;
+        Ok((numbered.into_iter().map(|(_, item)| item).collect(), token))
     }
 }

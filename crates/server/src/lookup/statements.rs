@@ -1,4 +1,4 @@
-//! Statements, closed or draft.
+//! Finds the statement that a request names, whether closed or a draft.
 
 use gpuledger_api::fields::parsed;
 use gpuledger_api::{statement_message, v1};
@@ -16,6 +16,7 @@ pub(crate) fn closed_statement(snapshot: &Snapshot, number: i64) -> Answer<v1::S
     snapshot.closed_statement(number)?.ok_or_else(unknown)
 }
 
+/// Finds a statement by its number, or by its contract and period. A draft is calculated anew.
 pub(crate) fn find_statement(
     snapshot: &Snapshot,
     request: &v1::GetStatementRequest,
@@ -28,26 +29,29 @@ pub(crate) fn find_statement(
         }
         return closed_statement(snapshot, request.number);
     }
-    let (contract, period) = (contract(snapshot, &request.contract)?, parsed("period", &request.period)?);
+
+    let contract = contract(snapshot, &request.contract)?;
+    let period = parsed("period", &request.period)?;
     if let Some(frozen) = snapshot.book.closed_period(&contract.id, period) {
         return closed_statement(snapshot, frozen.number);
     }
+    if let Some(draft) = snapshot.reconciler().statements(contract, period, period)?.pop() {
+        return Ok(statement_message(&draft, snapshot.position));
+    }
+
     let why = if contract.bills(period) {
         "it was added after a later period closed, so it is billed as a correction"
     } else {
         "it is outside the term or before billing_start"
     };
-    let draft = snapshot
-        .reconciler()
-        .statements(contract, period, period)?
-        .pop()
-        .map(|it| statement_message(&it, snapshot.position));
-    draft.ok_or_else(|| Failure::NotFound(format!("{} has no statement for {period}: {why}", contract.id)))
+    Err(Failure::NotFound(format!("{} has no statement for {period}: {why}", contract.id)))
 }
 
-/// What was known when `statement` closed, if it has.
+/// The ledger as it was when `statement` closed, or `None` for a draft.
 pub(crate) fn at_close<'a>(ledger: &'a Ledger, statement: &v1::Statement) -> Answer<Option<Snapshot<'a>>> {
-    let moment =
-        v1::AsOf { position: statement.method.as_ref().map(|it| it.position), time: statement.close_time };
-    statement.number.map(|_| snapshot(ledger, Some(moment))).transpose()
+    if statement.number.is_none() {
+        return Ok(None);
+    }
+    let position = statement.method.as_ref().map(|method| method.position);
+    snapshot(ledger, Some(v1::AsOf { position, time: statement.close_time })).map(Some)
 }

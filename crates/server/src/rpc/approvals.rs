@@ -6,9 +6,9 @@ use gpuledger_ledger::Ledger;
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, OPERATORS, STAFF, set_actor};
 use crate::failure::Answer;
-use crate::lookup::Paging;
+use crate::lookup::{PageSizes, Paging};
 
-const PAGE_SIZES: (usize, usize) = (10, 100);
+const PAGE_SIZES: PageSizes = PageSizes { default: 10, max: 100 };
 
 impl Rpc for v1::ListApprovalsRequest {
     const ROLES: &[Role] = STAFF;
@@ -26,9 +26,11 @@ impl Unary for v1::ListApprovalsRequest {
             Paging::take(&mut self.page_size, &mut self.page_token, None).open(ledger, &self, PAGE_SIZES)?;
         let seen = page.number()?.unwrap_or(0);
         let (approvals, next_page_token) = ledger.admin_state(|admin| {
-            let is_wanted =
-                |it: &&Approval| it.id > seen && (self.show_decided || it.state() == ApprovalState::Pending);
-            page.fill(admin.approvals.values().filter(is_wanted).cloned().map(Ok), |it| it.id.to_string())
+            let is_wanted = |approval: &&Approval| {
+                approval.id > seen && (self.show_decided || approval.state() == ApprovalState::Pending)
+            };
+            let wanted = admin.approvals.values().filter(is_wanted).cloned();
+            page.fill(wanted.map(Ok), |approval| approval.id.to_string())
         })?;
         Ok(v1::ListApprovalsResponse { approvals, next_page_token })
     }

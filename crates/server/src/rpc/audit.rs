@@ -11,9 +11,9 @@ use crate::access::{Caller, OPERATORS, STAFF, set_actor};
 use crate::audit::{attach_acknowledgement, whole_audit};
 use crate::failure::{Answer, Failure};
 use crate::labels::check_remark;
-use crate::lookup::{Paging, snapshot};
+use crate::lookup::{PageSizes, Paging, snapshot};
 
-const PAGE_SIZES: (usize, usize) = (100, 1000);
+const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 1000 };
 
 impl Rpc for v1::GetAuditRequest {
     const ROLES: &[Role] = STAFF;
@@ -29,17 +29,14 @@ impl Unary for v1::GetAuditRequest {
     fn handle(mut self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         let page = Paging::take(&mut self.page_size, &mut self.page_token, self.as_of)
             .open(ledger, &self, PAGE_SIZES)?;
-        let (mut audit, seen) = (whole_audit(ledger, &page.snapshot, &self)?, page.number()?.unwrap_or(0));
+        let mut audit = whole_audit(ledger, &page.snapshot, &self)?;
+        let seen = page.number()?.unwrap_or(0);
+        // Only the first page has the gaps.
         if seen > 0 {
             audit.gaps.clear();
         }
-        let rest = (1..).zip(std::mem::take(&mut audit.findings)).filter(|(number, _)| *number > seen);
-        let (findings, next_page_token) = page.fill(rest.map(Ok), |(number, _)| number.to_string())?;
-        Ok(v1::GetAuditResponse {
-            findings: findings.into_iter().map(|(_, it)| it).collect(),
-            next_page_token,
-            ..audit
-        })
+        let (findings, next_page_token) = page.fill_after(seen, std::mem::take(&mut audit.findings))?;
+        Ok(v1::GetAuditResponse { findings, next_page_token, ..audit })
     }
 }
 
@@ -60,30 +57,29 @@ impl Unary for v1::AcknowledgeFindingRequest {
         if note.trim().is_empty() {
             return Err(missing("note").into());
         }
+
+        // A finding's id begins with its period.
         let period: Period = parsed("finding_id", finding_id.split('/').next().unwrap_or_default())?;
         let audit = v1::GetAuditRequest { period: period.to_string(), ..audit.unwrap_or_default() };
         let findings = whole_audit(ledger, &snapshot(ledger, audit.as_of)?, &audit)?.findings;
-        let mut finding = findings.into_iter().find(|it| it.id == finding_id).ok_or_else(|| {
-        Failure::NotFound(format!(
-            "the audit of {period} has no finding {}; check the id, and give the options of the audit that showed it",
-            quote(&finding_id)
-        ))
-    })?;
-        let (hours, amount) = (finding.hours.clone(), finding.amount.clone());
-        let given = v1::Acknowledgement {
+        let Some(mut finding) = findings.into_iter().find(|finding| finding.id == finding_id) else {
+            return Err(Failure::NotFound(format!(
+                "the audit of {period} has no finding {}; check the id, and give the options of the audit that showed it",
+                quote(&finding_id)
+            )));
+        };
+
+        // The finding's size is recorded, so that a later audit can tell whether it has grown.
+        let record = AdminRecord::Acknowledgement(v1::Acknowledgement {
             finding_id,
             note,
-            hours,
-            amount,
+            hours: finding.hours.clone(),
+            amount: finding.amount.clone(),
             caveat_count: finding.caveat_count,
             ..Default::default()
-        };
-        ledger
-            .write_admin((&actor, clock::now()), |_| Answer::Ok(Some(AdminRecord::Acknowledgement(given))))?;
-        attach_acknowledgement(
-            ledger.admin_state(|it| it.acknowledgements.get(&finding.id).cloned()),
-            &mut finding,
-        );
+        });
+        ledger.write_admin((&actor, clock::now()), |_| Answer::Ok(Some(record)))?;
+        attach_acknowledgement(ledger, &mut finding);
         Ok(v1::AcknowledgeFindingResponse { finding: Some(finding) })
     }
 }

@@ -2,14 +2,15 @@
 
 use gpuledger_api::balances_message;
 use gpuledger_api::v1::{self, Role};
+use gpuledger_core::facts::Contract;
 use gpuledger_ledger::Ledger;
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, READERS, check_contract};
 use crate::failure::Answer;
-use crate::lookup::{Paging, as_of, optional_contract};
+use crate::lookup::{PageSizes, Paging, as_of, optional_contract};
 
-const PAGE_SIZES: (usize, usize) = (20, 1000);
+const PAGE_SIZES: PageSizes = PageSizes { default: 20, max: 1000 };
 
 impl Rpc for v1::ListBalancesRequest {
     const ROLES: &[Role] = READERS;
@@ -26,18 +27,23 @@ impl Unary for v1::ListBalancesRequest {
     fn handle(mut self, Call { ledger, caller, .. }: Call) -> Answer<Self::Response> {
         let page = Paging::take(&mut self.page_size, &mut self.page_token, self.as_of)
             .open(ledger, &self, PAGE_SIZES)?;
-        let (snapshot, reconciler) = (&page.snapshot, page.snapshot.reconciler());
+        let snapshot = &page.snapshot;
+        let reconciler = snapshot.reconciler();
         let only = optional_contract(snapshot, &self.contract)?;
-        let all = (snapshot.book.contracts())
-            .filter(|it| caller.sees(it.id.as_str()))
-            .filter(|it| {
-                only.is_none_or(|only| only.id == it.id) && Some(it.id.as_str()) > page.cursor.as_deref()
-            })
+
+        let is_wanted = |contract: &&Contract| {
+            caller.sees(contract.id.as_str())
+                && only.is_none_or(|only| only.id == contract.id)
+                && Some(contract.id.as_str()) > page.cursor.as_deref()
+        };
+        let is_empty = |found: &v1::ContractBalances| found.balances.is_empty() && found.claims.is_empty();
+        let all = snapshot
+            .book
+            .contracts()
+            .filter(is_wanted)
             .map(|contract| Ok(balances_message(contract, &reconciler.outlook(contract)?)))
-            .filter(|found: &Answer<v1::ContractBalances>| {
-                !found.as_ref().is_ok_and(|it| it.balances.is_empty() && it.claims.is_empty())
-            });
-        let (contracts, next_page_token) = page.fill(all, |it| it.contract.clone())?;
+            .filter(|found: &Answer<_>| !found.as_ref().is_ok_and(is_empty));
+        let (contracts, next_page_token) = page.fill(all, |found| found.contract.clone())?;
         Ok(v1::ListBalancesResponse { contracts, next_page_token, as_of: as_of(snapshot) })
     }
 }

@@ -1,4 +1,4 @@
-//! What an RPC must say for itself. The request message stands for its RPC.
+//! The traits that an RPC implements, on its request message, and what its handler is given.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub(crate) struct Call<'a> {
     pub(crate) shared: &'a Shared,
 }
 
-/// No request reaches its handler without this, so a new RPC has to say what it allows.
+/// Who may make a call. No request reaches its handler without this, so a new RPC has to say what it allows.
 pub(crate) trait Rpc: Send + 'static {
     /// The gate refuses any other role before it reads the request.
     const ROLES: &[Role];

@@ -27,7 +27,7 @@ impl Unary for v1::ListCollectorsRequest {
     type Response = v1::ListCollectorsResponse;
 
     fn handle(self, Call { ledger, caller, shared }: Call) -> Answer<Self::Response> {
-        // A collector is shown only its own node.
+        // A collector's token for one node is shown only that node.
         shared.collectors.list(ledger, caller, self)
     }
 }

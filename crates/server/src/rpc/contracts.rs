@@ -1,14 +1,17 @@
 //! The contracts, each with a list of its statements.
 
 use gpuledger_api::v1::{self, Role};
-use gpuledger_ledger::Ledger;
+use gpuledger_core::Period;
+use gpuledger_core::facts::Contract;
+use gpuledger_core::reconcile::Reconciler;
+use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, READERS, check_contract, visible_contracts};
 use crate::failure::Answer;
-use crate::lookup::Paging;
+use crate::lookup::{PageSizes, Paging};
 
-const PAGE_SIZES: (usize, usize) = (100, 1000);
+const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 1000 };
 
 impl Rpc for v1::ListContractsRequest {
     const ROLES: &[Role] = READERS;
@@ -25,39 +28,47 @@ impl Unary for v1::ListContractsRequest {
     fn handle(mut self, Call { ledger, caller, .. }: Call) -> Answer<Self::Response> {
         let page =
             Paging::take(&mut self.page_size, &mut self.page_token, None).open(ledger, &self, PAGE_SIZES)?;
-        let (snapshot, reconciler) = (&page.snapshot, page.snapshot.reconciler());
+        let snapshot = &page.snapshot;
+        let reconciler = snapshot.reconciler();
 
-        let wanted = visible_contracts(snapshot, caller, &self.contract)?
+        let summaries = visible_contracts(snapshot, caller, &self.contract)?
             .into_iter()
-            .filter(|it| Some(it.id.as_str()) > page.cursor.as_deref());
-        let summaries = wanted.map(|contract| {
-            let closed = snapshot.book.closed(&contract.id).map(|it| v1::StatementSummary {
-                period: it.period.to_string(),
-                number: Some(it.number),
-                due: Some(it.currency.print(it.issued.money.due())),
-            });
-            let first = snapshot
-                .book
-                .closed(&contract.id)
-                .last()
-                .map_or(contract.first_period(), |it| it.period.next());
-            let drafts = (first.through(contract.period_at(snapshot.time)))
-                .filter(|period| {
-                    let carries =
-                        || reconciler.statements(contract, *period, *period).is_ok_and(|it| !it.is_empty());
-                    contract.bills(*period)
-                        || (reconciler.carrier(contract, first) == Some(*period) && carries())
-                })
-                .map(|period| v1::StatementSummary { period: period.to_string(), ..Default::default() });
-            Ok(v1::ContractSummary {
-                contract: contract.id.to_string(),
-                customer: contract.customer.clone(),
-                currency_code: contract.currency.to_string(),
-                time_zone: contract.zone.to_string(),
-                statements: closed.chain(drafts).collect(),
-            })
-        });
-        let (contracts, next_page_token) = page.fill(summaries, |it| it.contract.clone())?;
+            .filter(|contract| Some(contract.id.as_str()) > page.cursor.as_deref())
+            .map(|contract| Ok(summary(snapshot, &reconciler, contract)));
+        let (contracts, next_page_token) = page.fill(summaries, |summary| summary.contract.clone())?;
         Ok(v1::ListContractsResponse { contracts, next_page_token })
+    }
+}
+
+/// A contract with its closed statements, and then its drafts up to the present.
+fn summary<'a>(
+    snapshot: &Snapshot,
+    reconciler: &Reconciler<'a>,
+    contract: &'a Contract,
+) -> v1::ContractSummary {
+    let closed = snapshot.book.closed(&contract.id).map(|closed| v1::StatementSummary {
+        period: closed.period.to_string(),
+        number: Some(closed.number),
+        due: Some(closed.currency.print(closed.issued.money.due())),
+    });
+
+    let last_closed = snapshot.book.closed(&contract.id).last();
+    let first_open = last_closed.map_or(contract.first_period(), |closed| closed.period.next());
+    // A period that the contract does not bill still has a draft if it carries corrections.
+    let carries_corrections = |period: Period| {
+        reconciler.carrier(contract, first_open) == Some(period)
+            && reconciler.statements(contract, period, period).is_ok_and(|drafts| !drafts.is_empty())
+    };
+    let drafts = first_open
+        .through(contract.period_at(snapshot.time))
+        .filter(|period| contract.bills(*period) || carries_corrections(*period))
+        .map(|period| v1::StatementSummary { period: period.to_string(), ..Default::default() });
+
+    v1::ContractSummary {
+        contract: contract.id.to_string(),
+        customer: contract.customer.clone(),
+        currency_code: contract.currency.to_string(),
+        time_zone: contract.zone.to_string(),
+        statements: closed.chain(drafts).collect(),
     }
 }

@@ -3,6 +3,7 @@
 use gpuledger_api::fields::{missing, parsed, stamp};
 use gpuledger_api::usage_message;
 use gpuledger_api::v1::{self, Role};
+use gpuledger_core::facts::Contract;
 use gpuledger_core::reconcile::audit::printed;
 use gpuledger_core::reconcile::{Granularity, Outage, UsageScope};
 use gpuledger_core::{Period, Span};
@@ -52,14 +53,18 @@ impl Unary for v1::ExportStatementRequest {
 
     fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         let letterhead = &shared.letterhead;
-        let format = Some(self.format())
-            .filter(|it| *it != v1::ExportFormat::Unspecified)
-            .ok_or_else(|| missing("format"))?;
+        let format = self.format();
+        if format == v1::ExportFormat::Unspecified {
+            return Err(missing("format").into());
+        }
+
         let asked = v1::GetStatementDocumentRequest { statement: self.statement, audience: self.audience };
-        let file =
-            gpuledger_render::export(&[document(ledger, letterhead, asked)?], format, &letterhead.fonts);
-        let file = file.map_err(|error| Failure::Internal(error.to_string()))?;
-        file.warnings.iter().for_each(|warning| tracing::warn!(file = file.file_name, "{warning}"));
+        let document = document(ledger, letterhead, asked)?;
+        let file = gpuledger_render::export(&[document], format, &letterhead.fonts)
+            .map_err(|error| Failure::Internal(error.to_string()))?;
+        for warning in &file.warnings {
+            tracing::warn!(file = file.file_name, "{warning}");
+        }
         Ok(file)
     }
 }
@@ -76,6 +81,23 @@ fn outage_message(outage: Outage) -> v1::Outage {
     }
 }
 
+/// The spans of the statement's own period, and of each period that it corrects.
+fn period_spans(statement: &v1::Statement, contract: &Contract) -> Answer<Vec<v1::PeriodSpan>> {
+    let corrected = statement.corrections.iter().map(|correction| &correction.period);
+    let mut spans = Vec::new();
+    for name in [&statement.period].into_iter().chain(corrected) {
+        let span = contract.period_span(parsed("period", name)?);
+        spans.push(v1::PeriodSpan {
+            period: name.clone(),
+            start_time: stamp(span.start),
+            end_time: stamp(span.end),
+        });
+    }
+    Ok(spans)
+}
+
+/// A statement with all that is needed to print it. A closed one's days and outages are as they were known
+/// when it closed.
 fn document(
     ledger: &Ledger,
     letterhead: &Letterhead,
@@ -85,33 +107,26 @@ fn document(
     let present = snapshot(ledger, asked.as_of)?;
     let mut statement = find_statement(&present, asked)?;
     let basis = at_close(ledger, &statement)?.unwrap_or(present);
-    let (contract, period): (_, Period) =
-        (contract(&basis, &statement.contract)?, parsed("period", &statement.period)?);
-    let (reconciler, month) = (basis.reconciler(), contract.period_span(period));
+    let contract = contract(&basis, &statement.contract)?;
+    let period: Period = parsed("period", &statement.period)?;
+    let reconciler = basis.reconciler();
+
+    let month = contract.period_span(period);
     let so_far = Span::new(month.start, month.end.min(basis.time).max(month.start));
-    let days = reconciler
-        .usage(UsageScope::Contract(contract), &Granularity::Day.buckets(so_far, &contract.zone, DAYS_MAX))?;
+    let day_spans = Granularity::Day.buckets(so_far, &contract.zone, DAYS_MAX);
+    let days = reconciler.usage(UsageScope::Contract(contract), &day_spans)?;
+
     let mut audience = v1::Audience::Provider;
     if request.audience() == v1::Audience::Customer {
         audience = v1::Audience::Customer;
         statement.hide_costs();
     }
-    let mut periods = Vec::new();
-    for name in [&statement.period].into_iter().chain(statement.corrections.iter().map(|it| &it.period)) {
-        let span = contract.period_span(parsed("period", name)?);
-        periods.push(v1::PeriodSpan {
-            period: name.clone(),
-            start_time: stamp(span.start),
-            end_time: stamp(span.end),
-        });
-    }
+
+    let periods = period_spans(&statement, contract)?;
+    let unused_hours = reconciler.unused_hours(contract, period)?;
     Ok(v1::StatementDocument {
         periods,
-        unused_hours: reconciler
-            .unused_hours(contract, period)?
-            .into_iter()
-            .map(|(id, hours)| (id, printed(&hours)))
-            .collect(),
+        unused_hours: unused_hours.into_iter().map(|(id, hours)| (id, printed(&hours))).collect(),
         statement: Some(statement),
         provider: letterhead.provider.clone(),
         audience: audience.into(),

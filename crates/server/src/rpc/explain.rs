@@ -5,14 +5,15 @@ use gpuledger_api::statement_message;
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::quote;
+use gpuledger_core::reconcile::Statement;
 use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, READERS};
 use crate::failure::{Answer, Failure};
-use crate::lookup::{Paging, at_close, contract, find_statement, version_message};
+use crate::lookup::{PageSizes, Paging, at_close, contract, find_statement, version_message};
 
-const PAGE_SIZES: (usize, usize) = (1000, 10_000);
+const PAGE_SIZES: PageSizes = PageSizes { default: 1000, max: 10_000 };
 const FACTS_MAX: usize = 1000;
 
 impl Rpc for v1::ExplainLineRequest {
@@ -39,31 +40,28 @@ impl Unary for v1::ExplainLineRequest {
                 ids.join(", ")
             )));
         };
+
+        // The line is worked out again from what was known when it was issued, and must come out the same.
         let at_close = at_close(ledger, &shown)?;
         let basis = at_close.as_ref().unwrap_or(&page.snapshot);
-        let (reconciler, period) = (basis.reconciler(), parsed("period", &shown.period)?);
+        let reconciler = basis.reconciler();
+        let period = parsed("period", &shown.period)?;
         let line = shown.lines[index].clone();
-        let draft = (reconciler.statements(contract(basis, &shown.contract)?, period, period)?.pop())
-            .filter(|draft| {
-                statement_message(draft, 0)
-                    .lines
-                    .get(index)
-                    .is_some_and(|it| (&it.id, &it.amount) == (&line.id, &line.amount))
-            })
-            .ok_or_else(|| {
-                Failure::Internal("the line could not be worked out again as it was issued".to_owned())
-            })?;
+        let draft = reconciler.statements(contract(basis, &shown.contract)?, period, period)?.pop();
+        let Some(draft) = draft.filter(|draft| has_line(draft, index, &line)) else {
+            return Err(Failure::Internal(
+                "the line could not be worked out again as it was issued".to_owned(),
+            ));
+        };
         let explanation = reconciler.explain(&draft, &draft.lines[index])?;
+
         let seen = page.number()?.unwrap_or(0);
-        let rest = (1..).zip(&explanation.intervals).filter(|(number, _)| *number > seen);
-        let (intervals, next_page_token) = page.fill(rest.map(Ok), |(number, _)| number.to_string())?;
-        let corrected = shown.corrections.iter().find(|it| line.id == format!("correction/{}", it.period));
+        let (intervals, next_page_token) = page.fill_after(seen, &explanation.intervals)?;
+        // Only the first page has the facts.
+        let facts =
+            if seen == 0 { versions(basis, &line, corrected_since(&shown, &line))? } else { Vec::new() };
         Ok(v1::ExplainLineResponse {
-            facts: if seen == 0 {
-                versions(basis, &line, corrected.map(|it| it.since_position))?
-            } else {
-                Vec::new()
-            },
+            facts,
             contract: shown.contract,
             period: shown.period,
             number: shown.number,
@@ -71,7 +69,7 @@ impl Unary for v1::ExplainLineRequest {
             currency_code: shown.currency_code,
             line: Some(line),
             steps: explanation.steps,
-            intervals: intervals.into_iter().map(|(_, interval)| interval.into()).collect(),
+            intervals: intervals.into_iter().map(Into::into).collect(),
             next_page_token,
         })
     }
@@ -94,6 +92,19 @@ impl Unary for v1::ExplainLineRequest {
     }
 }
 
+/// Whether the draft's line at `index` has the id and the amount of `line`.
+fn has_line(draft: &Statement, index: usize, line: &v1::Line) -> bool {
+    let lines = statement_message(draft, 0).lines;
+    lines.get(index).is_some_and(|own| own.id == line.id && own.amount == line.amount)
+}
+
+/// If `line` is a correction, the position after which the changes that it bills were made.
+fn corrected_since(statement: &v1::Statement, line: &v1::Line) -> Option<i64> {
+    let mut corrections = statement.corrections.iter();
+    let correction = corrections.find(|correction| line.id == format!("correction/{}", correction.period))?;
+    Some(correction.since_position)
+}
+
 /// The version of each of the line's facts that stood at `since`, and all later ones.
 fn versions(snapshot: &Snapshot, line: &v1::Line, since: Option<i64>) -> Answer<Vec<v1::FactVersion>> {
     let mut all = Vec::new();
@@ -104,7 +115,8 @@ fn versions(snapshot: &Snapshot, line: &v1::Line, since: Option<i64>) -> Answer<
         all.extend(versions[known.saturating_sub(1)..].iter().map(version_message));
     }
     all.truncate(FACTS_MAX);
-    // An explanation goes to the customer.
+
+    // An explanation may be passed on to the customer, so the provider's costs are hidden from every role.
     for fact in all.iter_mut().filter_map(|version| version.change.as_mut()?.fact.as_mut()) {
         if let Some(v1::fact::Kind::Contract(contract)) = &mut fact.kind {
             contract.support_cost = None;

@@ -35,21 +35,37 @@ impl Export for v1::ExportBundleRequest {
 
     fn export(self, ledger: &Ledger, send: Sink<Self::Part>) -> Answer<()> {
         let snapshot = snapshot(ledger, None)?;
-        let (id, period): (_, Period) =
-            (&contract(&snapshot, &self.contract)?.id, parsed("period", &self.period)?);
-        let open = || {
-            Failure::NotFound(format!("{id} has no closed statement for {period}; close the period first"))
+        let id = &contract(&snapshot, &self.contract)?.id;
+        let period: Period = parsed("period", &self.period)?;
+        let Some(closed) = snapshot.book.closed_period(id, period) else {
+            return Err(Failure::NotFound(format!(
+                "{id} has no closed statement for {period}; close the period first"
+            )));
         };
-        let (number, mut sent) = (snapshot.book.closed_period(id, period).ok_or_else(open)?.number, Ok(()));
-        let exported = gpuledger_bundle::export(ledger, number, clock::now(), &mut |file, bytes| {
-            let mut parts = bytes.chunks(PART_BYTES_MAX).chain(bytes.is_empty().then_some(&[][..]));
-            sent = parts.try_for_each(|it| {
-                send(v1::ExportBundleResponse { file: file.to_owned(), content: it.to_vec() })
-            });
-            sent.as_ref().copied().map_err(|failure| gpuledger_bundle::Error::Failed(failure.to_string()))
+
+        // A failure to send is kept here, since the bundle's own error would lose its status code.
+        let mut sent = Ok(());
+        let exported = gpuledger_bundle::export(ledger, closed.number, clock::now(), &mut |file, bytes| {
+            sent = send_file(file, &bytes, send);
+            match &sent {
+                Ok(()) => Ok(()),
+                Err(failure) => Err(gpuledger_bundle::Error::Failed(failure.to_string())),
+            }
         });
-        sent.and(exported.map_err(Failure::from))
+        sent?;
+        Ok(exported?)
     }
+}
+
+/// Sends some of a bundle's file in parts. With no bytes, one empty part still names the file.
+fn send_file(file: &str, bytes: &[u8], send: Sink<v1::ExportBundleResponse>) -> Answer<()> {
+    if bytes.is_empty() {
+        return send(v1::ExportBundleResponse { file: file.to_owned(), content: Vec::new() });
+    }
+    for part in bytes.chunks(PART_BYTES_MAX) {
+        send(v1::ExportBundleResponse { file: file.to_owned(), content: part.to_vec() })?;
+    }
+    Ok(())
 }
 
 impl Rpc for v1::ExportSamplesRequest {
@@ -67,22 +83,25 @@ impl Export for v1::ExportSamplesRequest {
         let span = Span::new(instant("start_time", self.start_time)?, instant("end_time", self.end_time)?);
         span.check_order()?;
         let snapshot = snapshot(ledger, self.as_of)?;
-        let instances = snapshot
-            .book
-            .of_kind(Kind::Instance)
-            .filter_map(|it| if let Fact::Instance(it) = &it.fact { Some(&it.id) } else { None });
-        for gpu in snapshot.book.gpus().chain(instances).collect::<BTreeSet<&GpuId>>() {
+        let instances = snapshot.book.of_kind(Kind::Instance).filter_map(|recorded| match &recorded.fact {
+            Fact::Instance(instance) => Some(&instance.id),
+            _ => None,
+        });
+        let devices: BTreeSet<&GpuId> = snapshot.book.gpus().chain(instances).collect();
+
+        for gpu in devices {
             snapshot.samples(gpu, span, |samples| {
                 let counted = counted_times(&samples, span);
-                samples.chunks(PART_SAMPLES_MAX).zip(counted.chunks(PART_SAMPLES_MAX)).try_for_each(
-                    |(samples, counted)| {
-                        send(v1::ExportSamplesResponse {
-                            gpu: gpu.to_string(),
-                            samples: samples.iter().map(Into::into).collect(),
-                            counted_ms: counted.to_vec(),
-                        })
-                    },
-                )
+                for (samples, counted) in
+                    samples.chunks(PART_SAMPLES_MAX).zip(counted.chunks(PART_SAMPLES_MAX))
+                {
+                    send(v1::ExportSamplesResponse {
+                        gpu: gpu.to_string(),
+                        samples: samples.iter().map(Into::into).collect(),
+                        counted_ms: counted.to_vec(),
+                    })?;
+                }
+                Answer::Ok(())
             })?;
         }
         Ok(())

@@ -10,9 +10,11 @@ use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, STAFF, WRITERS, set_actor};
 use crate::approvals::{Preview, write_or_preview};
 use crate::failure::{Answer, Failure};
-use crate::lookup::{Paging, foreign_token, read_changes, result_message, snapshot, version_message};
+use crate::lookup::{
+    PageSizes, Paging, foreign_token, read_changes, result_message, snapshot, version_message,
+};
 
-const PAGE_SIZES: (usize, usize) = (100, 1000);
+const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 1000 };
 
 impl Rpc for v1::WriteFactsRequest {
     const ROLES: &[Role] = WRITERS;
@@ -69,10 +71,9 @@ impl Unary for v1::ListFactVersionsRequest {
         let page =
             Paging::take(&mut self.page_size, &mut self.page_token, None).open(ledger, &self, PAGE_SIZES)?;
         let seen = page.number()?.unwrap_or(0);
-        let rest = (1..).zip(versions(&page.snapshot, &self.name)?).filter(|(number, _)| *number > seen);
-        let (versions, next_page_token) = page.fill(rest.map(Ok), |(number, _)| number.to_string())?;
+        let (versions, next_page_token) = page.fill_after(seen, versions(&page.snapshot, &self.name)?)?;
         Ok(v1::ListFactVersionsResponse {
-            versions: versions.iter().map(|(_, it)| version_message(it)).collect(),
+            versions: versions.iter().map(version_message).collect(),
             next_page_token,
         })
     }
@@ -96,6 +97,7 @@ impl Unary for v1::ListFactsRequest {
         let contract: Option<ContractId> = optional("contract", &self.contract)?;
         let after: Option<FactName> =
             page.cursor.as_deref().map(str::parse).transpose().map_err(|_| foreign_token())?;
+
         let wanted = |version: Version| -> Answer<Option<Version>> {
             let is_wanted = (self.show_withdrawn || !version.change.void)
                 && (contract.is_none() || owner(&page.snapshot, &version)? == contract);
@@ -111,7 +113,7 @@ impl Unary for v1::ListFactsRequest {
     }
 }
 
-/// Never empty.
+/// All versions of the fact with this name, oldest first. There is at least one.
 fn versions(snapshot: &Snapshot, name: &str) -> Answer<Vec<Version>> {
     let name: FactName = parsed("name", name)?;
     let versions = snapshot.versions(&name)?;
@@ -123,11 +125,13 @@ fn versions(snapshot: &Snapshot, name: &str) -> Answer<Vec<Version>> {
     Ok(versions)
 }
 
-/// A withdrawal by name belongs to the contract that the fact last had.
+/// The contract that a version belongs to. For a withdrawal by name, it is the one that the fact last had.
 fn owner(snapshot: &Snapshot, version: &Version) -> Answer<Option<ContractId>> {
     let fact = match &version.change.fact {
         Some(fact) => Some(fact.clone()),
-        None => snapshot.versions(&version.change.name)?.into_iter().rev().find_map(|it| it.change.fact),
+        None => {
+            snapshot.versions(&version.change.name)?.into_iter().rev().find_map(|earlier| earlier.change.fact)
+        }
     };
     Ok(fact.as_ref().and_then(Fact::contract).cloned())
 }

@@ -47,20 +47,27 @@ impl Unary for v1::GetCoverageRequest {
     fn handle(self, Call { ledger, caller, .. }: Call) -> Answer<Self::Response> {
         let snapshot = snapshot(ledger, self.as_of)?;
         let zone: Zone = optional("time_zone", &self.time_zone)?.unwrap_or_default();
+        // A scope of `None` is the whole fleet. A customer gets each of its own contracts instead.
         let scopes = match optional_contract(&snapshot, &self.contract)? {
-            None if caller.contracts().is_some() => {
-                snapshot.book.billed_contracts().filter(|it| caller.sees(it.id.as_str())).map(Some).collect()
-            }
+            None if caller.contracts().is_some() => snapshot
+                .book
+                .billed_contracts()
+                .filter(|contract| caller.sees(contract.id.as_str()))
+                .map(Some)
+                .collect(),
             only => vec![only],
         };
-        let (reconciler, mut ends) = (snapshot.reconciler(), Vec::new());
+
+        let reconciler = snapshot.reconciler();
+        let mut ends: Vec<Period> = Vec::new();
         for scope in scopes {
-            ends.extend(reconciler.covered_periods(scope, &zone)?.into_iter().flat_map(<[Period; 2]>::from));
+            if let Some((first, last)) = reconciler.covered_periods(scope, &zone)? {
+                ends.extend([first, last]);
+            }
         }
-        let (first, last) = (ends.iter().min(), ends.iter().max());
         Ok(v1::GetCoverageResponse {
-            first_period: text_of(first),
-            last_period: text_of(last),
+            first_period: text_of(ends.iter().min()),
+            last_period: text_of(ends.iter().max()),
             as_of: as_of(&snapshot),
         })
     }

@@ -1,9 +1,9 @@
-//! The heat map.
+//! The heat map: what a contract's GPUs, or the fleet's, did in each hour of a period.
 
 use gpuledger_api::fields::{optional, parsed, stamp, text_of};
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::reconcile::audit::printed;
-use gpuledger_core::reconcile::{Granularity, HeatBand, Seat};
+use gpuledger_core::reconcile::{Granularity, Heat, HeatBand, Seat};
 use gpuledger_core::{GpuId, GpuTime, Invalid, NodeId, Period, Span, Zone};
 use gpuledger_ledger::Ledger;
 
@@ -30,41 +30,38 @@ impl Unary for v1::GetHeatMapRequest {
 
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         let snapshot = snapshot(ledger, self.as_of)?;
-        let (contract, period): (_, Period) =
-            (optional_contract(&snapshot, &self.contract)?, parsed("period", &self.period)?);
+        let contract = optional_contract(&snapshot, &self.contract)?;
+        let period: Period = parsed("period", &self.period)?;
         let zone: Zone = optional("time_zone", &self.time_zone)?
-            .or(contract.map(|it| it.zone.clone()))
+            .or(contract.map(|contract| contract.zone.clone()))
             .unwrap_or_default();
-        let (node, gpu): (Option<NodeId>, Option<GpuId>) =
-            (optional("node", &self.node)?, optional("gpu", &self.gpu)?);
-        let count = |field: &str, given: i64| {
-            usize::try_from(given).map_err(|_| Invalid::new("it is negative", "leave it out").at(field))
-        };
-        let (offset, gpu_count) = (count("offset", self.offset)?, count("gpu_count", self.gpu_count)?);
-        let month = contract.map_or(period.span(&zone), |it| it.period_span(period));
-        let hours = Granularity::Hour.buckets(
-            Span::new(month.start, month.end.min(snapshot.time).max(month.start)),
-            &zone,
-            HOURS_MAX,
-        );
+        let only_node: Option<NodeId> = optional("node", &self.node)?;
+        let only_gpu: Option<GpuId> = optional("gpu", &self.gpu)?;
+        let offset = read_count("offset", self.offset)?;
+        let gpu_count = read_count("gpu_count", self.gpu_count)?;
+
+        let month = contract.map_or(period.span(&zone), |contract| contract.period_span(period));
+        let so_far = Span::new(month.start, month.end.min(snapshot.time).max(month.start));
+        let hours = Granularity::Hour.buckets(so_far, &zone, HOURS_MAX);
         let reconciler = snapshot.reconciler();
         let heat = reconciler.heat(contract, &hours)?;
-        let is_wanted =
-            |seat: &Seat| (node.is_none() || seat.0 == node) && gpu.as_ref().is_none_or(|gpu| seat.1 == *gpu);
+
+        let is_wanted = |(node, gpu): &Seat| {
+            (only_node.is_none() || *node == only_node) && only_gpu.as_ref().is_none_or(|only| gpu == only)
+        };
         let seats = heat.seats()?.into_iter().filter(is_wanted).skip(offset);
         let seats: Vec<Seat> = seats.take(if gpu_count == 0 { usize::MAX } else { gpu_count }).collect();
         let rows = heat.bands(&seats)?.iter().map(|band| row_message(band, offset)).collect();
-        let is_whole = node.is_none() && gpu.is_none() && (offset, gpu_count) == (0, 0);
-        let reservations = is_whole.then(|| heat.reservations()).transpose()?;
-        let reservations =
-            reservations.filter(|all| all.iter().any(|(_, reserved)| *reserved > GpuTime::ZERO));
+
+        // Reserved time with no allocation is on no GPU, so only the whole map shows it.
+        let is_whole = only_node.is_none() && only_gpu.is_none() && offset == 0 && gpu_count == 0;
+        let reservations = if is_whole { reserved_hours(&heat)? } else { Vec::new() };
         Ok(v1::GetHeatMapResponse {
             hour_start_times: hours.iter().filter_map(|hour| stamp(hour.start)).collect(),
             time_zone: zone.to_string(),
             rows,
             unallocated: reservations
                 .into_iter()
-                .flatten()
                 .map(|(unused, reserved)| unused.percent_of(reserved))
                 .collect(),
             as_of: as_of(&snapshot),
@@ -72,7 +69,18 @@ impl Unary for v1::GetHeatMapRequest {
     }
 }
 
-/// `skipped_count` GPUs come before those that were banded.
+fn read_count(field: &str, given: i64) -> Result<usize, Invalid> {
+    usize::try_from(given).map_err(|_| Invalid::new("it is negative", "leave it out").at(field))
+}
+
+/// For each hour, the reserved time with no allocation and all the reserved time. Empty if none is reserved.
+fn reserved_hours(heat: &Heat) -> Answer<Vec<(GpuTime, GpuTime)>> {
+    let hours = heat.reservations()?;
+    let is_any_reserved = hours.iter().any(|(_, reserved)| *reserved > GpuTime::ZERO);
+    Ok(if is_any_reserved { hours } else { Vec::new() })
+}
+
+/// One row of the map. The request's offset skipped `skipped_count` GPUs before the first row.
 fn row_message(band: &HeatBand, skipped_count: usize) -> v1::HeatRow {
     let names = |seat: Option<&Seat>| {
         seat.map(|(node, gpu)| (text_of(node.as_ref()), gpu.to_string())).unwrap_or_default()

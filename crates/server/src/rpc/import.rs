@@ -23,6 +23,7 @@ use crate::lookup::{read_changes, result_message, snapshot};
 const FACTS_MAX: usize = 2_000_000;
 const FILES_MAX: usize = 100_000;
 const FILE_NAME_BYTES_MAX: usize = 4000;
+/// The most unexpected outcomes, and the most unknown contracts, that an answer names.
 const SURPRISES_MAX: usize = 100;
 /// An import holds a thread, so one that stalls is ended.
 const SILENCE_MAX: Duration = Duration::from_secs(600);
@@ -41,13 +42,16 @@ impl Rpc for v1::ImportRequest {
     }
 }
 
+/// All that a stream sent before its commit.
 #[derive(Default)]
 struct Gathered {
     changes: Vec<Change>,
     sightings: Vec<Sighting>,
+    /// Each file of samples, with the name that the sender gave it.
     files: Vec<(String, StagedFile)>,
 }
 
+/// Blocks until the stream's next message, and checks that the caller may send it.
 fn next_part(ledger: &Ledger, caller: &Caller, requests: &mut Streaming<v1::ImportRequest>) -> Answer<Part> {
     let next =
         Handle::current().block_on(async { tokio::time::timeout(SILENCE_MAX, requests.message()).await });
@@ -61,39 +65,43 @@ fn next_part(ledger: &Ledger, caller: &Caller, requests: &mut Streaming<v1::Impo
     Ok(next.part.ok_or_else(|| missing("part"))?)
 }
 
+/// Reads the stream up to its commit. Samples are staged, and nothing is stored yet.
 fn gather(
     ledger: &Ledger,
     caller: &Caller,
     mut requests: Streaming<v1::ImportRequest>,
 ) -> Answer<(Gathered, v1::ImportCommit)> {
     let mut gathered = Gathered::default();
-    let mut current: Option<(String, Staging)> = None;
+    let mut open_file: Option<(String, Staging)> = None;
     loop {
         let part = next_part(ledger, caller, &mut requests)?;
-        if let Some((name, staging)) =
-            current.take_if(|_| matches!(part, Part::SampleFile(_) | Part::Commit(_)))
+        let ends_file = matches!(part, Part::SampleFile(_) | Part::Commit(_));
+        if ends_file
+            && let Some((name, staging)) = open_file.take()
+            && let Some(file) = staging.finish()?
         {
-            gathered.files.extend(staging.finish()?.map(|file| (name, file)));
+            gathered.files.push((name, file));
         }
+
         match part {
             Part::Facts(facts) => read_changes(facts.changes, &mut gathered.changes)?,
             Part::Sightings(part) => {
                 for sighting in part.sightings {
-                    gathered
-                        .sightings
-                        .push(sighting.try_into().map_err(|fault: Invalid| fault.at("sightings"))?);
+                    let sighting = sighting.try_into().map_err(|invalid: Invalid| invalid.at("sightings"))?;
+                    gathered.sightings.push(sighting);
                 }
             }
             Part::SampleFile(name) if name.len() > FILE_NAME_BYTES_MAX => {
                 return Err(Invalid::new("the name is too long", "shorten it").at("sample_file").into());
             }
-            Part::SampleFile(name) => current = Some((name, Staging::new(ledger))),
+            Part::SampleFile(name) => open_file = Some((name, Staging::new(ledger))),
             Part::Series(series) => {
-                let (_, staging) = current.as_mut().ok_or_else(|| missing("sample_file"))?;
-                staging.push(series.try_into().map_err(|fault: Invalid| fault.at("series"))?)?;
+                let (_, staging) = open_file.as_mut().ok_or_else(|| missing("sample_file"))?;
+                staging.push(series.try_into().map_err(|invalid: Invalid| invalid.at("series"))?)?;
             }
             Part::Commit(commit) => return Ok((gathered, commit)),
         }
+
         if gathered.changes.len() + gathered.sightings.len() > FACTS_MAX || gathered.files.len() >= FILES_MAX
         {
             let problem = format!("an import holds at most {FACTS_MAX} facts and {FILES_MAX} files");
@@ -102,7 +110,8 @@ fn gather(
     }
 }
 
-pub(crate) fn import(
+/// Reads a whole import and stores it as one write, or previews it.
+pub(super) fn import(
     ledger: &Ledger,
     approvals: &Approvals,
     caller: &Caller,
@@ -126,25 +135,30 @@ pub(crate) fn import(
         names.push(change.name.clone());
         write.files.push((change, file));
     }
+
     let fact_count = write.changes.len();
     let unknown_contracts = unknown_contracts(&snapshot(ledger, None)?.book, &write);
     let (written, Preview { due_changes, approval_reasons }) =
         write_or_preview(ledger, approvals, write, commit.validate_only)?;
+
+    // The outcomes are in the order of `names`: the facts, and then the files.
     let outcomes: Vec<(&FactName, Outcome)> = names.iter().zip(written.outcomes).collect();
     let (of_facts, of_files) = outcomes.split_at(fact_count.min(outcomes.len()));
     for (file, (name, outcome)) in sample_files.iter_mut().zip(of_files) {
         file.result = Some(result_message(name, *outcome));
     }
-    let surprises = (of_facts.iter())
+    let surprises = of_facts
+        .iter()
         .filter(|(_, outcome)| matches!(outcome, Outcome::Superseded | Outcome::WithdrawnUnknown))
         .take(SURPRISES_MAX)
         .map(|(name, outcome)| result_message(name, *outcome))
         .collect();
-    let of_pods = FactName::before_all(Kind::Allocation);
+
+    // Pods become allocations. Their outcomes come with no names, so a placeholder gives their kind.
+    let any_allocation = FactName::before_all(Kind::Allocation);
+    let of_pods = written.pod_outcomes.iter().map(|outcome| (&any_allocation, *outcome));
     Ok(v1::ImportResponse {
-        counts: counts(
-            of_facts.iter().copied().chain(written.pod_outcomes.iter().map(|outcome| (&of_pods, *outcome))),
-        ),
+        counts: counts(of_facts.iter().copied().chain(of_pods)),
         sample_files,
         surprises,
         position: written.position,
@@ -154,20 +168,32 @@ pub(crate) fn import(
     })
 }
 
+/// The contracts that `write` refers to, and that neither it nor the book has. An account or namespace that
+/// no contract lists counts as one.
 fn unknown_contracts(book: &Book, write: &Write) -> Vec<String> {
     let facts = write.changes.iter().filter_map(Change::standing);
-    let new = facts.clone().filter_map(|fact| if let Fact::Contract(it) = fact { Some(&**it) } else { None });
-    let listed: BTreeSet<&String> = book.contracts().chain(new).flat_map(|it| &it.accounts).collect();
-    let is_mapped = |fact: &&Fact| matches!(fact, Fact::Allocation(row) if listed.contains(&row.account));
+    let new_contracts = facts.clone().filter_map(|fact| match fact {
+        Fact::Contract(contract) => Some(&**contract),
+        _ => None,
+    });
+    let listed_accounts: BTreeSet<&String> =
+        book.contracts().chain(new_contracts.clone()).flat_map(|contract| &contract.accounts).collect();
+
+    let is_mapped =
+        |fact: &&Fact| matches!(fact, Fact::Allocation(row) if listed_accounts.contains(&row.account));
     let mut named: BTreeSet<ContractId> =
-        facts.clone().filter(|fact| !is_mapped(fact)).filter_map(Fact::contract).cloned().collect();
-    let namespaces = write.sightings.iter().map(|sighting| &sighting.namespace);
-    named.extend(namespaces.filter(|it| !listed.contains(it)).filter_map(|it| unmapped(it).ok()));
-    for fact in facts {
-        if let Fact::Contract(contract) = fact {
-            named.remove(&contract.id);
+        facts.filter(|fact| !is_mapped(fact)).filter_map(Fact::contract).cloned().collect();
+    for Sighting { namespace, .. } in &write.sightings {
+        if !listed_accounts.contains(namespace)
+            && let Ok(id) = unmapped(namespace)
+        {
+            named.insert(id);
         }
     }
+    for contract in new_contracts {
+        named.remove(&contract.id);
+    }
+
     named
         .into_iter()
         .filter(|id| book.contract(id).is_none())
@@ -176,6 +202,7 @@ fn unknown_contracts(book: &Book, write: &Write) -> Vec<String> {
         .collect()
 }
 
+/// Counts the outcomes by kind of fact.
 fn counts<'a>(outcomes: impl Iterator<Item = (&'a FactName, Outcome)>) -> Vec<v1::ImportCounts> {
     let mut by_kind: BTreeMap<Kind, v1::ImportCounts> = BTreeMap::new();
     for (name, outcome) in outcomes {
@@ -183,12 +210,12 @@ fn counts<'a>(outcomes: impl Iterator<Item = (&'a FactName, Outcome)>) -> Vec<v1
         let counts = by_kind
             .entry(*kind)
             .or_insert_with(|| v1::ImportCounts { kind: kind.to_string(), ..Default::default() });
-        *match outcome {
-            Outcome::Added => &mut counts.added_count,
-            Outcome::Amended => &mut counts.amended_count,
-            Outcome::Withdrawn | Outcome::WithdrawnUnknown => &mut counts.withdrawn_count,
-            Outcome::Unchanged | Outcome::Superseded => &mut counts.already_had_count,
-        } += 1;
+        match outcome {
+            Outcome::Added => counts.added_count += 1,
+            Outcome::Amended => counts.amended_count += 1,
+            Outcome::Withdrawn | Outcome::WithdrawnUnknown => counts.withdrawn_count += 1,
+            Outcome::Unchanged | Outcome::Superseded => counts.already_had_count += 1,
+        }
     }
     by_kind.into_values().collect()
 }

@@ -1,4 +1,5 @@
-//! The RPCs. Each has its roles, its scope, its handler and its redaction together, in the file of its subject.
+//! The RPCs. Each has its roles, its scope, its handler and its redaction together, in the
+//! file of its subject.
 //! `service.rs` lists them all, and `call.rs` says what each must provide.
 
 mod approvals;
@@ -27,6 +28,4 @@ mod tokens;
 mod usage;
 
 pub(crate) use call::Shared;
-pub(crate) use service::Service;
-
-pub(crate) use service::roles_of;
+pub(crate) use service::{Service, roles_of};

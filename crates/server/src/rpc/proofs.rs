@@ -43,7 +43,8 @@ impl Unary for v1::GetInclusionProofRequest {
     type Response = v1::GetInclusionProofResponse;
 
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
-        let (index, size) = (self.index.cast_unsigned(), tree_size(ledger, self.tree_size)?);
+        let index = self.index.cast_unsigned();
+        let size = tree_size(ledger, self.tree_size)?;
         let found = ledger.inclusion_proof(index, size).zip(ledger.entry(index)?);
         let (hashes, entry) = found.ok_or_else(|| outside("index", self.index, size))?;
         Ok(v1::GetInclusionProofResponse {
@@ -73,7 +74,8 @@ impl Unary for v1::GetConsistencyProofRequest {
     type Response = v1::GetConsistencyProofResponse;
 
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
-        let (earlier_tree_size, size) = (self.earlier_tree_size, tree_size(ledger, self.tree_size)?);
+        let earlier_tree_size = self.earlier_tree_size;
+        let size = tree_size(ledger, self.tree_size)?;
         let hashes = ledger.consistency_proof(earlier_tree_size.cast_unsigned(), size);
         let hashes = bytes(hashes.ok_or_else(|| outside("earlier_tree_size", earlier_tree_size, size))?);
         let proof = Some(v1::ConsistencyProof { earlier_tree_size, tree_size: size.cast_signed(), hashes });
@@ -81,15 +83,20 @@ impl Unary for v1::GetConsistencyProofRequest {
     }
 }
 
+/// The error for an index or a size that a log of `size` entries does not reach.
 fn outside(field: &str, value: i64, size: u64) -> Invalid {
     Invalid::new(format!("{value} is outside a log of {size} entries"), "check it against a checkpoint")
         .at(field)
 }
 
+/// The size of the log that a proof is for. A request for 0 means the whole log.
 fn tree_size(ledger: &Ledger, asked: i64) -> Result<u64, Invalid> {
     let whole = ledger.tree_size();
-    let size = u64::try_from(asked).ok().filter(|size| *size <= whole);
-    size.map(|size| if size == 0 { whole } else { size }).ok_or_else(|| outside("tree_size", asked, whole))
+    match u64::try_from(asked) {
+        Ok(0) => Ok(whole),
+        Ok(size) if size <= whole => Ok(size),
+        _ => Err(outside("tree_size", asked, whole)),
+    }
 }
 
 fn bytes(hashes: Vec<Hash>) -> Vec<Vec<u8>> {

@@ -5,7 +5,7 @@ use gpuledger_api::method_message;
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::reconcile::utilization::Filter;
 use gpuledger_core::{GpuId, Invalid, Millis, Span, TelemetryError};
-use gpuledger_ledger::Ledger;
+use gpuledger_ledger::{Ledger, Snapshot};
 use gpuledger_report::{Question, StressAxes};
 use rust_decimal::Decimal;
 
@@ -30,53 +30,38 @@ impl Unary for v1::GetReportRequest {
     type Response = v1::GetReportResponse;
 
     fn handle(self, Call { ledger, caller, .. }: Call) -> Answer<Self::Response> {
-        let (snapshot, (first, last)) =
-            (snapshot(ledger, self.as_of)?, months(&self.first_period, &self.last_period)?);
+        let snapshot = snapshot(ledger, self.as_of)?;
+        let (first, last) = months(&self.first_period, &self.last_period)?;
         if first.through(last).count() > MONTHS_MAX {
             return Err(Invalid::new(format!("a report is of at most {MONTHS_MAX} months"), "give fewer")
                 .at("last_period")
                 .into());
         }
-        let (book, contract) = (&snapshot.book, optional_contract(&snapshot, &self.contract)?);
+
+        let book = &snapshot.book;
+        let contract = optional_contract(&snapshot, &self.contract)?;
         let model = optional("model", &self.model)?.map(|model| book.resolve_model(&model, None));
-        let question = Question {
-            first,
-            last,
-            zone: optional("time_zone", &self.time_zone)?
-                .or(contract.map(|it| it.zone.clone()))
-                .unwrap_or_default(),
-            filter: Filter {
-                model,
-                site: Some(self.site).filter(|site| !site.is_empty()),
-                contract,
-                hides_fleet: false,
-            },
-            stress: StressAxes {
-                utilizations: axis("stress_utilizations", self.stress_utilizations, 100)?,
-                rates: axis("stress_rates", self.stress_rates, 10_000)?,
-                power_prices: axis("stress_power_prices", self.stress_power_prices, 10_000)?,
-            },
-            buyers: self
-                .buyers_only
-                .then(|| visible_contracts(&snapshot, caller, &self.contract))
-                .transpose()?,
+        let zone = optional("time_zone", &self.time_zone)?
+            .or(contract.map(|contract| contract.zone.clone()))
+            .unwrap_or_default();
+        let site = Some(self.site).filter(|site| !site.is_empty());
+        let filter = Filter { model, site, contract, hides_fleet: false };
+        let stress = StressAxes {
+            utilizations: axis("stress_utilizations", self.stress_utilizations, 100)?,
+            rates: axis("stress_rates", self.stress_rates, 10_000)?,
+            power_prices: axis("stress_power_prices", self.stress_power_prices, 10_000)?,
         };
-        let coarse_time = &|gpu: &GpuId, span: Span, length: Millis| {
-            let mut time = 0;
-            snapshot.samples(gpu, span, |samples| {
-                let coarse = samples.iter().filter(|it| it.span.length() > length);
-                time += coarse.map(|it| it.span.clip(span).length()).sum::<Millis>();
-                Ok::<(), TelemetryError>(())
-            })?;
-            Ok(time)
-        };
-        let books = gpuledger_report::Ledger {
+        let buyers =
+            if self.buyers_only { Some(visible_contracts(&snapshot, caller, &self.contract)?) } else { None };
+        let question = Question { first, last, zone, filter, stress, buyers };
+
+        let source = gpuledger_report::Ledger {
             book,
             reconciler: snapshot.reconciler(),
             now: snapshot.time,
-            coarse_time,
+            coarse_time: &|gpu, span, length| coarse_time(&snapshot, gpu, span, length),
         };
-        let report = gpuledger_report::report(&books, &question)?;
+        let report = gpuledger_report::report(&source, &question)?;
         Ok(v1::GetReportResponse {
             report: Some(v1::Report { method: method_message(snapshot.position), ..report }),
             as_of: as_of(&snapshot),
@@ -84,22 +69,37 @@ impl Unary for v1::GetReportRequest {
     }
 }
 
-fn axis(field: &str, percents: Vec<String>, max: i64) -> Result<Vec<Decimal>, Invalid> {
-    let percents = percents
-        .into_iter()
-        .take(AXIS_LENGTH_MAX + 1)
-        .filter_map(|it| optional_decimal(field, Some(it)).transpose());
-    let percents: Vec<Decimal> = percents.collect::<Result<_, _>>()?;
-    if percents.len() > AXIS_LENGTH_MAX
-        || percents.iter().any(|it| !(Decimal::ZERO..=max.into()).contains(it))
-    {
-        return Err(Invalid::new(
-            "it is out of range",
-            format!("give up to {AXIS_LENGTH_MAX} percentages from 0 to {max}"),
-        )
-        .at(field));
+/// How much of `span` is covered by samples of `gpu` that are longer than `length`.
+fn coarse_time(
+    snapshot: &Snapshot,
+    gpu: &GpuId,
+    span: Span,
+    length: Millis,
+) -> Result<Millis, TelemetryError> {
+    let mut time = 0;
+    snapshot.samples(gpu, span, |samples| {
+        let coarse = samples.iter().filter(|sample| sample.span.length() > length);
+        time += coarse.map(|sample| sample.span.clip(span).length()).sum::<Millis>();
+        Ok::<(), TelemetryError>(())
+    })?;
+    Ok(time)
+}
+
+/// Reads the percentages along one axis of the stress test.
+fn axis(field: &str, texts: Vec<String>, max: i64) -> Result<Vec<Decimal>, Invalid> {
+    let mut percents = Vec::new();
+    for text in texts.into_iter().take(AXIS_LENGTH_MAX + 1) {
+        if let Some(percent) = optional_decimal(field, Some(text))? {
+            percents.push(percent);
+        }
     }
-    if percents.iter().any(|it| !it.is_zero() && *it <= Decimal::ONE) {
+
+    let range = Decimal::ZERO..=max.into();
+    if percents.len() > AXIS_LENGTH_MAX || percents.iter().any(|percent| !range.contains(percent)) {
+        let remedy = format!("give up to {AXIS_LENGTH_MAX} percentages from 0 to {max}");
+        return Err(Invalid::new("it is out of range", remedy).at(field));
+    }
+    if percents.iter().any(|percent| !percent.is_zero() && *percent <= Decimal::ONE) {
         return Err(Invalid::new("1% or less is too low to be meant", "write it in percent, as 45").at(field));
     }
     Ok(percents)

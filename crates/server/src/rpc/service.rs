@@ -1,7 +1,5 @@
 //! Joins the generated gRPC service to the RPCs, and runs their handlers off the async threads.
 
-use super::statement_stream::follow;
-
 use std::sync::Arc;
 
 use gpuledger_api::v1::ledger_service_server::LedgerService;
@@ -11,17 +9,24 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::call::{Call, Rpc, Shared, Unary};
 use super::import::import;
+use super::statement_stream::follow;
 use crate::access::{Caller, SENDERS};
 use crate::blocking::blocking;
 use crate::failure::Answer;
 use crate::streams::Export;
 use crate::transport::Messages;
 
-pub(crate) type Reply<T> = Result<Response<T>, Status>;
+type Reply<T> = Result<Response<T>, Status>;
 
-pub(crate) struct Service(pub(crate) Arc<Shared>);
+pub(crate) struct Service {
+    pub(super) shared: Arc<Shared>,
+}
 
 impl Service {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared }
+    }
+
     /// Runs `work` where it may block, once the request has been admitted.
     async fn admitted<Q: Rpc, T: Send + 'static>(
         &self,
@@ -30,13 +35,14 @@ impl Service {
     ) -> Answer<T> {
         let caller = Caller::of(&request)?;
         let mut request = request.into_inner();
-        blocking(&self.0, move |shared| {
+        blocking(&self.shared, move |shared| {
             request.admit(&shared.ledger, &caller)?;
             work(request, Call { ledger: &shared.ledger, caller: &caller, shared })
         })
         .await
     }
 
+    /// Admits a request, handles it, and redacts the answer if the caller is a customer.
     async fn unary<Q: Unary>(&self, request: Request<Q>) -> Reply<Q::Response> {
         let answer = |request: Q, call: Call| {
             let caller = call.caller;
@@ -49,10 +55,11 @@ impl Service {
         Ok(Response::new(self.admitted(request, answer).await?))
     }
 
+    /// Admits a request, and starts its export.
     async fn export<Q: Rpc + Export>(&self, request: Request<Q>) -> Reply<BoxStream<Q::Part>> {
         let (request, caller) =
             self.admitted(request, |request, call| Ok((request, call.caller.clone()))).await?;
-        Ok(Response::new(self.0.exports.stream(self.0.ledger.clone(), caller, request).await?))
+        Ok(Response::new(self.shared.exports.stream(self.shared.ledger.clone(), caller, request).await?))
     }
 }
 
@@ -96,7 +103,9 @@ macro_rules! rpcs {
                 &self,
                 request: Request<Streaming<v1::StreamSamplesRequest>>,
             ) -> Reply<Self::StreamSamplesStream> {
-                Ok(Response::new(self.0.ingest.answer(Caller::of(&request)?, Messages::of(&request)?)))
+                let caller = Caller::of(&request)?;
+                let messages = Messages::of(&request)?;
+                Ok(Response::new(self.shared.ingest.answer(caller, messages)))
             }
 
             // This is the commonest call and seldom writes, so it does not change threads.
@@ -106,8 +115,8 @@ macro_rules! rpcs {
             ) -> Reply<v1::ReportStatusResponse> {
                 let caller = Caller::of(&request)?;
                 let mut request = request.into_inner();
-                request.admit(&self.0.ledger, &caller)?;
-                Ok(Response::new(self.0.collectors.report(&self.0.ledger, request).await?))
+                request.admit(&self.shared.ledger, &caller)?;
+                Ok(Response::new(self.shared.collectors.report(&self.shared.ledger, request).await?))
             }
 
             async fn import(
@@ -117,7 +126,7 @@ macro_rules! rpcs {
                 let caller = Caller::of(&request)?;
                 let parts = request.into_inner();
                 let work = move |shared: &Shared| import(&shared.ledger, &shared.approvals, &caller, parts);
-                Ok(Response::new(blocking(&self.0, work).await?))
+                Ok(Response::new(blocking(&self.shared, work).await?))
             }
 
             async fn stream_statements(

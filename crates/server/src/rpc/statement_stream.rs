@@ -35,6 +35,7 @@ impl Rpc for v1::StreamStatementsRequest {
     }
 }
 
+/// Streams the closed statements after the request's number and, if it asks, those that close later.
 pub(super) fn follow(
     feed: &Feed,
     ledger: Arc<Ledger>,
@@ -57,6 +58,7 @@ pub(super) fn follow(
     Box::pin(ReceiverStream::new(stream))
 }
 
+/// Sends statements until there are no more or, for a follower, until the stream fails.
 async fn send_all(
     ledger: &Arc<Ledger>,
     caller: &Caller,
@@ -65,7 +67,8 @@ async fn send_all(
     outgoing: &Outgoing,
 ) -> Answer<()> {
     loop {
-        let (asked, reader) = (request.clone(), caller.clone());
+        let asked = request.clone();
+        let reader = caller.clone();
         let statements = blocking(ledger, move |ledger| next_statements(ledger, &reader, &asked)).await?;
         if statements.is_empty() && (!request.follow || closes.changed().await.is_err()) {
             return Ok(());
@@ -86,18 +89,21 @@ async fn send_all(
     }
 }
 
+/// The next few statements after the request's number that the caller may see, in order.
 fn next_statements(
     ledger: &Ledger,
     caller: &Caller,
     request: &v1::StreamStatementsRequest,
 ) -> Answer<Vec<v1::Statement>> {
     caller.check_current(ledger)?;
-    let (snapshot, after) = (snapshot(ledger, None)?, request.after_number);
+    let snapshot = snapshot(ledger, None)?;
+    let after = request.after_number;
     if after < 0 {
         return Err(Invalid::new("it is negative", "give 0 to begin with the first")
             .at("after_number")
             .into());
-    } else if after > snapshot.last_number() {
+    }
+    if after > snapshot.last_number() {
         return Err(Failure::NotIssued(after));
     }
 
@@ -106,13 +112,16 @@ fn next_statements(
     } else {
         visible_contracts(&snapshot, caller, &request.contract)?
             .into_iter()
-            .flat_map(|it| snapshot.book.closed(&it.id).map(|closed| closed.number))
+            .flat_map(|contract| snapshot.book.closed(&contract.id).map(|closed| closed.number))
             .filter(|number| *number > after)
             .collect()
     };
-    Ok(numbers
-        .into_iter()
-        .take(READ_AHEAD_MAX)
-        .filter_map(|number| snapshot.closed_statement(number).transpose())
-        .collect::<Result<_, _>>()?)
+
+    let mut statements = Vec::new();
+    for number in numbers.into_iter().take(READ_AHEAD_MAX) {
+        if let Some(statement) = snapshot.closed_statement(number)? {
+            statements.push(statement);
+        }
+    }
+    Ok(statements)
 }

@@ -4,15 +4,17 @@ use gpuledger_api::statement_message;
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::facts::Contract;
 use gpuledger_core::{ContractId, Period};
-use gpuledger_ledger::Ledger;
+use gpuledger_ledger::{Ledger, Snapshot};
 use rayon::prelude::*;
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, READERS, check_contract, check_number, visible_contracts};
 use crate::failure::Answer;
-use crate::lookup::{Paging, as_of, closed_statement, find_statement, foreign_token, months, snapshot};
+use crate::lookup::{
+    PageSizes, Paging, as_of, closed_statement, find_statement, foreign_token, months, snapshot,
+};
 
-const PAGE_SIZES: (usize, usize) = (20, 1000);
+const PAGE_SIZES: PageSizes = PageSizes { default: 20, max: 1000 };
 
 impl Rpc for v1::GetStatementRequest {
     const ROLES: &[Role] = READERS;
@@ -35,7 +37,9 @@ impl Unary for v1::GetStatementRequest {
     }
 
     fn redact_for_customer(response: &mut Self::Response, _: &Caller) {
-        response.statement.iter_mut().for_each(v1::Statement::hide_costs);
+        if let Some(statement) = &mut response.statement {
+            statement.hide_costs();
+        }
     }
 }
 
@@ -57,17 +61,18 @@ impl Unary for v1::ListStatementsRequest {
         let snapshot = &page.snapshot;
         let (first, last) = months(&self.first_period, &self.last_period)?;
         let contracts = visible_contracts(snapshot, caller, &self.contract)?;
-        let read_cursor = |cursor: &str| -> Option<(ContractId, Period)> {
-            let (period, id) = cursor.split_once(' ')?;
-            Some((id.parse().ok()?, period.parse().ok()?))
+        let after = match &page.cursor {
+            Some(cursor) => Some(read_cursor(cursor).ok_or_else(foreign_token)?),
+            None => None,
         };
-        let after = page.cursor.as_deref().map(|it| read_cursor(it).ok_or_else(foreign_token)).transpose()?;
+
         let reconciler = snapshot.reconciler();
         let wanted = contracts
             .into_iter()
             .flat_map(|contract| first.through(last).map(move |period| (contract, period)))
-            .filter(|(contract, period)| {
-                Some((&contract.id, period)) > after.as_ref().map(|it| (&it.0, &it.1))
+            .filter(|(contract, period)| match &after {
+                Some((last_id, last_period)) => (&contract.id, period) > (last_id, last_period),
+                None => true,
             })
             .filter(|(contract, period)| {
                 let is_closed = snapshot.book.closed_period(&contract.id, *period).is_some();
@@ -75,23 +80,40 @@ impl Unary for v1::ListStatementsRequest {
             });
         let (wanted, next_page_token) =
             page.fill(wanted.map(Ok), |(contract, period)| format!("{period} {}", contract.id))?;
-        let of_contract = |run: &[(&Contract, Period)]| {
-            let frozen = run
-                .iter()
-                .filter_map(|(contract, period)| snapshot.book.closed_period(&contract.id, *period));
-            let mut statements: Vec<v1::Statement> =
-                frozen.map(|it| closed_statement(snapshot, it.number)).collect::<Answer<_>>()?;
-            let drafts = snapshot.reconciler().statements(run[0].0, run[0].1, run[run.len() - 1].1)?;
-            statements.extend(drafts.iter().map(|draft| statement_message(draft, snapshot.position)));
-            Ok(statements)
-        };
-        let statements: Vec<Vec<_>> =
-            wanted.par_chunk_by(|a, b| a.0.id == b.0.id).map(of_contract).collect::<Answer<_>>()?;
-        let statements = statements.into_iter().flatten().collect();
+
+        let by_contract: Vec<Vec<_>> = wanted
+            .par_chunk_by(|(one, _), (next, _)| one.id == next.id)
+            .map(|run| statements_of_run(snapshot, run))
+            .collect::<Answer<_>>()?;
+        let statements = by_contract.into_iter().flatten().collect();
         Ok(v1::ListStatementsResponse { statements, next_page_token, as_of: as_of(snapshot) })
     }
 
     fn redact_for_customer(response: &mut Self::Response, _: &Caller) {
-        response.statements.iter_mut().for_each(v1::Statement::hide_costs);
+        for statement in &mut response.statements {
+            statement.hide_costs();
+        }
     }
+}
+
+/// A cursor is the period and the contract of the last statement of the page before, with a space between.
+fn read_cursor(cursor: &str) -> Option<(ContractId, Period)> {
+    let (period, id) = cursor.split_once(' ')?;
+    Some((id.parse().ok()?, period.parse().ok()?))
+}
+
+/// The closed statements and then the drafts for `run`, which is one or more periods of one
+/// contract, in order.
+fn statements_of_run(snapshot: &Snapshot, run: &[(&Contract, Period)]) -> Answer<Vec<v1::Statement>> {
+    let (contract, first) = run[0];
+    let (_, last) = run[run.len() - 1];
+    let mut statements = Vec::new();
+    for (_, period) in run {
+        if let Some(closed) = snapshot.book.closed_period(&contract.id, *period) {
+            statements.push(closed_statement(snapshot, closed.number)?);
+        }
+    }
+    let drafts = snapshot.reconciler().statements(contract, first, last)?;
+    statements.extend(drafts.iter().map(|draft| statement_message(draft, snapshot.position)));
+    Ok(statements)
 }

@@ -22,7 +22,7 @@ async fn service(folder: &tempfile::TempDir) -> Service {
     let ledger = Arc::new(Ledger::open(folder.path(), Options::default()).unwrap());
     let stop = CancellationToken::new();
     let (ingest, _) = Ingest::start(ledger.clone(), stop.clone());
-    let service = Service(Arc::new(Shared {
+    let service = Service::new(Arc::new(Shared {
         ledger,
         ingest,
         feed: Feed::new(stop.clone()),
@@ -42,11 +42,12 @@ async fn service(folder: &tempfile::TempDir) -> Service {
     service
 }
 
+/// A request to write one fact, which is given as JSON.
 fn write_of(fact: serde_json::Value) -> v1::WriteFactsRequest {
     json::from_json(serde_json::json!({ "changes": [{ "fact": fact }] }).to_string().as_bytes()).unwrap()
 }
 
-/// A customer's token is for the contract of its own name.
+/// A request from a token with this role and name. A customer's token is for the contract of its own name.
 fn from<Q>(role: Role, name: &str, message: Q) -> Request<Q> {
     let token = v1::Token {
         name: name.to_owned(),
@@ -115,8 +116,8 @@ async fn pages_add_up_to_the_list_and_a_token_serves_only_its_own_list() {
     };
     let first = page("2026-06", String::new()).await.unwrap();
     let second = page("2026-06", first.next_page_token.clone()).await.unwrap();
-    let listed: Vec<&str> =
-        first.statements.iter().chain(&second.statements).map(|it| it.contract.as_str()).collect();
+    let statements = first.statements.iter().chain(&second.statements);
+    let listed: Vec<&str> = statements.map(|statement| statement.contract.as_str()).collect();
     assert_eq!((listed.as_slice(), second.next_page_token.as_str()), (CONTRACTS.as_slice(), ""));
     assert_eq!(page("2026-05", first.next_page_token).await.unwrap_err().code(), Code::InvalidArgument);
 }
@@ -155,7 +156,7 @@ async fn a_statement_that_does_not_add_up_is_not_signed() {
         v1::Statement { number: Some(1), close_time: draft.as_of.unwrap().time, ..draft.statement.unwrap() };
     statement.lines[0].amount = "719.99".to_owned();
 
-    let ledger = &service.0.ledger;
+    let ledger = &service.shared.ledger;
     let closed = ledger.close(("bea", None), clock::now, |_, _| {
         Ok::<_, crate::failure::Failure>((
             vec![gpuledger_ledger::Closing { statement: statement.clone(), inputs: Vec::new() }],

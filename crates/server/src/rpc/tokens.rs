@@ -12,13 +12,13 @@ use super::call::{Call, Rpc, Unary};
 use crate::access::{ADMINS, Caller, EVERYONE, OVERSEERS, find_token, id_in_secret, new_secret, set_actor};
 use crate::failure::Answer;
 use crate::labels::check_label;
-use crate::lookup::Paging;
+use crate::lookup::{PageSizes, Paging};
 
 const DEFAULT_LIFE: Millis = 365 * DAY;
 
 const CONTRACTS_MAX: usize = 1000;
 
-const PAGE_SIZES: (usize, usize) = (100, 1000);
+const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 1000 };
 
 impl Rpc for v1::GetCallerRequest {
     const ROLES: &[Role] = EVERYONE;
@@ -48,17 +48,20 @@ impl Unary for v1::CreateTokenRequest {
     type Response = v1::CreateTokenResponse;
 
     fn handle(self, Call { ledger, caller, .. }: Call) -> Answer<Self::Response> {
-        let (asked, now) = (self.token.ok_or_else(|| missing("token"))?, clock::now());
-        check_new(&asked).map_err(|fault| fault.at("token"))?;
+        let asked = self.token.ok_or_else(|| missing("token"))?;
+        let now = clock::now();
+        check_new(&asked).map_err(|invalid| invalid.at("token"))?;
         let expiry = optional_instant("token.expire_time", asked.expire_time)?.unwrap_or(now + DEFAULT_LIFE);
         if expiry <= now {
             return Err(Invalid::new(format!("{expiry} has passed"), "give a later time")
                 .at("token.expire_time")
                 .into());
-        } else if caller.is_anonymous() && asked.role() != Role::Admin {
+        }
+        if caller.is_anonymous() && asked.role() != Role::Admin {
             let problem = format!("once {} has a token, every call needs one", quote(&asked.name));
             return Err(Invalid::new(problem, "create an admin's token first").at("token.role").into());
         }
+
         let secret = if self.secret.is_empty() { new_secret() } else { self.secret };
         let id = id_in_secret(&secret)?.to_owned();
         let Token { name, role, node, contracts, .. } = asked;
@@ -74,14 +77,10 @@ impl Unary for v1::CreateTokenRequest {
         };
         let stored = StoredToken { token: Some(token), secret_sha256: Sha256::digest(&secret).to_vec() };
         ledger.write_admin((&self.actor, now), |admin| {
-            let rights = |it: &StoredToken| {
-                it.token
-                    .clone()
-                    .map(|token| (token.role, token.node, token.contracts, it.secret_sha256.clone()))
-            };
             match admin.tokens.get(&id) {
                 None => Answer::Ok(Some(AdminRecord::Token(stored))),
-                Some(known) if rights(known) == rights(&stored) => Ok(None),
+                // Creating the same token again changes nothing.
+                Some(known) if is_same_grant(known, &stored) => Ok(None),
                 Some(_) => {
                     Err(Invalid::new("another token has its id", "make a new one").at("secret").into())
                 }
@@ -104,10 +103,13 @@ impl Unary for v1::RevokeTokenRequest {
 
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         ledger.write_admin((&self.actor, clock::now()), |admin| {
-            let known = admin.tokens.get(&self.id).and_then(|it| it.token.as_ref());
+            let known = admin.tokens.get(&self.id).and_then(|stored| stored.token.as_ref());
+            if known.is_none_or(|token| token.revoke_time.is_some()) {
+                return Answer::Ok(None);
+            }
+            // A second record with the same id revokes a token.
             let token = Some(Token { id: self.id.clone(), ..Token::default() });
-            let revocation = AdminRecord::Token(StoredToken { token, secret_sha256: Vec::new() });
-            Answer::Ok(known.is_some_and(|it| it.revoke_time.is_none()).then_some(revocation))
+            Ok(Some(AdminRecord::Token(StoredToken { token, secret_sha256: Vec::new() })))
         })?;
         Ok(v1::RevokeTokenResponse { token: Some(find_token(ledger, &self.id)?) })
     }
@@ -129,32 +131,53 @@ impl Unary for v1::ListTokensRequest {
             Paging::take(&mut self.page_size, &mut self.page_token, None).open(ledger, &self, PAGE_SIZES)?;
         let (tokens, next_page_token) = ledger.admin_state(|admin| {
             let rest = admin.tokens.iter().filter(|(id, _)| Some(*id) > page.cursor.as_ref());
-            page.fill(rest.filter_map(|(_, it)| it.token.clone()).map(Ok), |token| token.id.clone())
+            page.fill(rest.filter_map(|(_, stored)| stored.token.clone()).map(Ok), |token| token.id.clone())
         })?;
         Ok(v1::ListTokensResponse { tokens, next_page_token })
     }
 }
 
+/// Whether two tokens have the same secret, role, node and contracts.
+fn is_same_grant(one: &StoredToken, other: &StoredToken) -> bool {
+    let grant = |stored: &StoredToken| {
+        let token = stored.token.clone()?;
+        Some((token.role, token.node, token.contracts, stored.secret_sha256.clone()))
+    };
+    grant(one) == grant(other)
+}
+
+/// Checks that a new token has a name and a role, and the node or contracts that its role needs.
 fn check_new(token: &Token) -> Result<(), Invalid> {
     check_label("name", &token.name)?;
     if token.name.trim().is_empty() {
         return Err(missing("name"));
-    } else if token.role() == Role::Unspecified {
+    }
+    if token.role() == Role::Unspecified {
         return Err(missing("role"));
     }
-    let (is_collector, is_customer) = (token.role() == Role::Collector, token.role() == Role::Customer);
-    if is_collector == token.node.is_empty() {
+
+    let is_collector = token.role() == Role::Collector;
+    let is_customer = token.role() == Role::Customer;
+    let names_node = !token.node.is_empty();
+    let names_contracts = !token.contracts.is_empty();
+    if is_collector != names_node {
         return Err(Invalid::new(
             "a collector's token names its node, and no other does",
             "change it or the role",
         )
         .at("node"));
-    } else if is_customer == token.contracts.is_empty() || token.contracts.len() > CONTRACTS_MAX {
+    }
+    if is_customer != names_contracts || token.contracts.len() > CONTRACTS_MAX {
         let problem =
             format!("a customer's token names 1 to {CONTRACTS_MAX} contracts, and no other names any");
         return Err(Invalid::new(problem, "change them or the role").at("contracts"));
-    } else if is_collector {
+    }
+
+    if is_collector {
         parsed::<NodeId>("node", &token.node)?;
     }
-    token.contracts.iter().try_for_each(|id| parsed::<ContractId>("contracts", id).map(drop))
+    for id in &token.contracts {
+        parsed::<ContractId>("contracts", id)?;
+    }
+    Ok(())
 }

@@ -12,9 +12,9 @@ use gpuledger_ledger::Ledger;
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, READERS, check_contract};
 use crate::failure::{Answer, Failure};
-use crate::lookup::{Paging, as_of, contract};
+use crate::lookup::{PageSizes, Paging, as_of, contract};
 
-const PAGE_SIZES: (usize, usize) = (1000, 10_000);
+const PAGE_SIZES: PageSizes = PageSizes { default: 1000, max: 10_000 };
 
 impl Rpc for v1::ListUsageRequest {
     const ROLES: &[Role] = READERS;
@@ -49,6 +49,7 @@ impl Unary for v1::ListUsageRequest {
                 UsageScope::Hardware(&target)
             }
         };
+
         let reconciler = snapshot.reconciler();
         let contract = match scope {
             UsageScope::Contract(contract) => Some(contract),
@@ -60,18 +61,20 @@ impl Unary for v1::ListUsageRequest {
             }
         };
         let zone: Zone = optional("time_zone", &self.time_zone)?
-            .or(contract.map(|it| it.zone.clone()))
+            .or(contract.map(|contract| contract.zone.clone()))
             .unwrap_or_default();
+
+        // The cursor is the end of the last bucket of the page before.
         let from = Instant::from_millis(page.number()?.unwrap_or(0))?;
         let span = asked_span(&self, contract, &zone)?.clip(Span::new(from, snapshot.time));
         let buckets =
             v1::Granularity::read("granularity", self.granularity)?.buckets(span, &zone, page.size + 1);
         let (buckets, next_page_token) =
-            page.fill(buckets.into_iter().map(Ok), |it| it.end.millis().to_string())?;
+            page.fill(buckets.into_iter().map(Ok), |bucket| bucket.end.millis().to_string())?;
         let usage = reconciler
             .usage(scope, &buckets)?
             .iter()
-            .map(|it| usage_message(it, contract.is_some()))
+            .map(|usage| usage_message(usage, contract.is_some()))
             .collect();
         Ok(v1::ListUsageResponse {
             usage,
@@ -82,6 +85,7 @@ impl Unary for v1::ListUsageRequest {
     }
 }
 
+/// The span that the request names, by a period or by two times.
 fn asked_span(
     request: &v1::ListUsageRequest,
     contract: Option<&Contract>,
@@ -97,7 +101,8 @@ fn asked_span(
         None => {
             let span =
                 Span::new(instant("start_time", request.start_time)?, instant("end_time", request.end_time)?);
-            span.check_order().map(|()| span)
+            span.check_order()?;
+            Ok(span)
         }
     }
 }

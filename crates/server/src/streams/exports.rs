@@ -1,4 +1,4 @@
-//! Runs the answers that are made as they are read, a few at a time.
+//! Runs exports, a few at a time. An export is a long answer that is produced as the client reads it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +20,7 @@ const STALL_MAX: Duration = Duration::from_secs(60);
 /// A backup's reader stops while it uploads a part.
 const BACKUP_STALL_MAX: Duration = Duration::from_secs(600);
 
+/// Sends one part of an export to the client, and blocks while the client is behind.
 pub(crate) type Sink<'a, T> = &'a mut dyn FnMut(T) -> Answer<()>;
 
 /// A request whose answer is made as it is read.
@@ -30,19 +31,24 @@ pub(crate) trait Export: Send + 'static {
     fn export(self, ledger: &Ledger, send: Sink<Self::Part>) -> Answer<()>;
 }
 
+/// Limits how many exports run at once.
 pub(crate) struct Exports {
     room: Arc<Semaphore>,
-    /// Apart, so that no customer's download holds up a backup.
+    /// Backups have their own limit, so that no customer's download holds up a backup.
     backup_room: Arc<Semaphore>,
     stop: CancellationToken,
 }
 
 impl Exports {
     pub(crate) fn new(stop: CancellationToken) -> Self {
-        let [room, backup_room] = [(); 2].map(|()| Arc::new(Semaphore::new(EXPORTS_MAX)));
-        Self { room, backup_room, stop }
+        Self {
+            room: Arc::new(Semaphore::new(EXPORTS_MAX)),
+            backup_room: Arc::new(Semaphore::new(EXPORTS_MAX)),
+            stop,
+        }
     }
 
+    /// Waits for a turn, and then runs the export on a thread of its own.
     pub(crate) async fn stream<Q: Export>(
         &self,
         ledger: Arc<Ledger>,
@@ -51,8 +57,10 @@ impl Exports {
     ) -> Answer<BoxStream<Q::Part>> {
         let (room, stall_max) =
             if Q::IS_BACKUP { (&self.backup_room, BACKUP_STALL_MAX) } else { (&self.room, STALL_MAX) };
-        let room = room.clone().acquire_owned().await.map_err(|_| Failure::Stopping)?;
-        let ((outgoing, stream), stop, runtime) = (mpsc::channel(2), self.stop.clone(), Handle::current());
+        let permit = room.clone().acquire_owned().await.map_err(|_| Failure::Stopping)?;
+        let (outgoing, stream) = mpsc::channel(2);
+        let stop = self.stop.clone();
+        let runtime = Handle::current();
         tokio::task::spawn_blocking(move || {
             let mut send = |part| {
                 caller.check_current(&ledger)?;
@@ -63,10 +71,10 @@ impl Exports {
                 })
             };
             if let Err(failure) = request.export(&ledger, &mut send) {
-                // It waits for as long as it must, or the reader would take a part for the whole.
+                // The error is sent with no timeout, or the reader would take a part for the whole.
                 runtime.spawn(async move { outgoing.send(Err(failure.into())).await.is_ok() });
             }
-            drop(room);
+            drop(permit);
         });
         Ok(Box::pin(ReceiverStream::new(stream)))
     }

@@ -3,6 +3,7 @@
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+/// The signal that streams of statements wait on. It carries no statements: each stream reads the ledger.
 #[derive(Clone)]
 pub(crate) struct Feed {
     closes: watch::Sender<()>,

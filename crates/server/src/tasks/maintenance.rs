@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::blocking::blocking;
 
-const LOOK_TIME: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_TIME: Duration = Duration::from_secs(5);
 
 /// Returns once `stop` is cancelled and the work in hand is done.
@@ -21,7 +21,8 @@ pub(crate) async fn maintain(ledger: Arc<Ledger>, stop: CancellationToken) {
     );
 }
 
-/// It looks once more at the end, or a command that only runs for a moment would never do it.
+/// Does `work` whenever it is due, and logs `consequence` when it fails. There is one more check after `stop`
+/// is cancelled, or a command that only runs for a moment would never do the work.
 async fn repeat(
     ledger: &Arc<Ledger>,
     stop: &CancellationToken,
@@ -29,13 +30,18 @@ async fn repeat(
     work: fn(&Ledger) -> gpuledger_ledger::Result<()>,
     consequence: &str,
 ) {
-    let (mut pause, mut is_running) = (LOOK_TIME, true);
+    let work_if_due = move |ledger: &Ledger| {
+        if is_due(ledger) {
+            work(ledger)?;
+        }
+        Ok(())
+    };
+    let mut pause = POLL_INTERVAL;
+    let mut is_running = true;
     while is_running {
         is_running = stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_some();
-        pause = LOOK_TIME;
-        if let Err(failure) =
-            blocking(ledger, move |ledger| if is_due(ledger) { Ok(work(ledger)?) } else { Ok(()) }).await
-        {
+        pause = POLL_INTERVAL;
+        if let Err(failure) = blocking(ledger, work_if_due).await {
             tracing::error!("{consequence} for now: {failure}");
             pause = RETRY_TIME;
         }

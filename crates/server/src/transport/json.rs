@@ -1,9 +1,10 @@
-//! Each unary call as JSON over HTTP, turned into the gRPC call so that the two cannot differ.
+//! Serves each unary call as JSON over HTTP. A request is turned into the gRPC call, so the
+//! two cannot differ.
 
 use std::collections::BTreeMap;
 
 use axum::Router;
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::{Path, Request, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -28,20 +29,20 @@ pub(crate) const JSON_PREFIX: &str = "v1";
 const JSON: &str = "application/json";
 const GRPC: &str = "application/grpc";
 
-/// `grpc` with the JSON routes beside it.
+/// Adds the JSON routes to `grpc`.
 pub(crate) fn with_json_routes(grpc: Router) -> Router {
-    // A room of their own, since each keeps its room while it waits for gRPC's.
-    grpc.clone()
-        .route(&format!("/{JSON_PREFIX}/{{method}}"), any(answer).with_state((grpc, ByteBudget::default())))
+    // JSON has a budget of its own, since a request keeps its share of that while it waits for gRPC's.
+    let handler = any(answer).with_state((grpc.clone(), ByteBudget::default()));
+    grpc.route(&format!("/{JSON_PREFIX}/{{method}}"), handler)
 }
 
 fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
     headers
         .get(CONTENT_TYPE)
-        .is_some_and(|it| it.as_bytes().to_ascii_lowercase().starts_with(wanted.as_bytes()))
+        .is_some_and(|value| value.as_bytes().to_ascii_lowercase().starts_with(wanted.as_bytes()))
 }
 
-/// In the form that the request came in.
+/// An error response in the form that the request came in, gRPC or JSON.
 pub(crate) fn refusal(request: &HeaderMap, status: Status) -> Response {
     if has_type(request, GRPC) { status.into_http() } else { error_response(&status) }
 }
@@ -58,8 +59,8 @@ async fn answer(
 }
 
 fn unary_method(name: &str) -> Option<MethodDescriptor> {
-    let method =
-        json::descriptors().get_service_by_name(SERVICE_NAME)?.methods().find(|it| it.name() == name)?;
+    let service = json::descriptors().get_service_by_name(SERVICE_NAME)?;
+    let method = service.methods().find(|method| method.name() == name)?;
     (!method.is_client_streaming() && !method.is_server_streaming()).then_some(method)
 }
 
@@ -67,16 +68,18 @@ fn internal(error: impl ToString) -> Failure {
     Failure::Internal(error.to_string())
 }
 
+/// Makes the gRPC call `name` from a JSON request, and returns its reply as JSON.
 async fn transcode(grpc: Router, room: &ByteBudget, name: &str, request: Request) -> Answer<Value> {
     let method = unary_method(name)
         .ok_or_else(|| Failure::NoRoute(format!("{name} is a stream; call it with gRPC")))?;
     let (mut head, body) = request.into_parts();
-    // A browser sends neither of these to another site without asking it first.
+    // A browser does not POST JSON to another site without asking that site first.
     if head.method != Method::POST || !has_type(&head.headers, JSON) {
         return Err(Invalid::new("it is not a POST of JSON", format!("POST it with `content-type: {JSON}`"))
             .at("request")
             .into());
     }
+
     let received = room.read(body).await.map_err(|unread| match unread {
         Unread::Stalled => stalled(),
         Unread::TooLong => {
@@ -85,28 +88,41 @@ async fn transcode(grpc: Router, room: &ByteBudget, name: &str, request: Request
                 .into()
         }
     })?;
-    let (text, input) = (received.bytes.clone(), method.input());
-    if text.iter().filter(|byte| **byte == b'{').count() > PARTS_MAX {
-        return Err(too_many_parts());
-    }
-    let read = move || json::json_to_encoded(input, if text.is_empty() { b"{}" } else { &text });
-    let message = tokio::task::spawn_blocking(read).await.map_err(internal)?.map_err(|error| {
-        Invalid::new(error.to_string(), format!("send a {} as JSON", method.input().name())).at("body")
-    })?;
+    let message = encode_request(&method, received.bytes.clone()).await?;
     head.uri = format!("/{SERVICE_NAME}/{name}").parse().map_err(internal)?;
     head.headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(GRPC))]);
 
     let Ok(response) = grpc.oneshot(Request::from_parts(head, Body::from(framed(&message)))).await;
+    decode_reply(&method, response).await
+}
+
+/// Turns the JSON of a request into protobuf. An empty body is a request with no fields.
+async fn encode_request(method: &MethodDescriptor, text: Bytes) -> Answer<Vec<u8>> {
+    // Every message within the request begins with a brace, so this bounds them before any is parsed.
+    if text.iter().filter(|byte| **byte == b'{').count() > PARTS_MAX {
+        return Err(too_many_parts());
+    }
+    let input = method.input();
+    let encode = move || json::json_to_encoded(input, if text.is_empty() { b"{}" } else { &text });
+    let encoded = tokio::task::spawn_blocking(encode).await.map_err(internal)?;
+    encoded.map_err(|error| {
+        let remedy = format!("send a {} as JSON", method.input().name());
+        Invalid::new(error.to_string(), remedy).at("body").into()
+    })
+}
+
+/// Turns a gRPC response into JSON, or into the failure that its status reports.
+async fn decode_reply(method: &MethodDescriptor, response: Response) -> Answer<Value> {
     let (head, body) = response.into_parts();
     let body = body.collect().await.map_err(internal)?;
-    match Status::from_header_map(body.trailers().unwrap_or(&head.headers)) {
-        Some(status) if status.code() != Code::Ok => Err(status.into()),
-        _ => json::encoded_to_json(
-            &method.output(),
-            body.to_bytes().get(FRAME_HEAD_BYTES..).unwrap_or_default(),
-        )
-        .map_err(internal),
+    if let Some(status) = Status::from_header_map(body.trailers().unwrap_or(&head.headers))
+        && status.code() != Code::Ok
+    {
+        return Err(status.into());
     }
+    let frame = body.to_bytes();
+    let message = frame.get(FRAME_HEAD_BYTES..).unwrap_or_default();
+    json::encoded_to_json(&method.output(), message).map_err(internal)
 }
 
 fn json_response(code: StatusCode, body: &Value) -> Response {
@@ -129,11 +145,14 @@ fn error_response(status: &Status) -> Response {
         Code::DataLoss => (StatusCode::INTERNAL_SERVER_ERROR, "DATA_LOSS"),
         _ => (StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL"),
     };
-    let (reason, metadata) = (status.get_details_error_info())
-        .map_or((name.to_owned(), BTreeMap::new()), |it| (it.reason, it.metadata.into_iter().collect()));
+    let (reason, metadata) = match status.get_details_error_info() {
+        Some(info) => (info.reason, info.metadata.into_iter().collect()),
+        None => (name.to_owned(), BTreeMap::new()),
+    };
     let error = json!({
         "code": code.as_u16(), "status": name, "message": status.message(), "reason": reason, "metadata": metadata,
     });
+
     let mut response = json_response(code, &json!({ "error": error }));
     if code == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

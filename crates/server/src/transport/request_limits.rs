@@ -23,29 +23,32 @@ use tonic::Status;
 
 use crate::failure::{Answer, Failure};
 
-/// A flag and a length.
-pub(crate) const FRAME_HEAD_BYTES: usize = 5;
-/// Messages in a message, and texts in its lists.
+/// A gRPC message is preceded by a byte that says whether it is compressed, and four that give its length.
+pub(super) const FRAME_HEAD_BYTES: usize = 5;
+/// The most parts in a request. A part is a message within it, or a text in one of its lists.
 pub(crate) const PARTS_MAX: usize = 400_000;
-/// A collector's messages are smaller, and so never wait for room.
+/// A message up to this size takes nothing from the budget. A collector's are smaller, and so never wait.
 const FREE_BYTES_MAX: usize = 16 << 10;
-/// Those above it wait apart, so that they cannot hold up the others.
-const MIDDLING_BYTES_MAX: usize = 1 << 20;
+/// Messages above this size wait apart, so that they cannot hold up the others.
+const MEDIUM_BYTES_MAX: usize = 1 << 20;
+/// The size of each of a budget's two rooms.
 const ROOM_BYTES: usize = 2 * REQUEST_BYTES_MAX;
-/// For a message that has begun: between two of its pieces, and in all.
+/// The longest wait between two pieces of a message that has begun.
 const SILENCE_MAX: Duration = Duration::from_secs(20);
+/// The longest that a whole message may take to arrive.
 const MESSAGE_TIME_MAX: Duration = Duration::from_secs(120);
 
-/// By field number, what decodes into memory of its own.
+/// Which fields of a message are parts, and so decode into memory of their own. The list is indexed by field
+/// number, and has the shape of each such field.
 pub(crate) struct Shape(pub(crate) Vec<Option<Shape>>);
 
 impl Shape {
     fn of(message: &MessageDescriptor) -> Self {
         let mut fields = Vec::new();
-        for field in message.fields().filter(|it| it.is_list() || it.kind().as_message().is_some()) {
-            fields.resize_with(fields.len().max(field.number() as usize + 1), || None);
-            fields[field.number() as usize] =
-                Some(field.kind().as_message().map_or(Self(Vec::new()), Self::of));
+        for field in message.fields().filter(|field| field.is_list() || field.kind().as_message().is_some()) {
+            let number = field.number() as usize;
+            fields.resize_with(fields.len().max(number + 1), || None);
+            fields[number] = Some(field.kind().as_message().map_or(Self(Vec::new()), Self::of));
         }
         Self(fields)
     }
@@ -59,9 +62,11 @@ impl Shape {
         count > PARTS_MAX
     }
 
-    /// Stops at anything malformed, which the decoder will refuse at the same place.
+    /// Adds the parts in `bytes` to `count`. Stops at anything malformed, which the decoder will refuse
+    /// at the same place.
     fn count(&self, mut bytes: &[u8], count: &mut usize) -> Option<()> {
-        while !self.0.is_empty() && !bytes.is_empty() && *count <= PARTS_MAX {
+        let Self(fields) = self;
+        while !fields.is_empty() && !bytes.is_empty() && *count <= PARTS_MAX {
             let (number, wire_type) = decode_key(&mut bytes).ok()?;
             let length = match wire_type {
                 WireType::Varint => decode_varint(&mut bytes).map(|_| 0).ok()?,
@@ -71,7 +76,7 @@ impl Shape {
                 WireType::StartGroup | WireType::EndGroup => 0,
             };
             let content = bytes.split_off(..length)?;
-            if let Some(Some(inner)) = self.0.get(number as usize) {
+            if let Some(Some(inner)) = fields.get(number as usize) {
                 *count += 1;
                 inner.count(content, count);
             }
@@ -80,56 +85,71 @@ impl Shape {
     }
 }
 
+/// The shape of each RPC's request, by the RPC's path.
 static SHAPES: LazyLock<HashMap<String, Shape>> = LazyLock::new(|| {
-    let methods =
-        json::descriptors().get_service_by_name(SERVICE_NAME).map(|it| it.methods().collect::<Vec<_>>());
-    methods
-        .into_iter()
-        .flatten()
-        .map(|it| (format!("/{SERVICE_NAME}/{}", it.name()), Shape::of(&it.input())))
-        .collect()
+    let mut shapes = HashMap::new();
+    if let Some(service) = json::descriptors().get_service_by_name(SERVICE_NAME) {
+        for method in service.methods() {
+            shapes.insert(format!("/{SERVICE_NAME}/{}", method.name()), Shape::of(&method.input()));
+        }
+    }
+    shapes
 });
 
-/// For the messages that are being read, from all callers together.
+/// Bounds the memory of the messages that are being read, from all callers together.
 #[derive(Clone)]
-pub(crate) struct ByteBudget([Arc<Semaphore>; 2]);
+pub(crate) struct ByteBudget {
+    medium_room: Arc<Semaphore>,
+    large_room: Arc<Semaphore>,
+}
 
 impl Default for ByteBudget {
     fn default() -> Self {
-        Self([(); 2].map(|()| Arc::new(Semaphore::new(ROOM_BYTES))))
+        Self {
+            medium_room: Arc::new(Semaphore::new(ROOM_BYTES)),
+            large_room: Arc::new(Semaphore::new(ROOM_BYTES)),
+        }
     }
 }
 
+/// Why a body could not be read.
 pub(crate) enum Unread {
-    /// Or cut short.
+    /// The body is over the limit, or was cut short.
     TooLong,
     Stalled,
 }
 
 impl ByteBudget {
+    /// Waits for room for a message of `length` bytes. A small one needs none.
     async fn take(&self, length: usize) -> Option<OwnedSemaphorePermit> {
         if length <= FREE_BYTES_MAX {
             return None;
         }
-        self.0[usize::from(length > MIDDLING_BYTES_MAX)].clone().acquire_many_owned(length as u32).await.ok()
+        let room = if length > MEDIUM_BYTES_MAX { &self.large_room } else { &self.medium_room };
+        room.clone().acquire_many_owned(length as u32).await.ok()
     }
 
-    /// A body that is one message. One of unknown length takes room for the longest, once it needs any.
+    /// Reads a body that is one message. One of unknown length takes room for the longest, once it needs any.
     pub(crate) async fn read(&self, mut body: Body) -> Result<Message, Unread> {
-        let length = body.size_hint().upper().map_or(REQUEST_BYTES_MAX, |it| it as usize);
+        let length = body.size_hint().upper().map_or(REQUEST_BYTES_MAX, |upper| upper as usize);
         if length > REQUEST_BYTES_MAX {
             return Err(Unread::TooLong);
         }
-        let (mut bytes, mut room, mut due) = (Vec::new(), None, Instant::now() + MESSAGE_TIME_MAX);
-        while let Some(frame) = timeout_at(due.min(Instant::now() + SILENCE_MAX), body.frame())
-            .await
-            .map_err(|_| Unread::Stalled)?
-        {
+
+        let mut bytes = Vec::new();
+        let mut room = None;
+        let mut due = Instant::now() + MESSAGE_TIME_MAX;
+        loop {
+            let frame_due = due.min(Instant::now() + SILENCE_MAX);
+            let frame = timeout_at(frame_due, body.frame()).await.map_err(|_| Unread::Stalled)?;
+            let Some(frame) = frame else { break };
             let piece = frame.map_err(|_| Unread::TooLong)?.into_data().unwrap_or_default();
             if bytes.len() + piece.len() > length {
                 return Err(Unread::TooLong);
-            } else if room.is_none() && bytes.len() + piece.len() > FREE_BYTES_MAX {
+            }
+            if room.is_none() && bytes.len() + piece.len() > FREE_BYTES_MAX {
                 room = self.take(length).await;
+                // The wait for room does not count against the sender.
                 due = Instant::now() + MESSAGE_TIME_MAX;
             }
             bytes.extend_from_slice(&piece);
@@ -138,13 +158,16 @@ impl ByteBudget {
     }
 }
 
+/// The bytes of one message. They count against the budget until this is dropped.
 pub(crate) struct Message {
     pub(crate) bytes: Bytes,
     _room: Option<OwnedSemaphorePermit>,
 }
 
+/// Reads the messages of one gRPC request.
 pub(crate) struct Messages {
     body: Body,
+    /// What is left of the body's latest piece.
     unread: Bytes,
     shape: &'static Shape,
     room: ByteBudget,
@@ -154,35 +177,35 @@ pub(crate) struct Messages {
 #[derive(Clone)]
 struct Handover(Arc<Mutex<Option<Messages>>>);
 
-pub(crate) fn too_many_parts() -> Failure {
+pub(super) fn too_many_parts() -> Failure {
     Invalid::new(format!("it has over {PARTS_MAX} parts"), "split it").at("request").into()
 }
 
-pub(crate) fn stalled() -> Failure {
+pub(super) fn stalled() -> Failure {
     Status::deadline_exceeded("a message stalled on its way, and nothing of it was stored; send it again")
         .into()
 }
 
 impl Messages {
+    /// Takes the messages that [`limit_request`] handed over with `request`.
     pub(crate) fn of<Q>(request: &tonic::Request<Q>) -> Answer<Self> {
-        let messages = request.extensions().get::<Handover>().and_then(|it| it.0.lock().take());
+        let messages = request.extensions().get::<Handover>().and_then(|Handover(slot)| slot.lock().take());
         messages.ok_or_else(|| Failure::Internal("the call's messages were not handed over".to_owned()))
     }
 
-    /// Returns whether there is more.
+    /// Waits until there are unread bytes. Returns `false` if the body ends first.
     async fn refill(&mut self) -> Answer<bool> {
         while self.unread.is_empty() {
             // An empty slice would keep the connection's buffer from being used again.
             self.unread = Bytes::new();
             let Some(frame) = self.body.frame().await else { return Ok(false) };
-            self.unread = frame
-                .map_err(|error| Status::from_error(error.into_inner()))?
-                .into_data()
-                .unwrap_or_default();
+            let frame = frame.map_err(|error| Status::from_error(error.into_inner()))?;
+            self.unread = frame.into_data().unwrap_or_default();
         }
         Ok(true)
     }
 
+    /// Reads exactly `length` bytes.
     async fn take(&mut self, length: usize) -> Answer<Bytes> {
         if self.unread.len() >= length {
             return Ok(self.unread.split_to(length));
@@ -190,29 +213,36 @@ impl Messages {
         let gathering = async {
             let mut bytes = Vec::with_capacity(length);
             while bytes.len() < length {
-                if !timeout(SILENCE_MAX, self.refill()).await.map_err(|_| stalled())?? {
+                let has_more = timeout(SILENCE_MAX, self.refill()).await.map_err(|_| stalled())??;
+                if !has_more {
                     return Err(Invalid::new("it is cut short", "send it whole").at("request").into());
                 }
-                bytes.extend_from_slice(&self.unread.split_to(self.unread.len().min(length - bytes.len())));
+                let piece_length = self.unread.len().min(length - bytes.len());
+                bytes.extend_from_slice(&self.unread.split_to(piece_length));
             }
             Ok(bytes.into())
         };
         timeout(MESSAGE_TIME_MAX, gathering).await.map_err(|_| stalled())?
     }
 
+    /// The next message, or `None` at the end of the request.
     pub(crate) async fn next(&mut self) -> Answer<Option<Message>> {
         if !self.refill().await? {
             return Ok(None);
         }
+
         let head = self.take(FRAME_HEAD_BYTES).await?;
-        let length = head.last_chunk().map_or(0, |it| u32::from_be_bytes(*it));
-        if head[0] != 0 {
+        let length = head.last_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes));
+        let is_compressed = head[0] != 0;
+        if is_compressed {
             return Err(Status::unimplemented("the message is compressed; send it plain").into());
-        } else if length as usize > REQUEST_BYTES_MAX {
+        }
+        if length as usize > REQUEST_BYTES_MAX {
             let problem =
                 format!("the message has {length} bytes, and the limit is {REQUEST_BYTES_MAX}; split it");
             return Err(Status::out_of_range(problem).into());
         }
+
         let room = self.room.take(length as usize).await;
         let bytes = self.take(length as usize).await?;
         if self.shape.has_too_many_parts(&bytes) {
@@ -221,7 +251,7 @@ impl Messages {
         Ok(Some(Message { bytes, _room: room }))
     }
 
-    /// For tonic to decode. Each keeps its room until the next is asked for.
+    /// The checked messages as a body for tonic to decode. Each keeps its room until the next is asked for.
     fn into_body(self) -> Body {
         Body::from_stream(futures_util::stream::try_unfold((self, None), |(mut messages, last)| async move {
             drop::<Option<Message>>(last);
@@ -231,10 +261,13 @@ impl Messages {
     }
 }
 
-pub(crate) fn framed(message: &[u8]) -> Vec<u8> {
+/// Puts the head of an uncompressed gRPC frame before `message`.
+pub(super) fn framed(message: &[u8]) -> Vec<u8> {
     [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat()
 }
 
+/// The middleware that applies these limits to the ledger's RPCs. The sample stream reads its messages
+/// itself, so that each can keep its room until its batch is queued.
 pub(crate) async fn limit_request(State(room): State<ByteBudget>, request: Request, next: Next) -> Response {
     let Some(shape) = SHAPES.get(request.uri().path()) else { return next.run(request).await };
     let (mut head, body) = request.into_parts();

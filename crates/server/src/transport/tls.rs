@@ -20,29 +20,36 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
+/// A server's certificate and key, and which clients it accepts.
 pub struct Tls(TlsAcceptor);
 
+/// Reads one or more certificates. `what` names the file in an error.
 fn certificates(pem: &[u8], what: &str) -> Outcome<Vec<CertificateDer<'static>>> {
-    let all =
-        CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|it| !it.is_empty());
-    Ok(all.ok_or_else(|| format!("{what} is not a certificate in PEM form"))?)
+    match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
+        Ok(all) if !all.is_empty() => Ok(all),
+        _ => Err(format!("{what} is not a certificate in PEM form").into()),
+    }
 }
 
 impl Tls {
-    /// Each is the text of a PEM file. With `client_ca`, every client needs a certificate from it.
+    /// Each argument is the text of a PEM file. With `client_ca`, every client needs a certificate from it.
     pub fn new(chain: &[u8], key: &[u8], client_ca: Option<&[u8]>) -> Outcome<Self> {
         #[expect(
             deprecated,
             reason = "ring has no post-quantum key exchange, but builds in seconds, as the client does"
         )]
         let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+
         let mut verifier = WebPkiClientVerifier::no_client_auth();
         if let Some(pem) = client_ca {
             let mut roots = RootCertStore::empty();
-            certificates(pem, "the clients' authority")?.into_iter().try_for_each(|it| roots.add(it))?;
+            for certificate in certificates(pem, "the clients' authority")? {
+                roots.add(certificate)?;
+            }
             verifier =
                 WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build()?;
         }
+
         // The parser's own error may quote the key.
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| "the key is not an unencrypted key in PEM form")?;
@@ -54,22 +61,28 @@ impl Tls {
         Ok(Self(Arc::new(config).into()))
     }
 
-    /// Handshakes run side by side, so that a silent client holds up nobody.
+    /// Wraps each connection in TLS. Handshakes run side by side, so that a silent client holds up nobody.
     pub fn accept(
         self,
         mut connections: impl Stream<Item = std::io::Result<TcpStream>> + Unpin + Send + 'static,
     ) -> impl Stream<Item = std::io::Result<TlsStream<TcpStream>>> {
-        let ((ready, accepted), room) = (mpsc::channel(1), Arc::new(Semaphore::new(HANDSHAKES_MAX)));
+        let Self(acceptor) = self;
+        let (ready, accepted) = mpsc::channel(1);
+        let room = Arc::new(Semaphore::new(HANDSHAKES_MAX));
         tokio::spawn(async move {
             while let Ok(place) = room.clone().acquire_owned().await {
                 let connection = tokio::select! {
                     Some(connection) = connections.next() => connection,
                     () = ready.closed() => break,
                 };
-                let (ready, handshake) = (ready.clone(), connection.map(|it| self.0.accept(it)));
+                let ready = ready.clone();
+                let handshake = connection.map(|socket| acceptor.accept(socket));
                 tokio::spawn(async move {
-                    match async { tokio::time::timeout(HANDSHAKE_TIME, handshake?).await? }.await {
-                        Ok(stream) => _ = ready.send(Ok(stream)).await,
+                    let in_time = async { tokio::time::timeout(HANDSHAKE_TIME, handshake?).await? };
+                    match in_time.await {
+                        Ok(stream) => {
+                            let _ = ready.send(Ok(stream)).await;
+                        }
                         Err(error) => tracing::debug!("a TLS handshake failed: {error}"),
                     }
                     drop(place);

@@ -1,4 +1,5 @@
-//! Prometheus remote-write 1.0, read as a backfill is. An answer of 204 means that all of it is on disk.
+//! Receives Prometheus remote-write 1.0, and reads its points as a backfill would. An answer of 204 means
+//! that the whole request is on disk.
 
 mod boards;
 mod request;
@@ -6,8 +7,8 @@ mod request;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use gpuledger_api::{BATCH_SAMPLES_MAX, clock, v1};
 use gpuledger_core::Series;
@@ -17,6 +18,8 @@ use gpuledger_ledger::{Ledger, Write};
 use tokio::sync::Mutex;
 use tonic::{Code, Status};
 
+use self::boards::Boards;
+use self::request::{Losses, Sorted};
 use super::queue::Ingest;
 use crate::access::Caller;
 use crate::blocking::blocking;
@@ -24,25 +27,32 @@ use crate::lookup::snapshot;
 use crate::meters::METERS;
 use crate::transport::{ByteBudget, Unread};
 
-use boards::Boards;
-use request::{Losses, Sorted};
-
 pub(crate) const REMOTE_WRITE_PATH: &str = "/api/v1/write";
 /// Who is recorded as the actor, where no token says.
 const ACTOR: &str = "prometheus";
-/// Well within the limit on a batch's series.
+/// This is well within the limit on a batch's series.
 const SERIES_PER_BATCH_MAX: usize = 5000;
 
+/// The status and text of an answer that is not a success.
 type Refusal = (StatusCode, String);
 
+/// The state of the remote-write endpoint.
 pub(crate) struct RemoteWrite {
     ledger: Arc<Ledger>,
     ingest: Ingest,
     settings: Settings,
     room: ByteBudget,
+    /// The samples are stored as one stream, whose id is new at each start of the server.
     stream_id: String,
-    /// With the last sequence number. Held until a request is on disk, so that requests take turns.
-    known: Arc<Mutex<(Boards, i64)>>,
+    /// The lock is held until a request is on disk, so that requests take turns.
+    progress: Arc<Mutex<Progress>>,
+}
+
+/// What each request leaves for the next.
+#[derive(Default)]
+struct Progress {
+    boards: Boards,
+    last_sequence: i64,
 }
 
 fn bad(problem: impl ToString) -> Refusal {
@@ -53,7 +63,7 @@ fn too_large(problem: &str) -> Refusal {
     (StatusCode::PAYLOAD_TOO_LARGE, format!("{problem}; lower max_samples_per_send"))
 }
 
-/// Prometheus tries again after a 5xx, and never after a 4xx.
+/// Chooses the HTTP status for a failure. Prometheus tries again after a 5xx, and never after a 4xx.
 fn refusal_of(failure: impl Into<Status>) -> Refusal {
     let status: Status = failure.into();
     let code = match status.code() {
@@ -64,16 +74,25 @@ fn refusal_of(failure: impl Into<Status>) -> Refusal {
     (code, status.message().to_owned())
 }
 
-fn batches(all: impl Iterator<Item = Series>) -> Vec<Vec<v1::Series>> {
-    let (mut batches, mut sample_count): (Vec<Vec<v1::Series>>, _) = (Vec::new(), 0);
+/// Whether the headers are those of remote-write 1.0.
+fn is_supported(headers: &HeaderMap) -> bool {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    header(CONTENT_TYPE).starts_with("application/x-protobuf")
+        && !header(CONTENT_TYPE).contains(".v2.")
+        && header(CONTENT_ENCODING) == "snappy"
+}
+
+/// Divides the series, in order, into batches that are within the limits on one.
+fn into_batches(all: Vec<Series>) -> Vec<Vec<v1::Series>> {
+    let mut batches: Vec<Vec<v1::Series>> = Vec::new();
+    let mut sample_count = 0;
     for series in all {
         sample_count += series.samples.len();
-        match batches
-            .last_mut()
-            .filter(|last| sample_count <= BATCH_SAMPLES_MAX && last.len() < SERIES_PER_BATCH_MAX)
-        {
-            Some(last) => last.push((&series).into()),
-            None => {
+        match batches.last_mut() {
+            Some(last) if sample_count <= BATCH_SAMPLES_MAX && last.len() < SERIES_PER_BATCH_MAX => {
+                last.push((&series).into())
+            }
+            _ => {
                 sample_count = series.samples.len();
                 batches.push(vec![(&series).into()]);
             }
@@ -91,24 +110,26 @@ impl RemoteWrite {
             settings,
             room: ByteBudget::default(),
             stream_id,
-            known: Arc::default(),
+            progress: Arc::default(),
         })
     }
 
-    async fn store(
-        self: Arc<Self>,
-        caller: Caller,
-        Sorted { by_gpu, mut losses }: Sorted,
-    ) -> Result<Losses, Refusal> {
-        let (mut known, reader) = (self.known.clone().lock_owned().await, caller.clone());
+    /// Stores a request's samples, and then its caveats, incidents and pods.
+    async fn store(self: Arc<Self>, caller: Caller, sorted: Sorted) -> Result<Losses, Refusal> {
+        let Sorted { by_gpu, mut losses } = sorted;
+        let mut progress = self.progress.clone().lock_owned().await;
+        let reader = caller.clone();
         let read = move |receiver: &Self| {
             let snapshot = snapshot(&receiver.ledger, None)?;
-            let reading = known.0.read(by_gpu, (&snapshot, &reader, &receiver.settings), &mut losses)?;
-            Ok((known, reading, losses))
+            let reading =
+                progress.boards.read(by_gpu, &snapshot, &reader, &receiver.settings, &mut losses)?;
+            Ok((progress, reading, losses))
         };
-        let (mut known, mut reading, mut losses) = blocking(&self, read).await.map_err(refusal_of)?;
+        let (mut progress, mut reading, mut losses) = blocking(&self, read).await.map_err(refusal_of)?;
+
         let mut write = Write { actor: caller.name().unwrap_or(ACTOR).to_owned(), ..Write::default() };
-        let (mut all_series, mut caveats) = (Vec::new(), std::mem::take(&mut losses.caveats));
+        let mut all_series = Vec::new();
+        let mut caveats = std::mem::take(&mut losses.caveats);
         for Yield { series, sightings, facts, .. } in reading.found.drain(..) {
             all_series.extend(series);
             write.sightings.extend(sightings);
@@ -119,12 +140,13 @@ impl RemoteWrite {
                 }
             }
         }
+
         // Samples come first, since they register the instances that pods hold.
-        for series in batches(all_series.into_iter()) {
-            known.1 += 1;
+        for series in into_batches(all_series) {
+            progress.last_sequence += 1;
             let batch = v1::SampleBatch {
                 stream_id: self.stream_id.clone(),
-                sequence: known.1,
+                sequence: progress.last_sequence,
                 series,
                 ..Default::default()
             };
@@ -133,6 +155,7 @@ impl RemoteWrite {
                 return Err(bad(answer.message));
             }
         }
+
         if !(caveats.is_empty() && write.changes.is_empty() && write.sightings.is_empty()) {
             let record = move |ledger: &Ledger| {
                 ledger.add_caveats(&caveats, (&write.actor, clock::now()))?;
@@ -140,24 +163,19 @@ impl RemoteWrite {
             };
             blocking(&self.ledger, record).await.map_err(refusal_of)?;
         }
-        known.0.keep(reading, clock::now());
+        progress.boards.keep(reading, clock::now());
         Ok(losses)
     }
 
     async fn receive(self: Arc<Self>, request: Request) -> Result<(), Refusal> {
         let (head, body) = request.into_parts();
-        let header = |name| head.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
-        if !header(CONTENT_TYPE).starts_with("application/x-protobuf")
-            || header(CONTENT_TYPE).contains(".v2.")
-            || header(CONTENT_ENCODING) != "snappy"
-        {
-            return Err((
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "send prometheus.WriteRequest, packed with snappy".to_owned(),
-            ));
+        if !is_supported(&head.headers) {
+            let remedy = "send prometheus.WriteRequest, packed with snappy";
+            return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, remedy.to_owned()));
         }
         let caller =
             head.extensions.get::<Caller>().cloned().ok_or_else(|| bad("the call did not pass the gate"))?;
+
         let message = self.room.read(body).await.map_err(|unread| match unread {
             Unread::TooLong => too_large("it is cut short or over 16 MiB"),
             Unread::Stalled => {
@@ -167,14 +185,18 @@ impl RemoteWrite {
         let body = message.bytes.clone();
         let sort = move |receiver: &Self| Ok(Sorted::of(&body, &receiver.settings, clock::now()));
         let sorted = blocking(&self, sort).await.map_err(refusal_of)??;
-        // It goes on if Prometheus hangs up, so that what is on disk is remembered.
+
+        // The task goes on if Prometheus hangs up, so that what is on disk is remembered.
         let storing = async move {
             let _keeps_its_room = message;
             self.store(caller, sorted).await
         };
         let failed = |error: tokio::task::JoinError| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
         let losses = tokio::spawn(storing).await.map_err(failed)??;
-        losses.counts.iter().for_each(|(fate, count)| METERS.count_points(fate.word(), *count));
+
+        for (fate, count) in &losses.counts {
+            METERS.count_points(fate.label(), *count);
+        }
         losses.refusal.map_or(Ok(()), Err)
     }
 }

@@ -1,4 +1,4 @@
-//! A remote-write request, sorted into what is read and what is not.
+//! Decodes a remote-write request, and sorts its points into those that are read and those that are not.
 
 use std::collections::BTreeMap;
 
@@ -19,6 +19,7 @@ const STALE_BITS: u64 = 0x7ff0_0000_0000_0002;
 const LEAD_MAX: Millis = 10 * MINUTE;
 const CAVEATS_MAX: usize = 100;
 
+/// The fields of Prometheus's `WriteRequest` that are read.
 #[derive(Message)]
 struct WriteRequest {
     #[prost(message, repeated, tag = "1")]
@@ -41,11 +42,12 @@ struct Point {
     time_ms: i64,
 }
 
+/// One series: what its labels say, and the time and value of each point.
 pub(super) type Points = (Source, Vec<(Instant, Option<Decimal>)>);
 
 /// What becomes of a point. Each is counted in the server's metrics.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Fate {
+pub(super) enum Fate {
     Recorded,
     OtherMetric,
     StaleMarker,
@@ -53,7 +55,7 @@ pub(crate) enum Fate {
 }
 
 impl Fate {
-    pub(crate) fn word(self) -> &'static str {
+    pub(super) fn label(self) -> &'static str {
         match self {
             Self::Recorded => "recorded",
             Self::OtherMetric => "other_metric",
@@ -63,12 +65,12 @@ impl Fate {
     }
 }
 
-/// All that was not recorded.
+/// What became of a request's points, with the reasons why some were not recorded.
 #[derive(Default)]
 pub(super) struct Losses {
     pub(super) counts: BTreeMap<Fate, u64>,
     pub(super) caveats: Vec<Caveat>,
-    /// The first, which does not cost the other series their points.
+    /// The first refusal, which is the request's answer. The other series are stored all the same.
     pub(super) refusal: Option<Refusal>,
 }
 
@@ -77,10 +79,10 @@ impl Losses {
         *self.counts.entry(fate).or_default() += point_count as u64;
     }
 
+    /// Keeps a caveat, unless it is a repeat or there are too many.
     fn note(&mut self, caveat: Caveat) {
-        if self.caveats.len() < CAVEATS_MAX
-            && self.caveats.iter().all(|it| (&it.id, &it.topic) != (&caveat.id, &caveat.topic))
-        {
+        let is_same = |known: &Caveat| known.id == caveat.id && known.topic == caveat.topic;
+        if self.caveats.len() < CAVEATS_MAX && !self.caveats.iter().any(is_same) {
             self.caveats.push(caveat);
         }
     }
@@ -91,11 +93,13 @@ impl Losses {
         self.note(caveat);
     }
 
-    /// For points that are wrong in themselves. They belong to the day of `time`.
+    /// Refuses points that are wrong in themselves. `key` is their GPU or metric, and the caveat is for the
+    /// day of `time`.
     pub(super) fn refuse_as_bad(
         &mut self,
         point_count: usize,
-        (key, time): (&str, Instant),
+        key: &str,
+        time: Instant,
         problem: &dyn std::fmt::Display,
     ) {
         let message = format!("Remote-write refused points of {key}: {problem}. Then backfill that time.");
@@ -104,6 +108,7 @@ impl Losses {
     }
 }
 
+/// A request's usable points by GPU, and what became of the others.
 #[derive(Default)]
 pub(super) struct Sorted {
     pub(super) by_gpu: BTreeMap<GpuId, Vec<Points>>,
@@ -116,10 +121,13 @@ impl Sorted {
             return Err(too_large("it unpacks to over 32 MiB"));
         }
         let unpacked = snap::raw::Decoder::new().decompress_vec(body).map_err(bad)?;
+
+        // Field 1 of the request holds its series, and fields 1 and 2 of a series hold its labels and points.
         let series = Shape(vec![None, Some(Shape(Vec::new())), Some(Shape(Vec::new()))]);
         if Shape(vec![None, Some(series)]).has_too_many_parts(&unpacked) {
             return Err(too_large(&format!("it has over {PARTS_MAX} series, labels and points")));
         }
+
         let mut sorted = Self::default();
         for TimeSeries { labels, points } in WriteRequest::decode(unpacked.as_slice()).map_err(bad)?.series {
             sorted.add(&labels, points, settings, now);
@@ -128,35 +136,32 @@ impl Sorted {
     }
 
     fn add(&mut self, labels: &Labels, mut points: Vec<Point>, settings: &Settings, now: Instant) {
-        let (losses, point_count) = (&mut self.losses, points.len());
+        let losses = &mut self.losses;
+        let point_count = points.len();
         let name = labels.get("__name__").map_or("", String::as_str);
-        let first_time =
-            points.first().and_then(|it| Instant::from_millis(it.time_ms).ok()).map_or(now, |it| it.min(now));
-        let source = match Some(name)
-            .filter(|name| !name.is_empty())
-            .and_then(|_| Source::of(labels, settings).transpose())
-        {
-            Some(Ok(source)) => source,
-            Some(Err(invalid)) => return losses.refuse_as_bad(point_count, (name, first_time), &invalid),
-            None => {
+        let first_time = points.first().and_then(|point| Instant::from_millis(point.time_ms).ok());
+        let first_time = first_time.map_or(now, |time| time.min(now));
+
+        let source = if name.is_empty() { Ok(None) } else { Source::of(labels, settings) };
+        let source = match source {
+            Ok(Some(source)) => source,
+            Ok(None) => {
                 if looks_like_utilization(name) {
-                    let message = format!(
-                        "Remote-write does not read the metric {name}. If it is a GPU's utilization, add it with --metrics-table."
-                    );
-                    losses.note(Caveat::daily(
-                        CaveatKind::LeftOut,
-                        "unknown_metric",
-                        name,
-                        first_time,
-                        message,
-                    ));
+                    losses.note(unknown_metric_caveat(name, first_time));
                 }
-                return losses.count(Fate::OtherMetric, point_count);
+                losses.count(Fate::OtherMetric, point_count);
+                return;
+            }
+            Err(invalid) => {
+                losses.refuse_as_bad(point_count, name, first_time, &invalid);
+                return;
             }
         };
-        // A marker ends one series, and a GPU has a new one with each pod.
+
+        // Stale markers are dropped. A marker ends only one series, and a GPU has a new series with each pod.
         points.retain(|point| point.value.to_bits() != STALE_BITS);
         losses.count(Fate::StaleMarker, point_count - points.len());
+
         let mut timely = Vec::new();
         for point in points {
             match Instant::from_millis(point.time_ms) {
@@ -165,7 +170,7 @@ impl Sorted {
                 }
                 _ => {
                     let problem = "their time is over 10 minutes ahead of the server's, or before 1970; correct the clock that is wrong";
-                    losses.refuse_as_bad(1, (source.gpu().as_str(), now), &problem);
+                    losses.refuse_as_bad(1, source.gpu().as_str(), now, &problem);
                 }
             }
         }
@@ -173,4 +178,11 @@ impl Sorted {
             self.by_gpu.entry(source.gpu().clone()).or_default().push((source, timely));
         }
     }
+}
+
+fn unknown_metric_caveat(name: &str, time: Instant) -> Caveat {
+    let message = format!(
+        "Remote-write does not read the metric {name}. If it is a GPU's utilization, add it with --metrics-table."
+    );
+    Caveat::daily(CaveatKind::LeftOut, "unknown_metric", name, time, message)
 }

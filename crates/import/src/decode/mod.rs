@@ -1,9 +1,13 @@
-//! From a file to its text: compression, workbooks, encodings and line ends. It knows no format.
+//! Turns a file into text, dealing with compression, workbooks, encodings and line ends. This part knows none
+//! of the input formats.
 
 mod json;
+mod rows;
 mod source;
 mod text;
+mod workbook;
 
 pub(crate) use json::is_json;
-pub(crate) use source::{Rows, Source};
+pub(crate) use rows::Rows;
+pub(crate) use source::Source;
 pub(crate) use text::{Text, decode, each_line, nul_bytes, unreadable};

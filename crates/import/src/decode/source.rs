@@ -1,29 +1,27 @@
 //! Unpacks a file to the text or texts in it.
 
-use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use calamine::{DataRef, Reader, Xlsx};
 use flate2::read::MultiGzDecoder;
 use gpuledger_core::Invalid;
 
 use super::text::{Text, unreadable};
+use super::workbook::worksheets;
 use crate::outcome::Diagnostic;
 
-/// Logs shrink by some tens. Past the first figure, the second marks a file made to fill the disk.
+/// Any file may unpack to this size, however small it is.
 const UNPACKED_BYTES_FREE: u64 = 64 << 20;
+/// Logs compress by a factor of some tens. A file beyond this factor is taken to be made to fill the disk.
 const UNPACKED_RATIO_MAX: u64 = 400;
-const WORKBOOK_BYTES_MAX: u64 = 2 << 30;
-const COLUMNS_MAX: u32 = 16_384;
 
-/// It can be read more than once.
+/// A file or a worksheet, which can be read from its start more than once.
 pub(crate) struct Source {
     file: File,
-    /// The name of the worksheet that it was.
+    /// The worksheet's name, if the source is one.
     pub(crate) sheet: Option<String>,
     pub(crate) is_hidden: bool,
     /// Why a table in it could be misread.
@@ -32,17 +30,29 @@ pub(crate) struct Source {
     progress: Arc<AtomicU64>,
 }
 
-struct Counted<R>(R, Arc<AtomicU64>);
+/// A reader that counts the bytes read through it.
+struct Counted<R> {
+    inner: R,
+    byte_count: Arc<AtomicU64>,
+}
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|length| _ = self.1.fetch_add(*length as u64, Ordering::Relaxed))
+        let length = self.inner.read(buffer)?;
+        self.byte_count.fetch_add(length as u64, Ordering::Relaxed);
+        Ok(length)
     }
 }
 
+/// A gzip reader that fails once the data has unpacked to more than its size allows.
 struct Unpacking {
     inner: MultiGzDecoder<Counted<File>>,
     unpacked: u64,
+}
+
+/// The most that `packed_bytes` of compressed data may unpack to.
+pub(super) fn unpacked_bytes_max(packed_bytes: u64) -> u64 {
+    UNPACKED_BYTES_FREE.max(UNPACKED_RATIO_MAX * packed_bytes)
 }
 
 impl Read for Unpacking {
@@ -52,9 +62,8 @@ impl Read for Unpacking {
             .read(buffer)
             .map_err(|error| io::Error::other(format!("its gzip data is cut off or damaged ({error})")))?;
         self.unpacked += length as u64;
-        if self.unpacked
-            > UNPACKED_BYTES_FREE.max(UNPACKED_RATIO_MAX * self.inner.get_ref().1.load(Ordering::Relaxed))
-        {
+        let packed = self.inner.get_ref().byte_count.load(Ordering::Relaxed);
+        if self.unpacked > unpacked_bytes_max(packed) {
             return Err(io::Error::other(format!(
                 "it unpacks to over {UNPACKED_RATIO_MAX} times its size; unpack it yourself if that is right"
             )));
@@ -63,23 +72,30 @@ impl Read for Unpacking {
     }
 }
 
+/// Copies `reader` to a temporary file, so that it can be read again.
 fn spooled(mut reader: impl Read) -> io::Result<File> {
     let mut file = tempfile::tempfile()?;
-    io::copy(&mut reader, &mut file).map(|_| file)
+    io::copy(&mut reader, &mut file)?;
+    Ok(file)
 }
 
 impl Source {
-    pub(crate) fn of(file: File) -> Self {
+    pub(super) fn of(file: File) -> Self {
         Self { file, sheet: None, is_hidden: false, doubt: None, progress: Arc::default() }
     }
 
-    /// `-` is standard input. A workbook gives one for each worksheet.
+    pub(super) fn into_worksheet(self, name: String, is_hidden: bool, doubt: Option<Invalid>) -> Self {
+        Self { sheet: Some(name), is_hidden, doubt, ..self }
+    }
+
+    /// The path `-` is standard input. A workbook gives one source for each worksheet.
     pub(crate) fn open(path: &Path, progress: &Arc<AtomicU64>) -> Result<Vec<Self>, Diagnostic> {
         let file = if path == "-" { spooled(io::stdin().lock()) } else { File::open(path) };
         let file = file.and_then(|file| if file.metadata()?.is_file() { Ok(file) } else { spooled(file) });
         let source = Self { progress: progress.clone(), ..Self::of(file.map_err(unreadable)?) };
+
         let mut magic = Vec::new();
-        source.bytes().and_then(|it| it.take(4).read_to_end(&mut magic)).map_err(unreadable)?;
+        source.bytes().and_then(|bytes| bytes.take(4).read_to_end(&mut magic)).map_err(unreadable)?;
         match magic[..] {
             [b'P', b'K', 3, 4] => worksheets(source.bytes().and_then(spooled).map_err(unreadable)?),
             [0xD0, 0xCF, 0x11, 0xE0] => Err(Diagnostic::new(
@@ -96,13 +112,16 @@ impl Source {
         }
     }
 
+    /// The file's bytes from its start, unpacked if it is gzip.
     fn bytes(&self) -> io::Result<Box<dyn Read>> {
-        let (mut file, mut magic) = (self.file.try_clone()?, Vec::new());
+        let mut file = self.file.try_clone()?;
+        let mut magic = Vec::new();
         file.rewind()?;
         (&file).take(2).read_to_end(&mut magic)?;
         file.rewind()?;
+
         self.progress.store(0, Ordering::Relaxed);
-        let counted = Counted(file, self.progress.clone());
+        let counted = Counted { inner: file, byte_count: self.progress.clone() };
         Ok(if magic == [0x1F, 0x8B] {
             Box::new(Unpacking { inner: MultiGzDecoder::new(counted), unpacked: 0 })
         } else {
@@ -110,150 +129,9 @@ impl Source {
         })
     }
 
-    /// From its start. One that was made earlier must not be read again.
+    /// The text from its start. Every [`Text`] of a source shares one position in the file, so an earlier one
+    /// must not be read again.
     pub(crate) fn text(&self) -> Result<Text, Diagnostic> {
         Text::new(self.bytes().map_err(unreadable)?)
-    }
-}
-
-fn cell_text(cell: &DataRef) -> String {
-    match cell {
-        DataRef::Empty => String::new(),
-        DataRef::Int(number) => number.to_string(),
-        // A spreadsheet keeps 15 digits, and what follows them is noise from binary.
-        DataRef::Float(number) => format!("{number:.14e}").parse::<f64>().unwrap_or(*number).to_string(),
-        DataRef::Bool(flag) => flag.to_string(),
-        DataRef::SharedString(text) => (*text).to_owned(),
-        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
-        DataRef::DateTime(time) => {
-            let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
-            format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{milli:03}")
-        }
-        DataRef::Error(error) => error.to_string(),
-    }
-}
-
-/// Each becomes CSV whose lines are its rows.
-fn worksheets(mut file: File) -> Result<Vec<Source>, Diagnostic> {
-    let broken = |error: &dyn std::fmt::Display| {
-        Diagnostic::new(
-            0,
-            format!("this is not an xlsx workbook that can be read ({error})"),
-            "save it as xlsx or CSV, or unpack the archive",
-        )
-    };
-    let room = UNPACKED_BYTES_FREE
-        .max(UNPACKED_RATIO_MAX * file.metadata().map_err(unreadable)?.len())
-        .min(WORKBOOK_BYTES_MAX);
-    let (mut archive, mut unpacked) = (zip::ZipArchive::new(&file).map_err(|error| broken(&error))?, 0);
-    for index in 0..archive.len() {
-        let member = archive.by_index(index).map_err(|error| broken(&error))?;
-        unpacked += io::copy(&mut member.take(room + 1 - unpacked), &mut io::sink())
-            .map_err(|error| broken(&error))?;
-        if unpacked > room {
-            return Err(Diagnostic::new(
-                0,
-                format!("the workbook unpacks to over {room} bytes"),
-                "save it as CSV",
-            ));
-        }
-    }
-    file.rewind().map_err(unreadable)?;
-    let (mut book, mut sources) =
-        (Xlsx::new(io::BufReader::new(file)).map_err(|error| broken(&error))?, Vec::new());
-    for sheet in
-        book.sheets_metadata().to_vec().into_iter().filter(|it| it.typ == calamine::SheetType::WorkSheet)
-    {
-        let (name, is_hidden) = (sheet.name, sheet.visible != calamine::SheetVisible::Visible);
-        let merges = book.merge_cells_by_sheet_name(&name).map_err(|error| broken(&error))?;
-        let mut doubt = merges.iter().find(|it| it.start.0 != it.end.0).map(|it| {
-            Invalid::new(
-                format!(
-                    "cells are merged down from row {}, so only the first has a value",
-                    u64::from(it.start.0) + 1
-                ),
-                "unmerge them, and fill in each",
-            )
-        });
-        let mut formulas = HashSet::new();
-        let mut cells = book.worksheet_cells_reader(&name).map_err(|error| broken(&error))?;
-        while let Some(cell) = cells.next_formula().map_err(|error| broken(&error))? {
-            formulas.extend((!cell.get_value().is_empty()).then(|| cell.get_position()));
-        }
-        drop(cells);
-        let (mut cells, mut rows) = (
-            book.worksheet_cells_reader(&name).map_err(|error| broken(&error))?,
-            Rows::new().map_err(unreadable)?,
-        );
-        let (mut row, mut number) = (Vec::new(), 0);
-        while let Some(cell) = cells.next_cell().map_err(|error| broken(&error))? {
-            let ((down, across), text) = (cell.get_position(), cell_text(cell.get_value()));
-            if down > 1 << 20 || across >= COLUMNS_MAX {
-                return Err(broken(&"a cell is outside the sheet"));
-            }
-            if *cell.get_value() == DataRef::Empty && formulas.contains(&(down, across)) {
-                let problem = format!("a formula in row {} has never been calculated", down + 1);
-                doubt.get_or_insert(Invalid::new(
-                    problem,
-                    "open the workbook in a spreadsheet program, and save it",
-                ));
-            }
-            while number < down && !text.is_empty() {
-                rows.push(&std::mem::take(&mut row)).map_err(unreadable)?;
-                number += 1;
-            }
-            if !text.is_empty() {
-                row.resize(row.len().max(across as usize + 1), String::new());
-                row[across as usize] = text.replace('\n', " ");
-            }
-        }
-        rows.push(&row).map_err(unreadable)?;
-        if rows.width > 0 {
-            sources.push(Source {
-                sheet: Some(name),
-                is_hidden,
-                doubt,
-                ..rows.finish(None).map_err(unreadable)?
-            });
-        }
-    }
-    Ok(sources)
-}
-
-/// Rows of any length, kept on disk until the longest is known.
-pub(crate) struct Rows {
-    writer: csv::Writer<File>,
-    width: usize,
-}
-
-impl Rows {
-    pub(crate) fn new() -> io::Result<Self> {
-        Ok(Self {
-            writer: csv::WriterBuilder::new().flexible(true).from_writer(tempfile::tempfile()?),
-            width: 0,
-        })
-    }
-
-    pub(crate) fn push(&mut self, cells: &[String]) -> io::Result<()> {
-        self.width = self.width.max(cells.len());
-        Ok(self.writer.write_record(cells)?)
-    }
-
-    pub(crate) fn finish(self, header: Option<&[String]>) -> io::Result<Source> {
-        let mut file = self.writer.into_inner().map_err(|error| error.into_error())?;
-        file.rewind()?;
-        let padded = tempfile::tempfile()?;
-        let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(BufWriter::new(&padded));
-        header.map(|titles| writer.write_record(titles)).transpose()?;
-        for record in
-            csv::ReaderBuilder::new().flexible(true).has_headers(false).from_reader(file).byte_records()
-        {
-            let record = record?;
-            let width = if record.as_slice().is_empty() { 1 } else { self.width };
-            writer.write_record(record.iter().chain(std::iter::repeat(&b""[..])).take(width))?;
-        }
-        writer.flush()?;
-        drop(writer);
-        Ok(Source::of(padded))
     }
 }

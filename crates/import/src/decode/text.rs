@@ -1,7 +1,7 @@
 //! A file as text, whatever its encoding and line ends.
 
 use std::borrow::Cow;
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, Cursor, Read};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -18,7 +18,8 @@ const LINE_BYTES_MAX: u64 = 1 << 20;
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     // Nearly all are ASCII, for which a detector would only take time.
     let encoding = if bytes.is_ascii() { UTF_8 } else { detect(bytes) };
-    encoding.decode_without_bom_handling(bytes).0
+    let (text, _had_errors) = encoding.decode_without_bom_handling(bytes);
+    text
 }
 
 fn detect(bytes: &[u8]) -> &'static Encoding {
@@ -38,7 +39,7 @@ pub(crate) fn unreadable(error: io::Error) -> Diagnostic {
     )
 }
 
-/// They stand where rows were, so they are not simply passed over.
+/// NUL bytes stand where rows once were, so they are refused and not skipped.
 pub(crate) fn nul_bytes() -> Invalid {
     Invalid::new(
         "the text holds NUL bytes, as two writers, a crash or a rotated log leave, so rows may be lost",
@@ -52,14 +53,14 @@ fn read_head(reader: &mut impl Read) -> Result<Vec<u8>, Diagnostic> {
     Ok(head)
 }
 
-/// Reads as bytes with `\n` line ends and no byte order mark; UTF-16 comes as UTF-8.
+/// A file's bytes, with `\n` line ends and no byte order mark. UTF-16 is converted to UTF-8.
 pub(crate) struct Text {
     head: Cursor<Vec<u8>>,
     rest: Box<dyn Read>,
 }
 
 impl Text {
-    pub(crate) fn new(mut file: Box<dyn Read>) -> Result<Self, Diagnostic> {
+    pub(super) fn new(mut file: Box<dyn Read>) -> Result<Self, Diagnostic> {
         let raw = read_head(&mut file)?;
         // No detector knows UTF-16 without a byte order mark, but its ASCII has a zero in every other byte.
         let encoding = match raw.as_slice() {
@@ -74,13 +75,14 @@ impl Text {
             .strip_bom(true)
             .build(Cursor::new(raw).chain(file));
         let mut rest = Box::new(LineEnds { inner: decoded, after_return: false });
+
         let head = read_head(&mut rest)?;
         if head.iter().take(1024).any(|byte| *byte == 0) {
             let is_text = |byte: &u8| *byte == 0 || *byte >= b' ' || byte.is_ascii_whitespace();
-            return Err(match head.iter().all(is_text) && head.contains(&b'\n') {
-                true => Diagnostic { line: 0, invalid: nul_bytes() },
-                false => Diagnostic::new(0, "this is not a text file", "give CSV, xlsx, JSON or TOML"),
-            });
+            if head.iter().all(is_text) && head.contains(&b'\n') {
+                return Err(Diagnostic { line: 0, invalid: nul_bytes() });
+            }
+            return Err(Diagnostic::new(0, "this is not a text file", "give CSV, xlsx, JSON or TOML"));
         }
         Ok(Self { head: Cursor::new(head), rest })
     }
@@ -95,7 +97,7 @@ impl Text {
         (self.head.get_ref().len() as u64) < HEAD_BYTES
     }
 
-    /// Passes over lines of the head.
+    /// Skips the first `count` lines, which must be within the head.
     pub(crate) fn skip_lines(&mut self, count: usize) {
         let lines = self.head.get_ref().split_inclusive(|byte| *byte == b'\n').take(count);
         self.head.set_position(lines.map(|line| line.len() as u64).sum());
@@ -142,22 +144,24 @@ pub(crate) fn each_line(
     text: Text,
     mut on_line: impl FnMut(u64, &str) -> Result<bool, Diagnostic>,
 ) -> Result<(), Diagnostic> {
-    let (mut reader, mut line) = (io::BufReader::new(text), Vec::new());
+    let mut reader = io::BufReader::new(text);
+    let mut line = Vec::new();
     for number in 1.. {
         line.clear();
-        match io::BufRead::read_until(&mut (&mut reader).take(LINE_BYTES_MAX + 1), b'\n', &mut line)
-            .map_err(unreadable)? as u64
-        {
-            0 => break,
-            length if length > LINE_BYTES_MAX => {
-                return Err(Diagnostic::new(
-                    number,
-                    "the line is longer than 1 MiB",
-                    "look for missing line breaks",
-                ));
-            }
-            _ if !on_line(number, &decode(&line))? => break,
-            _ => {}
+        let mut limited = (&mut reader).take(LINE_BYTES_MAX + 1);
+        let length = limited.read_until(b'\n', &mut line).map_err(unreadable)?;
+        if length == 0 {
+            break;
+        }
+        if length as u64 > LINE_BYTES_MAX {
+            return Err(Diagnostic::new(
+                number,
+                "the line is longer than 1 MiB",
+                "look for missing line breaks",
+            ));
+        }
+        if !on_line(number, &decode(&line))? {
+            break;
         }
     }
     Ok(())

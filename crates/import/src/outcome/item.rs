@@ -1,4 +1,4 @@
-//! What is read.
+//! The items that a reader produces, and the sink that takes them.
 
 use std::ops::ControlFlow;
 
@@ -8,16 +8,17 @@ use gpuledger_core::pods::Sighting;
 
 use super::tally::Tally;
 
+/// One thing that was read from an input.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Item {
     Change {
         change: Box<Change>,
         line: u64,
     },
-    /// Each GPU's samples come in the order in which they stand.
+    /// Samples of one GPU. Their order matters: where two overlap, the one that came first counts.
     Series(Series),
     Sighting(Sighting),
-    /// The last of each input.
+    /// The tally is the last item of each input.
     Tally(Tally),
 }
 

@@ -8,29 +8,35 @@ use gpuledger_core::facts::{Change, Fact, FactName};
 
 /// Finds two different entries of one file that share a key without having an `id`.
 #[derive(Default)]
-pub(crate) struct Keys(HashMap<FactName, (u64, Change)>);
+pub(crate) struct Keys(HashMap<FactName, FirstEntry>);
+
+struct FirstEntry {
+    line: u64,
+    change: Change,
+}
 
 impl Keys {
+    /// Records the change's key, or refuses the change if it clashes with an earlier one.
     pub(crate) fn claim(&mut self, change: &Change, line: u64) -> Result<(), Invalid> {
-        match self.0.entry(change.name.clone()) {
-            Entry::Occupied(first) if !first.get().1.says_the_same_as(change) => Err(Invalid::new(
-                format!(
-                    "this and the different entry on line {} share the key {}",
-                    first.get().0,
-                    change.name
-                ),
-                "keep one of them, or give each its own id if both are meant",
-            )),
-            Entry::Occupied(first) if matches!(&change.fact, Some(Fact::Allocation(row)) if row.gpu_count.is_some()) => {
-                Err(Invalid::new(
-                    format!("this repeats line {}, and may be a second job or the same one", first.get().0),
-                    "keep one of them, or give each its own id if both are meant",
-                ))
+        const REMEDY: &str = "keep one of them, or give each its own id if both are meant";
+        let first = match self.0.entry(change.name.clone()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                entry.insert(FirstEntry { line, change: change.clone() });
+                return Ok(());
             }
-            entry => {
-                entry.or_insert_with(|| (line, change.clone()));
-                Ok(())
-            }
+        };
+
+        if !first.change.says_the_same_as(change) {
+            let problem =
+                format!("this and the different entry on line {} share the key {}", first.line, change.name);
+            return Err(Invalid::new(problem, REMEDY));
         }
+        if matches!(&change.fact, Some(Fact::Allocation(row)) if row.gpu_count.is_some()) {
+            let problem =
+                format!("this repeats line {}, and may be a second job or the same one", first.line);
+            return Err(Invalid::new(problem, REMEDY));
+        }
+        Ok(())
     }
 }

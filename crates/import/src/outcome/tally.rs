@@ -1,4 +1,4 @@
-//! What became of all that was read from one input.
+//! Counts how much of one input was read, recorded and left out.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,7 +8,7 @@ pub struct Tally {
     /// What is counted, such as `row` or `point`.
     pub unit: &'static str,
     pub read_count: u64,
-    /// By why they were left out.
+    /// How many were left out for each reason.
     pub left_out: BTreeMap<&'static str, u64>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use gpuledger_core::accounts::id_part;
+use gpuledger_core::accounts::{id_part, unmapped};
 use gpuledger_core::facts::{
     Allocation, COUNTED, Caveat, CaveatKind, Change, CountDetails, Fact, FactName, Incident, Kind, Target,
     Undelivered,
@@ -10,8 +10,8 @@ use gpuledger_core::facts::{
 use gpuledger_core::jobs::run_id;
 use gpuledger_core::{FactId, Invalid, Share, Span, unknown_model};
 
-use super::header::TableKind;
 use super::inventory::Inventory;
+use super::kind::TableKind;
 use super::rows::{Row, Table};
 use crate::outcome::{Diagnostic, Diagnostics, Item, Keys};
 use crate::values::{Written, parse_flag, parse_whole};
@@ -28,24 +28,17 @@ fn parse_share(text: &str) -> Result<Share, Invalid> {
 
 pub(crate) fn read_facts(table: &mut Table, diagnostics: &mut Diagnostics) -> Result<(), Diagnostic> {
     let kind = table.kind();
-    let mut unnamed_ends: Vec<(usize, String)> = Vec::new();
+    let has_cause = table.layout.column("cause").is_some();
+    let mut possible_ends: Vec<(usize, String)> = Vec::new();
     if table.layout.column("end").is_none() {
-        unnamed_ends.extend(table.layout.extra().map(|index| (index, table.layout.titles[index].clone())));
+        possible_ends.extend(table.layout.extra().map(|index| (index, table.layout.titles[index].clone())));
     }
     let mut keys = Keys::default();
-    let mut targets: HashMap<FactName, (u64, Target, Span)> = HashMap::new();
-    let (mut inventory, has_cause) = (Inventory::default(), table.layout.column("cause").is_some());
+    let mut ids = Ids::default();
+    let mut inventory = Inventory::default();
+
     table.each_row(diagnostics, |row, diagnostics| {
-        // Passing over an end under another name would bill the row for ever.
-        let is_time = |(index, _): &(usize, String)| {
-            row.cell(*index).contains(['-', '/', ':']) && Written::parse(&row.cell(*index), None).is_ok()
-        };
-        if let Some((_, title)) = unnamed_ends.iter().position(is_time).map(|at| unnamed_ends.remove(at)) {
-            let remedy = "rename it to end if it is that, or else add an empty end column";
-            return Err(
-                Invalid::new("this column holds times, and the table has no end column", remedy).at(&title)
-            );
-        }
+        check_no_misnamed_end(row, &mut possible_ends)?;
         if kind == TableKind::Allocations && row.text("gpus") == "0" && hardware(row)?.is_none() {
             diagnostics.tally.leave_out("jobs with no GPU");
             return Ok(());
@@ -54,17 +47,12 @@ pub(crate) fn read_facts(table: &mut Table, diagnostics: &mut Diagnostics) -> Re
             change.check_new()?;
             if kind == TableKind::Gpus || row.text(id_column(row)).is_empty() {
                 keys.claim(&change, row.line)?;
-            } else if let Some(Fact::Allocation(Allocation { target, span, .. }) | Fact::Incident(Incident { target, span, .. })) = &change.fact
-                && let Some((line, earlier, lost)) = targets.insert(change.name.clone(), (row.line, target.clone(), *span))
-                && earlier != *target
-            {
-                let message = format!(
-                    "Line {} has the id of line {line} and replaces it, though that is for {earlier}; if both are meant, give each its own id.",
-                    row.line
-                );
-                diagnostics.caveat(Caveat::new(CaveatKind::LeftOut, "reused_id", &format!("{}.{earlier}", change.name), lost, message));
+            } else if let Some(caveat) = ids.record(&change, row.line) {
+                diagnostics.caveat(caveat);
             }
-            guess_in(row, &change, has_cause).into_iter().for_each(|caveat| diagnostics.caveat(caveat));
+            if let Some(caveat) = guess_in(row, &change, has_cause) {
+                diagnostics.caveat(caveat);
+            }
             diagnostics.emit(Item::Change { change: Box::new(change), line: row.line });
         }
         Ok(())
@@ -72,10 +60,58 @@ pub(crate) fn read_facts(table: &mut Table, diagnostics: &mut Diagnostics) -> Re
     inventory.check_ids().map_err(|invalid| Diagnostic { line: table.layout.line, invalid })
 }
 
-/// What had to be guessed about a row that was read.
+/// Refuses a time in an unused column of a table that has no end column. If that time is the row's end,
+/// ignoring it would bill the row for ever. Each column, given by index and title, is reported once.
+fn check_no_misnamed_end(row: &Row, possible_ends: &mut Vec<(usize, String)>) -> Result<(), Invalid> {
+    let holds_time = |index: usize| {
+        row.cell(index).contains(['-', '/', ':']) && Written::parse(&row.cell(index), None).is_ok()
+    };
+    let Some(position) = possible_ends.iter().position(|(index, _)| holds_time(*index)) else {
+        return Ok(());
+    };
+    let (_, title) = possible_ends.remove(position);
+    let remedy = "rename it to end if it is that, or else add an empty end column";
+    Err(Invalid::new("this column holds times, and the table has no end column", remedy).at(&title))
+}
+
+/// The latest row with each id, to notice an id that is used again for other hardware.
+#[derive(Default)]
+struct Ids(HashMap<FactName, IdUse>);
+
+struct IdUse {
+    line: u64,
+    target: Target,
+    span: Span,
+}
+
+impl Ids {
+    /// Returns a caveat if `change` replaces a row that has another target.
+    fn record(&mut self, change: &Change, line: u64) -> Option<Caveat> {
+        let (Fact::Allocation(Allocation { target, span, .. })
+        | Fact::Incident(Incident { target, span, .. })) = change.fact.as_ref()?
+        else {
+            return None;
+        };
+        let earlier =
+            self.0.insert(change.name.clone(), IdUse { line, target: target.clone(), span: *span })?;
+        if earlier.target == *target {
+            return None;
+        }
+
+        let message = format!(
+            "Line {line} has the id of line {} and replaces it, though that is for {}; if both are meant, give each its own id.",
+            earlier.line, earlier.target
+        );
+        let key = format!("{}.{}", change.name, earlier.target);
+        Some(Caveat::new(CaveatKind::LeftOut, "reused_id", &key, earlier.span, message))
+    }
+}
+
+/// A caveat for whatever had to be guessed in reading the row.
 fn guess_in(row: &Row, change: &Change, has_cause: bool) -> Option<Caveat> {
     let is_repeated = |column: &str| row.instants(column).is_ok_and(|[first, second]| first != second);
-    let (name, line) = (&change.name, row.line);
+    let name = &change.name;
+    let line = row.line;
     let (topic, span, message) = match change.standing()? {
         Fact::Allocation(Allocation { span, .. }) if is_repeated("start") || is_repeated("end") => (
             "repeated_hour",
@@ -96,7 +132,8 @@ fn guess_in(row: &Row, change: &Change, has_cause: bool) -> Option<Caveat> {
     Some(Caveat::new(CaveatKind::Guessed, topic, name.as_str(), *span, message))
 }
 
-/// Jobs with no place are apt to share a start, so a scheduler's id will do for them.
+/// The column that holds the row's id. Jobs with no GPU or node often share a start, so the scheduler's job
+/// id tells them apart.
 fn id_column(row: &Row) -> &'static str {
     if ["id", "gpu", "node", "cause"].iter().all(|column| row.text(column).is_empty()) {
         "job_id"
@@ -105,12 +142,16 @@ fn id_column(row: &Row) -> &'static str {
     }
 }
 
+/// An allocation's id: the row's own, or else one made from its job or from what it counts.
 fn id(row: &Row) -> Result<Option<FactId>, Invalid> {
-    let (job, model) = (row.text("job_id"), row.text("model"));
-    let id = if id_column(row) == "id" || (job.is_empty() && model.is_empty()) {
+    let job = row.text("job_id");
+    let model = row.text("model");
+    if id_column(row) == "id" || (job.is_empty() && model.is_empty()) {
         return row.optional("id");
-    } else if job.is_empty() {
-        // Its usual name leaves the model out, since the ledger may fill that in.
+    }
+
+    let id = if job.is_empty() {
+        // A count's default name leaves the model out, since the ledger may fill that in.
         let key = ["contract", "account", "model", "kind"].map(|column| row.text(column)).join(".");
         format!("count.{}.{}", id_part(&key), span(row)?.start.millis())
     } else {
@@ -120,15 +161,16 @@ fn id(row: &Row) -> Result<Option<FactId>, Invalid> {
     id.parse().map(Some)
 }
 
-/// One, unless it counts a node's GPUs.
+/// The changes in a row. There is one, unless the row counts a node's GPUs.
 fn changes(row: &Row, kind: TableKind, inventory: &mut Inventory) -> Result<Vec<Change>, Invalid> {
     let void = row.optional_with("void", parse_flag)?.unwrap_or(false);
-    let bare_id = if void && kind != TableKind::Gpus && row.text("start").is_empty() {
+    // A withdrawal may give the id alone.
+    let withdrawn_id = if void && kind != TableKind::Gpus && row.text("start").is_empty() {
         row.optional("id")?
     } else {
         None
     };
-    let bare = match (kind, bare_id) {
+    let unversioned = match (kind, withdrawn_id) {
         (TableKind::Allocations, Some(id)) => {
             vec![Change::withdrawal(FactName::with_id(Kind::Allocation, &id))]
         }
@@ -137,6 +179,7 @@ fn changes(row: &Row, kind: TableKind, inventory: &mut Inventory) -> Result<Vec<
         (TableKind::Incidents, None) => vec![incident(row)?.into()],
         _ => inventory.gpus(row)?.into_iter().map(|gpu| Fact::Gpu(gpu).into()).collect(),
     };
+
     let revision = row.optional_with("revision", parse_whole)?.unwrap_or(0);
     let reference = match row.text("reference") {
         own if kind == TableKind::Gpus && row.text("gpu").is_empty() => {
@@ -151,14 +194,15 @@ fn changes(row: &Row, kind: TableKind, inventory: &mut Inventory) -> Result<Vec<
         reference: reference.clone(),
         ..change
     };
-    Ok(bare.into_iter().map(versioned).collect())
+    Ok(unversioned.into_iter().map(versioned).collect())
 }
 
-pub(crate) fn span(row: &Row) -> Result<Span, Invalid> {
-    Ok(Span::open_ended(row.instants("start")?[0], row.optional_instant("end")?))
+pub(super) fn span(row: &Row) -> Result<Span, Invalid> {
+    let [start, _] = row.instants("start")?;
+    Ok(Span::open_ended(start, row.optional_instant("end")?))
 }
 
-/// Where a row has both, the node only says where the GPU is.
+/// The row's GPU, or else its node. Where a row has both, the node only says where the GPU is.
 fn hardware(row: &Row) -> Result<Option<Target>, Invalid> {
     Ok(row.optional("gpu")?.map(Target::Gpu).or(row.optional("node")?.map(Target::Node)))
 }
@@ -181,11 +225,7 @@ fn allocation(row: &Row) -> Result<Allocation, Invalid> {
     };
     Ok(Allocation {
         id: id(row)?,
-        contract: if by_account {
-            gpuledger_core::accounts::unmapped(&account)?
-        } else {
-            row.required("contract")?
-        },
+        contract: if by_account { unmapped(&account)? } else { row.required("contract")? },
         account,
         gpu_count,
         count_details: CountDetails { gpu_type, ..CountDetails::default() }.boxed(),
@@ -201,7 +241,9 @@ fn allocation(row: &Row) -> Result<Allocation, Invalid> {
 
 /// With no GPU or node, a row that names a contract is undelivered capacity.
 fn incident(row: &Row) -> Result<Fact, Invalid> {
-    let (id, span, note) = (row.optional("id")?, span(row)?, row.text("note").into_owned());
+    let id = row.optional("id")?;
+    let span = span(row)?;
+    let note = row.text("note").into_owned();
     let cause = row.optional("cause")?.unwrap_or_default();
     let is_of_area =
         row.text("gpus").is_empty() && ["rack", "site"].iter().any(|column| !row.text(column).is_empty());
@@ -215,7 +257,7 @@ fn incident(row: &Row) -> Result<Fact, Invalid> {
             Ok(Fact::Incident(Incident { id, target, span, cause, note }))
         }
         (None, Some(contract)) => {
-            let gpu_count = parse_whole(&row.text("gpus")).map_err(|fault| fault.at("gpus"))?;
+            let gpu_count = parse_whole(&row.text("gpus")).map_err(|invalid| invalid.at("gpus"))?;
             Ok(Fact::Undelivered(Undelivered {
                 id,
                 contract,

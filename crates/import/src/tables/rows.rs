@@ -5,17 +5,19 @@ use std::io::{self, Read};
 use std::str::FromStr;
 
 use csv::ByteRecord;
-use gpuledger_core::{Instant, Invalid, Utilization, exact};
+use gpuledger_core::{Instant, Invalid, Utilization, exact, quote};
 use rust_decimal::Decimal;
 
-use super::header::{Layout, TableKind};
+use super::header::Layout;
+use super::kind::TableKind;
 use crate::decode::{Text, decode, nul_bytes, unreadable};
 use crate::options::Options;
 use crate::outcome::{Diagnostic, Diagnostics};
 use crate::values::Written;
 
 const ROW_BYTES_MAX: usize = 1 << 20;
-/// Follows the file as a line of its own. Found inside a cell, it shows a quote left open.
+/// A marker that is appended to the file as a line of its own. If it turns up inside a cell, a quote was left
+/// open.
 const END_OF_FILE: &[u8] = b"\x1a\x1a";
 /// How tools write that there is no value.
 const NO_VALUE: [&str; 8] = ["", "-", "n/a", "na", "#n/a", "nan", "null", "err!"];
@@ -35,11 +37,13 @@ impl Read for Guarded {
         }
         let length = self.text.read(buffer)?;
         let Some(last) = buffer[..length].last() else { return self.tail.read(buffer) };
-        (self.last_byte, self.row_bytes) = (*last, self.row_bytes + length);
+        self.last_byte = *last;
+        self.row_bytes += length;
         Ok(length)
     }
 }
 
+/// A delimited file whose header has been found and checked.
 pub(crate) struct Table<'a> {
     pub(crate) layout: Layout,
     pub(crate) options: &'a Options,
@@ -48,11 +52,38 @@ pub(crate) struct Table<'a> {
 
 pub(crate) struct Row<'a> {
     pub(crate) line: u64,
-    /// It has fewer cells than the header.
+    /// Whether the row has fewer cells than the header.
     pub(crate) is_short: bool,
     record: &'a ByteRecord,
     layout: &'a Layout,
     options: &'a Options,
+}
+
+/// Tells the user how the table is read, and which of its columns and rows are not.
+fn note_assumptions(layout: &Layout, text: &Text, diagnostics: &mut Diagnostics) {
+    let extra: Vec<String> = layout
+        .extra()
+        .filter(|index| !layout.is_job_id(*index))
+        .map(|index| quote(&layout.titles[index]))
+        .collect();
+    if !extra.is_empty() && layout.kind != TableKind::NvidiaSmi {
+        diagnostics.note(format!(
+            "read as {}; columns not used: {}",
+            layout.kind.description(),
+            extra.join(", ")
+        ));
+    }
+    if layout.kind == TableKind::Incidents && layout.column("cause").is_none() {
+        diagnostics.note("read as a table of incidents; with no cause column, each is the provider's outage");
+    }
+
+    let head = text.head();
+    let above = head.lines().take((layout.line as usize).saturating_sub(1));
+    let cell_count =
+        |line: &str| line.split(char::from(layout.delimiter)).filter(|cell| !cell.is_empty()).count();
+    if above.map(cell_count).max() >= Some(layout.names.len().max(2)) {
+        diagnostics.note(format!("the rows above the header on line {} are not read", layout.line));
+    }
 }
 
 impl<'a> Table<'a> {
@@ -63,31 +94,8 @@ impl<'a> Table<'a> {
         diagnostics: &mut Diagnostics,
     ) -> Result<Self, Diagnostic> {
         layout.check().map_err(|invalid| Diagnostic { line: layout.line, invalid })?;
-        let extra: Vec<String> = layout
-            .extra()
-            .filter(|index| !layout.is_job_id(*index))
-            .map(|index| gpuledger_core::quote(&layout.titles[index]))
-            .collect();
-        if !extra.is_empty() && layout.kind != TableKind::NvidiaSmi {
-            diagnostics.note(format!(
-                "read as {}; columns not used: {}",
-                layout.kind.description(),
-                extra.join(", ")
-            ));
-        }
-        if layout.kind == TableKind::Incidents && layout.column("cause").is_none() {
-            diagnostics
-                .note("read as a table of incidents; with no cause column, each is the provider's outage");
-        }
-        let head = text.head();
-        let above = head.lines().take((layout.line as usize).saturating_sub(1));
-        if above
-            .map(|line| line.split(char::from(layout.delimiter)).filter(|cell| !cell.is_empty()).count())
-            .max()
-            >= Some(layout.names.len().max(2))
-        {
-            diagnostics.note(format!("the rows above the header on line {} are not read", layout.line));
-        }
+        note_assumptions(&layout, &text, diagnostics);
+
         text.skip_lines(layout.line as usize);
         let tail = io::Cursor::new([b"\n", END_OF_FILE, b"\n"].concat());
         let guarded = Guarded { text, tail, last_byte: b'\n', row_bytes: 0 };
@@ -103,7 +111,7 @@ impl<'a> Table<'a> {
         self.layout.kind
     }
 
-    /// Calls `on_row` for each row that holds data. A row's fault is reported and reading goes on.
+    /// Calls `on_row` for each row that holds data. A row's problem is reported, and reading goes on.
     pub(crate) fn each_row(
         &mut self,
         diagnostics: &mut Diagnostics,
@@ -120,7 +128,10 @@ impl<'a> Table<'a> {
             // The tail is read only once the parser has asked for more than the file holds.
             let is_unfinished =
                 self.reader.get_ref().tail.position() > 0 && self.reader.get_ref().last_byte != b'\n';
-            diagnostics.tally.read_count += u64::from(self.layout.kind != TableKind::Grafana);
+            // A panel's tally counts points, not rows.
+            if self.layout.kind != TableKind::Grafana {
+                diagnostics.tally.read_count += 1;
+            }
             let outcome = if is_short && is_unfinished && self.layout.kind != TableKind::NvidiaSmi {
                 Err(Invalid::new(
                     "the last row is short, so the file may be cut off",
@@ -132,7 +143,9 @@ impl<'a> Table<'a> {
             if let Err(invalid) = outcome {
                 diagnostics.fail(line, if record.as_slice().contains(&0) { nul_bytes() } else { invalid });
             }
-            first_short_line = first_short_line.or(is_short.then_some(line));
+            if is_short {
+                first_short_line.get_or_insert(line);
+            }
         }
         if let Some(line) = first_short_line.filter(|_| self.layout.kind != TableKind::NvidiaSmi) {
             diagnostics.note(format!(
@@ -145,13 +158,6 @@ impl<'a> Table<'a> {
     /// Reads the next record and returns its first line.
     fn advance(&mut self, record: &mut ByteRecord) -> Result<Option<u64>, Diagnostic> {
         let before = self.layout.line + self.reader.position().line();
-        let open_quote = |line| {
-            Diagnostic::new(
-                line,
-                "a quote is opened and never closed",
-                "close it, and double each quote within a cell",
-            )
-        };
         match self.reader.read_byte_record(record).map_err(csv::Error::into_kind) {
             Ok(false) => return Ok(None),
             Ok(true) => self.reader.get_mut().row_bytes = 0,
@@ -166,10 +172,15 @@ impl<'a> Table<'a> {
                 ));
             }
         }
+
         let breaks = record.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
         let line = self.layout.line + self.reader.position().line() - breaks;
         if breaks > 0 && record.as_slice().trim_ascii_end().ends_with(END_OF_FILE) {
-            return Err(open_quote(line));
+            return Err(Diagnostic::new(
+                line,
+                "a quote is opened and never closed",
+                "close it, and double each quote within a cell",
+            ));
         }
         Ok(Some(line - 1))
     }
@@ -177,7 +188,7 @@ impl<'a> Table<'a> {
 
 impl Row<'_> {
     pub(crate) fn cell(&self, index: usize) -> Cow<'_, str> {
-        // A quote after a space is not the parser's, though the writer meant it so.
+        // The CSV parser takes a quote after a space for text, though the writer meant it as quoting.
         fn bare(text: &str) -> &str {
             let trimmed = text.trim();
             let quoted = trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
@@ -189,7 +200,7 @@ impl Row<'_> {
         }
     }
 
-    /// Blank rows, comments and repeats of the header.
+    /// Whether the row is blank, a comment or a repeat of the header.
     fn holds_no_data(&self) -> bool {
         let is_blank =
             self.record.as_slice().iter().all(|byte| byte.is_ascii_whitespace() || *byte == END_OF_FILE[0]);
@@ -214,16 +225,16 @@ impl Row<'_> {
         Ok(())
     }
 
-    /// Empty if the column is absent.
+    /// The cell in `column`, which is empty if the table has no such column.
     pub(crate) fn text(&self, column: &str) -> Cow<'_, str> {
         let text = self.layout.column(column).map_or(Cow::Borrowed(""), |index| self.cell(index));
         // A log may give the date in a column of its own.
         let is_bare_clock =
-            || column == "timestamp" && text.split_once(':').is_some_and(|(hour, _)| hour.len() <= 2);
-        match is_bare_clock().then(|| self.layout.column("date")).flatten() {
-            Some(date) => Cow::Owned(format!("{} {text}", self.cell(date))),
-            None => text,
+            column == "timestamp" && text.split_once(':').is_some_and(|(hour, _)| hour.len() <= 2);
+        if is_bare_clock && let Some(date) = self.layout.column("date") {
+            return Cow::Owned(format!("{} {text}", self.cell(date)));
         }
+        text
     }
 
     /// `None` for an empty cell.
@@ -233,7 +244,10 @@ impl Row<'_> {
         parse: impl FnOnce(&str) -> Result<T, Invalid>,
     ) -> Result<Option<T>, Invalid> {
         let text = self.text(column);
-        (!text.is_empty()).then(|| parse(&text)).transpose().map_err(|fault| fault.at(column))
+        if text.is_empty() {
+            return Ok(None);
+        }
+        parse(&text).map(Some).map_err(|invalid| invalid.at(column))
     }
 
     pub(crate) fn optional<T: FromStr<Err = Invalid>>(&self, column: &str) -> Result<Option<T>, Invalid> {
@@ -241,21 +255,26 @@ impl Row<'_> {
     }
 
     pub(crate) fn required<T: FromStr<Err = Invalid>>(&self, column: &str) -> Result<T, Invalid> {
-        self.text(column).parse().map_err(|fault: Invalid| fault.at(column))
+        self.text(column).parse().map_err(|invalid: Invalid| invalid.at(column))
     }
 
-    /// Both readings, where a local time occurs twice.
+    /// The earlier and later instants that the cell may mean. They differ only in an hour that the clocks
+    /// repeat.
     pub(crate) fn instants(&self, column: &str) -> Result<[Instant; 2], Invalid> {
         let written = Written::parse(&self.text(column), self.options.date_order);
-        written.and_then(|written| written.instants(&self.options.zone)).map_err(|fault| fault.at(column))
+        written.and_then(|written| written.instants(&self.options.zone)).map_err(|invalid| invalid.at(column))
     }
 
-    pub(crate) fn optional_instant(&self, column: &str) -> Result<Option<Instant>, Invalid> {
-        (!is_no_value(&self.text(column))).then(|| self.instants(column).map(|[first, _]| first)).transpose()
+    pub(super) fn optional_instant(&self, column: &str) -> Result<Option<Instant>, Invalid> {
+        if is_no_value(&self.text(column)) {
+            return Ok(None);
+        }
+        let [earlier, _] = self.instants(column)?;
+        Ok(Some(earlier))
     }
 
     /// A measurement, with or without its `unit`. `None` where the tool had none.
-    pub(crate) fn measure(&self, column: &str, unit: &str) -> Result<Option<Decimal>, Invalid> {
+    fn measure(&self, column: &str, unit: &str) -> Result<Option<Decimal>, Invalid> {
         let text = self.text(column);
         if is_no_value(&text)
             || text.starts_with('[')
@@ -273,13 +292,14 @@ impl Row<'_> {
         } else {
             number.into()
         };
-        exact::parse_decimal(&number).map(Some).map_err(|fault| fault.at(column))
+        exact::parse_decimal(&number).map(Some).map_err(|invalid| invalid.at(column))
     }
 
     pub(crate) fn percentage(&self, column: &str) -> Result<Option<Utilization>, Invalid> {
         Ok(self.measure(column, "%")?.and_then(Utilization::from_percent))
     }
 
+    /// A measurement rounded to a whole number. `None` also if it is negative or too large.
     pub(crate) fn quantity(&self, column: &str, unit: &str) -> Result<Option<u32>, Invalid> {
         let whole = |value: Decimal| {
             i32::try_from(exact::round(&exact::from_decimal(value), 0)).ok()?.try_into().ok()

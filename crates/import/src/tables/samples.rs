@@ -7,12 +7,15 @@ use gpuledger_core::{Device, GpuId, Invalid, Sample, Series, Span, Utilization};
 use super::rows::{Row, Table};
 use crate::outcome::{Diagnostic, Diagnostics, Item};
 
-/// At most this many samples go in one series, and wait here in all.
+/// At most this many samples go in one series.
 pub(crate) const SERIES_SAMPLES_MAX: usize = 8192;
+/// Readers pass on what they have gathered after about this many rows or points, to bound their memory.
 pub(crate) const WAITING_MAX: usize = 1 << 20;
 
+/// One GPU's samples that have not been emitted yet.
 struct Gathered {
     series: Series,
+    /// The span of the GPU's latest row.
     previous: Span,
 }
 
@@ -48,14 +51,17 @@ impl Scale {
 
 pub(crate) fn read_samples(table: &mut Table, diagnostics: &mut Diagnostics) -> Result<(), Diagnostic> {
     let mut gpus: BTreeMap<GpuId, Gathered> = BTreeMap::new();
-    let (mut scale, mut row_count) = (Scale::default(), 0);
+    let mut scale = Scale::default();
+    let mut row_count = 0;
     table.each_row(diagnostics, |row, diagnostics| {
-        let (gpu, node): (GpuId, _) = (row.required("gpu")?, row.optional("node")?);
+        let gpu: GpuId = row.required("gpu")?;
+        let node = row.optional("node")?;
         let device = Device { product_name: row.optional("model")?, ..Device::default() };
         let fresh = Series { gpu: gpu.clone(), node, device, samples: Vec::new() };
         let gathered =
             gpus.entry(gpu).or_insert_with(|| Gathered { series: fresh.clone(), previous: Span::default() });
         let sample = sample(row, gathered.previous)?;
+
         let is_described_anew =
             (&fresh.node, &fresh.device) != (&gathered.series.node, &gathered.series.device);
         if is_described_anew || gathered.series.samples.len() == SERIES_SAMPLES_MAX {
@@ -63,27 +69,35 @@ pub(crate) fn read_samples(table: &mut Table, diagnostics: &mut Diagnostics) -> 
             gathered.series = fresh;
         }
         gathered.previous = sample.span;
-        gathered.series.samples.extend(Some(sample).filter(|sample| !sample.span.is_empty()));
         if sample.span.is_empty() {
             diagnostics.tally.leave_out("covering no time");
+        } else {
+            gathered.series.samples.push(sample);
         }
         scale.see(sample.utilization);
+
         row_count += 1;
         if row_count % WAITING_MAX == 0 {
-            gpus.values_mut().for_each(|gathered| gathered.flush(diagnostics));
+            for gathered in gpus.values_mut() {
+                gathered.flush(diagnostics);
+            }
         }
         Ok(())
     })?;
-    gpus.values_mut().for_each(|gathered| gathered.flush(diagnostics));
+    for gathered in gpus.values_mut() {
+        gathered.flush(diagnostics);
+    }
     scale.warn(diagnostics);
     Ok(())
 }
 
 /// Local times keep running forward from the GPU's `previous` row through a repeated hour.
 fn sample(row: &Row, previous: Span) -> Result<Sample, Invalid> {
-    let ([first, second], ends) = (row.instants("start")?, row.instants("end")?);
-    let start = if first < previous.start || second == previous.end { second } else { first };
-    let span = Span::new(start, if ends[0] > start { ends[0] } else { ends[1] });
+    let [early_start, late_start] = row.instants("start")?;
+    let [early_end, late_end] = row.instants("end")?;
+    let start =
+        if early_start < previous.start || late_start == previous.end { late_start } else { early_start };
+    let span = Span::new(start, if early_end > start { early_end } else { late_end });
     span.check_order()?;
     Ok(Sample {
         sm_activity: row.percentage("sm_activity")?,

@@ -1,4 +1,4 @@
-//! How much time a point reading stands for. It is judged from the points around it, so the
+//! How much time a point reading stands for. That is judged from the points around it, so the
 //! interval may change, and several pollers may take turns in one series.
 
 use gpuledger_core::{Instant, Millis, Span};
@@ -12,24 +12,26 @@ const RECURRENCES_MIN: usize = 3;
 /// The first point has no gap of its own, and stands for the median of this many.
 pub(crate) const FIRST_GAPS: usize = 101;
 
+/// The time that one point stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Cover {
     pub(crate) span: Span,
+    /// The usual interval between points around this one.
     pub(crate) usual: Millis,
-    /// It reaches back to the point before.
+    /// Whether the span reaches back to the point before.
     pub(crate) is_bridged: bool,
-    /// `usual` was given or has recurred, and is more than the median of a few gaps.
+    /// Whether `usual` was given or has recurred. Otherwise it is only the median of a few gaps.
     pub(crate) is_sure: bool,
 }
 
 impl Cover {
-    /// Whether it bridges a gap in which a point is missing.
+    /// Whether the span bridges a gap in which a point is missing.
     pub(crate) fn skips_a_point(self) -> bool {
         self.is_bridged && 2 * self.span.length() > 3 * self.usual
     }
 }
 
-/// Within a quarter of each other.
+/// Whether the longer gap is at most a quarter longer than the shorter.
 fn are_alike(one: Millis, other: Millis) -> bool {
     one.max(other) * 4 <= one.min(other) * 5
 }
@@ -54,6 +56,7 @@ fn usual(times: &[Instant], index: usize) -> Option<(Millis, bool)> {
             return Some((own, true));
         }
     }
+
     let nearby = gaps(&times[index.saturating_sub(NEIGHBOURS + 1)..times.len().min(index + NEIGHBOURS + 1)]);
     let alike = |gap: Millis| -> Vec<Millis> {
         nearby.iter().copied().filter(|other| are_alike(gap, *other)).collect()
@@ -62,15 +65,19 @@ fn usual(times: &[Instant], index: usize) -> Option<(Millis, bool)> {
     let Some(recurring) = longest.and_then(|gap| lower_median(alike(gap))) else {
         return lower_median(nearby).map(|median| (median, false));
     };
+
     let overall =
-        (index == 0).then(|| lower_median(gaps(&times[..times.len().min(FIRST_GAPS + 1)]))).flatten();
+        if index == 0 { lower_median(gaps(&times[..times.len().min(FIRST_GAPS + 1)])) } else { None };
     Some((overall.filter(|overall| are_alike(*overall, recurring)).unwrap_or(recurring), true))
 }
 
 /// What the point at `index` of the rising `times` stands for: the time since the point before it
 /// or, after a hole, one usual interval. `None` for a lone point, unless that interval is `given`.
 pub(crate) fn cover(times: &[Instant], index: usize, given: Option<Millis>) -> Option<Cover> {
-    let (usual, is_sure) = given.map(|given| (given, true)).or_else(|| usual(times, index))?;
+    let (usual, is_sure) = match given {
+        Some(given) => (given, true),
+        None => usual(times, index)?,
+    };
     let gap = index.checked_sub(1).map(|before| times[index] - times[before]);
     let bridged = gap.filter(|gap| *gap <= INTERVALS_BRIDGED * usual);
     let span = Span::new(times[index] + -bridged.unwrap_or(usual), times[index]).overlap(Span::ALWAYS)?;
@@ -83,7 +90,9 @@ mod tests {
 
     fn lengths(gaps: &[Millis]) -> Vec<Millis> {
         let mut times = vec![Instant::EPOCH + 1_000_000];
-        gaps.iter().for_each(|gap| times.push(times[times.len() - 1] + *gap));
+        for gap in gaps {
+            times.push(times[times.len() - 1] + *gap);
+        }
         (0..times.len()).map(|index| cover(&times, index, None).unwrap().span.length()).collect()
     }
 

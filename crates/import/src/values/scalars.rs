@@ -12,11 +12,12 @@ pub(crate) fn parse_flag(text: &str) -> Result<bool, Invalid> {
     }
 }
 
+/// Also accepts a fraction of zeros, as in `8.0`.
 pub(crate) fn parse_whole<T: std::str::FromStr>(text: &str) -> Result<T, Invalid> {
     let digits = text
         .split_once('.')
         .filter(|(_, zeros)| zeros.bytes().all(|byte| byte == b'0'))
-        .map_or(text, |it| it.0);
+        .map_or(text, |(whole, _)| whole);
     digits.parse().map_err(|_| Invalid::expected("a whole number in range", text, "write digits alone"))
 }
 

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use gpuledger_core::{Instant, Invalid, MINUTE, Millis, SECOND, Zone, quote};
+use gpuledger_core::{Instant, Invalid, MINUTE, Millis, SECOND, Zone, exact, quote};
 use jiff::SpanRelativeTo;
 use jiff::civil::{Date, DateTime, Time};
 
@@ -63,6 +63,7 @@ impl Written {
         if let Some(local) = spreadsheet_serial(text) {
             return Ok(if text.contains(['.', ',']) { Self::Local(local) } else { Self::Date(local.date()) });
         }
+
         let clock_start =
             text.find(':').map(|colon| text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
         let (date, clock) = text.split_at(clock_start.unwrap_or(text.len()));
@@ -74,6 +75,7 @@ impl Written {
         if clock.is_empty() {
             return Ok(Self::Date(date));
         }
+
         let (local, offset) = parse_clock(date, clock).ok_or_else(malformed)?;
         let Some(offset) = offset else { return Ok(Self::Local(local)) };
         let since_epoch = local.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).as_millis();
@@ -88,10 +90,12 @@ impl Written {
         }
     }
 
-    /// Both readings of a local time that occurs twice; otherwise the one reading, twice.
+    /// The earlier and later instants that a local time in a repeated hour may mean. For any other time, both
+    /// are the same.
     pub(crate) fn instants(self, zone: &Zone) -> Result<[Instant; 2], Invalid> {
         let first = self.instant(zone)?;
-        Ok([first, if let Self::Local(local) = self { zone.later_instant(local)? } else { first }])
+        let second = if let Self::Local(local) = self { zone.later_instant(local)? } else { first };
+        Ok([first, second])
     }
 }
 
@@ -100,46 +104,57 @@ pub fn parse_time(text: &str, zone: &Zone) -> Result<Instant, Invalid> {
     Written::parse(text.trim(), None)?.instant(zone)
 }
 
+/// Parses digits alone, with no sign.
 fn number<T: FromStr>(digits: &str) -> Option<T> {
-    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+    if is_all_digits(digits) { digits.parse().ok() } else { None }
+}
+
+fn is_all_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// The first three digits after the decimal mark.
 fn fraction_millis(digits: &str) -> Option<i64> {
+    if !is_all_digits(digits) {
+        return None;
+    }
     let padded = digits.bytes().chain([b'0'; 3]).take(3);
-    digits
-        .bytes()
-        .all(|byte| byte.is_ascii_digit())
-        .then(|| padded.fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')))
+    Some(padded.fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')))
 }
 
-/// Seconds, milliseconds, microseconds or nanoseconds, told apart by their digits from 2001 to 2286.
+/// Reads a Unix time in seconds, milliseconds, microseconds or nanoseconds. From 2001 to 2286, the number of
+/// digits tells which.
 fn epoch_millis(text: &str) -> Option<i64> {
     let (whole, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
     match whole.len() {
         10 => Some(number::<i64>(whole)? * SECOND + fraction_millis(fraction)?),
-        13 | 16 | 19 => fraction_millis(fraction).and(number::<u64>(whole)).and(number(whole.get(..13)?)),
+        13 | 16 | 19 if is_all_digits(fraction) && is_all_digits(whole) => number(whole.get(..13)?),
         _ => None,
     }
 }
 
+/// A date that may have either the day or the month first.
 struct Ambiguous;
 
 /// Days as a spreadsheet counts them, from 2009 to 2064, to the nearest second.
 fn spreadsheet_serial(text: &str) -> Option<DateTime> {
-    let days = gpuledger_core::exact::parse_decimal(&text.replace(',', ".")).ok()?;
-    let seconds = gpuledger_core::exact::from_decimal(days) * gpuledger_core::exact::whole(86_400);
-    let seconds = Some(seconds).filter(|_| (40_000.into()..60_000.into()).contains(&days))?;
-    let length = jiff::SignedDuration::from_secs(gpuledger_core::exact::round(&seconds, 0) as i64);
+    let days = exact::parse_decimal(&text.replace(',', ".")).ok()?;
+    let seconds = exact::from_decimal(days) * exact::whole(86_400);
+    if !(40_000.into()..60_000.into()).contains(&days) {
+        return None;
+    }
+    let length = jiff::SignedDuration::from_secs(exact::round(&seconds, 0) as i64);
     DateTime::constant(1899, 12, 30, 0, 0, 0, 0).checked_add(length).ok()
 }
 
+/// The index of the name that `word` is or abbreviates, with at least three letters.
 fn position_in(names: &[&str], word: &str) -> Option<usize> {
     names.iter().position(|name| {
-        word.len() >= 3 && name.get(..word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word))
+        word.len() >= 3 && name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
     })
 }
 
+/// `None` if `text` is not a date.
 fn parse_date(text: &str, order: Option<DateOrder>) -> Option<Result<Date, Ambiguous>> {
     let mut words = text.split(['-', '/', '.', ',', ' ']).filter(|word| !word.is_empty()).peekable();
     words.next_if(|word| position_in(&WEEKDAYS, word).is_some());
@@ -156,7 +171,8 @@ fn parse_date(text: &str, order: Option<DateOrder>) -> Option<Result<Date, Ambig
         [month, day, year] if named(month).is_some() => (year, named(month)?, number(day)?),
         [day, month, year] if named(month).is_some() => (year, named(month)?, number(day)?),
         [first, second, year] => {
-            let (first, second): (i8, i8) = (number(first)?, number(second)?);
+            let first: i8 = number(first)?;
+            let second: i8 = number(second)?;
             match order {
                 Some(DateOrder::MonthFirst) => (year, first, second),
                 Some(DateOrder::DayFirst) => (year, second, first),
@@ -177,14 +193,25 @@ fn parse_clock(date: Date, text: &str) -> Option<(DateTime, Option<Millis>)> {
     let (digits, suffix) = text.split_at(digits_end);
     let (whole, fraction) = digits.split_once(['.', ',']).unwrap_or((digits, ""));
     let mut parts = whole.split(':');
-    let (mut hour, minute): (i8, i8) = (number(parts.next()?)?, number(parts.next()?)?);
-    let second: i8 = parts.next().map_or(fraction.is_empty().then_some(0), number)?;
+    let mut hour: i8 = number(parts.next()?)?;
+    let minute: i8 = number(parts.next()?)?;
+    let second: i8 = match parts.next() {
+        Some(second) => number(second)?,
+        None if fraction.is_empty() => 0,
+        None => return None,
+    };
+
     let mut suffix = suffix.trim();
     for (word, shift) in [("am", 0), ("pm", 12)] {
         if suffix.get(..2).is_some_and(|start| start.eq_ignore_ascii_case(word)) {
-            (hour, suffix) = ((1..=12).contains(&hour).then_some(hour % 12 + shift)?, suffix[2..].trim());
+            if !(1..=12).contains(&hour) {
+                return None;
+            }
+            hour = hour % 12 + shift;
+            suffix = suffix[2..].trim();
         }
     }
+
     let local = match (hour, minute, second, fraction_millis(fraction)?) {
         _ if parts.next().is_some() => return None,
         (24, 0, 0, 0) => date.tomorrow().ok()?.at(0, 0, 0, 0),
@@ -197,7 +224,7 @@ fn parse_clock(date: Date, text: &str) -> Option<(DateTime, Option<Millis>)> {
     Some((local, if suffix.is_empty() { None } else { Some(parse_offset(suffix)?) }))
 }
 
-/// Abbreviations such as CST are not read, since each means several zones.
+/// Reads an offset from UTC. Abbreviations such as CST are not read, since each means several zones.
 fn parse_offset(text: &str) -> Option<Millis> {
     if text.eq_ignore_ascii_case("z") {
         return Some(0);
@@ -207,8 +234,11 @@ fn parse_offset(text: &str) -> Option<Millis> {
     if signed.is_empty() {
         return Some(0);
     }
-    let (sign, digits) =
-        signed.strip_prefix('+').map(|it| (1, it)).or(signed.strip_prefix('-').map(|it| (-1, it)))?;
+
+    let (sign, digits) = match signed.strip_prefix('+') {
+        Some(digits) => (1, digits),
+        None => (-1, signed.strip_prefix('-')?),
+    };
     let (hours, minutes) = digits
         .split_once(':')
         .or(digits.split_at_checked(2).filter(|_| digits.len() == 4))
@@ -224,7 +254,8 @@ pub fn parse_duration(text: &str) -> Result<Millis, Invalid> {
     if text == "0" {
         return Ok(0);
     }
-    (text.parse::<jiff::Span>().ok())
+    text.parse::<jiff::Span>()
+        .ok()
         .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
         .and_then(|duration| Millis::try_from(duration.as_millis()).ok())
         .filter(|length| (0..Instant::NEVER.millis()).contains(length))

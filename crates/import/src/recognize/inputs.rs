@@ -1,4 +1,4 @@
-//! From the paths that a user gave to the files to read, in order.
+//! Turns the paths that a user gave into the list of files to read, in order.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -8,23 +8,26 @@ use std::path::{Path, PathBuf};
 use gpuledger_core::Invalid;
 
 use crate::outcome::{Problem, Problems};
+use crate::tools::Backfill;
 
-/// In a folder, files with these endings are taken for company, not for broken input.
+/// In a folder, a file with one of these extensions may be documentation or a script, so it is skipped if it
+/// is not recognised.
 const COMPANION_EXTENSIONS: [&str; 8] = ["json", "md", "rst", "html", "pdf", "png", "py", "sh"];
 
+/// One file to read, or one backfill from Prometheus.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Input {
     pub path: PathBuf,
-    /// Stands for the node of a log that does not say where it is from.
-    pub(crate) label: String,
-    /// If it is not recognised, that is a note and not an error.
-    pub(crate) may_be_skipped: bool,
-    pub(crate) backfill: Option<crate::Backfill>,
+    /// The name that stands for the node of a log that does not say where it is from.
+    pub(super) label: String,
+    /// Whether a file that is not recognised gives a note in place of an error.
+    pub(super) may_be_skipped: bool,
+    pub(super) backfill: Option<Backfill>,
 }
 
 impl Input {
     fn new(path: PathBuf, is_in_folder: bool) -> Self {
-        let unpacked = if path.extension().is_some_and(|it| it == "gz") {
+        let unpacked = if path.extension().is_some_and(|extension| extension == "gz") {
             path.with_extension("")
         } else {
             path.clone()
@@ -35,15 +38,17 @@ impl Input {
         Self { path, label, may_be_skipped: is_in_folder && is_companion, backfill: None }
     }
 
-    pub fn of_prometheus(backfill: crate::Backfill) -> Self {
-        // Not the address, which may hold a password.
+    pub fn of_prometheus(backfill: Backfill) -> Self {
+        // Messages show the path, so it must not be the address, which may hold a password.
         Self { backfill: Some(backfill), ..Self::new("prometheus".into(), false) }
     }
 
-    /// In bytes or, for a backfill, in milliseconds of its range. 0 if it is not known.
+    /// The size in bytes or, for a backfill, the length of its range in milliseconds. 0 if it is not known.
     pub fn size(&self) -> u64 {
-        let of_file = || self.path.metadata().map_or(0, |it| it.len());
-        self.backfill.as_ref().map_or_else(of_file, |it| it.span.length().cast_unsigned())
+        match &self.backfill {
+            Some(backfill) => backfill.span.length().cast_unsigned(),
+            None => self.path.metadata().map_or(0, |metadata| metadata.len()),
+        }
     }
 }
 
@@ -68,19 +73,23 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<Input>, Problems> {
             return Err(refusal(path, "the folder holds no files".to_owned(), "check the path"));
         }
     }
-    // Logs of the same name in different folders are from different nodes.
+    qualify_shared_labels(&mut inputs);
+    Ok(inputs)
+}
+
+/// Logs of the same name in different folders are from different nodes, so their labels get the folder too.
+fn qualify_shared_labels(inputs: &mut [Input]) {
     let mut folders: HashMap<String, Vec<PathBuf>> = HashMap::new();
     let folder_of = |input: &Input| input.path.parent().map(Path::to_owned).unwrap_or_default();
-    for input in &inputs {
+    for input in inputs.iter() {
         folders.entry(input.label.clone()).or_default().push(folder_of(input));
     }
-    for input in &mut inputs {
+    for input in inputs {
         let own = folder_of(input);
         if folders.get(&input.label).is_some_and(|all| all.iter().any(|folder| *folder != own)) {
             input.label = own.join(&input.label).to_string_lossy().into_owned();
         }
     }
-    Ok(inputs)
 }
 
 fn add_folder(folder: &Path, inputs: &mut Vec<Input>) -> std::io::Result<()> {

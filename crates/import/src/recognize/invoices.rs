@@ -1,4 +1,4 @@
-//! What another system billed, for a comparison.
+//! Reads the invoices of another billing system, to compare them with statements.
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -14,6 +14,7 @@ use crate::tables::{INVOICE_FIGURES, Layout, Row, Table, currency_in};
 
 const ROWS_MAX: usize = 100_000;
 
+/// One row of what another system billed.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Invoice {
     pub contract: ContractId,
@@ -26,10 +27,11 @@ pub struct Invoice {
 
 /// The rows for `period`, and notes for the user.
 pub fn read_invoices(path: &Path, period: Period) -> Result<(Vec<Invoice>, Vec<String>), Problems> {
-    let (mut invoices, mut ignore) = (Vec::new(), |_| ControlFlow::Continue(()));
+    let mut invoices = Vec::new();
+    let mut ignore = |_| ControlFlow::Continue(());
     let mut diagnostics = Diagnostics::new(path, &mut ignore);
-    if let Err(fault) = read_into(path, period, &mut invoices, &mut diagnostics) {
-        diagnostics.fail(fault.line, fault.invalid);
+    if let Err(diagnostic) = read_into(path, period, &mut invoices, &mut diagnostics) {
+        diagnostics.fail(diagnostic.line, diagnostic.invalid);
     }
     Ok((invoices, diagnostics.finish()?))
 }
@@ -41,13 +43,15 @@ fn read_into(
     diagnostics: &mut Diagnostics,
 ) -> Result<(), Diagnostic> {
     let options = Options::default();
-    let source = Source::open(path, &options.progress)?.into_iter().find(|it| !it.is_hidden);
+    let source = Source::open(path, &options.progress)?.into_iter().find(|source| !source.is_hidden);
     let mut source = source.ok_or_else(|| Diagnostic::new(0, "the workbook is empty", "check the path"))?;
     if is_json(&source.text()?.head())
         && let json::Content::Table(table) = json::read_json(source.text()?)?
     {
-        (source, diagnostics.added_lines) = (table, 1);
+        source = table;
+        diagnostics.added_lines = 1;
     }
+
     let text = source.text()?;
     let layout = Layout::find_invoices(&text.head()).ok_or_else(|| {
         Diagnostic::new(
@@ -56,33 +60,42 @@ fn read_into(
             "give the columns contract, hours and amount",
         )
     })?;
-    let of_header = INVOICE_FIGURES.iter().find_map(|it| currency_in(&layout.titles[layout.column(it)?]).1);
-    let (has_commas, mut other_count) = (layout.delimiter == b',', 0);
+    let header_currency = INVOICE_FIGURES.iter().find_map(|figure| {
+        let (_, currency) = currency_in(&layout.titles[layout.column(figure)?]);
+        currency
+    });
+    let is_comma_delimited = layout.delimiter == b',';
+
+    let mut other_period_count = 0;
     Table::new(text, layout, &options, diagnostics)?.each_row(diagnostics, |row, _| {
         if row.optional::<Period>("period")?.is_some_and(|own| own != period) {
-            other_count += 1;
+            other_period_count += 1;
         } else if invoices.len() >= ROWS_MAX {
             return Err(Invalid::new(format!("there are over {ROWS_MAX} rows"), "add them up by contract"));
         } else {
-            invoices.push(invoice(row, has_commas, of_header)?);
+            invoices.push(invoice(row, is_comma_delimited, header_currency)?);
         }
         Ok(())
     })?;
-    if other_count > 0 {
-        diagnostics.note(format!("rows left out, as they are not for {period}: {other_count}"));
+    if other_period_count > 0 {
+        diagnostics.note(format!("rows left out, as they are not for {period}: {other_period_count}"));
     }
     Ok(())
 }
 
-fn invoice(row: &Row, has_commas: bool, of_header: Option<Currency>) -> Result<Invoice, Invalid> {
-    // The other symbols stand for several currencies.
+fn invoice(
+    row: &Row,
+    is_comma_delimited: bool,
+    header_currency: Option<Currency>,
+) -> Result<Invoice, Invalid> {
+    // Only these symbols name a currency. The others, such as $, stand for several currencies.
     let is_used =
         |(symbol, _): &(char, &str)| INVOICE_FIGURES.iter().any(|column| row.text(column).contains(*symbol));
     let by_symbol =
         [('€', "EUR"), ('£', "GBP")].into_iter().find(is_used).and_then(|(_, code)| code.parse().ok());
     let mut figures = [None; 4];
     for (figure, column) in figures.iter_mut().zip(INVOICE_FIGURES) {
-        *figure = row.optional_with(column, |text| number(text, has_commas))?;
+        *figure = row.optional_with(column, |text| number(text, is_comma_delimited))?;
     }
     if figures == [None; 4] {
         return Err(Invalid::new("the row has no figure", "give its hours or its amount"));
@@ -93,19 +106,20 @@ fn invoice(row: &Row, has_commas: bool, of_header: Option<Currency>) -> Result<I
         currency: row
             .optional_with("currency", |text| text.to_uppercase().parse())?
             .or(by_symbol)
-            .or(of_header),
+            .or(header_currency),
         figures,
         reference: row.text("invoice").into_owned(),
     })
 }
 
-/// As a spreadsheet prints it: with a symbol, groups of digits, and brackets for a negative.
-/// Where commas part the cells, none is a decimal one before three digits.
-fn number(text: &str, has_commas: bool) -> Result<Decimal, Invalid> {
-    let mut bare: String = text.chars().filter(|it| !it.is_whitespace() && !"$€£¥'".contains(*it)).collect();
-    if let Some(inner) = bare.strip_prefix('(').and_then(|it| it.strip_suffix(')')) {
+/// Reads a number as a spreadsheet prints it: with a symbol, groups of digits, and brackets for a negative.
+/// In a comma-delimited file, a comma that could group thousands is taken to do so.
+fn number(text: &str, is_comma_delimited: bool) -> Result<Decimal, Invalid> {
+    let mut bare: String = text.chars().filter(|c| !c.is_whitespace() && !"$€£¥'".contains(*c)).collect();
+    if let Some(inner) = bare.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
         bare = format!("-{inner}");
     }
+
     let ambiguous = || {
         Invalid::expected(
             "a number that can be read only one way",
@@ -117,13 +131,15 @@ fn number(text: &str, has_commas: bool) -> Result<Decimal, Invalid> {
         let before = before.trim_start_matches('-');
         after.len() == 3 && (1..=3).contains(&before.len()) && !before.starts_with('0') && !bare.contains(',')
     };
-    if !has_commas && bare.split_once('.').is_some_and(may_be_thousands) {
+    if !is_comma_delimited && bare.split_once('.').is_some_and(may_be_thousands) {
         return Err(ambiguous());
     }
+
     if let Some((before, after)) = bare.rsplit_once(',') {
         let may_group =
             after.len() == 3 && !before.contains('.') && !before.trim_start_matches('-').starts_with('0');
-        let is_grouped = after.find('.') == Some(3) || (may_group && (has_commas || before.contains(',')));
+        let is_grouped =
+            after.find('.') == Some(3) || (may_group && (is_comma_delimited || before.contains(',')));
         if may_group && !is_grouped {
             return Err(ambiguous());
         }

@@ -1,4 +1,4 @@
-//! Reads one input.
+//! Reads one input: recognises each source in it, and calls that format's reader.
 
 use gpuledger_core::Span;
 use gpuledger_core::facts::{Caveat, CaveatKind};
@@ -21,8 +21,8 @@ use crate::tools::{
 /// passed over. After an error, whatever `sink` was given must be thrown away.
 pub fn read(input: &Input, options: &Options, sink: Sink) -> Result<Vec<String>, Problems> {
     let mut diagnostics = Diagnostics::new(&input.path, sink);
-    if let Err(fault) = read_into(input, options, &mut diagnostics) {
-        diagnostics.fail(fault.line, fault.invalid);
+    if let Err(diagnostic) = read_into(input, options, &mut diagnostics) {
+        diagnostics.fail(diagnostic.line, diagnostic.invalid);
     }
     diagnostics.finish()
 }
@@ -35,7 +35,9 @@ fn read_into(input: &Input, options: &Options, diagnostics: &mut Diagnostics) ->
         Err(_) if input.may_be_skipped => Vec::new(),
         other => other?,
     };
-    let (mut unknown, mut is_any_read) = (Vec::new(), false);
+
+    let mut unknown = Vec::new();
+    let mut is_any_read = false;
     for source in &sources {
         diagnostics.sheet.clone_from(&source.sheet);
         if source.is_hidden {
@@ -44,28 +46,31 @@ fn read_into(input: &Input, options: &Options, diagnostics: &mut Diagnostics) ->
             continue;
         }
         match read_source(source, &input.label, options, diagnostics)? {
-            Ok(()) => is_any_read = true,
-            Err(fault) => unknown.push((source.sheet.clone(), fault)),
+            Recognition::Read => is_any_read = true,
+            Recognition::Unknown(diagnostic) => unknown.push((source.sheet.clone(), diagnostic)),
         }
     }
+
     if sources.is_empty() {
         diagnostics.note("skipped: it holds nothing that gpuledger reads");
     }
-    for (sheet, fault) in unknown {
+    for (sheet, diagnostic) in unknown {
         diagnostics.sheet = sheet;
         if !is_any_read && !input.may_be_skipped {
-            return Err(fault);
+            return Err(diagnostic);
         }
         diagnostics.note("skipped: it is not one of gpuledger's input files");
     }
     Ok(())
 }
 
-/// A hidden worksheet is often an old copy, and sometimes is not.
+/// Adds a caveat for a hidden worksheet of allocations. Such a sheet is often an old copy, but may be meant
+/// to be billed.
 fn note_hidden_table(source: &Source, input: &Input, options: &Options, diagnostics: &mut Diagnostics) {
     let head = source.text().map(|text| text.head()).unwrap_or_default();
-    let is_of_use = Layout::find(&head, options).is_ok_and(|layout| layout.kind == TableKind::Allocations);
-    if is_of_use || SlurmHeader::find(&head, options).is_some() {
+    let holds_allocations =
+        Layout::find(&head, options).is_ok_and(|layout| layout.kind == TableKind::Allocations);
+    if holds_allocations || SlurmHeader::find(&head, options).is_some() {
         let key = format!("{}[{}]", input.label, source.sheet.as_deref().unwrap_or_default());
         let message = format!(
             "The worksheet {key} holds allocations, and was not read because it is hidden. Show it and import it \
@@ -75,44 +80,63 @@ fn note_hidden_table(source: &Source, input: &Input, options: &Options, diagnost
     }
 }
 
-/// The inner fault is for something that is not recognised at all.
+/// Whether a source was recognised. One that was not may be skipped, where an error ends the whole input.
+enum Recognition {
+    Read,
+    /// The diagnostic is reported if nothing else in the input is read, and the input may not be skipped.
+    Unknown(Diagnostic),
+}
+
+/// Formats that are not CSV, and have no reader of their own, are rewritten as CSV and read as tables.
 fn read_source(
     source: &Source,
     label: &str,
     options: &Options,
     diagnostics: &mut Diagnostics,
-) -> Result<Result<(), Diagnostic>, Diagnostic> {
+) -> Result<Recognition, Diagnostic> {
     let text = match source.text() {
         Ok(text) => text,
-        Err(fault) => return Ok(Err(fault)),
+        Err(diagnostic) => return Ok(Recognition::Unknown(diagnostic)),
     };
     let head = text.head();
     let rewritten = if head.trim().is_empty() && text.is_all_in_head() {
         diagnostics.note("the file is empty");
-        return Ok(Ok(()));
+        return Ok(Recognition::Read);
     } else if is_json(&head) {
-        if let Some(fault) = unread::well_known(&head).filter(|_| !head.contains("\"metric\"")) {
-            return Ok(Err(fault));
+        if let Some(diagnostic) = unread::well_known(&head).filter(|_| !head.contains("\"metric\"")) {
+            return Ok(Recognition::Unknown(diagnostic));
         }
         match json::read_json(text)? {
             Content::Table(table) => table,
-            Content::Contracts => return read_terms(source.text()?, options, diagnostics).map(Ok),
-            Content::Prometheus(answer) => return read_prometheus(&answer, options, diagnostics).map(Ok),
-            Content::Sacct(export) => return read_sacct_json(&export, options, diagnostics).map(Ok),
+            Content::Contracts => {
+                read_terms(source.text()?, options, diagnostics)?;
+                return Ok(Recognition::Read);
+            }
+            Content::Prometheus(answer) => {
+                read_prometheus(&answer, options, diagnostics)?;
+                return Ok(Recognition::Read);
+            }
+            Content::Sacct(export) => {
+                read_sacct_json(&export, options, diagnostics)?;
+                return Ok(Recognition::Read);
+            }
             Content::Nothing => {
                 diagnostics.note("the file has no entries");
-                return Ok(Ok(()));
+                return Ok(Recognition::Read);
             }
         }
     } else if is_toml(&head) {
-        return read_terms(text, options, diagnostics).map(Ok);
+        read_terms(text, options, diagnostics)?;
+        return Ok(Recognition::Read);
     } else if is_exposition(&head, &options.metrics) {
-        return read_exposition(text, options, diagnostics).map(Ok);
+        read_exposition(text, options, diagnostics)?;
+        return Ok(Recognition::Read);
     } else if let Some(header) = SlurmHeader::find(&head, options) {
         if let Some(invalid) = source.doubt.clone() {
             return Err(Diagnostic { line: 0, invalid });
         }
-        return read_slurm(text, &header, options, diagnostics).map(Ok);
+        read_slurm(text, &header, options, diagnostics)?;
+        return Ok(Recognition::Read);
     } else if is_dmon(&head) {
         dmon_as_table(text, diagnostics)?
     } else if is_dcgmi(&head) {
@@ -131,30 +155,32 @@ fn read_table(
     label: &str,
     options: &Options,
     diagnostics: &mut Diagnostics,
-) -> Result<Result<(), Diagnostic>, Diagnostic> {
+) -> Result<Recognition, Diagnostic> {
     let head = source.text()?.head();
     let layout = match (Layout::find(&head, options), unread::well_known(&head)) {
         (Ok(layout), None) => layout,
         // A sound table may quote anything in its notes.
         (Ok(layout), Some(_)) if layout.check().is_ok() => layout,
-        (_, Some(fault)) | (Err(fault), None) => return Ok(Err(fault)),
+        (_, Some(diagnostic)) | (Err(diagnostic), None) => return Ok(Recognition::Unknown(diagnostic)),
     };
     if let Some(invalid) = source.doubt.clone() {
         return Err(Diagnostic { line: 0, invalid });
     }
-    let date_order = options
-        .date_order
-        .map_or_else(|| settle_date_order(source, &layout, options, diagnostics), |given| Ok(Some(given)))?;
+
+    let date_order = match options.date_order {
+        Some(given) => Some(given),
+        None => settle_date_order(source, &layout, options, diagnostics)?,
+    };
     let options = Options { date_order, ..options.clone() };
     let mut table = Table::new(source.text()?, layout, &options, diagnostics)?;
     match table.kind() {
         TableKind::Gpus | TableKind::Allocations | TableKind::Incidents => {
-            read_facts(&mut table, diagnostics)
+            read_facts(&mut table, diagnostics)?
         }
-        TableKind::Invoices => Ok(()),
-        TableKind::Samples => read_samples(&mut table, diagnostics),
-        TableKind::NvidiaSmi => read_nvidia_smi(&mut table, label, diagnostics),
-        TableKind::Grafana => read_grafana(&mut table, label, diagnostics),
+        TableKind::Invoices => {}
+        TableKind::Samples => read_samples(&mut table, diagnostics)?,
+        TableKind::NvidiaSmi => read_nvidia_smi(&mut table, label, diagnostics)?,
+        TableKind::Grafana => read_grafana(&mut table, label, diagnostics)?,
     }
-    .map(Ok)
+    Ok(Recognition::Read)
 }

@@ -8,7 +8,7 @@ const PODS: &str = "give dcgm-exporter's metrics with --pods, or run gpuledger c
 const NODES: &str =
     "give a table with the columns node,gpus,model,start; for outages, run sacctmgr --parsable2 show event";
 
-/// All of the marks are near the top of such a file.
+/// Each format's marks, its name and the remedy. All of the marks are near the top of such a file.
 const FORMATS: &[(&[&str], &str, &str)] = &[
     (&["NVSMI LOG"], "nvidia-smi -q", QUERY_GPU),
     (&["<nvidia_smi_log>"], "nvidia-smi -q -x", QUERY_GPU),
@@ -32,8 +32,8 @@ const FORMATS: &[(&[&str], &str, &str)] = &[
 /// How much of a file the marks are looked for in.
 const LINES_MAX: usize = 200;
 
-/// The fault to report, if `head` is the beginning of one of them.
-pub(crate) fn well_known(head: &str) -> Option<Diagnostic> {
+/// The diagnostic to report, if `head` is the beginning of one of these formats.
+pub(super) fn well_known(head: &str) -> Option<Diagnostic> {
     let top = head.lines().take(LINES_MAX).collect::<Vec<_>>().join("\n");
     let (_, name, remedy) = FORMATS.iter().find(|(marks, ..)| marks.iter().all(|mark| top.contains(mark)))?;
     Some(Diagnostic::new(0, format!("the output of {name} is not read"), *remedy))

@@ -1,4 +1,4 @@
-//! The report's facts, from TOML.
+//! Reads the facts that only the business report uses, such as costs, assets and debts.
 
 use gpuledger_core::exact::parse_decimal;
 use gpuledger_core::facts::business::{Asset, Business, Cost, Debt, Demand, Output, Power, Spec};
@@ -9,7 +9,8 @@ use crate::values::{parse_flag, parse_percent, parse_whole};
 
 type Reader = fn(&Fields, &Zone) -> Read<Business>;
 
-pub(crate) const BUSINESS: [(&str, Reader); 7] = [
+/// Each kind's key in the file, and its reader.
+pub(super) const BUSINESS: [(&str, Reader); 7] = [
     ("cost", cost),
     ("power", power),
     ("asset", asset),

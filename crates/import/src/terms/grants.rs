@@ -1,4 +1,5 @@
-//! The facts that hang on a contract, from TOML: under it, or at the top with a `contract` key.
+//! Reads grants, which are the facts that belong to one contract, such as its credits and charges. Each is
+//! written under its contract, or at the top level with a `contract` key.
 
 use gpuledger_core::exact::parse_decimal;
 use gpuledger_core::facts::{
@@ -6,24 +7,25 @@ use gpuledger_core::facts::{
 };
 use gpuledger_core::{ContractId, Zone};
 
-use super::contracts::is_void;
 use super::toml_table::{Fields, Read};
 use crate::values::{parse_flag, parse_percent, parse_whole};
 
-pub(crate) struct Owner<'a> {
-    pub(crate) id: ContractId,
-    /// Of times without an offset.
-    pub(crate) zone: &'a Zone,
+/// The contract that a grant belongs to.
+pub(super) struct Owner<'a> {
+    pub(super) id: ContractId,
+    /// The zone of times that have no offset.
+    pub(super) zone: &'a Zone,
 }
 
+/// One kind of grant: its key in the file, and how to read it.
 #[derive(Clone, Copy)]
-pub(crate) struct Grant {
-    pub(crate) key: &'static str,
+pub(super) struct Grant {
+    pub(super) key: &'static str,
     kind: Kind,
     read: fn(&Fields, &Owner) -> Read<Fact>,
 }
 
-pub(crate) const GRANTS: [Grant; 5] = [
+pub(super) const GRANTS: [Grant; 5] = [
     Grant { key: "concession", kind: Kind::Concession, read: concession },
     Grant { key: "credit", kind: Kind::Credit, read: credit },
     Grant { key: "prepayment", kind: Kind::Prepayment, read: prepayment },
@@ -32,11 +34,11 @@ pub(crate) const GRANTS: [Grant; 5] = [
 ];
 
 impl Grant {
-    /// A withdrawal needs only its key.
-    pub(crate) fn change(self, fields: &Fields, owner: &Owner) -> Read<Change> {
+    /// Reads one grant. A withdrawal needs only the id or, for a claim, the period.
+    pub(super) fn change(self, fields: &Fields, owner: &Owner) -> Read<Change> {
         let has_values = ["amount", "percent", "hours", "claimed"].iter().any(|key| fields.has(key));
         Ok(match self.kind {
-            _ if has_values || !is_void(fields)? => (self.read)(fields, owner)?.into(),
+            _ if has_values || !fields.is_void()? => (self.read)(fields, owner)?.into(),
             Kind::Claim => Change::withdrawal(FactName::of_claim(&owner.id, fields.required("period")?)),
             kind => Change::withdrawal(FactName::within(kind, &owner.id, &fields.required("id")?)),
         })
@@ -50,7 +52,9 @@ fn concession(fields: &Fields, owner: &Owner) -> Read<Fact> {
         ("percent", percent) => ConcessionValue::PercentOfGross(percent),
         (_, hours) => ConcessionValue::Hours(hours, fields.optional("model")?),
     };
-    let (contract, id, period) = (owner.id.clone(), fields.required("id")?, fields.required("period")?);
+    let contract = owner.id.clone();
+    let id = fields.required("id")?;
+    let period = fields.required("period")?;
     Ok(Fact::Concession(Concession { contract, id, period, value, reason: fields.text("reason")? }))
 }
 
@@ -71,8 +75,11 @@ fn credit(fields: &Fields, owner: &Owner) -> Read<Fact> {
 }
 
 fn prepayment(fields: &Fields, owner: &Owner) -> Read<Fact> {
-    let instalment = |it: &Fields| {
-        Ok(Instalment { period: it.required("period")?, amount: it.required_with("amount", parse_decimal)? })
+    let instalment = |entry: &Fields| {
+        Ok(Instalment {
+            period: entry.required("period")?,
+            amount: entry.required_with("amount", parse_decimal)?,
+        })
     };
     Ok(Fact::Prepayment(Prepayment {
         contract: owner.id.clone(),
@@ -87,7 +94,9 @@ fn prepayment(fields: &Fields, owner: &Owner) -> Read<Fact> {
 }
 
 fn charge(fields: &Fields, owner: &Owner) -> Read<Fact> {
-    let (contract, id, period) = (owner.id.clone(), fields.required("id")?, fields.required("period")?);
+    let contract = owner.id.clone();
+    let id = fields.required("id")?;
+    let period = fields.required("period")?;
     let amount = fields.required_with("amount", parse_decimal)?;
     Ok(Fact::Charge(Charge { contract, id, period, amount, reason: fields.text("reason")? }))
 }

@@ -1,10 +1,10 @@
-//! Contracts and the facts around them, from TOML.
+//! Contracts and the facts around them, from TOML or from JSON of the same shape.
 
 mod business;
 mod contracts;
 mod grants;
+mod json;
+mod read;
 mod toml_table;
 
-pub(crate) use business::BUSINESS;
-pub(crate) use contracts::{is_toml, read_terms};
-pub(crate) use grants::GRANTS;
+pub(crate) use read::{is_toml, read_terms, top_level_keys};

@@ -1,4 +1,5 @@
-//! Typed values out of a TOML table, with the line of each, and no key left unread.
+//! Reads typed values from a TOML table. Errors give the value's line, and a key that nothing reads is
+//! refused.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -8,21 +9,22 @@ use gpuledger_core::{Instant, Invalid, Zone};
 use toml_edit::{Item, TableLike, Value};
 
 use crate::outcome::Diagnostic;
-use crate::values::{DateOrder, Written};
+use crate::values::{DateOrder, Written, parse_flag};
 
-pub(crate) struct Source<'a> {
+/// The text of a TOML file, in which values and their lines are looked up.
+pub(super) struct Source<'a> {
     text: &'a str,
     line_starts: Vec<usize>,
     date_order: Option<DateOrder>,
 }
 
 impl<'a> Source<'a> {
-    pub(crate) fn new(text: &'a str, date_order: Option<DateOrder>) -> Self {
+    pub(super) fn new(text: &'a str, date_order: Option<DateOrder>) -> Self {
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Self { text, line_starts, date_order }
     }
 
-    pub(crate) fn line(&self, span: Option<Range<usize>>) -> Option<u64> {
+    pub(super) fn line(&self, span: Option<Range<usize>>) -> Option<u64> {
         span.map(|span| self.line_starts.partition_point(|start| *start <= span.start) as u64)
     }
 
@@ -38,18 +40,19 @@ impl<'a> Source<'a> {
     }
 }
 
-pub(crate) struct Fields<'a> {
+/// One table of the file.
+pub(super) struct Fields<'a> {
     source: &'a Source<'a>,
     table: &'a dyn TableLike,
-    pub(crate) line: u64,
+    pub(super) line: u64,
     /// The keys that were asked for, which are the ones this table may have.
     asked: RefCell<Vec<&'static str>>,
 }
 
-pub(crate) type Read<T> = Result<T, Diagnostic>;
+pub(super) type Read<T> = Result<T, Diagnostic>;
 
 impl<'a> Fields<'a> {
-    pub(crate) fn new(source: &'a Source<'a>, table: &'a dyn TableLike, line: u64) -> Self {
+    pub(super) fn new(source: &'a Source<'a>, table: &'a dyn TableLike, line: u64) -> Self {
         Self { source, table, line, asked: RefCell::default() }
     }
 
@@ -58,7 +61,7 @@ impl<'a> Fields<'a> {
         self.table.get(key)
     }
 
-    pub(crate) fn has(&self, key: &str) -> bool {
+    pub(super) fn has(&self, key: &str) -> bool {
         self.table.contains_key(key)
     }
 
@@ -66,12 +69,12 @@ impl<'a> Fields<'a> {
         self.source.line(self.table.key(key).and_then(|key| key.span())).unwrap_or(self.line)
     }
 
-    pub(crate) fn fault(&self, key: &str, invalid: Invalid) -> Diagnostic {
+    pub(super) fn diagnostic_at(&self, key: &str, invalid: Invalid) -> Diagnostic {
         Diagnostic { line: self.line_of(key), invalid: invalid.at(key) }
     }
 
-    /// Finds the line of a fault whose field is a path such as `reservation[1].rate`.
-    pub(crate) fn locate(&self, invalid: Invalid) -> Diagnostic {
+    /// Finds the line of an error whose field is a path such as `reservation[1].rate`.
+    pub(super) fn locate(&self, invalid: Invalid) -> Diagnostic {
         Diagnostic { line: self.line_of_path(&invalid.field), invalid }
     }
 
@@ -84,20 +87,21 @@ impl<'a> Fields<'a> {
         inner.map_or_else(|| self.line_of(key), |inner| inner.line_of_path(rest))
     }
 
-    pub(crate) fn optional_with<T>(
+    pub(super) fn optional_with<T>(
         &self,
         key: &'static str,
         parse: impl FnOnce(&str) -> Result<T, Invalid>,
     ) -> Read<Option<T>> {
         let Some(item) = self.item(key) else { return Ok(None) };
-        let text = item.as_value().and_then(|value| self.source.typed(value));
-        let text = text.ok_or_else(|| {
-            Invalid::new("expected a single value, found a list or a table", "write it as key = value")
-        });
-        text.and_then(|text| parse(&text)).map(Some).map_err(|invalid| self.fault(key, invalid))
+        let Some(text) = item.as_value().and_then(|value| self.source.typed(value)) else {
+            let invalid =
+                Invalid::new("expected a single value, found a list or a table", "write it as key = value");
+            return Err(self.diagnostic_at(key, invalid));
+        };
+        parse(&text).map(Some).map_err(|invalid| self.diagnostic_at(key, invalid))
     }
 
-    pub(crate) fn required_with<T>(
+    pub(super) fn required_with<T>(
         &self,
         key: &'static str,
         parse: impl FnOnce(&str) -> Result<T, Invalid>,
@@ -105,60 +109,59 @@ impl<'a> Fields<'a> {
         self.optional_with(key, parse)?.ok_or_else(|| self.missing(key))
     }
 
-    /// The one of `keys` that is there. With none, the first is missing.
-    pub(crate) fn one_of<T, const N: usize>(
+    /// The key and value of whichever one of `keys` the table has. It must have exactly one.
+    pub(super) fn one_of<T, const N: usize>(
         &self,
         keys: [&'static str; N],
         parse: impl Fn(&str) -> Result<T, Invalid>,
     ) -> Read<(&'static str, T)> {
         let mut found: Option<(&str, T)> = None;
         for key in keys {
-            match (self.optional_with(key, &parse)?, &found) {
-                (Some(_), Some((other, _))) => {
-                    return Err(
-                        self.fault(key, Invalid::new(format!("the table has {other} too"), "keep one"))
-                    );
-                }
-                (value, _) => found = found.or(value.map(|value| (key, value))),
+            let Some(value) = self.optional_with(key, &parse)? else { continue };
+            if let Some((other, _)) = found {
+                let invalid = Invalid::new(format!("the table has {other} too"), "keep one");
+                return Err(self.diagnostic_at(key, invalid));
             }
+            found = Some((key, value));
         }
         found.ok_or_else(|| {
-            self.missing(
-                keys.into_iter()
-                    .find(|key| self.table.iter().any(|(it, _)| is_slip(it, key)))
-                    .unwrap_or(keys[0]),
-            )
+            let is_misspelt = |key: &&str| self.table.iter().any(|(written, _)| is_typo(written, key));
+            self.missing(keys.into_iter().find(is_misspelt).unwrap_or(keys[0]))
         })
     }
 
-    /// A misspelt key is the likelier fault, so it is named instead.
-    pub(crate) fn missing(&self, key: &str) -> Diagnostic {
-        match self.table.iter().find(|(found, _)| is_slip(found, key)) {
+    /// Reports that `key` is missing. If the table has a misspelling of it, that key is reported instead.
+    pub(super) fn missing(&self, key: &str) -> Diagnostic {
+        match self.table.iter().find(|(found, _)| is_typo(found, key)) {
             Some((found, _)) => {
-                self.fault(found, Invalid::new("there is no such key", format!("write {key}")))
+                self.diagnostic_at(found, Invalid::new("there is no such key", format!("write {key}")))
             }
-            None => self.fault(key, Invalid::new("the key is missing", "add it to this table")),
+            None => self.diagnostic_at(key, Invalid::new("the key is missing", "add it to this table")),
         }
     }
 
-    pub(crate) fn optional<T: FromStr<Err = Invalid>>(&self, key: &'static str) -> Read<Option<T>> {
+    pub(super) fn optional<T: FromStr<Err = Invalid>>(&self, key: &'static str) -> Read<Option<T>> {
         self.optional_with(key, str::parse)
     }
 
-    pub(crate) fn required<T: FromStr<Err = Invalid>>(&self, key: &'static str) -> Read<T> {
+    pub(super) fn required<T: FromStr<Err = Invalid>>(&self, key: &'static str) -> Read<T> {
         self.required_with(key, str::parse)
     }
 
-    pub(crate) fn text(&self, key: &'static str) -> Read<String> {
+    pub(super) fn text(&self, key: &'static str) -> Read<String> {
         Ok(self.optional_with(key, |text| Ok(text.to_owned()))?.unwrap_or_default())
     }
 
-    pub(crate) fn instant(&self, key: &'static str, zone: &Zone) -> Read<Option<Instant>> {
+    pub(super) fn instant(&self, key: &'static str, zone: &Zone) -> Read<Option<Instant>> {
         self.optional_with(key, |text| Written::parse(text, self.source.date_order)?.instant(zone))
     }
 
-    /// From `end`, or from `through`, which includes its day.
-    pub(crate) fn end(&self, zone: &Zone) -> Read<Option<Instant>> {
+    pub(super) fn is_void(&self) -> Read<bool> {
+        Ok(self.optional_with("void", parse_flag)?.unwrap_or(false))
+    }
+
+    /// The end, from the key `end` or from `through`, which includes its day.
+    pub(super) fn end(&self, zone: &Zone) -> Read<Option<Instant>> {
         let through =
             self.optional_with("through", |text| match Written::parse(text, self.source.date_order)? {
                 _ if self.has("end") => Err(Invalid::new("the table has both end and through", "keep one")),
@@ -172,12 +175,13 @@ impl<'a> Fields<'a> {
         Ok(self.instant("end", zone)?.or(through))
     }
 
-    pub(crate) fn list<T: FromStr<Err = Invalid>>(&self, key: &'static str) -> Read<Vec<T>> {
+    /// One value may stand for a list of one.
+    pub(super) fn list<T: FromStr<Err = Invalid>>(&self, key: &'static str) -> Read<Vec<T>> {
         let Some(values) = self.item(key).and_then(Item::as_array) else {
             return Ok(self.optional(key)?.into_iter().collect());
         };
         let parse = |value: &Value| self.source.typed(value).unwrap_or_default().parse();
-        values.iter().map(parse).collect::<Result<_, _>>().map_err(|invalid| self.fault(key, invalid))
+        values.iter().map(parse).collect::<Result<_, _>>().map_err(|invalid| self.diagnostic_at(key, invalid))
     }
 
     fn tables_in(&self, item: &'a Item) -> Option<Vec<Self>> {
@@ -196,74 +200,40 @@ impl<'a> Fields<'a> {
     }
 
     /// One table may stand for a list of one.
-    pub(crate) fn tables(&self, key: &'static str) -> Read<Vec<Self>> {
+    pub(super) fn tables(&self, key: &'static str) -> Read<Vec<Self>> {
         let Some(item) = self.item(key) else { return Ok(Vec::new()) };
         self.tables_in(item).ok_or_else(|| {
-            self.fault(key, Invalid::new("expected tables", "write each under a [[...]] heading or in { }"))
+            self.diagnostic_at(
+                key,
+                Invalid::new("expected tables", "write each under a [[...]] heading or in { }"),
+            )
         })
     }
 
     /// Reads each table under `key`, refusing keys that `read` did not ask for.
-    pub(crate) fn each<T>(&self, key: &'static str, read: impl Fn(&Self) -> Read<T>) -> Read<Vec<T>> {
+    pub(super) fn each<T>(&self, key: &'static str, read: impl Fn(&Self) -> Read<T>) -> Read<Vec<T>> {
         self.tables(key)?
             .iter()
             .map(|fields| read(fields).and_then(|value| fields.finish().map(|()| value)))
             .collect()
     }
 
-    pub(crate) fn finish(&self) -> Read<()> {
+    /// Refuses any key that has not been asked for.
+    pub(super) fn finish(&self) -> Read<()> {
         let mut asked = self.asked.borrow().clone();
         let Some((unknown, _)) = self.table.iter().find(|(key, _)| !asked.contains(key)) else {
             return Ok(());
         };
         asked.sort_unstable();
         asked.dedup();
-        let remedy = match asked.iter().find(|key| is_slip(unknown, key)) {
+        let remedy = match asked.iter().find(|key| is_typo(unknown, key)) {
             Some(meant) => format!("write {meant}"),
             None => format!("remove it; this table takes {}", asked.join(", ")),
         };
-        Err(self.fault(unknown, Invalid::new("there is no such key", remedy)))
+        Err(self.diagnostic_at(unknown, Invalid::new("there is no such key", remedy)))
     }
 }
 
-fn is_slip(found: &str, meant: &str) -> bool {
+fn is_typo(found: &str, meant: &str) -> bool {
     strsim::damerau_levenshtein(&found.to_lowercase(), meant) <= 1 + meant.len() / 8
-}
-
-/// Valid `json` as a TOML inline table with the same lines, so that one reader serves both, and its
-/// errors point at the right place. A member that is null is left out.
-pub(crate) fn as_toml(json: &str) -> String {
-    let (mut toml, mut rest, mut key_start) = (String::new(), json, 0);
-    // TOML wants a value on its key's line, so line breaks wait for the next comma or bracket.
-    let mut breaks = String::new();
-    while let Some(first) = rest.chars().next() {
-        let mut length = first.len_utf8();
-        match first {
-            '"' => {
-                let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
-                let text = strings.next().and_then(Result::ok).unwrap_or_default();
-                length = strings.byte_offset().max(1);
-                if toml.ends_with(['{', ',', '[']) {
-                    toml += &std::mem::take(&mut breaks);
-                }
-                key_start = toml.len();
-                toml += &serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f");
-            }
-            'n' if rest.starts_with("null") && toml.ends_with('=') => {
-                toml.truncate(key_start);
-                let after = rest[4..].trim_start();
-                length = rest.len() - after.strip_prefix(',').unwrap_or(after).len();
-                breaks.extend(rest[..length].matches('\n'));
-                toml += &std::mem::take(&mut breaks);
-            }
-            '\n' if toml.ends_with('\n') => toml.push('\n'),
-            '\n' => breaks.push('\n'),
-            ':' => toml.push('='),
-            '{' if toml.ends_with([',', '[']) => toml += &format!("{}{{", std::mem::take(&mut breaks)),
-            _ if first.is_whitespace() => {}
-            _ => toml.push(first),
-        }
-        rest = &rest[length..];
-    }
-    toml
 }

@@ -1,4 +1,4 @@
-//! What the operator says that a Slurm site's own resources are.
+//! The operator's definitions of a Slurm site's own generic resources (GRES), given with `--gres`.
 
 use std::str::FromStr;
 
@@ -12,12 +12,12 @@ pub(crate) const FAMILIES: [&str; 3] = ["gpu", "shard", "mps"];
 /// What one of a site's own resources is, written `TYPE=[MODEL:]SHARE`, `TYPE=[MODEL:]PROFILE` or `TYPE=MODEL`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Gres {
-    /// Such as `gpu:a100_10g`, `shard` or `shard:h100`.
+    /// The resource's name, such as `gpu:a100_10g`, `shard` or `shard:h100`.
     pub(crate) name: String,
     pub(crate) each: Each,
 }
 
-/// What one of a count is.
+/// What one unit of a counted resource is: a share of a GPU, with its model and MIG size if known.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Each {
     pub(crate) share: Share,
@@ -25,8 +25,9 @@ pub(crate) struct Each {
 }
 
 impl Each {
+    /// An empty `model` leaves the model unknown.
     pub(crate) fn of_model(model: &str, share: Share) -> Result<Self, Invalid> {
-        let gpu_type: Option<Model> = (!model.is_empty()).then(|| model.parse()).transpose()?;
+        let gpu_type: Option<Model> = if model.is_empty() { None } else { Some(model.parse()?) };
         Ok(Self { share, details: CountDetails { gpu_type, ..CountDetails::default() } })
     }
 
@@ -54,10 +55,12 @@ impl FromStr for Gres {
         };
         let (name, meaning) = text
             .split_once('=')
-            .filter(|(name, it)| !name.is_empty() && !it.is_empty())
+            .filter(|(name, meaning)| !name.is_empty() && !meaning.is_empty())
             .ok_or_else(malformed)?;
+
         let name = name.trim().trim_start_matches("gres/").to_lowercase();
         let has_family = FAMILIES.contains(&name.split(':').next().unwrap_or_default());
+
         let (model, size) = meaning.rsplit_once(':').unwrap_or(("", meaning));
         let is_share = size.bytes().all(|byte| byte.is_ascii_digit() || b"./".contains(&byte));
         let each = if is_share { Each::of_model(model, size.parse()?)? } else { Each::of_type(meaning)? };

@@ -11,6 +11,7 @@ const BUILT_IN_TEXT: &str = include_str!("built_in.toml");
 static BUILT_IN: LazyLock<Table> =
     LazyLock::new(|| Table::empty().extended(BUILT_IN_TEXT).unwrap_or_else(|_| Table::empty()));
 
+/// What a metric measures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Measure {
     Utilization,
@@ -19,11 +20,11 @@ pub(crate) enum Measure {
     Sm,
     Tensor,
     Memory,
-    /// A counter.
+    /// A counter of the energy used so far.
     Energy,
     /// The latest Xid.
     Xid,
-    /// Its value says nothing, and its label `name` is the product's.
+    /// A series whose value means nothing, and whose label `name` gives the product.
     Info,
 }
 
@@ -31,7 +32,7 @@ pub(crate) enum Measure {
 pub(crate) enum Unit {
     /// A value × the first number ÷ the second is in basis points, MiB or joules.
     Scaled(i64, i64),
-    /// The values show which.
+    /// Either a ratio or a percentage. The values show which.
     RatioOrPercent,
 }
 
@@ -51,10 +52,10 @@ const ENERGY_UNITS: &[(&str, Unit)] = &[
 ];
 const NO_UNIT: &[(&str, Unit)] = &[("", Unit::PLAIN)];
 
-/// Each measure's word, and the units that it may come in.
-type Spelled = (&'static str, Measure, &'static [(&'static str, Unit)]);
+/// A measure's name in the TOML, the measure, and the units that it may come in.
+type NamedMeasure = (&'static str, Measure, &'static [(&'static str, Unit)]);
 
-const MEASURES: [Spelled; 8] = [
+const MEASURES: [NamedMeasure; 8] = [
     ("utilization", Measure::Utilization, SHARE_UNITS),
     ("engine", Measure::Engine, SHARE_UNITS),
     ("sm", Measure::Sm, SHARE_UNITS),
@@ -69,7 +70,7 @@ const MEASURES: [Spelled; 8] = [
 pub(crate) struct Metric {
     pub(crate) measure: Measure,
     pub(crate) unit: Unit,
-    /// What its exporter leaves off a UUID.
+    /// The prefix that the metric's exporter leaves off a UUID.
     pub(crate) uuid_prefix: String,
 }
 
@@ -79,7 +80,7 @@ impl Metric {
         Self { measure: Measure::Utilization, unit: Unit::PERCENT, uuid_prefix: String::new() };
 }
 
-/// What a label can say, in the order of [`ROLES`].
+/// What a label can say about a series. The variants are in the order of [`ROLES`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
     Uuid,
@@ -107,10 +108,12 @@ const ROLES: [&str; 10] = [
     "workload",
 ];
 
+/// The metrics and labels that are read.
 #[derive(Debug, Clone)]
 pub struct Table {
-    /// By name, in lower case.
+    /// The keys are the metrics' names in lower case.
     metrics: HashMap<String, Metric>,
+    /// The label names for each [`Role`], in order of preference.
     labels: [Vec<String>; ROLES.len()],
 }
 
@@ -125,14 +128,11 @@ impl Table {
         Self { metrics: HashMap::new(), labels: Default::default() }
     }
 
-    /// With the entries of a TOML file, which come before those that it has.
+    /// Adds the entries of a TOML file. They take precedence over those already in the table.
     pub fn extended(mut self, toml: &str) -> Result<Self, Invalid> {
         let document = Document::parse(toml).map_err(|error| {
-            let line = 1 + toml
-                .bytes()
-                .take(error.span().map_or(0, |it| it.start))
-                .filter(|it| *it == b'\n')
-                .count();
+            let offset = error.span().map_or(0, |span| span.start);
+            let line = 1 + toml.bytes().take(offset).filter(|byte| *byte == b'\n').count();
             Invalid::new(error.message().replace('\n', ", "), "correct the TOML").at(&format!("line {line}"))
         })?;
         for (heading, item) in document.iter() {
@@ -161,27 +161,22 @@ impl Table {
         let fields = entry.as_table_like().filter(is_known);
         let fields = fields.ok_or_else(|| Invalid::new("it is not a measure and a unit", FORM))?;
         let word = |key: &str| fields.get(key).and_then(Item::as_str).unwrap_or_default();
+
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_:".contains(&byte))
         {
             return Err(Invalid::expected("a metric's name", name, "use letters, digits, _ and :"));
         }
-        let (_, measure, units) =
-            MEASURES.into_iter().find(|(known, ..)| *known == word("measure")).ok_or_else(|| {
-                Invalid::expected(
-                    "a measure",
-                    word("measure"),
-                    format!("use one of {}", MEASURES.map(|it| it.0).join(", ")),
-                )
-            })?;
-        let (_, unit) =
-            units.iter().find(|(known, _)| known.eq_ignore_ascii_case(word("unit"))).ok_or_else(|| {
-                let known: Vec<String> = units.iter().map(|(known, _)| quote(known)).collect();
-                Invalid::expected(
-                    "a unit of that measure",
-                    word("unit"),
-                    format!("use {}", known.join(" or ")),
-                )
-            })?;
+        let Some((_, measure, units)) = MEASURES.into_iter().find(|(known, ..)| *known == word("measure"))
+        else {
+            let remedy = format!("use one of {}", MEASURES.map(|(known, ..)| known).join(", "));
+            return Err(Invalid::expected("a measure", word("measure"), remedy));
+        };
+        let Some((_, unit)) = units.iter().find(|(known, _)| known.eq_ignore_ascii_case(word("unit"))) else {
+            let known: Vec<String> = units.iter().map(|(known, _)| quote(known)).collect();
+            let remedy = format!("use {}", known.join(" or "));
+            return Err(Invalid::expected("a unit of that measure", word("unit"), remedy));
+        };
+
         let metric = Metric { measure, unit: *unit, uuid_prefix: word("uuid_prefix").to_owned() };
         self.metrics.insert(name.to_ascii_lowercase(), metric);
         Ok(())
@@ -216,7 +211,8 @@ impl Table {
         self.labels[role as usize].iter().map(String::as_str)
     }
 
-    pub(crate) fn is_of(&self, role: Role, label: &str) -> bool {
+    /// Whether `label` has `role`. A name in the table that ends in `*` matches as a prefix.
+    pub(crate) fn has_role(&self, role: Role, label: &str) -> bool {
         self.names_of(role).any(|name| match name.strip_suffix('*') {
             Some(prefix) => label.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix)),
             None => label.eq_ignore_ascii_case(name),

@@ -1,7 +1,10 @@
-//! What a file may leave unsaid.
+//! The options of an import, which supply what a file does not say itself.
 
 mod gres;
 mod metric_table;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use gpuledger_core::{Instant, Millis, NodeId, Zone};
 
@@ -12,16 +15,19 @@ pub(crate) use gres::{Each, FAMILIES};
 pub use metric_table::Table;
 pub(crate) use metric_table::{Measure, Metric, Role, Unit};
 
-/// What a file may leave unsaid.
+/// Supplies what a file does not say itself.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    /// For times without an offset, outside contracts.
+    /// The zone of times that have no offset. A contract has a zone of its own.
     pub zone: Zone,
     pub date_order: Option<DateOrder>,
-    /// These four are for logs and metrics.
+    /// The node of a log or of metrics that name none.
     pub node: Option<NodeId>,
+    /// The column titles of a file that has no header.
     pub columns: Vec<String>,
+    /// When a log or metrics without timestamps began.
     pub start: Option<Instant>,
+    /// The usual time between the points of a log or of metrics.
     pub interval: Option<Millis>,
     /// Pairs of a column's title and the field that it holds, either way round.
     pub renames: Vec<(String, String)>,
@@ -30,6 +36,6 @@ pub struct Options {
     pub metrics: Table,
     /// What a Slurm site's own resources are.
     pub gres: Vec<Gres>,
-    /// Set to how much of the input has been read, of [`Input::size`].
-    pub progress: std::sync::Arc<std::sync::atomic::AtomicU64>,
+    /// The reader sets this to how much it has read, out of [`Input::size`](crate::Input::size).
+    pub progress: Arc<AtomicU64>,
 }

@@ -1,4 +1,4 @@
-//! What other programs print. Each reader knows its own tool alone.
+//! Readers of what other programs print. Each knows only its own tool.
 
 pub mod metrics;
 mod nvidia_smi;

@@ -2,39 +2,48 @@
 
 use std::collections::BTreeMap;
 
-use gpuledger_core::accounts::id_part;
-use gpuledger_core::facts::{Allocation, Cause, Caveat, CaveatKind, Fact, Incident, Target};
-use gpuledger_core::{
-    GpuId, HARDWARE_XIDS, HARMLESS_XIDS, Instant, Invalid, MINUTE, Millis, Share, Span, SpanSet, Steps, cut,
-};
+use gpuledger_core::facts::{Allocation, Caveat, CaveatKind, Fact};
+use gpuledger_core::{GpuId, Instant, Invalid, MINUTE, Millis, Share, Span, SpanSet, Steps, cut};
 use rust_decimal::Decimal;
 
 use super::device::{Device, LOOKBACK};
+use super::found::Yield;
 use super::labels::{Pod, Source};
 use super::pieces::{Pieces, Slot};
+use super::settings::{Context, Settings};
 use super::stream::{Point, Stream};
-use super::{Context, Settings, Yield};
+use super::xids::Xids;
 use crate::options::Measure;
 use crate::values::INTERVALS_BRIDGED;
 
-/// The exporter repeats its values until it next collects, every 30 s by default.
+/// Values may stand still for this long without being stale, since the exporter repeats them until it next
+/// collects, every 30 s by default.
 const FROZEN_MAX: Millis = 5 * MINUTE;
 const CHANGES_KEPT: usize = 32;
 
+/// What one MIG instance adds to its GPU's utilization over a span.
+#[derive(Debug, Clone)]
+struct Contribution {
+    instance: GpuId,
+    span: Span,
+    /// Share units × basis points. `None` only says that the instance was seen.
+    busy: Option<i64>,
+}
+
+/// One GPU with its MIG instances, and the points of theirs that are still needed.
 #[derive(Debug, Clone)]
 pub struct Board {
     id: GpuId,
+    /// The whole GPU.
     own: Device,
     instances: BTreeMap<GpuId, Device>,
-    /// What the instances add to the GPU's utilization, until all of them have been heard from: share
-    /// units × basis points, or `None` where one has no value.
-    unsummed: Vec<(GpuId, Span, Option<i64>)>,
+    /// These wait until all of the instances have been heard from.
+    unsummed: Vec<Contribution>,
     /// The times at which any of its values changed, in order.
     changes: Vec<Instant>,
-    /// When each Xid was last shown.
-    xids: BTreeMap<u64, Instant>,
-    /// When a series last showed it to be a part of an AMD GPU with a pod on it.
-    unshared_pod: Option<Instant>,
+    xids: Xids,
+    /// When a series last showed a pod on a partition of an AMD GPU. Such a pod cannot be billed.
+    partition_pod_time: Option<Instant>,
 }
 
 impl Board {
@@ -45,9 +54,14 @@ impl Board {
             instances: BTreeMap::new(),
             unsummed: Vec::new(),
             changes: Vec::new(),
-            xids: BTreeMap::new(),
-            unshared_pod: None,
+            xids: Xids::default(),
+            partition_pod_time: None,
         }
+    }
+
+    /// The whole GPU, and then its instances.
+    fn devices(&self) -> impl Iterator<Item = &Device> {
+        [&self.own].into_iter().chain(self.instances.values())
     }
 
     fn device(&mut self, id: &GpuId) -> &mut Device {
@@ -75,43 +89,68 @@ impl Board {
     pub fn add(&mut self, source: &Source, time: Instant, value: Option<Decimal>, settings: &Settings) {
         let mut point = Point::new(source, time, value, settings.reads_pods);
         if source.is_partition && source.pod.is_some() && settings.reads_pods {
-            self.unshared_pod = Some(time);
+            self.partition_pod_time = Some(time);
         }
         match (&source.instance, source.measure) {
             (_, Measure::Info) => self.own.name_product(&source.board),
-            (None, _) => self.own.add((source, &source.board), point),
-            // An instance's rows repeat these for the board.
+            (None, _) => self.own.add(source, &source.board, point),
+            // An instance's series repeat the whole GPU's energy and Xid.
             (Some(_), Measure::Energy | Measure::Xid) => {
                 point.pods.clear();
-                self.own.add((source, &source.board), point);
+                self.own.add(source, &source.board, point);
             }
             (Some(instance), measure) => {
-                // Under MIG it reads 0, whatever the instance does.
+                // Under MIG, utilization reads 0, whatever the instance does.
                 point.value = point.value.filter(|_| measure != Measure::Utilization);
                 if self.own.description_at(time).is_none() {
                     self.own.describe(&source.board, time);
                 }
-                self.device(&instance.gpu).add((source, instance), point);
+                self.device(&instance.gpu).add(source, instance, point);
             }
         }
     }
 
     /// Whether it has points that stand for no time, as a lone one does.
-    pub(super) fn has_idle_points(&self) -> bool {
-        [&self.own]
-            .into_iter()
-            .chain(self.instances.values())
-            .any(|it| it.seen.is_some() && it.usual.is_none())
+    pub(super) fn has_lone_points(&self) -> bool {
+        self.devices().any(|device| device.seen.is_some() && device.usual.is_none())
     }
 
-    /// Of its latest point.
+    /// The time of the latest point.
     pub fn latest(&self) -> Instant {
-        let seen = [&self.own].into_iter().chain(self.instances.values()).filter_map(|device| device.seen);
+        let seen = self.devices().filter_map(|device| device.seen);
         seen.map(|seen| seen.end).max().unwrap_or_default()
     }
 
-    /// What follows from the points added since the last call. With `is_last`, its pods end where they were last seen.
+    /// Adds to `out` what follows from the points added since the last call. With `is_last`, the pods end
+    /// where they were last seen.
     pub fn take(&mut self, context: &Context, is_last: bool, out: &mut Yield) -> Result<(), Invalid> {
+        self.settle()?;
+        let stale = self.stale_spans();
+        let is_stale = |time: Instant| stale.encloses(Span::moment_before(time));
+        let usual = self.take_instances(context, is_stale, out);
+
+        // While the GPU is divided into instances, its utilization is their sum and not its own series.
+        let reach = INTERVALS_BRIDGED * usual.unwrap_or(0);
+        let divided: SpanSet = self.unsummed.iter().map(|contribution| contribution.span).collect();
+        let last_divided =
+            self.instances.values().filter_map(|instance| instance.seen).map(|seen| seen.end).max();
+        let is_divided = |time: Instant| {
+            divided.encloses(Span::moment_before(time))
+                || (context.is_live && last_divided.is_some_and(|last| (0..=reach).contains(&(time - last))))
+        };
+        let mut pieces = self.own.measure(context, usual, is_stale, is_divided, out);
+        self.sum_instances(is_last || !context.is_live, &mut pieces);
+
+        let first_point = self.devices().filter_map(|device| device.seen).map(|seen| seen.start).min();
+        self.xids.report(&self.id, &self.own, first_point, context, out)?;
+        self.own.finish(pieces, out);
+        self.changes.drain(..self.changes.len().saturating_sub(CHANGES_KEPT));
+        self.report_pods(context, is_last, out);
+        Ok(())
+    }
+
+    /// Puts the fresh points in order, and records when their values changed.
+    fn settle(&mut self) -> Result<(), Invalid> {
         for device in [&mut self.own].into_iter().chain(self.instances.values_mut()) {
             for stream in device.streams.values_mut().filter(|stream| stream.is_fresh()) {
                 stream.settle();
@@ -121,39 +160,33 @@ impl Board {
         }
         self.changes.sort_unstable();
         self.changes.dedup();
-        let stale = self.stale_spans();
-        let is_stale = |time: Instant| stale.encloses(Span::moment_before(time));
+        Ok(())
+    }
 
+    /// Gives out the instances' samples, and keeps what each adds to the GPU. Returns the usual interval
+    /// between points: that of the last instance that has one, or else the GPU's own.
+    fn take_instances(
+        &mut self,
+        context: &Context,
+        is_stale: impl Fn(Instant) -> bool,
+        out: &mut Yield,
+    ) -> Option<Millis> {
         let mut usual = self.own.usual;
         for (id, instance) in &mut self.instances {
-            let mut pieces = instance.measure((context, usual), (is_stale, |_| false), out);
-            let units = |end: Instant| {
-                let partition = instance.description_at(end).and_then(|it| it.device.partition.as_ref());
-                partition.map_or(0, |partition| partition.share.units())
-            };
-            let busy = pieces
-                .of(Slot::Utilization)
-                .iter()
-                .map(|it| (id.clone(), it.span, Some(it.value * units(it.span.end))));
-            self.unsummed.extend(busy);
-            self.unsummed.extend(pieces.of(Slot::Seen).iter().map(|piece| (id.clone(), piece.span, None)));
+            let mut pieces = instance.measure(context, usual, &is_stale, |_| false, out);
+            for piece in pieces.of(Slot::Utilization).iter() {
+                let description = instance.description_at(piece.span.end);
+                let partition = description.and_then(|series| series.device.partition.as_ref());
+                let busy = Some(piece.value * partition.map_or(0, |partition| partition.share.units()));
+                self.unsummed.push(Contribution { instance: id.clone(), span: piece.span, busy });
+            }
+            for piece in pieces.of(Slot::Seen).iter() {
+                self.unsummed.push(Contribution { instance: id.clone(), span: piece.span, busy: None });
+            }
             usual = instance.usual.or(usual);
             instance.finish(pieces, out);
         }
-        let reach = INTERVALS_BRIDGED * usual.unwrap_or(0);
-        let divided: SpanSet = self.unsummed.iter().map(|(_, span, _)| *span).collect();
-        let last_divided = self.instances.values().filter_map(|it| it.seen).map(|seen| seen.end).max();
-        let is_divided = |time: Instant| {
-            divided.encloses(Span::moment_before(time))
-                || (context.is_live && last_divided.is_some_and(|last| (0..=reach).contains(&(time - last))))
-        };
-        let mut pieces = self.own.measure((context, usual), (is_stale, is_divided), out);
-        self.sum_instances(is_last || !context.is_live, &mut pieces);
-        self.note_xids(context, out)?;
-        self.own.finish(pieces, out);
-        self.changes.drain(..self.changes.len().saturating_sub(CHANGES_KEPT));
-        self.tell_of_pods(context, is_last, out);
-        Ok(())
+        usual
     }
 
     /// A powered GPU always draws energy, so values that stand still with that counter are old ones served again.
@@ -163,30 +196,38 @@ impl Board {
         unchanged.filter(|span| !span.is_empty() && self.own.has_energy_in(*span)).collect()
     }
 
-    /// Each instance's activity × its share. There is no value while any of them has none.
+    /// Gives the GPU a utilization that is the sum of each instance's activity × its share. There is no value
+    /// while any of them has none. Unless `is_complete`, it stops where a recently heard instance has yet to
+    /// report.
     fn sum_instances(&mut self, is_complete: bool, pieces: &mut Pieces) {
         let latest = self.latest();
-        let heard_until = |it: &Device| {
-            Some(it.seen?.end).filter(|end| latest - *end <= INTERVALS_BRIDGED * it.usual.unwrap_or(LOOKBACK))
+        let heard_until = |instance: &Device| {
+            let end = instance.seen?.end;
+            (latest - end <= INTERVALS_BRIDGED * instance.usual.unwrap_or(LOOKBACK)).then_some(end)
         };
-        let frontier = self.instances.values().filter_map(heard_until).min().filter(|_| !is_complete);
+        let frontier = if is_complete { None } else { self.instances.values().filter_map(heard_until).min() };
         let ready = Span::open_ended(Instant::EPOCH, frontier);
-        let (mut busy, mut seen, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
-        for (id, span, value) in &mut self.unsummed {
-            let Some(part) = span.overlap(ready) else { continue };
-            span.start = part.end;
+
+        let mut busy = Vec::new();
+        let mut seen = Vec::new();
+        let mut unknown = Vec::new();
+        for contribution in &mut self.unsummed {
+            let Some(part) = contribution.span.overlap(ready) else { continue };
+            contribution.span.start = part.end;
             seen.push(part);
-            match value {
-                Some(value) => busy.push((part, *value)),
-                None => unknown
-                    .extend(self.instances.get(id).into_iter().flat_map(|it| it.without_utilization(part))),
+            if let Some(value) = contribution.busy {
+                busy.push((part, value));
+            } else if let Some(instance) = self.instances.get(&contribution.instance) {
+                unknown.extend(instance.without_utilization(part));
             }
         }
-        self.unsummed.retain(|(_, span, _)| !span.is_empty());
+        self.unsummed.retain(|contribution| !contribution.span.is_empty());
+
         let edges: Vec<Instant> =
             seen.iter().chain(&unknown).flat_map(|span| [span.start, span.end]).collect();
-        let (busy, seen, unknown) =
-            (Steps::from_iter(busy), SpanSet::from_iter(seen), SpanSet::from_iter(unknown));
+        let busy = Steps::from_iter(busy);
+        let seen = SpanSet::from_iter(seen);
+        let unknown = SpanSet::from_iter(unknown);
         for span in cut(Span::ALWAYS, edges).into_iter().filter(|span| seen.encloses(*span)) {
             let whole = Share::WHOLE.units();
             self.own.give(Slot::Seen, span, 0, pieces);
@@ -196,67 +237,7 @@ impl Board {
         }
     }
 
-    /// The gauge keeps the last Xid for ever, and has no series until the first. So one is an event only
-    /// if a scrape before did not show it.
-    fn note_xids(&mut self, context: &Context, out: &mut Yield) -> Result<(), Invalid> {
-        let streams = self.own.streams.iter().filter(|((measure, _), _)| *measure == Measure::Xid);
-        let fresh = streams.flat_map(|(_, stream)| &stream.points).filter(|point| point.is_fresh);
-        let mut shown: Vec<(Instant, u64)> =
-            fresh.filter_map(|it| Some((it.time, it.value?.cast_unsigned()))).collect();
-        shown.sort_unstable();
-        let first = [&self.own]
-            .into_iter()
-            .chain(self.instances.values())
-            .filter_map(|it| it.seen)
-            .map(|it| it.start)
-            .min();
-        let usual = self.own.usual.or(context.settings.interval).unwrap_or(LOOKBACK);
-        for (time, xid) in shown.into_iter().filter(|(_, xid)| *xid != 0 && !HARMLESS_XIDS.contains(xid)) {
-            let last_shown = self.xids.get(&xid).copied();
-            self.xids.insert(xid, last_shown.map_or(time, |last| last.max(time)));
-            let (gpu, span) = (&self.id, Span::new(time + -usual, time).clip(Span::ALWAYS));
-            let is_first_scrape = first.is_none_or(|first| time - first < usual - usual / 10);
-            let was_absent =
-                self.own.seen_inside(Span::new(last_shown.unwrap_or_default(), span.start)) >= usual / 2;
-            let is_hardware = HARDWARE_XIDS.contains(&xid);
-            let (key, remedy) = (format!("{gpu}.{xid}"), "If the GPU was down, enter the incident.");
-            if is_first_scrape && last_shown.is_none() && is_hardware {
-                let message = format!(
-                    "{gpu} showed Xid {xid} when it was first read, at {time}, which may be long after it. {remedy}"
-                );
-                out.facts.push(Fact::Caveat(Caveat::new(
-                    CaveatKind::LeftOut,
-                    "undated_xid",
-                    &key,
-                    span,
-                    message,
-                )));
-            } else if is_first_scrape || !was_absent {
-                continue;
-            } else if is_hardware {
-                out.facts.push(Fact::Incident(Incident {
-                    id: Some(format!("xid.{}.{}", id_part(gpu.as_str()), time.millis()).parse()?),
-                    target: Target::Gpu(gpu.clone()),
-                    span,
-                    cause: Cause::default(),
-                    note: format!("dcgm-exporter reported Xid {xid}."),
-                }));
-            } else {
-                let message =
-                    format!("{gpu} reported Xid {xid} at {time}, which opens no incident. {remedy}");
-                out.facts.push(Fact::Caveat(Caveat::daily(
-                    CaveatKind::LeftOut,
-                    "unlisted_xid",
-                    &key,
-                    time,
-                    message,
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    fn tell_of_pods(&mut self, context: &Context, is_last: bool, out: &mut Yield) {
+    fn report_pods(&mut self, context: &Context, is_last: bool, out: &mut Yield) {
         let latest = self.latest();
         for (id, device) in [(&self.id, &mut self.own)].into_iter().chain(&mut self.instances) {
             let overdue = if is_last {
@@ -270,7 +251,7 @@ impl Board {
             }
             out.sightings.extend(device.tenancy.take(id, |pod| context.exporters.has(pod)));
         }
-        if let Some(time) = self.unshared_pod.take() {
+        if let Some(time) = self.partition_pod_time.take() {
             let message = format!(
                 "{} is a partition of a GPU, whose share its labels do not give, so its pods are not billed. Add their allocations.",
                 self.id

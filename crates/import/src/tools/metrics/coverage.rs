@@ -2,7 +2,7 @@
 
 use gpuledger_core::{Instant, Millis, Span};
 
-/// What is forgotten may be covered again, and the ledger then counts it once.
+/// Older spans are forgotten. Their time may then be covered again, and the ledger counts it once.
 const SPANS_KEPT: usize = 64;
 
 /// Sorted spans that neither overlap nor touch.
@@ -12,13 +12,18 @@ pub(super) struct Coverage(Vec<Span>);
 impl Coverage {
     /// The parts of `span` that are not covered.
     pub(super) fn free(&self, span: Span) -> Vec<Span> {
-        let (mut free, mut cursor) = (Vec::new(), span.start);
+        let mut free = Vec::new();
+        let mut cursor = span.start;
         let later = &self.0[self.0.partition_point(|known| known.end <= span.start)..];
         for known in later.iter().take_while(|known| known.start < span.end) {
-            free.extend((cursor < known.start).then(|| Span::new(cursor, known.start)));
+            if cursor < known.start {
+                free.push(Span::new(cursor, known.start));
+            }
             cursor = known.end;
         }
-        free.extend((cursor < span.end).then(|| Span::new(cursor, span.end)));
+        if cursor < span.end {
+            free.push(Span::new(cursor, span.end));
+        }
         free
     }
 
@@ -45,11 +50,12 @@ impl Coverage {
         )
     }
 
-    /// Of the last span that ends by `time`.
+    /// The end of the last span that ends by `time`.
     pub(super) fn end_before(&self, time: Instant) -> Option<Instant> {
         Some(self.0[..self.0.partition_point(|known| known.end <= time)].last()?.end)
     }
 
+    /// How much of `span` is covered.
     pub(super) fn length_inside(&self, span: Span) -> Millis {
         span.length() - self.free(span).into_iter().map(Span::length).sum::<Millis>()
     }

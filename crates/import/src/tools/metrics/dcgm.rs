@@ -2,8 +2,8 @@
 
 use gpuledger_core::{Invalid, Series, Utilization};
 
-use super::Settings;
 use super::labels::{Source, label};
+use super::settings::Settings;
 use super::stream::{converted, number};
 use crate::options::{Measure, Unit};
 
@@ -19,20 +19,19 @@ pub struct Gauge {
 impl Gauge {
     /// `None` for any other series.
     pub fn of(labels: &Labels) -> Result<Option<Self>, Invalid> {
-        let named =
-            label(labels, "__name__").map(|_| Source::of(labels, &Settings::default())).transpose()?;
-        let is_wanted = |it: &Source| {
-            it.measure == if it.instance.is_some() { Measure::Engine } else { Measure::Utilization }
-        };
-        Ok(named.flatten().filter(is_wanted).map(|it| Self {
-            board: it.board,
-            instance: it.instance,
-            unit: it.unit,
-        }))
+        if label(labels, "__name__").is_none() {
+            return Ok(None);
+        }
+        let Some(source) = Source::of(labels, &Settings::default())? else { return Ok(None) };
+        let wanted = if source.instance.is_some() { Measure::Engine } else { Measure::Utilization };
+        if source.measure != wanted {
+            return Ok(None);
+        }
+        Ok(Some(Self { board: source.board, instance: source.instance, unit: source.unit }))
     }
 
     pub fn utilization(&self, text: &str) -> Option<Utilization> {
-        let factors = if let Unit::Scaled(times, per) = self.unit { (times, per) } else { (10_000, 1) };
-        Utilization::from_basis_points(converted(number(text)?, Measure::Utilization, factors)?)
+        let (times, per) = if let Unit::Scaled(times, per) = self.unit { (times, per) } else { (10_000, 1) };
+        Utilization::from_basis_points(converted(number(text)?, Measure::Utilization, times, per)?)
     }
 }

@@ -5,16 +5,16 @@ use std::rc::Rc;
 
 use gpuledger_core::{Instant, Invalid};
 
-use super::labels::{Labels, Source};
-use super::looks_like_utilization;
+use super::labels::{Labels, Source, looks_like_utilization};
 use super::scrapes::Scrapes;
 use super::stream::number;
 use crate::decode::{Text, each_line};
 use crate::options::{Options, Table};
 use crate::outcome::{Diagnostic, Diagnostics};
 use crate::tables::WAITING_MAX;
+use crate::values::parse_time;
 
-/// Of the series whose labels are remembered, since every scrape repeats them.
+/// Every scrape repeats the same series, so the labels of this many are parsed once and remembered.
 const KNOWN_SERIES_MAX: usize = 100_000;
 
 fn name_in(line: &str) -> &str {
@@ -37,8 +37,8 @@ pub(crate) fn is_exposition(head: &str, table: &Table) -> bool {
     lines.clone().any(is_declaration) || lines.find(|line| !line.starts_with('#')).is_some_and(is_point)
 }
 
-/// `NAME{label="value",...}` as labels with `__name__`, and what follows it.
-pub(crate) fn series(text: &str) -> Option<(Labels, &str)> {
+/// Parses `NAME{label="value",...}` into labels, with the name as `__name__`. Also returns the text after it.
+pub(super) fn series(text: &str) -> Option<(Labels, &str)> {
     let (name, mut rest) = text.split_at(text.find(['{', ' ', '\t']).unwrap_or(text.len()));
     let mut labels = Labels::from([("__name__".to_owned(), name.to_owned())]);
     let Some(inside) = rest.strip_prefix('{') else { return Some((labels, rest)) };
@@ -49,16 +49,25 @@ pub(crate) fn series(text: &str) -> Option<(Labels, &str)> {
             return Some((labels, after));
         }
         let (name, quoted) = rest.split_once('=')?;
-        let (mut characters, mut value) = (quoted.trim_start().strip_prefix('"')?.chars(), String::new());
-        loop {
-            match characters.next()? {
-                '"' => break,
-                '\\' => value.push(characters.next().map(|it| if it == 'n' { ' ' } else { it })?),
-                other => value.push(other),
-            }
-        }
+        let (value, after) = quoted_value(quoted.trim_start())?;
         labels.insert(name.trim().to_owned(), value);
-        rest = characters.as_str();
+        rest = after;
+    }
+}
+
+/// The value in quotes at the start of `text`, and the text after it. An escaped line break becomes a space.
+fn quoted_value(text: &str) -> Option<(String, &str)> {
+    let mut characters = text.strip_prefix('"')?.chars();
+    let mut value = String::new();
+    loop {
+        match characters.next()? {
+            '"' => return Some((value, characters.as_str())),
+            '\\' => {
+                let escaped = characters.next()?;
+                value.push(if escaped == 'n' { ' ' } else { escaped });
+            }
+            other => value.push(other),
+        }
     }
 }
 
@@ -66,7 +75,27 @@ pub(crate) fn series(text: &str) -> Option<(Labels, &str)> {
 fn parts(line: &str) -> Option<(&str, &str, Option<&str>)> {
     let (series, rest) = line.split_at(line.rfind('}').map_or(name_in(line).len(), |brace| brace + 1));
     let mut words = rest.split_whitespace();
-    Some((series, words.next().filter(|value| value.parse::<f64>().is_ok())?, words.next()))
+    let value = words.next().filter(|value| value.parse::<f64>().is_ok())?;
+    Some((series, value, words.next()))
+}
+
+/// A point's own time or, without one, the time that `--start` and `--interval` give its scrape.
+/// `None` if it has neither.
+fn time_of(stamp: Option<&str>, scrape_count: i64, options: &Options) -> Option<Result<Instant, Invalid>> {
+    if let Some(stamp) = stamp {
+        return Some(parse_time(stamp, &options.zone));
+    }
+    let since_start = options.interval?.saturating_mul(scrape_count);
+    Some(Instant::from_millis(since_start.saturating_add(options.start?.millis())))
+}
+
+fn report_malformed(line_number: u64, whole_line: &str, diagnostics: &mut Diagnostics) {
+    if whole_line.ends_with('\n') {
+        let remedy = "write it as NAME{label=\"value\"} NUMBER";
+        diagnostics.fail(line_number, Invalid::new("this is not a line of metrics", remedy));
+    } else {
+        diagnostics.note("the last line is cut off, and is passed over");
+    }
 }
 
 pub(crate) fn read_exposition(
@@ -76,24 +105,20 @@ pub(crate) fn read_exposition(
 ) -> Result<(), Diagnostic> {
     let mut scrapes = Scrapes::new(options, diagnostics);
     let mut sources: HashMap<Rc<str>, Result<Option<Source>, Invalid>> = HashMap::new();
-    let (mut in_this_scrape, mut scrape_count) = (HashSet::<Rc<str>>::new(), 1);
-    let time_of = |stamp: Option<&str>, scrape_count: i64| match (stamp, options.start.zip(options.interval))
-    {
-        (Some(stamp), _) => Some(crate::parse_time(stamp, &options.zone)),
-        (None, Some((start, interval))) => {
-            Some(Instant::from_millis(interval.saturating_mul(scrape_count).saturating_add(start.millis())))
-        }
-        (None, None) => None,
-    };
+    let mut in_this_scrape: HashSet<Rc<str>> = HashSet::new();
+    let mut scrape_count = 1;
     each_line(text, |line_number, whole_line| {
-        let (line, name) = (whole_line.trim(), name_in(whole_line));
+        let line = whole_line.trim();
+        let name = name_in(whole_line);
         if line.is_empty() || line.starts_with('#') {
             return Ok(true);
-        } else if scrapes.settings.table.metric(name).is_none() {
-            let time = parts(line).and_then(|(.., stamp)| time_of(stamp, scrape_count)?.ok());
+        }
+        if scrapes.settings.table.metric(name).is_none() {
+            let time = parts(line).and_then(|(.., stamp)| time_of(stamp, scrape_count, options)?.ok());
             scrapes.pass_over(name, time, diagnostics);
             return Ok(true);
         }
+
         let parsed = parts(line).and_then(|(written, value, stamp)| {
             if !sources.contains_key(written) {
                 let (labels, _) = series(written).filter(|(_, rest)| rest.is_empty())?;
@@ -102,17 +127,14 @@ pub(crate) fn read_exposition(
             Some((sources.get_key_value(written)?, value, stamp))
         });
         let Some(((written, source), value, stamp)) = parsed else {
-            if whole_line.ends_with('\n') {
-                let remedy = "write it as NAME{label=\"value\"} NUMBER";
-                diagnostics.fail(line_number, Invalid::new("this is not a line of metrics", remedy));
-            } else {
-                diagnostics.note("the last line is cut off, and is passed over");
-            }
+            report_malformed(line_number, whole_line, diagnostics);
             return Ok(!diagnostics.is_stopped());
         };
+
         // A series that comes again begins the next scrape.
         if stamp.is_none() && !in_this_scrape.insert(written.clone()) {
-            (in_this_scrape, scrape_count) = (HashSet::from([written.clone()]), scrape_count + 1);
+            in_this_scrape = HashSet::from([written.clone()]);
+            scrape_count += 1;
             if scrapes.waiting_count > WAITING_MAX {
                 scrapes
                     .flush(false, diagnostics)
@@ -123,7 +145,8 @@ pub(crate) fn read_exposition(
             let problem = "there are over 16 million points with times of their own";
             return Err(Diagnostic::new(line_number, problem, "split the file"));
         }
-        let Some(time) = time_of(stamp, scrape_count) else {
+
+        let Some(time) = time_of(stamp, scrape_count, options) else {
             let remedy = "say when it began and how often it was scraped, such as --start 2026-06-01T08:00:00Z --interval 30s";
             return Err(Diagnostic::new(line_number, "the metrics have no times", remedy));
         };

@@ -23,11 +23,11 @@ fn index_after<'w>(word: &'w str, prefix: &str) -> Option<&'w str> {
     Some(rest.trim_start_matches('-')).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
-/// From text such as "node-1 GPU 0".
+/// Reads labels from a legend such as "node-1 GPU 0". `None` if it gives neither a UUID nor an index.
 fn labels_in_words(title: &str) -> Option<Labels> {
     let mut words: Vec<&str> = title
         .split([' ', ',', ':', '/', '(', ')', '#', '='])
-        .filter(|it| !it.is_empty() && *it != "-")
+        .filter(|word| !word.is_empty() && *word != "-")
         .collect();
     let mut labels = Labels::new();
     if let Some(at) = words.iter().position(|word| word.starts_with("GPU-") && word.len() > 8) {
@@ -37,38 +37,45 @@ fn labels_in_words(title: &str) -> Option<Labels> {
         let joined = index_after(words.remove(at), "gpu").filter(|index| !index.is_empty());
         let is_apart = joined.is_none() && words.get(at).is_some_and(|word| index_after(word, "").is_some());
         let index = if is_apart { Some(words.remove(at)) } else { joined };
-        labels.extend(index.map(|index| ("gpu".to_owned(), index.to_owned())));
+        if let Some(index) = index {
+            labels.insert("gpu".to_owned(), index.to_owned());
+        }
     }
+    if labels.is_empty() {
+        return None;
+    }
+
     let is_caption = |word: &str| CAPTIONS.iter().any(|caption| caption.eq_ignore_ascii_case(word));
     let host = words.into_iter().find(|word| !is_caption(word) && index_after(word, "nvidia").is_none());
-    (!labels.is_empty()).then(|| {
-        labels.extend(host.map(|host| ("node".to_owned(), host.to_owned())));
-        labels
-    })
+    if let Some(host) = host {
+        labels.insert("node".to_owned(), host.to_owned());
+    }
+    Some(labels)
 }
 
-/// Each with the index of its column.
+/// The series of each column that is read, with the column's index.
 fn sources(
     table: &Table,
     file_label: &str,
     scrapes: &mut Scrapes,
     diagnostics: &mut Diagnostics,
 ) -> Result<Vec<(usize, Source)>, Invalid> {
-    let (mut sources, mut has_unnamed) = (Vec::new(), false);
+    let mut sources = Vec::new();
+    let mut has_unnamed = false;
     for (index, title) in
         table.layout.titles.iter().enumerate().skip(1).filter(|(_, title)| !title.is_empty())
     {
-        let written = title.find('{').and_then(|_| series(title.trim_start_matches("Value ")));
-        let mut labels =
-            written.map(|(labels, _)| labels).or_else(|| labels_in_words(title)).ok_or_else(|| {
-                Invalid::new(format!("the series {} does not say which GPU it is", quote(title)), LEGEND)
-            })?;
+        let as_series = if title.contains('{') { series(title.trim_start_matches("Value ")) } else { None };
+        let Some(mut labels) = as_series.map(|(labels, _)| labels).or_else(|| labels_in_words(title)) else {
+            let problem = format!("the series {} does not say which GPU it is", quote(title));
+            return Err(Invalid::new(problem, LEGEND));
+        };
         let names = &scrapes.settings.table;
-        let is_placed = names
+        let place = names
             .find(Role::Uuid, &labels)
             .or(names.find(Role::Node, &labels))
             .or(label(&labels, "instance"));
-        if is_placed.is_none() && table.options.node.is_none() {
+        if place.is_none() && table.options.node.is_none() {
             labels.insert("node".to_owned(), file_label.to_owned());
         }
         has_unnamed |= name_of(&labels).is_none();
@@ -88,10 +95,12 @@ pub(crate) fn read_grafana(
     file_label: &str,
     diagnostics: &mut Diagnostics,
 ) -> Result<(), Diagnostic> {
-    let (options, titles) = (table.options, table.layout.titles.clone());
+    let options = table.options;
+    let titles = table.layout.titles.clone();
     let mut scrapes = Scrapes::new(options, diagnostics);
     let columns = sources(table, file_label, &mut scrapes, diagnostics);
     let mut columns = columns.map_err(|invalid| Diagnostic { line: table.layout.line, invalid })?;
+
     let mut latest = Instant::EPOCH;
     table.each_row(diagnostics, |row, diagnostics| {
         let [first, second] = row.instants("timestamp")?;
@@ -99,17 +108,20 @@ pub(crate) fn read_grafana(
         // A GPU has a column for each pod that held it in turn. Two at one time are two GPUs.
         let mut filled = HashMap::new();
         for (index, source) in &mut columns {
-            let (cell, title) = (row.cell(*index).replace(',', "."), &titles[*index]);
+            let cell = row.cell(*index).replace(',', ".");
+            let title = &titles[*index];
             let digits = cell.trim_end_matches('%').trim_end();
-            if is_no_value(digits) && !digits.eq_ignore_ascii_case("nan") || digits == "undefined" {
+            // NaN is a point with no valid value, where the others are no point at all.
+            if (is_no_value(digits) && !digits.eq_ignore_ascii_case("nan")) || digits == "undefined" {
                 continue;
-            } else if digits.parse::<f64>().is_err() {
+            }
+            if digits.parse::<f64>().is_err() {
                 return Err(
                     Invalid::expected("a number", &cell, "export the panel without formatted data").at(title)
                 );
             }
             let is_vague = source.marks.is_some() && !title.contains('{');
-            if let Some(other) = is_vague.then(|| filled.insert(source.gpu().clone(), title)).flatten() {
+            if is_vague && let Some(other) = filled.insert(source.gpu().clone(), title) {
                 let problem = format!(
                     "this and {} both have a value, and the legend makes one GPU of them",
                     quote(other)

@@ -1,4 +1,4 @@
-//! The HTTP side of a backfill: whom to trust, and which failures may pass.
+//! The HTTP side of a backfill: which certificates to trust, and which failures are worth a retry.
 
 use std::error::Error;
 use std::io::{self, Read};
@@ -12,7 +12,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Certificate, StatusCode, Url};
 use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 
-const PATIENCE: Duration = Duration::from_secs(150);
+const TIMEOUT: Duration = Duration::from_secs(150);
 
 /// Trusts the certificates in the PEM file `authority`, or else the public authorities that are built in.
 pub(super) fn client(url: &str, authority: Option<&[u8]>) -> Result<Client, Invalid> {
@@ -26,7 +26,8 @@ pub(super) fn client(url: &str, authority: Option<&[u8]>) -> Result<Client, Inva
     if trusted.is_empty() {
         return Err(Invalid::new("--prometheus-ca holds no certificate", "give a PEM file"));
     }
-    let builder = Client::builder().tls_certs_only(trusted).redirect(Policy::none()).timeout(PATIENCE);
+
+    let builder = Client::builder().tls_certs_only(trusted).redirect(Policy::none()).timeout(TIMEOUT);
     let is_local =
         Url::parse(url).is_ok_and(|url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")));
     let builder = if is_local { builder.no_proxy() } else { builder };
@@ -39,7 +40,7 @@ pub(super) fn client(url: &str, authority: Option<&[u8]>) -> Result<Client, Inva
 pub(super) struct NoAnswer {
     pub(super) reason: String,
     /// Whether the same request may go better in a moment.
-    pub(super) may_pass: bool,
+    pub(super) is_transient: bool,
 }
 
 /// The answer's status, and its body unless that is longer than `bytes_max`.
@@ -48,13 +49,17 @@ pub(super) fn fetch(
     bytes_max: u64,
 ) -> Result<(StatusCode, Option<Vec<u8>>), NoAnswer> {
     // The timeout on a request covers its whole body, where the client's starts again with each read.
-    let response = request.header(ACCEPT_ENCODING, "gzip").timeout(PATIENCE).send().map_err(|error| {
+    let response = request.header(ACCEPT_ENCODING, "gzip").timeout(TIMEOUT).send().map_err(|error| {
         // A certificate that is refused comes as invalid data, and will be refused again.
         let is_refused = |cause: &(dyn Error + 'static)| {
             cause.downcast_ref().is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::InvalidData)
         };
-        NoAnswer { reason: reason(&error), may_pass: !error.is_builder() && !causes(&error).any(is_refused) }
+        NoAnswer {
+            reason: reason(&error),
+            is_transient: !error.is_builder() && !causes(&error).any(is_refused),
+        }
     })?;
+
     let status = response.status();
     let is_packed = response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
     let reader: Box<dyn Read> =
@@ -63,7 +68,7 @@ pub(super) fn fetch(
     reader
         .take(bytes_max + 1)
         .read_to_end(&mut body)
-        .map_err(|error| NoAnswer { reason: reason(&error), may_pass: true })?;
+        .map_err(|error| NoAnswer { reason: reason(&error), is_transient: true })?;
     Ok((status, (body.len() as u64 <= bytes_max).then_some(body)))
 }
 
@@ -76,7 +81,7 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
     })
 }
 
-/// The first cause. The outer errors only repeat the address, which may hold a password.
+/// The innermost cause. The outer errors only repeat the address, which may hold a password.
 fn reason(error: &(dyn Error + 'static)) -> String {
     causes(error).last().map(ToString::to_string).unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 use gpuledger_core::{Instant, Method, Sample, Span, Utilization, cut};
 
-/// What a piece of time can be given.
+/// The kinds of value that a stretch of time can be given, each at most once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Slot {
     Utilization,
@@ -18,6 +18,7 @@ pub(super) enum Slot {
 
 pub(super) const SLOT_COUNT: usize = Slot::Seen as usize + 1;
 
+/// One value over one stretch of time.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Piece {
     pub(super) span: Span,
@@ -27,7 +28,7 @@ pub(super) struct Piece {
 }
 
 impl Piece {
-    /// A difference of running totals, so that the parts add up.
+    /// The energy used in `span`. It is a difference of running totals, so that the parts add up exactly.
     fn part_in(&self, span: Span) -> i64 {
         let until = |end: Instant| {
             i128::from(self.value) * i128::from(end - self.whole.start) / i128::from(self.whole.length())
@@ -36,7 +37,7 @@ impl Piece {
     }
 }
 
-/// Each slot's pieces are disjoint.
+/// One device's pieces, by slot. Each slot's pieces are disjoint.
 #[derive(Default)]
 pub(super) struct Pieces([Vec<Piece>; SLOT_COUNT]);
 
@@ -45,19 +46,26 @@ impl Pieces {
         &mut self.0[slot as usize]
     }
 
-    /// In order of time.
+    /// Cuts time at the edges of all the pieces, and gives a sample for each stretch that any covers, in
+    /// order.
     pub(super) fn into_samples(mut self) -> Vec<Sample> {
-        self.0.iter_mut().for_each(|pieces| pieces.sort_by_key(|piece| piece.span.start));
+        for pieces in &mut self.0 {
+            pieces.sort_by_key(|piece| piece.span.start);
+        }
         let edges = self.0.iter().flatten().flat_map(|piece| [piece.span.start, piece.span.end]);
         let mut waiting = self.0.each_ref().map(|pieces| pieces.iter().peekable());
         let sample = |span: Span| {
-            let now @ [utilization, sm, tensor, memory, energy, blank, _] =
-                waiting.each_mut().map(|pieces| {
-                    while pieces.next_if(|piece| piece.span.end <= span.start).is_some() {}
-                    pieces.peek().copied().filter(|piece| piece.span.start <= span.start)
-                });
+            let current = waiting.each_mut().map(|pieces| {
+                while pieces.next_if(|piece| piece.span.end <= span.start).is_some() {}
+                pieces.peek().copied().filter(|piece| piece.span.start <= span.start)
+            });
+            if current.iter().all(Option::is_none) {
+                return None;
+            }
+
+            let [utilization, sm, tensor, memory, energy, blank, _seen] = current;
             let share = |piece: Option<&Piece>| Utilization::from_basis_points(piece?.value);
-            now.iter().any(Option::is_some).then(|| Sample {
+            Some(Sample {
                 span,
                 utilization: share(utilization),
                 sm_activity: share(sm),

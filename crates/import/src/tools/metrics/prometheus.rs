@@ -9,6 +9,7 @@ use super::scrapes::{Scrapes, name_of};
 use super::stream::number;
 use crate::options::Options;
 use crate::outcome::{Diagnostic, Diagnostics};
+use crate::values::parse_time;
 
 /// Whether `value` is one series of a result.
 pub(crate) fn is_series(value: &Value) -> bool {
@@ -22,7 +23,7 @@ pub(super) fn incompleteness(answer: &Value) -> Option<String> {
 }
 
 /// Adds the points that are after `after`, and returns the time that they span.
-pub(super) fn add(
+pub(super) fn add_answer(
     answer: &Value,
     after: Instant,
     scrapes: &mut Scrapes,
@@ -37,7 +38,9 @@ pub(super) fn add(
             format!("Prometheus gave no result: {}", quote(answer["error"].as_str().unwrap_or_default()));
         return Err(Invalid::new(problem, "correct the query"));
     };
-    let (mut has_unnamed, mut extent): (_, Option<Span>) = (false, None);
+
+    let mut has_unnamed = false;
+    let mut extent: Option<Span> = None;
     for series in all {
         let members = series["metric"].as_object().into_iter().flatten();
         let labels: Labels =
@@ -45,7 +48,7 @@ pub(super) fn add(
         let source = scrapes.source(&labels)?;
         has_unnamed |= name_of(&labels).is_none();
         for point in series["values"].as_array().into_iter().flatten().chain(series.get("value")) {
-            let time = crate::parse_time(point[0].to_string().trim_matches('"'), &options.zone)?;
+            let time = parse_time(point[0].to_string().trim_matches('"'), &options.zone)?;
             if time <= after {
                 continue;
             }
@@ -71,9 +74,10 @@ pub(crate) fn read_prometheus(
     diagnostics: &mut Diagnostics,
 ) -> Result<(), Diagnostic> {
     let mut scrapes = Scrapes::new(options, diagnostics);
-    let added = add(answer, Instant::EPOCH, &mut scrapes, options, diagnostics);
-    if let Some((why, span)) =
-        incompleteness(answer).zip(added.map_err(|invalid| Diagnostic { line: 0, invalid })?)
+    let extent = add_answer(answer, Instant::EPOCH, &mut scrapes, options, diagnostics)
+        .map_err(|invalid| Diagnostic { line: 0, invalid })?;
+    if let Some(why) = incompleteness(answer)
+        && let Some(span) = extent
     {
         let message = format!("An answer of Prometheus may be incomplete: {why}. Ask for it again.");
         let key = format!("{}.{}", span.start.millis(), span.end.millis());

@@ -1,24 +1,26 @@
-//! The points of one file or backfill, on their way to its report.
+//! Gathers the points of one file or backfill by GPU, and emits what is found in them.
 
 use std::collections::BTreeMap;
 
 use gpuledger_core::facts::{Caveat, CaveatKind};
-use gpuledger_core::{GpuId, Instant, Invalid, Span, quote};
+use gpuledger_core::{GpuId, Instant, Invalid, Span, Utilization, quote};
 use rust_decimal::Decimal;
 
 use super::board::Board;
-use super::labels::{Exporters, Labels, Source, label};
-use super::{Context, Settings, Yield, looks_like_utilization};
-use crate::options::{Measure, Options};
+use super::found::Yield;
+use super::labels::{Exporters, Labels, Source, label, looks_like_utilization};
+use super::settings::{Context, Settings};
+use crate::options::{Measure, Options, Unit};
 use crate::outcome::{Diagnostic, Diagnostics, Item};
 use crate::tables::Scale;
 
 const UNREAD_NAMES_MAX: usize = 20;
 
-pub(crate) struct Scrapes {
+pub(super) struct Scrapes {
     pub(super) settings: Settings,
     exporters: Exporters,
     boards: BTreeMap<GpuId, Board>,
+    /// How many points have been added since the last flush.
     pub(super) waiting_count: usize,
     sample_count: usize,
     found: Yield,
@@ -70,8 +72,8 @@ impl Scrapes {
         let board =
             self.boards.entry(source.gpu().clone()).or_insert_with(|| Board::new(source.gpu().clone()));
         board.add(source, time, value, &self.settings);
-        if source.measure == Measure::Utilization && source.unit == super::Unit::PERCENT {
-            self.scale.see(value.and_then(gpuledger_core::Utilization::from_percent));
+        if source.measure == Measure::Utilization && source.unit == Unit::PERCENT {
+            self.scale.see(value.and_then(Utilization::from_percent));
         }
         if source.pod.as_ref().is_some_and(|pod| !self.exporters.has(pod)) {
             let moment = Span::moment_before(time);
@@ -81,19 +83,21 @@ impl Scrapes {
         diagnostics.tally.read_count += 1;
     }
 
-    /// For a point of a metric that is not read.
+    /// Counts a point of a metric that is not read, and remembers the metric if it looks like utilization.
     pub(super) fn pass_over(&mut self, name: &str, time: Option<Instant>, diagnostics: &mut Diagnostics) {
         diagnostics.tally.read_count += 1;
         diagnostics.tally.leave_out("of other metrics");
         let has_room = self.unread.len() < UNREAD_NAMES_MAX || self.unread.contains_key(name);
-        if let Some(moment) =
-            time.filter(|_| has_room && looks_like_utilization(name)).map(Span::moment_before)
+        if let Some(time) = time
+            && has_room
+            && looks_like_utilization(name)
         {
+            let moment = Span::moment_before(time);
             self.unread.entry(name.to_owned()).and_modify(|span| *span = span.hull(moment)).or_insert(moment);
         }
     }
 
-    /// Every point of the instants so far should have been added.
+    /// Emits what the points so far give. Every point of the instants so far should have been added.
     pub(super) fn flush(&mut self, is_last: bool, diagnostics: &mut Diagnostics) -> Result<(), Invalid> {
         self.waiting_count = 0;
         let context = Context { settings: &self.settings, exporters: &self.exporters, is_live: false };
@@ -103,31 +107,52 @@ impl Scrapes {
                 self.sample_count += series.samples.len();
                 diagnostics.emit(Item::Series(series));
             }
-            self.found.sightings.drain(..).for_each(|sighting| diagnostics.emit(Item::Sighting(sighting)));
-            self.found.facts.drain(..).for_each(|fact| diagnostics.change(fact.into(), 0));
+            for sighting in self.found.sightings.drain(..) {
+                diagnostics.emit(Item::Sighting(sighting));
+            }
+            for fact in self.found.facts.drain(..) {
+                diagnostics.change(fact.into(), 0);
+            }
         }
         Ok(())
     }
 
     pub(super) fn finish(mut self, diagnostics: &mut Diagnostics) -> Result<(), Diagnostic> {
         self.flush(true, diagnostics).map_err(|invalid| Diagnostic { line: 0, invalid })?;
-        let names: Vec<String> = self.unread.keys().map(|name| quote(name)).collect();
+        self.check_has_samples(diagnostics)?;
+
+        if self.boards.values().any(Board::has_lone_points) {
+            diagnostics.note("some GPUs have a single point, which covers no time without --interval");
+        }
+
+        self.report_unread_metrics(diagnostics);
+        self.report_pods(diagnostics);
+        for note in &self.found.notes {
+            diagnostics.note(note.words());
+        }
+        self.scale.warn(diagnostics);
+        Ok(())
+    }
+
+    fn check_has_samples(&self, diagnostics: &Diagnostics) -> Result<(), Diagnostic> {
         if self.boards.is_empty() {
-            let remedy = match names.first() {
-                Some(name) => format!("say what {name} holds, with --metrics-table"),
+            let remedy = match self.unread.keys().next() {
+                Some(name) => format!("say what {} holds, with --metrics-table", quote(name)),
                 None => "export DCGM_FI_DEV_GPU_UTIL and, for MIG, DCGM_FI_PROF_GR_ENGINE_ACTIVE, or name other metrics with --metrics-table".to_owned(),
             };
             return Err(Diagnostic::new(0, "there is no series of GPU utilization", remedy));
-        } else if self.sample_count == 0 && !diagnostics.has_failed() {
+        }
+        if self.sample_count == 0 && !diagnostics.has_failed() {
             return Err(Diagnostic::new(
                 0,
                 "it holds a single scrape, which covers no time",
                 "say how long it stands for, such as --interval 30s",
             ));
         }
-        if self.boards.values().any(Board::has_idle_points) {
-            diagnostics.note("some GPUs have a single point, which covers no time without --interval");
-        }
+        Ok(())
+    }
+
+    fn report_unread_metrics(&self, diagnostics: &mut Diagnostics) {
         for (name, span) in &self.unread {
             let message = format!(
                 "The metric {name} is not read. If it is a GPU's utilization, add it with --metrics-table."
@@ -141,11 +166,16 @@ impl Scrapes {
                 message,
             ));
         }
+    }
+
+    /// Points out pods that are named without `--pods`, or `--pods` where none is named.
+    fn report_pods(&self, diagnostics: &mut Diagnostics) {
         match self.with_pods {
             Some(span) if !self.settings.reads_pods => {
                 let message = "The labels name pods, which are not billed. Unless other allocations cover them, \
                                import it again: --pods makes allocations of them.";
-                let (key, span) = (span.start.millis().to_string(), span.clip(Span::ALWAYS));
+                let key = span.start.millis().to_string();
+                let span = span.clip(Span::ALWAYS);
                 diagnostics.caveat(Caveat::new(
                     CaveatKind::LeftOut,
                     "unread_pods",
@@ -161,9 +191,6 @@ impl Scrapes {
             }
             _ => {}
         }
-        self.found.notes.iter().for_each(|note| diagnostics.note(note.words()));
-        self.scale.warn(diagnostics);
-        Ok(())
     }
 }
 

@@ -13,19 +13,21 @@ use crate::values::{Cover, NEIGHBOURS, cover};
 /// beyond any percentage or memory size too.
 const BLANK_FROM: i64 = 140_737_488_355_328;
 const BLANK_FROM_32_BITS: i64 = 0x7FFF_FFF0;
+/// 100%, in basis points.
 const FULL: i64 = 10_000;
-/// Enough to judge a late point, and to judge again those that it lands among.
+/// This many points are enough to judge a late point, and to judge again those that it lands among.
 const POINTS_KEPT: usize = 2 * NEIGHBOURS + 4;
 
-/// `None` for NaN, a negative number and the like.
+/// Reads a point's value. `None` for NaN, a negative number and the like.
 pub fn number(text: &str) -> Option<Decimal> {
     let plain =
         if text.contains(['e', 'E']) { format!("{:.9}", text.parse::<f64>().ok()?) } else { text.to_owned() };
-    plain.parse().ok().filter(|it: &Decimal| !it.is_sign_negative() || it.is_zero())
+    plain.parse().ok().filter(|value: &Decimal| !value.is_sign_negative() || value.is_zero())
 }
 
-/// In basis points, MiB, joules or as the code that it is. `None` for a blank marker or a value out of range.
-pub(crate) fn converted(value: Decimal, measure: Measure, (times, per): (i64, i64)) -> Option<i64> {
+/// `value` × `times` ÷ `per`, rounded to basis points, MiB, joules or an Xid. `None` for a blank marker or a
+/// value out of range.
+pub(super) fn converted(value: Decimal, measure: Measure, times: i64, per: i64) -> Option<i64> {
     let scaled = value.checked_mul(times.into())? / Decimal::from(per);
     let (rounding, limit) = match measure {
         Measure::Energy => (RoundingStrategy::ToZero, BLANK_FROM / 1000),
@@ -34,16 +36,17 @@ pub(crate) fn converted(value: Decimal, measure: Measure, (times, per): (i64, i6
         }
         _ => (RoundingStrategy::MidpointAwayFromZero, FULL + 1),
     };
-    i64::try_from(scaled.round_dp_with_strategy(0, rounding)).ok().filter(|it| *it < limit)
+    i64::try_from(scaled.round_dp_with_strategy(0, rounding)).ok().filter(|rounded| *rounded < limit)
 }
 
-/// What a value of a metric that may be a ratio or a percentage shows of which it is.
+/// What one value shows about a metric that may be either a ratio or a percentage.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Scale {
     Ratio,
     Percent,
-    /// It is exactly 1, and its neighbours have to tell.
+    /// The value is exactly 1, so its neighbours have to tell.
     Either,
+    /// The value fits both or neither, or the metric's unit is known.
     Untold,
 }
 
@@ -54,8 +57,9 @@ pub(super) struct Point {
     pub(super) pods: Vec<Arc<Pod>>,
     rank: Rank,
     scale: Scale,
-    /// Both the device and its shares have a value at this time.
+    /// Whether both the device and a pod's share of it have a point at this time.
     has_both: bool,
+    /// Whether the point was added since samples were last taken.
     pub(super) is_fresh: bool,
 }
 
@@ -67,14 +71,14 @@ impl Point {
             Some(value) if !value.is_zero() && value < Decimal::TWO => Scale::Ratio,
             _ => Scale::Untold,
         };
-        let factors = match (source.unit, scale) {
+        let (times, per) = match (source.unit, scale) {
             (Unit::Scaled(times, per), _) => (times, per),
             (Unit::RatioOrPercent, Scale::Percent) => (100, 1),
             (Unit::RatioOrPercent, _) => (FULL, 1),
         };
         Self {
             time,
-            value: value.and_then(|value| converted(value, source.measure, factors)),
+            value: value.and_then(|value| converted(value, source.measure, times, per)),
             pods: Vec::from_iter(source.pod.clone().filter(|_| reads_pods && !source.is_partition)),
             rank: source.rank,
             scale,
@@ -87,7 +91,9 @@ impl Point {
     fn absorb(&mut self, other: &mut Self) {
         self.has_both |= (self.rank == Rank::OfShare) != (other.rank == Rank::OfShare);
         if (other.rank, other.value) > (self.rank, self.value) {
-            (self.rank, self.value, self.scale) = (other.rank, other.value, other.scale);
+            self.rank = other.rank;
+            self.value = other.value;
+            self.scale = other.scale;
         }
         other.pods.retain(|pod| !self.pods.contains(pod));
         self.pods.append(&mut other.pods);
@@ -97,9 +103,11 @@ impl Point {
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Stream {
-    /// In order of time, once they are settled.
+    /// [`Self::settle`] puts these in order of time.
     pub(super) points: Vec<Point>,
+    /// The [`Source::marks`] of the latest point.
     pub(super) marks: Option<Arc<Labels>>,
+    /// Whether the values are percentages and not ratios, as the latest one that could tell showed.
     shows_percent: Option<bool>,
 }
 
@@ -118,6 +126,7 @@ impl Stream {
             }
             is_same_time
         });
+
         let shows_percent = |point: &Point| match point.scale {
             Scale::Ratio | Scale::Percent => Some(point.scale == Scale::Percent),
             Scale::Either | Scale::Untold => None,
@@ -137,7 +146,7 @@ impl Stream {
         }
     }
 
-    /// What each point stands for that is fresh, or near enough to a fresh one to be judged anew.
+    /// The index and cover of each point that is fresh, or near enough to a fresh one to be judged again.
     pub(super) fn covers(&self, given: Option<Millis>) -> Vec<(usize, Option<Cover>)> {
         let times: Vec<Instant> = self.points.iter().map(|point| point.time).collect();
         let is_near_fresh = |index: &usize| {
@@ -165,9 +174,12 @@ impl Stream {
         self.points.last().map_or(Instant::EPOCH, |point| point.time)
     }
 
+    /// Forgets all but the latest points, and marks those as no longer fresh.
     pub(super) fn trim(&mut self) {
         self.points.drain(..self.points.len().saturating_sub(POINTS_KEPT));
         self.points.shrink_to(2 * POINTS_KEPT);
-        self.points.iter_mut().for_each(|point| point.is_fresh = false);
+        for point in &mut self.points {
+            point.is_fresh = false;
+        }
     }
 }

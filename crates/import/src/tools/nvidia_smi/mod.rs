@@ -1,4 +1,5 @@
-//! NVIDIA's command-line tools. Their other formats are rewritten as the CSV of `--query-gpu`, which has the one reader.
+//! Reads the output of NVIDIA's command-line tools. There is one reader, for the CSV of `--query-gpu`, and
+//! the other formats are rewritten as that.
 
 mod dmon;
 mod query;

@@ -9,15 +9,27 @@ use crate::options::Options;
 use crate::outcome::{Diagnostic, Diagnostics, Item};
 use crate::tables::{Row, SERIES_SAMPLES_MAX, Scale, Table, WAITING_MAX, is_no_value};
 
+/// The remedy for a log that cannot be read.
+pub(crate) const QUERY_GPU: &str =
+    "log with nvidia-smi --query-gpu=timestamp,uuid,name,utilization.gpu,memory.used --format=csv -l 1";
 /// Without a UUID, the first of these that a row has tells a node's GPUs apart.
 const PLACES: [&str; 3] = ["index", "pci.bus_id", "serial"];
+/// How many lines a note on short rows lists.
+const SHORT_LINES_SHOWN: usize = 5;
 
-struct Logged {
+/// One GPU's part of a log.
+struct GpuLog {
+    /// The GPU, its node and its product, with no samples.
     description: Series,
     readings: Readings,
-    /// The time of the last row, and the gap before it.
-    last: Option<(Instant, Millis)>,
+    last_row: Option<LastRow>,
     row_count: i64,
+}
+
+#[derive(Clone, Copy)]
+struct LastRow {
+    time: Instant,
+    gap_before: Millis,
 }
 
 struct Log<'a> {
@@ -26,9 +38,10 @@ struct Log<'a> {
     has_times: bool,
     /// Whether anything in a row says which GPU it is.
     has_identity: bool,
-    gpus: BTreeMap<GpuId, Logged>,
+    gpus: BTreeMap<GpuId, GpuLog>,
     scale: Scale,
     is_named_after_file: bool,
+    /// Whether a GPU had different readings with the same time.
     has_conflicts: bool,
     sample_count: usize,
 }
@@ -38,7 +51,8 @@ pub(crate) fn read_nvidia_smi(
     label: &str,
     diagnostics: &mut Diagnostics,
 ) -> Result<(), Diagnostic> {
-    let (options, layout) = (table.options, table.layout.clone());
+    let options = table.options;
+    let layout = table.layout.clone();
     if layout.column("pid").is_some() {
         let problem = "this log is of processes, whose utilization is an average over each one's life";
         return Err(Diagnostic::new(layout.line, problem, QUERY_GPU));
@@ -49,25 +63,29 @@ pub(crate) fn read_nvidia_smi(
             "say when it began and how often it polled, such as --start 2026-06-01T08:00:00Z --interval 1s";
         return Err(Diagnostic::new(layout.line, "the log has no timestamp column", remedy));
     }
+
     let has_identity = PLACES.iter().chain(&["gpu"]).any(|column| layout.column(column).is_some());
-    let (gpus, scale) = Default::default();
     let mut log = Log {
         options,
         label,
         has_times,
         has_identity,
-        gpus,
-        scale,
+        gpus: BTreeMap::new(),
+        scale: Scale::default(),
         is_named_after_file: false,
         has_conflicts: false,
         sample_count: 0,
     };
-    let (mut row_count, mut short_lines) = (0, Vec::new());
+    let mut row_count = 0;
+    let mut short_lines = Vec::new();
     table.each_row(diagnostics, |row, diagnostics| {
         // nvidia-smi prints its errors among the rows, and a log that was stopped ends mid-row.
         if row.is_short {
             diagnostics.tally.leave_out("not whole rows");
-            short_lines.extend((short_lines.len() < 6).then_some(row.line));
+            // One more than is shown is kept, to tell whether there are more.
+            if short_lines.len() <= SHORT_LINES_SHOWN {
+                short_lines.push(row.line);
+            }
             return Ok(());
         }
         log.add(row)?;
@@ -80,6 +98,7 @@ pub(crate) fn read_nvidia_smi(
     if diagnostics.has_failed() {
         return Ok(());
     }
+
     log.flush(true, diagnostics).map_err(|invalid| Diagnostic { line: 0, invalid })?;
     if let Some(line) = short_lines.first() {
         if row_count == 0 {
@@ -89,43 +108,52 @@ pub(crate) fn read_nvidia_smi(
                 "check the header or --columns",
             ));
         }
-        let lines: Vec<String> = short_lines.iter().take(5).map(u64::to_string).collect();
-        let more = if short_lines.len() > lines.len() { " and more" } else { "" };
-        diagnostics.note(format!("passed over lines that are not whole rows: {}{more}", lines.join(", ")));
+        note_short_lines(&short_lines, diagnostics);
     }
     log.finish(diagnostics)
 }
 
+fn note_short_lines(short_lines: &[u64], diagnostics: &mut Diagnostics) {
+    let lines: Vec<String> = short_lines.iter().take(SHORT_LINES_SHOWN).map(u64::to_string).collect();
+    let more = if short_lines.len() > lines.len() { " and more" } else { "" };
+    diagnostics.note(format!("passed over lines that are not whole rows: {}{more}", lines.join(", ")));
+}
+
 impl Log<'_> {
+    /// The row's GPU and node. A GPU with no UUID is called `NODE:PLACE`.
     fn identify(&mut self, row: &Row) -> Result<(GpuId, Option<NodeId>), Invalid> {
-        let told =
+        let value_in =
             |column: &str| Some(row.text(column)).filter(|text| !is_no_value(text) && !text.starts_with('['));
         let node = row.optional("node")?.or_else(|| self.options.node.clone());
         // A script's own "gpu" column usually holds the index.
-        let (place, uuid) = match told("gpu") {
+        let (place, uuid) = match value_in("gpu") {
             Some(index) if index.bytes().all(|byte| byte.is_ascii_digit()) => (Some(index), None),
-            uuid => (PLACES.iter().find_map(|column| told(column)), uuid),
+            uuid => (PLACES.iter().find_map(|column| value_in(column)), uuid),
         };
         if let Some(uuid) = uuid {
-            return Ok((uuid.parse().map_err(|fault: Invalid| fault.at("uuid"))?, node));
+            return Ok((uuid.parse().map_err(|invalid: Invalid| invalid.at("uuid"))?, node));
         }
+
         self.is_named_after_file |= node.is_none();
-        let node: NodeId =
-            node.map_or_else(|| self.label.trim().parse(), Ok).map_err(|fault| fault.at("--node"))?;
+        let node: NodeId = match node {
+            Some(node) => node,
+            None => self.label.trim().parse().map_err(|invalid: Invalid| invalid.at("--node"))?,
+        };
         Ok((format!("{node}:{}", place.as_deref().unwrap_or("0")).parse()?, Some(node)))
     }
 
     fn add(&mut self, row: &Row) -> Result<(), Invalid> {
         let (gpu, node) = self.identify(row)?;
-        let logged = self.gpus.entry(gpu.clone()).or_insert_with(|| Logged {
+        let logged = self.gpus.entry(gpu.clone()).or_insert_with(|| GpuLog {
             description: Series { gpu, node, device: Device::default(), samples: Vec::new() },
             readings: Readings::new(self.options.interval),
-            last: None,
+            last_row: None,
             row_count: 0,
         });
         if logged.description.device.product_name.is_none() && !row.text("name").starts_with('[') {
             logged.description.device.product_name = row.optional("name")?;
         }
+
         logged.row_count += 1;
         let time = match self.options.start.zip(self.options.interval).filter(|_| !self.has_times) {
             Some((start, interval)) => Instant::from_millis(
@@ -191,26 +219,25 @@ impl Log<'_> {
     }
 }
 
-impl Logged {
-    /// Of the two readings of a time in a repeated hour, the one that keeps the log running forward.
+impl GpuLog {
+    /// Of the two instants that a time in a repeated hour may mean, picks the one that keeps the log running
+    /// forward.
     fn run_forward(&mut self, [first, second]: [Instant; 2]) -> Instant {
         // The same stamp twice is a repeated row, unless the log polls about once an hour.
         let has_passed =
-            |(last, gap): (Instant, Millis)| first < last || (first == last && gap >= 30 * MINUTE);
-        let time = if self.last.is_some_and(has_passed) { second } else { first };
-        self.last = Some((time, self.last.map_or(0, |(last, _)| time - last)));
+            |last: LastRow| first < last.time || (first == last.time && last.gap_before >= 30 * MINUTE);
+        let time = if self.last_row.is_some_and(has_passed) { second } else { first };
+        let gap_before = self.last_row.map_or(0, |last| time - last.time);
+        self.last_row = Some(LastRow { time, gap_before });
         time
     }
 }
 
-/// nvidia-smi stamps the GPUs of one poll milliseconds apart. `gaps` are sorted.
+/// Whether the sorted `gaps` look like those of several GPUs, since nvidia-smi stamps the GPUs of one poll
+/// milliseconds apart.
 fn comes_in_bursts(gaps: &[Millis]) -> bool {
     const WITHIN_POLL: Millis = 100;
-    let (Some(short), Some(long)) = (gaps.get(gaps.len() * 2 / 5), gaps.get(gaps.len() * 19 / 20)) else {
-        return false;
-    };
+    let Some(short) = gaps.get(gaps.len() * 2 / 5) else { return false };
+    let Some(long) = gaps.get(gaps.len() * 19 / 20) else { return false };
     *short <= WITHIN_POLL && short * 10 < *long
 }
-
-pub(crate) const QUERY_GPU: &str =
-    "log with nvidia-smi --query-gpu=timestamp,uuid,name,utilization.gpu,memory.used --format=csv -l 1";

@@ -20,37 +20,28 @@ fn dcgmi_titles(line: &str) -> Option<Vec<String>> {
     (words.next()? == "Entity").then(|| words.map(str::to_owned).collect())
 }
 
-/// Its lines are those of `text`, after a header.
+/// The table has a header and then one line for each line of `text`, so that errors can name the line.
 pub(crate) fn dcgmi_as_table(text: Text, diagnostics: &mut Diagnostics) -> Result<Source, Diagnostic> {
-    let (mut rows, mut titles) = (Rows::new().map_err(unreadable)?, Vec::new());
+    let mut rows = Rows::new().map_err(unreadable)?;
+    let mut titles = Vec::new();
     let mut has_instances = false;
     each_line(text, |number, line| {
         let mut cells = Vec::new();
         match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["GPU", index, ref values @ ..] => {
-                // A value that is missing may be left blank, and then none of the row's can be placed.
-                let placed = |title: &str| {
-                    let at = titles
-                        .iter()
-                        .position(|own| own == title)
-                        .filter(|_| values.len() == titles.len())?;
-                    values[at].parse::<Decimal>().ok()
-                };
-                let engine = || placed("GRACT")?.checked_mul(Decimal::ONE_HUNDRED);
-                let numbers = [placed("GPUTL").or_else(engine), placed("FBUSD")];
-                cells.push(index.to_owned());
-                cells.extend(numbers.map(|it| it.map_or("N/A".to_owned(), |number| number.to_string())));
-            }
+            ["GPU", index, ref values @ ..] => cells = dcgmi_cells(&titles, index, values),
             ["GPU-I" | "GPU-CI", ..] => has_instances = true,
             _ => {
-                titles = dcgmi_titles(line).unwrap_or(std::mem::take(&mut titles));
+                if let Some(new_titles) = dcgmi_titles(line) {
+                    titles = new_titles;
+                }
                 if !titles.is_empty() && !titles.iter().any(|title| title == "GPUTL" || title == "GRACT") {
                     let remedy = "log again with dcgmi dmon -e 203,1001";
                     return Err(Diagnostic::new(number, "the log has neither GPUTL nor GRACT", remedy));
                 }
             }
         }
-        rows.push(&cells).map(|()| true).map_err(unreadable)
+        rows.push(&cells).map_err(unreadable)?;
+        Ok(true)
     })?;
     if has_instances {
         diagnostics.note("the rows of MIG instances do not say which GPU they are in, and are not read; dcgm-exporter's do");
@@ -58,7 +49,22 @@ pub(crate) fn dcgmi_as_table(text: Text, diagnostics: &mut Diagnostics) -> Resul
     rows.finish(Some(&["index", "utilization.gpu", "memory.used"].map(str::to_owned))).map_err(unreadable)
 }
 
-/// `Mon Jun  1 00:20:00 2026`, as a time that can be read.
+/// A row's index, utilization and memory.
+fn dcgmi_cells(titles: &[String], index: &str, values: &[&str]) -> Vec<String> {
+    let value = |title: &str| {
+        // A missing value may be left blank, and then no value of the row can be matched to its title.
+        if values.len() != titles.len() {
+            return None;
+        }
+        let position = titles.iter().position(|own| own == title)?;
+        values[position].parse::<Decimal>().ok()
+    };
+    let engine_percent = || value("GRACT")?.checked_mul(Decimal::ONE_HUNDRED);
+    let cell = |number: Option<Decimal>| number.map_or("N/A".to_owned(), |number| number.to_string());
+    vec![index.to_owned(), cell(value("GPUTL").or_else(engine_percent)), cell(value("FBUSD"))]
+}
+
+/// Rewrites a heading such as `Mon Jun  1 00:20:00 2026` as a time that the reader of tables accepts.
 fn heading_time(line: &str) -> Option<String> {
     let [_, month, day, clock, year] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
     (clock.matches(':').count() == 2 && !line.starts_with('|'))
@@ -68,12 +74,16 @@ fn heading_time(line: &str) -> Option<String> {
 /// A GPU has two lines of three boxes each: its index and name on the first, its memory and utilization on the second.
 pub(crate) fn plain_as_table(text: Text) -> Result<Source, Diagnostic> {
     let mut rows = Rows::new().map_err(unreadable)?;
-    let (mut time, mut gpu): (_, Option<(String, String)>) = (String::new(), None);
+    let mut time = String::new();
+    // The index and name from the line before, if that was a GPU's first line.
+    let mut gpu: Option<(String, String)> = None;
     each_line(text, |_, line| {
         let boxes: Vec<Vec<&str>> =
-            line.trim().trim_matches('|').split('|').map(|it| it.split_whitespace().collect()).collect();
+            line.trim().trim_matches('|').split('|').map(|text| text.split_whitespace().collect()).collect();
         let mut cells = Vec::new();
-        time = heading_time(line).unwrap_or(std::mem::take(&mut time));
+        if let Some(new_time) = heading_time(line) {
+            time = new_time;
+        }
         match (&boxes[..], gpu.take()) {
             ([_, memory, load], Some((index, name))) => {
                 let [used, utilization] =
@@ -90,7 +100,8 @@ pub(crate) fn plain_as_table(text: Text) -> Result<Source, Diagnostic> {
             }
             _ => {}
         }
-        rows.push(&cells).map(|()| true).map_err(unreadable)
+        rows.push(&cells).map_err(unreadable)?;
+        Ok(true)
     })?;
     rows.finish(Some(&["timestamp", "index", "name", "utilization.gpu", "memory.used"].map(str::to_owned)))
         .map_err(unreadable)

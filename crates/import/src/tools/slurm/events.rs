@@ -5,7 +5,7 @@ use gpuledger_core::facts::{Cause, Caveat, CaveatKind, Change, Fact, Incident, T
 use gpuledger_core::jobs::EVENT_PREFIX;
 use gpuledger_core::{FactId, Invalid, NodeId, Span};
 
-use super::Record;
+use super::record::Record;
 use crate::options::Options;
 use crate::outcome::Diagnostics;
 
@@ -15,8 +15,9 @@ pub(super) fn add(
     options: &Options,
     diagnostics: &mut Diagnostics,
 ) -> Result<Option<&'static str>, Invalid> {
-    let (node, state, reason) =
-        (record.cell(&["nodename"]), record.cell(&["state"]), record.cell(&["reason"]));
+    let node = record.cell(&["nodename"]);
+    let state = record.cell(&["state"]);
+    let reason = record.cell(&["reason"]);
     if node.is_empty() {
         return Ok(Some("events of the whole cluster"));
     }
@@ -27,7 +28,8 @@ pub(super) fn add(
     if is_planned {
         return Ok(Some("nodes that were powered down on purpose"));
     }
-    let node: NodeId = node.parse().map_err(|fault: Invalid| fault.at("NodeName"))?;
+
+    let node: NodeId = node.parse().map_err(|invalid: Invalid| invalid.at("NodeName"))?;
     let missing = || Invalid::new("the time is missing", "fill it in").at("TimeStart");
     let [start, _] = record.time("timestart", options)?.ok_or_else(missing)?;
     let end =
@@ -38,7 +40,8 @@ pub(super) fn add(
     if span.start == span.end {
         return Ok(Some("events that took no time"));
     }
-    // By the time as it is written, so that reading it again in another zone amends it.
+
+    // The id has the time as it is written, so that an import in another zone amends the same incident.
     let key = id_part(&format!("{node}.{}.{state}", record.cell(&["timestart"])));
     let id: FactId = format!("{EVENT_PREFIX}{key}").parse()?;
     let incident = Incident {
@@ -60,8 +63,9 @@ pub(super) fn add(
             ..Caveat::new(CaveatKind::Guessed, "drained_node", "", span, message)
         }));
     }
+
     for fact in facts {
-        // So that an older export, in which it still lasted, cannot reopen it.
+        // An event that has ended gets a higher revision, so that an older export cannot reopen it.
         let change = Change { revision: end.is_some().into(), ..fact.into() };
         change.check()?;
         diagnostics.change(change, record.line);

@@ -2,32 +2,52 @@
 
 const NODES_MAX: usize = 100_000;
 
-/// `n[01-03,7],m1` as its names.
-pub(crate) fn expand_nodes(list: &str) -> Option<Vec<String>> {
-    let (mut all, mut names, mut rest) = (Vec::new(), vec![String::new()], list);
+/// Expands a list such as `n[01-03,7],m1` into its names. `None` if it is malformed or too long.
+pub(super) fn expand_nodes(list: &str) -> Option<Vec<String>> {
+    let mut finished = Vec::new();
+    // The names that the current entry of the list has expanded to so far.
+    let mut names = vec![String::new()];
+    let mut rest = list;
     while let Some(first) = rest.chars().next() {
         rest = &rest[first.len_utf8()..];
         match first {
-            ',' => all.append(&mut std::mem::replace(&mut names, vec![String::new()])),
+            ',' => {
+                finished.append(&mut names);
+                names.push(String::new());
+            }
             '[' => {
-                let (ranges, mut longer) = (rest.split_once(']')?, Vec::new());
-                for range in ranges.0.split(',') {
-                    let (low, high) = range.split_once('-').unwrap_or((range, range));
-                    let numbers = low.parse::<u32>().ok()?..=high.parse().ok()?;
-                    let count = numbers.end().checked_sub(*numbers.start())? as usize + 1;
-                    (all.len() + longer.len() + count * names.len() <= NODES_MAX && low.len() <= 10)
-                        .then_some(())?;
-                    longer.extend(numbers.flat_map(|number| {
-                        names.iter().map(move |name| format!("{name}{number:0width$}", width = low.len()))
-                    }));
-                }
-                (names, rest) = (longer, ranges.1);
+                let (ranges, after) = rest.split_once(']')?;
+                names = with_numbers(&names, ranges, finished.len())?;
+                rest = after;
             }
             _ if names[0].len() > 255 => return None,
-            _ => names.iter_mut().for_each(|name| name.push(first)),
+            _ => {
+                for name in &mut names {
+                    name.push(first);
+                }
+            }
         }
     }
-    Some([all, names].concat()).filter(|all| all.iter().all(|name| !name.is_empty()))
+    finished.append(&mut names);
+    if finished.iter().any(String::is_empty) { None } else { Some(finished) }
+}
+
+/// Each of `names` followed by each number in `ranges`, such as `01-03,7`.
+fn with_numbers(names: &[String], ranges: &str, finished_count: usize) -> Option<Vec<String>> {
+    let mut numbered = Vec::new();
+    for range in ranges.split(',') {
+        let (low, high) = range.split_once('-').unwrap_or((range, range));
+        let numbers = low.parse::<u32>().ok()?..=high.parse().ok()?;
+        let count = numbers.end().checked_sub(*numbers.start())? as usize + 1;
+        let width = low.len();
+        if finished_count + numbered.len() + count * names.len() > NODES_MAX || width > 10 {
+            return None;
+        }
+        for number in numbers {
+            numbered.extend(names.iter().map(|name| format!("{name}{number:0width$}")));
+        }
+    }
+    Some(numbered)
 }
 
 #[cfg(test)]

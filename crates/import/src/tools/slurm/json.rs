@@ -1,8 +1,10 @@
 //! `sacct --json`, as the rows that `--parsable2` would give.
 
+use gpuledger_core::quote;
 use serde_json::Value;
 
-use super::{Reader, SACCT_FORMAT, SlurmHeader};
+use super::header::{SACCT_FORMAT, SlurmHeader};
+use super::reader::Reader;
 use crate::options::Options;
 use crate::outcome::{Diagnostic, Diagnostics};
 
@@ -15,7 +17,7 @@ pub(crate) fn is_sacct(value: &Value) -> bool {
     value["jobs"].as_array().is_some_and(|jobs| jobs.first().map_or(has_meta, is_job))
 }
 
-/// Later releases wrap a number that may be unset in an object.
+/// Reads a whole number. Later releases of Slurm wrap a number that may be unset in an object.
 fn whole(value: &Value) -> Option<u64> {
     let number = if value.is_object() && value["set"] != false { &value["number"] } else { value };
     // A tool that rewrites the file may give a number a point, or quotes.
@@ -23,7 +25,7 @@ fn whole(value: &Value) -> Option<u64> {
     text.trim_matches('"').trim_end_matches(".0").parse().ok()
 }
 
-/// As the text gives it, so that both forms of one job are one run.
+/// The job's id as sacct's text gives it, so that a job exported in both forms is one run.
 fn job_id(job: &Value) -> Option<String> {
     let part_of = |key: &str, part: &str, mark: char| {
         let whole_id = whole(&job[key]["job_id"]).filter(|id| *id > 0)?;
@@ -38,10 +40,13 @@ fn cells(job: &Value) -> [String; COLUMNS.len()] {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     // Slurm writes 0 for a time that has not come.
     let time = |key: &str| {
-        whole(&job["time"][key]).filter(|it| *it > 0).map(|it| it.to_string()).unwrap_or_default()
+        whole(&job["time"][key])
+            .filter(|seconds| *seconds > 0)
+            .map(|seconds| seconds.to_string())
+            .unwrap_or_default()
     };
     let resource = |entry: &Value| {
-        let count = whole(&entry["count"]).map_or(entry["count"].to_string(), |it| it.to_string());
+        let count = whole(&entry["count"]).map_or(entry["count"].to_string(), |count| count.to_string());
         format!("{}/{}={count}", text(&entry["type"]), text(&entry["name"]))
     };
     let resources: Vec<String> =
@@ -54,7 +59,7 @@ fn cells(job: &Value) -> [String; COLUMNS.len()] {
         time("submission"),
         time("start"),
         time("end"),
-        whole(&job["time"]["elapsed"]).map(|it| it.to_string()).unwrap_or_default(),
+        whole(&job["time"]["elapsed"]).map(|seconds| seconds.to_string()).unwrap_or_default(),
         text(&job["nodes"]),
         resources.join(","),
     ]
@@ -73,13 +78,13 @@ pub(crate) fn read_sacct_json(
             format!("the JSON of Slurm {release} gives the time a job was eligible as its start"),
             SACCT_FORMAT,
         ));
-    } else if let Some(error) = export["errors"].get(0) {
-        let problem = format!(
-            "sacct reported an error, so jobs may be missing: {}",
-            gpuledger_core::quote(&error.to_string())
-        );
+    }
+    if let Some(error) = export["errors"].get(0) {
+        let problem =
+            format!("sacct reported an error, so jobs may be missing: {}", quote(&error.to_string()));
         return Err(Diagnostic::new(0, problem, "export them again"));
     }
+
     let header = SlurmHeader { delimiter: String::new(), names: COLUMNS.map(str::to_owned).into(), line: 0 };
     let mut reader = Reader::new(&header, options, diagnostics)?;
     for (number, job) in (1..).zip(export["jobs"].as_array().into_iter().flatten()) {

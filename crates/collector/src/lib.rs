@@ -1,4 +1,4 @@
-//! From NVML or a recording, through a spool on disk, to the server.
+//! The collector: it takes samples from NVML or a recording, through a spool on disk, to the server.
 //!
 //! Internal to gpuledger. `docs/reference/collector.md` describes it.
 

@@ -1,4 +1,4 @@
-//! Folds one GPU's or instance's polls into samples.
+//! Combines one GPU's or instance's polls into samples.
 
 use gpuledger_core::{Instant, KILOWATTS_MAX, Method, Millis, Sample, Span, Utilization};
 
@@ -6,6 +6,7 @@ use gpuledger_core::{Instant, KILOWATTS_MAX, Method, Millis, Sample, Span, Utili
 /// values served again.
 const STALE_POLLS: u32 = 5;
 
+/// How busy a device was, and how that was measured.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Activity {
     pub(crate) utilization: Option<Utilization>,
@@ -17,6 +18,7 @@ pub(crate) struct Activity {
 impl Activity {
     pub(crate) const UNAVAILABLE: Self = Self::plain(None, Method::Unavailable);
 
+    /// Utilization alone, with no SM or tensor activity.
     pub(crate) const fn plain(utilization: Option<Utilization>, method: Method) -> Self {
         Self { utilization, sm: None, tensor: None, method }
     }
@@ -26,37 +28,64 @@ impl Activity {
     }
 }
 
+/// What one poll read of a device.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Reading {
     pub(crate) activity: Activity,
     pub(crate) memory_used_mib: Option<u32>,
-    /// Since the driver was loaded.
+    /// The energy used since the driver was loaded.
     pub(crate) energy_counter_mj: Option<u64>,
 }
 
-/// A sample that may yet grow, with basis points × milliseconds for each of its activity's values.
-struct Open {
+/// A sample that may yet grow.
+struct OpenSample {
     sample: Sample,
+    /// Basis points × milliseconds, for each of `Activity::values`.
     busy: [i64; 3],
+}
+
+impl OpenSample {
+    /// Lengthens the sample by `next`, which begins where it ends and has the same shape.
+    fn extend(&mut self, next: Self) {
+        let sample = &mut self.sample;
+        sample.span.end = next.sample.span.end;
+        sample.memory_used_mib = sample.memory_used_mib.max(next.sample.memory_used_mib);
+        let energies = sample.energy_joules.zip(next.sample.energy_joules);
+        sample.energy_joules = energies.map(|(sum, more)| sum.saturating_add(more));
+        if sample.method != next.sample.method {
+            sample.method = Method::Polling;
+        }
+        for (sum, more) in self.busy.iter_mut().zip(next.busy) {
+            *sum += more;
+        }
+    }
+
+    /// The sample, with each value the mean of its polls weighted by their lengths.
+    fn finish(self) -> Sample {
+        let Self { mut sample, busy } = self;
+        let length = sample.span.length();
+        let values = [&mut sample.utilization, &mut sample.sm_activity, &mut sample.tensor_activity];
+        for (value, busy) in values.into_iter().zip(busy) {
+            *value = value.and(Utilization::from_basis_points((busy + length / 2) / length));
+        }
+        sample
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Meter {
     previous: Option<(Instant, Reading)>,
-    open: Vec<Open>,
+    open: Vec<OpenSample>,
     /// How often the reading has come again. `None` until the energy counter is seen to run.
     repeat_count: Option<u32>,
 }
 
 /// Polls can be one sample if they hold the same fields from the same kind of source. An idle GPU's
 /// buffer is often empty, so the buffer and polling count as one kind, recorded as the weaker.
-fn shape(it: &Sample) -> impl PartialEq + use<> {
-    let method = if it.method == Method::DriverBuffer { Method::Polling } else { it.method };
-    (
-        method,
-        [it.utilization, it.sm_activity, it.tensor_activity].map(|it| it.is_some()),
-        it.energy_joules.is_some(),
-    )
+fn shape(sample: &Sample) -> impl PartialEq + use<> {
+    let method = if sample.method == Method::DriverBuffer { Method::Polling } else { sample.method };
+    let values = [sample.utilization, sample.sm_activity, sample.tensor_activity];
+    (method, values.map(|value| value.is_some()), sample.energy_joules.is_some())
 }
 
 impl Meter {
@@ -75,6 +104,7 @@ impl Meter {
         if span.is_empty() || span.length() > gap_max || self.is_stale() {
             return;
         }
+
         // Whole joules of the counter, so that nothing is lost between samples. A reset gives none.
         let energy_joules = counters
             .and_then(|(now, then)| (now / 1000).checked_sub(then / 1000)?.try_into().ok())
@@ -89,44 +119,26 @@ impl Meter {
             energy_joules,
             method,
         };
-        let busy = reading
-            .activity
-            .values()
-            .map(|it| it.map_or(0, |it| i64::from(it.basis_points()) * span.length()));
-        match self
-            .open
-            .last_mut()
-            .filter(|open| open.sample.span.end == since && shape(&open.sample) == shape(&sample))
-        {
-            Some(Open { sample: open, busy: open_busy }) => {
-                open.span.end = now;
-                open.memory_used_mib = open.memory_used_mib.max(sample.memory_used_mib);
-                open.energy_joules = open.energy_joules.zip(energy_joules).map(|(a, b)| a.saturating_add(b));
-                open.method = if open.method == method { method } else { Method::Polling };
-                open_busy.iter_mut().zip(busy).for_each(|(sum, more)| *sum += more);
+        let weighted = |value: Utilization| i64::from(value.basis_points()) * span.length();
+        let busy = reading.activity.values().map(|value| value.map_or(0, weighted));
+        let next = OpenSample { sample, busy };
+
+        match self.open.last_mut() {
+            Some(open) if open.sample.span.end == since && shape(&open.sample) == shape(&next.sample) => {
+                open.extend(next);
             }
-            None => self.open.push(Open { sample, busy }),
+            _ => self.open.push(next),
         }
     }
 
+    /// Whether the driver seems to be serving old values again.
     pub(crate) fn is_stale(&self) -> bool {
         self.repeat_count >= Some(STALE_POLLS)
     }
 
     /// The samples since the last call.
     pub(crate) fn take(&mut self) -> Vec<Sample> {
-        let averaged = |Open { mut sample, busy }: Open| {
-            let length = sample.span.length();
-            for (value, busy) in
-                [&mut sample.utilization, &mut sample.sm_activity, &mut sample.tensor_activity]
-                    .into_iter()
-                    .zip(busy)
-            {
-                *value = value.and(Utilization::from_basis_points((busy + length / 2) / length));
-            }
-            sample
-        };
-        self.open.drain(..).map(averaged).collect()
+        self.open.drain(..).map(OpenSample::finish).collect()
     }
 }
 
@@ -145,9 +157,9 @@ mod tests {
             });
             meter.poll(Instant::EPOCH + *at, reading, 3000);
         }
-        let brief = |it: Sample| {
-            let points = it.utilization.map(Utilization::basis_points);
-            (it.span.start.millis(), it.span.end.millis(), points, it.energy_joules)
+        let brief = |sample: Sample| {
+            let points = sample.utilization.map(Utilization::basis_points);
+            (sample.span.start.millis(), sample.span.end.millis(), points, sample.energy_joules)
         };
         meter.take().into_iter().map(brief).collect()
     }

@@ -20,15 +20,17 @@ use crate::spool::{Spool, Stored};
 /// How long a collector that was told to stop goes on delivering.
 const FLUSH_TIME: Duration = Duration::from_secs(5);
 
-/// Finds a connection that died without a word.
+/// How often the server is pinged, to find a connection that died without a word.
 const PING_TIME: Duration = Duration::from_secs(30);
 
+/// How long a replay waits before it tries a full spool again.
 const ROOM_RETRY_TIME: Duration = Duration::from_millis(50);
 
+/// An open spool, and the server that its batches go to.
 pub struct Collector {
     spool: Arc<Spool>,
     server: String,
-    /// It connects again by itself at the next call.
+    /// The channel connects again by itself at the next call.
     channel: Link,
     losses: Arc<Mutex<Losses>>,
 }
@@ -41,8 +43,10 @@ impl Collector {
             .u64_observable_gauge("gpuledger.spool.backlog")
             .with_unit("By")
             .with_description("What the server has not yet acknowledged")
-            .with_callback(move |to| {
-                watched.upgrade().into_iter().for_each(|spool| to.observe(spool.waiting_bytes(), &[]))
+            .with_callback(move |observer| {
+                if let Some(spool) = watched.upgrade() {
+                    observer.observe(spool.waiting_bytes(), &[]);
+                }
             })
             .build();
         let channel =
@@ -58,7 +62,7 @@ impl Collector {
         release: &Notify,
         stop: CancellationToken,
     ) -> Result<Delivered> {
-        // New at each start, so no lost or copied state can make a new batch look like an old one.
+        // The id is new at each start, so no lost or copied state can make a new batch look like an old one.
         let stream_id = hex::encode(rand::random::<[u8; 16]>());
         let about = v1::CollectorStatus {
             run_id: stream_id.clone(),
@@ -68,7 +72,8 @@ impl Collector {
             ..Default::default()
         };
         let watch = Arc::new(Watch::new(sampling));
-        let (supervised, sampled) = (watch.clone(), watch.clone());
+        let supervised = watch.clone();
+        let sampled = watch.clone();
         let no_driver = async {
             match on_thread("driver", move || supervised.supervise().map_err(Error::Driver)).await {
                 Ok(()) => std::future::pending().await,
@@ -129,8 +134,7 @@ impl Collector {
         stop: CancellationToken,
     ) -> Result<Delivered> {
         let (keep_running, running) = sync_channel(0);
-        let (spool, losses) = (self.spool.clone(), self.losses.clone());
-        let mut feed = Feed { spool, stream_id, sequence: 0, losses, running };
+        let mut feed = Feed::new(self.spool.clone(), stream_id, self.losses.clone(), running);
         let finished = CancellationToken::new();
         let producing = async {
             let is_whole = on_thread("samples", move || produce(&mut feed)).await?;
@@ -143,15 +147,21 @@ impl Collector {
             tokio::time::sleep(FLUSH_TIME).await;
         };
         let mut uplink = Uplink::new(&self.spool, &self.server, self.channel.clone());
+        let delivering = async {
+            uplink.deliver(&finished, &stop).await;
+            Ok::<(), Error>(())
+        };
+        let working = async { tokio::try_join!(producing, delivering).map(|(is_whole, ())| is_whole) };
         let is_complete = tokio::select! {
-            done = async { tokio::try_join!(producing, async { uplink.deliver(&finished, &stop).await; Ok::<(), Error>(()) }) } => done?.0,
+            is_whole = working => is_whole?,
             () = overdue => false,
         };
         Ok(Delivered { is_complete, ..uplink.delivered })
     }
 }
 
-/// Unlike a task, it does not hold up the process's exit if it never returns.
+/// Runs `work` on a new thread. Unlike a task, a thread does not hold up the process's exit if it never
+/// returns.
 async fn on_thread<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> Result<T> + Send + 'static,

@@ -28,9 +28,9 @@ const MAGIC: Magic = *b"GLSPOOL1";
 const EXTENSION: &str = "spool";
 /// Holds the number of the first file that is not wholly answered.
 const CURSOR_FILE: &str = "SENT";
-/// From a file's last change, which is when it was answered.
+/// How long an answered file is kept. It counts from the file's last change, which is when it was answered.
 const KEEP_TIME: Millis = DAY;
-/// Also the most that a restart sends again.
+/// A new file begins at this length, so it is also about the most that a restart sends again.
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
 /// Where a frame begins.
@@ -46,6 +46,7 @@ pub(crate) enum Stored {
     NoRoom,
 }
 
+/// A request, and where its batches are in the spool.
 pub(crate) struct Spooled {
     pub(crate) request: v1::StreamSamplesRequest,
     pub(crate) start: Mark,
@@ -56,7 +57,7 @@ pub(crate) struct Spooled {
 struct Files {
     /// The durable length of each file.
     lengths: BTreeMap<i64, u64>,
-    /// Everything before it is answered.
+    /// Everything before this mark is answered.
     answered: Mark,
     last_number: i64,
 }
@@ -72,7 +73,7 @@ impl Files {
     }
 
     /// The oldest file, if it is wholly answered.
-    fn spare(&self) -> Option<i64> {
+    fn oldest_answered(&self) -> Option<i64> {
         self.lengths.keys().next().copied().filter(|number| *number < self.answered.file)
     }
 }
@@ -80,9 +81,11 @@ impl Files {
 pub(crate) struct Spool {
     folder: PathBuf,
     bytes_max: u64,
-    /// Never a file of an earlier run, so a torn write just ends its file.
+    /// The file that is being appended to, and its number. It is never a file of an earlier run, so a torn
+    /// write just ends its file.
     writer: Mutex<Option<(i64, Writer)>>,
     files: Mutex<Files>,
+    /// Notified after each batch that is appended.
     pub(crate) grown: Notify,
     lock: Mutex<FolderLock>,
 }
@@ -108,7 +111,8 @@ fn claim(folder: &Path) -> Result<FolderLock> {
 
 impl Spool {
     pub(crate) fn open(folder: &Path, bytes_max: u64) -> Result<Self> {
-        let (lock, mut files) = (Mutex::new(claim(folder)?), Files::default());
+        let lock = Mutex::new(claim(folder)?);
+        let mut files = Files::default();
         for number in numbered_files(folder, EXTENSION)? {
             let path = numbered_path(folder, number, EXTENSION);
             files.lengths.insert(number, fs::metadata(&path).at_path(&path)?.len());
@@ -142,11 +146,13 @@ impl Spool {
 
     fn save_cursor(&self, file: i64) -> Result<()> {
         let path = self.folder.join(CURSOR_FILE);
-        let saved = write_whole(&path, file.to_string().as_bytes());
-        // An old cursor left in place could be ahead of the files that come next.
-        Ok(saved.or_else(
-            |error| if path.exists() { fs::remove_file(&path).map_err(|_| error) } else { Ok(()) },
-        )?)
+        if let Err(error) = write_whole(&path, file.to_string().as_bytes()) {
+            // An old cursor left in place could be ahead of the files that come next.
+            if path.exists() && fs::remove_file(&path).is_err() {
+                return Err(error.into());
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn waiting_bytes(&self) -> u64 {
@@ -156,8 +162,9 @@ impl Spool {
     /// Deletes answered files that are old, or that stand in the way of `needed_bytes` more.
     fn prune(&self, now: Instant, needed_bytes: u64) {
         let mut files = self.files.lock();
-        while let Some(number) = files.spare() {
-            let changed = fs::metadata(self.path(number)).and_then(|it| it.modified()).unwrap_or(UNIX_EPOCH);
+        while let Some(number) = files.oldest_answered() {
+            let changed =
+                fs::metadata(self.path(number)).and_then(|file| file.modified()).unwrap_or(UNIX_EPOCH);
             let changed = changed.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis;
             let is_in_the_way =
                 files.lengths.values().sum::<u64>().saturating_add(needed_bytes) > self.bytes_max;
@@ -169,6 +176,7 @@ impl Spool {
         }
     }
 
+    /// An empty spool takes a batch of any size. `OnDisk` means that the batch is durable.
     pub(crate) fn append(&self, batch: v1::SampleBatch) -> Result<Stored> {
         let payload = v1::StreamSamplesRequest::from(batch).encode_to_vec();
         let waiting = self.waiting_bytes();
@@ -281,7 +289,8 @@ impl Spool {
         Ok(())
     }
 
-    /// What comes before the damage stays in the spool; a copy of the whole file is kept.
+    /// Cuts a damaged file short at `offset`. What comes before the damage stays in the spool; a copy of
+    /// the whole file is kept.
     fn set_aside(&self, number: i64, path: &Path, offset: u64) {
         let kept = self.folder.join(format!("{}.damaged", hex::encode(rand::random::<[u8; 8]>())));
         // Sending the rest matters more than the copy.
@@ -301,7 +310,7 @@ impl Spool {
         Ok(())
     }
 
-    /// Everything before `mark` is answered.
+    /// Records that everything before `mark` is answered.
     pub(crate) fn release(&self, mark: Mark) {
         let mut files = self.files.lock();
         let before = std::mem::replace(&mut files.answered, mark).file;
@@ -318,7 +327,7 @@ impl Spool {
         let _ = self.save_cursor(mark.file);
     }
 
-    /// Everything is answered, and nothing more will be appended.
+    /// Records that everything is answered, and that nothing more will be appended.
     pub(crate) fn release_all(&self) {
         let file = self.files.lock().last_number + 1;
         self.release(Mark { file, offset: FIRST_OFFSET });

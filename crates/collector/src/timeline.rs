@@ -1,5 +1,5 @@
-//! Lengths come from the monotonic clock, which stands still in a suspend. The wall clock only says
-//! where they go.
+//! The collector's two clocks. The lengths of samples come from the monotonic clock, which stands still
+//! in a suspend. The wall clock only says where they go.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use gpuledger_core::{Instant, Millis, SECOND};
 /// A larger change in the difference between the clocks is a step or a suspend.
 const DRIFT_MAX: Millis = SECOND;
 
-/// Counts from the collector's start, as if that were 1970.
+/// A clock that counts from the collector's start, as if that were 1970.
 #[derive(Clone, Copy)]
 pub(crate) struct Monotonic(std::time::Instant);
 
@@ -31,7 +31,7 @@ pub(crate) fn next_step(now: Instant, step: Millis) -> Instant {
     Instant::EPOCH + (now.millis() / step + 1) * step
 }
 
-/// What to add to a monotonic time to place it.
+/// What to add to a monotonic time to put it on the wall clock.
 pub(crate) struct Offset(Millis);
 
 impl Offset {
@@ -42,7 +42,8 @@ impl Offset {
     /// The offset for all that was measured since the last call. After a jump that is still the old
     /// one, so no sample stretches across the jump or is moved onto time already reported.
     pub(crate) fn settle(&mut self, wall: Instant, monotonic: Instant) -> Millis {
-        let (old, drift) = (self.0, wall - monotonic - self.0);
+        let old = self.0;
+        let drift = wall - monotonic - old;
         if drift.abs() > DRIFT_MAX {
             tracing::warn!(drift_ms = drift, "the wall clock jumped, or the machine slept; following it");
             self.0 += drift;

@@ -1,4 +1,5 @@
-//! Into the spool, and from the spool to the server. It does not know where batches come from.
+//! Carries batches into the spool, and from the spool to the server. This part does not know where they
+//! come from.
 
 mod feed;
 mod uplink;

@@ -20,8 +20,9 @@ use crate::spool::{Mark, Spool, Spooled, Stored};
 
 /// When a whole fleet comes back at once, the server holds this many of each collector's batches.
 const UNANSWERED_MAX: usize = 16;
+/// No more is sent while this many samples are unanswered.
 const UNANSWERED_SAMPLES_MAX: usize = 2 * FOLDED_SAMPLES_MAX;
-/// An hour of eight GPUs.
+/// Folding stops at about this many samples, which is an hour of eight GPUs.
 const FOLDED_SAMPLES_MAX: usize = 2880;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// A server that owes an answer for this long is taken for gone.
@@ -43,25 +44,32 @@ pub struct Delivered {
     pub is_complete: bool,
 }
 
+#[derive(Clone, Default)]
+struct BatchId {
+    stream_id: String,
+    sequence: i64,
+}
+
+/// A request that awaits its answer. It is one batch, or a fold of several.
 struct Sent {
-    id: (String, i64),
+    /// The id of the first batch.
+    id: BatchId,
     batch_count: i64,
     sample_count: usize,
     start: Mark,
     end: Mark,
-    /// Open until the answer.
+    /// The trace's span, which stays open until the answer.
     span: Span,
 }
 
 impl From<&Spooled> for Sent {
     fn from(Spooled { request, start, end }: &Spooled) -> Self {
-        let (id, sample_count) = (request.batch.as_ref())
-            .map(|batch| ((batch.stream_id.clone(), batch.sequence), batch.sample_count()))
-            .unwrap_or_default();
+        let batch = request.batch.as_ref();
+        let id = batch.map(|batch| BatchId { stream_id: batch.stream_id.clone(), sequence: batch.sequence });
         Self {
-            id,
+            id: id.unwrap_or_default(),
             batch_count: request.batch_count().into(),
-            sample_count,
+            sample_count: batch.map_or(0, |batch| batch.sample_count()),
             start: *start,
             end: *end,
             span: Span::none(),
@@ -70,15 +78,15 @@ impl From<&Spooled> for Sent {
 }
 
 /// Why a connection ended.
-struct Lost(String);
+struct Disconnect(String);
 
-impl Lost {
+impl Disconnect {
     fn ended() -> Self {
         Self("the server ended the stream".to_owned())
     }
 }
 
-impl<E: std::error::Error> From<E> for Lost {
+impl<E: std::error::Error> From<E> for Disconnect {
     fn from(error: E) -> Self {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         Self(causes.last().map(ToString::to_string).unwrap_or_default())
@@ -91,17 +99,19 @@ fn is_foreign(status: &tonic::Status) -> bool {
         && status.get_details_error_info().is_some_and(|info| info.metadata.contains_key("gpu"))
 }
 
+/// The collector's end of the StreamSamples call.
 pub(crate) struct Uplink<'a> {
     spool: &'a Spool,
     server: &'a str,
     channel: Link,
     backoff: Duration,
     /// The id of the last batch that the server is known to have stored.
-    last_stored: Option<(String, i64)>,
+    last_stored: Option<BatchId>,
+    /// The ledger's position in the answer to `last_stored`.
     last_position: i64,
     /// A fold was refused, so the batches before this go one by one to find the culprit.
     singly_until: Mark,
-    /// As of the last answer.
+    /// The GPUs whose samples the server set aside, as of its last answer.
     set_aside_gpus: Vec<String>,
     pub(crate) delivered: Delivered,
 }
@@ -124,17 +134,18 @@ impl<'a> Uplink<'a> {
 
     /// Returns once `finished` says that no more will be spooled, and all is answered.
     pub(crate) async fn deliver(&mut self, finished: &CancellationToken, stop: &CancellationToken) {
-        while let Err(Lost(cause)) = self.converse(finished).await {
+        while let Err(Disconnect(cause)) = self.run_connection(finished).await {
             let is_idle =
                 || self.spool.read(self.spool.first_unanswered(), 1).is_ok_and(|batches| batches.is_empty());
             if finished.is_cancelled() && is_idle() {
                 break;
             }
-            // Spread out, so that a fleet does not come back all at once.
+
             let is_flushing = stop.is_cancelled();
             let pause = if is_flushing {
                 FLUSH_RETRY_TIME
             } else {
+                // The pause is random, so that a fleet does not come back all at once.
                 rand::random_range(self.backoff / 2..=self.backoff)
             };
             tracing::warn!(server = self.server, cause, retry_in = ?pause, "samples stay in the spool for now");
@@ -147,15 +158,17 @@ impl<'a> Uplink<'a> {
         self.spool.release_all();
     }
 
-    async fn converse(&mut self, finished: &CancellationToken) -> Result<(), Lost> {
+    /// Connects, and sends batches until all are answered or the connection fails.
+    async fn run_connection(&mut self, finished: &CancellationToken) -> Result<(), Disconnect> {
         let (requests, outgoing) = mpsc::channel(UNANSWERED_MAX);
         let connecting = async {
             let mut client = LedgerServiceClient::new(self.channel.clone());
-            Ok::<_, Lost>(client.stream_samples(ReceiverStream::new(outgoing)).await?.into_inner())
+            Ok::<_, Disconnect>(client.stream_samples(ReceiverStream::new(outgoing)).await?.into_inner())
         };
         let mut answers = timeout(CONNECT_TIME, connecting).await??;
         tracing::info!(server = self.server, "connected");
         timeout(ANSWER_TIME, self.check_for_restore(&requests, &mut answers)).await??;
+
         let mut sent: VecDeque<Sent> = VecDeque::new();
         let mut next = self.spool.first_unanswered();
         let mut deadline = Instant::now();
@@ -165,26 +178,7 @@ impl<'a> Uplink<'a> {
                 deadline = Instant::now() + ANSWER_TIME;
             }
             if sent.len() <= UNANSWERED_MAX / 2 {
-                while sent.len() < UNANSWERED_MAX
-                    && sent.iter().map(|it| it.sample_count).sum::<usize>() < UNANSWERED_SAMPLES_MAX
-                {
-                    let batches = self.next_requests(next, UNANSWERED_MAX - sent.len())?;
-                    let Some(last) = batches.last() else { break };
-                    next = last.end;
-                    for batch in batches {
-                        let mut sending = Sent::from(&batch);
-                        sending.span = tracing::debug_span!(
-                            "deliver",
-                            otel.kind = "client",
-                            stream = sending.id.0,
-                            sequence = sending.id.1,
-                            samples = sending.sample_count
-                        );
-                        let traceparent = traces::traceparent(&sending.span);
-                        sent.push_back(sending);
-                        requests.send(v1::StreamSamplesRequest { traceparent, ..batch.request }).await?;
-                    }
-                }
+                next = self.send_from(next, &requests, &mut sent).await?;
             }
             if was_finished && sent.is_empty() {
                 return Ok(());
@@ -193,13 +187,13 @@ impl<'a> Uplink<'a> {
                 answer = answers.message() => {
                     let answer = match (answer, sent.front()) {
                         (Err(status), Some(refused)) if is_foreign(&status) => return self.set_aside(refused, &status),
-                        (answer, _) => answer?.ok_or_else(Lost::ended)?,
+                        (answer, _) => answer?.ok_or_else(Disconnect::ended)?,
                     };
                     self.settle(sent.pop_front(), answer)?;
                     deadline = Instant::now() + ANSWER_TIME;
                 }
                 () = sleep_until(deadline), if !sent.is_empty() => {
-                    return Err(Lost("the server stopped answering".to_owned()));
+                    return Err(Disconnect("the server stopped answering".to_owned()));
                 }
                 () = self.spool.grown.notified() => {}
                 () = finished.cancelled(), if !was_finished => {}
@@ -207,19 +201,50 @@ impl<'a> Uplink<'a> {
         }
     }
 
-    /// At most `count_max`, each with as many of the batches from `from` on as can be folded.
-    fn next_requests(&self, from: Mark, count_max: usize) -> Result<Vec<Spooled>, Lost> {
-        let (mut requests, mut sample_count): (Vec<Spooled>, _) = (Vec::new(), 0);
+    /// Sends the batches from `next` on, until too many are unanswered or none is left. Returns where it
+    /// stopped.
+    async fn send_from(
+        &mut self,
+        mut next: Mark,
+        requests: &mpsc::Sender<v1::StreamSamplesRequest>,
+        sent: &mut VecDeque<Sent>,
+    ) -> Result<Mark, Disconnect> {
+        while sent.len() < UNANSWERED_MAX
+            && sent.iter().map(|request| request.sample_count).sum::<usize>() < UNANSWERED_SAMPLES_MAX
+        {
+            let batches = self.next_requests(next, UNANSWERED_MAX - sent.len())?;
+            let Some(last) = batches.last() else { break };
+            next = last.end;
+            for batch in batches {
+                let mut sending = Sent::from(&batch);
+                sending.span = tracing::debug_span!(
+                    "deliver",
+                    otel.kind = "client",
+                    stream = sending.id.stream_id,
+                    sequence = sending.id.sequence,
+                    samples = sending.sample_count
+                );
+                let traceparent = traces::traceparent(&sending.span);
+                sent.push_back(sending);
+                requests.send(v1::StreamSamplesRequest { traceparent, ..batch.request }).await?;
+            }
+        }
+        Ok(next)
+    }
+
+    /// Reads the batches from `from` on into at most `count_max` requests, folding as many as it can into
+    /// each.
+    fn next_requests(&self, from: Mark, count_max: usize) -> Result<Vec<Spooled>, Disconnect> {
+        let mut requests: Vec<Spooled> = Vec::new();
+        let mut sample_count = 0;
         loop {
             let batches = self.spool.read(requests.last().map_or(from, |last| last.end), count_max)?;
             let is_last = batches.len() < count_max;
             for next in batches {
-                let foldable = requests
-                    .last_mut()
-                    .filter(|last| last.start >= self.singly_until)
-                    .zip(next.request.batch.as_ref());
-                sample_count += next.request.batch.as_ref().map_or(0, |it| it.sample_count().max(1));
-                if let Some((last, batch)) = foldable
+                sample_count += next.request.batch.as_ref().map_or(0, |batch| batch.sample_count().max(1));
+                if let Some(last) = requests.last_mut()
+                    && last.start >= self.singly_until
+                    && let Some(batch) = &next.request.batch
                     && last.request.fold_in(batch)
                 {
                     last.end = next.end;
@@ -235,66 +260,73 @@ impl<'a> Uplink<'a> {
         }
     }
 
+    /// Rewinds the spool if the server lacks batches that it acknowledged, as it does after a restore.
     /// Batches are stored in order, so a server that has the last one has them all.
     async fn check_for_restore(
         &mut self,
         requests: &mpsc::Sender<v1::StreamSamplesRequest>,
         answers: &mut Streaming<v1::StreamSamplesResponse>,
-    ) -> Result<(), Lost> {
-        let Some((stream_id, sequence)) = self.last_stored.clone() else { return Ok(()) };
+    ) -> Result<(), Disconnect> {
+        let Some(BatchId { stream_id, sequence }) = self.last_stored.clone() else { return Ok(()) };
         let batch = Some(v1::SampleBatch { stream_id, sequence, ..Default::default() });
         requests.send(v1::StreamSamplesRequest { batch, probe: true, ..Default::default() }).await?;
-        if answers.message().await?.ok_or_else(Lost::ended)?.outcome() != v1::BatchOutcome::Duplicate {
+        let answer = answers.message().await?.ok_or_else(Disconnect::ended)?;
+        if answer.outcome() != v1::BatchOutcome::Duplicate {
             tracing::warn!(
                 "the server lacks samples that it had acknowledged; sending again all that is kept"
             );
             self.spool.rewind()?;
-            (self.last_stored, self.last_position) = (None, 0);
+            self.last_stored = None;
+            self.last_position = 0;
         }
         Ok(())
     }
 
+    /// Deals with a batch that the server refused. Returns whether it was spooled again.
+    ///
     /// A running machine that is cloned goes on with the original's stream. What it measures is
     /// new all the same, so it is spooled again under an id that follows from its content.
-    fn rescue(&self, sent: &Sent, answer: &v1::StreamSamplesResponse) -> Result<bool, Lost> {
+    fn rescue(&self, sent: &Sent, answer: &v1::StreamSamplesResponse) -> Result<bool, Disconnect> {
         let Some(Spooled { request, .. }) = self.spool.read(sent.start, 1)?.pop() else { return Ok(false) };
-        if let Some(batch) = request.batch.clone().filter(|_| answer.outcome() == v1::BatchOutcome::Conflict)
+        if answer.outcome() == v1::BatchOutcome::Conflict
+            && let Some(batch) = request.batch.clone()
         {
             let stream_id = format!("again-{}", hex::encode(&Sha256::digest(batch.encode_to_vec())[..16]));
-            if self
-                .spool
-                .append(v1::SampleBatch { stream_id, sequence: 0, ..batch })
-                .is_ok_and(|it| it == Stored::OnDisk)
-            {
+            let stored = self.spool.append(v1::SampleBatch { stream_id, sequence: 0, ..batch });
+            if matches!(stored, Ok(Stored::OnDisk)) {
                 tracing::warn!(
                     "another collector uses this one's stream, as in a cloned machine; restart this one"
                 );
                 return Ok(true);
             }
         }
-        let kept = self
-            .spool
-            .keep_refused(&request)
-            .err()
-            .map_or("see the spool's file \"refused\"".to_owned(), |it| it.to_string());
+        let kept = match self.spool.keep_refused(&request) {
+            Ok(()) => "see the spool's file \"refused\"".to_owned(),
+            Err(error) => error.to_string(),
+        };
         tracing::error!(cause = answer.message, "the server refused a batch; {kept}");
         Ok(false)
     }
 
-    /// Sending it again would be refused again, and would hold up all that follows it.
-    fn set_aside(&mut self, sent: &Sent, status: &tonic::Status) -> Result<(), Lost> {
+    /// Moves a request of another node's GPUs out of the way. If it were sent again it would be refused
+    /// again, and would hold up all that follows it.
+    fn set_aside(&mut self, sent: &Sent, status: &tonic::Status) -> Result<(), Disconnect> {
         let batches = self.spool.read(sent.start, sent.batch_count.try_into()?)?;
-        batches.iter().try_for_each(|batch| self.spool.keep_refused(&batch.request))?;
+        for batch in &batches {
+            self.spool.keep_refused(&batch.request)?;
+        }
         self.delivered.refused_count += sent.sample_count;
         self.spool.release(sent.end);
         self.backoff = BACKOFF_MIN;
-        Err(Lost(format!("{}; the batch is in the spool's file \"refused\"", status.message())))
+        Err(Disconnect(format!("{}; the batch is in the spool's file \"refused\"", status.message())))
     }
 
-    fn settle(&mut self, sent: Option<Sent>, answer: v1::StreamSamplesResponse) -> Result<(), Lost> {
-        let Some(sent) = sent.filter(|sent| (&sent.id.0, sent.id.1) == (&answer.stream_id, answer.sequence))
-        else {
-            return Err(Lost("the server answered another batch than the one that was due".to_owned()));
+    /// Acts on the answer to the oldest request, and releases its batches from the spool.
+    fn settle(&mut self, sent: Option<Sent>, answer: v1::StreamSamplesResponse) -> Result<(), Disconnect> {
+        let is_answered =
+            |sent: &Sent| sent.id.stream_id == answer.stream_id && sent.id.sequence == answer.sequence;
+        let Some(sent) = sent.filter(is_answered) else {
+            return Err(Disconnect("the server answered another batch than the one that was due".to_owned()));
         };
         if answer.set_aside_gpus != self.set_aside_gpus && !answer.set_aside_gpus.is_empty() {
             let gpus = answer.set_aside_gpus.join(", ");
@@ -305,6 +337,7 @@ impl<'a> Uplink<'a> {
         }
         self.delivered.has_set_aside |= !answer.set_aside_gpus.is_empty();
         self.set_aside_gpus.clone_from(&answer.set_aside_gpus);
+
         match answer.outcome() {
             v1::BatchOutcome::Accepted => {
                 let repeated_batches = i64::from(answer.duplicate_batch_count).clamp(0, sent.batch_count);
@@ -316,20 +349,25 @@ impl<'a> Uplink<'a> {
             v1::BatchOutcome::Duplicate => self.delivered.duplicate_count += sent.sample_count,
             v1::BatchOutcome::Conflict | v1::BatchOutcome::Invalid if sent.batch_count > 1 => {
                 self.singly_until = sent.end;
-                return Err(Lost("the server refused one of several batches".to_owned()));
+                return Err(Disconnect("the server refused one of several batches".to_owned()));
             }
             v1::BatchOutcome::Conflict | v1::BatchOutcome::Invalid => {
-                self.delivered.refused_count +=
-                    if self.rescue(&sent, &answer)? { 0 } else { sent.sample_count };
+                if !self.rescue(&sent, &answer)? {
+                    self.delivered.refused_count += sent.sample_count;
+                }
             }
             v1::BatchOutcome::Absent | v1::BatchOutcome::Unspecified => {
-                return Err(Lost("the server's answer is not one that this collector knows".to_owned()));
+                return Err(Disconnect(
+                    "the server's answer is not one that this collector knows".to_owned(),
+                ));
             }
         }
+
         // A duplicate may have been stored long before, and would then vouch for nothing after it.
         if answer.outcome() == v1::BatchOutcome::Accepted || self.last_position < answer.position {
-            (self.last_stored, self.last_position) =
-                (Some((sent.id.0, sent.id.1 + sent.batch_count - 1)), answer.position);
+            let sequence = sent.id.sequence + sent.batch_count - 1;
+            self.last_stored = Some(BatchId { stream_id: sent.id.stream_id, sequence });
+            self.last_position = answer.position;
         }
         self.spool.release(sent.end);
         self.backoff = BACKOFF_MIN;

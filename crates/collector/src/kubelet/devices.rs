@@ -11,17 +11,20 @@ use super::shares::{Holding, Holdings};
 use crate::caveats::Note;
 use crate::nvml::MigDevice;
 
-/// What the driver last said. It is kept while the driver does not answer, since pods go on.
+/// The GPUs and MIG instances that the driver last listed. They are kept while the driver does not
+/// answer, since pods go on running.
 #[derive(Default)]
 pub(crate) struct Devices {
+    /// Each GPU by the N of its `/dev/nvidiaN`.
     minors: BTreeMap<u32, GpuId>,
     instances: BTreeMap<GpuId, Vec<MigDevice>>,
 }
 
+/// The pods whose devices were found, and notes on any that are left out or in doubt.
 #[derive(Default)]
 pub(crate) struct Placed {
     pub(crate) tenants: Vec<Tenant>,
-    /// The GPUs that they are on.
+    /// The GPUs that the tenants are on.
     pub(crate) boards: BTreeSet<GpuId>,
     pub(crate) notes: Vec<Note>,
 }
@@ -29,7 +32,8 @@ pub(crate) struct Placed {
 enum Found<'a> {
     Board(&'a GpuId),
     Instance(&'a MigDevice),
-    /// The server may know it from an earlier run, and records a caveat if it does not.
+    /// A MIG instance that the driver has not listed. The server may know it from an earlier run, and
+    /// records a caveat if it does not.
     UnseenInstance(&'a GpuId),
 }
 
@@ -42,27 +46,33 @@ impl Devices {
         self.instances.insert(gpu.clone(), instances);
     }
 
-    fn only_instance(&self, minor: u32, is_it: impl Fn(&MigDevice) -> bool) -> Option<Found<'_>> {
-        let mut found = self.instances.get(self.minors.get(&minor)?)?.iter().filter(|it| is_it(it));
-        found.next().filter(|_| found.next().is_none()).map(Found::Instance)
+    /// The GPU's instance that `is_match` accepts, if there is exactly one.
+    fn only_instance(&self, minor: u32, is_match: impl Fn(&MigDevice) -> bool) -> Option<Found<'_>> {
+        let instances = self.instances.get(self.minors.get(&minor)?)?;
+        let mut matches = instances.iter().filter(|instance| is_match(instance));
+        let first = matches.next()?;
+        matches.next().is_none().then_some(Found::Instance(first))
     }
 
     fn find<'a>(&'a self, name: &'a Name) -> Option<Found<'a>> {
         match name {
             Name::Uuid(id) if id.as_str().starts_with("GPU-") => Some(Found::Board(id)),
             Name::Uuid(id) => {
-                let seen = self.instances.values().flatten().find(|it| it.id == *id);
+                let seen = self.instances.values().flatten().find(|instance| instance.id == *id);
                 Some(seen.map_or(Found::UnseenInstance(id), Found::Instance))
             }
             Name::Board { minor } => self.minors.get(minor).map(Found::Board),
             Name::Numbered { minor, gpu_instance } => {
-                self.only_instance(*minor, |it| it.gpu_instance == Some(*gpu_instance))
+                self.only_instance(*minor, |instance| instance.gpu_instance == Some(*gpu_instance))
             }
-            Name::Placed { minor, start } => self.only_instance(*minor, |it| it.start == Some(*start)),
+            Name::Placed { minor, start } => {
+                self.only_instance(*minor, |instance| instance.start == Some(*start))
+            }
             Name::Unknown(_) => None,
         }
     }
 
+    /// Works out which GPU or instance each pod is billed for, and its share.
     pub(crate) fn place(&self, holdings: &Holdings, node: &NodeId) -> Placed {
         let mut placed = Placed::default();
         for Holding { device, namespace, pod, held, total, doubt } in &holdings.0 {
@@ -75,10 +85,14 @@ impl Devices {
             };
             let (gpu, board, share) = match self.find(device) {
                 Some(Found::Board(gpu)) => (gpu, Some(gpu), Share::WHOLE.part(*held, *total)),
-                Some(Found::Instance(it)) if held == total => (&it.id, Some(&it.partition.gpu), Share::WHOLE),
-                Some(Found::Instance(it)) => {
-                    (&it.id, Some(&it.partition.gpu), it.partition.share.part(*held, *total))
+                Some(Found::Instance(instance)) if held == total => {
+                    (&instance.id, Some(&instance.partition.gpu), Share::WHOLE)
                 }
+                Some(Found::Instance(instance)) => (
+                    &instance.id,
+                    Some(&instance.partition.gpu),
+                    instance.partition.share.part(*held, *total),
+                ),
                 Some(Found::UnseenInstance(id)) if held == total => (id, None, Share::WHOLE),
                 Some(Found::UnseenInstance(_)) | None => {
                     let what = format!(

@@ -15,6 +15,7 @@ pub(crate) use shares::{Holdings, ReplicaCounts};
 
 pub(crate) type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
+/// Asks once what each pod holds, and brings `counts` up to date.
 pub(crate) async fn ask_kubelet(socket: &Path, counts: &mut ReplicaCounts) -> Outcome<Holdings> {
     let claims = call::<Pods>(socket, "List").await?.claims();
     let offered = call::<Allocatable>(socket, "GetAllocatableResources").await;

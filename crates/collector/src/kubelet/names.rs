@@ -7,7 +7,7 @@ use gpuledger_core::GpuId;
 const DRA_DRIVER: &str = "gpu.nvidia.com";
 const CDI_VENDOR: &str = "k8s.gpu.nvidia.com/";
 
-/// A minor number is the N of `/dev/nvidiaN`.
+/// A device as the kubelet names it. A minor number is the N of `/dev/nvidiaN`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Name {
     Uuid(GpuId),
@@ -39,6 +39,7 @@ impl fmt::Display for Name {
     }
 }
 
+/// Splits an id into the device's id and the number of its replica, if it has one.
 /// Time-slicing offers a device as `ID::0`, `ID::1` and so on, or on GKE as `ID/vgpu0`.
 pub(super) fn split_replica(id: &str) -> (&str, Option<usize>) {
     let numbered = |mark: &str| {
@@ -48,7 +49,8 @@ pub(super) fn split_replica(id: &str) -> (&str, Option<usize>) {
     numbered("::").or_else(|| numbered("/vgpu")).unwrap_or((id, None))
 }
 
-/// Network cards are offered under `nvidia.com` too. GPUs for VMs go by their product, in capitals.
+/// Whether a device plugin's resource is a GPU. Network cards are offered under `nvidia.com` too, and
+/// GPUs for VMs go by their product, in capitals.
 pub(super) fn is_gpu_resource(resource: &str, device: &Name) -> bool {
     match resource.split_once('/') {
         Some(("nvidia.com", kind)) => {
@@ -71,11 +73,8 @@ impl Name {
     pub(super) fn of_plugin_device(id: &str) -> Self {
         let known = || {
             let Some(rest) = id.strip_prefix("nvidia") else {
-                return id
-                    .parse()
-                    .ok()
-                    .filter(|_| id.starts_with("GPU-") || id.starts_with("MIG-"))
-                    .map(Self::Uuid);
+                let is_uuid = id.starts_with("GPU-") || id.starts_with("MIG-");
+                return if is_uuid { id.parse().ok().map(Self::Uuid) } else { None };
             };
             Some(match rest.split_once("/gi") {
                 Some((minor, number)) => {
@@ -87,11 +86,14 @@ impl Name {
         known().unwrap_or_else(|| Self::Unknown(id.to_owned()))
     }
 
-    /// `gpu-0`, or for MIG `gpu-0-mig-PROFILE_ID-START-SIZE`, and in later drivers `gpu-0-mig-1g5gb-PROFILE_ID-START`.
+    /// The driver for Dynamic Resource Allocation (DRA) gives `gpu-0`. For MIG it gives
+    /// `gpu-0-mig-PROFILE_ID-START-SIZE`, and in later releases `gpu-0-mig-1g5gb-PROFILE_ID-START`.
     pub(super) fn of_dra_device(driver: &str, name: &str) -> Self {
         let known = || {
-            let parts: Vec<&str> =
-                name.strip_prefix("gpu-").filter(|_| driver == DRA_DRIVER)?.split('-').collect();
+            if driver != DRA_DRIVER {
+                return None;
+            }
+            let parts: Vec<&str> = name.strip_prefix("gpu-")?.split('-').collect();
             let (minor, start) = match parts[..] {
                 [minor] => return Some(Self::Board { minor: minor.parse().ok()? }),
                 [minor, "mig", profile, start, _] if profile.parse::<u32>().is_ok() => (minor, start),
@@ -103,7 +105,8 @@ impl Name {
         known().unwrap_or_else(|| Self::Unknown(format!("{driver}/{name}")))
     }
 
-    /// `VENDOR/device=NAME` or `VENDOR/claim=UID-NAME`. `None` if it is another driver's.
+    /// A Container Device Interface (CDI) name is `VENDOR/device=NAME` or `VENDOR/claim=UID-NAME`. Returns
+    /// `None` if it is another driver's.
     pub(super) fn of_cdi_device(name: &str) -> Option<Self> {
         let own = name.strip_prefix(CDI_VENDOR)?;
         let device = own.find("gpu-").and_then(|start| own.get(start..));
@@ -140,6 +143,9 @@ mod tests {
             "nvidia.com/hostdev",
             "rdma/hca",
         ];
-        assert_eq!(resources.map(|it| is_gpu_resource(it, &address)), [true, true, true, false, false]);
+        assert_eq!(
+            resources.map(|resource| is_gpu_resource(resource, &address)),
+            [true, true, true, false, false]
+        );
     }
 }

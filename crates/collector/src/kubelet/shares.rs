@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::names::{Name, split_replica};
 use super::wire::{Allocatable, Claim};
 
+/// One pod's part of one device.
 #[derive(Debug, Clone)]
 pub(super) struct Holding {
     pub(super) device: Name,
     pub(super) namespace: String,
     pub(super) pod: String,
-    /// It holds `held` of the device's `total` equal parts.
+    /// The pod holds `held` of the device's `total` equal parts.
     pub(super) held: usize,
     pub(super) total: usize,
     /// Why `total` is not certain.
@@ -26,19 +27,21 @@ pub(crate) struct Holdings(pub(super) Vec<Holding>);
 #[derive(Default)]
 pub(crate) struct ReplicaCounts(BTreeMap<String, usize>);
 
+/// How many replicas of a device each resource offers, judged by the highest replica number.
 fn offered_counts(offered: &Allocatable) -> BTreeMap<&str, usize> {
     let mut counts = BTreeMap::new();
     for devices in &offered.devices {
         for id in &devices.ids {
             let count = counts.entry(devices.resource.as_str()).or_default();
-            *count = split_replica(id).1.map_or(1, |number| number + 1).max(*count);
+            let (_, replica) = split_replica(id);
+            *count = replica.map_or(1, |number| number + 1).max(*count);
         }
     }
     counts
 }
 
 impl ReplicaCounts {
-    /// Fails while a count has never been seen.
+    /// Turns claims into shares. It fails if a pod holds a replica of a resource that was never offered.
     pub(super) fn share_out(
         &mut self,
         claims: BTreeSet<Claim>,
@@ -66,18 +69,19 @@ impl ReplicaCounts {
     fn share_device(&self, claims: &[Claim], offered: &BTreeMap<&str, usize>) -> Vec<Holding> {
         let pods: Vec<&[Claim]> =
             claims.chunk_by(|a, b| (&a.namespace, &a.pod) == (&b.namespace, &b.pod)).collect();
-        let holding = |own: &&[Claim]| {
-            let Claim { device, namespace, pod, replica } = own.first()?.clone();
-            let (held, total, doubt) = if let Some((resource, _)) = replica {
+        let holding = |pod_claims: &&[Claim]| {
+            let Claim { device, namespace, pod, replica } = pod_claims.first()?.clone();
+            if let Some((resource, _)) = replica {
                 let total = *self.0.get(&resource)?;
                 let fewer = offered.get(resource.as_str()).filter(|count| **count < total);
-                (own.len(), total, fewer.map(|count| format!("the kubelet now offers {count} replicas")))
+                let doubt = fewer.map(|count| format!("the kubelet now offers {count} replicas"));
+                Some(Holding { device, namespace, pod, held: pod_claims.len(), total, doubt })
             } else {
                 // Pods that share a DRA claim are in one namespace, so any other is there on other terms.
                 let is_mixed = claims.iter().any(|other| other.namespace != namespace);
-                (1, pods.len(), is_mixed.then(|| "a pod of another namespace holds it too".to_owned()))
-            };
-            Some(Holding { device, namespace, pod, held, total, doubt })
+                let doubt = is_mixed.then(|| "a pod of another namespace holds it too".to_owned());
+                Some(Holding { device, namespace, pod, held: 1, total: pods.len(), doubt })
+            }
         };
         pods.iter().filter_map(holding).collect()
     }

@@ -9,6 +9,7 @@ use tonic::transport::Endpoint;
 use super::Outcome;
 use super::names::{Name, is_gpu_driver, is_gpu_resource, split_replica};
 
+/// The answer to List.
 #[derive(Message)]
 pub(super) struct Pods {
     #[prost(message, repeated, tag = "1")]
@@ -33,6 +34,7 @@ struct Container {
     dynamic_resources: Vec<DynamicResource>,
 }
 
+/// The answer to GetAllocatableResources.
 #[derive(Message)]
 pub(super) struct Allocatable {
     #[prost(message, repeated, tag = "1")]
@@ -83,18 +85,17 @@ pub(super) struct Claim {
 impl ClaimedDevice {
     fn gpus(&self) -> Vec<Name> {
         if self.name.is_empty() {
-            self.cdi_devices.iter().filter_map(|it| Name::of_cdi_device(&it.name)).collect()
+            self.cdi_devices.iter().filter_map(|device| Name::of_cdi_device(&device.name)).collect()
+        } else if is_gpu_driver(&self.driver) {
+            vec![Name::of_dra_device(&self.driver, &self.name)]
         } else {
-            is_gpu_driver(&self.driver)
-                .then(|| Name::of_dra_device(&self.driver, &self.name))
-                .into_iter()
-                .collect()
+            Vec::new()
         }
     }
 }
 
 impl Pods {
-    /// A pod's containers may name one device several times.
+    /// Each claim once, though a pod's containers may name one device several times.
     pub(super) fn claims(&self) -> BTreeSet<Claim> {
         let mut claims = BTreeSet::new();
         for pod in &self.pods {
@@ -104,7 +105,9 @@ impl Pods {
                 pod: pod.name.clone(),
                 replica,
             };
-            for PluginDevices { resource, ids } in pod.containers.iter().flat_map(|it| &it.devices) {
+            for PluginDevices { resource, ids } in
+                pod.containers.iter().flat_map(|container| &container.devices)
+            {
                 for (id, replica) in ids.iter().map(|id| split_replica(id)) {
                     let device = Name::of_plugin_device(id);
                     if is_gpu_resource(resource, &device) {
@@ -112,23 +115,23 @@ impl Pods {
                     }
                 }
             }
-            let claimed =
-                pod.containers.iter().flat_map(|it| &it.dynamic_resources).flat_map(|it| &it.devices);
+            let resources = pod.containers.iter().flat_map(|container| &container.dynamic_resources);
+            let claimed = resources.flat_map(|resource| &resource.devices);
             claims.extend(claimed.flat_map(ClaimedDevice::gpus).map(|device| claim(device, None)));
         }
         claims
     }
 }
 
+/// Calls a method that takes an empty request, over a new connection.
 pub(super) async fn call<A: Message + Default + 'static>(socket: &Path, method: &str) -> Outcome<A> {
-    let channel = Endpoint::from_shared(format!("unix://{}", std::path::absolute(socket)?.display()))?
-        .connect()
-        .await?;
-    let (mut client, path) =
-        (tonic::client::Grpc::new(channel), format!("/v1.PodResourcesLister/{method}").parse()?);
+    let address = format!("unix://{}", std::path::absolute(socket)?.display());
+    let channel = Endpoint::from_shared(address)?.connect().await?;
+    let mut client = tonic::client::Grpc::new(channel);
+    let path = format!("/v1.PodResourcesLister/{method}").parse()?;
     client.ready().await?;
-    Ok(client
-        .unary(tonic::Request::new(()), path, tonic_prost::ProstCodec::<(), A>::default())
-        .await?
-        .into_inner())
+
+    let codec = tonic_prost::ProstCodec::<(), A>::default();
+    let answer = client.unary(tonic::Request::new(()), path, codec).await?;
+    Ok(answer.into_inner())
 }

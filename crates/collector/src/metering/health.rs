@@ -1,4 +1,4 @@
-//! From one GPU's polls to the few reports that the server needs. The server keeps the state, so a
+//! Reduces one GPU's polls to the few reports that the server needs. The server keeps the state, so a
 //! fault that one run of the collector reports can be ended by the next.
 
 use gpuledger_core::{HealthReport, Instant};
@@ -7,7 +7,8 @@ use gpuledger_core::{HealthReport, Instant};
 const HEALTHY_POLLS: u32 = 10;
 const REPORTS_MAX: usize = 500;
 
-pub(crate) enum Verdict {
+/// What one poll shows of a GPU's health.
+pub(super) enum Verdict {
     Faulty(String),
     Healthy,
     /// The collector could not see, which proves nothing either way.
@@ -15,7 +16,7 @@ pub(crate) enum Verdict {
 }
 
 #[derive(Default)]
-pub(crate) struct Health {
+pub(super) struct Health {
     fault: Option<HealthReport>,
     /// When the healthy polls in a row began, and how many there are.
     streak: Option<(Instant, u32)>,
@@ -23,12 +24,14 @@ pub(crate) struct Health {
 }
 
 impl Health {
-    pub(crate) fn poll(&mut self, now: Instant, verdict: Verdict) {
+    pub(super) fn poll(&mut self, now: Instant, verdict: Verdict) {
         let (since, count) = self.streak.take().unwrap_or((now, 0));
         match verdict {
             Verdict::Faulty(evidence) if self.fault.is_none() => {
                 self.fault = Some(HealthReport { time: now, fault: Some(evidence) });
-                self.waiting.extend(self.fault.clone().filter(|_| self.waiting.len() < REPORTS_MAX));
+                if self.waiting.len() < REPORTS_MAX {
+                    self.waiting.extend(self.fault.clone());
+                }
             }
             Verdict::Faulty(_) | Verdict::Unknown => {}
             Verdict::Healthy if count + 1 < HEALTHY_POLLS => self.streak = Some((since, count + 1)),
@@ -41,12 +44,14 @@ impl Health {
         }
     }
 
-    pub(crate) fn fault(&self) -> Option<&String> {
+    /// The evidence of the current fault, if there is one.
+    pub(super) fn fault(&self) -> Option<&String> {
         self.fault.as_ref()?.fault.as_ref()
     }
 
-    /// A fault is said again while it lasts, in case the first batch with it was lost.
-    pub(crate) fn take(&mut self) -> Vec<HealthReport> {
+    /// The reports since the last call. A fault is repeated while it lasts, in case the first batch with it
+    /// was lost.
+    pub(super) fn take(&mut self) -> Vec<HealthReport> {
         std::mem::replace(&mut self.waiting, self.fault.iter().cloned().collect())
     }
 }

@@ -16,8 +16,9 @@ use crate::spool::Spool;
 
 const INTERVAL_MAX: Millis = 10 * SECOND;
 const ANSWER_TIME: Duration = Duration::from_secs(10);
-pub(crate) const GAPS_MAX: usize = 16;
+const FIRST_PAUSE_MAX: Duration = Duration::from_millis(500);
 
+/// Runs until it is dropped. `about` holds the fields of the status that never change.
 pub(crate) async fn send_heartbeats(
     channel: Link,
     about: v1::CollectorStatus,
@@ -27,9 +28,12 @@ pub(crate) async fn send_heartbeats(
 ) -> Infallible {
     let mut client = LedgerServiceClient::new(channel);
     let interval = Duration::from_millis(watch.sampling.report_interval.min(INTERVAL_MAX).cast_unsigned());
-    let (mut pause, mut was_skewed) = (interval.min(Duration::from_millis(500)), false);
+    let mut pause = interval.min(FIRST_PAUSE_MAX);
+    let mut was_skewed = false;
     loop {
-        tokio::time::sleep(std::mem::replace(&mut pause, interval)).await;
+        tokio::time::sleep(pause).await;
+        pause = interval;
+
         let now = watch.clock.now();
         let mut status = v1::CollectorStatus {
             guest: watch.is_guest(),
@@ -44,16 +48,18 @@ pub(crate) async fn send_heartbeats(
             text.truncate(text.floor_char_boundary(REMARK_BYTES_MAX));
         }
         status.send_time = stamp(clock::now());
+
         // The uplink already says when the server cannot be reached.
         let call = client.report_status(v1::ReportStatusRequest { status: Some(status) });
         if let Ok(Ok(answer)) = tokio::time::timeout(ANSWER_TIME, call).await {
             let v1::ReportStatusResponse { skew_ms, skewed } = answer.into_inner();
-            if !std::mem::replace(&mut was_skewed, skewed) && skewed {
+            if skewed && !was_skewed {
                 tracing::warn!(
                     skew_ms,
                     "this clock differs from the server's, so samples are placed at the wrong time"
                 );
             }
+            was_skewed = skewed;
         }
     }
 }

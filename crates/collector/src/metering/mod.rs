@@ -6,10 +6,11 @@ mod health;
 mod heartbeat;
 mod pods;
 mod sampler;
+mod track;
 mod tracks;
 mod watch;
 
-pub(crate) use heartbeat::{GAPS_MAX, send_heartbeats};
+pub(crate) use heartbeat::send_heartbeats;
 pub(crate) use pods::follow_pods;
 pub use sampler::Sampling;
 pub(crate) use sampler::run_sampler;

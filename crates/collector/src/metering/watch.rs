@@ -2,6 +2,7 @@
 //! that is stuck in a call is left there, and no other takes its place until it returns.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::thread::JoinHandle;
@@ -11,33 +12,37 @@ use gpuledger_core::{Instant, Millis, SECOND};
 use parking_lot::{Condvar, Mutex};
 
 use super::sampler::Sampling;
-use super::tracks::{Place, Tracks};
+use super::tracks::{IndexState, Tracks};
 use crate::nvml::{Board, Driver, LoadFailure};
 use crate::timeline::{Monotonic, next_step};
 
+/// One poll may stand for this many intervals at most.
 const GAP_INTERVALS_MAX: Millis = 3;
-/// Less than this is the scheduler's doing, whatever the interval.
+/// A gap this short is allowed whatever the interval, since the kernel's scheduler can cause it.
 const GAP_MIN: Millis = SECOND / 2;
 const GPU_COUNT_MAX: u32 = 256;
 /// The driver is tried again, and its GPUs counted again, once in so many polls.
 const RECHECK_POLLS: Millis = 10;
 
-/// By the driver's count of GPUs and the index, since with another count an index is another GPU.
+/// The polling threads, keyed by the driver's count of GPUs and the index. With another count, an index
+/// is another GPU.
 type Pollers = BTreeMap<(u32, u32), JoinHandle<()>>;
 
+/// What the threads are told to do. `Watch::changed` wakes them at each change.
 #[derive(Default)]
 struct Orders {
-    /// Raising it ends every thread that polls.
+    /// Numbers one use of the driver. Raising it ends every thread that polls.
     session: u64,
     released_until: Instant,
     is_stopping: bool,
     polling_count: usize,
 }
 
+/// The state that the collector's threads share.
 pub(crate) struct Watch {
-    pub(crate) sampling: Sampling,
-    pub(crate) clock: Monotonic,
-    pub(crate) tracks: Mutex<Tracks>,
+    pub(super) sampling: Sampling,
+    pub(super) clock: Monotonic,
+    pub(super) tracks: Mutex<Tracks>,
     orders: Mutex<Orders>,
     changed: Condvar,
 }
@@ -56,7 +61,7 @@ impl Watch {
     }
 
     /// The longest that one poll may stand for.
-    pub(crate) fn gap_max(&self) -> Millis {
+    pub(super) fn gap_max(&self) -> Millis {
         GAP_MIN.max(GAP_INTERVALS_MAX * self.sampling.poll_interval)
     }
 
@@ -65,6 +70,16 @@ impl Watch {
         self.changed.notify_all();
     }
 
+    /// Ends `session`, unless it has ended already.
+    fn end_session(&self, session: u64) {
+        self.order(|orders| {
+            if orders.session == session {
+                orders.session += 1;
+            }
+        });
+    }
+
+    /// Lets go of the driver for `release_time`, so that it can be upgraded.
     pub(crate) fn release(&self) {
         tracing::info!("releasing the driver");
         self.order(|orders| {
@@ -74,12 +89,15 @@ impl Watch {
     }
 
     /// Waits up to `patience` for the last polls.
-    pub(crate) fn stop(&self, patience: Duration) {
-        self.order(|orders| (orders.session, orders.is_stopping) = (orders.session + 1, true));
+    pub(super) fn stop(&self, patience: Duration) {
+        self.order(|orders| {
+            orders.session += 1;
+            orders.is_stopping = true;
+        });
         self.changed.wait_while_for(&mut self.orders.lock(), |orders| orders.polling_count > 0, patience);
     }
 
-    /// Returns whether `session` is still the current one.
+    /// Sleeps until `until`, or until `session` ends. Returns whether it is still the current one.
     fn sleep(&self, session: u64, until: Instant) -> bool {
         let mut orders = self.orders.lock();
         self.changed.wait_while_for(&mut orders, |orders| orders.session == session, self.clock.until(until));
@@ -118,8 +136,8 @@ impl Watch {
                 Err(LoadFailure { message, .. }) => Err(message),
             };
             is_first_try = false;
-            self.order(|orders| orders.session += u64::from(orders.session == session));
-            self.tracks.lock().places.clear();
+            self.end_session(session);
+            self.tracks.lock().indexes.clear();
             if let Err(problem) = outcome {
                 self.set_problem(Some(format!("blind: {problem}")));
                 self.sleep(session + 1, self.clock.now() + RECHECK_POLLS * self.sampling.poll_interval);
@@ -143,25 +161,23 @@ impl Watch {
         let mut tracks = self.tracks.lock();
         tracks.driver_version.clone_from(&driver.version);
         tracks.loaded = self.clock.now();
-        tracks.places =
-            vec![Place::Unknown("it has not answered yet".to_owned()); count.min(GPU_COUNT_MAX) as usize];
+        tracks.indexes = vec![
+            IndexState::Unknown("it has not answered yet".to_owned());
+            count.min(GPU_COUNT_MAX) as usize
+        ];
         drop(tracks);
         loop {
             pollers.retain(|_, poller| !poller.is_finished());
-            for index in (0..count.min(GPU_COUNT_MAX))
-                .filter(|index| !pollers.contains_key(&(count, *index)))
-                .collect::<Vec<u32>>()
-            {
-                let (watch, driver) = (self.clone(), driver.clone());
+            for index in 0..count.min(GPU_COUNT_MAX) {
+                let Entry::Vacant(vacancy) = pollers.entry((count, index)) else { continue };
+                let watch = self.clone();
+                let driver = driver.clone();
                 let poller = std::thread::Builder::new().name(format!("gpu {index}")).spawn(move || {
                     watch.order(|orders| orders.polling_count += 1);
                     watch.poll_index(&driver, index, session);
                     watch.order(|orders| orders.polling_count -= 1);
                 });
-                pollers.insert(
-                    (count, index),
-                    poller.map_err(|error| format!("no thread could be started: {error}"))?,
-                );
+                vacancy.insert(poller.map_err(|error| format!("no thread could be started: {error}"))?);
             }
             let recheck = self.clock.now() + RECHECK_POLLS * self.sampling.poll_interval;
             if !self.sleep(session, recheck) || driver.count()? != count {
@@ -170,12 +186,13 @@ impl Watch {
         }
     }
 
-    fn set_place(&self, (index, session): (u32, u64), place: Place) {
+    /// Does nothing once `session` has ended, since the index may then be another GPU's.
+    fn set_index_state(&self, index: u32, session: u64, state: IndexState) {
         let orders = self.orders.lock();
-        if let Some(known) =
-            self.tracks.lock().places.get_mut(index as usize).filter(|_| orders.session == session)
+        if let Some(known) = self.tracks.lock().indexes.get_mut(index as usize)
+            && orders.session == session
         {
-            *known = place;
+            *known = state;
         }
     }
 
@@ -185,26 +202,40 @@ impl Watch {
             Ok(board) => board,
             Err(symptoms) => {
                 let problem = symptoms.blindness.unwrap_or_else(|| "it has no UUID".to_owned());
-                let unknown =
-                    if driver.is_mute(index) { Place::Mute(problem) } else { Place::Unknown(problem) };
-                return self.set_place((index, session), symptoms.fault.map_or(unknown, Place::Lost));
+                let unknown = if driver.is_mute(index) {
+                    IndexState::Mute(problem)
+                } else {
+                    IndexState::Unknown(problem)
+                };
+                return self.set_index_state(
+                    index,
+                    session,
+                    symptoms.fault.map_or(unknown, IndexState::Lost),
+                );
             }
         };
-        let (gpu, xids) = (board.identity.gpu.clone(), board.xids.clone());
+        let gpu = board.identity.gpu.clone();
+        let xids = board.xids.clone();
         let is_mine = self.tracks.lock().watch(&board.identity, self.clock.now());
-        self.set_place((index, session), Place::Gpu(gpu.clone()));
+        self.set_index_state(index, session, IndexState::Gpu(gpu.clone()));
         if !is_mine {
             return;
         }
+
         let on_xid = |evidence| self.tracks.lock().record_fault(&gpu, self.clock.now(), evidence);
         let (polling, ended) = sync_channel::<()>(0);
         // The Xids that matter most come while a call hangs, so a second thread listens for them.
         let listen = || {
-            let (ended, pause) = (ended, Duration::from_millis(self.gap_max().cast_unsigned()));
+            // A receiver cannot be shared between threads, so the closure takes this one.
+            let ended = ended;
+            let pause = Duration::from_millis(self.gap_max().cast_unsigned());
             while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                let heard =
-                    xids.try_lock().and_then(|mut it| it.drain(&self.sampling.xids, &mut Default::default()));
-                heard.into_iter().for_each(on_xid);
+                let heard = xids
+                    .try_lock()
+                    .and_then(|mut xids| xids.drain(&self.sampling.xids, &mut Default::default()));
+                if let Some(evidence) = heard {
+                    on_xid(evidence);
+                }
             }
         };
         std::thread::scope(|scope| {
@@ -218,6 +249,7 @@ impl Watch {
         });
     }
 
+    /// Polls one GPU until the session ends, and once more after that.
     fn poll_board(
         &self,
         board: &mut Board,
@@ -225,29 +257,37 @@ impl Watch {
         on_xid: impl Fn(String),
         is_mute: impl Fn() -> bool,
     ) {
-        let (gpu, interval) = (board.identity.gpu.clone(), self.sampling.poll_interval);
-        let (mut due, mut is_current, mut mute_count) = (self.clock.now(), true, 0);
+        let gpu = board.identity.gpu.clone();
+        let interval = self.sampling.poll_interval;
+        let mut due = self.clock.now();
+        let mut is_current = true;
+        let mut mute_count = 0;
         loop {
             let began = self.clock.now();
             let mut poll = board.poll(&self.sampling.xids, &self.sampling.fault_actions, &on_xid);
             mute_count = if poll.reading.is_none() && is_mute() { mute_count + 1 } else { 0 };
-            // By now the other GPUs have been polled too, and would be silent if the driver were at fault.
+            // By now the other GPUs have been polled too, and would be silent if the driver were to blame.
             if mute_count > RECHECK_POLLS && self.tracks.lock().some_gpu_answers() {
                 let evidence =
                     "nvmlDeviceGetHandleByIndex failed with an unknown error, while other GPUs answer";
                 poll.symptoms.fault.get_or_insert_with(|| evidence.to_owned());
             }
+
             let now = self.clock.now();
             if now - began > self.gap_max() {
-                // Part of it was read before the call that hung.
-                (poll.reading, poll.instances, poll.is_layout_read) = (None, Vec::new(), false);
+                // Part of the poll was read before the call that hung.
+                poll.reading = None;
+                poll.instances = Vec::new();
+                poll.is_layout_read = false;
             }
             let needs_reload = poll.symptoms.needs_reload;
-            // On the planned instant if it was about on time, so that samples have round lengths.
+            // A poll that is about on time is recorded at the planned instant, so that samples have round
+            // lengths.
             let time = if (0..=interval / 10).contains(&(now - due)) { due } else { now };
             self.tracks.lock().record(&gpu, time, poll, self.gap_max());
+
             if needs_reload {
-                self.order(|orders| orders.session += u64::from(orders.session == session));
+                self.end_session(session);
             }
             if !is_current || needs_reload {
                 return self.tracks.lock().unwatch(&gpu, now);

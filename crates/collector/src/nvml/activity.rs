@@ -12,8 +12,9 @@ use rust_decimal::Decimal;
 use super::Symptoms;
 use crate::meter::Activity;
 
-/// GPM under the first, in basis points, contradicts two polls in a row at the second or above.
+/// GPM is contradicted if it is under this many basis points while two polls in a row are busy.
 const IDLE_BELOW: u16 = 100;
+/// A poll is busy from this many basis points.
 const BUSY_FROM: u16 = 9000;
 
 fn percent(percent: u64) -> Option<Utilization> {
@@ -22,11 +23,11 @@ fn percent(percent: u64) -> Option<Utilization> {
 
 /// GPM samples, each compared with the one before, so that no time falls between them.
 #[derive(Default)]
-pub(super) struct Chain<'a>(Option<GpmSample<'a>>);
+pub(super) struct GpmChain<'a>(Option<GpmSample<'a>>);
 
-impl<'a> Chain<'a> {
-    /// nvml-wrapper panics on dropping a sample that it cannot free.
-    /// `None` if the driver failed to say.
+impl<'a> GpmChain<'a> {
+    /// Whether GPM can be used, or `None` if the driver failed to say. The library must be able to free a
+    /// sample, since nvml-wrapper otherwise panics on dropping one.
     pub(super) fn is_offered(device: &Device) -> Option<bool> {
         match device.gpm_support() {
             Ok(is_supported) => Some(is_supported && device.nvml().lib().nvmlGpmSampleFree.is_ok()),
@@ -34,6 +35,7 @@ impl<'a> Chain<'a> {
         }
     }
 
+    /// Keeps `sample`, and returns the activity since the one before it.
     pub(super) fn advance(
         &mut self,
         sample: Result<GpmSample<'a>, NvmlError>,
@@ -47,15 +49,19 @@ impl<'a> Chain<'a> {
         let mut values = metrics
             .into_iter()
             .map(|metric| Utilization::from_percent(Decimal::from_f64_retain(metric.ok()?.value)?));
-        let (utilization, sm, tensor) = (values.next()??, values.next()?, values.next()?);
+        let utilization = values.next()??;
+        let sm = values.next()?;
+        let tensor = values.next()?;
         Some(Activity { utilization: Some(utilization), sm, tensor, method: Method::Gpm })
     }
 }
 
+/// The sources of an undivided GPU's activity. The best is GPM, then the driver's buffer, then a poll.
 #[derive(Default)]
 pub(super) struct Sources<'a> {
+    /// Whether the driver has said if it offers GPM.
     knows_of_gpm: bool,
-    gpm: Option<Chain<'a>>,
+    gpm: Option<GpmChain<'a>>,
     /// The newest stamp seen in the driver's buffer. What it counts from is not known.
     cursor: Option<u64>,
     was_busy: bool,
@@ -64,17 +70,22 @@ pub(super) struct Sources<'a> {
 impl<'a> Sources<'a> {
     pub(super) fn read(&mut self, device: &Device<'a>, symptoms: &mut Symptoms) -> Option<Activity> {
         if !self.knows_of_gpm
-            && let Some(is_offered) = Chain::is_offered(device)
+            && let Some(is_offered) = GpmChain::is_offered(device)
         {
-            (self.knows_of_gpm, self.gpm) = (true, is_offered.then(Chain::default));
+            self.knows_of_gpm = true;
+            self.gpm = is_offered.then(GpmChain::default);
         }
         let polled = symptoms.ok("nvmlDeviceGetUtilizationRates", device.utilization_rates());
         let polled = polled.map(|rates| Activity::plain(percent(rates.gpu.into()), Method::Polling));
-        let is_busy = polled.and_then(|it| it.utilization).is_some_and(|it| it.basis_points() >= BUSY_FROM);
-        let stayed_busy = std::mem::replace(&mut self.was_busy, is_busy) && is_busy;
+        let is_busy = polled
+            .and_then(|polled| polled.utilization)
+            .is_some_and(|value| value.basis_points() >= BUSY_FROM);
+        let stayed_busy = self.was_busy && is_busy;
+        self.was_busy = is_busy;
         match self.gpm.as_mut().and_then(|chain| chain.advance(device.gpm_sample(), symptoms)) {
             Some(counted)
-                if stayed_busy && counted.utilization.is_some_and(|it| it.basis_points() < IDLE_BELOW) =>
+                if stayed_busy
+                    && counted.utilization.is_some_and(|value| value.basis_points() < IDLE_BELOW) =>
             {
                 polled.map(|polled| Activity { method: Method::GpmContradicted, ..polled })
             }
@@ -86,6 +97,8 @@ impl<'a> Sources<'a> {
         }
     }
 
+    /// The mean of the samples that the driver has buffered since the last call.
+    ///
     /// An empty buffer leaves the cursor alone. A first read only sets it, since what the buffer
     /// holds then is older than the time to be covered.
     fn buffered(&mut self, device: &Device, symptoms: &mut Symptoms) -> Option<Activity> {
@@ -93,15 +106,16 @@ impl<'a> Sources<'a> {
             symptoms.ok("nvmlDeviceGetSamples", device.samples(Sampling::GpuUtilization, self.cursor));
         let seen = self.cursor;
         let new: Vec<_> =
-            samples.into_iter().flatten().filter(|it| it.timestamp > seen.unwrap_or(0)).collect();
+            samples.into_iter().flatten().filter(|sample| sample.timestamp > seen.unwrap_or(0)).collect();
         self.cursor = Some(new.iter().map(|sample| sample.timestamp).max()?);
+        // The first read only sets the cursor.
         seen?;
         let points = |value: &SampleValue| match value {
-            SampleValue::U32(value) => percent((*value).into()).map(|it| i64::from(it.basis_points())),
+            SampleValue::U32(value) => percent((*value).into()).map(|share| i64::from(share.basis_points())),
             _ => None,
         };
-        let (sum, count): (Option<i64>, i64) =
-            (new.iter().map(|it| points(&it.value)).sum(), new.len() as i64);
+        let sum: Option<i64> = new.iter().map(|sample| points(&sample.value)).sum();
+        let count = new.len() as i64;
         let mean = sum.and_then(|sum| Utilization::from_basis_points((sum + count / 2) / count));
         Some(Activity::plain(mean, Method::DriverBuffer))
     }

@@ -20,9 +20,10 @@ use super::{Driver, Symptoms, is_unsupported};
 use crate::meter::{Activity, Reading};
 
 const SERIAL_BYTES_MAX: usize = 200;
-/// It follows a contained memory error. Running work may go on, so the GPU is down only once that has left.
+/// The recovery action that follows a contained memory error. Running work may go on, so the GPU is down
+/// only once that work has left.
 const DRAIN_AND_RESET: u64 = 4;
-/// Less than any CUDA context takes.
+/// A GPU that uses no more memory than this holds no CUDA context.
 const IDLE_MEMORY_MIB_MAX: u32 = 200;
 /// The other recovery actions are about links between GPUs.
 const ACTION_NAMES: [(u64, &str); 5] = [
@@ -33,7 +34,7 @@ const ACTION_NAMES: [(u64, &str); 5] = [
     (7, "a reboot of the system"),
 ];
 
-/// Read once, since a GPU that has failed may no longer say.
+/// Which GPU this is. It is read once, since a GPU that has failed may no longer say.
 #[derive(Debug, Clone)]
 pub(crate) struct Identity {
     pub(crate) gpu: GpuId,
@@ -44,11 +45,12 @@ pub(crate) struct Identity {
     pub(crate) is_in_guest: bool,
 }
 
+/// A physical GPU, with the state that lasts from one poll to the next.
 pub(crate) struct Board<'a> {
     pub(crate) identity: Identity,
     device: Device<'a>,
     sources: Sources<'a>,
-    /// While MIG is on.
+    /// `Some` while MIG is on.
     mig: Option<Mig<'a>>,
     fabric: Fabric,
     /// Shared with the thread that listens while a poll hangs.
@@ -60,17 +62,19 @@ pub(crate) struct Poll {
     /// `None` if no call gave anything.
     pub(crate) reading: Option<Reading>,
     pub(crate) instances: Vec<(MigDevice, Reading)>,
-    /// Those are all the instances that it has.
+    /// Whether `instances` are all that the GPU has.
     pub(crate) is_layout_read: bool,
     pub(crate) symptoms: Symptoms,
-    /// Since the driver was loaded, and since the last poll.
+    /// The Xids in neither list of the `XidTable`, since the driver was loaded.
     pub(crate) unlisted_xids: Vec<u64>,
+    /// The same, since the last poll.
     pub(crate) new_unlisted_xids: Vec<u64>,
     pub(crate) is_fabric_down: bool,
     /// A recovery action that opens no incident.
     pub(crate) other_action: Option<u64>,
-    /// Whether the driver answers these at all.
+    /// Whether the driver offers Xid events.
     pub(crate) has_xids: bool,
+    /// Whether the driver offers the recovery action.
     pub(crate) has_recovery_action: bool,
 }
 
@@ -112,8 +116,9 @@ impl<'a> Board<'a> {
     /// `on_xid` hears of a hardware Xid at once, since the calls that follow one may hang.
     pub(crate) fn poll(&mut self, table: &XidTable, fault_actions: &[u64], on_xid: impl Fn(String)) -> Poll {
         let mut poll = Poll::default();
-        let (device, symptoms) = (&self.device, &mut poll.symptoms);
-        // First, since an Xid is better evidence than the errors that follow from it.
+        let device = &self.device;
+        let symptoms = &mut poll.symptoms;
+        // Xids are read first, since one is better evidence than the errors that follow from it.
         let mut xids = self.xids.lock();
         poll.has_xids = xids.register(device, symptoms);
         if let Some(evidence) = xids.drain(table, symptoms) {
@@ -127,12 +132,14 @@ impl<'a> Board<'a> {
         poll.is_layout_read = is_divided == Some(false);
         let is_divided = is_divided == Some(true);
         if is_divided != self.mig.is_some() {
-            (self.mig, self.sources) = (is_divided.then(Mig::default), Sources::default());
+            self.mig = is_divided.then(Mig::default);
+            self.sources = Sources::default();
         }
         let activity = match &mut self.mig {
             Some(mig) => {
                 let divided = mig.read(device, &self.identity, symptoms);
-                (poll.instances, poll.is_layout_read) = (divided.instances, divided.is_layout_read);
+                poll.instances = divided.instances;
+                poll.is_layout_read = divided.is_layout_read;
                 divided.activity
             }
             None => self.sources.read(device, symptoms),
@@ -141,13 +148,17 @@ impl<'a> Board<'a> {
             symptoms.ok("nvmlDeviceGetMemoryInfo", device.memory_info()).and_then(memory_used_mib);
         let energy_counter_mj =
             symptoms.ok("nvmlDeviceGetTotalEnergyConsumption", device.total_energy_consumption());
+
         let action = recovery_action(device, symptoms);
         poll.has_recovery_action = action.is_some();
-        let is_busy = activity.and_then(|it| it.utilization).is_some_and(|it| it.basis_points() > 0)
+        let utilization = activity.and_then(|activity| activity.utilization);
+        let is_busy = utilization.is_some_and(|value| value.basis_points() > 0)
             || memory_used_mib > Some(IDLE_MEMORY_MIB_MAX);
-        match action.filter(|code| fault_actions.contains(code) && !(*code == DRAIN_AND_RESET && is_busy)) {
-            Some(code) => _ = symptoms.fault.get_or_insert_with(|| evidence_of_action(code)),
-            None => poll.other_action = action.filter(|action| *action != 0),
+        match action {
+            Some(code) if fault_actions.contains(&code) && !(code == DRAIN_AND_RESET && is_busy) => {
+                symptoms.fault.get_or_insert_with(|| evidence_of_action(code));
+            }
+            _ => poll.other_action = action.filter(|code| *code != 0),
         }
         poll.is_fabric_down = self.fabric.is_down(device);
         let has_answered = activity.is_some()
@@ -160,6 +171,7 @@ impl<'a> Board<'a> {
     }
 }
 
+/// Whether MIG is on.
 fn is_divided(device: &Device) -> Result<bool, NvmlError> {
     match device.mig_mode() {
         Err(error) if is_unsupported(&error) => Ok(false),

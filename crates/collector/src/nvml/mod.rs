@@ -26,41 +26,64 @@ pub(crate) struct Driver {
 #[derive(Debug)]
 pub(crate) struct LoadFailure {
     pub(crate) message: String,
-    /// As opposed to a driver that is there and does not work just now.
+    /// There is no NVML library, as opposed to a driver that is there and does not work just now.
     pub(crate) is_absent: bool,
+}
+
+impl LoadFailure {
+    fn absent(message: String) -> Self {
+        Self { message, is_absent: true }
+    }
+
+    fn not_working(message: String) -> Self {
+        Self { message, is_absent: false }
+    }
+
+    fn not_nvml(path: &Path) -> Self {
+        let shown = path.display();
+        Self::absent(format!("{shown} is not the NVML library; give --nvml-lib the path of {LIBRARY}"))
+    }
+
+    /// Explains why the library at `path` did not start. `is_default` says that the operator gave no path.
+    fn explain(error: NvmlError, path: &Path, is_default: bool) -> Self {
+        let shown = path.display();
+        match error {
+            NvmlError::LibloadingError(_) if is_default => Self::absent(format!(
+                "no NVIDIA driver was found: {shown} cannot be loaded; install the driver, or give its library with --nvml-lib"
+            )),
+            NvmlError::LibloadingError(cause) => {
+                let cause = std::error::Error::source(&cause).map_or(cause.to_string(), ToString::to_string);
+                Self::absent(format!(
+                    "{shown} cannot be loaded ({cause}); give --nvml-lib the path of {LIBRARY}"
+                ))
+            }
+            NvmlError::FailedToLoadSymbol(_) => Self::not_nvml(path),
+            NvmlError::DriverNotLoaded => Self::not_working(
+                "the NVIDIA driver is installed but not running; load it, and check with nvidia-smi"
+                    .to_owned(),
+            ),
+            other => Self::not_working(format!(
+                "NVML did not start: {other}; check that nvidia-smi works for this user"
+            )),
+        }
+    }
 }
 
 impl Driver {
     pub(crate) fn load(library: Option<&Path>) -> Result<Self, LoadFailure> {
         let path = library.unwrap_or(Path::new(LIBRARY));
-        let shown = path.display();
-        let absent = |message: String| LoadFailure { message, is_absent: true };
-        let not_nvml =
-            || absent(format!("{shown} is not the NVML library; give --nvml-lib the path of {LIBRARY}"));
-        let nvml = Nvml::builder().lib_path(path.as_os_str()).init().map_err(|error| match error {
-            NvmlError::LibloadingError(_) if library.is_none() => absent(format!(
-                "no NVIDIA driver was found: {shown} cannot be loaded; install the driver, or give its library with --nvml-lib"
-            )),
-            NvmlError::LibloadingError(cause) => {
-                let cause = std::error::Error::source(&cause).map_or(cause.to_string(), ToString::to_string);
-                absent(format!("{shown} cannot be loaded ({cause}); give --nvml-lib the path of {LIBRARY}"))
-            }
-            NvmlError::FailedToLoadSymbol(_) => not_nvml(),
-            NvmlError::DriverNotLoaded => LoadFailure {
-                message: "the NVIDIA driver is installed but not running; load it, and check with nvidia-smi".to_owned(),
-                is_absent: false,
-            },
-            other => LoadFailure { message: format!("NVML did not start: {other}; check that nvidia-smi works for this user"), is_absent: false },
-        })?;
+        let started = Nvml::builder().lib_path(path.as_os_str()).init();
+        let nvml = started.map_err(|error| LoadFailure::explain(error, path, library.is_none()))?;
         if nvml.lib().nvmlShutdown.is_err() {
-            // Dropping it would panic.
+            // nvml-wrapper panics on dropping a library that it cannot shut down.
             std::mem::forget(nvml);
-            return Err(not_nvml());
+            return Err(LoadFailure::not_nvml(path));
         }
         Ok(Self { version: nvml.sys_driver_version().unwrap_or_default(), nvml })
     }
 
-    /// A GPU that has fallen off the bus may give no better answer than this.
+    /// Whether the index gives only an unknown error. A GPU that has fallen off the bus may give no
+    /// better answer.
     pub(crate) fn is_mute(&self, index: u32) -> bool {
         matches!(self.nvml.device_by_index(index), Err(NvmlError::Unknown))
     }
@@ -77,6 +100,7 @@ pub(crate) struct Symptoms {
     pub(crate) fault: Option<String>,
     /// Why the collector cannot see, though the GPU may be fine.
     pub(crate) blindness: Option<String>,
+    /// The driver has gone or changed, and NVML must be loaded again.
     pub(crate) needs_reload: bool,
 }
 
@@ -85,14 +109,14 @@ fn is_unsupported(error: &NvmlError) -> bool {
 }
 
 impl Symptoms {
-    /// Any error costs this one value.
+    /// The value of `result`, as `Result::ok` gives it. An error is recorded, and costs only this one value.
     fn ok<T>(&mut self, call: &str, result: Result<T, NvmlError>) -> Option<T> {
         use NvmlError::*;
         let error = match result {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
-        let (place, meaning) = match error {
+        let (symptom, meaning) = match error {
             NotFound | NoData => return None,
             _ if is_unsupported(&error) => return None,
             GpuLost => (&mut self.fault, "the GPU is lost".to_owned()),
@@ -100,7 +124,7 @@ impl Symptoms {
             InsufficientPower => (&mut self.fault, "the GPU lacks power".to_owned()),
             _ => (&mut self.blindness, error.to_string()),
         };
-        place.get_or_insert_with(|| format!("{call} failed: {meaning}"));
+        symptom.get_or_insert_with(|| format!("{call} failed: {meaning}"));
         self.needs_reload |= matches!(error, DriverNotLoaded | LibRmVersionMismatch | Uninitialized);
         None
     }

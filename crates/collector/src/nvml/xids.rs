@@ -1,4 +1,4 @@
-//! Xid events, and which of them are the hardware's fault.
+//! Xid events, and which of them mean that the hardware has failed.
 
 use std::collections::BTreeSet;
 
@@ -15,11 +15,12 @@ const UNLISTED_MAX: usize = 16;
 /// What NVML gives for an Xid that it does not know.
 const UNKNOWN_XID: u64 = 999;
 
+/// Sorts Xid codes by what they mean for the GPU.
 #[derive(Debug, Clone)]
 pub struct XidTable {
     /// These open an incident.
     pub hardware: Vec<u64>,
-    /// An application's, the result of another, or ones that leave the GPU usable. Any that is in
+    /// These come from an application, follow from another Xid, or leave the GPU usable. An Xid that is in
     /// neither list opens nothing and is pointed out.
     pub harmless: Vec<u64>,
 }
@@ -29,15 +30,17 @@ impl XidTable {
     pub const HARMLESS: [u64; 17] = gpuledger_core::HARMLESS_XIDS;
 }
 
-/// One GPU's own set, since a registration that fails frees the whole set.
+/// The Xid events of one GPU. Each has its own event set, since a registration that fails frees the whole
+/// set.
 #[derive(Default)]
 pub(crate) struct Xids<'a> {
     events: Option<EventSet<'a>>,
     is_unsupported: bool,
     /// The address of the GPU's handle.
     own_handle: usize,
+    /// The Xids seen that are in neither list of the table.
     pub(super) unlisted: BTreeSet<u64>,
-    /// Since it was last taken.
+    /// The same, since a poll last emptied this set.
     pub(super) new_unlisted: BTreeSet<u64>,
 }
 
@@ -50,12 +53,14 @@ fn handle_address(device: &Device) -> usize {
 impl<'a> Xids<'a> {
     /// Tries again at each call, until it works or the driver says that it cannot. Returns whether it works.
     pub(super) fn register(&mut self, device: &Device<'a>, symptoms: &mut Symptoms) -> bool {
-        let (nvml, lib) = (device.nvml(), device.nvml().lib());
+        let nvml = device.nvml();
+        let lib = nvml.lib();
         // nvml-wrapper panics on dropping a set that it cannot free.
         self.is_unsupported |= lib.nvmlEventSetFree.is_err() || lib.nvmlEventSetWait_v2.is_err();
         if self.events.is_none() && !self.is_unsupported {
-            let register =
-                |set| device.register_events(EventTypes::CRITICAL_XID_ERROR, set).map_err(|it| it.error);
+            let register = |set| {
+                device.register_events(EventTypes::CRITICAL_XID_ERROR, set).map_err(|failure| failure.error)
+            };
             let outcome = nvml.create_event_set().and_then(register);
             self.own_handle = handle_address(device);
             self.is_unsupported = outcome.as_ref().is_err_and(is_unsupported);
@@ -66,7 +71,8 @@ impl<'a> Xids<'a> {
 
     /// The first hardware Xid since the last call, as evidence.
     pub(crate) fn drain(&mut self, table: &XidTable, symptoms: &mut Symptoms) -> Option<String> {
-        let (events, mut first) = (self.events.as_ref()?, None);
+        let events = self.events.as_ref()?;
+        let mut first = None;
         for _ in 0..EVENTS_PER_POLL_MAX {
             let event = match events.wait(0) {
                 Err(NvmlError::Timeout) => None,
@@ -86,7 +92,9 @@ impl<'a> Xids<'a> {
                 first = first.or(Some(xid));
             } else if !table.harmless.contains(&xid) {
                 for xids in [&mut self.unlisted, &mut self.new_unlisted] {
-                    xids.extend(Some(xid).filter(|_| xids.len() < UNLISTED_MAX));
+                    if xids.len() < UNLISTED_MAX {
+                        xids.insert(xid);
+                    }
                 }
             }
         }

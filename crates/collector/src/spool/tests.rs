@@ -1,3 +1,5 @@
+//! The spool across restarts, damage, deletion and a lack of room.
+
 use super::*;
 
 fn batch(sequence: i64) -> v1::SampleBatch {
@@ -6,12 +8,14 @@ fn batch(sequence: i64) -> v1::SampleBatch {
 
 fn waiting(spool: &Spool) -> Vec<i64> {
     let batches = spool.read(spool.first_unanswered(), 1000).unwrap();
-    batches.into_iter().map(|it| it.request.batch.unwrap().sequence).collect()
+    batches.into_iter().map(|spooled| spooled.request.batch.unwrap().sequence).collect()
 }
 
 fn filled(folder: &Path, bytes_max: u64, sequences: std::ops::Range<i64>) -> Spool {
     let spool = Spool::open(folder, bytes_max).unwrap();
-    sequences.for_each(|it| assert_eq!(spool.append(batch(it)).unwrap(), Stored::OnDisk));
+    for sequence in sequences {
+        assert_eq!(spool.append(batch(sequence)).unwrap(), Stored::OnDisk);
+    }
     spool
 }
 
@@ -46,8 +50,9 @@ fn damage_costs_the_rest_of_one_file_and_a_copy_is_kept() {
     assert_eq!(waiting(&spool), [0, 7]);
     assert_eq!(waiting(&spool), [0, 7]);
     let files = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
-    let kept: Vec<_> = files.filter(|it| it.extension().is_some_and(|it| it == "damaged")).collect();
-    assert_eq!(kept.iter().map(|it| fs::read(it).unwrap()).collect::<Vec<_>>(), [bytes]);
+    let kept: Vec<_> =
+        files.filter(|path| path.extension().is_some_and(|extension| extension == "damaged")).collect();
+    assert_eq!(kept.iter().map(|path| fs::read(path).unwrap()).collect::<Vec<_>>(), [bytes]);
 }
 
 #[test]

@@ -25,6 +25,7 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Segments never change, so they are stored whole. The other files grow, and are stored in pieces.
 fn is_segment(name: &str) -> bool {
     name.split('/').next() == Some(gpuledger_ledger::SEGMENTS)
 }

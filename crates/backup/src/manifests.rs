@@ -19,11 +19,14 @@ pub(crate) const PIECES: &str = "pieces";
 const EXTENSION: &str = ".manifest";
 const BYTES_MAX: u64 = 256 << 20;
 
+/// One backup, as its manifest describes it.
 #[derive(Debug, Clone, Default)]
 pub struct Backup {
     pub number: i64,
     pub outline: v1::BackupOutline,
+    /// The pieces of the files that are not segments. Some may have been written by earlier backups.
     pub(crate) pieces: Vec<BackupPiece>,
+    /// The hash that ends the manifest, if this was read from one.
     pub(crate) sha256: Vec<u8>,
 }
 
@@ -31,18 +34,21 @@ fn name(number: i64) -> String {
     format!("{FOLDER}/{number:010}{EXTENSION}")
 }
 
-pub(crate) fn pieces_of(number: i64) -> String {
+/// The folder of the pieces that backup `number` wrote.
+fn pieces_folder(number: i64) -> String {
     format!("{PIECES}/{number:010}")
 }
 
 pub(crate) fn piece_name(piece: &BackupPiece) -> String {
-    format!("{}/{}", pieces_of(piece.backup_number), hex::encode(&piece.sha256))
+    format!("{}/{}", pieces_folder(piece.backup_number), hex::encode(&piece.sha256))
 }
 
 /// The numbers of a target's backups, oldest first.
 pub fn list(bucket: &Bucket) -> Result<Vec<i64>> {
-    let number =
-        |name: &String| name.rsplit_once('/')?.1.strip_suffix(EXTENSION)?.parse::<u32>().ok().map(i64::from);
+    let number = |name: &String| {
+        let (_, file) = name.rsplit_once('/')?;
+        file.strip_suffix(EXTENSION)?.parse::<u32>().ok().map(i64::from)
+    };
     let mut numbers: Vec<i64> = bucket.list(FOLDER)?.keys().filter_map(number).collect();
     numbers.sort_unstable();
     Ok(numbers)
@@ -50,7 +56,8 @@ pub fn list(bucket: &Bucket) -> Result<Vec<i64>> {
 
 impl Backup {
     pub fn read(bucket: &Bucket, number: i64) -> Result<Self> {
-        let (name, target) = (name(number), bucket.target());
+        let name = name(number);
+        let target = bucket.target();
         let length = bucket.length(&name).map_err(|error| match error.kind() {
             ErrorKind::NotFound => {
                 Error::Refused(format!("{target} has no backup {number}; --list shows those that it has"))
@@ -88,7 +95,7 @@ impl Backup {
         self.pieces.iter().filter(move |piece| piece.file == file)
     }
 
-    /// From here on the backup exists.
+    /// Writes the manifest. The backup exists from then on.
     pub(crate) fn write(&self, bucket: &Bucket) -> Result<()> {
         let mut bytes =
             Manifest { outline: Some(self.outline.clone()), pieces: self.pieces.clone() }.encode_to_vec();
@@ -104,10 +111,13 @@ impl Backup {
 
     /// Deletes what earlier tries at this backup left behind.
     pub(crate) fn sweep(&self, bucket: &Bucket) -> Result<()> {
-        let (used, folder): (HashSet<String>, _) =
-            (self.pieces.iter().map(piece_name).collect(), pieces_of(self.number));
-        let found = bucket.list(&folder)?.into_keys();
-        Ok(found.filter(|it| !used.contains(it)).try_for_each(|it| bucket.delete(&it))?)
+        let used: HashSet<String> = self.pieces.iter().map(piece_name).collect();
+        for name in bucket.list(&pieces_folder(self.number))?.into_keys() {
+            if !used.contains(&name) {
+                bucket.delete(&name)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -120,11 +130,11 @@ pub(crate) fn prune(bucket: &Bucket, numbers: &[i64], time: Instant) -> Result<(
             break;
         }
         let kept: HashSet<String> = Backup::read(bucket, pair[1])?.pieces.iter().map(piece_name).collect();
-        old.pieces
-            .iter()
-            .map(piece_name)
-            .filter(|it| !kept.contains(it))
-            .try_for_each(|it| bucket.delete(&it))?;
+        for piece in old.pieces.iter().map(piece_name) {
+            if !kept.contains(&piece) {
+                bucket.delete(&piece)?;
+            }
+        }
         bucket.delete(&name(old.number))?;
     }
     Ok(())

@@ -14,24 +14,26 @@ use std::sync::{Arc, LazyLock};
 use futures_util::TryStreamExt;
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode};
-pub use target::Target;
 use tokio::runtime::{Builder, Runtime};
+
+pub use target::Target;
 
 /// How much of an object is in memory at a time.
 pub const PART_BYTES: u64 = 16 << 20;
 
-/// Its own, so that any thread may wait for it.
+/// Calls run on a runtime of their own, so that any thread may wait for one.
 static RUNTIME: LazyLock<Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(1).thread_name("bucket").enable_all().build()
 });
 
+/// An open [`Target`].
 #[derive(Debug, Clone)]
 pub struct Bucket {
     target: Target,
     store: Arc<dyn ObjectStore>,
 }
 
-/// The next `length` bytes.
+/// Reads the next `length` bytes.
 pub fn read_part(source: &mut dyn Read, length: u64) -> Result<Vec<u8>> {
     let mut part = vec![0; length as usize];
     source.read_exact(&mut part).map(|()| part)
@@ -55,36 +57,38 @@ impl Bucket {
         &self.target
     }
 
+    /// Runs `work` on the object `name`, and waits for it.
     fn call<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
         &self,
         name: &str,
         work: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
     ) -> Result<T> {
-        let ((done, outcome), work) = (sync_channel(1), work(self.store.clone(), name.into()));
-        RUNTIME
-            .as_ref()
-            .map_err(|error| Error::other(error.to_string()))?
-            .spawn(async move { done.send(work.await).is_ok() });
-        outcome.recv().map_err(Error::other)?.map_err(|error| {
-            let (kind, problem) = match error {
-                object_store::Error::NotFound { .. } => (ErrorKind::NotFound, "it is not there".to_owned()),
-                object_store::Error::AlreadyExists { .. } => {
-                    (ErrorKind::AlreadyExists, "it is there already".to_owned())
-                }
-                other if other.to_string().contains("403 Forbidden") => (
-                    ErrorKind::PermissionDenied,
-                    format!("it is forbidden, so check the AWS_* credentials and their rights: {other}"),
-                ),
-                other => (ErrorKind::Other, other.to_string()),
-            };
-            Error::new(kind, format!("{}/{name}: {problem}", self.target))
-        })
+        let (done, outcome) = sync_channel(1);
+        let work = work(self.store.clone(), name.into());
+        let runtime = RUNTIME.as_ref().map_err(|error| Error::other(error.to_string()))?;
+        runtime.spawn(async move { done.send(work.await).is_ok() });
+        outcome.recv().map_err(Error::other)?.map_err(|error| self.io_error(name, error))
+    }
+
+    fn io_error(&self, name: &str, error: object_store::Error) -> Error {
+        let (kind, problem) = match error {
+            object_store::Error::NotFound { .. } => (ErrorKind::NotFound, "it is not there".to_owned()),
+            object_store::Error::AlreadyExists { .. } => {
+                (ErrorKind::AlreadyExists, "it is there already".to_owned())
+            }
+            other if other.to_string().contains("403 Forbidden") => (
+                ErrorKind::PermissionDenied,
+                format!("it is forbidden, so check the AWS_* credentials and their rights: {other}"),
+            ),
+            other => (ErrorKind::Other, other.to_string()),
+        };
+        Error::new(kind, format!("{}/{name}: {problem}", self.target))
     }
 
     /// The whole name and the length of each object under `folder`.
     pub fn list(&self, folder: &str) -> Result<HashMap<String, u64>> {
         self.call(folder, async |store, path| {
-            store.list(Some(&path)).map_ok(|it| (it.location.into(), it.size)).try_collect().await
+            store.list(Some(&path)).map_ok(|object| (object.location.into(), object.size)).try_collect().await
         })
     }
 
@@ -122,12 +126,17 @@ impl Bucket {
             self.call(name, |_, _| upload.put_part(part.into()))
         });
         let is_whole = sent.is_ok();
-        sent.and(self.call(name, async move |_, _| {
-            if is_whole { upload.complete().await.map(drop) } else { upload.abort().await }
-        }))
+        let ended =
+            self.call(
+                name,
+                async move |_, _| {
+                    if is_whole { upload.complete().await.map(drop) } else { upload.abort().await }
+                },
+            );
+        sent.and(ended)
     }
 
-    /// What is not there is no error.
+    /// It is no error if the object is not there.
     pub fn delete(&self, name: &str) -> Result<()> {
         match self.call(name, async |store, path| store.delete(&path).await) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),

@@ -18,9 +18,10 @@ use object_store::{ClientOptions, ObjectStore, RetryConfig};
 const RETRIES_MAX: usize = 4;
 const REQUEST_TIME: Duration = Duration::from_secs(120);
 
+/// The folder or bucket that holds backups.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Target {
-    /// Absolute.
+    /// The path is absolute.
     Folder(PathBuf),
     S3 {
         bucket: String,
@@ -33,16 +34,16 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> std::result::Result<Self, Invalid> {
         let folder =
-            |path: &str| std::path::absolute(path).ok().map(|it| Self::Folder(it.components().collect()));
+            |path: &str| std::path::absolute(path).ok().map(|path| Self::Folder(path.components().collect()));
         let in_s3 = |rest: &str| {
             let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
             let is_name = bucket.len() >= 3
-                && bucket.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it));
+                && bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
             is_name.then_some(Self::S3 { bucket: bucket.to_owned(), prefix: Path::parse(prefix).ok()? })
         };
         let target = match text.split_once("://") {
             _ if text.contains(char::is_control) => None,
-            // Slips that would each make a folder of that name.
+            // These are slips, and each would make a folder of that name.
             None if text.starts_with("s3:") || text.starts_with('~') => None,
             None => folder(text),
             Some(("file", path)) => folder(path),
@@ -68,10 +69,12 @@ impl fmt::Display for Target {
 
 /// The first of `names` that is set. A secret from a file often ends in a line break.
 fn variable(names: &[&str]) -> Result<Option<String>> {
-    let value =
-        |name| Some((name, std::env::var(name).ok()?.trim().to_owned())).filter(|it| !it.1.is_empty());
+    let value = |name| {
+        let value = std::env::var(name).ok()?.trim().to_owned();
+        (!value.is_empty()).then_some((name, value))
+    };
     match names.iter().find_map(value) {
-        Some((name, value)) if !value.bytes().all(|it| it.is_ascii_graphic()) => {
+        Some((name, value)) if !value.bytes().all(|byte| byte.is_ascii_graphic()) => {
             Err(Error::other(format!("{name} has a space or a character that is not ASCII; set it again")))
         }
         found => Ok(found.map(|(_, value)| value)),
@@ -79,23 +82,26 @@ fn variable(names: &[&str]) -> Result<Option<String>> {
 }
 
 fn is_on(name: &str) -> Result<bool> {
-    Ok(variable(&[name])?.is_some_and(|it| it.eq_ignore_ascii_case("true")))
+    Ok(variable(&[name])?.is_some_and(|value| value.eq_ignore_ascii_case("true")))
 }
 
 impl Target {
     /// Whether backups could go there, as far as can be told without making or calling anything.
     pub fn check(&self) -> Result<()> {
         let Self::Folder(path) = self else { return self.store().map(drop) };
-        if path.ancestors().any(|it| it.is_file()) {
+        if path.ancestors().any(|ancestor| ancestor.is_file()) {
             Err(Error::other(format!("{self} cannot be a folder, since a file is in the way; give another")))
-        } else if path.ancestors().any(|it| it.join("FORMAT").exists() && it.join("journal").exists()) {
+        } else if path
+            .ancestors()
+            .any(|ancestor| ancestor.join("FORMAT").exists() && ancestor.join("journal").exists())
+        {
             Err(Error::other(format!("{self} is within a ledger's own folder; give another")))
         } else {
             Ok(())
         }
     }
 
-    /// It calls nobody yet.
+    /// Sets up the client, without making any request.
     pub(crate) fn store(&self) -> Result<Arc<dyn ObjectStore>> {
         match self {
             Self::Folder(path) if !path.is_dir() => {
@@ -148,6 +154,7 @@ impl Target {
         let Some(mut endpoint) = variable(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"])? else {
             return Ok(builder);
         };
+
         let url = reqwest::Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url =
             url.ok_or_else(|| Error::other("AWS_ENDPOINT_URL is not a URL; write it as https://HOST:PORT"))?;

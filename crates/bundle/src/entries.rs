@@ -11,23 +11,26 @@ use sha2::{Digest, Sha256};
 
 use crate::{Error, Result, ensure, unreadable};
 
-/// What a statement can rest on.
-pub(crate) enum Shown {
+/// An entry that a statement can rest on: a fact, or an earlier statement.
+pub(crate) enum InputEntry {
     Fact(Box<v1::FactVersion>),
     Statement(Box<v1::Statement>),
 }
 
-pub(crate) fn shown(index: u64, bytes: &[u8]) -> Result<Shown> {
+pub(crate) fn input_entry(index: u64, bytes: &[u8]) -> Result<InputEntry> {
     let name = format_args!("entry {index}");
     let Entry { position, record_time_ms, actor, body, .. } =
         Entry::decode(bytes).map_err(unreadable(name))?;
     let record_time = stamp(Instant::from_millis(record_time_ms).map_err(unreadable(name))?);
     match body {
-        Some(Body::Change(change)) => {
-            Ok(Shown::Fact(Box::new(v1::FactVersion { change: Some(change), position, record_time, actor })))
-        }
+        Some(Body::Change(change)) => Ok(InputEntry::Fact(Box::new(v1::FactVersion {
+            change: Some(change),
+            position,
+            record_time,
+            actor,
+        }))),
         Some(Body::Statement(signed)) => {
-            Ok(Shown::Statement(Box::new(read_statement(signed).map_err(unreadable(name))?)))
+            Ok(InputEntry::Statement(Box::new(read_statement(signed).map_err(unreadable(name))?)))
         }
         _ => Err(Error::Failed(format!("{name} is neither a fact nor a statement"))),
     }
@@ -44,6 +47,7 @@ pub(crate) fn statement(bytes: &[u8]) -> Result<v1::Statement> {
     }
 }
 
+/// Reads a list of inputs, and checks that it is the one whose hash `statement` carries.
 pub(crate) fn inputs(bytes: &[u8], statement: &v1::Statement) -> Result<Inputs> {
     let Some(Body::Inputs(encoded)) = body(bytes) else {
         return Err(Error::Failed("the list of inputs is left out".to_owned()));
@@ -51,13 +55,14 @@ pub(crate) fn inputs(bytes: &[u8], statement: &v1::Statement) -> Result<Inputs> 
     let is_named = statement
         .attestation
         .as_ref()
-        .is_some_and(|it| it.inputs_sha256 == hex::encode(Sha256::digest(&encoded)));
+        .is_some_and(|attestation| attestation.inputs_sha256 == hex::encode(Sha256::digest(&encoded)));
     ensure(is_named, || {
         format!("the list of inputs is not the one that statement {} names", statement.number())
     })?;
     Inputs::decode(encoded.as_slice()).map_err(unreadable("the list of inputs"))
 }
 
+/// The indexes in the log of the entries that `inputs` lists.
 pub(crate) fn indexes(inputs: &Inputs) -> Result<Vec<u64>> {
     let indexes = read_steps(&inputs.entry_steps)
         .ok_or("its entries are out of order")

@@ -38,7 +38,7 @@ fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::Failed(otherwise())) }
 }
 
-/// For the errors of `gpuledger_proof`, which complete a sentence.
+/// Names `thing` as the subject of an error of `gpuledger_proof`, whose text completes a sentence.
 fn about(thing: impl Display) -> impl FnOnce(gpuledger_proof::Error) -> Error {
     move |error| Error::Failed(format!("{thing} {error}"))
 }

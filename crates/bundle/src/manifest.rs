@@ -18,18 +18,20 @@ pub(crate) const ENTRIES: &str = "entries.jsonl";
 pub(crate) const FACTS: &str = "facts.jsonl";
 pub(crate) const SAMPLES: &str = "samples.bin";
 pub const MANIFEST: &str = "manifest";
-/// Those that the manifest lists, in its order.
+/// The files that the manifest lists, in its order.
 pub const FILES: [&str; 7] = [KEYS, CHECKPOINT, CONSISTENCY, STATEMENT, ENTRIES, FACTS, SAMPLES];
 
+/// The manifest's first line.
 pub(crate) const TITLE: &str = "gpuledger bundle v1\n";
-/// Of a line, or of a file that is read whole.
+/// The most that is read of one line, or of a file that is read whole.
 const TEXT_BYTES_MAX: u64 = 256 << 20;
 
-/// As `sha256sum` writes it.
+/// A file's line in the manifest, as `sha256sum` writes it.
 pub(crate) fn listing(file: &str, hasher: Sha256) -> String {
     format!("{}  {file}\n", hex::encode(hasher.finalize()))
 }
 
+/// The folder of a bundle that is being read.
 #[derive(Clone, Copy)]
 pub(crate) struct Folder<'a>(pub(crate) &'a Path);
 
@@ -60,7 +62,8 @@ impl Folder<'_> {
     ) -> Result<impl Iterator<Item = Result<M>> + use<M>> {
         let mut file = self.open(name)?;
         Ok((1..).map_while(move |number: u64| {
-            let (mut line, place) = (Vec::new(), format_args!("{name}:{number}"));
+            let mut line = Vec::new();
+            let place = format_args!("{name}:{number}");
             match (&mut file).take(TEXT_BYTES_MAX).read_until(b'\n', &mut line) {
                 Ok(0) => None,
                 Ok(_) => Some(from_json(&line).map_err(unreadable(place))),
@@ -75,7 +78,8 @@ impl Folder<'_> {
             format!("{MANIFEST} is of another kind of bundle; use a newer gpuledger")
         })?;
         for name in FILES {
-            let (mut file, mut hasher) = (self.open(name)?, Sha256::new());
+            let mut file = self.open(name)?;
+            let mut hasher = Sha256::new();
             while let chunk @ [_, ..] = file.fill_buf().map_err(unreadable(name))? {
                 let length = chunk.len();
                 hasher.update(chunk);

@@ -1,4 +1,4 @@
-//! A bundle's samples as telemetry. One GPU's are in memory at a time.
+//! A bundle's samples as telemetry. Only one GPU's samples are in memory at a time.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,8 +19,9 @@ const PIECE_BYTES_MAX: usize = 64 << 20;
 
 type Answer<T> = std::result::Result<T, TelemetryError>;
 
+/// What the list of inputs says of one GPU.
 struct Listed {
-    /// Where its pieces begin.
+    /// Where the GPU's pieces begin in the file.
     offset: u64,
     sha256: Vec<u8>,
     spans: SpanSet,
@@ -34,7 +35,9 @@ pub(crate) struct Samples {
     pub(crate) count: u64,
 }
 
+/// `None` at the end of the file, and for a piece that cannot be read.
 fn next_piece(file: &mut BufReader<File>) -> Option<Piece> {
+    // The length comes first, as a varint: up to ten bytes, of which the last has its high bit clear.
     let mut prefix = Vec::new();
     for byte in file.bytes().take(10) {
         prefix.push(byte.ok()?);
@@ -42,20 +45,24 @@ fn next_piece(file: &mut BufReader<File>) -> Option<Piece> {
             break;
         }
     }
-    let mut bytes =
-        vec![0; prost::decode_length_delimiter(prefix.as_slice()).ok().filter(|it| *it <= PIECE_BYTES_MAX)?];
+    let length = prost::decode_length_delimiter(prefix.as_slice()).ok()?;
+    if length > PIECE_BYTES_MAX {
+        return None;
+    }
+    let mut bytes = vec![0; length];
     file.read_exact(&mut bytes).ok()?;
     Piece::decode(bytes.as_slice()).ok()
 }
 
-/// Leaves `file` at the next GPU's pieces.
+/// Reads one GPU's samples, and checks them against `sha256`. It leaves `file` at the next GPU's pieces.
 fn read_gpu(file: &mut BufReader<File>, gpu: &GpuId, sha256: &[u8]) -> Result<Vec<Sample>> {
     let wrong = || {
         Error::Failed(format!(
             "the samples of {gpu} in {SAMPLES} are not those that the statement was closed on"
         ))
     };
-    let (mut reader, mut samples) = (PieceReader::default(), Vec::new());
+    let mut reader = PieceReader::default();
+    let mut samples = Vec::new();
     loop {
         let offset = file.stream_position().map_err(unreadable(SAMPLES))?;
         let Some(piece) = next_piece(file).filter(|piece| piece.gpu == gpu.as_str()) else {
@@ -72,17 +79,18 @@ fn listed(given: &GpuInputs, offset: u64) -> Option<(GpuId, Listed)> {
         let import: Option<FactName> = optional("", &alike.import).ok()?;
         news.extend(read_spans(&alike.span_steps)?.iter().map(|span| News { span, import: import.clone() }));
     }
-    let (spans, extent) = (read_spans(&given.span_steps)?, read_spans(&given.extent_steps)?.hull());
-    Some((
-        parsed("", &given.gpu).ok()?,
-        Listed { offset, sha256: given.samples_sha256.clone(), spans, extent, news },
-    ))
+    let spans = read_spans(&given.span_steps)?;
+    let extent = read_spans(&given.extent_steps)?.hull();
+    let gpu = parsed("", &given.gpu).ok()?;
+    Some((gpu, Listed { offset, sha256: given.samples_sha256.clone(), spans, extent, news }))
 }
 
 impl Samples {
     /// Checks that the file holds the samples of `inputs`, and no others.
     pub(crate) fn open(folder: Folder, inputs: &[GpuInputs]) -> Result<Self> {
-        let (mut file, mut gpus, mut count) = (folder.open(SAMPLES)?, BTreeMap::new(), 0);
+        let mut file = folder.open(SAMPLES)?;
+        let mut gpus = BTreeMap::new();
+        let mut count = 0;
         for given in inputs {
             let offset = file.stream_position().map_err(unreadable(SAMPLES))?;
             let (gpu, listed) = listed(given, offset)
@@ -100,11 +108,11 @@ impl Samples {
         self.gpus.keys()
     }
 
-    /// All of the GPU's, provided that the list of inputs has all of `needed`.
+    /// All of the GPU's samples. It fails unless the list of inputs covers each span in `needed`.
     pub(crate) fn of(&self, gpu: &GpuId, mut needed: impl Iterator<Item = Span>) -> Answer<Vec<Sample>> {
         let listed = self.gpus.get(gpu);
         if let Some(Span { start, end }) =
-            needed.find(|span| listed.is_none_or(|it| !it.spans.encloses(*span)))
+            needed.find(|span| listed.is_none_or(|listed| !listed.spans.encloses(*span)))
         {
             return Err(TelemetryError::Damaged(format!(
                 "the statement needs the samples of {gpu} from {start} to {end}, and its list of inputs leaves them out"
@@ -131,12 +139,8 @@ impl Telemetry for Samples {
     }
 
     fn observed(&self, gpu: &GpuId, within: &SpanSet) -> Answer<Vec<Span>> {
-        Ok(self
-            .of(gpu, within.iter())?
-            .iter()
-            .filter(|it| it.utilization.is_some())
-            .map(|it| it.span)
-            .collect())
+        let samples = self.of(gpu, within.iter())?;
+        Ok(samples.iter().filter(|sample| sample.utilization.is_some()).map(|sample| sample.span).collect())
     }
 
     fn news(&self, gpu: &GpuId, _: i64, _: &BTreeSet<FactName>) -> Answer<Vec<News>> {

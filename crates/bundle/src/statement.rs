@@ -11,25 +11,26 @@ use serde_json::Value;
 use crate::{Error, Result, about, ensure, unreadable};
 
 const DIFFERENCES_SHOWN_MAX: usize = 5;
-/// They follow from other contracts' rows, or from the whole inventory, and set no figure.
+/// These findings follow from other contracts' rows, or from the whole inventory, and set no figure.
 const FLEET_FINDINGS: [FindingKind; 3] =
     [FindingKind::OversubscribedGpu, FindingKind::UnknownModel, FindingKind::ClosedPeriodBlocker];
 
 /// Whose facts the figures are worked out from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sight {
+pub(crate) enum Scope {
     OneContract,
     WholeLedger,
 }
 
-/// `previous` is the hash of the contract's statement before it. Returns the checkpoint that it carries.
+/// Checks a statement's signature, and that it follows `previous`, the hash of the contract's statement
+/// before it. Returns the checkpoint that it carries.
 pub(crate) fn check_attestation(
     statement: &v1::Statement,
     previous: &str,
     keys: &KeyChain,
 ) -> Result<Checkpoint> {
-    let (name, given) =
-        (format!("statement {}", statement.number()), statement.attestation.clone().unwrap_or_default());
+    let name = format!("statement {}", statement.number());
+    let given = statement.attestation.clone().unwrap_or_default();
     let text = keys.open(&given.signature).map_err(about(&name))?;
     ensure(text == statement.signed_text(&given.sha256), || {
         format!("{name} is not the one that was signed")
@@ -49,23 +50,27 @@ pub(crate) fn recompute<'a>(
     book: &'a Book,
     reconciler: &Reconciler<'a>,
     issued: &v1::Statement,
-    sight: Sight,
+    scope: Scope,
 ) -> Result<&'a Contract> {
     let Closed { number, contract, period, position, rules, .. } = figures_of(issued)?;
     ensure(rules.is_known(), || {
-        let (version, latest) = (issued.method.clone().unwrap_or_default().rules_version, Rules::CURRENT);
+        let version = issued.method.clone().unwrap_or_default().rules_version;
+        let latest = Rules::CURRENT;
         format!(
             "statement {number} was worked out by version {version} of the rules, and this gpuledger has versions up to {latest}; use a newer release"
         )
     })?;
+
     let absent = || {
         Error::Failed(format!(
             "the facts behind statement {number} give {contract} no statement for {period}"
         ))
     };
     let terms = book.billed_contract(&contract).ok_or_else(absent)?;
-    let draft =
-        statement_message(&reconciler.statements(terms, period, period)?.pop().ok_or_else(absent)?, position);
+    let recomputed = reconciler.statements(terms, period, period)?.pop().ok_or_else(absent)?;
+    let draft = statement_message(&recomputed, position);
+
+    // What the close itself added cannot be recomputed, so it is copied.
     let v1::Statement {
         state, number: given, close_time, closed_by, waiver, attestation, may_replace, ..
     } = issued.clone();
@@ -79,9 +84,10 @@ pub(crate) fn recompute<'a>(
         may_replace,
         ..draft
     };
+
     let [issued, fresh] = [issued.clone(), fresh].map(|mut statement| {
         statement.drop_prose();
-        if sight == Sight::OneContract { without_the_fleet(statement) } else { statement }
+        if scope == Scope::OneContract { without_the_fleet(statement) } else { statement }
     });
     let differences = differences(&issued, &fresh, "its facts and samples give");
     ensure(issued == fresh, || {
@@ -92,44 +98,40 @@ pub(crate) fn recompute<'a>(
 
 fn without_the_fleet(mut statement: v1::Statement) -> v1::Statement {
     statement.hide_costs();
-    for findings in
-        statement.corrections.iter_mut().map(|it| &mut it.findings).chain([&mut statement.findings])
-    {
+    let in_corrections = statement.corrections.iter_mut().map(|correction| &mut correction.findings);
+    for findings in in_corrections.chain([&mut statement.findings]) {
         findings.retain(|finding| FLEET_FINDINGS.iter().all(|kind| kind.as_str() != finding.kind));
     }
     statement
 }
 
-/// The first few, in words. `source` introduces each value of `right`.
+/// The first few differences between two statements, in words. `source` introduces each value of `right`.
 pub(crate) fn differences(given: &v1::Statement, right: &v1::Statement, source: &str) -> String {
-    let ([given, right], mut found) = ([given, right].map(|it| to_json(it).unwrap_or_default()), Vec::new());
-    compare("", (&given, &right), &mut |path, given, right| {
+    let given = to_json(given).unwrap_or_default();
+    let right = to_json(right).unwrap_or_default();
+    let mut found = Vec::new();
+    compare("", &given, &right, &mut |path, given, right| {
         found.push(format!("{path} is {given}, but {source} {right}"))
     });
     let more = found.len().saturating_sub(DIFFERENCES_SHOWN_MAX);
     found.truncate(DIFFERENCES_SHOWN_MAX);
-    found.extend((more > 0).then(|| format!("and {more} more")));
+    if more > 0 {
+        found.push(format!("and {more} more"));
+    }
     found.join("; ")
 }
 
-fn compare(
-    path: &str,
-    (given, right): (&Value, &Value),
-    on_difference: &mut dyn FnMut(&str, &Value, &Value),
-) {
+fn compare(path: &str, given: &Value, right: &Value, on_difference: &mut dyn FnMut(&str, &Value, &Value)) {
     match (given, right) {
         (Value::Object(fields), Value::Object(_)) => {
             for (name, value) in fields {
-                compare(
-                    format!("{path}.{name}").trim_start_matches('.'),
-                    (value, &right[name]),
-                    on_difference,
-                );
+                let path = format!("{path}.{name}");
+                compare(path.trim_start_matches('.'), value, &right[name], on_difference);
             }
         }
         (Value::Array(items), Value::Array(others)) if items.len() == others.len() => {
-            for (index, pair) in items.iter().zip(others).enumerate() {
-                compare(&format!("{path}[{index}]"), pair, on_difference);
+            for (index, (item, other)) in items.iter().zip(others).enumerate() {
+                compare(&format!("{path}[{index}]"), item, other, on_difference);
             }
         }
         (Value::Array(items), Value::Array(others)) => {

@@ -11,15 +11,15 @@ use gpuledger_core::reconcile::Reconciler;
 use gpuledger_core::{Book, Closed, GpuId, Sample};
 use gpuledger_proof::{Checkpoint, KeyChain, Note, VerifierKey, is_included, is_prefix, leaf_hash};
 
-use crate::entries::{self, Shown};
+use crate::entries::{self, InputEntry};
 use crate::manifest::{CHECKPOINT, CONSISTENCY, ENTRIES, FACTS, Folder, KEYS, MANIFEST, STATEMENT};
 use crate::samples::Samples;
-use crate::statement::{Sight, check_attestation, differences, figures_of, recompute};
+use crate::statement::{Scope, check_attestation, differences, figures_of, recompute};
 use crate::{Error, Result, about, ensure, unreadable};
 
 pub struct VerifiedBundle {
     pub statement: v1::Statement,
-    /// Of the log as the close left it.
+    /// The checkpoint of the log as the close left it.
     pub checkpoint: Checkpoint,
     pub keys: KeyChain,
     pub fact_count: usize,
@@ -33,21 +33,22 @@ pub struct VerifiedBundle {
 struct History(BTreeMap<u64, Vec<Vec<u8>>>);
 
 impl History {
-    /// `None` if there is no proof for that size.
+    /// Whether `log` begins with `earlier`. `None` if there is no proof for that size.
     fn proves(&self, earlier: &Checkpoint, log: &Checkpoint) -> Option<bool> {
         self.0.get(&earlier.size).map(|proof| is_prefix(earlier, log, proof))
     }
 }
 
-/// From a file that holds one, or from the folder of a bundle.
+/// Reads a signed checkpoint from a file that holds one, or from the folder of a bundle.
 pub fn read_checkpoint(path: &Path, keys: &KeyChain) -> Result<Checkpoint> {
     let path = if path.is_dir() { path.join(CHECKPOINT) } else { path.to_owned() };
     let note = Folder(Path::new("")).text(&path.to_string_lossy())?;
-    // As a mail program or an editor may have saved it.
+    // A mail program or an editor may have added a byte order mark, or changed the line ends.
     let note = format!("{}\n", note.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim());
     keys.open_checkpoint(&note).map_err(about(path.display()))
 }
 
+/// Checks the bundle in the folder `path` against the `trusted` keys, and recomputes its statement.
 pub fn verify_bundle(path: &Path, trusted: &[VerifierKey]) -> Result<VerifiedBundle> {
     let folder = Folder(path);
     ensure(path.is_dir(), || {
@@ -56,11 +57,14 @@ pub fn verify_bundle(path: &Path, trusted: &[VerifierKey]) -> Result<VerifiedBun
     let v1::GetKeysResponse { keys } = folder.json(KEYS)?;
     let keys = KeyChain::read(keys.iter().map(|key| key.note.as_str())).map_err(about(KEYS))?;
     keys.check_trust(trusted).map_err(about(KEYS))?;
+
     let manifest = folder.text(MANIFEST)?;
     let note = Note::parse(&manifest).map_err(about(MANIFEST))?;
     // Only the latest key will do, so that one that was given up cannot vouch for anything new.
     let signed = keys.latest().filter(|_| note.signature_count() == 1).map(|key| note.open(key));
     let text = signed.unwrap_or(Err(gpuledger_proof::Error::Unsigned)).map_err(about(MANIFEST))?;
+
+    // The contents are checked even if a file was changed, so that the error can say how.
     match (folder.changed_file(text)?, check_contents(folder, keys)) {
         (None, outcome) => outcome,
         (Some(file), Ok(_)) => Err(Error::Failed(format!("{file} was changed after the bundle was made"))),
@@ -81,12 +85,17 @@ fn check_contents(folder: Folder, keys: KeyChain) -> Result<VerifiedBundle> {
         ensure(is_logged, || format!("entry {index} is not the one in the signed log"))
             .map(|()| (index.cast_unsigned(), entry))
     });
-    let mut next_bytes = || proven.next().transpose().map(|next| next.unwrap_or_default().1);
+    // The statement's entry comes first, and then its list of inputs.
+    let mut next_bytes = || -> Result<Vec<u8>> {
+        let (_, bytes) = proven.next().transpose()?.unwrap_or_default();
+        Ok(bytes)
+    };
     let statement = entries::statement(&next_bytes()?)?;
     let inputs = entries::inputs(&next_bytes()?, &statement)?;
     let Grounds { book, fact_count, mut statements } = Grounds::read(folder, &inputs, proven)?;
 
     statements.push(statement.clone());
+    // Each statement carries the hash of the one before it. The first carries an empty one.
     let mut hashes = vec![String::new()];
     for each in &statements {
         let carried = check_attestation(each, &hashes[hashes.len() - 1], &keys)?;
@@ -96,8 +105,9 @@ fn check_contents(folder: Folder, keys: KeyChain) -> Result<VerifiedBundle> {
                 each.number()
             )
         })?;
-        hashes.extend(each.attestation.as_ref().map(|it| it.sha256.clone()));
+        hashes.extend(each.attestation.as_ref().map(|attestation| attestation.sha256.clone()));
     }
+
     let shown: v1::Statement = folder.json(STATEMENT)?;
     ensure(shown == statement, || {
         format!(
@@ -105,15 +115,16 @@ fn check_contents(folder: Folder, keys: KeyChain) -> Result<VerifiedBundle> {
             differences(&shown, &statement, "what was signed says")
         )
     })?;
+
     let samples = Samples::open(folder, &inputs.gpus)?;
     let Closed { time, rules, .. } = figures_of(&statement)?;
     let book = book.under(rules);
-    recompute(&book, &Reconciler::new(&book, &samples, time), &statement, Sight::OneContract)?;
+    recompute(&book, &Reconciler::new(&book, &samples, time), &statement, Scope::OneContract)?;
     let earlier_statements = hashes.drain(1..statements.len()).collect();
     Ok(VerifiedBundle { statement, checkpoint, keys, fact_count, earlier_statements, samples, history })
 }
 
-/// The facts and the earlier statements.
+/// What a statement rests on: the facts, and the contract's earlier statements.
 #[derive(Default)]
 struct Grounds {
     book: Book,
@@ -127,9 +138,11 @@ impl Grounds {
         inputs: &Inputs,
         mut proven: impl Iterator<Item = Result<(u64, Vec<u8>)>>,
     ) -> Result<Self> {
-        let (mut grounds, mut readable) = (Self::default(), folder.json_lines::<v1::FactVersion>(FACTS)?);
+        let mut grounds = Self::default();
+        let mut readable = folder.json_lines::<v1::FactVersion>(FACTS)?;
+        // Removals and entries are applied together, in the order of the log.
         let mut order: BTreeMap<u64, _> =
-            inputs.removals.iter().map(|it| (it.index.cast_unsigned(), Some(it))).collect();
+            inputs.removals.iter().map(|removal| (removal.index.cast_unsigned(), Some(removal))).collect();
         order.extend(entries::indexes(inputs)?.into_iter().map(|index| (index, None)));
         for (index, removal) in order {
             if let Some(removal) = removal {
@@ -141,11 +154,11 @@ impl Grounds {
                 || Error::Failed(format!("entry {index} is left out, though the statement was closed on it"));
             let (_, bytes) =
                 proven.next().transpose()?.filter(|(given, _)| *given == index).ok_or_else(left_out)?;
-            match entries::shown(index, &bytes)? {
-                Shown::Fact(version) => {
+            match entries::input_entry(index, &bytes)? {
+                InputEntry::Fact(version) => {
                     let is_shown = readable.next().transpose()?.as_ref() == Some(&version);
                     let change = Change::try_from(version.change.unwrap_or_default())
-                        .and_then(|it| it.check().map(|()| it));
+                        .and_then(|change| change.check().map(|()| change));
                     let change = change.map_err(unreadable(format!("entry {index}")))?;
                     ensure(is_shown, || {
                         format!("{FACTS} leaves out {}, or does not give it as it was recorded", change.name)
@@ -153,7 +166,7 @@ impl Grounds {
                     grounds.book.apply(&change, version.position, index);
                     grounds.fact_count += 1;
                 }
-                Shown::Statement(earlier) => {
+                InputEntry::Statement(earlier) => {
                     grounds.book.close(figures_of(&earlier)?);
                     grounds.statements.push(*earlier);
                 }
@@ -171,14 +184,15 @@ impl VerifiedBundle {
         self.samples.count
     }
 
-    /// Each GPU's, in the order in which they stand.
+    /// Each GPU's samples, in the order in which they stand.
     pub fn samples(&self) -> impl Iterator<Item = Result<(&GpuId, Vec<Sample>)>> {
         self.samples.gpus().map(|gpu| Ok((gpu, self.samples.of(gpu, std::iter::empty())?)))
     }
 
     /// Proves that the log was only appended to since `path`, a bundle or a checkpoint. Returns that checkpoint.
     pub fn check_follows(&self, path: &Path) -> Result<Checkpoint> {
-        let (earlier, name) = (read_checkpoint(path, &self.keys)?, path.display());
+        let earlier = read_checkpoint(path, &self.keys)?;
+        let name = path.display();
         ensure(earlier.size <= self.checkpoint.size, || {
             format!(
                 "{name} has a longer log than this bundle; swap the two if it is the later one, for otherwise history was cut off"

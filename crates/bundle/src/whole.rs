@@ -11,7 +11,7 @@ use gpuledger_ledger::{
 use gpuledger_proof::{KeyChain, VerifierKey};
 
 use crate::export::present;
-use crate::statement::{Sight, check_attestation, figures_of, recompute};
+use crate::statement::{Scope, check_attestation, figures_of, recompute};
 use crate::{Error, Result, about, ensure, entries, unreadable};
 
 pub struct VerifiedLedger {
@@ -48,21 +48,18 @@ pub fn check_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<Verified
         not_recomputed: Vec::new(),
     };
     let latest = ledger.snapshot(AsOf::default(), Default::default())?;
-    let (mut previous, mut last_number) = (HashMap::<String, String>::new(), 0);
+    // The hash of each contract's latest statement so far.
+    let mut previous: HashMap<String, String> = HashMap::new();
+    let mut last_number = 0;
     for number in latest.numbers_after(0) {
-        let (statement, location) =
-            (present(latest.closed_statement(number)?)?, present(ledger.locate_statement(number))?);
+        let statement = present(latest.closed_statement(number)?)?;
+        let location = present(ledger.locate_statement(number))?;
         let due = ledger.last_number_at(location.position - 1).max(last_number) + 1;
         ensure(statement.number == Some(due), || {
             format!("statement {} stands where number {due} should", statement.number())
         })?;
-        let known = ledger
-            .keys()
-            .into_iter()
-            .take_while(|(entry, _)| *entry < location.entry)
-            .map(|(_, key)| key.note);
-        let keys = KeyChain::read(known.collect::<Vec<_>>().iter().map(String::as_str))
-            .map_err(about("the ledger"))?;
+
+        let keys = keys_before(ledger, location.entry)?;
         let hash = statement.attestation.clone().unwrap_or_default().sha256;
         let before = previous.insert(statement.contract.clone(), hash).unwrap_or_default();
         let carried = check_attestation(&statement, &before, &keys.latest_alone())?;
@@ -72,15 +69,24 @@ pub fn check_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<Verified
                 carried.size
             )
         })?;
+
         let (snapshot, listed) = check_inputs(ledger, &statement, &location)?;
         match check_figures(&snapshot, &statement, &listed) {
             Ok(()) => verified.statement_count += 1,
             Err(Error::Failed(why)) => verified.not_recomputed.push((number, why)),
             Err(unreadable) => return Err(unreadable),
         }
-        (last_number, verified.signed_entry_count) = (number, carried.size);
+        last_number = number;
+        verified.signed_entry_count = carried.size;
     }
     Ok(verified)
+}
+
+/// The keys that the ledger had recorded before the entry at `index`.
+fn keys_before(ledger: &Ledger, index: u64) -> Result<KeyChain> {
+    let earlier = ledger.keys().into_iter().take_while(|(entry, _)| *entry < index);
+    let notes: Vec<String> = earlier.map(|(_, key)| key.note).collect();
+    KeyChain::read(notes.iter().map(String::as_str)).map_err(about("the ledger"))
 }
 
 /// Checks the hashes of the samples that the statement was closed on. Returns the ledger as it then
@@ -110,7 +116,7 @@ fn check_inputs<'a>(
 fn check_figures(snapshot: &Snapshot, statement: &v1::Statement, listed: &Inputs) -> Result<()> {
     let evidence = EvidenceBuilder::new(snapshot);
     let reconciler = evidence.reconciler();
-    let contract = recompute(&snapshot.book, &reconciler, statement, Sight::WholeLedger)?;
+    let contract = recompute(&snapshot.book, &reconciler, statement, Scope::WholeLedger)?;
     let gathered = evidence.finish(&contract.id, reconciler.basis(contract)?)?;
     ensure(*listed == gathered, || {
         let number = statement.number();

@@ -19,7 +19,7 @@ const GPM_GAP_MIN: Duration = Duration::from_millis(100);
 /// Graphics, SM and tensor activity: the order of the field `gpm`.
 const GPM_METRICS: [c_uint; 3] = [1, 2, 5];
 
-/// Neither rates nor samples are offered under MIG.
+/// A field of a GPU that has MIG off. Neither rates nor samples are offered under MIG.
 fn undivided<T: std::str::FromStr>(device: nvmlDevice_t, key: &str) -> Answer<T> {
     if field(Some(device), "mig") == Ok(1) { Err(NOT_SUPPORTED) } else { field(Some(device), key) }
 }
@@ -32,7 +32,7 @@ pub(crate) unsafe extern "C" fn utilization(
     unsafe { give(undivided(device, "utilization").map(|gpu| nvmlUtilization_t { gpu, memory: 0 }), out) }
 }
 
-/// Its stamps count from loading, and it gives the newest first.
+/// The timestamps count from when the library was loaded, and the newest sample comes first.
 #[unsafe(export_name = "nvmlDeviceGetSamples")]
 pub(crate) unsafe extern "C" fn samples(
     device: nvmlDevice_t,
@@ -45,22 +45,27 @@ pub(crate) unsafe extern "C" fn samples(
     let newest = LOADED.elapsed().as_micros() as u64 / BUFFER_PERIOD_US;
     let stamps = (newest.saturating_sub(BUFFER_DEPTH)..=newest)
         .rev()
-        .map(|it| it * BUFFER_PERIOD_US)
-        .filter(|it| *it > seen);
+        .map(|tick| tick * BUFFER_PERIOD_US)
+        .filter(|stamp| *stamp > seen);
     let answer = undivided(device, "buffer")
         .and_then(|percent| stamps.clone().next().map(|_| percent).ok_or(NOT_FOUND));
     // SAFETY: `out` is null, to ask for the count, or has room for `*count` samples.
     code(answer.map(|percent| unsafe {
         let stamps: Vec<u64> =
             stamps.take(if out.is_null() { usize::MAX } else { *count as usize }).collect();
-        (*value_type, *count) = (UNSIGNED_INT, stamps.len() as c_uint);
-        for (index, stamp) in stamps.into_iter().enumerate().filter(|_| !out.is_null()) {
-            out.add(index)
-                .write(nvmlSample_t { timeStamp: stamp, sampleValue: nvmlValue_t { uiVal: percent } });
+        *value_type = UNSIGNED_INT;
+        *count = stamps.len() as c_uint;
+        if out.is_null() {
+            return;
+        }
+        for (index, stamp) in stamps.into_iter().enumerate() {
+            let sample = nvmlSample_t { timeStamp: stamp, sampleValue: nvmlValue_t { uiVal: percent } };
+            out.add(index).write(sample);
         }
     }))
 }
 
+/// What a GPM sample's handle points to: when it was taken, and the field `gpm` at that time.
 type Taken = Option<(Instant, String)>;
 
 #[unsafe(export_name = "nvmlGpmQueryDeviceSupport")]
@@ -106,18 +111,20 @@ pub(crate) unsafe extern "C" fn gpm_mig_sample(
 pub(crate) unsafe extern "C" fn gpm_metrics(request: *mut nvmlGpmMetricsGet_t) -> nvmlReturn_t {
     let request = unsafe { &mut *request };
     let [older, newer] = [request.sample1, request.sample2].map(|sample| unsafe { &*sample.cast::<Taken>() });
-    let Some((_, (_, values))) =
-        older.as_ref().zip(newer.as_ref()).filter(|(a, b)| b.0.duration_since(a.0) > GPM_GAP_MIN)
-    else {
+    let (Some((older_time, _)), Some((newer_time, values))) = (older, newer) else {
         return INVALID_ARGUMENT;
     };
+    if newer_time.duration_since(*older_time) <= GPM_GAP_MIN {
+        return INVALID_ARGUMENT;
+    }
     for metric in request.metrics.iter_mut().take(request.numMetrics as usize) {
         let value = GPM_METRICS
             .iter()
             .zip(values.split('/'))
             .find(|(id, _)| **id == metric.metricId)
-            .and_then(|(_, it)| it.parse().ok());
-        (metric.value, metric.nvmlReturn) = value.map_or((0.0, NOT_SUPPORTED), |value| (value, SUCCESS));
+            .and_then(|(_, text)| text.parse().ok());
+        metric.value = value.unwrap_or(0.0);
+        metric.nvmlReturn = if value.is_some() { SUCCESS } else { NOT_SUPPORTED };
     }
     SUCCESS
 }

@@ -1,5 +1,5 @@
 //! Xid events. The field `xids` lists all that have happened, and a test appends to it.
-//! With the driver's field `broadcast`, every set hears of every GPU's.
+//! With the driver's field `broadcast`, every set hears of every GPU's Xids.
 
 use std::ffi::{c_uint, c_ulonglong};
 use std::time::{Duration, Instant};

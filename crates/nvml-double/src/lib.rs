@@ -10,8 +10,9 @@
 //! mig; uuid=MIG-c; slot=2; instance=1; start=4; slices=3; compute=1; gpm=50/20/5; memory=512
 //! ```
 //!
-//! A field that is left out is not supported. In place of a value, `!15` returns that error and
-//! `hang` blocks, and `stuck` does even once the script changes. The field `all` stands for every call on its device, or on the whole driver.
+//! A field that is left out is not supported. In place of a value, `!15` returns that error, `hang` blocks
+//! until the script changes, and `stuck` blocks for ever. The field `all` stands for every call on its
+//! device, or on the whole driver.
 
 #![allow(unsafe_code, reason = "this is the NVML boundary")]
 #![allow(clippy::missing_safety_doc, reason = "each function has the contract that nvml.h gives it")]
@@ -41,12 +42,14 @@ pub use script::SCRIPT_VARIABLE;
 
 const MIG_SLOTS: c_uint = 7;
 
+/// When the library was first started. Its counters and timestamps run from then.
 static LOADED: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 fn code(answer: Answer<()>) -> nvmlReturn_t {
     answer.err().unwrap_or(SUCCESS)
 }
 
+/// Writes an answer's value to `out`, and returns its code.
 unsafe fn give<T>(answer: Answer<T>, out: *mut T) -> nvmlReturn_t {
     // SAFETY: the caller passes room for one value.
     answer.map(|value| unsafe { out.write(value) }).err().unwrap_or(SUCCESS)
@@ -151,7 +154,8 @@ pub unsafe extern "C" fn field_values(
         } else {
             Err(NOT_SUPPORTED)
         };
-        (value.valueType, value.value.uiVal) = (UNSIGNED_INT, action.unwrap_or(0));
+        value.valueType = UNSIGNED_INT;
+        value.value.uiVal = action.unwrap_or(0);
         value.nvmlReturn = code(action.map(drop));
     }
     code(allow(Some(device), "fields"))

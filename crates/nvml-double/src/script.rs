@@ -14,11 +14,16 @@ use nvml_wrapper_sys::bindings::{
     nvmlReturn_enum_NVML_ERROR_NOT_SUPPORTED as NOT_SUPPORTED, nvmlReturn_t,
 };
 
+/// The environment variable that names the script's file.
+pub const SCRIPT_VARIABLE: &str = "NVML_DOUBLE_SCRIPT";
+
+/// A value, or the NVML error code that the call returns.
 pub(crate) type Answer<T> = Result<T, nvmlReturn_t>;
 type Fields = HashMap<String, String>;
 
 static PATH: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os(SCRIPT_VARIABLE).map(PathBuf::from));
+/// The script as last read, with a stamp that tells whether its file has changed.
 static LAST_READ: Mutex<Option<([i64; 3], Arc<Script>)>> = Mutex::new(None);
 /// A handle is a place in this list, so it follows its device when indexes shift.
 static UUIDS: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -26,17 +31,18 @@ static UUIDS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 #[derive(Default)]
 pub(crate) struct Script {
     driver: Fields,
-    /// Each with the GPU that it is in, if it is a MIG device.
+    /// The fields of each device. A MIG device also has the index of its GPU in this list.
     devices: Vec<(Option<usize>, Fields)>,
 }
 
 impl Script {
     fn parse(text: &str) -> Self {
-        let (mut script, mut gpu) = (Self::default(), None);
+        let mut script = Self::default();
+        let mut gpu = None;
         for line in text.lines() {
             let fields = line
                 .split(';')
-                .filter_map(|it| it.split_once('='))
+                .filter_map(|part| part.split_once('='))
                 .map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()))
                 .collect();
             match line.split(';').next().map(str::trim) {
@@ -60,7 +66,8 @@ impl Script {
         let script = last.take().filter(|(read, _)| *read == stamp).map(|(_, script)| script);
         let script = script
             .unwrap_or_else(|| Arc::new(Self::parse(&std::fs::read_to_string(path).unwrap_or_default())));
-        Ok(last.insert((stamp, script)).1.clone())
+        *last = Some((stamp, script.clone()));
+        Ok(script)
     }
 
     fn position(&self, device: nvmlDevice_t) -> Answer<usize> {
@@ -80,13 +87,8 @@ impl Script {
             });
             std::ptr::without_provenance_mut(known + 1)
         };
-        Ok(self
-            .devices
-            .iter()
-            .filter(|(within, _)| *within == parent)
-            .filter_map(|(_, it)| it.get("uuid"))
-            .map(handle)
-            .collect())
+        let devices = self.devices.iter().filter(|(within, _)| *within == parent);
+        Ok(devices.filter_map(|(_, fields)| fields.get("uuid")).map(handle).collect())
     }
 }
 
@@ -94,9 +96,13 @@ impl Script {
 pub(crate) fn field<T: FromStr>(device: Option<nvmlDevice_t>, key: &str) -> Answer<T> {
     loop {
         let script = Script::current()?;
-        let own = device.map_or(Ok(&script.driver), |device| {
-            Ok::<_, nvmlReturn_t>(&script.devices[script.position(device)?].1)
-        })?;
+        let own = match device {
+            Some(device) => {
+                let (_, fields) = &script.devices[script.position(device)?];
+                fields
+            }
+            None => &script.driver,
+        };
         let value = script.driver.get("all").or(own.get("all")).or(own.get(key)).ok_or(NOT_SUPPORTED)?;
         match value.strip_prefix('!') {
             Some(code) => return Err(code.parse().unwrap_or(NOT_SUPPORTED)),
@@ -109,11 +115,12 @@ pub(crate) fn field<T: FromStr>(device: Option<nvmlDevice_t>, key: &str) -> Answ
     }
 }
 
-/// For a call that works unless the script says otherwise.
+/// The outcome of a call that works unless the script says otherwise.
 pub(crate) fn allow(device: Option<nvmlDevice_t>, key: &str) -> Answer<()> {
-    field::<String>(device, key)
-        .map(drop)
-        .or_else(|code| if code == NOT_SUPPORTED { Ok(()) } else { Err(code) })
+    match field::<String>(device, key) {
+        Ok(_) | Err(NOT_SUPPORTED) => Ok(()),
+        Err(code) => Err(code),
+    }
 }
 
 /// Appends to the file beside the script, for a test to see.
@@ -125,5 +132,3 @@ pub(crate) fn log(event: &str) {
         let _ = file.write_all(format!("{event}\n").as_bytes());
     }
 }
-
-pub const SCRIPT_VARIABLE: &str = "NVML_DOUBLE_SCRIPT";

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 /// A batch is closed once it holds this many samples and series.
 const BATCH_WEIGHT: usize = 4096;
 
-/// Reads the whole recording into a scratch file first, so that a fault in it sends nothing and its
+/// Reads the whole recording into a scratch file first, so that an error in it sends nothing and its
 /// content can name its stream: the same recording always makes the same batches.
 pub fn prepare(
     path: &Path,
@@ -24,14 +24,35 @@ pub fn prepare(
 ) -> Result<(StreamId, impl Iterator<Item = std::io::Result<Vec<v1::Series>>> + use<>)> {
     let failed = || format!("a scratch file in {} failed", scratch_folder.display());
     let mut scratch = BufWriter::new(tempfile::tempfile_in(scratch_folder).with_context(failed)?);
-    let (mut hasher, mut lengths) = (Sha256::new(), Vec::new());
-    let mut put = |batch: v1::SampleBatch| {
+    let mut hasher = Sha256::new();
+    let mut lengths = Vec::new();
+    read_batches(path, options, show_note, |batch| {
         let bytes = batch.encode_length_delimited_to_vec();
         hasher.update(&bytes);
         lengths.push(bytes.len());
         scratch.write_all(&bytes).with_context(failed)
-    };
-    let (mut batch, mut weight) = (v1::SampleBatch::default(), 0);
+    })?;
+    let mut scratch =
+        BufReader::new(scratch.into_inner().map_err(|error| error.into_error()).with_context(failed)?);
+    scratch.rewind().with_context(failed)?;
+    let batches = lengths.into_iter().map(move |length| {
+        let mut bytes = vec![0; length];
+        scratch.read_exact(&mut bytes)?;
+        Ok(v1::SampleBatch::decode_length_delimited(bytes.as_slice())?.series)
+    });
+    let stream = format!("replay-{}", hex::encode(&hasher.finalize()[..16])).parse()?;
+    Ok((stream, batches))
+}
+
+/// Reads the recording at `path`, and hands each batch to `put`.
+fn read_batches(
+    path: &Path,
+    options: &Options,
+    show_note: fn(&str),
+    mut put: impl FnMut(v1::SampleBatch) -> Result<()>,
+) -> Result<()> {
+    let mut batch = v1::SampleBatch::default();
+    let mut weight = 0;
     for input in expand(&[path.to_owned()])? {
         let mut take = |item: Item| {
             let series = match item {
@@ -59,18 +80,12 @@ pub fn prepare(
             if taken.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         taken?;
-        notes?.iter().for_each(|text| show_note(text));
+        for note in notes? {
+            show_note(&note);
+        }
     }
     if weight > 0 {
         put(batch)?;
     }
-    let mut scratch =
-        BufReader::new(scratch.into_inner().map_err(|it| it.into_error()).with_context(failed)?);
-    scratch.rewind().with_context(failed)?;
-    let batches = lengths.into_iter().map(move |length| {
-        let mut bytes = vec![0; length];
-        scratch.read_exact(&mut bytes)?;
-        Ok(v1::SampleBatch::decode_length_delimited(bytes.as_slice())?.series)
-    });
-    Ok((format!("replay-{}", hex::encode(&hasher.finalize()[..16])).parse()?, batches))
+    Ok(())
 }

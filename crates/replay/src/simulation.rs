@@ -15,6 +15,7 @@ use gpuledger_import::{Item, expand};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+/// The name and content of each file of the demo.
 pub const FILES: [(&str, &str); 5] = [
     ("contracts.toml", include_str!("../../../examples/demo/contracts.toml")),
     ("economics.toml", include_str!("../../../examples/demo/economics.toml")),
@@ -27,6 +28,7 @@ const MONTH: &str = "2026-06";
 const SAMPLE_LENGTH: Millis = MINUTE;
 const BATCH_LENGTH: Millis = 12 * HOUR;
 
+/// A simulated node.
 pub struct Node {
     pub name: NodeId,
     month: Span,
@@ -36,9 +38,11 @@ pub struct Node {
     random: ChaCha8Rng,
 }
 
+/// The nodes of the inventory in `paths`, each with a seed of its own.
 pub fn nodes(paths: &[PathBuf]) -> Result<Vec<Node>> {
     let mut by_node: BTreeMap<NodeId, Vec<Gpu>> = BTreeMap::new();
-    let (mut allocations, mut incidents) = (Vec::new(), Vec::new());
+    let mut allocations = Vec::new();
+    let mut incidents = Vec::new();
     for input in expand(paths)? {
         gpuledger_import::read(&input, &Default::default(), &mut |item| {
             if let Item::Change { change, .. } = item {
@@ -53,11 +57,18 @@ pub fn nodes(paths: &[PathBuf]) -> Result<Vec<Node>> {
         })?;
     }
     let month = MONTH.parse::<Period>()?.span(&Zone::default());
-    let node = |(seed, (name, gpus)): (u64, (NodeId, Vec<Gpu>))| {
-        let (allocations, incidents) = (allocations.clone(), incidents.clone());
-        Node { name, month, gpus, allocations, incidents, random: ChaCha8Rng::seed_from_u64(seed) }
-    };
-    Ok((0..).zip(by_node).map(node).collect())
+    let mut nodes = Vec::new();
+    for (seed, (name, gpus)) in (0..).zip(by_node) {
+        nodes.push(Node {
+            name,
+            month,
+            gpus,
+            allocations: allocations.clone(),
+            incidents: incidents.clone(),
+            random: ChaCha8Rng::seed_from_u64(seed),
+        });
+    }
+    Ok(nodes)
 }
 
 fn reaches(target: &Target, gpu: &Gpu) -> bool {
@@ -93,11 +104,19 @@ impl Node {
     }
 
     fn series(&mut self, gpu: &Gpu, start: Instant) -> Series {
-        let held: Vec<&Allocation> = self.allocations.iter().filter(|it| reaches(&it.target, gpu)).collect();
-        let outages: Vec<Span> =
-            self.incidents.iter().filter(|it| reaches(&it.target, gpu)).map(|it| it.span).collect();
+        let held: Vec<&Allocation> =
+            self.allocations.iter().filter(|allocation| reaches(&allocation.target, gpu)).collect();
+        let outages: Vec<Span> = self
+            .incidents
+            .iter()
+            .filter(|incident| reaches(&incident.target, gpu))
+            .map(|incident| incident.span)
+            .collect();
         let sample = |time: Instant| {
-            let workload = held.iter().find(|it| it.span.contains(time)).map_or("", |it| &it.workload);
+            let workload = held
+                .iter()
+                .find(|allocation| allocation.span.contains(time))
+                .map_or("", |allocation| &allocation.workload);
             let percent = self.random.random_range(load(workload, time));
             Sample {
                 energy_joules: ((70 + 6 * percent) * SAMPLE_LENGTH / SECOND).try_into().ok(),

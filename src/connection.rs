@@ -1,4 +1,4 @@
-//! The one way in: every command is a gRPC client, of a server or of the same service in this process.
+//! How commands reach a ledger: as a gRPC client, either of a server or of the same service in this process.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -47,18 +47,25 @@ pub(crate) enum IfAbsent {
     Pretend,
 }
 
+/// Reads `--server`. A URL with no scheme is taken as `http`.
 pub(crate) fn endpoint(text: &str) -> Result<Endpoint, String> {
     let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
-    let endpoint =
-        Endpoint::from_shared(url).ok().filter(|it| matches!(it.uri().scheme_str(), Some("http" | "https")));
+    let endpoint = Endpoint::from_shared(url)
+        .ok()
+        .filter(|endpoint| matches!(endpoint.uri().scheme_str(), Some("http" | "https")));
     Ok(endpoint.ok_or("write it as https://HOST:PORT or http://HOST:PORT")?.connect_timeout(CONNECT_TIME))
 }
 
 impl Place {
     fn lacks_ledger(&self) -> bool {
-        self.data.as_deref().is_some_and(|data| data.read_dir().map_or(!data.exists(), |it| it.count() == 0))
+        let Some(data) = &self.data else { return false };
+        match data.read_dir() {
+            Ok(entries) => entries.count() == 0,
+            Err(_) => !data.exists(),
+        }
     }
 
+    /// Runs `work` with a client of the ledger that `--data` or `--server` names.
     pub(crate) async fn with<T>(
         &self,
         if_absent: IfAbsent,
@@ -123,36 +130,44 @@ pub(crate) fn temporary_folder() -> Result<tempfile::TempDir> {
         .context("no temporary folder could be made; set TMPDIR")
 }
 
+/// Runs `work` on an empty ledger, which is deleted afterwards.
 pub(crate) async fn with_temporary<T>(work: impl AsyncFnOnce(Client) -> Result<T>) -> Result<T> {
-    let (folder, stop) = (temporary_folder()?, crate::signals::stop_request()?);
+    let folder = temporary_folder()?;
+    let stop = crate::signals::stop_request()?;
     // Stopping by a signal's default action would leave the folder behind.
     stop.run_until_cancelled(with_folder(folder.path(), true, work)).await.context("interrupted")?
 }
 
+/// Serves the ledger in `data` over a pipe in memory, for as long as `work` runs.
 async fn with_folder<T>(data: &Path, create: bool, work: impl AsyncFnOnce(Client) -> Result<T>) -> Result<T> {
     let ledger = Ledger::open(data, Options { create, ..Options::default() })?;
-    let (near, far) = tokio::io::duplex(PIPE_BYTES);
-    let connections = tokio_stream::once(Ok(far)).chain(tokio_stream::pending());
+    let (client_end, server_end) = tokio::io::duplex(PIPE_BYTES);
+    let connections = tokio_stream::once(Ok(server_end)).chain(tokio_stream::pending());
     let stop = CancellationToken::new();
     let policy = Policy::from(Admission::Owner);
     let serving = tokio::spawn(gpuledger_server::serve(ledger, policy, connections, stop.clone()));
-    let mut near = Some(near);
+
+    // There is one pipe, so the client cannot connect a second time.
+    let mut client_end = Some(client_end);
     let connector = tower::service_fn(move |_| {
         std::future::ready(
-            near.take().map(TokioIo::new).ok_or_else(|| std::io::Error::other("the ledger closed")),
+            client_end.take().map(TokioIo::new).ok_or_else(|| std::io::Error::other("the ledger closed")),
         )
     });
     let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await?;
+
     let outcome = work(client(Bearer::default().over(channel))).await;
     stop.cancel();
     serving.await?.map_err(anyhow::Error::from_boxed)?;
     outcome
 }
 
+/// Serves `ledger` on `listener` until `stop` is cancelled.
 pub(crate) async fn serve(
     ledger: Ledger,
     policy: Policy,
-    (listener, tls): (TcpListener, Option<Tls>),
+    listener: TcpListener,
+    tls: Option<Tls>,
     stop: CancellationToken,
 ) -> Result<()> {
     let connections = TcpIncoming::from(listener).with_nodelay(Some(true));

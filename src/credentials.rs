@@ -1,4 +1,4 @@
-//! What a command shows a server, and how it knows the server.
+//! The token and the TLS settings with which a command reaches a server, and the reading of their files.
 
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +11,8 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 const HEADING: &str = "Access to a server";
 pub(crate) const TOKEN_VARIABLE: &str = "GPULEDGER_TOKEN";
 const FILE_BYTES_MAX: u64 = 1 << 20;
-/// A group may read it, which is how Kubernetes mounts a secret for a user that is not root.
+/// The permissions that a secret's file must not have. A group may read it, which is how Kubernetes
+/// mounts a secret for a user that is not root.
 const OTHERS_BITS: u32 = 0o007;
 
 #[derive(clap::Args)]
@@ -36,19 +37,21 @@ pub(crate) fn read_small(path: &Path) -> Result<Vec<u8>> {
 
 pub(crate) fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    (std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)))
+    std::fs::File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .with_context(|| format!("{} cannot be read", path.display()))?;
     ensure!(bytes.len() as u64 <= limit, "{} is over {limit} bytes; check the path", path.display());
     Ok(bytes)
 }
 
+/// Reads a secret, and refuses a file that is open to other users.
 pub(crate) fn read_private(path: &Path) -> Result<Vec<u8>> {
-    let is_exposed = path.metadata().is_ok_and(|it| it.is_file() && it.mode() & OTHERS_BITS != 0);
+    let is_exposed = path.metadata().is_ok_and(|file| file.is_file() && file.mode() & OTHERS_BITS != 0);
     ensure!(!is_exposed, "{0} is open to every user of this machine; run `chmod 600 {0}`", path.display());
     read_small(path)
 }
 
-/// Without the mark and the line end that an editor adds.
+/// The text, without the byte order mark and the line end that an editor may add.
 pub(crate) fn trimmed(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').trim().to_owned()
 }
@@ -66,8 +69,10 @@ impl Credentials {
         })
     }
 
+    /// Adds the token and the TLS settings to `server`. It does not connect.
     pub(crate) fn reach(&self, server: &Endpoint) -> Result<Remote> {
-        let (bearer, uri) = (self.bearer()?, server.uri());
+        let bearer = self.bearer()?;
+        let uri = server.uri();
         if uri.scheme_str() != Some("https") {
             ensure!(
                 self.tls_ca.is_none() && self.tls_cert.is_none(),
@@ -77,6 +82,7 @@ impl Credentials {
             ensure!(is_private, "{uri} would carry the token in the clear; write it with https://");
             return Ok(Remote { endpoint: server.clone(), bearer: bearer.unwrap_or_default() });
         }
+
         let mut tls = match &self.tls_ca {
             Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read_small(path)?)),
             None => ClientTlsConfig::new().with_native_roots(),

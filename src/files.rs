@@ -1,4 +1,4 @@
-//! The flags that say what a file leaves unsaid.
+//! The flags that say how to read input files, such as their time zone and their columns.
 
 use std::path::PathBuf;
 
@@ -70,16 +70,18 @@ pub(crate) struct ZoneFlag {
     pub(crate) time_zone: Zone,
 }
 
-/// A bare number is seconds, as for nvidia-smi.
+/// Reads a length of up to a day. A bare number is seconds, as for nvidia-smi.
 pub(crate) fn interval(text: &str) -> Result<Millis, String> {
     let is_bare = text.chars().all(|c| c.is_ascii_digit() || c == '.');
-    match parse_duration(&if is_bare { format!("{text}s") } else { text.to_owned() }).map_err(advice)? {
+    let with_unit = if is_bare { format!("{text}s") } else { text.to_owned() };
+    match parse_duration(&with_unit).map_err(advice)? {
         length @ 1..=gpuledger_core::DAY => Ok(length),
         _ => Err(advice(Invalid::expected("a length from 1ms to 24h", text, "write it as 10s or 500ms"))),
     }
 }
 
 impl FileFlags {
+    /// Whether any flag is given that makes sense only for a file.
     pub(crate) fn describe_a_file(&self) -> bool {
         self.date_order.is_some()
             || !self.columns.is_empty()
@@ -98,7 +100,7 @@ impl FileFlags {
             date_order: self.date_order,
             node: self.node.clone(),
             columns: self.columns.clone(),
-            start: start.map_err(|fault| anyhow!("--start: {}", advice(fault)))?,
+            start: start.map_err(|invalid| anyhow!("--start: {}", advice(invalid)))?,
             interval: self.interval,
             renames: self.map.clone(),
             reads_pods: self.metrics.pods,

@@ -1,8 +1,9 @@
 //! Flags that several commands share.
 
+use std::path::Path;
 use std::str::FromStr;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use gpuledger_api::fields::stamp;
 use gpuledger_api::v1;
 use gpuledger_core::{DAY, Invalid, Millis, Period, SECOND, Zone, exact};
@@ -27,16 +28,20 @@ impl Actor {
     }
 }
 
+/// A range of months that includes both of its ends.
 #[derive(Clone, Copy)]
-pub(crate) struct Months(pub(crate) Period, pub(crate) Period);
+pub(crate) struct Months {
+    pub(crate) first: Period,
+    pub(crate) last: Period,
+}
 
 impl FromStr for Months {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let (first, last) = text.split_once("..").unwrap_or((text, text));
-        let months = Self(first.parse()?, last.parse()?);
-        if months.1 < months.0 {
+        let months = Self { first: first.parse()?, last: last.parse()? };
+        if months.last < months.first {
             return Err(Invalid::new("the range runs backwards", "give the earlier month first"));
         }
         Ok(months)
@@ -56,17 +61,17 @@ pub(crate) struct AsOfFlag {
 impl AsOfFlag {
     /// A time without an offset is in `zone`.
     pub(crate) fn read(&self, zone: &Zone) -> Result<Option<v1::AsOf>> {
-        let read = |text: &str| match text.parse() {
-            Ok(position) => Ok(v1::AsOf { position: Some(position), time: None }),
-            Err(_) => match gpuledger_import::parse_time(text, zone) {
-                Ok(time) => Ok(v1::AsOf { position: None, time: stamp(time) }),
-                Err(fault) => Err(anyhow!("--as-of takes a position or a time: {}", advice(fault))),
-            },
-        };
-        self.as_of.as_deref().map(read).transpose()
+        let Some(text) = &self.as_of else { return Ok(None) };
+        if let Ok(position) = text.parse() {
+            return Ok(Some(v1::AsOf { position: Some(position), time: None }));
+        }
+        let time = gpuledger_import::parse_time(text, zone)
+            .map_err(|invalid| anyhow!("--as-of takes a position or a time: {}", advice(invalid)))?;
+        Ok(Some(v1::AsOf { position: None, time: stamp(time) }))
     }
 }
 
+/// Reads a length from a second to a century.
 pub(crate) fn long_length(text: &str) -> Result<Millis, String> {
     match gpuledger_import::parse_duration(text).map_err(advice)? {
         length if (SECOND..=36_500 * DAY).contains(&length) => Ok(length),
@@ -74,15 +79,18 @@ pub(crate) fn long_length(text: &str) -> Result<Millis, String> {
     }
 }
 
-/// For a folder that is made if it is not there.
-pub(crate) fn check_folder(flag: &str, path: &std::path::Path) -> anyhow::Result<()> {
-    let file = path.ancestors().find(|it| it.is_file());
-    file.map_or(Ok(()), |file| anyhow::bail!("{} is a file; give {flag} a folder", file.display()))
+/// Checks that no file is in the way of a folder that will be made if it is not there.
+pub(crate) fn check_folder(flag: &str, path: &Path) -> Result<()> {
+    if let Some(file) = path.ancestors().find(|ancestor| ancestor.is_file()) {
+        bail!("{} is a file; give {flag} a folder", file.display());
+    }
+    Ok(())
 }
 
+/// Reads a number from 0 to a billion, and ignores a currency sign before it.
 pub(crate) fn rate(text: &str) -> Result<Decimal, &'static str> {
     let rate = exact::parse_decimal(text.trim_start_matches(['$', '€', '£'])).ok();
-    rate.filter(|it| (Decimal::ZERO..=Decimal::from(1_000_000_000)).contains(it))
+    rate.filter(|rate| (Decimal::ZERO..=Decimal::from(1_000_000_000)).contains(rate))
         .ok_or("write a price such as 2.99")
 }
 

@@ -28,8 +28,10 @@ use output::Format;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// As for a flag that is wrong.
+/// A wrong setting exits with the code that clap gives a wrong flag.
 const USAGE_EXIT_CODE: u8 = 2;
+const BLOCKED_EXIT_CODE: u8 = 3;
+const APPROVAL_REQUIRED_EXIT_CODE: u8 = 4;
 
 /// GPU metering and billing reconciliation
 ///
@@ -141,28 +143,16 @@ impl Command {
 fn exit_code(error: &anyhow::Error) -> ExitCode {
     let details = error.downcast_ref::<tonic::Status>().and_then(StatusExt::get_details_error_info);
     if error.is::<commands::close::Blocked>() {
-        ExitCode::from(3)
-    } else if details.is_some_and(|it| it.reason == "APPROVAL_REQUIRED") {
-        ExitCode::from(4)
+        ExitCode::from(BLOCKED_EXIT_CODE)
+    } else if details.is_some_and(|details| details.reason == "APPROVAL_REQUIRED") {
+        ExitCode::from(APPROVAL_REQUIRED_EXIT_CODE)
     } else {
         ExitCode::FAILURE
     }
 }
 
-fn main() -> ExitCode {
-    // Reading the flags would already fill several huge pages, which a collector cannot spare.
-    let were_disabled = transparent_huge_pages_are_disabled().unwrap_or(false);
-    let _ = disable_transparent_huge_pages(true);
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
-    let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
-    let Cli { command, log_format, .. } =
-        match settings::complete(Cli::command(), std::env::args_os().collect()) {
-            Ok(line) => Cli::parse_from(line),
-            Err(error) => {
-                output::complain(&error);
-                return ExitCode::from(USAGE_EXIT_CODE);
-            }
-        };
+/// Runs `command` on a new runtime, with logging and any exporters set up.
+fn run(command: Command, log_format: Format) -> anyhow::Result<()> {
     let daemon = match command {
         Command::Serve(_) => Some(Daemon::Server),
         Command::Collect(_) => Some(Daemon::Collector),
@@ -171,22 +161,39 @@ fn main() -> ExitCode {
     // A collector shares its node with customers' jobs, and needs no thread for each core.
     let mut builder = match command {
         Command::Collect(_) => tokio::runtime::Builder::new_current_thread(),
-        _ => {
-            let _ = disable_transparent_huge_pages(were_disabled);
-            tokio::runtime::Builder::new_multi_thread()
-        }
+        _ => tokio::runtime::Builder::new_multi_thread(),
     };
-    let outcome = builder.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = runtime.block_on(async {
-            let exporters = observability::start(daemon, log_format)?;
-            let outcome = command.run().await;
-            exporters.finish().await;
-            outcome
-        });
-        runtime.shutdown_background();
+    let runtime = builder.enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        let exporters = observability::start(daemon, log_format)?;
+        let outcome = command.run().await;
+        exporters.finish().await;
         outcome
     });
-    match outcome {
+    runtime.shutdown_background();
+    outcome
+}
+
+fn main() -> ExitCode {
+    // Reading the flags would already fill several huge pages, which a collector cannot spare.
+    let were_disabled = transparent_huge_pages_are_disabled().unwrap_or(false);
+    let _ = disable_transparent_huge_pages(true);
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
+    let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
+
+    let line = match settings::complete(Cli::command(), std::env::args_os().collect()) {
+        Ok(line) => line,
+        Err(error) => {
+            output::complain(&error);
+            return ExitCode::from(USAGE_EXIT_CODE);
+        }
+    };
+    let Cli { command, log_format, .. } = Cli::parse_from(line);
+    if !matches!(command, Command::Collect(_)) {
+        let _ = disable_transparent_huge_pages(were_disabled);
+    }
+
+    match run(command, log_format) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             match log_format {

@@ -24,8 +24,10 @@ use crate::output::Format;
 /// How long an exit waits for what has not been exported.
 const FLUSH_TIME: Duration = Duration::from_secs(3);
 
+/// What a server gives at `/metrics`.
 pub(crate) static METRICS: LazyLock<Registry> = LazyLock::new(Registry::new);
 
+/// A command that keeps running. Only these export traces and metrics.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Daemon {
     Server,
@@ -45,12 +47,12 @@ fn variable(name: &str) -> Option<String> {
 /// How a signal is exported, if it is. `signal` is TRACES or METRICS. As OpenTelemetry specifies,
 /// case does not matter, and a value that is not known is warned of and ignored.
 fn protocol(signal: &str, warnings: &mut Vec<String>) -> Option<Protocol> {
-    if variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true")) {
+    if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         return None;
     }
     let mut choices = |name: &str, known: [&'static str; 2]| -> Vec<&'static str> {
         let find = |value: &str| {
-            let found = known.into_iter().find(|it| it.eq_ignore_ascii_case(value.trim()));
+            let found = known.into_iter().find(|choice| choice.eq_ignore_ascii_case(value.trim()));
             if found.is_none() {
                 warnings.push(format!(
                     "{name} has {}, which is ignored; set it to {}",
@@ -68,19 +70,21 @@ fn protocol(signal: &str, warnings: &mut Vec<String>) -> Option<Protocol> {
     let exporters = choices(&format!("OTEL_{signal}_EXPORTER"), ["otlp", "none"]);
     let has_endpoint = names("ENDPOINT").iter().any(|name| variable(name).is_some());
     let is_wanted = exporters.contains(&"otlp") || (exporters.is_empty() && has_endpoint);
-    is_wanted.then(|| {
-        match names("PROTOCOL").iter().find_map(|name| choices(name, ["grpc", "http/protobuf"]).pop()) {
-            Some("grpc") => Protocol::Grpc,
-            _ => Protocol::HttpBinary,
-        }
-    })
+    if !is_wanted {
+        return None;
+    }
+    match names("PROTOCOL").iter().find_map(|name| choices(name, ["grpc", "http/protobuf"]).pop()) {
+        Some("grpc") => Some(Protocol::Grpc),
+        _ => Some(Protocol::HttpBinary),
+    }
 }
 
 fn resource(daemon: Daemon) -> Resource {
     let resource =
         Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
     let is_named = variable("OTEL_SERVICE_NAME").is_some()
-        || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|it| it.contains("service.name="));
+        || variable("OTEL_RESOURCE_ATTRIBUTES")
+            .is_some_and(|attributes| attributes.contains("service.name="));
     match daemon {
         _ if is_named => resource.build(),
         Daemon::Server => resource.with_service_name("gpuledger-server").build(),
@@ -92,8 +96,8 @@ impl Exporters {
     /// Call it within the runtime, which gRPC exporters need.
     fn new(daemon: Daemon, warnings: &mut Vec<String>) -> Result<Self> {
         const UNUSABLE: &str = "OTLP cannot be set up; check the OTEL_* variables";
-        let (mut exporters, mut metrics) =
-            (Self::default(), SdkMeterProvider::builder().with_resource(resource(daemon)));
+        let mut exporters = Self::default();
+        let mut metrics = SdkMeterProvider::builder().with_resource(resource(daemon));
         if let Some(protocol) = protocol("TRACES", warnings) {
             let exporter = match protocol {
                 Protocol::Grpc => SpanExporter::builder().with_tonic().with_protocol(protocol).build(),
@@ -123,15 +127,21 @@ impl Exporters {
                 .without_target_info();
             metrics = metrics.with_reader(page.build()?);
         }
-        opentelemetry::global::set_meter_provider(exporters.metrics.insert(metrics.build()).clone());
+        let provider = metrics.build();
+        opentelemetry::global::set_meter_provider(provider.clone());
+        exporters.metrics = Some(provider);
         Ok(exporters)
     }
 
-    /// The exporters wait for the runtime, so this is done beside it.
+    /// Flushes the exporters. They wait for the runtime, so this is done on a blocking thread.
     pub(crate) async fn finish(self) {
         let flush = move || {
-            let _ = self.traces.map(|it| it.shutdown_with_timeout(FLUSH_TIME));
-            let _ = self.metrics.map(|it| it.shutdown());
+            if let Some(traces) = self.traces {
+                let _ = traces.shutdown_with_timeout(FLUSH_TIME);
+            }
+            if let Some(metrics) = self.metrics {
+                let _ = metrics.shutdown();
+            }
         };
         let _ = tokio::time::timeout(2 * FLUSH_TIME, tokio::task::spawn_blocking(flush)).await;
     }
@@ -141,6 +151,7 @@ impl Exporters {
 pub(crate) fn start(daemon: Option<Daemon>, log_format: Format) -> Result<Exporters> {
     let mut warnings = Vec::new();
     let exporters = daemon.map_or(Ok(Exporters::default()), |daemon| Exporters::new(daemon, &mut warnings));
+
     let wanted = EnvFilter::try_from_default_env()
         .unwrap_or_else(|_| EnvFilter::new(if daemon.is_some() { "warn,gpuledger=info" } else { "warn" }));
     let log = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
@@ -148,9 +159,11 @@ pub(crate) fn start(daemon: Option<Daemon>, log_format: Format) -> Result<Export
         Format::Text => log.with_ansi(std::io::stderr().is_terminal()).boxed(),
         Format::Json => log.json().flatten_event(true).with_span_list(false).boxed(),
     };
-    let traces = exporters.as_ref().ok().and_then(|it| it.traces.as_ref()).map(|provider| {
-        let is_own = filter_fn(|it| {
-            it.target().starts_with("gpuledger") && (it.is_span() || *it.level() <= Level::INFO)
+
+    let traces = exporters.as_ref().ok().and_then(|exporters| exporters.traces.as_ref()).map(|provider| {
+        let is_own = filter_fn(|metadata| {
+            metadata.target().starts_with("gpuledger")
+                && (metadata.is_span() || *metadata.level() <= Level::INFO)
         });
         tracing_opentelemetry::layer()
             .with_tracer(provider.tracer("gpuledger"))
@@ -160,6 +173,9 @@ pub(crate) fn start(daemon: Option<Daemon>, log_format: Format) -> Result<Export
             .with_filter(is_own.with_max_level_hint(Level::DEBUG))
     });
     tracing_subscriber::registry().with(log.with_filter(wanted)).with(traces).init();
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+
+    for warning in &warnings {
+        tracing::warn!("{warning}");
+    }
     exporters
 }

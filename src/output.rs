@@ -1,4 +1,4 @@
-//! Results go to standard output, and everything else to standard error.
+//! What commands print. Results go to standard output, and everything else to standard error.
 
 use std::error::Error;
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -26,6 +26,7 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// Prints `lines` or `value`, as `--format` asks.
     pub(crate) fn show_lines(self, lines: &[String], value: &Value) -> Result<()> {
         match self.format {
             Format::Text => print(&lines.iter().map(|line| plain(line) + "\n").collect::<String>()),
@@ -33,6 +34,7 @@ impl Output {
         }
     }
 
+    /// Prints `message` as JSON or through `text`, as `--format` asks.
     pub(crate) fn show<M: Message>(self, message: &M, text: impl FnOnce(&M) -> String) -> Result<()> {
         match self.format {
             Format::Text => print(&text(message)),
@@ -54,7 +56,7 @@ pub(crate) fn print(text: &str) -> Result<()> {
     offer(text).map(drop)
 }
 
-/// Returns whether anyone is still reading.
+/// Prints `text`, and returns whether anyone is still reading.
 pub(crate) fn offer(text: impl AsRef<[u8]>) -> Result<bool> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
@@ -67,7 +69,7 @@ pub(crate) fn note(text: &str) {
     let _ = writeln!(std::io::stderr(), "note: {}", plain(text));
 }
 
-/// With its root cause.
+/// An error in words, with its root cause.
 pub(crate) fn describe(error: &anyhow::Error) -> String {
     let text = match error.downcast_ref::<tonic::Status>() {
         Some(status) if status.source().is_some() => {
@@ -78,7 +80,10 @@ pub(crate) fn describe(error: &anyhow::Error) -> String {
         None => error.to_string(),
     };
     let cause = error.chain().skip(1).last().map(ToString::to_string).filter(|cause| !text.contains(cause));
-    cause.map_or(text.clone(), |cause| format!("{text}: {cause}"))
+    match cause {
+        Some(cause) => format!("{text}: {cause}"),
+        None => text,
+    }
 }
 
 pub(crate) fn complain(error: &anyhow::Error) {
@@ -91,11 +96,12 @@ pub(crate) fn flag<T: FromStr<Err = Invalid>>(text: &str) -> Result<T, String> {
     text.parse().map_err(advice)
 }
 
+/// What is wrong with a value, and what to do about it.
 pub(crate) fn advice(Invalid { problem, remedy, .. }: Invalid) -> String {
     format!("{problem}; {remedy}")
 }
 
-/// To `out` or, without one, to standard output, unless that is a terminal and it is not `is_text`.
+/// Writes `content` to `out` or, without one, to standard output. Only text is written to a terminal.
 pub(crate) fn deliver(content: &[u8], is_text: bool, out: Option<&Path>) -> Result<()> {
     let Some(path) = out else {
         ensure!(is_text || !std::io::stdout().is_terminal(), "that format is not text; give --out FILE");

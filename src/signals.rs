@@ -6,11 +6,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-/// On SIGTERM or SIGINT.
+/// A token that is cancelled on SIGTERM or SIGINT.
 pub(crate) fn stop_request() -> std::io::Result<CancellationToken> {
     let stop = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        let mut signals = signal(kind)?;
+        let stop = stop.clone();
         tokio::spawn(async move {
             signals.recv().await;
             stop.cancel();
@@ -19,9 +20,10 @@ pub(crate) fn stop_request() -> std::io::Result<CancellationToken> {
     Ok(stop)
 }
 
-/// Notified at each SIGHUP.
+/// A `Notify` that is woken at each SIGHUP.
 pub(crate) fn hang_ups() -> std::io::Result<Arc<Notify>> {
-    let (mut signals, notify) = (signal(SignalKind::hangup())?, Arc::new(Notify::new()));
+    let mut signals = signal(SignalKind::hangup())?;
+    let notify = Arc::new(Notify::new());
     let notified = notify.clone();
     tokio::spawn(async move {
         while signals.recv().await.is_some() {

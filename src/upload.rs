@@ -1,4 +1,4 @@
-//! Streams files to the Import call. The commit goes last, so a fault in any file stores nothing.
+//! Streams files to the Import call. The commit goes last, so an error in any file stores nothing.
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -30,11 +30,12 @@ pub(crate) struct Upload {
 /// What was read from each input.
 type Tallies = Vec<(PathBuf, Tally)>;
 
+/// Turns what is read into parts of the call. Facts and sightings are gathered, and sent in large parts.
 struct Sender {
     parts: mpsc::Sender<v1::ImportRequest>,
     facts: v1::ImportFacts,
     sightings: v1::ImportSightings,
-    /// Of both.
+    /// The encoded size of `facts` and `sightings` together.
     fact_bytes: usize,
     tallies: Tallies,
     /// The input and the line of each change that was sent.
@@ -55,14 +56,15 @@ impl Sender {
         self.fact_bytes = 0;
         let facts = std::mem::take(&mut self.facts);
         let sightings = std::mem::take(&mut self.sightings);
-        // A server of an earlier release takes an import that has none.
+        // Sightings are sent only if there are any, so that a server of an earlier release takes an
+        // import that has none.
         if !sightings.sightings.is_empty() {
             self.send(Part::Sightings(sightings))?;
         }
         self.send(Part::Facts(facts))
     }
 
-    fn take(&mut self, (index, input): (usize, &Input), item: Item) -> ControlFlow<()> {
+    fn take(&mut self, index: usize, input: &Input, item: Item) -> ControlFlow<()> {
         match item {
             Item::Change { change, line } => {
                 let change = v1::FactChange::from(change.as_ref());
@@ -107,15 +109,16 @@ impl Upload {
         let reading = tokio::task::spawn_blocking(move || self.read(parts, commit));
         let answer = client.import(ReceiverStream::new(outgoing)).await;
         let (origins, tallies) = reading.await??;
-        answer.map(|answer| (answer.into_inner(), tallies)).map_err(|status| {
-            match located(&status, &origins, &inputs) {
-                Some(problem) => Problems(vec![problem]).into(),
-                None => status.into(),
-            }
-        })
+        match answer {
+            Ok(answer) => Ok((answer.into_inner(), tallies)),
+            Err(status) => match located(&status, &origins, &inputs) {
+                Some(problem) => Err(Problems(vec![problem]).into()),
+                None => Err(status.into()),
+            },
+        }
     }
 
-    /// After a fault it reads on without sending, so that one run reports every file's.
+    /// After a problem it reads on without sending, so that one run reports the problems of every file.
     fn read(
         self,
         parts: mpsc::Sender<v1::ImportRequest>,
@@ -131,22 +134,26 @@ impl Upload {
             sample_file: None,
         };
         let mut problems = Problems::default();
-        // It is drawn only on a terminal.
+        // The bar is drawn only on a terminal.
         let style = ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left")
             .unwrap_or(ProgressStyle::default_bar());
-        let (bar, mut done) =
-            (ProgressBar::new(self.inputs.iter().map(Input::size).sum()).with_style(style), 0);
-        for input in self.inputs.iter().enumerate() {
+        let bar = ProgressBar::new(self.inputs.iter().map(Input::size).sum()).with_style(style);
+        let mut done = 0;
+        for (index, input) in self.inputs.iter().enumerate() {
             let is_clean = problems.0.is_empty();
             let mut sink = |item: Item| {
                 bar.set_position(done + self.options.progress.load(Ordering::Relaxed));
-                if is_clean { sender.take(input, item) } else { ControlFlow::Continue(()) }
+                if is_clean { sender.take(index, input, item) } else { ControlFlow::Continue(()) }
             };
-            match gpuledger_import::read(input.1, &self.options, &mut sink) {
-                Ok(notes) => bar.suspend(|| notes.iter().for_each(|text| note(text))),
+            match gpuledger_import::read(input, &self.options, &mut sink) {
+                Ok(notes) => bar.suspend(|| {
+                    for text in &notes {
+                        note(text);
+                    }
+                }),
                 Err(found) => problems.0.extend(found.0),
             }
-            done += input.1.size();
+            done += input.size();
         }
         bar.finish_and_clear();
         if !problems.0.is_empty() {

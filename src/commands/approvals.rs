@@ -36,16 +36,18 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let approved = self.approve.map(|id| (id, ApprovalState::Approved));
+        let rejected = self.reject.map(|id| (id, ApprovalState::Rejected));
         let work = async |mut client: Client| {
-            let Some((id, state)) = approved.or(self.reject.map(|id| (id, ApprovalState::Rejected))) else {
+            let Some((id, state)) = approved.or(rejected) else {
                 let request = v1::ListApprovalsRequest { show_decided: self.all, ..Default::default() };
                 let answer = all_pages!(client.list_approvals(request).approvals);
-                return self.output.show(&answer, |it| gpuledger_render::approvals(&it.approvals));
+                return self.output.show(&answer, |answer| gpuledger_render::approvals(&answer.approvals));
             };
-            let (note, actor) = (self.note.unwrap_or_default(), self.actor.name());
+            let note = self.note.unwrap_or_default();
+            let actor = self.actor.name();
             let request = v1::DecideApprovalRequest { id, state: state.into(), note, actor };
             let answer = client.decide_approval(request).await?.into_inner();
-            self.output.show(&answer, |it| gpuledger_render::approvals(it.approval.as_slice()))
+            self.output.show(&answer, |answer| gpuledger_render::approvals(answer.approval.as_slice()))
         };
         self.place.with(IfAbsent::Refuse, work).await
     }

@@ -81,9 +81,10 @@ struct Thresholds {
     invoice_amount: Option<String>,
 }
 
-fn line(Invoice { contract, model, currency, figures, reference }: Invoice) -> v1::InvoiceLine {
-    let [hours, amount, net, gross] = figures.map(|figure| figure.map(|it| it.to_string()));
-    let (model, currency_code) = (text_of(model.as_ref()), text_of(currency.as_ref()));
+fn invoice_line(Invoice { contract, model, currency, figures, reference }: Invoice) -> v1::InvoiceLine {
+    let [hours, amount, net, gross] = figures.map(|figure| figure.map(|number| number.to_string()));
+    let model = text_of(model.as_ref());
+    let currency_code = text_of(currency.as_ref());
     v1::InvoiceLine {
         contract: contract.to_string(),
         model,
@@ -96,47 +97,46 @@ fn line(Invoice { contract, model, currency, figures, reference }: Invoice) -> v
     }
 }
 
+impl From<Thresholds> for v1::Thresholds {
+    fn from(flags: Thresholds) -> Self {
+        Self {
+            min_hours: flags.min_hours,
+            unallocated_percent: flags.unallocated_percent,
+            idle_percent: flags.idle_percent,
+            unobserved_percent: flags.unobserved_percent,
+            active_percent: flags.active_percent,
+            concession_percent: flags.concession_percent,
+            skew_seconds: flags.skew_seconds,
+            invoice_hours: flags.invoice_hours,
+            invoice_amount: flags.invoice_amount,
+        }
+    }
+}
+
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        let invoices = self.against.as_deref().map(|path| read_invoices(path, self.period)).transpose()?;
-        let (invoices, notes) = invoices.unwrap_or_default();
-        notes.iter().for_each(|note| output::note(note));
-        let Thresholds {
-            min_hours,
-            unallocated_percent,
-            idle_percent,
-            unobserved_percent,
-            active_percent,
-            concession_percent,
-            skew_seconds,
-            invoice_hours,
-            invoice_amount,
-        } = self.thresholds;
+        let (invoices, notes) = match &self.against {
+            Some(path) => read_invoices(path, self.period)?,
+            None => Default::default(),
+        };
+        for note in &notes {
+            output::note(note);
+        }
+
         let request = v1::GetAuditRequest {
             period: self.period.to_string(),
             contract: text_of(self.contract.as_ref()),
             time_zone: self.time_zone.to_string(),
-            thresholds: Some(v1::Thresholds {
-                min_hours,
-                unallocated_percent,
-                idle_percent,
-                unobserved_percent,
-                active_percent,
-                concession_percent,
-                skew_seconds,
-                invoice_hours,
-                invoice_amount,
-            }),
+            thresholds: Some(self.thresholds.into()),
             compare_invoices: self.against.is_some(),
-            invoices: invoices.into_iter().map(line).collect(),
+            invoices: invoices.into_iter().map(invoice_line).collect(),
             as_of: self.as_of.read(&self.time_zone)?,
             ..Default::default()
         };
         let work = async |mut client: Client| {
             let Some((finding_id, note)) = self.acknowledge.zip(self.note) else {
-                return self
-                    .output
-                    .show(&all_pages!(client.get_audit(request).findings), gpuledger_render::audit);
+                let audit = all_pages!(client.get_audit(request).findings);
+                return self.output.show(&audit, gpuledger_render::audit);
             };
             let request = v1::AcknowledgeFindingRequest {
                 finding_id,
@@ -145,7 +145,9 @@ impl Args {
                 actor: self.actor.name(),
             };
             let finding = client.acknowledge_finding(request).await?.into_inner().finding.unwrap_or_default();
-            self.output.show(&finding, |it| gpuledger_render::audit_finding(it, &self.time_zone.to_string()))
+            self.output.show(&finding, |finding| {
+                gpuledger_render::audit_finding(finding, &self.time_zone.to_string())
+            })
         };
         self.place.with(IfAbsent::Refuse, work).await
     }

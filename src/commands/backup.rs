@@ -58,7 +58,7 @@ impl Download {
     fn next(&mut self) -> io::Result<Part> {
         let answer = Handle::current().block_on(self.parts.message()).map_err(failure)?;
         answer
-            .and_then(|it| it.part)
+            .and_then(|answer| answer.part)
             .ok_or_else(|| io::Error::other("the backup was cut short; run it again"))
     }
 }
@@ -75,24 +75,24 @@ impl Read for Download {
     }
 }
 
-/// In words, and as JSON.
-pub(crate) fn describe(backup: &Backup) -> (String, Value) {
-    let (number, time, v1::BackupOutline { position, last_statement_number, .. }) =
-        (backup.number, backup.time().to_string(), &backup.outline);
-    (
-        format!("Backup {number}, of {time}: position {position}, last statement {last_statement_number}."),
-        json!({ "number": number, "time": time, "position": position, "last_statement_number": last_statement_number }),
-    )
+/// Describes a backup in words, and as JSON.
+pub(super) fn describe(backup: &Backup) -> (String, Value) {
+    let number = backup.number;
+    let time = backup.time().to_string();
+    let v1::BackupOutline { position, last_statement_number, .. } = &backup.outline;
+    let line =
+        format!("Backup {number}, of {time}: position {position}, last statement {last_statement_number}.");
+    let value = json!({ "number": number, "time": time, "position": position, "last_statement_number": last_statement_number });
+    (line, value)
 }
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let take = async |client: Client| {
-            let (bucket, keep) = (Bucket::create(&self.to)?, self.keep);
-            Ok(tokio::task::spawn_blocking(move || {
-                back_up(&bucket, keep, |request| Download::start(client, request))
-            })
-            .await??)
+            let bucket = Bucket::create(&self.to)?;
+            let keep = self.keep;
+            let work = move || back_up(&bucket, keep, |request| Download::start(client, request));
+            Ok(tokio::task::spawn_blocking(work).await??)
         };
         let Taken { backup, is_new, copied_bytes } = self.place.with(IfAbsent::Refuse, take).await?;
         let (line, value) = describe(&backup);

@@ -28,11 +28,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        let (contract, as_of) = (self.contract.unwrap_or_default(), self.as_of.read(&Zone::default())?);
+        let contract = self.contract.unwrap_or_default();
+        let as_of = self.as_of.read(&Zone::default())?;
         let request = v1::ListBalancesRequest { contract, as_of, ..Default::default() };
         let list = async |mut client: Client| Ok(all_pages!(client.list_balances(request).contracts));
-        self.output.show(&self.place.with(IfAbsent::Refuse, list).await?, |it| {
-            gpuledger_render::balances(&it.contracts)
-        })
+        let answer = self.place.with(IfAbsent::Refuse, list).await?;
+        self.output.show(&answer, |answer| gpuledger_render::balances(&answer.contracts))
     }
 }

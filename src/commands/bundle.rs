@@ -42,7 +42,7 @@ async fn download(mut client: Client, request: v1::ExportBundleRequest, folder: 
         );
         let opened = File::options().create(true).append(true).open(folder.join(&file));
         opened
-            .and_then(|mut it| it.write_all(&content))
+            .and_then(|mut opened| opened.write_all(&content))
             .with_context(|| format!("{file} cannot be written"))?;
     }
     ensure!(folder.join(MANIFEST).exists(), "the bundle was cut short; run it again");
@@ -51,7 +51,8 @@ async fn download(mut client: Client, request: v1::ExportBundleRequest, folder: 
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        let (out, name) = (&self.out, self.out.display());
+        let out = &self.out;
+        let name = out.display();
         let was_there = out.exists();
         let unusable = || format!("{name} cannot be written; give --out another folder");
         std::fs::create_dir_all(out).with_context(unusable)?;
@@ -59,12 +60,15 @@ impl Args {
             out.read_dir().with_context(unusable)?.next().is_none(),
             "{name} is not empty; give --out a new folder"
         );
+
         let request =
             v1::ExportBundleRequest { contract: self.contract.to_string(), period: self.period.to_string() };
         let outcome =
             self.place.with(IfAbsent::Refuse, async |client| download(client, request, out).await).await;
         if outcome.is_err() {
-            FILES.iter().chain([&MANIFEST]).for_each(|file| _ = std::fs::remove_file(out.join(file)));
+            for file in FILES.into_iter().chain([MANIFEST]) {
+                let _ = std::fs::remove_file(out.join(file));
+            }
             if !was_there {
                 let _ = std::fs::remove_dir(out);
             }

@@ -31,8 +31,8 @@ impl Args {
             let Some(path) = &self.earlier else { return Ok(answer) };
             let keys = client.get_keys(v1::GetKeysRequest {}).await?.into_inner().keys;
             let keys = KeyChain::read(keys.iter().map(|key| key.note.as_str()))?;
-            let (earlier, now) =
-                (gpuledger_bundle::read_checkpoint(path, &keys)?, keys.open_checkpoint(&answer.checkpoint)?);
+            let earlier = gpuledger_bundle::read_checkpoint(path, &keys)?;
+            let now = keys.open_checkpoint(&answer.checkpoint)?;
             let mut proof = v1::ConsistencyProof::default();
             if earlier.size <= now.size {
                 let [earlier_tree_size, tree_size] = [earlier.size, now.size].map(u64::cast_signed);
@@ -50,6 +50,7 @@ impl Args {
             output::note(&format!("the log has only grown, from {} entries to {}", earlier.size, now.size));
             Ok(answer)
         };
-        self.output.show(&self.place.with(IfAbsent::Refuse, fetch).await?, |it| it.checkpoint.clone())
+        let answer = self.place.with(IfAbsent::Refuse, fetch).await?;
+        self.output.show(&answer, |answer| answer.checkpoint.clone())
     }
 }

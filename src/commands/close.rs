@@ -43,14 +43,15 @@ pub(crate) struct Args {
     output: Output,
 }
 
-/// It has an exit code of its own, since the other contracts did close.
+/// How many statements could not close. This error has an exit code of its own, since the other contracts
+/// did close.
 #[derive(Debug, thiserror::Error)]
 #[error("statements that are blocked and still open: {0}")]
 pub(crate) struct Blocked(usize);
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        let Months(first, last) = self.period;
+        let Months { first, last } = self.period;
         anyhow::ensure!(
             first == last || !self.dry_run,
             "a dry run is of one period, since each needs the one before it closed"
@@ -69,10 +70,8 @@ impl Args {
                 let answer = client.close_period(request).await?.into_inner();
                 if self.output.format == Format::Text {
                     let gap = if period == first { "" } else { "\n" };
-                    output::print(&format!(
-                        "{gap}{}",
-                        gpuledger_render::whole_close(&period.to_string(), &answer, self.dry_run)
-                    ))?;
+                    let text = gpuledger_render::whole_close(&period.to_string(), &answer, self.dry_run);
+                    output::print(&format!("{gap}{text}"))?;
                 }
                 all.results.extend(answer.results);
                 all.loose_ends.extend(answer.loose_ends);
@@ -80,6 +79,7 @@ impl Args {
             Ok(all)
         };
         let all = self.place.with(IfAbsent::Refuse, close).await?;
+        // The text was printed month by month, so only JSON is left to print.
         self.output.show(&all, |_| String::new())?;
         match all.results.iter().filter(|result| result.outcome() == v1::CloseOutcome::Blocked).count() {
             0 => Ok(()),

@@ -1,20 +1,20 @@
 //! `gpuledger collect`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
+use gpuledger_api::client::Remote;
 use gpuledger_collector::{Collector, Delivered, Sampling, XidTable};
 use gpuledger_core::Millis;
+use gpuledger_replay::recording::prepare;
 use tonic::transport::Endpoint;
 
 use crate::connection::endpoint;
 use crate::credentials::Credentials;
 use crate::files::{FileFlags, ZoneFlag, interval};
-use crate::flags::NVML_HEADING;
-use crate::flags::check_folder;
+use crate::flags::{NVML_HEADING, check_folder};
 use crate::output::{self, advice};
 use crate::signals::{hang_ups, stop_request};
-use gpuledger_replay::recording::prepare;
 
 /// Meter this node's GPUs, and send the samples to a server
 ///
@@ -93,24 +93,44 @@ impl Args {
         let server = self.credentials.reach(&self.server)?;
         check_folder("--spool", &self.spool)?;
         if self.check {
-            // A bare name is looked for on the library path.
-            if let Some(path) = self.live.nvml_lib.as_ref().filter(|it| it.iter().count() > 1) {
-                ensure!(path.is_file(), "there is no file {}; check --nvml-lib", path.display());
-            }
-            return self.sampling().and_then(|_| output::print(crate::settings::SOUND));
+            return self.check_settings();
         }
-        let open = || Collector::open(&self.spool, u64::from(self.spool_limit_mib) << 20, server.clone());
-        let Some(path) = &self.replay else {
-            let (sampling, release, stop) = (self.sampling()?, hang_ups()?, stop_request()?);
-            let Delivered { accepted_count, is_complete, .. } =
-                open()?.meter(sampling, env!("GPULEDGER_VERSION"), &release, stop).await?;
-            let rest = if is_complete { "the spool is empty" } else { "the rest is sent at the next start" };
-            tracing::info!(samples_delivered = accepted_count, "stopped; {rest}");
-            return Ok(());
-        };
-        let collector = open()?;
-        let (stream, batches) =
-            prepare(path, &self.files.options(&self.zone.time_zone)?, &self.spool, crate::output::note)?;
+        match &self.replay {
+            Some(path) => self.send_recording(path, server).await,
+            None => self.meter(server).await,
+        }
+    }
+
+    fn check_settings(&self) -> Result<()> {
+        // A bare name is looked for on the library path.
+        if let Some(path) = &self.live.nvml_lib
+            && path.iter().count() > 1
+        {
+            ensure!(path.is_file(), "there is no file {}; check --nvml-lib", path.display());
+        }
+        self.sampling()?;
+        output::print(crate::settings::SOUND)
+    }
+
+    fn open(&self, server: Remote) -> Result<Collector> {
+        Ok(Collector::open(&self.spool, u64::from(self.spool_limit_mib) << 20, server)?)
+    }
+
+    async fn meter(&self, server: Remote) -> Result<()> {
+        let sampling = self.sampling()?;
+        let release = hang_ups()?;
+        let stop = stop_request()?;
+        let Delivered { accepted_count, is_complete, .. } =
+            self.open(server)?.meter(sampling, env!("GPULEDGER_VERSION"), &release, stop).await?;
+        let rest = if is_complete { "the spool is empty" } else { "the rest is sent at the next start" };
+        tracing::info!(samples_delivered = accepted_count, "stopped; {rest}");
+        Ok(())
+    }
+
+    async fn send_recording(&self, path: &Path, server: Remote) -> Result<()> {
+        let collector = self.open(server)?;
+        let options = self.files.options(&self.zone.time_zone)?;
+        let (stream, batches) = prepare(path, &options, &self.spool, output::note)?;
         let Delivered { accepted_count, duplicate_count, refused_count, has_set_aside, is_complete } =
             collector.replay(&stream, batches, stop_request()?).await?;
         output::print(&format!(
@@ -126,7 +146,8 @@ impl Args {
     }
 
     fn sampling(&self) -> Result<Sampling> {
-        let (live, node) = (&self.live, self.files.node.clone());
+        let live = &self.live;
+        let node = self.files.node.clone();
         ensure!(
             live.poll_every <= live.report_every,
             "--poll-every is longer than --report-every; shorten it"
@@ -135,9 +156,15 @@ impl Args {
             !self.files.describe_a_file(),
             "the flags for reading files need --replay; see --poll-every for NVML"
         );
-        let host_name =
-            (node.clone().map_or_else(|| rustix::system::uname().nodename().to_string_lossy().parse(), Ok))
-                .map_err(|fault| anyhow!("the host's name will not do ({}); give --node", advice(fault)))?;
+        let host_name = match &node {
+            Some(node) => node.clone(),
+            None => {
+                let parsed = rustix::system::uname().nodename().to_string_lossy().parse();
+                parsed.map_err(|invalid| {
+                    anyhow!("the host's name will not do ({}); give --node", advice(invalid))
+                })?
+            }
+        };
         Ok(Sampling {
             kubelet: live.kubelet.clone(),
             library: live.nvml_lib.clone(),

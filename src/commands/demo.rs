@@ -8,6 +8,7 @@ use gpuledger_api::client::{Bearer, Remote};
 use gpuledger_api::v1;
 use gpuledger_collector::Collector;
 use gpuledger_ledger::{Ledger, Options};
+use gpuledger_replay::simulation::{self, FILES};
 use gpuledger_server::{Admission, Policy};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -18,7 +19,6 @@ use super::statement::{Format, Selection};
 use crate::connection::{self, Client, temporary_folder};
 use crate::output::{self, Output, note};
 use crate::upload::Upload;
-use gpuledger_replay::simulation::{self, FILES};
 
 const PROVIDER: &str = "Example GPU Cloud";
 const SPOOL_BYTES_MAX: u64 = 64 << 20;
@@ -55,6 +55,7 @@ impl Args {
         let ledger = Ledger::open(&data, Options::default())?;
         ensure!(ledger.position() == 0, "{} already holds a ledger; give a new folder", data.display());
         ensure!(self.listen.ip().is_loopback(), "the demo has no TLS; give --listen a loopback address");
+
         let address = SocketAddr::new(self.listen.ip(), if self.serve { self.listen.port() } else { 0 });
         let listener = TcpListener::bind(address)
             .await
@@ -63,7 +64,7 @@ impl Args {
         let mut policy = Policy::from(Admission::OpenUntilTokens);
         PROVIDER.clone_into(&mut policy.letterhead.provider);
         let stop = crate::signals::stop_request()?;
-        let serving = tokio::spawn(connection::serve(ledger, policy, (listener, None), stop.clone()));
+        let serving = tokio::spawn(connection::serve(ledger, policy, listener, None, stop.clone()));
         let work = async {
             let mut client = load(&server, scratch.path()).await?;
             if self.serve {
@@ -84,6 +85,7 @@ impl Args {
     }
 }
 
+/// Imports the demo's files, and streams its samples through a collector for each node.
 async fn load(server: &Remote, scratch: &Path) -> Result<Client> {
     note("This fleet is simulated: its GPUs, customers and outage are made up.");
     let mut client = connection::connect(server).await?;
@@ -103,7 +105,8 @@ async fn load(server: &Remote, scratch: &Path) -> Result<Client> {
             collector.replay(&stream, node.batches().map(Ok), CancellationToken::new()).await
         });
     }
-    let (collector_count, mut sample_count) = (collectors.len(), 0);
+    let collector_count = collectors.len();
+    let mut sample_count = 0;
     for delivered in collectors.join_all().await {
         let delivered = delivered?;
         ensure!(delivered.is_complete && delivered.refused_count == 0, "the server did not take all samples");
@@ -120,9 +123,15 @@ async fn load(server: &Remote, scratch: &Path) -> Result<Client> {
 async fn open_portal(mut client: Client, server: &Remote) -> Result<()> {
     let period = client.get_coverage(v1::GetCoverageRequest::default()).await?.into_inner().first_period;
     for contract in ["acme", "borealis"] {
-        let (period, contract, actor) = (period.clone(), contract.to_owned(), "demo".to_owned());
-        client.close_period(v1::ClosePeriodRequest { period, contract, actor, ..Default::default() }).await?;
+        let request = v1::ClosePeriodRequest {
+            period: period.clone(),
+            contract: contract.to_owned(),
+            actor: "demo".to_owned(),
+            ..Default::default()
+        };
+        client.close_period(request).await?;
     }
+
     let mut text = format!(
         "Portal: {}portal/?period={period}\nSign in with one of these tokens, and press Ctrl-C to stop.\n",
         server.endpoint.uri()
@@ -130,21 +139,15 @@ async fn open_portal(mut client: Client, server: &Remote) -> Result<()> {
     for (name, role) in
         [("admin", v1::Role::Admin), ("auditor", v1::Role::Auditor), ("customer", v1::Role::Customer)]
     {
-        let contracts = (role == v1::Role::Customer).then(|| "acme".to_owned()).into_iter().collect();
+        let contracts = if role == v1::Role::Customer { vec!["acme".to_owned()] } else { Vec::new() };
         let token =
             Some(v1::Token { name: name.to_owned(), role: role.into(), contracts, ..Default::default() });
-        let secret = client
-            .create_token(v1::CreateTokenRequest { token, actor: "demo".to_owned(), secret: String::new() })
-            .await?
-            .into_inner()
-            .secret;
+        let request = v1::CreateTokenRequest { token, actor: "demo".to_owned(), secret: String::new() };
+        let secret = client.create_token(request).await?.into_inner().secret;
         // With its first token the server is no longer open.
         if role == v1::Role::Admin {
-            client = connection::connect(&Remote {
-                bearer: Bearer::new(&secret).unwrap_or_default(),
-                ..server.clone()
-            })
-            .await?;
+            let bearer = Bearer::new(&secret).unwrap_or_default();
+            client = connection::connect(&Remote { bearer, ..server.clone() }).await?;
         }
         text += &format!("  {name:<9} {secret}\n");
     }

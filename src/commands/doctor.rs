@@ -33,7 +33,7 @@ pub(crate) struct Args {
     credentials: Credentials,
 }
 
-/// The same facts for people and for programs.
+/// The report as text. Each method that describes a part adds its lines, and returns the same as JSON.
 #[derive(Default)]
 struct Report {
     lines: Vec<String>,
@@ -46,10 +46,10 @@ impl Args {
         let probed = tokio::task::spawn_blocking(move || probe(self.nvml_lib)).await?;
         let (driver, gpus) = report.driver(probed);
         let server = match &self.server {
-            Some(server) => report.server(
-                server,
-                skew(server, &self.credentials).await.map_err(|error| output::describe(&error)),
-            ),
+            Some(server) => {
+                let skew = skew(server, &self.credentials).await.map_err(|error| output::describe(&error));
+                report.server(server, skew)
+            }
             None => {
                 report.lines.push("Server: not tried; give --server".to_owned());
                 Value::Null
@@ -68,13 +68,16 @@ async fn skew(server: &Endpoint, credentials: &Credentials) -> Result<Millis> {
     let asked = clock::now();
     let answer =
         client.list_collectors(v1::ListCollectorsRequest { page_size: 1, ..Default::default() }).await?;
-    Ok(asked + (clock::now() - asked) / 2 - instant("server_time", answer.into_inner().server_time)?)
+    let halfway = asked + (clock::now() - asked) / 2;
+    Ok(halfway - instant("server_time", answer.into_inner().server_time)?)
 }
 
 impl Report {
     fn problem(&mut self, problem: Option<&String>) {
-        self.problem_count += usize::from(problem.is_some());
-        self.lines.extend(problem.map(|problem| format!("  PROBLEM: {problem}")));
+        if let Some(problem) = problem {
+            self.problem_count += 1;
+            self.lines.push(format!("  PROBLEM: {problem}"));
+        }
     }
 
     fn driver(&mut self, probed: Result<Probed, String>) -> (Value, Vec<Value>) {
@@ -101,19 +104,23 @@ impl Report {
 
     fn gpu(&mut self, index: usize, offer: Offer) -> Value {
         let Offer { gpu, product_name, is_in_guest, method, features, instances, problem } = offer;
-        let (product_name, guest) =
-            (product_name.map(|it| it.to_string()), if is_in_guest { ", in a guest" } else { "" });
+        let product_name = product_name.map(|name| name.to_string());
+        let guest = if is_in_guest { ", in a guest" } else { "" };
         let source = method_name(v1::SampleMethod::try_from(method as i32).unwrap_or_default());
         self.lines
             .push(format!("GPU {index}: {gpu}, {}{guest}", product_name.as_deref().unwrap_or("no name")));
         self.lines.push(format!("  activity: {source}"));
         for (label, wanted) in [("supports", true), ("lacks", false)] {
-            let names: Vec<&str> = features.iter().filter(|it| it.1 == wanted).map(|it| it.0).collect();
-            self.lines.extend((!names.is_empty()).then(|| format!("  {label}: {}", names.join(", "))));
+            let names: Vec<&str> =
+                features.iter().filter(|(_, has)| *has == wanted).map(|(name, _)| *name).collect();
+            if !names.is_empty() {
+                self.lines.push(format!("  {label}: {}", names.join(", ")));
+            }
         }
         let mut listed = Vec::new();
         for (id, partition, has_activity) in instances {
-            let (profile, share) = (partition.profile, partition.share.to_string());
+            let profile = partition.profile;
+            let share = partition.share.to_string();
             let activity = if has_activity { "with its own activity" } else { "unobserved" };
             self.lines.push(format!("  instance {id}: {profile}, {share} of the GPU, {activity}"));
             listed.push(json!({ "id": id.as_str(), "profile": profile, "share": share, "has_activity": has_activity }));
@@ -133,11 +140,13 @@ impl Report {
             Ok(skew) => format!("Server: {url} answers, and this clock is {skew:+} ms from its"),
             Err(_) => format!("Server: {url}"),
         });
-        let is_skewed = skew.as_ref().is_ok_and(|skew| skew.abs() > clock::SKEW_MAX);
-        let problem = skew
-            .clone()
-            .err()
-            .or(is_skewed.then(|| "the clocks differ too much; synchronise them".to_owned()));
+        let problem = match &skew {
+            Ok(skew) if skew.abs() > clock::SKEW_MAX => {
+                Some("the clocks differ too much; synchronise them".to_owned())
+            }
+            Ok(_) => None,
+            Err(problem) => Some(problem.clone()),
+        };
         self.problem(problem.as_ref());
         json!({ "url": url, "reachable": skew.is_ok(), "skew_ms": skew.ok(), "problem": problem })
     }

@@ -45,6 +45,7 @@ impl Args {
             Some(v1::GetStatementRequest { as_of: self.as_of.read(&Zone::default())?, ..self.statement });
         let request = v1::ExplainLineRequest { statement, line_id: self.line, ..Default::default() };
         let explain = async |mut client: Client| Ok(all_pages!(client.explain_line(request).intervals));
-        self.output.show(&self.place.with(IfAbsent::Refuse, explain).await?, gpuledger_render::explanation)
+        let answer = self.place.with(IfAbsent::Refuse, explain).await?;
+        self.output.show(&answer, gpuledger_render::explanation)
     }
 }

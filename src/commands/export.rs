@@ -51,7 +51,7 @@ enum Table {
 const FILES: [(Table, &str); 3] =
     [(Table::Samples, "samples.parquet"), (Table::Usage, "usage.parquet"), (Table::Lines, "lines.parquet")];
 
-fn lines(file: File, statements: &[v1::Statement]) -> Result<usize> {
+fn write_lines(file: File, statements: &[v1::Statement]) -> Result<usize> {
     let mut table = ParquetTable::of_lines(file)?;
     for statement in statements {
         table.push(statement)?;
@@ -59,7 +59,7 @@ fn lines(file: File, statements: &[v1::Statement]) -> Result<usize> {
     Ok(table.finish()?)
 }
 
-async fn usage(file: File, client: &mut Client, listed: &v1::ListStatementsResponse) -> Result<usize> {
+async fn write_usage(file: File, client: &mut Client, listed: &v1::ListStatementsResponse) -> Result<usize> {
     let mut table = ParquetTable::of_usage(file)?;
     for statement in &listed.statements {
         let request = v1::ListUsageRequest {
@@ -76,7 +76,7 @@ async fn usage(file: File, client: &mut Client, listed: &v1::ListStatementsRespo
     Ok(table.finish()?)
 }
 
-async fn samples(file: File, client: &mut Client, request: v1::ExportSamplesRequest) -> Result<usize> {
+async fn write_samples(file: File, client: &mut Client, request: v1::ExportSamplesRequest) -> Result<usize> {
     let mut table = ParquetTable::of_samples(file)?;
     let mut parts = client.export_samples(request).await?.into_inner();
     while let Some(part) = parts.message().await? {
@@ -92,10 +92,8 @@ impl Args {
         for path in wanted.iter().map(|(_, name)| self.out.join(name)) {
             ensure!(!path.exists(), "{} is there already; give --out another folder", path.display());
         }
-        let counts = self
-            .place
-            .with(IfAbsent::Refuse, async |mut client| self.write(&mut client, &wanted, &self.out).await)
-            .await?;
+        let write = async |mut client: Client| self.write(&mut client, &wanted, &self.out).await;
+        let counts = self.place.with(IfAbsent::Refuse, write).await?;
         let lines: Vec<String> = counts
             .iter()
             .map(|(name, count)| format!("{}: {count} rows", self.out.join(name).display()))
@@ -103,14 +101,16 @@ impl Args {
         self.output.show_lines(&lines, &serde_json::json!({ "row_counts": counts }))
     }
 
-    /// All are of one moment, and none has its name until all are whole.
+    /// Writes the tables, and returns each file's count of rows. All are read at one moment, and no file has
+    /// its name until all are whole.
     async fn write(
         &self,
         client: &mut Client,
         wanted: &[(Table, &str)],
         folder: &Path,
     ) -> Result<Map<String, Value>> {
-        let (Months(first, last), zone) = (self.period, &self.zone.time_zone);
+        let Months { first, last } = self.period;
+        let zone = &self.zone.time_zone;
         let request = v1::ListStatementsRequest {
             first_period: first.to_string(),
             last_period: last.to_string(),
@@ -118,8 +118,10 @@ impl Args {
             ..Default::default()
         };
         let listed = all_pages!(client.list_statements(request).statements);
+
         let unusable = || format!("{} cannot be written; give --out another folder", folder.display());
-        let (mut drafts, mut counts) = (Vec::new(), Map::new());
+        let mut drafts = Vec::new();
+        let mut counts = Map::new();
         std::fs::create_dir_all(folder).with_context(unusable)?;
         for (table, name) in wanted {
             let (file, draft) = tempfile::Builder::new()
@@ -127,22 +129,23 @@ impl Args {
                 .with_context(unusable)?
                 .into_parts();
             let count = match table {
-                Table::Lines => lines(file, &listed.statements)?,
-                Table::Usage => usage(file, client, &listed).await?,
+                Table::Lines => write_lines(file, &listed.statements)?,
+                Table::Usage => write_usage(file, client, &listed).await?,
                 Table::Samples => {
-                    let (start_time, end_time) = (stamp(first.span(zone).start), stamp(last.span(zone).end));
-                    samples(
-                        file,
-                        client,
-                        v1::ExportSamplesRequest { start_time, end_time, as_of: listed.as_of },
-                    )
-                    .await?
+                    let request = v1::ExportSamplesRequest {
+                        start_time: stamp(first.span(zone).start),
+                        end_time: stamp(last.span(zone).end),
+                        as_of: listed.as_of,
+                    };
+                    write_samples(file, client, request).await?
                 }
             };
             drafts.push((draft, folder.join(name)));
             counts.insert((*name).to_owned(), count.into());
         }
-        drafts.into_iter().try_for_each(|(draft, path)| draft.persist(path)).with_context(unusable)?;
+        for (draft, path) in drafts {
+            draft.persist(path).with_context(unusable)?;
+        }
         Ok(counts)
     }
 }

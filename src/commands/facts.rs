@@ -42,7 +42,7 @@ impl Args {
             ..Default::default()
         };
         let list = async |mut client: Client| Ok(all_pages!(client.list_facts(request).versions));
-        self.output
-            .show(&self.place.with(IfAbsent::Refuse, list).await?, |it| gpuledger_render::facts(&it.versions))
+        let answer = self.place.with(IfAbsent::Refuse, list).await?;
+        self.output.show(&answer, |answer| gpuledger_render::facts(&answer.versions))
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct Args {
     output: Output,
 }
 
-pub(crate) async fn versions(client: &mut Client, name: String) -> Result<v1::ListFactVersionsResponse> {
+pub(super) async fn versions(client: &mut Client, name: String) -> Result<v1::ListFactVersionsResponse> {
     let request = v1::ListFactVersionsRequest { name, ..Default::default() };
     Ok(all_pages!(client.list_fact_versions(request).versions))
 }
@@ -26,7 +26,7 @@ pub(crate) async fn versions(client: &mut Client, name: String) -> Result<v1::Li
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let list = async |mut client: Client| versions(&mut client, self.name).await;
-        self.output
-            .show(&self.place.with(IfAbsent::Refuse, list).await?, |it| gpuledger_render::facts(&it.versions))
+        let answer = self.place.with(IfAbsent::Refuse, list).await?;
+        self.output.show(&answer, |answer| gpuledger_render::facts(&answer.versions))
     }
 }

@@ -76,8 +76,8 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 }
 
 /// What was read from each input, for the JSON.
-fn accounts(tallies: &[(PathBuf, Tally)]) -> Value {
-    let account = |(path, tally): &(PathBuf, Tally)| {
+fn tallies_json(tallies: &[(PathBuf, Tally)]) -> Value {
+    let tally_json = |(path, tally): &(PathBuf, Tally)| {
         let left_out: Vec<Value> =
             tally.left_out.iter().map(|(why, count)| json!({ "reason": why, "count": count })).collect();
         json!({
@@ -88,16 +88,17 @@ fn accounts(tallies: &[(PathBuf, Tally)]) -> Value {
             "left_out": left_out,
         })
     };
-    tallies.iter().map(account).collect()
+    tallies.iter().map(tally_json).collect()
 }
 
 impl Args {
     fn backfill(&self, url: &str) -> Result<Backfill> {
         let time = |flag: &str, text: &Option<String>| {
             parse_time(text.as_deref().unwrap_or_default(), &self.zone.time_zone)
-                .map_err(|fault| anyhow!("{flag}: {}", advice(fault)))
+                .map_err(|invalid| anyhow!("{flag}: {}", advice(invalid)))
         };
-        let (start, end) = (time("--from", &self.from)?, time("--to", &self.to)?.min(clock::now()));
+        let start = time("--from", &self.from)?;
+        let end = time("--to", &self.to)?.min(clock::now());
         ensure!(start < end, "--from must be before --to, and in the past");
         Ok(Backfill {
             url: if url.contains("://") { url.to_owned() } else { format!("http://{url}") },
@@ -123,12 +124,13 @@ impl Args {
         let if_absent = if self.dry_run { IfAbsent::Pretend } else { IfAbsent::Create };
         let (answer, tallies) =
             self.place.with(if_absent, async |mut client| upload.send(&mut client, commit).await).await?;
+
         let mut lines: Vec<String> =
             tallies.iter().map(|(path, tally)| format!("{}: {tally}", path.display())).collect();
         lines.push(String::new());
         lines.extend(gpuledger_render::import(&answer, self.dry_run).lines().map(str::to_owned));
         let mut value = output::json(&answer)?;
-        value["inputs"] = accounts(&tallies);
+        value["inputs"] = tallies_json(&tallies);
         self.output.show_lines(&lines, &value)
     }
 }

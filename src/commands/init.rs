@@ -32,10 +32,11 @@ impl Args {
         for (file, _) in FILES {
             ensure!(!self.folder.join(file).exists(), "{name} already has {file}; give another folder");
         }
-        let write = || FILES.iter().try_for_each(|(file, text)| std::fs::write(self.folder.join(file), text));
-        std::fs::create_dir_all(&self.folder)
-            .and_then(|()| write())
-            .with_context(|| format!("{name} cannot be written"))?;
+        let unusable = || format!("{name} cannot be written");
+        std::fs::create_dir_all(&self.folder).with_context(unusable)?;
+        for (file, text) in FILES {
+            std::fs::write(self.folder.join(file), text).with_context(unusable)?;
+        }
         output::print(&format!(
             "Wrote starter files to {name}. Put your own data in them, and run `gpuledger reconcile {name}`.\n"
         ))

@@ -42,6 +42,7 @@ impl Args {
         if !self.all {
             answer.keys.drain(..answer.keys.len().saturating_sub(1));
         }
-        self.output.show(&answer, |it| it.keys.iter().map(|key| key.verifier_key.clone() + "\n").collect())
+        self.output
+            .show(&answer, |answer| answer.keys.iter().map(|key| key.verifier_key.clone() + "\n").collect())
     }
 }

@@ -34,7 +34,8 @@ impl Completions {
 
 impl Man {
     pub(crate) fn run(self, cli: Command) -> Result<()> {
-        (std::fs::create_dir_all(&self.out).and_then(|()| clap_mangen::generate_to(cli, &self.out)))
-            .with_context(|| format!("{} cannot be written; give --out another folder", self.out.display()))
+        let unusable = || format!("{} cannot be written; give --out another folder", self.out.display());
+        std::fs::create_dir_all(&self.out).with_context(unusable)?;
+        clap_mangen::generate_to(cli, &self.out).with_context(unusable)
     }
 }

@@ -1,4 +1,5 @@
-//! A file for each command.
+//! The commands, one to a file. Each file has the command's flags, whose doc comments are its help, and a
+//! `run` method.
 
 pub(crate) mod approvals;
 pub(crate) mod audit;

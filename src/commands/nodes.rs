@@ -22,8 +22,7 @@ impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let request = v1::ListCollectorsRequest::default();
         let list = async |mut client: Client| Ok(all_pages!(client.list_collectors(request).collectors));
-        self.output.show(&self.place.with(IfAbsent::Refuse, list).await?, |it| {
-            gpuledger_render::nodes(&it.collectors)
-        })
+        let answer = self.place.with(IfAbsent::Refuse, list).await?;
+        self.output.show(&answer, |answer| gpuledger_render::nodes(&answer.collectors))
     }
 }

@@ -7,8 +7,7 @@ use gpuledger_api::v1;
 use gpuledger_report::rental::Rental;
 use rust_decimal::Decimal;
 
-use super::statement::Format;
-use super::statement::Selection;
+use super::statement::{Format, Selection};
 use crate::connection::with_temporary;
 use crate::files::FileFlags;
 use crate::output;
@@ -29,7 +28,7 @@ pub(crate) struct Args {
     /// This is for a renter who has only a utilization log. It prints text or JSON, and cannot be combined
     /// with `--contract`, `--out` or `--audience`. See docs/reference/existing-data.md.
     #[arg(long, value_name = "PRICE", value_parser = crate::flags::rate, conflicts_with_all = ["contract", "out", "audience"])]
-    rate: Option<rust_decimal::Decimal>,
+    rate: Option<Decimal>,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -42,7 +41,7 @@ impl Args {
         with_temporary(async |mut client| {
             let (_, tallies) = upload.send(&mut client, v1::ImportCommit::default()).await?;
             for (path, tally) in tallies.iter().filter(|(_, tally)| !tally.left_out.is_empty()) {
-                crate::output::note(&format!("{}: {tally}", path.display()));
+                output::note(&format!("{}: {tally}", path.display()));
             }
             match self.rate {
                 Some(rate) => {

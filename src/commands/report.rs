@@ -9,8 +9,7 @@ use gpuledger_core::Zone;
 use gpuledger_render::report;
 
 use crate::connection::{Client, IfAbsent, Place};
-use crate::flags::rate;
-use crate::flags::{AsOfFlag, Months};
+use crate::flags::{AsOfFlag, Months, rate};
 use crate::output::{self, flag};
 
 /// Print the utilization report for owners, lenders and buyers
@@ -69,14 +68,14 @@ enum Format {
 
 fn percent(text: &str) -> Result<String, &'static str> {
     let number = rate(text.trim().trim_end_matches('%'));
-    number.map(|it| it.to_string()).map_err(|_| "write percentages, such as 45,90")
+    number.map(|number| number.to_string()).map_err(|_| "write percentages, such as 45,90")
 }
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let request = v1::GetReportRequest {
-            first_period: self.period.0.to_string(),
-            last_period: self.period.1.to_string(),
+            first_period: self.period.first.to_string(),
+            last_period: self.period.last.to_string(),
             time_zone: text_of(self.time_zone.as_ref()),
             model: self.model.unwrap_or_default(),
             site: self.site.unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! `gpuledger restore`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gpuledger_api::clock;
@@ -47,16 +47,29 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
         let bucket = Bucket::open(&self.from)?;
-        let Some(root) = &self.data else {
-            let described = gpuledger_backup::list(&bucket)?
-                .into_iter()
-                .map(|number| Ok(describe(&Backup::read(&bucket, number)?)));
-            let (mut lines, values): (Vec<_>, Vec<_>) = described.collect::<Result<_>>()?;
-            lines.extend(values.is_empty().then(|| format!("{} holds no backup.", self.from)));
-            return self.output.show_lines(&lines, &json!({ "backups": values }));
-        };
+        match &self.data {
+            Some(root) => self.restore(&bucket, root),
+            None => self.list_backups(&bucket),
+        }
+    }
+
+    fn list_backups(&self, bucket: &Bucket) -> Result<()> {
+        let mut lines = Vec::new();
+        let mut values = Vec::new();
+        for number in gpuledger_backup::list(bucket)? {
+            let (line, value) = describe(&Backup::read(bucket, number)?);
+            lines.push(line);
+            values.push(value);
+        }
+        if values.is_empty() {
+            lines.push(format!("{} holds no backup.", self.from));
+        }
+        self.output.show_lines(&lines, &json!({ "backups": values }))
+    }
+
+    fn restore(&self, bucket: &Bucket, root: &Path) -> Result<()> {
         let restore = Restore {
-            bucket: &bucket,
+            bucket,
             number: self.backup,
             root,
             keys: self.private_keys.as_deref(),
@@ -64,8 +77,9 @@ impl Args {
         };
         let Restoration { backup, verified, last_statement_number, lacks_key } =
             restore.run((&self.actor.name(), clock::now()))?;
-        let ((line, value), sample_count) =
-            (describe(&backup), verified.samples.in_segments + verified.samples.in_logs);
+
+        let (line, value) = describe(&backup);
+        let sample_count = verified.samples.in_segments + verified.samples.in_logs;
         let mut lines = vec![
             line,
             format!(
@@ -73,6 +87,11 @@ impl Args {
                 root.display(),
                 verified.statement_count
             ),
+        ];
+        for (number, why) in &verified.not_recomputed {
+            lines.push(format!("Statement {number} is whole and signed, but was not recomputed: {why}."));
+        }
+        lines.extend([
             format!(
                 "It takes samples and facts, but signs nothing yet. The backups know of statements up to \
                  {last_statement_number}."
@@ -85,11 +104,7 @@ impl Args {
                 root.display(),
                 if lacks_key { " --key-lost" } else { "" }
             ),
-        ];
-        let doubts = verified.not_recomputed.iter().map(|(number, why)| {
-            format!("Statement {number} is whole and signed, but was not recomputed: {why}.")
-        });
-        lines.splice(2..2, doubts);
+        ]);
         let not_recomputed: Vec<_> = verified
             .not_recomputed
             .iter()

@@ -39,16 +39,17 @@ impl Args {
             actor: self.actor.name(),
         };
         let resume = async |mut client: Client| Ok(client.resume_ledger(request).await?.into_inner());
-        self.output.show(&self.place.with(IfAbsent::Refuse, resume).await?, |answer| {
-            let lost = answer.lost_numbers.map_or("No statement was lost.".to_owned(), |it| {
+        let answer = self.place.with(IfAbsent::Refuse, resume).await?;
+        self.output.show(&answer, |answer| {
+            let lost = answer.lost_numbers.map_or("No statement was lost.".to_owned(), |lost| {
                 format!(
                     "Statements {} to {} were lost. Their periods are open again, and will close under new \
                      numbers.",
-                    it.first_number, it.last_number
+                    lost.first_number, lost.last_number
                 )
             });
-            let (next, key) =
-                (self.last_statement + 1, answer.key.as_ref().map_or("", |key| &key.verifier_key));
+            let next = self.last_statement + 1;
+            let key = answer.key.as_ref().map_or("", |key| &key.verifier_key);
             format!(
                 "{lost}\nThe next statement is number {next}. It will be signed with a new key; keep a new \
                  copy of `keys`.\n{key}\n"

@@ -22,6 +22,7 @@ use crate::flags::{check_folder, long_length};
 use crate::letterhead::LetterheadFlags;
 use crate::{connection, observability, output, signals};
 
+/// How long a server that is starting waits to read its newest backup.
 const TARGET_WAIT_MAX: Duration = Duration::from_secs(10);
 
 /// Serve a ledger over gRPC and HTTP, with its portal
@@ -92,10 +93,13 @@ fn allow_a_connection_for_each_node() {
     }
 }
 
+/// Refuses a ledger whose backups know of later statements than it does.
+///
 /// A disk snapshot or an empty volume cannot know that it is old, and would issue numbers again. A target
 /// that cannot be read does not stop the server: its backups fail, and say so.
 async fn check_not_behind(ledger: &Ledger, bucket: Bucket) -> Result<()> {
-    let (target, own) = (bucket.target().clone(), ledger.last_number_at(ledger.position()));
+    let target = bucket.target().clone();
+    let own = ledger.last_number_at(ledger.position());
     let newest = timeout(TARGET_WAIT_MAX, spawn_blocking(move || Backup::newest(&bucket))).await;
     let Ok(Ok(Ok(Some(newest)))) = newest else { return Ok(()) };
     let known = newest.outline.last_statement_number;
@@ -120,7 +124,7 @@ impl Args {
     }
 
     fn admission(&self, addresses: &[SocketAddr]) -> Result<Admission> {
-        if !self.tls_by_proxy && addresses.iter().all(|it| it.ip().to_canonical().is_loopback()) {
+        if !self.tls_by_proxy && addresses.iter().all(|address| address.ip().to_canonical().is_loopback()) {
             return Ok(Admission::OpenUntilTokens);
         }
         ensure!(
@@ -135,11 +139,12 @@ impl Args {
         let Some(target) = &self.backup_to else { return Ok(None) };
         let data = std::path::absolute(&self.data)?;
         ensure!(
-            !matches!(target, Target::Folder(it) if it.starts_with(&data)),
+            !matches!(target, Target::Folder(folder) if folder.starts_with(&data)),
             "--backup-to is within the ledger's own folder; give another"
         );
         if self.check {
-            return Ok(target.check().map(|()| None)?);
+            target.check()?;
+            return Ok(None);
         }
         Ok(Some(Backups {
             bucket: Bucket::create(target)?,
@@ -155,8 +160,10 @@ impl Args {
         };
         let addresses: Vec<SocketAddr> =
             tokio::net::lookup_host(&self.listen).await.map_err(unusable)?.collect();
-        let (tls, letterhead) = (self.tls()?, self.letterhead.read()?);
-        let (admission, backups) = (self.admission(&addresses)?, self.backups()?);
+        let tls = self.tls()?;
+        let letterhead = self.letterhead.read()?;
+        let admission = self.admission(&addresses)?;
+        let backups = self.backups()?;
         let remote_write = Settings {
             table: self.remote_write.table()?,
             reads_pods: self.remote_write.pods,
@@ -166,11 +173,10 @@ impl Args {
         if self.check {
             return output::print(crate::settings::SOUND);
         }
+
         allow_a_connection_for_each_node();
-        let ledger = Ledger::open(
-            &self.data,
-            Options { segment_samples: self.seal_samples as usize, ..Options::default() },
-        )?;
+        let options = Options { segment_samples: self.seal_samples as usize, ..Options::default() };
+        let ledger = Ledger::open(&self.data, options)?;
         ensure!(
             admission != Admission::Tokens || has_valid_token(&ledger),
             "other machines can reach this server, so it needs tokens; run `gpuledger token create --data {} --name NAME --role admin`",
@@ -184,30 +190,26 @@ impl Args {
         if ledger.is_held() {
             tracing::warn!("{}", gpuledger_ledger::Error::Held);
         }
+
         let listener = TcpListener::bind(addresses.as_slice()).await.map_err(unusable)?;
-        let (address, stop) = (listener.local_addr()?, signals::stop_request()?);
+        let address = listener.local_addr()?;
+        let stop = signals::stop_request()?;
         tracing::info!(data = %self.data.display(), position = ledger.position(), "opened the ledger");
-        output::print(&format!(
-            "Listening on {}://{address}\n",
-            if tls.is_some() { "https" } else { "http" }
-        ))?;
-        let has_tls = tls.is_some() || self.tls_by_proxy;
-        connection::serve(
-            ledger,
-            Policy {
-                admission,
-                approval_limits: self.approval_above,
-                letterhead,
-                has_tls,
-                backups,
-                metrics: observability::METRICS.clone(),
-                closes_strictly: self.strict_close,
-                remote_write,
-            },
-            (listener, tls),
-            stop,
-        )
-        .await
-        .inspect(|()| tracing::info!("stopped"))
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        output::print(&format!("Listening on {scheme}://{address}\n"))?;
+
+        let policy = Policy {
+            admission,
+            approval_limits: self.approval_above,
+            letterhead,
+            has_tls: tls.is_some() || self.tls_by_proxy,
+            backups,
+            metrics: observability::METRICS.clone(),
+            closes_strictly: self.strict_close,
+            remote_write,
+        };
+        connection::serve(ledger, policy, listener, tls, stop).await?;
+        tracing::info!("stopped");
+        Ok(())
     }
 }

@@ -51,7 +51,7 @@ impl Args {
 
 /// Which statements to print, and how.
 #[derive(Default, clap::Args)]
-pub(crate) struct Selection {
+pub(super) struct Selection {
     /// A month such as 2026-06, or a range such as 2026-04..2026-06 [default: the months that the data
     /// covers]
     ///
@@ -67,7 +67,7 @@ pub(crate) struct Selection {
     contract: Option<String>,
     /// The output format; only text and json include the fleet
     #[arg(long, value_enum, default_value_t)]
-    pub(crate) format: Format,
+    pub(super) format: Format,
     /// Write to this file, and print nothing
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -77,19 +77,20 @@ pub(crate) struct Selection {
     #[command(flatten)]
     letterhead: LetterheadFlags,
     #[command(flatten)]
-    pub(crate) zone: ZoneFlag,
+    pub(super) zone: ZoneFlag,
 }
 
+/// What was fetched to be printed, and the moment at which it was read.
 #[derive(Default)]
 struct Report {
     statements: Vec<v1::Statement>,
-    /// Over all the months together.
+    /// The fleet's figures over all the months together.
     fleet: Option<v1::Fleet>,
     as_of: Option<v1::AsOf>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Format {
+pub(super) enum Format {
     #[default]
     Text,
     Json,
@@ -123,18 +124,20 @@ impl Report {
 }
 
 impl Selection {
-    pub(crate) async fn print(&self, client: &mut Client, as_of: Option<v1::AsOf>) -> Result<()> {
+    pub(super) async fn print(&self, client: &mut Client, as_of: Option<v1::AsOf>) -> Result<()> {
         let report = self.fetch(client, as_of).await?;
         self.deliver(client, report).await
     }
 
-    pub(crate) async fn fleet(&self, client: &mut Client) -> Result<Option<v1::Fleet>> {
+    pub(super) async fn fleet(&self, client: &mut Client) -> Result<Option<v1::Fleet>> {
         Ok(self.fetch(client, None).await?.fleet)
     }
 
     async fn deliver(&self, client: &mut Client, mut report: Report) -> Result<()> {
         if self.audience == Audience::Customer {
-            report.statements.iter_mut().for_each(v1::Statement::hide_costs);
+            for statement in &mut report.statements {
+                statement.hide_costs();
+            }
         }
         let content = match self.format {
             Format::Text => report.text().into_bytes(),
@@ -148,14 +151,16 @@ impl Selection {
         output::deliver(&content, !matches!(self.format, Format::Pdf | Format::Xlsx), self.out.as_deref())
     }
 
-    /// Made here and not by the server, so that it can hold several statements and use local fonts.
+    /// The file is made here and not by the server, so that it can hold several statements and use local
+    /// fonts.
     async fn export(&self, client: &mut Client, report: Report, format: ExportFormat) -> Result<Vec<u8>> {
         let is_for_reading = matches!(format, ExportFormat::Html | ExportFormat::Pdf);
         ensure!(
             !(is_for_reading && report.statements.is_empty()),
             "there is no statement; check --period and --contract"
         );
-        let (letterhead, mut documents) = (self.letterhead.read()?, Vec::new());
+        let letterhead = self.letterhead.read()?;
+        let mut documents = Vec::new();
         let audience =
             if self.audience == Audience::Customer { v1::Audience::Customer } else { v1::Audience::Provider };
         for v1::Statement { contract, period, .. } in report.statements {
@@ -169,23 +174,26 @@ impl Selection {
             }
             documents.push(document);
         }
+
         if (is_for_reading || format == ExportFormat::Focus)
-            && documents.iter().any(|it| it.provider.is_empty())
+            && documents.iter().any(|document| document.provider.is_empty())
         {
             output::note("the provider has no name; give --provider");
         }
         let file = gpuledger_render::export(&documents, format, &letterhead.fonts)
             .map_err(anyhow::Error::from_boxed)?;
-        file.warnings.iter().for_each(|warning| output::note(warning));
+        for warning in &file.warnings {
+            output::note(warning);
+        }
         Ok(file.content)
     }
 
     /// Every call after the first is made at the first one's moment, so that the parts agree.
     async fn fetch(&self, client: &mut Client, as_of: Option<v1::AsOf>) -> Result<Report> {
-        let (contract, time_zone) =
-            (self.contract.clone().unwrap_or_default(), self.zone.time_zone.to_string());
+        let contract = self.contract.clone().unwrap_or_default();
+        let time_zone = self.zone.time_zone.to_string();
         let (first_period, last_period, as_of) = match self.period {
-            Some(Months(first, last)) => (first.to_string(), last.to_string(), as_of),
+            Some(Months { first, last }) => (first.to_string(), last.to_string(), as_of),
             None => {
                 let request = v1::GetCoverageRequest {
                     contract: contract.clone(),
@@ -200,10 +208,10 @@ impl Selection {
             output::note("the data covers no month; add contracts, allocations or samples, or give --period");
             return Ok(Report::default());
         }
-        let (first, last) = (first_period.clone(), last_period.clone());
+
         let request = v1::ListStatementsRequest {
-            first_period: first,
-            last_period: last,
+            first_period: first_period.clone(),
+            last_period: last_period.clone(),
             contract,
             as_of,
             ..Default::default()

@@ -110,7 +110,11 @@ fn expiry(text: &str) -> Result<Instant, String> {
 }
 
 fn private_file(path: &Path) -> Result<File> {
-    (File::options().write(true).create_new(true).mode(0o600).open(path))
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
         .with_context(|| format!("{} cannot be made; give --out a new file", path.display()))
 }
 
@@ -133,10 +137,12 @@ impl Create {
             expire_time: self.expires.and_then(stamp),
             ..Default::default()
         };
-        let secret =
-            self.secret_file.as_deref().map(|path| read_private(path).map(|it| trimmed(&it))).transpose()?;
+        let secret = match &self.secret_file {
+            Some(path) => Some(trimmed(&read_private(path)?)),
+            None => None,
+        };
         ensure!(
-            secret.as_ref().is_none_or(|it| !it.is_empty()),
+            secret.as_ref().is_none_or(|secret| !secret.is_empty()),
             "the file of --secret-file is empty; put the secret in it"
         );
         let request = v1::CreateTokenRequest {
@@ -144,20 +150,26 @@ impl Create {
             actor: self.actor.name(),
             secret: secret.unwrap_or_default(),
         };
-        // First, so that no token is made whose secret has nowhere to go.
+
+        // The file is made first, so that no token is made whose secret has nowhere to go.
         let file = self.out.as_deref().map(private_file).transpose()?;
         let create = async |mut client: Client| Ok(client.create_token(request).await?.into_inner());
         let answer = self.place.with(IfAbsent::Create, create).await;
-        let answer =
-            answer.inspect_err(|_| self.out.iter().for_each(|path| _ = std::fs::remove_file(path)))?;
+        if answer.is_err()
+            && let Some(path) = &self.out
+        {
+            let _ = std::fs::remove_file(path);
+        }
+        let answer = answer?;
         match file {
-            Some(mut file) => (writeln!(file, "{}", answer.secret).and_then(|()| file.sync_all()))
+            Some(mut file) => writeln!(file, "{}", answer.secret)
+                .and_then(|()| file.sync_all())
                 .context("the secret could not be saved; revoke the token")?,
             None if self.secret_file.is_some() => {}
-            None => return self.output.show(&answer, |it| format!("{}\n", it.secret)),
+            None => return self.output.show(&answer, |answer| format!("{}\n", answer.secret)),
         }
         let answer = v1::CreateTokenResponse { secret: String::new(), ..answer };
-        self.output.show(&answer, |it| gpuledger_render::tokens(it.token.as_slice()))
+        self.output.show(&answer, |answer| gpuledger_render::tokens(answer.token.as_slice()))
     }
 }
 
@@ -168,16 +180,14 @@ impl Command {
             Self::List(List { output, place }) => {
                 let request = v1::ListTokensRequest::default();
                 let list = async |mut client: Client| Ok(all_pages!(client.list_tokens(request).tokens));
-                output.show(&place.with(IfAbsent::Refuse, list).await?, |it| {
-                    gpuledger_render::tokens(&it.tokens)
-                })
+                let answer = place.with(IfAbsent::Refuse, list).await?;
+                output.show(&answer, |answer| gpuledger_render::tokens(&answer.tokens))
             }
             Self::Revoke(Revoke { id, actor, output, place }) => {
                 let request = v1::RevokeTokenRequest { id, actor: actor.name() };
                 let revoke = async |mut client: Client| Ok(client.revoke_token(request).await?.into_inner());
-                output.show(&place.with(IfAbsent::Refuse, revoke).await?, |it| {
-                    gpuledger_render::tokens(it.token.as_slice())
-                })
+                let answer = place.with(IfAbsent::Refuse, revoke).await?;
+                output.show(&answer, |answer| gpuledger_render::tokens(answer.token.as_slice()))
             }
         }
     }

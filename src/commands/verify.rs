@@ -42,10 +42,12 @@ pub(crate) struct Args {
     output: Output,
 }
 
-pub(crate) fn key(text: &str) -> Result<VerifierKey, String> {
-    let held =
-        Path::new(text).is_file().then(|| read_small(Path::new(text)).map_err(|error| error.to_string()));
-    trimmed(&held.transpose()?.unwrap_or_else(|| text.into())).parse().map_err(|error| format!("{error}"))
+/// Reads `--key`, which is a key or the name of a file that holds one.
+pub(super) fn key(text: &str) -> Result<VerifierKey, String> {
+    let path = Path::new(text);
+    let bytes =
+        if path.is_file() { read_small(path).map_err(|error| error.to_string())? } else { text.into() };
+    trimmed(&bytes).parse().map_err(|error| format!("{error}"))
 }
 
 impl Args {
@@ -68,8 +70,10 @@ impl Args {
         if let Some(file) = &self.samples {
             write_samples(&bundle, file).with_context(|| format!("{} cannot be written", file.display()))?;
         }
-        let (statement, size, sample_count) =
-            (&bundle.statement, bundle.checkpoint.size, bundle.sample_count());
+
+        let statement = &bundle.statement;
+        let size = bundle.checkpoint.size;
+        let sample_count = bundle.sample_count();
         let due = statement.money.as_ref().map_or("", |money| &money.due);
         let mut lines = vec![
             format!(
@@ -85,15 +89,13 @@ impl Args {
                 bundle.fact_count
             ),
         ];
-        lines.extend(
-            earlier
-                .as_ref()
-                .map(|it| format!("The log was only appended to since it had {} entries.", it.size)),
-        );
+        if let Some(earlier) = &earlier {
+            lines.push(format!("The log was only appended to since it had {} entries.", earlier.size));
+        }
         let value = json!({
             "statement": output::json(statement)?,
             "tree_size": size,
-            "earlier_tree_size": earlier.map(|it| it.size),
+            "earlier_tree_size": earlier.map(|earlier| earlier.size),
             "fact_count": bundle.fact_count,
             "sample_count": sample_count,
         });
@@ -102,8 +104,12 @@ impl Args {
 
     fn ledger(&self, path: &Path) -> Result<(Vec<String>, Value)> {
         let ledger = Ledger::open_copy(path)?;
-        let (checked, size) = (verify_ledger(&ledger, &self.key)?, ledger.tree_size());
-        let (count, signed, samples) = (checked.statement_count, checked.signed_entry_count, checked.samples);
+        let checked = verify_ledger(&ledger, &self.key)?;
+
+        let size = ledger.tree_size();
+        let count = checked.statement_count;
+        let signed = checked.signed_entry_count;
+        let samples = checked.samples;
         let mut lines = vec![
             format!("Verified: {}.", path.display()),
             format!("Statements recomputed: {count}."),
@@ -127,20 +133,21 @@ impl Args {
 fn write_samples(bundle: &VerifiedBundle, path: &Path) -> Result<()> {
     let mut file = BufWriter::new(std::fs::File::create(path)?);
     writeln!(file, "gpu,start,end,utilization,sm_activity,tensor_activity,memory_used_mib,energy_joules")?;
-    let percent = |it: Utilization| format!("{}.{:02}", it.basis_points() / 100, it.basis_points() % 100);
+    let percent =
+        |share: Utilization| format!("{}.{:02}", share.basis_points() / 100, share.basis_points() % 100);
     for of_gpu in bundle.samples() {
         let (gpu, samples) = of_gpu?;
-        // A spreadsheet would run it as a formula.
+        // Without the mark, a spreadsheet would run such an id as a formula.
         let mark = if gpu.as_str().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
         let gpu = format!("\"{mark}{}\"", gpu.as_str().replace('"', "\"\""));
         for Sample {
             span, utilization, sm_activity, tensor_activity, memory_used_mib, energy_joules, ..
         } in samples
         {
-            let shares =
-                [utilization, sm_activity, tensor_activity].map(|it| it.map(percent).unwrap_or_default());
-            let counts =
-                [memory_used_mib, energy_joules].map(|it| it.map(|it| it.to_string()).unwrap_or_default());
+            let shares = [utilization, sm_activity, tensor_activity]
+                .map(|share| share.map(percent).unwrap_or_default());
+            let counts = [memory_used_mib, energy_joules]
+                .map(|count| count.map(|count| count.to_string()).unwrap_or_default());
             writeln!(file, "{gpu},{},{},{},{}", span.start, span.end, shares.join(","), counts.join(","))?;
         }
     }

@@ -50,13 +50,13 @@ pub(crate) struct Args {
 }
 
 fn throughput(text: &str) -> Result<Decimal, &'static str> {
-    rate(text).ok().filter(|it| !it.is_zero()).ok_or("write a number above 0, such as 1500")
+    rate(text).ok().filter(|count| !count.is_zero()).ok_or("write a number above 0, such as 1500")
 }
 
 fn percent(text: &str) -> Result<Decimal, &'static str> {
     rate(text.trim_end_matches('%'))
         .ok()
-        .filter(|it| *it <= Decimal::ONE_HUNDRED)
+        .filter(|percent| *percent <= Decimal::ONE_HUNDRED)
         .ok_or("write a percentage from 0 to 100, such as 30")
 }
 

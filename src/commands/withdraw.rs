@@ -36,7 +36,7 @@ pub(crate) struct Args {
     output: Output,
 }
 
-/// One that takes effect after `history`, where a repeat of an earlier withdrawal would not.
+/// A withdrawal that takes effect after `history`, where a repeat of an earlier withdrawal would not.
 fn withdrawal(history: &[v1::FactChange]) -> v1::FactChange {
     let current = history.last().cloned().unwrap_or_default();
     if current.void {
@@ -62,8 +62,8 @@ impl Args {
                 let history = versions(&mut client, name.clone()).await?.versions;
                 let history: Vec<v1::FactChange> =
                     history.into_iter().filter_map(|version| version.change).collect();
-                let (reason, reference) =
-                    (self.reason.clone().unwrap_or_default(), self.reference.clone().unwrap_or_default());
+                let reason = self.reason.clone().unwrap_or_default();
+                let reference = self.reference.clone().unwrap_or_default();
                 request.changes.push(v1::FactChange { name, reason, reference, ..withdrawal(&history) });
             }
             Ok(client.write_facts(request).await?.into_inner())

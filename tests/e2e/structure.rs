@@ -1,4 +1,4 @@
-//! No import cycle joins the parts of a crate.
+//! No import cycle joins the parts of a crate, and ARCHITECTURE.md maps them all.
 //!
 //! A part is a module at the top of a crate, or a folder at any depth. The items that a `lib.rs` or `mod.rs`
 //! defines itself count as a part too. Plain files within one folder may import each other.
@@ -213,4 +213,40 @@ fn a_cycle_is_found_however_it_is_written() {
     assert_eq!(cycle_count("use crate::High;"), 2);
     assert_eq!(cycle_count("fn f() { crate::high::g() }"), 2);
     assert_eq!(cycle_count("fn f(low: Low) { low.added() }"), 2);
+}
+
+/// Every file and folder below `folder`, as a path from the root of the repository. A folder's ends with a slash.
+fn paths_in(folder: &str) -> Vec<String> {
+    let mut paths = vec![format!("{folder}/")];
+    for entry in in_project(folder).read_dir().unwrap().map(Result::unwrap) {
+        let path = format!("{folder}/{}", entry.file_name().display());
+        if entry.path().is_dir() {
+            paths.extend(paths_in(&path));
+        } else {
+            paths.push(path);
+        }
+    }
+    paths
+}
+
+#[test]
+fn the_architecture_names_every_part_and_no_file_that_is_gone() {
+    let page = std::fs::read_to_string(in_project("ARCHITECTURE.md")).unwrap();
+    let is_path = |code: &&str| code.ends_with(".rs") || code.ends_with(".proto") || code.ends_with('/');
+    let named: BTreeSet<&str> = page.split('`').skip(1).step_by(2).filter(is_path).collect();
+
+    // The page writes crates/core/src/book/ as core/book/.
+    let in_crates = paths_in("crates");
+    let short = |path: &String| path.replacen("crates/", "", 1).replacen("/src/", "/", 1);
+    let mut existing: Vec<String> = in_crates.iter().map(short).collect();
+    existing.extend(in_crates.iter().cloned());
+    existing.extend(["src", "proto", "tests/e2e", "tests/cases"].into_iter().flat_map(paths_in));
+    let exists = |name: &str| existing.iter().any(|path| path == name || path.ends_with(&format!("/{name}")));
+    assert_eq!(Vec::from_iter(named.iter().filter(|name| !exists(name))), [&""; 0]);
+
+    let parts = in_crates
+        .iter()
+        .filter_map(|path| path.strip_suffix("mod.rs"))
+        .map(|folder| short(&folder.to_owned()));
+    assert_eq!(Vec::from_iter(parts.filter(|part| !named.contains(part.as_str()))), [""; 0]);
 }

@@ -34,6 +34,8 @@ impl Unary for v1::ListApprovalsRequest {
         })?;
         Ok(v1::ListApprovalsResponse { approvals, next_page_token })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::DecideApprovalRequest {
@@ -53,4 +55,6 @@ impl Unary for v1::DecideApprovalRequest {
         shared.feed.wake();
         Ok(response)
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }

@@ -38,6 +38,8 @@ impl Unary for v1::GetAuditRequest {
         let (findings, next_page_token) = page.fill_after(seen, std::mem::take(&mut audit.findings))?;
         Ok(v1::GetAuditResponse { findings, next_page_token, ..audit })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::AcknowledgeFindingRequest {
@@ -82,4 +84,6 @@ impl Unary for v1::AcknowledgeFindingRequest {
         attach_acknowledgement(ledger, &mut finding);
         Ok(v1::AcknowledgeFindingResponse { finding: Some(finding) })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }

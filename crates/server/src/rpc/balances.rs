@@ -46,4 +46,6 @@ impl Unary for v1::ListBalancesRequest {
         let (contracts, next_page_token) = page.fill(all, |found| found.contract.clone())?;
         Ok(v1::ListBalancesResponse { contracts, next_page_token, as_of: as_of(snapshot) })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }

@@ -47,5 +47,6 @@ pub(crate) trait Unary: Rpc {
     fn handle(self, call: Call) -> Answer<Self::Response>;
 
     /// Takes the provider's costs, and whatever is another customer's, out of an answer to a customer.
-    fn redact_for_customer(_response: &mut Self::Response, _caller: &Caller) {}
+    /// It has no default, so that a new RPC must say if there is nothing to take out.
+    fn redact_for_customer(response: &mut Self::Response, caller: &Caller);
 }

@@ -47,6 +47,8 @@ impl Unary for v1::ClosePeriodRequest {
         shared.feed.wake();
         Ok(response)
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 fn check_waiver(request: &v1::ClosePeriodRequest) -> Result<(), Invalid> {

@@ -30,4 +30,6 @@ impl Unary for v1::ListCollectorsRequest {
         // A collector's token for one node is shown only that node.
         shared.collectors.list(ledger, caller, self)
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }

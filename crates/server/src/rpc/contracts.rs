@@ -38,6 +38,8 @@ impl Unary for v1::ListContractsRequest {
         let (contracts, next_page_token) = page.fill(summaries, |summary| summary.contract.clone())?;
         Ok(v1::ListContractsResponse { contracts, next_page_token })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 /// A contract with its closed statements, and then its drafts up to the present.

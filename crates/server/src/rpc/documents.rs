@@ -35,6 +35,8 @@ impl Unary for v1::GetStatementDocumentRequest {
     fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         Ok(v1::GetStatementDocumentResponse { document: Some(document(ledger, &shared.letterhead, self)?) })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::ExportStatementRequest {
@@ -67,6 +69,8 @@ impl Unary for v1::ExportStatementRequest {
         }
         Ok(file)
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 fn outage_message(outage: Outage) -> v1::Outage {

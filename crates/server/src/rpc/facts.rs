@@ -37,6 +37,8 @@ impl Unary for v1::WriteFactsRequest {
             names.iter().zip(outcomes).map(|(name, outcome)| result_message(name, outcome)).collect();
         Ok(v1::WriteFactsResponse { results, position, due_changes, approval_reasons })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::GetFactRequest {
@@ -54,6 +56,8 @@ impl Unary for v1::GetFactRequest {
         let versions = versions(&snapshot(ledger, self.as_of)?, &self.name)?;
         Ok(v1::GetFactResponse { version: versions.last().map(version_message) })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::ListFactVersionsRequest {
@@ -77,6 +81,8 @@ impl Unary for v1::ListFactVersionsRequest {
             next_page_token,
         })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::ListFactsRequest {
@@ -111,6 +117,8 @@ impl Unary for v1::ListFactsRequest {
             next_page_token,
         })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 /// All versions of the fact with this name, oldest first. There is at least one.

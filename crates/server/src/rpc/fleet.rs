@@ -30,6 +30,8 @@ impl Unary for v1::GetFleetRequest {
         let fleet = Some(fleet_message(&fleet, (first, last), &zone, snapshot.position));
         Ok(v1::GetFleetResponse { fleet, as_of: as_of(&snapshot) })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::GetCoverageRequest {
@@ -71,4 +73,6 @@ impl Unary for v1::GetCoverageRequest {
             as_of: as_of(&snapshot),
         })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }

@@ -67,6 +67,8 @@ impl Unary for v1::GetHeatMapRequest {
             as_of: as_of(&snapshot),
         })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 fn read_count(field: &str, given: i64) -> Result<usize, Invalid> {

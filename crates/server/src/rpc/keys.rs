@@ -27,6 +27,8 @@ impl Unary for v1::GetKeysRequest {
         }
         Ok(v1::GetKeysResponse { keys: ledger.keys().into_iter().map(|(_, key)| key).collect() })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::RotateKeyRequest {
@@ -44,6 +46,8 @@ impl Unary for v1::RotateKeyRequest {
         ledger.rotate_key(self.lost, (&self.actor, clock::now()))?;
         Ok(v1::RotateKeyResponse { key: ledger.keys().pop().map(|(_, key)| key) })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::ResumeLedgerRequest {
@@ -62,4 +66,6 @@ impl Unary for v1::ResumeLedgerRequest {
         let lost_numbers = ledger.resume(last_number, self.key_lost, (&self.actor, clock::now()))?;
         Ok(v1::ResumeLedgerResponse { lost_numbers, key: ledger.keys().pop().map(|(_, key)| key) })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }

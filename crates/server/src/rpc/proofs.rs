@@ -29,6 +29,8 @@ impl Unary for v1::GetCheckpointRequest {
             root_hash: log.root.to_vec(),
         })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::GetInclusionProofRequest {
@@ -81,6 +83,8 @@ impl Unary for v1::GetConsistencyProofRequest {
         let proof = Some(v1::ConsistencyProof { earlier_tree_size, tree_size: size.cast_signed(), hashes });
         Ok(v1::GetConsistencyProofResponse { proof })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 /// The error for an index or a size that a log of `size` entries does not reach.

@@ -67,6 +67,8 @@ impl Unary for v1::GetReportRequest {
             as_of: as_of(&snapshot),
         })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 /// How much of `span` is covered by samples of `gpu` that are longer than `length`.

@@ -34,6 +34,8 @@ impl Unary for v1::GetCallerRequest {
     fn handle(self, Call { caller, shared, .. }: Call) -> Answer<Self::Response> {
         Ok(v1::GetCallerResponse { token: caller.token(), provider: shared.letterhead.provider.clone() })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::CreateTokenRequest {
@@ -88,6 +90,8 @@ impl Unary for v1::CreateTokenRequest {
         })?;
         Ok(v1::CreateTokenResponse { token: Some(find_token(ledger, &id)?), secret })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::RevokeTokenRequest {
@@ -113,6 +117,8 @@ impl Unary for v1::RevokeTokenRequest {
         })?;
         Ok(v1::RevokeTokenResponse { token: Some(find_token(ledger, &self.id)?) })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 impl Rpc for v1::ListTokensRequest {
@@ -135,6 +141,8 @@ impl Unary for v1::ListTokensRequest {
         })?;
         Ok(v1::ListTokensResponse { tokens, next_page_token })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 /// Whether two tokens have the same secret, role, node and contracts.

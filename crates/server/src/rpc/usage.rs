@@ -83,6 +83,8 @@ impl Unary for v1::ListUsageRequest {
             time_zone: zone.to_string(),
         })
     }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
 /// The span that the request names, by a period or by two times.

@@ -1,25 +1,21 @@
 //! Statements as files.
 
 mod focus;
-mod fonts;
-mod layout;
+mod outcome;
 mod parquet;
 mod pdf;
 mod tables;
 mod xlsx;
 
-use std::error::Error;
-
 use gpuledger_api::v1::{self, ExportFormat};
 
 use crate::sheet::{self, Sheet};
 
-pub use fonts::Fonts;
+pub(crate) use outcome::Outcome;
 pub use parquet::ParquetTable;
+pub use pdf::Fonts;
 pub(crate) use tables::{Cell, Grid, number, text};
 pub(crate) use xlsx::{Lines, workbook_file};
-
-pub(crate) type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 pub const XLSX_MEDIA_TYPE: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 

@@ -1,5 +1,8 @@
 //! Paints laid-out pages into a PDF.
 
+mod fonts;
+mod layout;
+
 use krilla::color::rgb;
 use krilla::geom::{PathBuilder, Point, Rect};
 use krilla::metadata::Metadata;
@@ -9,9 +12,11 @@ use krilla::surface::Surface;
 use krilla::text::{Font, TextDirection};
 
 use super::Outcome;
-use super::fonts::{Fonts, Ruler, is_right_to_left};
-use super::layout::{Mark, PAGE, Shape, pages};
 use crate::sheet::Sheet;
+use fonts::{Ruler, is_right_to_left};
+use layout::{Mark, PAGE, Shape, pages};
+
+pub use fonts::Fonts;
 
 const MISSING_SHOWN_MAX: usize = 20;
 

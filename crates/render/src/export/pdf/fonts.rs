@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use ttf_parser::Face;
 
-use super::Outcome;
+use crate::export::Outcome;
 
 const REGULAR: usize = 0;
 const BOLD: usize = 1;

@@ -1,4 +1,4 @@
-//! A way to a server that carries the caller's token.
+//! Connections to a server that carry the caller's token.
 
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
@@ -6,11 +6,14 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status};
 
+/// A channel that adds the caller's token to each request.
 pub type Link = InterceptedService<Channel, Bearer>;
 
+/// The caller's token, if there is one, as the value of an `authorization` header.
 #[derive(Clone, Default)]
 pub struct Bearer(Option<AsciiMetadataValue>);
 
+/// A server's address, and the token to show it.
 #[derive(Clone)]
 pub struct Remote {
     pub endpoint: Endpoint,
@@ -21,8 +24,11 @@ impl Bearer {
     /// `None` unless `secret` is one word of visible ASCII.
     pub fn new(secret: &str) -> Option<Self> {
         let is_word = !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic());
-        let mut value: AsciiMetadataValue = format!("Bearer {secret}").parse().ok().filter(|_| is_word)?;
-        // Keeps it out of traces.
+        if !is_word {
+            return None;
+        }
+        let mut value: AsciiMetadataValue = format!("Bearer {secret}").parse().ok()?;
+        // This keeps the token out of traces.
         value.set_sensitive(true);
         Some(Self(Some(value)))
     }
@@ -50,5 +56,6 @@ impl From<Endpoint> for Remote {
 /// Whether `host`, as a URL has it, can only be this machine.
 pub fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|it| it.to_canonical().is_loopback())
+    host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }

@@ -1,4 +1,4 @@
-//! Reads and writes single fields. Every fault names its field.
+//! Reads and writes single fields. Every error names its field.
 
 use std::str::FromStr;
 
@@ -15,20 +15,21 @@ pub fn missing(field: &str) -> Invalid {
 }
 
 pub fn parsed<T: FromStr<Err = Invalid>>(field: &str, text: &str) -> Checked<T> {
-    text.parse().map_err(|fault: Invalid| fault.at(field))
+    text.parse().map_err(|invalid: Invalid| invalid.at(field))
 }
 
 /// Empty text means none.
 pub fn optional<T: FromStr<Err = Invalid>>(field: &str, text: &str) -> Checked<Option<T>> {
-    (!text.is_empty()).then(|| parsed(field, text)).transpose()
+    if text.is_empty() { Ok(None) } else { parsed(field, text).map(Some) }
 }
 
+/// The reverse of [`optional`]: none is written as empty text.
 pub fn text_of(value: Option<&impl ToString>) -> String {
     value.map(ToString::to_string).unwrap_or_default()
 }
 
 pub(crate) fn decimal(field: &str, text: &str) -> Checked<Decimal> {
-    exact::parse_decimal(text).map_err(|fault| fault.at(field))
+    exact::parse_decimal(text).map_err(|invalid| invalid.at(field))
 }
 
 pub fn optional_decimal(field: &str, text: Option<String>) -> Checked<Option<Decimal>> {
@@ -46,7 +47,7 @@ pub(crate) fn count(field: &str, value: i32) -> Checked<u32> {
 /// Converts each of `items`, naming the index of one that fails.
 pub(crate) fn each<T, U>(field: &str, items: Vec<T>, convert: impl Fn(T) -> Checked<U>) -> Checked<Vec<U>> {
     let located =
-        |(index, item): (usize, T)| convert(item).map_err(|fault| fault.at(&format!("{field}[{index}]")));
+        |(index, item): (usize, T)| convert(item).map_err(|invalid| invalid.at(&format!("{field}[{index}]")));
     items.into_iter().enumerate().map(located).collect()
 }
 
@@ -58,13 +59,17 @@ pub fn enumerated<T: TryFrom<i32>>(field: &str, number: i32) -> Checked<T> {
 }
 
 fn millis(seconds: i64, nanos: i32) -> Option<Millis> {
-    let nanos = Some(nanos).filter(|nanos| (0..1000 * NANOS_PER_MILLI).contains(nanos))?;
+    if !(0..1000 * NANOS_PER_MILLI).contains(&nanos) {
+        return None;
+    }
     seconds.checked_mul(SECOND)?.checked_add((nanos / NANOS_PER_MILLI).into())
 }
 
 pub fn optional_instant(field: &str, stamp: Option<Timestamp>) -> Checked<Option<Instant>> {
-    let read = |stamp: Timestamp| Instant::from_millis(millis(stamp.seconds, stamp.nanos).unwrap_or(-1));
-    stamp.map(read).transpose().map_err(|fault| fault.at(field))
+    let Some(stamp) = stamp else { return Ok(None) };
+    // A malformed timestamp is refused in the same words as one before 1970.
+    let millis = millis(stamp.seconds, stamp.nanos).unwrap_or(-1);
+    Instant::from_millis(millis).map(Some).map_err(|invalid| invalid.at(field))
 }
 
 pub fn instant(field: &str, stamp: Option<Timestamp>) -> Checked<Instant> {
@@ -75,13 +80,13 @@ pub fn span(start: Option<Timestamp>, end: Option<Timestamp>) -> Checked<Span> {
     Ok(Span::open_ended(instant("start_time", start)?, optional_instant("end_time", end)?))
 }
 
-/// Nothing for the end of something that is still open.
+/// Writes `instant` as a timestamp. The end of something that is still open has none.
 pub fn stamp(instant: Instant) -> Option<Timestamp> {
     let millis = instant.bounded()?.millis();
     Some(Timestamp { seconds: millis / SECOND, nanos: (millis % SECOND) as i32 * NANOS_PER_MILLI })
 }
 
-/// No duration is a length of zero.
+/// Reads a duration in milliseconds. One that is absent reads as zero.
 pub(crate) fn length(field: &str, duration: Option<Duration>) -> Checked<Millis> {
     let duration = duration.unwrap_or_default();
     millis(duration.seconds, duration.nanos)
@@ -96,11 +101,13 @@ pub(crate) fn duration_of(length: Millis) -> Duration {
     Duration { seconds: length / SECOND, nanos: (length % SECOND) as i32 * NANOS_PER_MILLI }
 }
 
+/// The reverse of [`length`]: zero is written as no duration.
 pub(crate) fn duration(length: Millis) -> Option<Duration> {
     (length != 0).then(|| duration_of(length))
 }
 
-/// Pairs a core enum with its message enum, in both directions.
+/// Pairs a core enum with its message enum, in both directions. `unspecified` gives what the message's zero
+/// reads as, or `None` if the field is required.
 macro_rules! paired_enums {
     ($core:ty, $message:ty, unspecified => $default:expr, $($variant:ident),+) => {
         impl From<$core> for $message {

@@ -19,9 +19,8 @@ pub fn descriptors() -> &'static DescriptorPool {
 
 fn descriptor_of<M>() -> Converted<MessageDescriptor> {
     let name = std::any::type_name::<M>().rsplit("::").next().unwrap_or_default();
-    Ok(POOL
-        .get_message_by_name(&format!("gpuledger.v1.{name}"))
-        .ok_or_else(|| format!("{name} is not in the API"))?)
+    let descriptor = POOL.get_message_by_name(&format!("gpuledger.v1.{name}"));
+    descriptor.ok_or_else(|| format!("{name} is not in the API").into())
 }
 
 /// `message` must be one of `gpuledger.v1`.
@@ -49,18 +48,24 @@ pub fn json_to_encoded(descriptor: MessageDescriptor, json: &[u8]) -> Converted<
     Ok(message.encode_to_vec())
 }
 
+/// Puts the fields in the order of the proto, with `null` for those that are absent. The alternatives of a
+/// `oneof` that were not chosen stay out.
 fn show_absent(json: &mut Value, descriptor: &MessageDescriptor) {
     let Value::Object(object) = json else { return };
     let mut given = std::mem::take(object);
     for field in descriptor.fields() {
         let is_alternative = field.containing_oneof().is_some_and(|oneof| !oneof.is_synthetic());
-        let Some(mut value) = given.remove(field.name()).or((!is_alternative).then_some(Value::Null)) else {
-            continue;
+        let mut value = match given.remove(field.name()) {
+            Some(value) => value,
+            None if is_alternative => continue,
+            None => Value::Null,
         };
         match (field.kind(), &mut value) {
             (Kind::Message(_), _) if field.is_map() => {}
             (Kind::Message(inner), Value::Array(items)) => {
-                items.iter_mut().for_each(|item| show_absent(item, &inner))
+                for item in items {
+                    show_absent(item, &inner);
+                }
             }
             (Kind::Message(inner), value) => show_absent(value, &inner),
             _ => {}

@@ -64,8 +64,14 @@ fn a_mutated_fact_is_refused_or_can_be_stored() {
         assert_eq!(Change::try_from(v1::FactChange::from(&change)), Ok(change));
         true
     };
-    let counts = Dice::new(1).facts().into_iter().map(|change| fuzz(&v1::FactChange::from(&change), read));
-    assert_some_of_each(counts.fold((0, 0), |sum, counts| (sum.0 + counts.0, sum.1 + counts.1)));
+    let mut accepted = 0;
+    let mut refused = 0;
+    for change in Dice::new(1).facts() {
+        let (more_accepted, more_refused) = fuzz(&v1::FactChange::from(&change), read);
+        accepted += more_accepted;
+        refused += more_refused;
+    }
+    assert_some_of_each((accepted, refused));
 }
 
 #[test]
@@ -99,7 +105,10 @@ fn no_mutated_json_panics() {
     let text = json::to_json(&request).unwrap().to_string();
     assert_eq!(json::from_json::<v1::WriteFactsRequest>(text.as_bytes()).unwrap(), request);
     each_mutation(text.as_bytes(), |bytes| {
-        let changes = json::from_json::<v1::WriteFactsRequest>(bytes).map(|request| request.changes);
-        changes.into_iter().flatten().for_each(|message| _ = Change::try_from(message));
+        let Ok(request) = json::from_json::<v1::WriteFactsRequest>(bytes) else { return };
+        for message in request.changes {
+            // Either outcome will do, so long as it is not a panic.
+            let _ = Change::try_from(message);
+        }
     });
 }

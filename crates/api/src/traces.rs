@@ -9,7 +9,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 pub const HEADER: &str = "traceparent";
 
-/// Empty unless traces are exported.
+/// The value of the header that names `span`. It is empty unless traces are exported.
 pub fn traceparent(span: &Span) -> String {
     let mut carrier: HashMap<String, String> = HashMap::new();
     if !span.is_disabled() {

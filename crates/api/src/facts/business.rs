@@ -9,17 +9,25 @@ use crate::v1;
 use crate::v1::fact::Kind;
 
 paired! {
-    Cost => Cost { id, kind, amount, per, model, site; currency = currency_code, start = start_time, end = end_time }
+    Cost => Cost {
+        id, kind, amount, per, model, site;
+        currency = currency_code, start = start_time, end = end_time
+    }
     Power => Power { site, tariff, pue, megawatts; currency = currency_code, start = start_time }
     Asset => Asset {
         id, model, site, cost, life_months, cost_of_capital, underwritten_utilization, underwritten_rate,
-        economic_utilization; currency = currency_code, start = start_time, warranty_end = warranty_end_time
+        economic_utilization;
+        currency = currency_code, start = start_time, warranty_end = warranty_end_time
     }
     Debt => Debt {
-        id, principal, interest, first_period, months, payment, model, site, advance_rate, backlog_advance_rate;
+        id, principal, interest, first_period, months, payment, model, site, advance_rate,
+        backlog_advance_rate;
         currency = currency_code
     }
-    Demand => Demand { id, customer, contract, model, site, gpu_count, state, source, independent; start = start_time, end = end_time }
+    Demand => Demand {
+        id, customer, contract, model, site, gpu_count, state, source, independent;
+        start = start_time, end = end_time
+    }
     Output => Output { contract, period, unit, count }
     Spec => Spec { model, memory_gib, speed, slice_count }
 }

@@ -30,7 +30,8 @@ impl TryFrom<v1::FactChange> for Change {
     type Error = Invalid;
 
     fn try_from(message: v1::FactChange) -> Checked<Self> {
-        let fact = message.fact.map(Fact::try_from).transpose().map_err(|fault| fault.at("fact"))?;
+        let fact = message.fact.map(Fact::try_from).transpose().map_err(|invalid| invalid.at("fact"))?;
+        // A fact has a name of its own, made from its key. Only a withdrawal may give a name and no fact.
         let own = fact.as_ref().map(Fact::name);
         let given = if own.as_ref().is_some_and(|own| own.as_str() == message.name) {
             None
@@ -40,11 +41,8 @@ impl TryFrom<v1::FactChange> for Change {
         let name = match (own, given) {
             (Some(own), Some(given)) => {
                 let problem = format!("the fact's key makes its name {own}, not {given}");
-                return Err(Invalid::new(
-                    problem,
-                    "to change a key, withdraw the old name and add the new fact",
-                )
-                .at("name"));
+                let remedy = "to change a key, withdraw the old name and add the new fact";
+                return Err(Invalid::new(problem, remedy).at("name"));
             }
             (Some(own), _) => own,
             (None, Some(given)) if message.void => given,
@@ -111,6 +109,6 @@ impl TryFrom<v1::Fact> for Fact {
             Kind::Spec(inner) => ("spec", business(inner.try_into())),
             Kind::SampleImport(inner) => ("sample_import", inner.try_into().map(Self::SampleImport)),
         };
-        fact.map_err(|fault: Invalid| fault.at(field))
+        fact.map_err(|invalid: Invalid| invalid.at(field))
     }
 }

@@ -72,7 +72,7 @@ impl TryFrom<v1::Contract> for Contract {
             cancellation_notice: optional_length("cancellation_notice", message.cancellation_notice)?,
             reservations: each("reservations", message.reservations, TryInto::try_into)?,
             prices: each("prices", message.prices, TryInto::try_into)?,
-            sla: message.sla.map(Sla::try_from).transpose().map_err(|fault| fault.at("sla"))?,
+            sla: message.sla.map(Sla::try_from).transpose().map_err(|invalid| invalid.at("sla"))?,
             amendments: each("amendments", message.amendments, TryInto::try_into)?,
             commitments: each("commitments", message.commitments, TryInto::try_into)?,
             billing_day: if message.billing_day == 0 {
@@ -165,7 +165,7 @@ impl From<&Amendment> for v1::Amendment {
             netting: amendment.netting.map(v1::Netting::from).unwrap_or_default().into(),
             increment: amendment.increment.map(duration_of),
             minimum: amendment.minimum.map(duration_of),
-            sla: amendment.sla.iter().flatten().map(Into::into).next(),
+            sla: amendment.sla.as_ref().and_then(Option::as_ref).map(Into::into),
             remove_sla: amendment.sla == Some(None),
         }
     }
@@ -177,17 +177,19 @@ impl TryFrom<v1::Amendment> for Amendment {
     fn try_from(message: v1::Amendment) -> Checked<Self> {
         Ok(Self {
             period: parsed("period", &message.period)?,
-            netting: (message.netting != 0)
-                .then(|| v1::Netting::read("netting", message.netting))
-                .transpose()?,
+            netting: match message.netting {
+                0 => None,
+                number => Some(v1::Netting::read("netting", number)?),
+            },
             increment: optional_length("increment", message.increment)?,
             minimum: optional_length("minimum", message.minimum)?,
             sla: match (message.sla, message.remove_sla) {
                 (Some(_), true) => {
                     return Err(Invalid::new("there is a new SLA too", "keep one").at("remove_sla"));
                 }
-                (Some(sla), false) => Some(Some(Sla::try_from(sla).map_err(|fault| fault.at("sla"))?)),
-                (None, removes) => removes.then_some(None),
+                (Some(sla), false) => Some(Some(Sla::try_from(sla).map_err(|invalid| invalid.at("sla"))?)),
+                (None, true) => Some(None),
+                (None, false) => None,
             },
         })
     }

@@ -6,7 +6,7 @@ use gpuledger_core::facts::{Caveat, CaveatKind};
 use gpuledger_core::pods::Sighting;
 
 use crate::fields::{Checked, count, paired_enums, parsed, span, stamp};
-use crate::samples::{KUBERNETES_NAME_BYTES_MAX, short};
+use crate::samples::{KUBERNETES_NAME_BYTES_MAX, check_length};
 use crate::v1;
 
 paired_enums!(CaveatKind, v1::CaveatKind, unspecified => Some(CaveatKind::LeftOut), LeftOut, Guessed);
@@ -58,8 +58,8 @@ impl TryFrom<v1::Sighting> for Sighting {
     type Error = Invalid;
 
     fn try_from(message: v1::Sighting) -> Checked<Self> {
-        short("namespace", message.namespace.len(), KUBERNETES_NAME_BYTES_MAX)?;
-        short("pod", message.pod.len(), KUBERNETES_NAME_BYTES_MAX)?;
+        check_length("namespace", message.namespace.len(), KUBERNETES_NAME_BYTES_MAX)?;
+        check_length("pod", message.pod.len(), KUBERNETES_NAME_BYTES_MAX)?;
         let span = span(message.start_time, message.end_time)?;
         span.check_order()?;
         Ok(Self {

@@ -12,7 +12,10 @@ use crate::fields::{
 };
 use crate::v1;
 
-paired_enums!(AllocationKind, v1::AllocationKind, unspecified => Some(AllocationKind::default()), Use, Spot, Spare);
+paired_enums!(
+    AllocationKind, v1::AllocationKind, unspecified => Some(AllocationKind::default()),
+    Use, Spot, Spare
+);
 paired_enums!(
     Cause, v1::Cause, unspecified => Some(Cause::default()),
     Provider, Capacity, Maintenance, ForceMajeure, Customer
@@ -110,7 +113,11 @@ impl From<&Allocation> for v1::Allocation {
             gpu_count: allocation.gpu_count.map(u32::cast_signed),
             account: allocation.account.clone(),
             gpu_type: text_of(allocation.gpu_type()),
-            mig_slices: allocation.count_details.as_ref().and_then(|it| it.mig_slices).map(u32::cast_signed),
+            mig_slices: allocation
+                .count_details
+                .as_ref()
+                .and_then(|details| details.mig_slices)
+                .map(u32::cast_signed),
             job: text_of(allocation.job()),
         }
     }
@@ -171,27 +178,37 @@ impl From<&Incident> for v1::Incident {
 
 impl From<&Undelivered> for v1::Incident {
     fn from(Undelivered { id, contract, model, gpu_count, span, cause, note }: &Undelivered) -> Self {
-        let (contract, model, gpu_count) =
-            (contract.to_string(), model.to_string(), (*gpu_count).try_into().unwrap_or(i32::MAX));
-        let target = Some(v1::incident::Target::Undelivered(v1::Undelivered { contract, model, gpu_count }));
-        let (id, cause, note) = (text_of(id.as_ref()), v1::Cause::from(*cause).into(), note.clone());
-        Self { id, target, start_time: stamp(span.start), end_time: stamp(span.end), cause, note }
+        let undelivered = v1::Undelivered {
+            contract: contract.to_string(),
+            model: model.to_string(),
+            gpu_count: (*gpu_count).try_into().unwrap_or(i32::MAX),
+        };
+        Self {
+            id: text_of(id.as_ref()),
+            target: Some(v1::incident::Target::Undelivered(undelivered)),
+            start_time: stamp(span.start),
+            end_time: stamp(span.end),
+            cause: v1::Cause::from(*cause).into(),
+            note: note.clone(),
+        }
     }
 }
 
-/// An incident message is one of two kinds of fact.
+/// An incident message holds one of two kinds of fact: an incident, or undelivered capacity.
 pub(super) fn incident(message: v1::Incident) -> Checked<Fact> {
-    let (id, span) = (optional("id", &message.id)?, span(message.start_time, message.end_time)?);
-    let (cause, note) = (v1::Cause::read("cause", message.cause)?, message.note);
+    let id = optional("id", &message.id)?;
+    let span = span(message.start_time, message.end_time)?;
+    let cause = v1::Cause::read("cause", message.cause)?;
+    let note = message.note;
     let target = match message.target.ok_or_else(|| missing("target"))? {
         v1::incident::Target::Gpu(gpu) => Target::Gpu(parsed("gpu", &gpu)?),
         v1::incident::Target::Node(node) => Target::Node(parsed("node", &node)?),
         v1::incident::Target::Rack(rack) => Target::Rack(parsed("rack", &rack)?),
         v1::incident::Target::Site(site) => Target::Site(parsed("site", &site)?),
-        v1::incident::Target::Undelivered(it) => {
-            let (contract, model) =
-                (parsed("undelivered.contract", &it.contract)?, parsed("undelivered.model", &it.model)?);
-            let gpu_count = count("undelivered.gpu_count", it.gpu_count)?;
+        v1::incident::Target::Undelivered(undelivered) => {
+            let contract = parsed("undelivered.contract", &undelivered.contract)?;
+            let model = parsed("undelivered.model", &undelivered.model)?;
+            let gpu_count = count("undelivered.gpu_count", undelivered.gpu_count)?;
             return Ok(Fact::Undelivered(Undelivered { id, contract, model, gpu_count, span, cause, note }));
         }
     };

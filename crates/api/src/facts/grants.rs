@@ -1,4 +1,4 @@
-//! The facts that hang on a contract, to and from messages.
+//! A contract's credits, concessions, prepayments, one-off charges and claims, to and from messages.
 
 use gpuledger_core::Invalid;
 use gpuledger_core::facts::{
@@ -17,7 +17,10 @@ use crate::v1::credit::Size;
 paired_enums!(Decision, v1::Decision, unspecified => Some(Decision::default()), Pending, Approved, Rejected);
 
 paired! {
-    Prepayment => Prepayment { contract, id, amount, per_period, schedule, refunds, opening; start = start_time }
+    Prepayment => Prepayment {
+        contract, id, amount, per_period, schedule, refunds, opening;
+        start = start_time
+    }
     Instalment => Instalment { period, amount }
     Charge => Charge { contract, id, period, amount, reason }
     Claim => Claim { contract, period, amount, decision, approved_amount; made = claim_time }
@@ -25,10 +28,11 @@ paired! {
 
 impl From<&Credit> for v1::Credit {
     fn from(credit: &Credit) -> Self {
+        let size = credit.size.to_string();
         Self {
             contract: credit.contract.to_string(),
             id: credit.id.to_string(),
-            size: Some(if credit.is_in_hours { Size::Hours } else { Size::Amount }(credit.size.to_string())),
+            size: Some(if credit.is_in_hours { Size::Hours(size) } else { Size::Amount(size) }),
             start_time: credit.start.and_then(stamp),
             end_time: credit.end.and_then(stamp),
             priority: credit.priority,
@@ -88,16 +92,19 @@ impl TryFrom<v1::Concession> for Concession {
             contract: parsed("contract", &message.contract)?,
             id: parsed("id", &message.id)?,
             period: parsed("period", &message.period)?,
-            value: match (message.value.ok_or_else(|| missing("amount"))?, optional("model", &message.model)?)
-            {
-                (Value::Hours(hours), model) => ConcessionValue::Hours(decimal("hours", &hours)?, model),
-                (_, Some(_)) => return Err(Invalid::new("only hours have a model", "remove it").at("model")),
-                (Value::Amount(amount), None) => ConcessionValue::Amount(decimal("amount", &amount)?),
-                (Value::Percent(percent), None) => {
-                    ConcessionValue::PercentOfGross(decimal("percent", &percent)?)
-                }
-            },
+            value: concession_value(message.value, &message.model)?,
             reason: message.reason,
         })
+    }
+}
+
+fn concession_value(value: Option<Value>, model: &str) -> Checked<ConcessionValue> {
+    let value = value.ok_or_else(|| missing("amount"))?;
+    let model = optional("model", model)?;
+    match (value, model) {
+        (Value::Hours(hours), model) => Ok(ConcessionValue::Hours(decimal("hours", &hours)?, model)),
+        (_, Some(_)) => Err(Invalid::new("only hours have a model", "remove it").at("model")),
+        (Value::Amount(amount), None) => Ok(ConcessionValue::Amount(decimal("amount", &amount)?)),
+        (Value::Percent(percent), None) => Ok(ConcessionValue::PercentOfGross(decimal("percent", &percent)?)),
     }
 }

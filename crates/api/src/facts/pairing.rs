@@ -14,6 +14,7 @@ use crate::v1;
 
 /// A type that has one way to be written in a message.
 pub(super) trait Field: Sized {
+    /// The type of the field in the message.
     type Wire;
     fn write(&self) -> Self::Wire;
     /// An error names `field`.
@@ -49,7 +50,8 @@ fields! {
         ToString::to_string, |field, text| parsed(field, &text);
     Currency, CostBasis, DemandState => String:
         ToString::to_string, |field, text| Ok(optional(field, &text)?.unwrap_or_default());
-    Option<Model>, Option<ContractId> => String: |name| text_of(name.as_ref()), |field, text| optional(field, &text);
+    Option<Model>, Option<ContractId> => String:
+        |name| text_of(name.as_ref()), |field, text| optional(field, &text);
     Decimal => String: ToString::to_string, |field, text| decimal(field, &text);
     Option<Decimal> => Option<String>: |number| decimal_text(*number), optional_decimal;
     Instant => Option<Timestamp>: |time| stamp(*time), instant;
@@ -60,11 +62,15 @@ fields! {
         |list| list.iter().map(Into::into).collect(), |field, list| each(field, list, TryInto::try_into);
 }
 
-/// Implements both conversions for each `Core => Message { same; core = wire; span }`: first the fields of one
-/// name, then those that are named apart, then a span that is `start_time` and `end_time` in the message.
-/// A field that is left out does not compile.
+/// Implements both conversions for each `Core => Message { same; core = wire; span }`. The braces list the
+/// fields that have the same name on both sides, then those whose names differ, then a span that is
+/// `start_time` and `end_time` in the message. A field that is left out does not compile.
 macro_rules! paired {
-    ($($core:ident => $message:ident { $($same:ident),+ $(; $($field:ident = $wire:ident),* $(; $span:ident)?)? })+) => {$(
+    ($(
+        $core:ident => $message:ident {
+            $($same:ident),+ $(; $($field:ident = $wire:ident),* $(; $span:ident)?)?
+        }
+    )+) => {$(
         impl From<&$core> for v1::$message {
             fn from(value: &$core) -> Self {
                 use $crate::facts::pairing::Field;

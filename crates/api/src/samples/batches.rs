@@ -1,30 +1,14 @@
-//! Samples, to and from messages.
+//! Samples, series and batches, to and from messages.
 
-use gpuledger_core::accounts::{Account, Tenant};
 use gpuledger_core::facts::{Caveat, Change, Fact};
 use gpuledger_core::{
-    Batch, Census, DAY, Device, HealthReport, Instant, Invalid, Method, Millis, Partition, Sample, Series,
-    Span, Utilization,
+    Batch, Census, Device, HealthReport, Instant, Invalid, Method, Partition, Sample, Series, Span,
+    Utilization,
 };
 
+use super::limits::{CAVEATS_MAX, LABEL_BYTES_MAX, LIST_LENGTH_MAX, REMARK_BYTES_MAX, check_length};
 use crate::fields::{Checked, each, instant, optional, optional_instant, parsed, stamp, text_of};
 use crate::v1;
-
-pub const BATCH_SAMPLES_MAX: usize = 100_000;
-const BATCH_SERIES_MAX: usize = 10_000;
-const SAMPLE_LENGTH_MAX: Millis = 366 * DAY;
-const LEAD_MAX: Millis = DAY;
-const CAVEATS_MAX: usize = 100;
-const LABEL_BYTES_MAX: usize = 200;
-pub const REMARK_BYTES_MAX: usize = 1000;
-pub(crate) const LIST_LENGTH_MAX: usize = 1000;
-
-pub(crate) fn short(field: &str, length: usize, length_max: usize) -> Checked<()> {
-    if length > length_max {
-        return Err(Invalid::new(format!("it is longer than {length_max}"), "shorten it").at(field));
-    }
-    Ok(())
-}
 
 impl From<&Sample> for v1::Sample {
     fn from(sample: &Sample) -> Self {
@@ -46,7 +30,8 @@ impl TryFrom<v1::Sample> for Sample {
     type Error = Invalid;
 
     fn try_from(message: v1::Sample) -> Checked<Self> {
-        let start = Instant::from_millis(message.start_time_ms).map_err(|fault| fault.at("start_time_ms"))?;
+        let start =
+            Instant::from_millis(message.start_time_ms).map_err(|invalid| invalid.at("start_time_ms"))?;
         if message.duration_ms <= 0 {
             return Err(
                 Invalid::new("the sample covers no time", "give a duration above 0").at("duration_ms")
@@ -55,7 +40,7 @@ impl TryFrom<v1::Sample> for Sample {
         let end = Instant::from_millis(message.start_time_ms.saturating_add(message.duration_ms));
         let reading = |points: Option<i32>| Utilization::from_basis_points(points?.into());
         Ok(Self {
-            span: Span::new(start, end.map_err(|fault| fault.at("duration_ms"))?),
+            span: Span::new(start, end.map_err(|invalid| invalid.at("duration_ms"))?),
             utilization: reading(message.utilization_basis_points),
             sm_activity: reading(message.sm_activity_basis_points),
             tensor_activity: reading(message.tensor_activity_basis_points),
@@ -80,21 +65,17 @@ impl v1::Series {
 
 impl From<&Series> for v1::Series {
     fn from(series: &Series) -> Self {
+        let report = |report: &HealthReport| v1::HealthReport {
+            time: stamp(report.time),
+            fault: report.fault.clone().unwrap_or_default(),
+        };
         Self {
             node: text_of(series.node.as_ref()),
             product_name: text_of(series.device.product_name.as_ref()),
             serial: series.device.serial.clone(),
             found_time: series.device.found.and_then(stamp),
             partition: series.device.partition.as_ref().map(Into::into),
-            health: series
-                .device
-                .health
-                .iter()
-                .map(|it| v1::HealthReport {
-                    time: stamp(it.time),
-                    fault: it.fault.clone().unwrap_or_default(),
-                })
-                .collect(),
+            health: series.device.health.iter().map(report).collect(),
             ..Self::bare(series)
         }
     }
@@ -104,14 +85,13 @@ impl TryFrom<v1::Series> for Series {
     type Error = Invalid;
 
     fn try_from(message: v1::Series) -> Checked<Self> {
-        short("serial", message.serial.len(), LABEL_BYTES_MAX)?;
-        short("health", message.health.len(), LIST_LENGTH_MAX)?;
-        let report = |it: v1::HealthReport| {
-            short("fault", it.fault.len(), REMARK_BYTES_MAX)?;
-            Ok(HealthReport {
-                time: instant("time", it.time)?,
-                fault: Some(it.fault).filter(|it| !it.is_empty()),
-            })
+        check_length("serial", message.serial.len(), LABEL_BYTES_MAX)?;
+        check_length("health", message.health.len(), LIST_LENGTH_MAX)?;
+        let report = |report: v1::HealthReport| {
+            check_length("fault", report.fault.len(), REMARK_BYTES_MAX)?;
+            let time = instant("time", report.time)?;
+            let fault = if report.fault.is_empty() { None } else { Some(report.fault) };
+            Ok(HealthReport { time, fault })
         };
         Ok(Self {
             gpu: parsed("gpu", &message.gpu)?,
@@ -124,7 +104,7 @@ impl TryFrom<v1::Series> for Series {
                     .partition
                     .map(Partition::try_from)
                     .transpose()
-                    .map_err(|fault| fault.at("partition"))?,
+                    .map_err(|invalid| invalid.at("partition"))?,
                 health: each("health", message.health, report)?,
             },
             samples: each("samples", message.samples, TryInto::try_into)?,
@@ -133,13 +113,13 @@ impl TryFrom<v1::Series> for Series {
 }
 
 impl v1::SampleBatch {
-    /// Without the census.
+    /// Writes `batch` without its census and caveats. `series` writes each of its series.
     pub fn new(batch: &Batch, series: impl Fn(&Series) -> v1::Series) -> Self {
         let series = batch.series.iter().map(series).collect();
         Self { stream_id: batch.stream.to_string(), sequence: batch.sequence, series, ..Self::default() }
     }
 
-    /// The whole one or the partial one.
+    /// The batch's census, whether whole or partial.
     pub fn any_census(&self) -> Option<&v1::Census> {
         self.census.as_ref().or(self.partial_census.as_ref())
     }
@@ -148,46 +128,15 @@ impl v1::SampleBatch {
         self.series.iter().map(|series| series.samples.len()).sum()
     }
 
-    /// About what it takes of memory, in samples.
+    /// Roughly how much memory the batch takes, with one sample as the unit.
     pub fn weight(&self) -> usize {
-        let census = self
-            .any_census()
-            .into_iter()
-            .map(|it| it.gpus.len() + it.tenancy.as_ref().map_or(0, |it| 4 * it.tenants.len()));
-        self.series.iter().map(|it| 4 + it.samples.len() + it.health.len()).chain(census).sum::<usize>()
-            + 32 * self.caveats.len()
-    }
-
-    /// The limits for a new batch. The first sample of a time stands, so one that is absurdly long
-    /// or far ahead would hide the true ones.
-    pub fn check_limits(&self, now: Instant) -> Checked<()> {
-        if self.series.len() > BATCH_SERIES_MAX || self.sample_count() > BATCH_SAMPLES_MAX {
-            let problem =
-                format!("a batch holds at most {BATCH_SAMPLES_MAX} samples and {BATCH_SERIES_MAX} series");
-            return Err(Invalid::new(problem, "split it").at("series"));
-        }
-        for (index, series) in self.series.iter().enumerate() {
-            let fault = |at: usize, problem: &str, remedy: &str| {
-                Err(Invalid::new(problem, remedy).at(&format!("series[{index}].samples[{at}]")))
-            };
-            for (at, sample) in series.samples.iter().enumerate() {
-                if sample.duration_ms > SAMPLE_LENGTH_MAX {
-                    return fault(
-                        at,
-                        "the sample is longer than 366 days",
-                        "give its length in milliseconds",
-                    );
-                } else if sample.start_time_ms.saturating_add(sample.duration_ms) > (now + LEAD_MAX).millis()
-                {
-                    return fault(
-                        at,
-                        "the sample ends over a day ahead of the server's clock",
-                        "correct the clock that is wrong",
-                    );
-                }
-            }
-        }
-        Ok(())
+        let series_weight: usize =
+            self.series.iter().map(|series| 4 + series.samples.len() + series.health.len()).sum();
+        let census_weight = self.any_census().map_or(0, |census| {
+            let tenant_count = census.tenancy.as_ref().map_or(0, |tenancy| tenancy.tenants.len());
+            census.gpus.len() + 4 * tenant_count
+        });
+        series_weight + census_weight + 32 * self.caveats.len()
     }
 }
 
@@ -198,10 +147,11 @@ impl TryFrom<v1::SampleBatch> for Batch {
         if message.sequence < 0 {
             return Err(Invalid::new("the sequence is negative", "count up from 0").at("sequence"));
         }
-        short("caveats", message.caveats.len(), CAVEATS_MAX)?;
+        check_length("caveats", message.caveats.len(), CAVEATS_MAX)?;
         let caveat = |message: v1::Caveat| {
             let caveat = Caveat::try_from(message)?;
-            Change::from(Fact::Caveat(caveat.clone())).check().map(|()| caveat)
+            Change::from(Fact::Caveat(caveat.clone())).check()?;
+            Ok(caveat)
         };
         let is_whole = message.census.is_some();
         let census = message.census.or(message.partial_census).map(Census::try_from).transpose();
@@ -209,7 +159,9 @@ impl TryFrom<v1::SampleBatch> for Batch {
             stream: parsed("stream_id", &message.stream_id)?,
             sequence: message.sequence,
             series: each("series", message.series, TryInto::try_into)?,
-            census: census.map_err(|fault| fault.at("census"))?.map(|census| Census { is_whole, ..census }),
+            census: census
+                .map_err(|invalid| invalid.at("census"))?
+                .map(|census| Census { is_whole, ..census }),
             caveats: each("caveats", message.caveats, caveat)?,
             actor: None,
         })
@@ -226,70 +178,7 @@ impl TryFrom<v1::Partition> for Partition {
     type Error = Invalid;
 
     fn try_from(v1::Partition { gpu, share, profile }: v1::Partition) -> Checked<Self> {
-        short("profile", profile.len(), LABEL_BYTES_MAX)?;
+        check_length("profile", profile.len(), LABEL_BYTES_MAX)?;
         Ok(Self { gpu: parsed("gpu", &gpu)?, share: parsed("share", &share)?, profile })
-    }
-}
-
-const TENANTS_MAX: usize = 4096;
-pub(crate) const KUBERNETES_NAME_BYTES_MAX: usize = 253;
-
-impl From<&Census> for v1::Census {
-    fn from(Census { node, time, gpus, tenants, unread_layouts, .. }: &Census) -> Self {
-        let tenant = |Tenant { gpu, share, namespace, pod }: &Tenant| v1::Tenant {
-            gpu: gpu.to_string(),
-            share: share.to_string(),
-            namespace: namespace.clone(),
-            pod: pod.clone(),
-        };
-        Self {
-            tenancy: tenants.as_ref().map(|all| v1::Tenancy { tenants: all.iter().map(tenant).collect() }),
-            layouts: unread_layouts
-                .as_ref()
-                .map(|gpus| v1::Layouts { unread_gpus: gpus.iter().map(ToString::to_string).collect() }),
-            node: node.to_string(),
-            time: stamp(*time),
-            gpus: gpus.iter().map(ToString::to_string).collect(),
-        }
-    }
-}
-
-impl TryFrom<v1::Census> for Census {
-    type Error = Invalid;
-
-    fn try_from(v1::Census { node, time, gpus, tenancy, layouts }: v1::Census) -> Checked<Self> {
-        short("layouts.unread_gpus", layouts.as_ref().map_or(0, |it| it.unread_gpus.len()), LIST_LENGTH_MAX)?;
-        short("gpus", gpus.len(), LIST_LENGTH_MAX)?;
-        short("tenancy.tenants", tenancy.as_ref().map_or(0, |it| it.tenants.len()), TENANTS_MAX)?;
-        let tenant = |v1::Tenant { gpu, share, namespace, pod }| {
-            short("namespace", namespace.len(), KUBERNETES_NAME_BYTES_MAX)?;
-            short("pod", pod.len(), KUBERNETES_NAME_BYTES_MAX)?;
-            Ok(Tenant {
-                gpu: parsed("gpu", &gpu)?,
-                share: parsed("share", &share)?,
-                namespace: parsed::<Account>("namespace", &namespace)?.0,
-                pod,
-            })
-        };
-        Ok(Self {
-            tenants: tenancy.map(|it| each("tenancy.tenants", it.tenants, tenant)).transpose()?,
-            is_whole: true,
-            unread_layouts: layouts
-                .map(|it| each("layouts.unread_gpus", it.unread_gpus, |gpu| gpu.parse()))
-                .transpose()?,
-            node: parsed("node", &node)?,
-            time: instant("time", time)?,
-            gpus: each("gpus", gpus, |it| it.parse())?,
-        })
-    }
-}
-
-impl v1::CollectorStatus {
-    pub fn check_size(&self) -> Checked<()> {
-        let of_gpus = self.gpus.iter().flat_map(|it| [&it.gpu, &it.problem]);
-        let own = [&self.spool_path, &self.version, &self.driver_version].into_iter().chain(&self.problems);
-        let longest = own.chain(of_gpus).chain(self.gaps.iter().map(|it| &it.cause)).map(String::len).max();
-        short("text", longest.unwrap_or(0), REMARK_BYTES_MAX)?;
-        short("list", self.gpus.len().max(self.problems.len()).max(self.gaps.len()), LIST_LENGTH_MAX)
     }
 }

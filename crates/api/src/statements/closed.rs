@@ -2,7 +2,7 @@
 
 use gpuledger_core::facts::FactName;
 use gpuledger_core::reconcile::{Balance, LineKind, Money, PrintedHours};
-use gpuledger_core::{Amount, Closed, Currency, Instant, Invalid, Issued, IssuedLine, Rules};
+use gpuledger_core::{Amount, Closed, Currency, Instant, Invalid, Issued, IssuedLine, Period, Rules};
 
 use crate::fields::{Checked, each, instant, missing, optional_instant, parsed};
 use crate::v1;
@@ -15,7 +15,9 @@ impl v1::Statement {
     }
 
     pub fn hide_costs(&mut self) {
-        self.cost_ratios().for_each(|ratio| *ratio = None);
+        for ratio in self.cost_ratios() {
+            *ratio = None;
+        }
     }
 
     /// Blanks the sentences, which any release may reword, and leaves every figure, id and name.
@@ -26,7 +28,9 @@ impl v1::Statement {
         }
         let mut findings = vec![&mut self.findings];
         for correction in &mut self.corrections {
-            correction.lines.iter_mut().for_each(|line| line.description.clear());
+            for line in &mut correction.lines {
+                line.description.clear();
+            }
             findings.push(&mut correction.findings);
         }
         for finding in findings.into_iter().flatten() {
@@ -35,12 +39,18 @@ impl v1::Statement {
         }
     }
 
-    /// The text of the note that signs it, which says the gist for those who have nothing else.
+    /// The text of the note that signs the statement. It says the gist, for those who have nothing else.
     pub fn signed_text(&self, sha256: &str) -> String {
         let Self { contract, period, currency_code, .. } = self;
-        let (number, due) = (self.number(), self.money.as_ref().map_or("", |money| &money.due));
+        let number = self.number();
+        let due = self.money.as_ref().map_or("", |money| &money.due);
         format!(
-            "gpuledger statement v1\nnumber {number}\ncontract {contract}\nperiod {period}\ndue {due} {currency_code}\nsha256 {sha256}\n"
+            "gpuledger statement v1\n\
+             number {number}\n\
+             contract {contract}\n\
+             period {period}\n\
+             due {due} {currency_code}\n\
+             sha256 {sha256}\n"
         )
     }
 }
@@ -55,94 +65,105 @@ fn hours(message: Option<v1::Hours>) -> Checked<PrintedHours> {
 
 /// The support cost is not printed, but is what sets the two effective ratios apart.
 fn money(message: Option<v1::Money>, ratios: Option<v1::Utilization>, currency: Currency) -> Checked<Money> {
-    let (it, ratios) = (message.unwrap_or_default(), ratios.unwrap_or_default());
-    let support_cost = match [ratios.effective, ratios.effective_after_support].map(|ratio| ratio?.numerator)
-    {
+    let message = message.unwrap_or_default();
+    let ratios = ratios.unwrap_or_default();
+    let numerators = [ratios.effective, ratios.effective_after_support].map(|ratio| ratio?.numerator);
+    let support_cost = match numerators {
         [Some(before), Some(after)] => currency.read(&before)? - currency.read(&after)?,
         _ => Amount::ZERO,
     };
     Ok(Money {
-        gross: currency.read(&it.gross)?,
-        discount: currency.read(&it.discount)?,
-        downtime_credits: currency.read(&it.downtime_credits)?,
-        concessions: currency.read(&it.concessions)?,
-        free_credits: currency.read(&it.free_credits)?,
-        shortfall: currency.read(&it.shortfall)?,
-        one_off: currency.read(&it.one_off)?,
-        prepaid: currency.read(&it.prepaid)?,
-        corrections: currency.read(&it.corrections)?,
-        undelivered: currency.read(&it.undelivered)?,
+        gross: currency.read(&message.gross)?,
+        discount: currency.read(&message.discount)?,
+        downtime_credits: currency.read(&message.downtime_credits)?,
+        concessions: currency.read(&message.concessions)?,
+        free_credits: currency.read(&message.free_credits)?,
+        shortfall: currency.read(&message.shortfall)?,
+        one_off: currency.read(&message.one_off)?,
+        prepaid: currency.read(&message.prepaid)?,
+        corrections: currency.read(&message.corrections)?,
+        undelivered: currency.read(&message.undelivered)?,
         spare_list_value: Amount::ZERO,
         support_cost,
     })
 }
 
-fn balance(it: v1::Balance, currency: Currency) -> Checked<Balance> {
-    let unit = if it.unit == Currency::GPU_HOURS.to_string() { Currency::GPU_HOURS } else { currency };
-    let [opening, corrected, granted, used, expired, refunded] =
-        [it.opening, it.corrected, it.granted, it.used, it.expired, it.refunded]
-            .map(|amount| unit.read(&amount));
+fn balance(message: v1::Balance, currency: Currency) -> Checked<Balance> {
+    let unit = if message.unit == Currency::GPU_HOURS.to_string() { Currency::GPU_HOURS } else { currency };
+
     Ok(Balance {
-        kind: parsed("kind", &it.kind)?,
-        id: parsed("id", &it.id)?,
+        kind: parsed("kind", &message.kind)?,
+        id: parsed("id", &message.id)?,
         unit,
-        expires: optional_instant("expire_time", it.expire_time)?.unwrap_or(Instant::NEVER),
-        opening: opening?,
-        corrected: corrected?,
-        granted: granted?,
-        used: used?,
-        expired: expired?,
-        refunded: refunded?,
+        expires: optional_instant("expire_time", message.expire_time)?.unwrap_or(Instant::NEVER),
+        opening: unit.read(&message.opening)?,
+        corrected: unit.read(&message.corrected)?,
+        granted: unit.read(&message.granted)?,
+        used: unit.read(&message.used)?,
+        expired: unit.read(&message.expired)?,
+        refunded: unit.read(&message.refunded)?,
     })
+}
+
+fn issued_line(
+    description: String,
+    quantity: Option<&str>,
+    amount: &str,
+    currency: Currency,
+) -> Checked<IssuedLine> {
+    let hours = match quantity {
+        Some(hours) => Currency::GPU_HOURS.read(hours)?,
+        None => Amount::ZERO,
+    };
+    Ok(IssuedLine { description, hours, amount: currency.read(amount)? })
+}
+
+/// Returns the period that is corrected, and the change in its figures.
+fn correction(message: v1::Correction, currency: Currency) -> Checked<(Period, Issued)> {
+    let line = |line: v1::LineChange| {
+        Ok((line.id, issued_line(line.description, Some(&line.quantity), &line.amount, currency)?))
+    };
+    let change = Issued {
+        hours: hours(message.hours)?,
+        money: money(message.money, None, currency)?,
+        lines: message.lines.into_iter().map(line).collect::<Checked<_>>()?,
+    };
+    Ok((parsed("period", &message.period)?, change))
 }
 
 impl TryFrom<v1::Statement> for Closed {
     type Error = Invalid;
 
-    fn try_from(it: v1::Statement) -> Checked<Self> {
-        let currency: Currency = parsed("currency_code", &it.currency_code)?;
-        let line = |id: String, description: String, quantity: Option<String>, amount: String| {
-            let hours = quantity.map_or(Ok(Amount::ZERO), |hours| Currency::GPU_HOURS.read(&hours))?;
-            Ok((id, IssuedLine { description, hours, amount: currency.read(&amount)? }))
+    fn try_from(message: v1::Statement) -> Checked<Self> {
+        let currency: Currency = parsed("currency_code", &message.currency_code)?;
+        let line = |line: v1::Line| {
+            Ok((line.id, issued_line(line.description, line.quantity.as_deref(), &line.amount, currency)?))
         };
-        let correction = |it: v1::Correction| {
-            let lines =
-                it.lines.into_iter().map(|it| line(it.id, it.description, Some(it.quantity), it.amount));
-            let change = Issued {
-                hours: hours(it.hours)?,
-                money: money(it.money, None, currency)?,
-                lines: lines.collect::<Checked<_>>()?,
-            };
-            Ok((parsed("period", &it.period)?, change))
+        let late_facts = |correction: &v1::Correction| {
+            correction.facts.iter().map(|name| FactName::stored(name)).collect()
         };
-        let model = |it: v1::ModelFigures| {
-            Ok((parsed("model", &it.model)?, money(it.money, it.utilization, currency)?))
+        let model = |figures: v1::ModelFigures| {
+            Ok((parsed("model", &figures.model)?, money(figures.money, figures.utilization, currency)?))
         };
-        let method = it.method.ok_or_else(|| missing("method"))?;
-        let own_lines = it.lines.into_iter().filter(|line| line.kind != LineKind::Correction.as_str());
+        let method = message.method.ok_or_else(|| missing("method"))?;
+        let own_lines = message.lines.into_iter().filter(|line| line.kind != LineKind::Correction.as_str());
         Ok(Self {
-            number: it.number.ok_or_else(|| missing("number"))?,
-            contract: parsed("contract", &it.contract)?,
-            period: parsed("period", &it.period)?,
+            number: message.number.ok_or_else(|| missing("number"))?,
+            contract: parsed("contract", &message.contract)?,
+            period: parsed("period", &message.period)?,
             position: method.position,
             rules: Rules::named(&method.rules_version),
-            time: instant("close_time", it.close_time)?,
+            time: instant("close_time", message.close_time)?,
             currency,
             issued: Issued {
-                hours: hours(it.hours)?,
-                money: money(it.money, it.utilization, currency)?,
-                lines: own_lines
-                    .map(|it| line(it.id, it.description, it.quantity, it.amount))
-                    .collect::<Checked<_>>()?,
+                hours: hours(message.hours)?,
+                money: money(message.money, message.utilization, currency)?,
+                lines: own_lines.map(line).collect::<Checked<_>>()?,
             },
-            late_facts: it
-                .corrections
-                .iter()
-                .map(|it| it.facts.iter().map(|name| FactName::stored(name)).collect())
-                .collect(),
-            corrections: each("corrections", it.corrections, correction)?,
-            models: each("models", it.models, model)?,
-            balances: each("balances", it.balances, |it| balance(it, currency))?,
+            late_facts: message.corrections.iter().map(late_facts).collect(),
+            corrections: each("corrections", message.corrections, |printed| correction(printed, currency))?,
+            models: each("models", message.models, model)?,
+            balances: each("balances", message.balances, |printed| balance(printed, currency))?,
         })
     }
 }

@@ -23,6 +23,7 @@ fn names<'a>(names: impl IntoIterator<Item = &'a FactName>) -> Vec<String> {
     names.into_iter().map(ToString::to_string).collect()
 }
 
+/// Says that figures were worked out by the current rules, at the ledger's `position`.
 pub fn method(position: i64) -> Option<v1::Method> {
     method_under(Rules::CURRENT, position)
 }
@@ -31,8 +32,10 @@ fn method_under(rules: Rules, position: i64) -> Option<v1::Method> {
     Some(v1::Method { rules_version: rules.to_string(), position })
 }
 
+/// Prints `statement` as a draft.
 pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement {
-    let (contract, currency) = (statement.contract, statement.contract.currency);
+    let contract = statement.contract;
+    let currency = contract.currency;
     let models = statement.models.iter().map(|(model, figures)| v1::ModelFigures {
         model: model.to_string(),
         hours: Some(figures.hours.printed().into()),
@@ -54,12 +57,16 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
         utilization: Some(statement.total.ratios(currency).into()),
         readings: Some(statement.total.readings.into()),
         models: models.collect(),
-        lines: statement.lines.iter().map(|it| line(it, currency)).collect(),
-        balances: statement.balances.iter().map(balance).collect(),
+        lines: statement.lines.iter().map(|line| line_message(line, currency)).collect(),
+        balances: statement.balances.iter().map(balance_message).collect(),
         findings: statement.findings.iter().map(Into::into).collect(),
         method: method_under(statement.rules, position),
-        corrections: statement.corrections.iter().map(|it| correction(it, currency)).collect(),
-        claim: statement.claim.as_ref().map(|it| claim(it, currency)),
+        corrections: statement
+            .corrections
+            .iter()
+            .map(|correction| correction_message(correction, currency))
+            .collect(),
+        claim: statement.claim.as_ref().map(|claim| claim_message(claim, currency)),
         ..v1::Statement::default()
     }
 }
@@ -78,7 +85,7 @@ pub fn balances_message(contract: &Contract, outlook: &Outlook) -> v1::ContractB
         currency_code: contract.currency.to_string(),
         time_zone: contract.zone.to_string(),
         balances: outlook.balances.iter().map(live).collect(),
-        claims: outlook.claims.iter().map(|it| claim(it, contract.currency)).collect(),
+        claims: outlook.claims.iter().map(|claim| claim_message(claim, contract.currency)).collect(),
     }
 }
 
@@ -131,8 +138,8 @@ pub fn usage_message(usage: &Usage, is_contract: bool) -> v1::Usage {
 }
 
 impl v1::Hours {
-    /// In the order of [`PrintedHours`].
-    pub(crate) fn fields(&mut self) -> [&mut String; 15] {
+    /// The message's fields, in the order of [`PrintedHours`].
+    pub(super) fn fields(&mut self) -> [&mut String; 15] {
         let Self {
             reserved,
             allocated,
@@ -216,8 +223,8 @@ pub fn money(money: &Money, currency: Currency) -> v1::Money {
 
 impl From<Ratio> for v1::Ratio {
     fn from(ratio: Ratio) -> Self {
-        let (numerator, denominator) =
-            ratio.parts.map(|(above, below)| (above.print(), below.print())).unzip();
+        let parts = ratio.parts.map(|(numerator, denominator)| (numerator.print(), denominator.print()));
+        let (numerator, denominator) = parts.unzip();
         let bound = ratio.bound.map(|bound| if bound == Bound::Lower { "lower" } else { "upper" }.to_owned());
         Self { numerator, denominator, value: ratio.value.as_ref().map(print), bound }
     }
@@ -239,7 +246,7 @@ impl From<Ratios> for v1::Utilization {
     }
 }
 
-fn line(line: &Line, currency: Currency) -> v1::Line {
+fn line_message(line: &Line, currency: Currency) -> v1::Line {
     v1::Line {
         id: line.id.clone(),
         kind: line.kind.to_string(),
@@ -271,7 +278,7 @@ impl From<&UnitCredit> for v1::SlaUnitCredit {
     }
 }
 
-fn balance(balance: &Balance) -> v1::Balance {
+fn balance_message(balance: &Balance) -> v1::Balance {
     let currency = balance.unit;
     v1::Balance {
         kind: balance.kind.to_string(),
@@ -304,7 +311,7 @@ impl From<&Finding> for v1::Finding {
     }
 }
 
-fn correction(correction: &Correction, currency: Currency) -> v1::Correction {
+fn correction_message(correction: &Correction, currency: Currency) -> v1::Correction {
     let Issued { hours, money: change, lines } = &correction.change;
     let line = |(id, line): (&String, &IssuedLine)| v1::LineChange {
         id: id.clone(),
@@ -330,13 +337,18 @@ fn correction(correction: &Correction, currency: Currency) -> v1::Correction {
     }
 }
 
-fn claim(claim: &ClaimStatus, currency: Currency) -> v1::ClaimStatus {
-    let ClaimStatus { earned, claimable, lapsed, pending, rejected, approved, .. } = *claim;
-    let [earned, claimable, lapsed, claimed, pending, rejected, approved] =
-        [earned, claimable, lapsed, claim.claimed(), pending, rejected, approved]
-            .map(|it| currency.print(it));
-    let (period, deadline_time) = (claim.period.to_string(), stamp(claim.deadline));
-    v1::ClaimStatus { period, earned, claimable, lapsed, claimed, pending, rejected, approved, deadline_time }
+fn claim_message(claim: &ClaimStatus, currency: Currency) -> v1::ClaimStatus {
+    v1::ClaimStatus {
+        period: claim.period.to_string(),
+        earned: currency.print(claim.earned),
+        claimable: currency.print(claim.claimable),
+        lapsed: currency.print(claim.lapsed),
+        claimed: currency.print(claim.claimed()),
+        pending: currency.print(claim.pending),
+        rejected: currency.print(claim.rejected),
+        approved: currency.print(claim.approved),
+        deadline_time: stamp(claim.deadline),
+    }
 }
 
 impl From<&Interval> for v1::LineInterval {

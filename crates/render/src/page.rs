@@ -5,13 +5,22 @@ use gpuledger_api::fields::optional_instant;
 use gpuledger_core::Zone;
 use prost_types::Timestamp;
 
+/// The width of a page of text, in characters.
 const WIDTH: usize = 100;
 
-/// Users' text with nothing left that a terminal would act on, or that would reorder a line.
+/// Escapes whatever in a user's text a terminal would act on, or would reorder a line.
 pub fn plain(text: &str) -> String {
-    let is_active =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().flat_map(|c| if is_active(c) { c.escape_default().collect() } else { vec![c] }).collect()
+    let mut escaped = String::new();
+    for character in text.chars() {
+        let is_separator_or_direction =
+            matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || is_separator_or_direction {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 /// A decimal string with its thousands set apart.
@@ -36,7 +45,8 @@ pub(crate) fn is_zero(number: &str) -> bool {
     number.chars().all(|c| matches!(c, '0' | '.' | '-'))
 }
 
-/// On the clocks of `zone`, with seconds only where there are any.
+/// Prints a time as the clocks of `zone` show it, with seconds only where there are any.
+/// A time that is absent or invalid prints as nothing.
 pub fn local_time(stamp: Option<Timestamp>, zone: &str) -> String {
     let zone: Zone = zone.parse().unwrap_or_default();
     let Ok(Some(instant)) = optional_instant("", stamp) else { return String::new() };
@@ -44,6 +54,7 @@ pub fn local_time(stamp: Option<Timestamp>, zone: &str) -> String {
     local.strftime(if local.second() == 0 { "%F %R" } else { "%F %T" }).to_string()
 }
 
+/// Says which stretch of time a page covers.
 pub fn window(start: Option<Timestamp>, end: Option<Timestamp>, zone: &str) -> String {
     if start == end {
         return "No time has accrued in this period.".to_owned();
@@ -57,6 +68,7 @@ pub fn some_of(names: &[String], count_max: usize) -> String {
     if names.len() > count_max { format!("{shown} and {} more", names.len() - count_max) } else { shown }
 }
 
+/// A count with its noun, such as "1 GPU" or "2,048 GPUs".
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(0) {
         1 => format!("1 {noun}"),
@@ -69,7 +81,7 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 pub struct Row {
     pub cells: Vec<String>,
     pub notes: Vec<String>,
-    /// Where its first cell leads, in the portal.
+    /// The address that the first cell links to, in the portal.
     pub link: Option<String>,
     pub style: RowStyle,
 }
@@ -78,9 +90,9 @@ pub struct Row {
 pub enum RowStyle {
     #[default]
     Plain,
-    /// A part of a row nearby. It is indented.
+    /// The row breaks down a figure in a row nearby, and is indented.
     Detail,
-    /// It is set in bold, where there is bold.
+    /// The row is set in bold, on a surface that has bold.
     Total,
 }
 
@@ -110,7 +122,7 @@ impl<T: ToString> FromIterator<T> for Row {
 pub trait Surface {
     fn gap(&mut self);
     fn paragraph(&mut self, indent: usize, text: &str);
-    /// `alignment` has an `l` or an `r` for each column, and its last stands for the rest.
+    /// `alignment` has an `l` or an `r` for each column, and its last letter serves any further ones.
     fn table(&mut self, alignment: &str, header: Row, rows: impl IntoIterator<Item = Row>);
 }
 
@@ -128,31 +140,35 @@ impl Surface for Page {
     }
 }
 
-/// Everything that is put on a page passes through [`plain`].
+/// A page of text for a terminal. Everything that is put on it passes through [`plain`].
 #[derive(Default)]
-pub(crate) struct Page(String);
+pub(crate) struct Page {
+    text: String,
+}
 
 impl Page {
     pub(crate) fn title(&mut self, title: &str) {
         self.paragraph(0, title);
-        self.0 += &"=".repeat(WIDTH);
-        self.0.push('\n');
+        self.text += &"=".repeat(WIDTH);
+        self.text.push('\n');
     }
 
     pub(crate) fn gap(&mut self) {
-        if !self.0.is_empty() {
-            self.0.push('\n');
+        if !self.text.is_empty() {
+            self.text.push('\n');
         }
     }
 
     pub(crate) fn paragraph(&mut self, indent: usize, text: &str) {
         let indent = " ".repeat(indent);
-        let options = (textwrap::Options::new(WIDTH).initial_indent(&indent).subsequent_indent(&indent))
+        let options = textwrap::Options::new(WIDTH)
+            .initial_indent(&indent)
+            .subsequent_indent(&indent)
             .word_separator(textwrap::WordSeparator::AsciiSpace)
             .word_splitter(textwrap::WordSplitter::NoHyphenation)
             .break_words(false);
-        self.0 += &textwrap::fill(&plain(text), options);
-        self.0.push('\n');
+        self.text += &textwrap::fill(&plain(text), options);
+        self.text.push('\n');
     }
 
     /// `alignment` has an `l` or an `r` for each column, and its last letter serves any further ones.
@@ -166,22 +182,26 @@ impl Page {
         for (index, column) in table.column_iter_mut().enumerate() {
             let is_right = alignment.chars().nth(index).or(alignment.chars().last()) == Some('r');
             column.set_cell_alignment(if is_right { CellAlignment::Right } else { CellAlignment::Left });
-            column.set_padding((if index == 0 { 0 } else { 2 }, 0));
+            let left_padding = if index == 0 { 0 } else { 2 };
+            column.set_padding((left_padding, 0));
         }
+
         self.gap();
         for (index, (line, row)) in table.lines().zip(&rows).enumerate() {
-            self.0 += line.trim_end();
-            self.0.push('\n');
+            self.text += line.trim_end();
+            self.text.push('\n');
             if index == 0 {
-                self.0 += &"-".repeat(textwrap::core::display_width(&line).min(WIDTH));
-                self.0.push('\n');
+                self.text += &"-".repeat(textwrap::core::display_width(&line).min(WIDTH));
+                self.text.push('\n');
             }
-            row.notes.iter().for_each(|note| self.paragraph(4, note));
+            for note in &row.notes {
+                self.paragraph(4, note);
+            }
         }
     }
 
     pub(crate) fn into_text(self) -> String {
-        self.0
+        self.text
     }
 }
 

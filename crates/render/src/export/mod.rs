@@ -15,7 +15,7 @@ pub(crate) use outcome::Outcome;
 pub use parquet::ParquetTable;
 pub use pdf::Fonts;
 pub(crate) use tables::{Cell, Grid, number, text};
-pub(crate) use xlsx::{Lines, workbook_file};
+pub(crate) use xlsx::{LineChart, workbook_file};
 
 pub const XLSX_MEDIA_TYPE: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 
@@ -26,7 +26,8 @@ pub fn export(
     fonts: &Fonts,
 ) -> Outcome<v1::ExportStatementResponse> {
     let statements = || documents.iter().flat_map(|document| &document.statement);
-    let sheets = || -> Vec<Sheet> { documents.iter().map(|it| sheet::statement(it, &|_| None)).collect() };
+    let sheets =
+        || -> Vec<Sheet> { documents.iter().map(|document| sheet::statement(document, &|_| None)).collect() };
     let mut warnings = Vec::new();
     let (content, extension, media_type) = match format {
         ExportFormat::Text | ExportFormat::Unspecified => {
@@ -34,8 +35,11 @@ pub fn export(
             (pages.join("\n\n").into_bytes(), "txt", "text/plain; charset=utf-8")
         }
         ExportFormat::Json => {
-            let values = statements().map(|it| Ok(format!("{:#}\n", gpuledger_api::json::to_json(it)?)));
-            (values.collect::<Outcome<String>>()?.into_bytes(), "json", "application/json")
+            let mut json = String::new();
+            for statement in statements() {
+                json += &format!("{:#}\n", gpuledger_api::json::to_json(statement)?);
+            }
+            (json.into_bytes(), "json", "application/json")
         }
         ExportFormat::Html => (sheet::html::file(&sheets()).into_bytes(), "html", "text/html; charset=utf-8"),
         ExportFormat::Pdf => (pdf::file(&sheets(), fonts, &mut warnings)?, "pdf", "application/pdf"),
@@ -45,11 +49,19 @@ pub fn export(
         }
         ExportFormat::Focus => (focus::table(documents)?.to_csv()?, "focus.csv", "text/csv; charset=utf-8"),
     };
-    let stem = match statements().collect::<Vec<_>>()[..] {
-        [it] => format!("{}-{}{}", it.contract, it.period, if it.number.is_none() { "-draft" } else { "" }),
+    let file_name = file_name(&statements().collect::<Vec<_>>(), extension);
+    Ok(v1::ExportStatementResponse { content, media_type: media_type.to_owned(), file_name, warnings })
+}
+
+/// The name has only characters that are safe in a path and in an HTTP header.
+fn file_name(statements: &[&v1::Statement], extension: &str) -> String {
+    let stem = match statements {
+        [only] => {
+            let suffix = if only.number.is_none() { "-draft" } else { "" };
+            format!("{}-{}{suffix}", only.contract, only.period)
+        }
         _ => "all".to_owned(),
     };
-    let stem = stem.replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "_");
-    let file_name = format!("statement-{stem}.{extension}");
-    Ok(v1::ExportStatementResponse { content, media_type: media_type.to_owned(), file_name, warnings })
+    let stem = stem.replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', "_");
+    format!("statement-{stem}.{extension}")
 }

@@ -4,7 +4,7 @@ use gpuledger_api::v1;
 
 use super::Outcome;
 use crate::page::{local_time, plain};
-use crate::sheet::defined;
+use crate::sheet::{DefinedRatio, defined_ratios};
 use crate::text::{Figure, HOURS, MONEY};
 
 #[derive(Clone)]
@@ -22,35 +22,37 @@ pub(crate) fn number(value: impl ToString) -> Cell {
     Cell::Number(value.to_string())
 }
 
+/// A row that has `texts` and then `numbers`.
+fn texts_and_numbers(texts: &[&str], numbers: &[&str]) -> Vec<Cell> {
+    texts.iter().map(text).chain(numbers.iter().map(number)).collect()
+}
+
+/// A table for a CSV file or a worksheet.
 pub(crate) struct Grid {
     pub(crate) header: Vec<String>,
     pub(crate) rows: Vec<Vec<Cell>>,
 }
 
 impl Grid {
-    /// Each row begins by saying whose statement it is from.
+    /// Makes a grid of the `rows` of every statement, each led by cells that say which statement it is from.
+    /// `header` has the titles of the other columns, separated by spaces.
     fn new(
         documents: &[v1::StatementDocument],
         header: &str,
         rows: impl Fn(&v1::StatementDocument, &v1::Statement) -> Vec<Vec<Cell>>,
     ) -> Self {
         let mut all = Vec::new();
-        for (document, it) in
-            documents.iter().filter_map(|document| Some((document, document.statement.as_ref()?)))
-        {
-            let serial = number(it.number.map(|number| number.to_string()).unwrap_or_default());
-            let lead = [
-                text(&it.contract),
-                text(&it.period),
-                text(if it.number.is_some() { "closed" } else { "DRAFT" }),
-                serial,
-            ];
-            all.extend(rows(document, it).into_iter().map(|row| lead.iter().cloned().chain(row).collect()));
+        for document in documents {
+            let Some(statement) = &document.statement else { continue };
+            let state = if statement.number.is_some() { "closed" } else { "DRAFT" };
+            let serial = statement.number.map(|number| number.to_string()).unwrap_or_default();
+            let lead = [text(&statement.contract), text(&statement.period), text(state), number(serial)];
+            for row in rows(document, statement) {
+                all.push(lead.iter().cloned().chain(row).collect());
+            }
         }
-        Self {
-            header: format!("contract period state number {header}").split(' ').map(str::to_owned).collect(),
-            rows: all,
-        }
+        let header = format!("contract period state number {header}").split(' ').map(str::to_owned).collect();
+        Self { header, rows: all }
     }
 
     pub(super) fn to_csv(&self) -> Outcome<Vec<u8>> {
@@ -58,7 +60,7 @@ impl Grid {
         file.write_record(&self.header)?;
         for row in &self.rows {
             file.write_record(row.iter().map(|cell| match cell {
-                // A spreadsheet would run it as a formula.
+                // Without the apostrophe, a spreadsheet would run such text as a formula.
                 Cell::Text(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{text}"),
                 Cell::Text(text) | Cell::Number(text) => text.clone(),
             }))?;
@@ -67,167 +69,177 @@ impl Grid {
     }
 }
 
-/// The amounts of a statement's rows add up to what is due.
-pub(super) fn lines(documents: &[v1::StatementDocument]) -> Grid {
-    Grid::new(
-        documents,
-        "line_id kind description model gpu_hours rate amount currency customer clause",
-        |_, statement| {
-            let row = |it: &v1::Line| {
-                let names = [&it.id, &it.kind, &it.description, it.model()].map(text);
-                let rest = [&statement.currency_code, &statement.customer, &it.clause].map(text);
-                [&names[..], &[it.quantity(), it.rate(), &it.amount].map(number), &rest].concat()
-            };
-            statement.lines.iter().map(row).collect()
-        },
-    )
+/// The worksheets of a workbook of statements, each with its name.
+pub(super) fn workbook(documents: &[v1::StatementDocument]) -> Vec<(&'static str, Grid)> {
+    vec![
+        ("Summary", summary(documents)),
+        ("Lines", lines(documents)),
+        ("Hours", figures(documents, HOURS, |statement| &statement.hours, |model| &model.hours)),
+        ("Money", figures(documents, MONEY, |statement| &statement.money, |model| &model.money)),
+        ("Days", days(documents)),
+        ("Outages", outages(documents)),
+        ("SLA", sla_units(documents)),
+        ("Balances", balances(documents)),
+        ("Corrections", corrections(documents)),
+        ("Ratios", ratios(documents)),
+    ]
 }
 
-/// One row for each figure, in total and then by model.
+fn summary(documents: &[v1::StatementDocument]) -> Grid {
+    let header = "provider customer time_zone currency due net reserved billable active";
+    Grid::new(documents, header, |document, statement| {
+        let money = statement.money.clone().unwrap_or_default();
+        let hours = statement.hours.clone().unwrap_or_default();
+        vec![texts_and_numbers(
+            &[&document.provider, &statement.customer, &statement.time_zone, &statement.currency_code],
+            &[&money.due, &money.net, &hours.reserved, &hours.billable, &hours.active],
+        )]
+    })
+}
+
+/// One row for each line. The amounts of a statement's rows add up to what is due.
+pub(super) fn lines(documents: &[v1::StatementDocument]) -> Grid {
+    let header = "line_id kind description model gpu_hours rate amount currency customer clause";
+    Grid::new(documents, header, |_, statement| {
+        let row = |line: &v1::Line| {
+            vec![
+                text(&line.id),
+                text(&line.kind),
+                text(&line.description),
+                text(line.model()),
+                number(line.quantity()),
+                number(line.rate()),
+                number(&line.amount),
+                text(&statement.currency_code),
+                text(&statement.customer),
+                text(&line.clause),
+            ]
+        };
+        statement.lines.iter().map(row).collect()
+    })
+}
+
+/// One row for each figure: in total and then, if there are several models, by model.
 fn figures<T>(
     documents: &[v1::StatementDocument],
     figures: &[Figure<T>],
-    total: fn(&v1::Statement) -> &Option<T>,
-    part: fn(&v1::ModelFigures) -> &Option<T>,
+    of_statement: fn(&v1::Statement) -> &Option<T>,
+    of_model: fn(&v1::ModelFigures) -> &Option<T>,
 ) -> Grid {
     // Rounding stands twice in the table of hours, and is wanted once here.
-    let is_first =
-        |index: &usize| figures[..*index].iter().all(|earlier| earlier.name != figures[*index].name);
-    let distinct: Vec<&Figure<T>> =
-        (0..figures.len()).filter(is_first).map(|index| &figures[index]).collect();
+    let mut distinct: Vec<&Figure<T>> = Vec::new();
+    for figure in figures {
+        if distinct.iter().all(|earlier| earlier.name != figure.name) {
+            distinct.push(figure);
+        }
+    }
+
     Grid::new(documents, "model figure value", |_, statement| {
-        let models = statement
-            .models
-            .iter()
-            .filter(|_| statement.models.len() > 1)
-            .map(|it| (it.model.as_str(), part(it)));
+        let mut groups = vec![("all", of_statement(statement))];
+        if statement.models.len() > 1 {
+            groups.extend(statement.models.iter().map(|model| (model.model.as_str(), of_model(model))));
+        }
+
         let mut rows = Vec::new();
-        for (model, values) in [("all", total(statement))].into_iter().chain(models) {
+        for (model, values) in groups {
             let Some(values) = values else { continue };
             for figure in distinct.iter().filter(|figure| model == "all" || figure.is_by_model) {
-                rows.push(vec![
-                    text(model),
-                    text(figure.name.to_lowercase()),
-                    number((figure.value)(values)),
-                ]);
+                let value = (figure.value)(values);
+                rows.push(vec![text(model), text(figure.name.to_lowercase()), number(value)]);
             }
         }
         rows
     })
 }
 
-pub(super) fn workbook(all: &[v1::StatementDocument]) -> Vec<(&'static str, Grid)> {
-    let join = |texts: &[&str], numbers: &[&str]| -> Vec<Cell> {
-        texts.iter().map(text).chain(numbers.iter().map(number)).collect()
-    };
-    let summary = Grid::new(
-        all,
-        "provider customer time_zone currency due net reserved billable active",
-        |document, it| {
-            let (money, hours) = (it.money.clone().unwrap_or_default(), it.hours.clone().unwrap_or_default());
-            vec![join(
-                &[&document.provider, &it.customer, &it.time_zone, &it.currency_code],
-                &[&money.due, &money.net, &hours.reserved, &hours.billable, &hours.active],
-            )]
-        },
-    );
-    let days = Grid::new(
-        all,
-        "day reserved billable allocated active idle down unobserved",
-        |document, statement| {
-            let row = |it: &v1::Usage| {
-                let start = local_time(it.start_time, &statement.time_zone);
-                join(
-                    &[start.get(..10).unwrap_or_default()],
-                    &[
-                        it.reserved(),
-                        it.billable(),
-                        &it.allocated,
-                        &it.active,
-                        &it.idle,
-                        &it.down,
-                        &it.unobserved,
-                    ],
-                )
-            };
-            document.days.iter().map(row).collect()
-        },
-    );
-    let outages = Grid::new(all, "incident cause start end places gpus gpu_hours", |document, statement| {
-        let row = |it: &v1::Outage| {
-            let [start, end] =
-                [it.start_time, it.end_time].map(|time| local_time(time, &statement.time_zone));
-            join(
-                &[&it.incident, &it.cause, &start, &end, &it.places.join(", ")],
-                &[&it.gpu_count.to_string(), &it.hours],
+fn days(documents: &[v1::StatementDocument]) -> Grid {
+    let header = "day reserved billable allocated active idle down unobserved";
+    Grid::new(documents, header, |document, statement| {
+        let row = |day: &v1::Usage| {
+            let start = local_time(day.start_time, &statement.time_zone);
+            let date = start.get(..10).unwrap_or_default();
+            texts_and_numbers(
+                &[date],
+                &[
+                    day.reserved(),
+                    day.billable(),
+                    &day.allocated,
+                    &day.active,
+                    &day.idle,
+                    &day.down,
+                    &day.unobserved,
+                ],
+            )
+        };
+        document.days.iter().map(row).collect()
+    })
+}
+
+fn outages(documents: &[v1::StatementDocument]) -> Grid {
+    Grid::new(documents, "incident cause start end places gpus gpu_hours", |document, statement| {
+        let row = |outage: &v1::Outage| {
+            let start = local_time(outage.start_time, &statement.time_zone);
+            let end = local_time(outage.end_time, &statement.time_zone);
+            texts_and_numbers(
+                &[&outage.incident, &outage.cause, &start, &end, &outage.places.join(", ")],
+                &[&outage.gpu_count.to_string(), &outage.hours],
             )
         };
         document.outages.iter().map(row).collect()
-    });
-    let credits =
-        Grid::new(all, "unit incidents down_hours counted_hours uptime value earned", |_, statement| {
-            let row = |it: &v1::SlaUnitCredit| {
-                join(
-                    &[&it.unit, &it.incidents.join(", ")],
-                    &[&it.down_hours, &it.counted_hours, it.uptime(), &it.value, &it.credit],
-                )
-            };
-            statement.lines.iter().flat_map(|line| &line.sla_units).map(row).collect()
-        });
-    let balances = Grid::new(
-        all,
-        "kind id unit opening corrected granted used expired refunded closing",
-        |_, statement| {
-            let row = |it: &v1::Balance| {
-                join(
-                    &[&it.kind, &it.id, &it.unit],
-                    &[
-                        &it.opening,
-                        &it.corrected,
-                        &it.granted,
-                        &it.used,
-                        &it.expired,
-                        &it.refunded,
-                        &it.closing,
-                    ],
-                )
-            };
-            statement.balances.iter().map(row).collect()
-        },
-    );
-    let corrections =
-        Grid::new(all, "corrected_period line_id description gpu_hours amount", |_, statement| {
-            let changes = statement
-                .corrections
-                .iter()
-                .flat_map(|it| it.lines.iter().map(move |line| (&it.period, line)));
-            changes
-                .map(|(period, it)| join(&[period, &it.id, &it.description], &[&it.quantity, &it.amount]))
-                .collect()
-        });
-    let ratios =
-        Grid::new(all, "ratio definition bound value numerator denominator coverage", |_, statement| {
-            let ratios = statement.utilization.clone().unwrap_or_default();
-            let coverage = ratios.coverage.as_ref().map_or("", |it| it.value());
-            let row = |(name, is_sampled, meaning, ratio): (_, bool, _, Option<&v1::Ratio>)| {
-                let it = ratio.cloned().unwrap_or_default();
-                join(
-                    &[name, meaning, it.bound()],
-                    &[it.value(), it.numerator(), it.denominator(), if is_sampled { coverage } else { "" }],
-                )
-            };
-            defined(&ratios).into_iter().map(row).collect()
-        });
-    vec![
-        ("Summary", summary),
-        ("Lines", lines(all)),
-        ("Hours", figures(all, HOURS, |it| &it.hours, |it| &it.hours)),
-        ("Money", figures(all, MONEY, |it| &it.money, |it| &it.money)),
-        ("Days", days),
-        ("Outages", outages),
-        ("SLA", credits),
-        ("Balances", balances),
-        ("Corrections", corrections),
-        ("Ratios", ratios),
-    ]
+    })
+}
+
+fn sla_units(documents: &[v1::StatementDocument]) -> Grid {
+    let row = |unit: &v1::SlaUnitCredit| {
+        texts_and_numbers(
+            &[&unit.unit, &unit.incidents.join(", ")],
+            &[&unit.down_hours, &unit.counted_hours, unit.uptime(), &unit.value, &unit.credit],
+        )
+    };
+    Grid::new(documents, "unit incidents down_hours counted_hours uptime value earned", |_, statement| {
+        statement.lines.iter().flat_map(|line| &line.sla_units).map(row).collect()
+    })
+}
+
+fn balances(documents: &[v1::StatementDocument]) -> Grid {
+    let header = "kind id unit opening corrected granted used expired refunded closing";
+    let row = |balance: &v1::Balance| {
+        let v1::Balance { opening, corrected, granted, used, expired, refunded, closing, .. } = balance;
+        texts_and_numbers(
+            &[&balance.kind, &balance.id, &balance.unit],
+            &[opening, corrected, granted, used, expired, refunded, closing],
+        )
+    };
+    Grid::new(documents, header, |_, statement| statement.balances.iter().map(row).collect())
+}
+
+fn corrections(documents: &[v1::StatementDocument]) -> Grid {
+    Grid::new(documents, "corrected_period line_id description gpu_hours amount", |_, statement| {
+        let mut rows = Vec::new();
+        for correction in &statement.corrections {
+            for line in &correction.lines {
+                rows.push(texts_and_numbers(
+                    &[&correction.period, &line.id, &line.description],
+                    &[&line.quantity, &line.amount],
+                ));
+            }
+        }
+        rows
+    })
+}
+
+fn ratios(documents: &[v1::StatementDocument]) -> Grid {
+    Grid::new(documents, "ratio definition bound value numerator denominator coverage", |_, statement| {
+        let ratios = statement.utilization.clone().unwrap_or_default();
+        let coverage = ratios.coverage.as_ref().map_or("", v1::Ratio::value);
+        let row = |DefinedRatio { name, is_sampled, definition, ratio }| {
+            let ratio = ratio.cloned().unwrap_or_default();
+            let coverage = if is_sampled { coverage } else { "" };
+            texts_and_numbers(
+                &[name, definition, ratio.bound()],
+                &[ratio.value(), ratio.numerator(), ratio.denominator(), coverage],
+            )
+        };
+        defined_ratios(&ratios).into_iter().map(row).collect()
+    })
 }

@@ -18,18 +18,20 @@ pub(super) enum Field<'a> {
 }
 
 /// A message's fields by name, in the order of the proto.
-pub(super) struct Record<'a>(pub(super) Vec<(&'static str, Field<'a>)>);
+pub(super) struct Record<'a> {
+    pub(super) fields: Vec<(&'static str, Field<'a>)>,
+}
 
 impl<'a> Record<'a> {
     pub(super) fn figures(&self) -> impl Iterator<Item = (&'static str, Figure<'a>)> {
-        self.0.iter().filter_map(|(name, field)| match field {
+        self.fields.iter().filter_map(|(name, field)| match field {
             Field::Figure(figure) => Some((*name, *figure)),
             _ => None,
         })
     }
 
     pub(super) fn tables(&self) -> impl Iterator<Item = &[Record<'a>]> {
-        self.0.iter().filter_map(|(_, field)| match field {
+        self.fields.iter().filter_map(|(_, field)| match field {
             Field::Table(rows) if !rows.is_empty() => Some(rows.as_slice()),
             _ => None,
         })
@@ -41,7 +43,7 @@ impl Field<'_> {
     pub(super) fn heading(&self, name: &str) -> String {
         match self {
             Self::Figure(figure) => figure.heading(name),
-            _ => Figure(None).heading(name),
+            _ => Figure { measure: None }.heading(name),
         }
     }
 }
@@ -62,7 +64,7 @@ pub(super) struct Part<'a> {
     pub(super) record: Record<'a>,
 }
 
-/// Those that the report has, in the order in which they are shown.
+/// The parts that the report has, in the order in which they are shown.
 pub(super) fn parts(report: &v1::Report) -> Vec<Part<'_>> {
     fn part<'a>(
         title: &'static str,
@@ -112,7 +114,7 @@ pub(super) fn parts(report: &v1::Report) -> Vec<Part<'_>> {
 
 impl<'a> From<&'a Option<v1::Measure>> for Field<'a> {
     fn from(measure: &'a Option<v1::Measure>) -> Self {
-        measure.as_ref().map_or(Self::Absent, |measure| Self::Figure(Figure(Some(measure))))
+        if measure.is_some() { Self::Figure(Figure::of(measure)) } else { Self::Absent }
     }
 }
 
@@ -144,13 +146,14 @@ fn table(rows: &[impl AsRecord]) -> Field<'_> {
     Field::Table(records(rows))
 }
 
-/// Lists each message's fields. One that is no measure and no text names the function that converts it.
+/// Implements [`AsRecord`] from a list of each message's fields. A field that is neither a measure nor text
+/// names the function that converts it.
 macro_rules! records {
     ($($message:ident { $($field:ident $(: $convert:ident)?),+ })+) => {$(
         impl AsRecord for v1::$message {
             fn record(&self) -> Record<'_> {
                 let Self { $($field),+ } = self;
-                Record(vec![$((stringify!($field), Field::from($($convert)?($field)))),+])
+                Record { fields: vec![$((stringify!($field), Field::from($($convert)?($field)))),+] }
             }
         }
     )+};

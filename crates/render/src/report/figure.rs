@@ -6,9 +6,11 @@ use gpuledger_core::exact::{self, Exact};
 use crate::page::grouped;
 use crate::sheet::{brief, number};
 
-/// `None` prints as nothing.
 #[derive(Clone, Copy)]
-pub(super) struct Figure<'a>(pub(super) Option<&'a v1::Measure>);
+pub(super) struct Figure<'a> {
+    /// A measure that is absent prints as nothing.
+    pub(super) measure: Option<&'a v1::Measure>,
+}
 
 /// A field's name, as words.
 pub(super) fn label(field: &str) -> String {
@@ -17,21 +19,26 @@ pub(super) fn label(field: &str) -> String {
 }
 
 impl<'a> Figure<'a> {
+    pub(super) fn of(measure: &'a Option<v1::Measure>) -> Self {
+        Self { measure: measure.as_ref() }
+    }
+
     pub(super) fn unit(self) -> &'a str {
-        self.0.map_or("", |measure| &measure.unit)
+        self.measure.map_or("", |measure| &measure.unit)
     }
 
-    /// `lower`, `upper` or empty.
+    /// Says whether the value is only a `lower` or an `upper` bound, and is otherwise empty.
     pub(super) fn bound(self) -> &'a str {
-        self.0.map_or("", v1::Measure::bound)
+        self.measure.map_or("", v1::Measure::bound)
     }
 
+    /// The input without which the figure could not be measured.
     pub(super) fn missing(self) -> Option<&'a str> {
-        self.0?.not_measured.as_deref()
+        self.measure?.not_measured.as_deref()
     }
 
     pub(super) fn number(self) -> Option<Exact> {
-        self.0?.value.as_deref().map(number)
+        self.measure?.value.as_deref().map(number)
     }
 
     /// Money keeps its own decimals. The JSON and the workbook have every decimal of the rest.
@@ -43,28 +50,27 @@ impl<'a> Figure<'a> {
         }
     }
 
+    /// The numerator and the denominator.
     pub(super) fn parts(self) -> [String; 2] {
-        [self.0.map(v1::Measure::numerator), self.0.map(v1::Measure::denominator)]
+        [self.measure.map(v1::Measure::numerator), self.measure.map(v1::Measure::denominator)]
             .map(|part| Self::rounded(part.unwrap_or_default()))
     }
 
     pub(super) fn value(self) -> String {
         let Some(value) = self.number() else {
-            return if self.missing().is_some() {
-                "not measured"
-            } else if self.0.is_some() {
-                "no value"
-            } else {
-                ""
-            }
-            .to_owned();
+            let text = match self.measure {
+                Some(measure) if measure.not_measured.is_some() => "not measured",
+                Some(_) => "no value",
+                None => "",
+            };
+            return text.to_owned();
         };
         let is_small = value < exact::whole(1) && value > exact::whole(-1);
         let digits = match self.unit() {
             "ratio" => format!("{}%", grouped(&exact::print(&(value * exact::whole(100)), 1))),
             "times" => grouped(&exact::print(&value, 2)),
             unit if unit.contains(" per ") => grouped(&exact::print(&value, if is_small { 4 } else { 2 })),
-            _ => Self::rounded(self.0.map_or("", v1::Measure::value)),
+            _ => Self::rounded(self.measure.map_or("", v1::Measure::value)),
         };
         match self.bound() {
             "lower" => format!("≥ {digits}"),
@@ -85,7 +91,7 @@ impl<'a> Figure<'a> {
         }
     }
 
-    /// For a column of such figures, or of text.
+    /// The heading of a column of such figures. A column of text has a figure with no measure.
     pub(super) fn heading(self, field: &str) -> String {
         let name = label(field).replace("Debt service coverage", "Debt cover");
         if matches!(self.unit(), "" | "ratio" | "days") {
@@ -95,9 +101,9 @@ impl<'a> Figure<'a> {
         }
     }
 
-    /// Its definition, and the input that it lacks.
+    /// The figure's definition, and the input that it lacks.
     pub(super) fn explained(self) -> String {
         let needs = self.missing().map(|input| format!(" Not measured without {input}.")).unwrap_or_default();
-        format!("{}.{needs}", self.0.map_or("", |measure| &measure.definition))
+        format!("{}.{needs}", self.measure.map_or("", |measure| &measure.definition))
     }
 }

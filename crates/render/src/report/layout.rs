@@ -10,8 +10,10 @@ use crate::page::{Page, Row, Surface, counted, window};
 use crate::sheet::{Block, Sheet, Trend};
 use crate::text::{MONEY, figures};
 
+/// A surface that also has sections, and perhaps charts.
 pub(super) trait Paper: Surface {
     fn section(&mut self, title: &str);
+    /// A page of text leaves charts out.
     fn chart(&mut self, _chart: Option<Trend>) {}
 }
 
@@ -44,7 +46,9 @@ pub(super) fn title(report: &v1::Report) -> String {
 
 pub(super) fn lay_out(paper: &mut impl Paper, report: &v1::Report) {
     paper.paragraph(0, &window(report.start_time, report.end_time, &report.time_zone));
-    report.notes.iter().for_each(|note| paper.paragraph(0, note));
+    for note in &report.notes {
+        paper.paragraph(0, note);
+    }
     if !report.stages.is_empty() {
         paper.section("The six stages");
         stages(paper, &report.stages);
@@ -61,17 +65,20 @@ pub(super) fn lay_out(paper: &mut impl Paper, report: &v1::Report) {
     }
     if !report.money.is_empty() {
         paper.section("The statements' money");
-        report
-            .money
-            .iter()
-            .for_each(|(currency, money)| figures::table(paper, currency, &[("Total", money)], MONEY));
+        for (currency, money) in &report.money {
+            figures::table(paper, currency, &[("Total", money)], MONEY);
+        }
     }
     for part in parts(report) {
         paper.section(part.title);
         figure_table(paper, &part.record);
-        part.record.tables().for_each(|rows| table(paper, rows));
+        for rows in part.record.tables() {
+            table(paper, rows);
+        }
     }
-    report.buyers.iter().for_each(|view| buyer(paper, view));
+    for buyer in &report.buyers {
+        buyer_section(paper, buyer);
+    }
     if report.stages.is_empty() && report.buyers.is_empty() {
         paper.paragraph(0, "No contract has a statement in this time and scope.");
     }
@@ -80,9 +87,9 @@ pub(super) fn lay_out(paper: &mut impl Paper, report: &v1::Report) {
 
 fn stages(paper: &mut impl Paper, stages: &[v1::Stage]) {
     let row = |stage: &v1::Stage| {
-        let measure = Figure(stage.measure.as_ref());
-        let conversion = Figure(stage.conversion.as_ref());
-        let coverage = Figure(stage.coverage.as_ref());
+        let measure = Figure::of(&stage.measure);
+        let conversion = Figure::of(&stage.conversion);
+        let coverage = Figure::of(&stage.coverage);
         let independence = if stage.independent { "independent" } else { "not independent" };
 
         let mut notes = vec![measure.explained()];
@@ -141,15 +148,21 @@ fn figure_table(paper: &mut impl Paper, record: &Record) {
 /// A row for each record, with the columns that the first one has. What is not measured is named once, below.
 fn table(paper: &mut impl Paper, records: &[Record]) {
     let Some(first) = records.first() else { return };
-    let columns: Vec<usize> =
-        (0..first.0.len()).filter(|column| !matches!(first.0[*column], (_, Field::Absent))).collect();
+    let mut columns = Vec::new();
     let mut alignment = String::new();
     let mut header = Row::default();
-    for (name, field) in columns.iter().map(|column| &first.0[*column]) {
+    for (column, (name, field)) in first.fields.iter().enumerate() {
+        if matches!(field, Field::Absent) {
+            continue;
+        }
+        columns.push(column);
         alignment.push(if matches!(field, Field::Figure(_)) { 'r' } else { 'l' });
         header.cells.push(field.heading(name));
     }
-    let row = |record: &Record| columns.iter().map(|column| cell(&record.0[*column].1)).collect();
+    let row = |record: &Record| {
+        let fields = columns.iter().map(|column| &record.fields[*column]);
+        fields.map(|(_, field)| cell(field)).collect()
+    };
     paper.table(&alignment, header, records.iter().map(row));
 
     let missing: BTreeSet<&str> =
@@ -175,23 +188,21 @@ type ChartLine<T> = (&'static str, fn(&T) -> &Option<v1::Measure>);
 
 fn chart<T>(title: &str, labels: Vec<String>, points: &[T], lines: &[ChartLine<T>]) -> Option<Trend> {
     let (_, first_measure) = lines.first()?;
-    let is_ratio = Figure(first_measure(points.first()?).as_ref()).unit() == "ratio";
+    let is_ratio = Figure::of(first_measure(points.first()?)).unit() == "ratio";
     let line = |(name, measure): &ChartLine<T>| {
-        let values = points.iter().map(|point| Figure(measure(point).as_ref()).number());
+        let values = points.iter().map(|point| Figure::of(measure(point)).number());
         ((*name).to_owned(), values.collect())
     };
     Trend::new(title, labels, lines.iter().map(line).collect(), is_ratio)
 }
 
-fn buyer(paper: &mut impl Paper, buyer: &v1::Buyer) {
-    paper.section(&format!(
-        "The buyer's view: {}",
-        if buyer.customer.is_empty() {
-            buyer.contract.clone()
-        } else {
-            format!("{} ({})", buyer.customer, buyer.contract)
-        }
-    ));
+fn buyer_section(paper: &mut impl Paper, buyer: &v1::Buyer) {
+    let name = if buyer.customer.is_empty() {
+        buyer.contract.clone()
+    } else {
+        format!("{} ({})", buyer.customer, buyer.contract)
+    };
+    paper.section(&format!("The buyer's view: {name}"));
     match buyer.verdict.as_str() {
         "structural_change" => paper.paragraph(
             0,
@@ -204,39 +215,36 @@ fn buyer(paper: &mut impl Paper, buyer: &v1::Buyer) {
         ),
         _ => {}
     }
+
     let starts = buyer.weeks.iter().map(|week| week.start.clone()).collect();
     let lines: [ChartLine<v1::BuyerWeek>; 2] =
         [("Billed", |week| &week.billed), ("Active", |week| &week.active)];
     paper.chart(chart("GPU-hours by week", starts, &buyer.weeks, &lines));
     table(paper, &records(&buyer.weeks));
     figure_table(paper, &buyer.record());
-    let row = |advice: &v1::Advice| {
-        let cells = [label(&advice.heading)]
-            .into_iter()
-            .chain(advice.record().figures().map(|(_, figure)| figure.with_unit()))
-            .collect();
-        let more = Some(advice.gpu_count)
-            .filter(|count| *count > advice.evidence.len() as i64 && advice.cheapest_gpu_count.is_none());
-        let notes = advice
-            .evidence
-            .iter()
-            .cloned()
-            .chain(more.map(|count| format!("In all, {}.", counted(count, "GPU"))))
-            .chain([format!("Fix: {}", advice.fix)]);
-        Row { cells, notes: notes.collect(), ..Row::default() }
-    };
+
     if buyer.advice.is_empty() {
         paper.gap();
         paper.paragraph(0, "No pattern of idle time was found.");
     } else {
-        let rows = buyer.advice.iter().map(row);
-        paper.table(
-            "lr",
-            Row::from_iter(["Where idle money goes", "Idle", "Cost", "Saving", "If unreserved, also"]),
-            rows,
-        );
+        let header =
+            Row::from_iter(["Where idle money goes", "Idle", "Cost", "Saving", "If unreserved, also"]);
+        paper.table("lr", header, buyer.advice.iter().map(advice_row));
     }
-    for (heading, input) in buyer.not_measured.iter().filter_map(|it| it.split_once(": ")) {
+    for (heading, input) in buyer.not_measured.iter().filter_map(|entry| entry.split_once(": ")) {
         paper.paragraph(0, &format!("{}: not measured without {input}.", label(heading)));
     }
+}
+
+fn advice_row(advice: &v1::Advice) -> Row {
+    let mut cells = vec![label(&advice.heading)];
+    cells.extend(advice.record().figures().map(|(_, figure)| figure.with_unit()));
+
+    let mut notes = advice.evidence.clone();
+    let has_more_gpus = advice.gpu_count > advice.evidence.len() as i64;
+    if has_more_gpus && advice.cheapest_gpu_count.is_none() {
+        notes.push(format!("In all, {}.", counted(advice.gpu_count, "GPU")));
+    }
+    notes.push(format!("Fix: {}", advice.fix));
+    Row { cells, notes, ..Row::default() }
 }

@@ -3,22 +3,22 @@
 use gpuledger_api::v1;
 
 use super::fields::{AsRecord, Field, Part, Record, parts, records};
-use super::figure::{Figure, label};
+use super::figure::label;
 use super::layout::title;
-use crate::export::{Cell, Grid, Lines, Outcome, number, text, workbook_file};
+use crate::export::{Cell, Grid, LineChart, Outcome, number, text, workbook_file};
 use crate::page::window;
 
 const FIGURE_COLUMNS: [&str; 9] =
     ["part", "figure", "value", "unit", "bound", "numerator", "denominator", "not_measured", "definition"];
 
-const CHARTS: [Lines; 3] = [
-    Lines {
+const CHARTS: [LineChart; 3] = [
+    LineChart {
         sheet: "Trend",
         title: "Utilization",
         columns: &["Billable", "Occupancy", "Technical", "Effective"],
     },
-    Lines { sheet: "Trend", title: "Net revenue", columns: &["Net"] },
-    Lines { sheet: "Weeks", title: "GPU-hours by week", columns: &["Billed", "Active"] },
+    LineChart { sheet: "Trend", title: "Net revenue", columns: &["Net"] },
+    LineChart { sheet: "Weeks", title: "GPU-hours by week", columns: &["Billed", "Active"] },
 ];
 
 pub fn xlsx(report: &v1::Report) -> Outcome<Vec<u8>> {
@@ -29,13 +29,17 @@ pub fn xlsx(report: &v1::Report) -> Outcome<Vec<u8>> {
         ("Money".to_owned(), money(report)),
     ];
     let mut add_table = |name: &str, records: &[Record], contracts: Option<&[&str]>| {
-        grids.extend(grid(records, contracts).map(|grid| (name.to_owned(), grid)));
+        if let Some(grid) = grid(records, contracts) {
+            grids.push((name.to_owned(), grid));
+        }
     };
     add_table("Stages", &records(&report.stages), None);
     add_table("Generations", &records(&report.generations), None);
     add_table("Trend", &records(&report.trend), None);
     for part in &parts {
-        part.record.tables().for_each(|rows| add_table(part.worksheet, rows, None));
+        for rows in part.record.tables() {
+            add_table(part.worksheet, rows, None);
+        }
     }
     let (contracts, weeks) = of_all_buyers(report, |buyer| &buyer.weeks);
     add_table("Weeks", &weeks, Some(&contracts));
@@ -53,7 +57,9 @@ fn about(report: &v1::Report) -> Grid {
         vec![text("Report"), text(title(report))],
         vec![text("Time"), text(window(report.start_time, report.end_time, &report.time_zone))],
     ];
-    rows.extend(report.method.iter().map(|method| vec![text("Ledger position"), number(method.position)]));
+    if let Some(method) = &report.method {
+        rows.push(vec![text("Ledger position"), number(method.position)]);
+    }
     rows.extend(report.notes.iter().map(|note| vec![text("Note"), text(note)]));
     for buyer in &report.buyers {
         if !buyer.verdict.is_empty() {
@@ -71,7 +77,7 @@ fn figures(report: &v1::Report, parts: &[Part]) -> Grid {
     let mut rows = Vec::new();
     let mut add = |part: &str, record: &Record| {
         for (name, figure) in record.figures() {
-            let Figure(Some(measure)) = figure else { continue };
+            let Some(measure) = figure.measure else { continue };
             rows.push(vec![
                 text(part),
                 text(label(name)),
@@ -85,16 +91,22 @@ fn figures(report: &v1::Report, parts: &[Part]) -> Grid {
             ]);
         }
     };
-    report.stages.iter().for_each(|stage| add(&label(&stage.name), &stage.record()));
-    parts.iter().for_each(|part| add(part.title, &part.record));
-    report.buyers.iter().for_each(|buyer| add(&format!("Buyer {}", buyer.contract), &buyer.record()));
+    for stage in &report.stages {
+        add(&label(&stage.name), &stage.record());
+    }
+    for part in parts {
+        add(part.title, &part.record);
+    }
+    for buyer in &report.buyers {
+        add(&format!("Buyer {}", buyer.contract), &buyer.record());
+    }
     headed(&FIGURE_COLUMNS, rows)
 }
 
 fn money(report: &v1::Report) -> Grid {
     let mut rows = Vec::new();
     for (currency, money) in &report.money {
-        for (name, field) in money.record().0 {
+        for (name, field) in money.record().fields {
             if let Field::Text(amount) = field {
                 rows.push(vec![text(currency), text(label(name)), number(amount)]);
             }
@@ -112,18 +124,26 @@ fn of_all_buyers<T: AsRecord + 'static>(
     rows.map(|(buyer, row)| (buyer.contract.as_str(), row.record())).unzip()
 }
 
-/// `None` if there are no `records`. `contracts` has one for each record, for a first column.
+/// Returns `None` if there are no `records`. `contracts`, if given, has one for each record, and makes a
+/// first column.
 fn grid(records: &[Record], contracts: Option<&[&str]>) -> Option<Grid> {
-    let mut header = Vec::from_iter(contracts.map(|_| "Contract".to_owned()));
-    header.extend(records.first()?.0.iter().map(|(name, field)| field.heading(name)));
+    let first = records.first()?;
+    let mut header = Vec::new();
+    if contracts.is_some() {
+        header.push("Contract".to_owned());
+    }
+    header.extend(first.fields.iter().map(|(name, field)| field.heading(name)));
     header.push("Bounds".to_owned());
 
     let row = |(index, record): (usize, &Record)| {
         let bounded = record.figures().filter(|(_, figure)| !figure.bound().is_empty());
         let bounds: Vec<String> =
             bounded.map(|(name, figure)| format!("{name}: {}", figure.bound())).collect();
-        let mut cells = Vec::from_iter(contracts.map(|contracts| text(contracts[index])));
-        cells.extend(record.0.iter().map(|(_, field)| cell(field)));
+        let mut cells = Vec::new();
+        if let Some(contracts) = contracts {
+            cells.push(text(contracts[index]));
+        }
+        cells.extend(record.fields.iter().map(|(_, field)| cell(field)));
         cells.push(text(bounds.join(", ")));
         cells
     };
@@ -134,7 +154,7 @@ fn cell(field: &Field) -> Cell {
     match field {
         Field::Figure(figure) => match figure.missing() {
             Some(input) => text(format!("not measured without {input}")),
-            None => number(figure.0.map_or("", v1::Measure::value)),
+            None => number(figure.measure.map_or("", v1::Measure::value)),
         },
         Field::Text(content) => text(content),
         Field::Keyword(name) => text(name),

@@ -6,6 +6,10 @@ use gpuledger_core::exact::{self, Exact};
 use super::{brief, number};
 use crate::page::{grouped, local_time};
 
+/// A bar is at least this long unless it is zero, so that it can be seen.
+const BAR_LENGTH_MIN: i64 = 4;
+
+/// What a bar stands for, which decides its colour.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
     Total,
@@ -19,19 +23,20 @@ pub enum Tone {
 
 pub struct Bar {
     pub label: &'static str,
-    /// With its sign, so that colour is not needed.
+    /// A step's figure has its sign, so that colour is not needed.
     pub figure: String,
     pub start: i64,
     pub length: i64,
     pub tone: Tone,
 }
 
-/// Totals, and the steps from one to the next.
+/// A waterfall chart: totals, and the steps from one to the next.
 pub struct Bridge {
     pub title: String,
     pub bars: Vec<Bar>,
 }
 
+/// A bar chart of a period's GPU-hours, day by day.
 pub struct Days {
     /// The figure at the top of the scale.
     pub top: String,
@@ -43,42 +48,66 @@ fn thousandths(part: &Exact, whole: &Exact) -> i64 {
     if *whole == exact::zero() { 0 } else { exact::round(&(part / whole), 3) as i64 }
 }
 
-/// A step's sign says which way its figure counts. A total has 0.
+/// A label, a sign, a figure and a tone. The sign says which way the figure counts, and is 0 for a total.
 type Step<'a> = (&'static str, i128, &'a str, Tone);
+
+/// A bar in the unit of its figure, before it is scaled to the chart.
+struct UnscaledBar {
+    label: &'static str,
+    figure: String,
+    tone: Tone,
+    low: Exact,
+    high: Exact,
+}
+
+/// A total starts at zero, and any other step where the one before it ended. A step of zero is left out.
+fn unscaled_bars(steps: &[Step], print: fn(&str) -> String) -> Vec<UnscaledBar> {
+    let mut level = exact::zero();
+    let mut bars = Vec::new();
+    for &(label, sign, figure, tone) in steps {
+        let is_total = sign == 0;
+        let change = number(figure) * exact::whole(sign);
+        if !is_total && change == exact::zero() {
+            continue;
+        }
+
+        let rises = change > exact::zero();
+        let text = if is_total {
+            print(figure)
+        } else {
+            let symbol = if rises { '+' } else { '−' };
+            format!("{symbol}{}", print(figure.trim_start_matches('-')))
+        };
+        // A negative figure turns its step around.
+        let tone = match tone {
+            Tone::Adds | Tone::Lowers if rises => Tone::Adds,
+            Tone::Adds => Tone::Lowers,
+            other => other,
+        };
+
+        let from = if is_total { exact::zero() } else { level.clone() };
+        level = if is_total { number(figure) } else { level + change };
+        let low = from.clone().min(level.clone());
+        let high = from.max(level.clone());
+        bars.push(UnscaledBar { label, figure: text, tone, low, high });
+    }
+    bars
+}
 
 impl Bridge {
     fn new(title: String, steps: &[Step], print: fn(&str) -> String) -> Self {
-        let (mut level, mut spans) = (exact::zero(), Vec::new());
-        for &(label, sign, figure, tone) in steps {
-            let change = number(figure) * exact::whole(sign);
-            let (from, text) = match sign {
-                0 => (exact::zero(), print(figure)),
-                _ if change == exact::zero() => continue,
-                _ => (
-                    level.clone(),
-                    format!(
-                        "{}{}",
-                        if change > exact::zero() { '+' } else { '−' },
-                        print(figure.trim_start_matches('-'))
-                    ),
-                ),
-            };
-            let tone = match tone {
-                Tone::Adds | Tone::Lowers if change > exact::zero() => Tone::Adds,
-                Tone::Adds => Tone::Lowers,
-                other => other,
-            };
-            level = if sign == 0 { number(figure) } else { level + change };
-            spans.push((label, text, tone, from.clone().min(level.clone()), from.max(level.clone())));
-        }
-        let low = spans.iter().map(|it| it.3.clone()).min().unwrap_or_else(exact::zero);
-        let range = spans.iter().map(|it| it.4.clone()).max().unwrap_or_else(exact::zero) - &low;
-        let bar = |(label, figure, tone, from, to): (_, _, _, Exact, Exact)| {
-            // Whatever is not zero can be seen.
-            let length = thousandths(&(&to - &from), &range).max(if to > from { 4 } else { 0 });
-            Bar { label, figure, start: thousandths(&(from - &low), &range).min(1000 - length), length, tone }
+        let bars = unscaled_bars(steps, print);
+        let lowest = bars.iter().map(|bar| bar.low.clone()).min().unwrap_or_else(exact::zero);
+        let highest = bars.iter().map(|bar| bar.high.clone()).max().unwrap_or_else(exact::zero);
+        let range = highest - &lowest;
+
+        let scaled = |UnscaledBar { label, figure, tone, low, high }| {
+            let length_min = if high > low { BAR_LENGTH_MIN } else { 0 };
+            let length = thousandths(&(&high - &low), &range).max(length_min);
+            let start = thousandths(&(low - &lowest), &range).min(1000 - length);
+            Bar { label, figure, start, length, tone }
         };
-        Self { title, bars: spans.into_iter().map(bar).collect() }
+        Self { title, bars: bars.into_iter().map(scaled).collect() }
     }
 
     pub(super) fn of_hours(hours: &v1::Hours) -> Self {
@@ -119,6 +148,7 @@ impl Bridge {
 impl Days {
     pub const TITLE: &str = "GPU-hours by day";
 
+    /// Returns `None` if there are no hours to draw.
     pub(super) fn new(days: &[v1::Usage], zone: &str) -> Option<Self> {
         let figures = |day: &v1::Usage| [day.reserved(), &day.allocated, &day.active].map(number);
         let most = days.iter().flat_map(figures).max().filter(|most| *most > exact::zero())?;
@@ -138,43 +168,37 @@ pub struct Trend {
     /// The figure at the top of the scale, which begins at 0.
     pub top: String,
     pub labels: Vec<String>,
-    /// Each with a name. A point that is not known leaves a gap.
+    /// Each line's name and its points. A point that is not known leaves a gap.
     pub lines: Vec<(String, Vec<Option<i64>>)>,
 }
 
 impl Trend {
+    /// Returns `None` if there are fewer than two labels, or no point is known.
     pub(crate) fn new(
         title: &str,
         labels: Vec<String>,
         lines: Vec<(String, Vec<Option<Exact>>)>,
         is_ratio: bool,
     ) -> Option<Self> {
-        let most = lines.iter().flat_map(|line| &line.1).flatten().max().filter(|_| labels.len() > 1)?;
-        let (top, text) = if is_ratio && *most <= exact::whole(1) {
-            (exact::whole(1), "100%".to_owned())
-        } else {
-            let top = round_top(most)?;
-            (
-                top.clone(),
-                if is_ratio {
-                    format!("{}00%", exact::print(&top, 0))
-                } else {
-                    grouped(&exact::print(&top, 0))
-                },
-            )
-        };
-        let scaled = |(name, points): (String, Vec<Option<Exact>>)| {
-            (name, points.iter().map(|it| Some(thousandths(it.as_ref()?, &top).max(0))).collect())
-        };
-        Some(Self {
-            title: title.to_owned(),
-            top: text,
-            labels,
-            lines: lines.into_iter().filter(|it| it.1.iter().any(Option::is_some)).map(scaled).collect(),
-        })
+        if labels.len() < 2 {
+            return None;
+        }
+        let most = lines.iter().flat_map(|(_, points)| points).flatten().max()?;
+        let top = if is_ratio && *most <= exact::whole(1) { exact::whole(1) } else { round_top(most)? };
+        let top_digits = exact::print(&top, 0);
+        let top_text = if is_ratio { format!("{top_digits}00%") } else { grouped(&top_digits) };
+
+        let height = |point: &Option<Exact>| point.as_ref().map(|value| thousandths(value, &top).max(0));
+        let lines = lines
+            .into_iter()
+            .filter(|(_, points)| points.iter().any(Option::is_some))
+            .map(|(name, points)| (name, points.iter().map(height).collect()))
+            .collect();
+        Some(Self { title: title.to_owned(), top: top_text, labels, lines })
     }
 }
 
+/// The top of a scale: the smallest round whole number that is at least `most`.
 fn round_top(most: &Exact) -> Option<Exact> {
     let tops = (0..18).flat_map(|power| [1, 2, 3, 4, 5, 6, 8].map(|digit| digit * 10_i128.pow(power)));
     tops.map(exact::whole).find(|top| top >= most)

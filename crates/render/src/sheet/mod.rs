@@ -1,20 +1,26 @@
 //! A document as a list of blocks, which HTML and PDF each set in their own way.
 
 mod charts;
+mod glance;
 pub mod html;
+mod outages;
+mod ratios;
 mod statement;
 
-pub use charts::{Bar, Bridge, Days, Tone, Trend};
+use gpuledger_api::v1;
 use gpuledger_core::exact;
-pub(crate) use statement::defined;
-pub use statement::{glance, statement};
+
+pub use charts::{Bar, Bridge, Days, Tone, Trend};
+pub use glance::glance;
+pub(crate) use ratios::{DefinedRatio, defined_ratios};
+pub use statement::statement;
 
 pub use crate::page::{Row, RowStyle, Surface, counted, grouped, local_time, some_of, window};
 
 #[derive(Default)]
 pub struct Sheet {
     pub title: String,
-    /// Said on every page, such as "DRAFT".
+    /// A word that is shown on every page, such as "DRAFT".
     pub mark: Option<&'static str>,
     pub blocks: Vec<Block>,
 }
@@ -33,6 +39,7 @@ pub enum Block {
     Trend(Trend),
 }
 
+/// A headline figure, shown as a card under the question that it answers.
 pub struct Answer {
     pub question: &'static str,
     pub figure: String,
@@ -41,7 +48,7 @@ pub struct Answer {
 }
 
 pub struct Table {
-    /// For each column.
+    /// Whether each column holds numbers, which are aligned to the right.
     pub is_number: Vec<bool>,
     pub header: Vec<String>,
     pub rows: Vec<Row>,
@@ -62,23 +69,20 @@ impl Sheet {
         self.blocks.push(Block::Text(text.to_owned()));
     }
 
-    pub fn balances(&mut self, balances: &gpuledger_api::v1::ContractBalances) {
+    /// Adds the tables of a contract's balances and SLA claims.
+    pub fn balances(&mut self, balances: &v1::ContractBalances) {
         let time = |time| local_time(time, &balances.time_zone);
-        let row = |it: &gpuledger_api::v1::LiveBalance| {
-            let left = format!("{} {}", grouped(&it.left), it.unit);
+        let row = |balance: &v1::LiveBalance| {
             Row::from_iter([
-                format!("{} {}", it.kind, it.id),
-                left,
-                time(it.expire_time),
-                time(it.run_out_time),
+                format!("{} {}", balance.kind, balance.id),
+                format!("{} {}", grouped(&balance.left), balance.unit),
+                time(balance.expire_time),
+                time(balance.run_out_time),
             ])
         };
         if !balances.balances.is_empty() {
-            self.table(
-                "lr",
-                Row::from_iter(["Balance", "Left", "Expires", "Runs out, at this rate"]),
-                balances.balances.iter().map(row),
-            );
+            let header = Row::from_iter(["Balance", "Left", "Expires", "Runs out, at this rate"]);
+            self.table("lr", header, balances.balances.iter().map(row));
         }
         crate::text::figures::claims(self, &balances.claims, &balances.time_zone);
     }
@@ -92,7 +96,8 @@ impl Surface for Sheet {
     }
 
     fn table(&mut self, alignment: &str, header: Row, rows: impl IntoIterator<Item = Row>) {
-        let sides = alignment.chars().chain(alignment.chars().last().into_iter().cycle());
+        let last_repeated = alignment.chars().last().into_iter().cycle();
+        let sides = alignment.chars().chain(last_repeated);
         let is_number = sides.take(header.cells.len()).map(|side| side == 'r').collect();
         self.blocks.push(Block::Table(Table {
             is_number,
@@ -102,20 +107,24 @@ impl Surface for Sheet {
     }
 }
 
+/// Reads a printed figure. Text that is not a decimal, such as an empty field, reads as zero.
 pub fn number(text: &str) -> exact::Exact {
     exact::from_decimal(exact::parse_decimal(text).unwrap_or_default())
 }
 
-/// For a glance. The tables have every decimal.
+/// Prints hours with at most two decimals, to be read at a glance. The tables have every decimal.
 pub fn brief(hours: &str) -> String {
     grouped(exact::print(&number(hours), 2).trim_end_matches('0').trim_end_matches('.'))
 }
 
-/// For a column.
+/// Prints hours with exactly one decimal, so that they line up in a column.
 pub fn tenths(hours: &str) -> String {
     grouped(&exact::print(&number(hours), 1))
 }
 
-pub fn brief_percent(ratio: Option<&gpuledger_api::v1::Ratio>) -> Option<String> {
-    Some(format!("{}%", exact::print(&(number(ratio?.value.as_ref()?) * exact::whole(100)), 1)))
+/// Prints a ratio as a percentage with one decimal, if it has a value.
+pub fn brief_percent(ratio: Option<&v1::Ratio>) -> Option<String> {
+    let value = ratio?.value.as_ref()?;
+    let percent = number(value) * exact::whole(100);
+    Some(format!("{}%", exact::print(&percent, 1)))
 }

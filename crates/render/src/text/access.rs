@@ -49,9 +49,11 @@ pub fn approvals(approvals: &[v1::Approval]) -> String {
 
 fn describe(page: &mut Page, approval: &v1::Approval) {
     let state = approval.state().as_str_name().trim_start_matches("APPROVAL_STATE_").to_lowercase();
-    let (id, time) = (approval.id, local_time(approval.propose_time, "UTC"));
-    page.paragraph(0, &format!("{id}: {state}. Proposed {time} UTC by {}.", approval.proposed_by));
-    approval.reasons.iter().for_each(|reason| page.paragraph(2, &format!("Because {reason}.")));
+    let time = local_time(approval.propose_time, "UTC");
+    page.paragraph(0, &format!("{}: {state}. Proposed {time} UTC by {}.", approval.id, approval.proposed_by));
+    for reason in &approval.reasons {
+        page.paragraph(2, &format!("Because {reason}."));
+    }
     if let Some(waiver) = &approval.waiver {
         page.paragraph(2, &format!("Waives {}: {}", waiver.finding_kinds.join(", "), waiver.reason));
     } else {
@@ -60,10 +62,11 @@ fn describe(page: &mut Page, approval: &v1::Approval) {
             &format!("{}, all carried out if it is approved:", counted(approval.changes.len(), "change")),
         );
     }
-    // In full, since the second person answers for every one.
+
+    // The changes are shown in full, since the second person answers for every one.
     for change in &approval.changes {
         let content = gpuledger_api::json::to_json(change)
-            .map_or_else(|error| error.to_string(), |it| it["fact"].to_string());
+            .map_or_else(|error| error.to_string(), |json| json["fact"].to_string());
         let what = if change.void { "withdraw".to_owned() } else { content };
         page.paragraph(4, format!("{}: {what} {}", change.name, change.reason).trim_end());
     }

@@ -18,6 +18,7 @@ pub fn audit(audit: &v1::GetAuditResponse) -> String {
     page.into_text()
 }
 
+/// Adds the table of where each contract's reserved hours went if not into active use, and the thresholds.
 pub fn audit_gaps(page: &mut impl Surface, audit: &v1::GetAuditResponse) {
     if !audit.gaps.is_empty() {
         page.gap();
@@ -37,8 +38,10 @@ pub fn audit_finding(finding: &v1::AuditFinding, zone: &str) -> String {
 
 fn describe(page: &mut Page, finding: &v1::AuditFinding, zone: &str) {
     page.paragraph(0, &finding.id);
-    let stake =
-        finding.amount.as_ref().map(|it| format!(" At stake: {} {}.", grouped(it), finding.currency_code()));
+    let stake = finding
+        .amount
+        .as_ref()
+        .map(|amount| format!(" At stake: {} {}.", grouped(amount), finding.currency_code()));
     page.paragraph(2, &format!("{}{}", finding.summary, stake.unwrap_or_default()));
     if finding.start_time.is_some() {
         page.paragraph(2, &format!("When: {}", window(finding.start_time, finding.end_time, zone)));
@@ -48,7 +51,9 @@ fn describe(page: &mut Page, finding: &v1::AuditFinding, zone: &str) {
         let rest = if finding.gpus.len() > NAMES_MAX { " and others" } else { "" };
         page.paragraph(2, &format!("{}: {shown}{rest}", counted(finding.gpu_count, "GPU")));
     }
-    finding.evidence.iter().take(SENTENCES_MAX).for_each(|sentence| page.paragraph(4, sentence));
+    for sentence in finding.evidence.iter().take(SENTENCES_MAX) {
+        page.paragraph(4, sentence);
+    }
     if !finding.facts.is_empty() {
         page.paragraph(2, &format!("Facts: {}", some_of(&finding.facts, NAMES_MAX)));
     }
@@ -68,7 +73,7 @@ fn gap_row(gap: &v1::HoursGap) -> Row {
         &gap.credited_down,
         &gap.overage,
     ];
-    [gap.contract.clone()].into_iter().chain(figures.map(|it| grouped(it))).collect()
+    [gap.contract.clone()].into_iter().chain(figures.map(|hours| grouped(hours))).collect()
 }
 
 fn thresholds(given: &v1::Thresholds) -> String {

@@ -9,16 +9,16 @@ use crate::page::{Page, Row, grouped, is_zero, local_time};
 pub fn balances(contracts: &[v1::ContractBalances]) -> String {
     let mut page = Page::default();
     for v1::ContractBalances { contract, currency_code, time_zone, balances, claims } in contracts {
-        let row = |it: &v1::LiveBalance| {
-            let runs_out = match it.run_out_time {
-                _ if is_zero(&it.left) => "empty".to_owned(),
+        let row = |balance: &v1::LiveBalance| {
+            let runs_out = match balance.run_out_time {
+                _ if is_zero(&balance.left) => "empty".to_owned(),
                 None => "does not".to_owned(),
                 time => local_time(time, time_zone),
             };
             Row::from_iter([
-                balance_name(&it.kind, &it.id, &it.unit),
-                grouped(&it.left),
-                local_time(it.expire_time, time_zone),
+                balance_name(&balance.kind, &balance.id, &balance.unit),
+                grouped(&balance.left),
+                local_time(balance.expire_time, time_zone),
                 runs_out,
             ])
         };

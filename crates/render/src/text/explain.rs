@@ -1,4 +1,4 @@
-//! What is behind one line.
+//! The explanation of one line of a statement: its clause, arithmetic, intervals and facts.
 
 use gpuledger_api::v1;
 
@@ -18,20 +18,23 @@ pub fn explanation(answer: &v1::ExplainLineResponse) -> String {
         if !paragraphs.is_empty() {
             page.gap();
             page.paragraph(0, heading);
-            paragraphs.iter().for_each(|paragraph| page.paragraph(4, paragraph));
+            for paragraph in paragraphs {
+                page.paragraph(4, paragraph);
+            }
         }
     }
-    let row = |it: &v1::LineInterval| {
-        let [start, end] = [it.start_time, it.end_time].map(|time| local_time(time, time_zone));
-        let what = if it.gpu.is_empty() { &it.model } else { &it.gpu };
+
+    let row = |interval: &v1::LineInterval| {
+        let [start, end] = [interval.start_time, interval.end_time].map(|time| local_time(time, time_zone));
+        let gpu_or_model = if interval.gpu.is_empty() { &interval.model } else { &interval.gpu };
         Row::from_iter([
-            &it.role,
-            what,
-            &it.node,
+            &interval.role,
+            gpu_or_model,
+            &interval.node,
             &start,
             &end,
-            &grouped(&it.hours),
-            &some_of(&it.facts, FACTS_SHOWN_MAX),
+            &grouped(&interval.hours),
+            &some_of(&interval.facts, FACTS_SHOWN_MAX),
         ])
     };
     if !answer.intervals.is_empty() {

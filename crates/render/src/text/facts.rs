@@ -15,49 +15,59 @@ pub fn facts(versions: &[v1::FactVersion]) -> String {
     page.into_text()
 }
 
-pub(crate) fn version_table(page: &mut Page, versions: &[v1::FactVersion]) {
-    let row = |version: &v1::FactVersion| {
-        let change = version.change.clone().unwrap_or_default();
-        let (position, revision) = (version.position.to_string(), change.revision.to_string());
-        let mut row = Row::from_iter([
-            change.name,
-            position,
-            revision,
-            local_time(version.record_time, "UTC"),
-            version.actor.clone(),
-        ]);
-        let fact = change.fact.and_then(|fact| to_json(&fact).ok()?.as_object()?.values().next().cloned());
-        row.notes.extend(if change.void { Some("Withdrawn.".to_owned()) } else { fact.as_ref().map(fields) });
-        let remarks = [("Reason", change.reason), ("Reference", change.reference)];
-        row.notes.extend(
-            remarks
-                .into_iter()
-                .filter(|(_, text)| !text.is_empty())
-                .map(|(label, text)| format!("{label}: {text}")),
-        );
-        row
-    };
+pub(super) fn version_table(page: &mut Page, versions: &[v1::FactVersion]) {
     if !versions.is_empty() {
-        page.table(
-            "lrrl",
-            Row::from_iter(["Fact", "Position", "Revision", "Recorded, UTC", "By"]),
-            versions.iter().map(row),
-        );
+        let header = Row::from_iter(["Fact", "Position", "Revision", "Recorded, UTC", "By"]);
+        page.table("lrrl", header, versions.iter().map(version_row));
     }
 }
 
-/// Those that hold anything, as `name=value`.
+fn version_row(version: &v1::FactVersion) -> Row {
+    let change = version.change.clone().unwrap_or_default();
+    let mut row = Row::from_iter([
+        change.name,
+        version.position.to_string(),
+        change.revision.to_string(),
+        local_time(version.record_time, "UTC"),
+        version.actor.clone(),
+    ]);
+
+    if change.void {
+        row.notes.push("Withdrawn.".to_owned());
+    } else if let Some(content) = change.fact.as_ref().and_then(content) {
+        row.notes.push(fields(&content));
+    }
+    for (label, text) in [("Reason", change.reason), ("Reference", change.reference)] {
+        if !text.is_empty() {
+            row.notes.push(format!("{label}: {text}"));
+        }
+    }
+    row
+}
+
+/// A fact's JSON has one key, which is its kind. This is the value of that key.
+fn content(fact: &v1::Fact) -> Option<Value> {
+    let json = to_json(fact).ok()?;
+    json.as_object()?.values().next().cloned()
+}
+
+/// The fields of `object` that hold anything, each as `name=value`.
 fn fields(object: &Value) -> String {
-    let field = |(name, value): (&String, &Value)| {
-        let text =
-            Some(describe(value)).filter(|text| !matches!(text.as_str(), "" | "[]" | "false" | "null"))?;
-        // An enum's value repeats its type's name.
+    let mut pairs = Vec::new();
+    for (name, value) in object.as_object().into_iter().flatten() {
+        let text = describe(value);
+        if matches!(text.as_str(), "" | "[]" | "false" | "null") {
+            continue;
+        }
+        // An enum's value repeats its type's name, so `cause=CAUSE_PROVIDER` becomes `cause=provider`.
+        let is_enum = text.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
         let prefix = format!("{}_", name.to_uppercase());
-        let word =
-            text.split_once(&prefix).filter(|_| text.bytes().all(|b| b.is_ascii_uppercase() || b == b'_'));
-        Some(format!("{name}={}", word.map_or(text.clone(), |(_, word)| word.to_lowercase())))
-    };
-    object.as_object().into_iter().flatten().filter_map(field).collect::<Vec<_>>().join(" ")
+        pairs.push(match text.split_once(&prefix) {
+            Some((_, word)) if is_enum => format!("{name}={}", word.to_lowercase()),
+            _ => format!("{name}={text}"),
+        });
+    }
+    pairs.join(" ")
 }
 
 fn describe(value: &Value) -> String {

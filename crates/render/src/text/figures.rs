@@ -7,7 +7,7 @@ use crate::page::{Row, RowStyle, Surface, grouped, grouped_if_any, is_zero, loca
 
 /// One row of a table of figures that are all in a `T`.
 pub(crate) struct Figure<T> {
-    /// How it counts towards the figure above or below it, such as `+`. May be empty.
+    /// How the figure counts towards the figure above or below it, such as `+`. May be empty.
     sign: &'static str,
     pub(crate) name: &'static str,
     style: RowStyle,
@@ -53,14 +53,22 @@ pub(crate) fn table<T>(page: &mut impl Surface, title: &str, columns: &[(&str, &
     page.table("lr", header, figures.iter().filter(is_shown).map(row));
 }
 
-/// The total, and beside it the models if there are several.
-pub(crate) fn columns<'a, T>(
+/// The columns of a table of figures: the total, and beside it the models if there are several.
+/// The total of a single model is headed with that model's name.
+pub(super) fn columns<'a, T>(
     total: Option<&'a T>,
     models: impl Iterator<Item = (&'a str, Option<&'a T>)>,
 ) -> Vec<(&'a str, &'a T)> {
     let mut columns: Vec<(&str, &T)> = models.filter_map(|(model, values)| Some((model, values?))).collect();
-    let name = if columns.len() == 1 { columns.remove(0).0 } else { "Total" };
-    total.map(|total| (name, total)).into_iter().chain(columns).collect()
+    let mut total_name = "Total";
+    if let [(only_model, _)] = columns[..] {
+        total_name = only_model;
+        columns.clear();
+    }
+    if let Some(total) = total {
+        columns.insert(0, (total_name, total));
+    }
+    columns
 }
 
 pub(crate) const MONEY: &[Figure<v1::Money>] = &[
@@ -78,12 +86,13 @@ pub(crate) const MONEY: &[Figure<v1::Money>] = &[
     Figure::<v1::Money>::total("Due", |money| &money.due).of_whole_contract(),
 ];
 
-/// A ratio's six decimals, as a percentage with four.
+/// Prints a ratio, which has six decimals, as a percentage with four.
 pub(crate) fn percent(ratio: &str) -> String {
     let shifted = ratio.parse::<Decimal>().ok().and_then(|ratio| ratio.checked_mul(Decimal::ONE_HUNDRED));
     shifted.map_or_else(|| ratio.to_owned(), |percent| format!("{percent:.4}%"))
 }
 
+/// Whether `ratios` reveal the provider's support cost, which a customer's copy leaves out.
 pub(crate) fn shows_costs(ratios: &v1::Utilization) -> bool {
     ratios.effective_after_support.is_some() && ratios.effective_after_support != ratios.effective
 }
@@ -101,39 +110,45 @@ pub(crate) fn ratio_row(
         None => "",
     };
     let value = ratio.value.map_or("no value".to_owned(), |value| format!("{bound}{}", print(&value)));
-    let [above, below] = [ratio.numerator, ratio.denominator].map(|part| grouped_if_any(part.as_ref()));
-    Row::from_iter([name, &value, &above, &below, meaning])
+    let numerator = grouped_if_any(ratio.numerator.as_ref());
+    let denominator = grouped_if_any(ratio.denominator.as_ref());
+    Row::from_iter([name, &value, &numerator, &denominator, meaning])
 }
 
-pub(crate) fn ratios(page: &mut impl Surface, ratios: Option<&v1::Utilization>) {
-    let Some(it) = ratios else { return };
+pub(super) fn ratios(page: &mut impl Surface, ratios: Option<&v1::Utilization>) {
+    let Some(ratios) = ratios else { return };
     let mut shares = vec![
-        ("Reserved", "reserved / available", &it.reserved),
-        ("Billable", "billable / available", &it.billable),
-        ("Occupancy", "allocated / available", &it.occupancy),
-        ("Technical", "active / observed", &it.technical),
-        ("Active", "active / billable", &it.active),
-        ("Coverage", "observed / observable", &it.coverage),
-        ("Effective", "net / available at list", &it.effective),
+        ("Reserved", "reserved / available", &ratios.reserved),
+        ("Billable", "billable / available", &ratios.billable),
+        ("Occupancy", "allocated / available", &ratios.occupancy),
+        ("Technical", "active / observed", &ratios.technical),
+        ("Active", "active / billable", &ratios.active),
+        ("Coverage", "observed / observable", &ratios.coverage),
+        ("Effective", "net / available at list", &ratios.effective),
     ];
-    if shows_costs(it) {
-        shares.push(("Effective after support", "the same, less support cost", &it.effective_after_support));
+    if shows_costs(ratios) {
+        shares.push((
+            "Effective after support",
+            "the same, less support cost",
+            &ratios.effective_after_support,
+        ));
     }
     let rows =
         shares.into_iter().map(|(name, meaning, ratio)| ratio_row(name, meaning, ratio.as_ref(), percent));
-    let cost = ratio_row("Cost per active hour", "net / active", it.cost_per_active_hour.as_ref(), grouped);
+    let cost =
+        ratio_row("Cost per active hour", "net / active", ratios.cost_per_active_hour.as_ref(), grouped);
     let header = Row::from_iter(["Utilization", "Value", "Numerator", "Denominator", "Meaning"]);
     page.table("lrrrl", header, rows.chain([cost]));
 }
 
-pub(crate) fn readings(page: &mut impl Surface, readings: Option<&v1::Readings>) {
-    let Some(it) = readings else { return };
+pub(super) fn readings(page: &mut impl Surface, readings: Option<&v1::Readings>) {
+    let Some(readings) = readings else { return };
     let figures = [
-        ("SM active, GPU-hours", &it.sm_active_hours, it.sm_observed_hours.as_str()),
-        ("Tensor active, GPU-hours", &it.tensor_active_hours, &it.tensor_observed_hours),
-        ("Energy, kWh", &it.energy_kwh, &it.energy_observed_hours),
-        ("Memory in use, mean MiB", &it.memory_mean_mib, ""),
-        ("Memory in use, peak MiB", &it.memory_peak_mib, ""),
+        ("SM active, GPU-hours", &readings.sm_active_hours, readings.sm_observed_hours.as_str()),
+        ("Tensor active, GPU-hours", &readings.tensor_active_hours, &readings.tensor_observed_hours),
+        ("Energy, kWh", &readings.energy_kwh, &readings.energy_observed_hours),
+        ("Memory in use, mean MiB", &readings.memory_mean_mib, ""),
+        ("Memory in use, peak MiB", &readings.memory_peak_mib, ""),
     ];
     let row = |(label, value, observed): (&str, &Option<String>, &str)| {
         Some(Row::from_iter([label, &grouped(value.as_ref()?), &grouped(observed)]))
@@ -145,12 +160,20 @@ pub(crate) fn readings(page: &mut impl Surface, readings: Option<&v1::Readings>)
 }
 
 pub(crate) fn claims(page: &mut impl Surface, claims: &[v1::ClaimStatus], zone: &str) {
-    let row = |it: &v1::ClaimStatus| {
-        let amounts =
-            [&it.earned, &it.claimable, &it.lapsed, &it.claimed, &it.pending, &it.rejected, &it.approved];
-        let row: Row = [it.period.clone()].into_iter().chain(amounts.map(|amount| grouped(amount))).collect();
+    let row = |claim: &v1::ClaimStatus| {
+        let amounts = [
+            &claim.earned,
+            &claim.claimable,
+            &claim.lapsed,
+            &claim.claimed,
+            &claim.pending,
+            &claim.rejected,
+            &claim.approved,
+        ];
+        let row: Row =
+            [claim.period.clone()].into_iter().chain(amounts.map(|amount| grouped(amount))).collect();
         Row {
-            notes: vec![format!("A claim must be made before {}.", local_time(it.deadline_time, zone))],
+            notes: vec![format!("A claim must be made before {}.", local_time(claim.deadline_time, zone))],
             ..row
         }
     };
@@ -161,12 +184,15 @@ pub(crate) fn claims(page: &mut impl Surface, claims: &[v1::ClaimStatus], zone: 
     }
 }
 
-/// `blocking` is the label of those that block a close.
+/// `blocking` is the label of the findings that block a close.
 pub(crate) fn findings(page: &mut impl Surface, findings: &[v1::Finding], blocking: &str) {
     for finding in findings {
         let label = if finding.blocks_close { blocking } else { "Finding" };
-        let hours =
-            finding.hours.as_ref().map(|it| format!(" ({} GPU-hours)", grouped(it))).unwrap_or_default();
+        let hours = finding
+            .hours
+            .as_ref()
+            .map(|hours| format!(" ({} GPU-hours)", grouped(hours)))
+            .unwrap_or_default();
         page.gap();
         page.paragraph(0, &format!("{label}, {}{hours}", finding.kind));
         page.paragraph(4, &format!("{} {}", finding.message, finding.remedy));
@@ -183,8 +209,12 @@ pub(crate) fn method(page: &mut impl Surface, method: Option<&v1::Method>) {
     }
 }
 
+/// A notice for each range of statement numbers that was lost in a restore.
 pub(crate) fn replacements(statement: &v1::Statement) -> impl Iterator<Item = String> {
     statement.may_replace.iter().map(|v1::LostNumbers { first_number, last_number }| {
-        format!("The ledger was restored from a backup. If one of the statements {first_number} to {last_number} was for this contract and period, this replaces it.")
+        format!(
+            "The ledger was restored from a backup. If one of the statements {first_number} to \
+             {last_number} was for this contract and period, this replaces it."
+        )
     })
 }

@@ -31,11 +31,11 @@ pub fn fleet(fleet: &v1::Fleet) -> String {
 pub fn fleet_figures(page: &mut impl Surface, fleet: &v1::Fleet) {
     let models = &fleet.models;
     figures::findings(page, &fleet.findings, "Finding");
-    let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
+    let hours = models.iter().map(|model| (model.model.as_str(), model.hours.as_ref()));
     figures::table(page, "GPU-hours", &figures::columns(fleet.hours.as_ref(), hours), HOURS);
     figures::readings(page, fleet.readings.as_ref());
     for (currency, total) in &fleet.money {
-        let money = models.iter().map(|it| (it.model.as_str(), it.money.get(currency)));
+        let money = models.iter().map(|model| (model.model.as_str(), model.money.get(currency)));
         figures::table(page, currency, &figures::columns(Some(total), money), MONEY);
     }
     figures::ratios(page, fleet.utilization.as_ref());

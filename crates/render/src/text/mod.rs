@@ -1,4 +1,5 @@
-//! Pages of text, one file for each kind of answer. The tables that a sheet shows too are written for any `Surface`.
+//! Pages of text, one file for each kind of answer.
+//! The tables that a sheet shows too are written for any `Surface`.
 
 mod access;
 mod audit;
@@ -26,7 +27,7 @@ pub use fleet::{fleet, fleet_figures};
 pub use nodes::{method_name, node_table, nodes};
 pub use rental::{rental, rental_json};
 pub use statement::statement;
-pub(crate) use statement::{HOURS, balance_table, correction, own_figures};
+pub(crate) use statement::{HOURS, balance_table, correction_table, own_figures};
 pub use usage::usage;
 pub use what_if::{what_if, what_if_json};
 pub use writes::{import, write};

@@ -46,23 +46,21 @@ fn row(collector: &v1::Collector) -> Row {
         Vec::from_iter(sources).join(", "),
         status.version,
     ]);
-    row.notes.extend(collector.silent.then(|| "SILENT for over a minute.".to_owned()));
-    row.notes.extend(
-        collector
-            .skewed
-            .then(|| "SKEWED: its samples are placed at the wrong time. Set its clock.".to_owned()),
-    );
+
+    if collector.silent {
+        row.notes.push("SILENT for over a minute.".to_owned());
+    }
+    if collector.skewed {
+        row.notes.push("SKEWED: its samples are placed at the wrong time. Set its clock.".to_owned());
+    }
     row.notes.extend(status.problems);
-    row.notes.extend(
-        status
-            .gpus
-            .iter()
-            .filter(|it| !it.problem.is_empty())
-            .map(|it| format!("{}: {}", it.gpu, it.problem)),
-    );
-    row.notes.extend(status.gaps.iter().map(|gap| {
-        let [start, end] = [gap.start_time, gap.end_time].map(|time| local_time(time, "UTC"));
-        format!("GAP from {start} to {end}: {}", gap.cause)
-    }));
+    for gpu in status.gpus.iter().filter(|gpu| !gpu.problem.is_empty()) {
+        row.notes.push(format!("{}: {}", gpu.gpu, gpu.problem));
+    }
+    for gap in &status.gaps {
+        let start = local_time(gap.start_time, "UTC");
+        let end = local_time(gap.end_time, "UTC");
+        row.notes.push(format!("GAP from {start} to {end}: {}", gap.cause));
+    }
     row
 }

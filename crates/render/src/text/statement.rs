@@ -8,7 +8,7 @@ use crate::page::{
     Page, Row, RowStyle, Surface, grouped, grouped_if_any, is_zero, local_time, some_of, window,
 };
 
-/// More are in the JSON.
+/// The JSON lists all of a line's SLA units.
 const UNITS_SHOWN_MAX: usize = 8;
 const INCIDENTS_SHOWN_MAX: usize = 3;
 const CAUSES_SHOWN_MAX: usize = 8;
@@ -50,18 +50,21 @@ pub fn statement(statement: &v1::Statement) -> String {
     if let Some(v1::Waiver { actor, reason, finding_kinds }) = &statement.waiver {
         page.paragraph(0, &format!("{actor} waived {}: {reason}", finding_kinds.join(", ")));
     }
-    figures::replacements(statement).for_each(|notice| page.paragraph(0, &notice));
-    figures::findings(
-        &mut page,
-        &statement.findings,
-        if statement.number.is_some() { "WAIVED" } else { "BLOCKS THE CLOSE" },
-    );
+    for notice in figures::replacements(statement) {
+        page.paragraph(0, &notice);
+    }
+    let blocking_label = if statement.number.is_some() { "WAIVED" } else { "BLOCKS THE CLOSE" };
+    figures::findings(&mut page, &statement.findings, blocking_label);
 
     let header = Row::from_iter(["Line", "GPU-hours", "Rate", currency_code]);
     let total = Row::from_iter(["Due", "", "", &grouped(due)]).styled(RowStyle::Total);
-    page.table("lr", header, statement.lines.iter().map(line).chain([total]));
-    statement.corrections.iter().for_each(|it| correction(&mut page, it, currency_code));
-    if statement.start_time != statement.end_time || statement.corrections.is_empty() {
+    page.table("lr", header, statement.lines.iter().map(line_row).chain([total]));
+    for correction in &statement.corrections {
+        correction_table(&mut page, correction, currency_code);
+    }
+    let has_only_corrections =
+        statement.start_time == statement.end_time && !statement.corrections.is_empty();
+    if !has_only_corrections {
         own_figures(&mut page, statement);
         figures::ratios(&mut page, statement.utilization.as_ref());
     }
@@ -71,56 +74,71 @@ pub fn statement(statement: &v1::Statement) -> String {
     page.into_text()
 }
 
-pub(crate) fn statement_name(number: Option<i64>) -> String {
+pub(super) fn statement_name(number: Option<i64>) -> String {
     number.map_or("DRAFT statement".to_owned(), |number| format!("Statement {number}"))
 }
 
-pub(crate) fn correction(page: &mut impl Surface, correction: &v1::Correction, currency_code: &str) {
-    let change = |it: &v1::LineChange| {
-        let hours = if is_zero(&it.quantity) { String::new() } else { grouped(&it.quantity) };
-        Row::from_iter([it.description.clone(), hours, grouped(&it.amount)])
+pub(crate) fn correction_table(page: &mut impl Surface, correction: &v1::Correction, currency_code: &str) {
+    let row = |change: &v1::LineChange| {
+        let hours = if is_zero(&change.quantity) { String::new() } else { grouped(&change.quantity) };
+        Row::from_iter([change.description.clone(), hours, grouped(&change.amount)])
     };
     let title = format!("Correction of {}", correction.period);
+    let header = Row::from_iter([&title, "GPU-hours", currency_code]);
     let mut total = Row::from_iter(["Together", "", &grouped(&correction.amount)]).styled(RowStyle::Total);
-    let changed = |figure: &Figure<v1::Hours>| {
-        let hours = correction.hours.as_ref().map(figure.value).filter(|hours| !is_zero(hours))?;
-        let sign = if hours.starts_with('-') { "" } else { "+" };
-        Some(format!("{} {sign}{}", figure.name.to_lowercase(), grouped(hours)))
-    };
-    let mut hours: Vec<String> = Vec::new();
-    for change in HOURS.iter().filter_map(changed) {
-        if !hours.contains(&change) {
-            hours.push(change);
-        }
+
+    let hours = correction.hours.as_ref().map(changed_hours).unwrap_or_default();
+    if !hours.is_empty() {
+        total.notes.push(format!("GPU-hours: {}.", hours.join("; ")));
     }
-    total.notes.extend((!hours.is_empty()).then(|| format!("GPU-hours: {}.", hours.join("; "))));
-    let samples = correction.late_samples.then(|| "samples that came late".to_owned());
-    let causes: Vec<String> = samples.into_iter().chain(correction.facts.iter().cloned()).collect();
-    total
-        .notes
-        .extend((!causes.is_empty()).then(|| format!("Because of {}.", some_of(&causes, CAUSES_SHOWN_MAX))));
-    page.table(
-        "lr",
-        Row::from_iter([&title, "GPU-hours", currency_code]),
-        correction.lines.iter().map(change).chain([total]),
-    );
+
+    let mut causes = Vec::new();
+    if correction.late_samples {
+        causes.push("samples that came late".to_owned());
+    }
+    causes.extend_from_slice(&correction.facts);
+    if !causes.is_empty() {
+        total.notes.push(format!("Because of {}.", some_of(&causes, CAUSES_SHOWN_MAX)));
+    }
+
+    page.table("lr", header, correction.lines.iter().map(row).chain([total]));
     figures::findings(page, &correction.findings, &format!("Finding in {}", correction.period));
 }
 
+/// Each figure of `changes` that is not zero, with its name and its sign.
+fn changed_hours(changes: &v1::Hours) -> Vec<String> {
+    let mut texts = Vec::new();
+    for figure in HOURS {
+        let hours = (figure.value)(changes);
+        if is_zero(hours) {
+            continue;
+        }
+        let sign = if hours.starts_with('-') { "" } else { "+" };
+        let text = format!("{} {sign}{}", figure.name.to_lowercase(), grouped(hours));
+        // Rounding stands twice in the table of hours.
+        if !texts.contains(&text) {
+            texts.push(text);
+        }
+    }
+    texts
+}
+
+/// The tables of the statement's hours, readings and money, in total and by model.
 pub(crate) fn own_figures(page: &mut impl Surface, statement: &v1::Statement) {
     let v1::Statement { models, currency_code, .. } = statement;
-    let hours = models.iter().map(|it| (it.model.as_str(), it.hours.as_ref()));
+    let hours = models.iter().map(|model| (model.model.as_str(), model.hours.as_ref()));
     figures::table(page, "GPU-hours", &figures::columns(statement.hours.as_ref(), hours), HOURS);
     figures::readings(page, statement.readings.as_ref());
-    let money = models.iter().map(|it| (it.model.as_str(), it.money.as_ref()));
+    let money = models.iter().map(|model| (model.model.as_str(), model.money.as_ref()));
     figures::table(page, currency_code, &figures::columns(statement.money.as_ref(), money), MONEY);
 }
 
-fn line(line: &v1::Line) -> Row {
-    let [hours, rate] = [&line.quantity, &line.rate].map(|it| grouped_if_any(it.as_ref()));
+fn line_row(line: &v1::Line) -> Row {
+    let hours = grouped_if_any(line.quantity.as_ref());
+    let rate = grouped_if_any(line.rate.as_ref());
     let mut row = Row::from_iter([line.description.clone(), hours, rate, grouped(&line.amount)]);
     row.notes.push(format!("[{}] {}", line.id, line.clause));
-    row.notes.extend(line.sla_units.iter().take(UNITS_SHOWN_MAX).map(unit));
+    row.notes.extend(line.sla_units.iter().take(UNITS_SHOWN_MAX).map(unit_note));
     if line.sla_units.len() > UNITS_SHOWN_MAX {
         row.notes.push(format!(
             "{} more were down; --format json lists them.",
@@ -130,7 +148,7 @@ fn line(line: &v1::Line) -> Row {
     row
 }
 
-fn unit(unit: &v1::SlaUnitCredit) -> String {
+fn unit_note(unit: &v1::SlaUnitCredit) -> String {
     let uptime = unit.uptime.as_deref().map_or("no value".to_owned(), percent);
     let share = unit.tier_credit.as_ref().map(|credit| format!("{credit}% of {} = ", grouped(&unit.value)));
     let incidents = if unit.incidents.is_empty() {
@@ -149,12 +167,15 @@ fn unit(unit: &v1::SlaUnitCredit) -> String {
 }
 
 pub(crate) fn balance_table(page: &mut impl Surface, balances: &[v1::Balance], zone: &str) {
-    let row = |it: &v1::Balance| -> Row {
+    let row = |balance: &v1::Balance| -> Row {
+        let v1::Balance { opening, corrected, granted, used, expired, refunded, closing, .. } = balance;
         let amounts =
-            [&it.opening, &it.corrected, &it.granted, &it.used, &it.expired, &it.refunded, &it.closing];
-        let amounts = amounts.map(|amount| grouped(amount));
-        let mut row: Row = [balance_name(&it.kind, &it.id, &it.unit)].into_iter().chain(amounts).collect();
-        row.notes.extend(it.expire_time.map(|time| format!("Valid until {}.", local_time(Some(time), zone))));
+            [opening, corrected, granted, used, expired, refunded, closing].map(|amount| grouped(amount));
+        let mut row: Row =
+            [balance_name(&balance.kind, &balance.id, &balance.unit)].into_iter().chain(amounts).collect();
+        if balance.expire_time.is_some() {
+            row.notes.push(format!("Valid until {}.", local_time(balance.expire_time, zone)));
+        }
         row
     };
     if !balances.is_empty() {
@@ -172,7 +193,8 @@ pub(crate) fn balance_table(page: &mut impl Surface, balances: &[v1::Balance], z
     }
 }
 
-pub(crate) fn balance_name(kind: &str, id: &str, unit: &str) -> String {
+/// A balance in GPU-hours says so, since the others are in the statement's currency.
+pub(super) fn balance_name(kind: &str, id: &str, unit: &str) -> String {
     if unit == Currency::GPU_HOURS.to_string() {
         format!("{kind} {id}, {unit}")
     } else {

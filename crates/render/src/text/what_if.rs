@@ -18,13 +18,13 @@ pub fn what_if(comparison: &Comparison) -> Vec<String> {
     lines.extend(describe("Pessimistic", &comparison.pessimistic));
     lines.extend(describe("Realistic", &comparison.realistic));
     lines.push(String::new());
-    for (what, level) in ["Owning", "Renting"].into_iter().zip(comparison.assumptions.break_even()) {
+    for (choice, level) in ["Owning", "Renting"].into_iter().zip(comparison.assumptions.break_even()) {
         lines.push(match level.filter(|level| *level < exact::whole(1)) {
             Some(level) => format!(
-                "{what} beats the API above {}% utilization.",
+                "{choice} beats the API above {}% utilization.",
                 exact::print(&(level * exact::whole(100)), 1)
             ),
-            None => format!("{what} does not beat the API at any utilization."),
+            None => format!("{choice} does not beat the API at any utilization."),
         });
     }
     lines
@@ -99,6 +99,6 @@ fn by_choice(amounts: &[Exact; 3], decimals: u32) -> Map<String, Value> {
     Choice::ALL
         .iter()
         .zip(amounts)
-        .map(|(choice, it)| (choice.as_str().to_owned(), exact::print(it, decimals).into()))
+        .map(|(choice, amount)| (choice.as_str().to_owned(), exact::print(amount, decimals).into()))
         .collect()
 }

@@ -6,9 +6,9 @@ use crate::page::{Page, Row, counted, grouped};
 
 pub fn import(answer: &v1::ImportResponse, is_dry_run: bool) -> String {
     let mut page = Page::default();
-    let row = |it: &v1::ImportCounts| -> Row {
-        let counts = [it.added_count, it.amended_count, it.withdrawn_count, it.already_had_count];
-        [it.kind.clone()].into_iter().chain(counts.map(|count| grouped(&count.to_string()))).collect()
+    let row = |tally: &v1::ImportCounts| -> Row {
+        let counts = [tally.added_count, tally.amended_count, tally.withdrawn_count, tally.already_had_count];
+        [tally.kind.clone()].into_iter().chain(counts.map(|count| grouped(&count.to_string()))).collect()
     };
     if !answer.counts.is_empty() {
         let header = Row::from_iter(["Facts", "Added", "Amended", "Withdrawn", "Already had"]);
@@ -22,7 +22,9 @@ pub fn import(answer: &v1::ImportResponse, is_dry_run: bool) -> String {
     }
     if !notes.is_empty() {
         page.gap();
-        notes.iter().for_each(|note| page.paragraph(0, note));
+        for note in &notes {
+            page.paragraph(0, note);
+        }
     }
     warn_of_wait(&mut page, &answer.approval_reasons);
     conclude(&mut page, is_dry_run.then_some(&answer.due_changes), answer.position);
@@ -52,10 +54,12 @@ fn samples(file: &v1::ImportedSamples) -> String {
     } else {
         String::new()
     };
-    let (samples, gpus) = (counted(file.sample_count, "sample"), counted(file.gpu_count, "GPU"));
+    let samples = counted(file.sample_count, "sample");
+    let gpus = counted(file.gpu_count, "GPU");
     format!("{}: {verb} {samples} of {gpus}{invalid} as {}", file.file, result.name)
 }
 
+/// Explains a write whose outcome its author is unlikely to expect.
 fn surprise(result: &v1::WriteResult) -> String {
     let what = match result.outcome() {
         v1::WriteOutcome::WithdrawnUnknown => "withdrawn, though the ledger had no fact of that name",
@@ -71,15 +75,15 @@ fn warn_of_wait(page: &mut Page, reasons: &[String]) {
     }
 }
 
-/// `due_changes` are given for a dry run.
+/// Ends the page with the ledger's position or, if `due_changes` are given, with what a dry run would change.
 fn conclude(page: &mut Page, due_changes: Option<&Vec<v1::DueChange>>, position: i64) {
-    let row = |it: &v1::DueChange| {
+    let row = |change: &v1::DueChange| {
         let amount = |code: &str, due: &Option<String>| {
             due.as_ref().map_or("no statement".to_owned(), |due| format!("{code} {}", grouped(due)))
         };
-        let (before, after) =
-            (amount(&it.before_currency_code, &it.before), amount(&it.currency_code, &it.after));
-        Row::from_iter([&it.contract, &it.period, &before, &after])
+        let before = amount(&change.before_currency_code, &change.before);
+        let after = amount(&change.currency_code, &change.after);
+        Row::from_iter([&change.contract, &change.period, &before, &after])
     };
     let last = match due_changes {
         Some(changes) if changes.is_empty() => {

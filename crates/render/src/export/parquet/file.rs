@@ -11,6 +11,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
+/// How many rows are held in memory before they are written as one row group.
 const GROUP_ROWS: usize = 1 << 18;
 
 #[derive(Clone, Copy)]
@@ -19,21 +20,23 @@ pub(super) enum Kind {
     Whole,
     /// Milliseconds since 1970, in UTC.
     Time,
-    /// With so many decimals, of 38 digits.
+    /// A decimal of 38 digits, of which this many follow the point.
     Decimal(u32),
 }
 
-pub(crate) enum Value<'a> {
-    /// For text and for decimals. Empty is null.
+pub(super) enum Value<'a> {
+    /// The value of a text or decimal column. Empty text is null.
     Text(&'a str),
     Whole(Option<i64>),
 }
 
+/// One column's values in the row group that is being filled.
 struct Column {
     kind: Kind,
-    /// 1 for a row that has a value.
+    /// Parquet's definition levels: 1 for a row that has a value, and 0 for a null.
     levels: Vec<i16>,
     wholes: Vec<i64>,
+    /// The values of a text column, or the big-endian bytes of a decimal column's.
     texts: Vec<ByteArray>,
 }
 
@@ -45,12 +48,12 @@ pub(super) struct ParquetFile {
 
 impl Column {
     fn push(&mut self, cell: &Value) -> Result<()> {
-        let count = self.wholes.len() + self.texts.len();
+        let is_null = matches!(cell, Value::Text("") | Value::Whole(None));
         match (self.kind, cell) {
-            (_, Value::Text("") | Value::Whole(None)) => {}
+            _ if is_null => {}
             (Kind::Whole | Kind::Time, Value::Whole(Some(number))) => self.wholes.push(*number),
             (Kind::Text, Value::Text(text)) => {
-                // A copy shares its bytes, and a GPU's name comes a great many times.
+                // A GPU's name comes in row after row, and a clone of the last value shares its bytes.
                 let same = self.texts.last().filter(|last| last.data() == text.as_bytes()).cloned();
                 self.texts.push(same.unwrap_or_else(|| (*text).into()));
             }
@@ -62,7 +65,7 @@ impl Column {
             }
             _ => return Err(ParquetError::General("a value is not of its column's type".to_owned())),
         }
-        self.levels.push((self.wholes.len() + self.texts.len() > count).into());
+        self.levels.push(if is_null { 0 } else { 1 });
         Ok(())
     }
 }
@@ -77,10 +80,8 @@ impl ParquetFile {
                 format!("optional fixed_len_byte_array(16) {name} (DECIMAL(38,{scale}));")
             }
         };
-        let schema = parse_message_type(&format!(
-            "message gpuledger {{ {} }}",
-            columns.iter().map(field).collect::<String>()
-        ))?;
+        let fields: String = columns.iter().map(field).collect();
+        let schema = parse_message_type(&format!("message gpuledger {{ {fields} }}"))?;
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
         let column = |(_, kind): &(&str, Kind)| Column {
             kind: *kind,
@@ -96,7 +97,9 @@ impl ParquetFile {
     }
 
     pub(super) fn push(&mut self, row: &[Value]) -> Result<()> {
-        self.columns.iter_mut().zip(row).try_for_each(|(column, cell)| column.push(cell))?;
+        for (column, cell) in self.columns.iter_mut().zip(row) {
+            column.push(cell)?;
+        }
         self.row_count += 1;
         if self.row_count.is_multiple_of(GROUP_ROWS) { self.write_group() } else { Ok(()) }
     }
@@ -116,12 +119,15 @@ impl ParquetFile {
                 }
             };
             writer.close()?;
-            (*levels, *wholes, *texts) = Default::default();
+            *levels = Vec::new();
+            *wholes = Vec::new();
+            *texts = Vec::new();
         }
-        group.close().map(drop)
+        group.close()?;
+        Ok(())
     }
 
-    /// Returns its count of rows.
+    /// Writes the last rows, syncs the file, and returns its count of rows.
     pub(super) fn finish(mut self) -> Result<usize> {
         if !self.row_count.is_multiple_of(GROUP_ROWS) {
             self.write_group()?;

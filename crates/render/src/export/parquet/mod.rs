@@ -1,7 +1,5 @@
 //! The tables of `gpuledger export`. Each is written message by message, in bounded memory.
 
-use parquet::errors::Result;
-
 mod file;
 
 use std::fs::File;
@@ -9,10 +7,9 @@ use std::marker::PhantomData;
 
 use gpuledger_api::fields::optional_instant;
 use gpuledger_api::v1;
+use parquet::errors::Result;
 
-use file::{Kind, ParquetFile};
-
-use file::Value;
+use file::{Kind, ParquetFile, Value};
 
 const HOURS: Kind = Kind::Decimal(6);
 

@@ -7,30 +7,37 @@ use ttf_parser::Face;
 
 use crate::export::Outcome;
 
+// The places of the built-in fonts in `Fonts::files`. The added ones follow them.
 const REGULAR: usize = 0;
 const BOLD: usize = 1;
 
-/// Those that the operator adds, for characters that the built-in ones lack.
+/// The fonts that the operator adds, for characters that the built-in ones lack.
 #[derive(Default)]
-pub struct Fonts(Vec<Vec<u8>>);
+pub struct Fonts {
+    added: Vec<Vec<u8>>,
+}
 
 impl Fonts {
     pub fn add(&mut self, file: Vec<u8>) -> Result<(), &'static str> {
         let is_usable =
             Face::parse(&file, 0).is_ok() && krilla::text::Font::new(file.clone().into(), 0).is_some();
-        is_usable.then(|| self.0.push(file)).ok_or("it is not a font; give a TrueType or OpenType file")
+        if !is_usable {
+            return Err("it is not a font; give a TrueType or OpenType file");
+        }
+        self.added.push(file);
+        Ok(())
     }
 
     pub(super) fn files(&self) -> impl Iterator<Item = &[u8]> {
         [dejavu::sans_condensed::regular(), dejavu::sans_condensed::bold()]
             .into_iter()
-            .chain(self.0.iter().map(Vec::as_slice))
+            .chain(self.added.iter().map(Vec::as_slice))
     }
 }
 
-/// Lengths are in hundredths of a point.
 #[derive(Clone, Copy)]
-pub(super) struct Type {
+pub(super) struct TextStyle {
+    /// The size is in hundredths of a point, as are all lengths.
     pub(super) size: i64,
     pub(super) is_bold: bool,
 }
@@ -41,13 +48,23 @@ pub(super) fn is_right_to_left(character: char) -> bool {
 
 /// Text in one font and one direction.
 pub(super) struct Run {
+    /// The font's place in [`Fonts::files`].
     pub(super) font: usize,
     pub(super) text: String,
     pub(super) width: i64,
 }
 
+/// A character, the font that will show it, and its width there.
+struct Glyph {
+    character: char,
+    font: usize,
+    width: i64,
+}
+
+/// Measures text, and chooses a font for each character.
 pub(super) struct Ruler<'a> {
     faces: Vec<Face<'a>>,
+    /// The characters measured so far that no font has.
     pub(super) missing: RefCell<BTreeSet<char>>,
 }
 
@@ -57,27 +74,32 @@ impl<'a> Ruler<'a> {
         Ok(Self { faces, missing: RefCell::default() })
     }
 
-    /// The first font that has `character`, and its width there.
-    fn find(&self, character: char, style: Type) -> Option<(usize, char, i64)> {
-        let order =
-            style.is_bold.then_some(BOLD).into_iter().chain([REGULAR]).chain(BOLD + 1..self.faces.len());
-        order.map(|font| (font, &self.faces[font])).find_map(|(font, face)| {
+    /// Finds the first font that has `character`.
+    fn find(&self, character: char, style: TextStyle) -> Option<Glyph> {
+        let built_in: &[usize] = if style.is_bold { &[BOLD, REGULAR] } else { &[REGULAR] };
+        let added = BOLD + 1..self.faces.len();
+        built_in.iter().copied().chain(added).find_map(|font| {
+            let face = &self.faces[font];
             let advance = face.glyph_hor_advance(face.glyph_index(character)?)?;
-            Some((font, character, i64::from(advance) * style.size / i64::from(face.units_per_em())))
+            let width = i64::from(advance) * style.size / i64::from(face.units_per_em());
+            Some(Glyph { character, font, width })
         })
     }
 
-    pub(super) fn runs(&self, text: &str, style: Type) -> Vec<Run> {
+    /// Splits `text` wherever its font or its direction changes.
+    pub(super) fn runs(&self, text: &str, style: TextStyle) -> Vec<Run> {
         let mut runs: Vec<Run> = Vec::new();
         for character in text.chars() {
             let found = self.find(character, style).or_else(|| {
                 self.missing.borrow_mut().insert(character);
                 self.find(char::REPLACEMENT_CHARACTER, style)
             });
-            let Some((font, shown, width)) = found else { continue };
-            match runs.last_mut().filter(|run| {
+            let Some(Glyph { character: shown, font, width }) = found else { continue };
+
+            let is_alike = |run: &Run| {
                 run.font == font && run.text.starts_with(is_right_to_left) == is_right_to_left(shown)
-            }) {
+            };
+            match runs.last_mut().filter(|run| is_alike(run)) {
                 Some(run) => {
                     run.text.push(shown);
                     run.width += width;
@@ -88,17 +110,23 @@ impl<'a> Ruler<'a> {
         runs
     }
 
-    pub(super) fn width(&self, text: &str, style: Type) -> i64 {
+    pub(super) fn width(&self, text: &str, style: TextStyle) -> i64 {
         self.runs(text, style).iter().map(|run| run.width).sum()
     }
 
-    /// At spaces or, for a word that is too long, anywhere. There is always a line.
-    pub(super) fn wrap(&self, text: &str, style: Type, room: i64) -> Vec<String> {
-        let (mut lines, mut line, mut used) = (Vec::new(), String::new(), 0);
+    /// Breaks `text` into lines that fit `room`: at spaces or, in a word that is too long, anywhere.
+    /// There is always at least one line.
+    pub(super) fn wrap(&self, text: &str, style: TextStyle, room: i64) -> Vec<String> {
+        let mut lines = Vec::new();
+        let mut line = String::new();
+        let mut used = 0;
         for word in text.split_inclusive(' ') {
-            let fitted = self.width(word.trim_end(), style);
-            let pieces: Vec<String> =
-                if fitted > room { word.chars().map(String::from).collect() } else { vec![word.to_owned()] };
+            let word_width = self.width(word.trim_end(), style);
+            let pieces: Vec<String> = if word_width > room {
+                word.chars().map(String::from).collect()
+            } else {
+                vec![word.to_owned()]
+            };
             for piece in pieces {
                 if used > 0 && used + self.width(piece.trim_end(), style) > room {
                     lines.push(std::mem::take(&mut line));

@@ -9,18 +9,22 @@ use tonic::{Code, Status};
 
 use crate::visit::{Visit, address};
 
+// The menu's pages, as paths below the portal's home and labels.
+const COMMON_PAGES: [(&str, &str); 2] = [("", "Contracts"), ("report", "Utilization")];
 const STAFF_PAGES: [(&str, &str); 4] =
     [("fleet", "Fleet"), ("collectors", "Collectors"), ("findings", "Findings"), ("close", "Close")];
 const HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
-        "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+        "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; \
+         base-uri 'none'; frame-ancestors 'none'",
     ),
     ("cache-control", "no-store"),
     ("referrer-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
 ];
 
+/// Adds the security headers that every response carries.
 pub(crate) async fn protect(mut response: Response) -> Response {
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
@@ -45,33 +49,44 @@ pub(crate) fn document(code: StatusCode, title: &str, body: &Markup) -> Response
     (code, Html(page.into_string())).into_response()
 }
 
-/// `section` is the page of the menu that it belongs under. `trail` leads to it, as labels and addresses.
+/// Puts `content` below the menu. `section` is the page of the menu that it belongs under, and `trail` has
+/// the labels and addresses of the pages that lead to it.
 pub(crate) fn page(
     visit: &Visit,
-    (section, title): (&str, &str),
+    section: &str,
+    title: &str,
     trail: &[(String, String)],
     content: &Markup,
 ) -> Response {
-    let (period, provider) = (visit.asked("period"), &visit.caller.provider);
-    let pages = [("", "Contracts"), ("report", "Utilization")]
-        .into_iter()
-        .chain(STAFF_PAGES.into_iter().filter(|_| visit.is_staff()));
+    let period = visit.asked("period");
+    let provider = &visit.caller.provider;
+    let mut pages = COMMON_PAGES.to_vec();
+    if visit.is_staff() {
+        pages.extend(STAFF_PAGES);
+    }
+
     let body = html! {
         a.skip href="#main" { "Skip to the content" }
         header {
             b { @if provider.is_empty() { "gpuledger" } @else { (plain(provider)) } }
             nav aria-label="Main" {
                 @for (page, label) in pages {
-                    a href=(address(page, &[("period", &period)])) aria-current=[(page == section).then_some("page")] { (label) }
+                    a href=(address(page, &[("period", &period)]))
+                        aria-current=[(page == section).then_some("page")] { (label) }
                 }
             }
             @if let Some(token) = &visit.caller.token {
-                form method="post" action="/portal/sign-out" { span.note { (plain(&token.name)) } button { "Sign out" } }
+                form method="post" action="/portal/sign-out" {
+                    span.note { (plain(&token.name)) }
+                    button { "Sign out" }
+                }
             }
         }
         main #main {
             @if !trail.is_empty() {
-                nav.trail aria-label="Breadcrumbs" { @for (label, link) in trail { a href=(link) { (plain(label)) } " / " } }
+                nav.trail aria-label="Breadcrumbs" {
+                    @for (label, link) in trail { a href=(link) { (plain(label)) } " / " }
+                }
             }
             (content)
         }
@@ -93,15 +108,23 @@ pub(crate) fn monthly(title: &str, period: Period, page: &str, query: &[(&str, &
     }
 }
 
-pub(crate) fn more(page: &str, query: &[(&str, &str)], token: &str) -> Markup {
-    html! { @if !token.is_empty() { p { a.button href=(address(page, &[query, &[("page", token)]].concat())) { "Next page" } } } }
+/// A link to the next page of a list, unless `token` is empty.
+pub(crate) fn next_page_link(page: &str, query: &[(&str, &str)], token: &str) -> Markup {
+    html! {
+        @if !token.is_empty() {
+            p { a.button href=(address(page, &[query, &[("page", token)]].concat())) { "Next page" } }
+        }
+    }
 }
 
+/// Gives `message` a capital letter and a full stop.
 pub(crate) fn sentence(message: &str) -> String {
-    let mut rest = message.chars();
-    plain(&format!("{}{}.", rest.next().unwrap_or(' ').to_uppercase(), rest.as_str()))
+    let mut characters = message.chars();
+    let first = characters.next().unwrap_or(' ');
+    plain(&format!("{}{}.", first.to_uppercase(), characters.as_str()))
 }
 
+/// The error page for `status`.
 pub(crate) fn refusal(visit: &Visit, status: &Status) -> Response {
     let (code, title) = match status.code() {
         Code::PermissionDenied | Code::Unauthenticated => (StatusCode::FORBIDDEN, "Not yours to see"),
@@ -110,5 +133,5 @@ pub(crate) fn refusal(visit: &Visit, status: &Status) -> Response {
         _ => (StatusCode::INTERNAL_SERVER_ERROR, "Something failed"),
     };
     let content = html! { h1 { (title) } p { (sentence(status.message())) } };
-    (code, page(visit, ("error", title), &[], &content)).into_response()
+    (code, page(visit, "error", title, &[], &content)).into_response()
 }

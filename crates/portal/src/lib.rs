@@ -18,6 +18,7 @@ use gpuledger_render::sheet::html::STYLE;
 
 use visit::{HOME, Portal, Visit};
 
+/// Whether `path` is one of the portal's.
 pub fn serves(path: &str) -> bool {
     matches!(path, "/" | "/portal") || path.starts_with(HOME)
 }
@@ -44,8 +45,13 @@ async fn page(State(portal): State<Portal>, request: Request) -> Response {
     let secret = session::secret(&head.headers);
     let mut visit = match Visit::begin(&portal, secret, head.uri.query().unwrap_or_default()).await {
         Ok(visit) => visit,
-        Err(status) => return session::form(secret.map(|_| status.message()), &head.uri.to_string()),
+        Err(status) => {
+            // A visitor who has shown no token is only asked for one.
+            let problem = secret.is_some().then(|| status.message());
+            return session::form(problem, &head.uri.to_string());
+        }
     };
-    let outcome = pages::show(head.uri.path().strip_prefix(HOME).unwrap_or_default(), &mut visit).await;
+    let name = head.uri.path().strip_prefix(HOME).unwrap_or_default();
+    let outcome = pages::show(name, &mut visit).await;
     outcome.unwrap_or_else(|status| frame::refusal(&visit, &status)).into_response()
 }

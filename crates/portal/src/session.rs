@@ -1,5 +1,5 @@
 //! Signing in and out. The token stays in a cookie that scripts and other sites cannot use, and that
-//! only the portal's pages accept. They change nothing.
+//! only the portal's pages accept. Those pages change nothing.
 
 use axum::body::Bytes;
 use axum::extract::State;
@@ -13,13 +13,16 @@ use crate::visit::{HOME, Portal, Visit, fields};
 
 const COOKIE_NAME: &str = "gpuledger";
 
+/// The token in the visitor's cookie.
 pub(crate) fn secret(headers: &HeaderMap) -> Option<&str> {
-    let cookies =
-        headers.get_all(COOKIE).iter().filter_map(|it| it.to_str().ok()).flat_map(|it| it.split(';'));
-    cookies.filter_map(|it| it.trim().split_once('=')).find(|(name, _)| *name == COOKIE_NAME).map(|it| it.1)
+    let lines = headers.get_all(COOKIE).iter().filter_map(|header| header.to_str().ok());
+    let mut cookies =
+        lines.flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
+    let (_, secret) = cookies.find(|(name, _)| *name == COOKIE_NAME)?;
+    Some(secret)
 }
 
-/// `next` is where the visitor was going.
+/// The sign-in page. `next` is where the visitor was going.
 pub(crate) fn form(problem: Option<&str>, next: &str) -> Response {
     let next = next.find(HOME).map_or(HOME, |start| &next[start..]);
     let body = html! {
@@ -39,14 +42,17 @@ pub(crate) fn form(problem: Option<&str>, next: &str) -> Response {
     frame::document(StatusCode::UNAUTHORIZED, "Sign in", &body)
 }
 
-/// Another site could otherwise sign a visitor in as someone else.
+/// Whether another site sent the form. Such a form is refused, or that site could sign
+/// a visitor in as someone else.
 fn is_foreign(headers: &HeaderMap) -> bool {
     headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
 }
 
+/// Sets the cookie to `value`, or removes it if that is empty. Then it redirects to `next`, if that is one of
+/// the portal's own pages.
 fn with_cookie(portal: &Portal, value: &str, next: &str) -> Response {
-    let (secure, ended) =
-        (if portal.has_tls { "; Secure" } else { "" }, if value.is_empty() { "; Max-Age=0" } else { "" });
+    let secure = if portal.has_tls { "; Secure" } else { "" };
+    let ended = if value.is_empty() { "; Max-Age=0" } else { "" };
     let cookie = format!("{COOKIE_NAME}={value}; Path={HOME}; HttpOnly; SameSite=Lax{secure}{ended}");
     let is_own = next.starts_with(HOME) && next.bytes().all(|byte| byte.is_ascii_graphic());
     ([(SET_COOKIE, cookie)], Redirect::to(if is_own { next } else { HOME })).into_response()
@@ -60,6 +66,7 @@ pub(crate) async fn sign_in(State(portal): State<Portal>, headers: HeaderMap, bo
     }
     match Visit::begin(&portal, Some(secret), "").await {
         Ok(visit) if visit.caller.token.is_some() => with_cookie(&portal, secret, next),
+        // An open server lets the visitor in with no token, so there is none to keep.
         Ok(_) => with_cookie(&portal, "", next),
         Err(status) => form(Some(status.message()), next),
     }

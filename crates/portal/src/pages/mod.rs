@@ -2,11 +2,12 @@
 
 mod contracts;
 mod heat;
+mod heat_states;
 mod oversight;
 mod report;
 mod statements;
 
-use tonic::{Code, Status};
+use tonic::Status;
 
 use crate::visit::{Shown, Visit};
 
@@ -24,6 +25,6 @@ pub(crate) async fn show(name: &str, visit: &mut Visit) -> Shown {
         "collectors" => oversight::collectors(visit).await,
         "findings" => oversight::findings(visit).await,
         "close" => oversight::close(visit).await,
-        _ => Err(Status::new(Code::NotFound, "there is no such page")),
+        _ => Err(Status::not_found("there is no such page")),
     }
 }

@@ -26,31 +26,38 @@ const FORMATS: [(&str, &str); 6] = [
 const INTERVALS_READ_MAX: usize = 100_000;
 const ROWS_SHOWN_MAX: usize = 200;
 
-pub(crate) fn address_of(contract: &str, period: &str) -> String {
+pub(super) fn address_of(contract: &str, period: &str) -> String {
     address("statement", &[("contract", contract), ("period", period)])
 }
 
-pub(crate) fn trail(contract: &str, period: Option<&str>) -> Vec<(String, String)> {
-    let above = [
+/// The breadcrumbs down to a contract's page or, given a `period`, down to that statement's.
+pub(super) fn trail(contract: &str, period: Option<&str>) -> Vec<(String, String)> {
+    let mut trail = vec![
         ("Contracts".to_owned(), address("", &[])),
         (contract.to_owned(), address("contract", &[("contract", contract)])),
     ];
-    above.into_iter().chain(period.map(|period| (period.to_owned(), address_of(contract, period)))).collect()
+    if let Some(period) = period {
+        trail.push((period.to_owned(), address_of(contract, period)));
+    }
+    trail
 }
 
-pub(crate) fn downloads(contract: &str, period: &str, class: &str) -> Markup {
+/// A link to the statement in each format. `class` is the links' CSS class.
+pub(super) fn downloads(contract: &str, period: &str, class: &str) -> Markup {
+    let link =
+        |format| address("download", &[("contract", contract), ("period", period), ("format", format)]);
     html! {
         @for (format, label) in FORMATS {
-            a class=(class) href=(address("download", &[("contract", contract), ("period", period), ("format", format)]))
-                aria-label=(format!("{label}, {period}")) { (label) }
+            a class=(class) href=(link(format)) aria-label=(format!("{label}, {period}")) { (label) }
             " "
         }
     }
 }
 
 /// Staff see and download the customer's copy too, since that is the one that gets passed on.
-pub(crate) async fn show(visit: &mut Visit) -> Shown {
-    let (contract, period) = (visit.asked("contract"), visit.asked("period"));
+pub(super) async fn show(visit: &mut Visit) -> Shown {
+    let contract = visit.asked("contract");
+    let period = visit.asked("period");
     let request = v1::GetStatementDocumentRequest {
         statement: visit.statement(),
         audience: v1::Audience::Customer.into(),
@@ -61,13 +68,16 @@ pub(crate) async fn show(visit: &mut Visit) -> Shown {
     });
     let content = html! {
         (title(&sheet))
-        p.actions { (downloads(&contract, &period, "button")) a.button href=(heat::address_of(&contract, &period, &[])) { "GPUs by hour" } }
+        p.actions {
+            (downloads(&contract, &period, "button"))
+            a.button href=(heat::address_of(&contract, &period, &[])) { "GPUs by hour" }
+        }
         (blocks(&sheet.blocks))
     };
-    Ok(frame::page(visit, ("", &sheet.title), &trail(&contract, None), &content))
+    Ok(frame::page(visit, "", &sheet.title, &trail(&contract, None), &content))
 }
 
-pub(crate) async fn download(visit: &mut Visit) -> Shown {
+pub(super) async fn download(visit: &mut Visit) -> Shown {
     let format =
         v1::ExportFormat::from_str_name(&format!("EXPORT_FORMAT_{}", visit.asked("format").to_uppercase()));
     let format = format.ok_or_else(|| Status::invalid_argument("the address names no format"))?.into();
@@ -81,84 +91,124 @@ pub(crate) async fn download(visit: &mut Visit) -> Shown {
     Ok(([(CONTENT_TYPE, file.media_type), (CONTENT_DISPOSITION, disposition)], file.content).into_response())
 }
 
-pub(crate) async fn line(visit: &mut Visit) -> Shown {
+/// Reads the explanation of the line that the query names, page after page. If it stops at
+/// [`INTERVALS_READ_MAX`], the answer keeps its `next_page_token`.
+async fn read_explanation(visit: &mut Visit) -> Result<v1::ExplainLineResponse, Status> {
     let mut request = v1::ExplainLineRequest {
         statement: visit.statement(),
         line_id: visit.asked("line"),
         page_size: i32::MAX,
         ..Default::default()
     };
-    let mut all = visit.api.explain_line(request.clone()).await?.into_inner();
-    while !all.next_page_token.is_empty() && all.intervals.len() < INTERVALS_READ_MAX {
-        request.page_token = all.next_page_token;
+    let mut explanation = visit.api.explain_line(request.clone()).await?.into_inner();
+    while !explanation.next_page_token.is_empty() && explanation.intervals.len() < INTERVALS_READ_MAX {
+        request.page_token = explanation.next_page_token;
         let page = visit.api.explain_line(request.clone()).await?.into_inner();
-        all.intervals.extend(page.intervals);
-        all.next_page_token = page.next_page_token;
+        explanation.intervals.extend(page.intervals);
+        explanation.next_page_token = page.next_page_token;
     }
-    let line = all.line.clone().unwrap_or_default();
+    Ok(explanation)
+}
+
+/// The page that explains one line of a statement.
+pub(super) async fn line(visit: &mut Visit) -> Shown {
+    let explanation = read_explanation(visit).await?;
+    let line = explanation.line.clone().unwrap_or_default();
     let facts = [
-        ("Amount", format!("{} {}", grouped(&line.amount), all.currency_code)),
+        ("Amount", format!("{} {}", grouped(&line.amount), explanation.currency_code)),
         ("GPU-hours", grouped(line.quantity())),
         ("Rate", grouped(line.rate())),
         ("Line", line.id.clone()),
     ];
     let facts = Block::Facts(facts.into_iter().filter(|(_, value)| !value.is_empty()).collect());
-    let mut sheet =
-        Sheet { title: line.description, mark: all.number.is_none().then_some("DRAFT"), blocks: vec![facts] };
+    let mut sheet = Sheet {
+        title: line.description,
+        mark: explanation.number.is_none().then_some("DRAFT"),
+        blocks: vec![facts],
+    };
     sheet.text(&line.clause);
-    if !all.steps.is_empty() {
+    if !explanation.steps.is_empty() {
         sheet.heading("How it is worked out");
-        all.steps.iter().for_each(|step| sheet.text(step));
+        for step in &explanation.steps {
+            sheet.text(step);
+        }
     }
-    nodes(&mut sheet, &all);
-    intervals(&mut sheet, &all);
+    nodes(&mut sheet, &explanation);
+    intervals(&mut sheet, &explanation);
     let content = html! { (title(&sheet)) (blocks(&sheet.blocks)) };
-    Ok(frame::page(visit, ("", &sheet.title), &trail(&all.contract, Some(&all.period)), &content))
+    Ok(frame::page(
+        visit,
+        "",
+        &sheet.title,
+        &trail(&explanation.contract, Some(&explanation.period)),
+        &content,
+    ))
 }
 
-fn nodes(sheet: &mut Sheet, all: &v1::ExplainLineResponse) {
+/// Adds a table of the line's hours by node. A GPU whose node is not known has a row of its own.
+fn nodes(sheet: &mut Sheet, explanation: &v1::ExplainLineResponse) {
+    // Each key is the field and the value that narrow the heat map to that place.
     let mut places: BTreeMap<(&str, &str), (BTreeSet<&str>, exact::Exact)> = BTreeMap::new();
-    for it in all.intervals.iter().filter(|it| !it.gpu.is_empty() && it.role != "rounding") {
-        let (gpus, hours) =
-            places.entry(if it.node.is_empty() { ("gpu", &it.gpu) } else { ("node", &it.node) }).or_default();
-        gpus.insert(&it.gpu);
-        *hours += sheet::number(&it.hours);
+    for interval in explanation
+        .intervals
+        .iter()
+        .filter(|interval| !interval.gpu.is_empty() && interval.role != "rounding")
+    {
+        let place = if interval.node.is_empty() {
+            ("gpu", interval.gpu.as_str())
+        } else {
+            ("node", interval.node.as_str())
+        };
+        let (gpus, hours) = places.entry(place).or_default();
+        gpus.insert(&interval.gpu);
+        *hours += sheet::number(&interval.hours);
     }
     if places.is_empty() {
         return;
     }
     sheet.heading("Where");
-    if all.intervals.iter().any(|it| it.role == "held") {
-        sheet.text("These are all the GPUs of the model that were in use at those times, since a charge belongs to no one GPU.");
+    if explanation.intervals.iter().any(|interval| interval.role == "held") {
+        sheet.text(
+            "These are all the GPUs of the model that were in use at those times, since a charge belongs \
+             to no one GPU.",
+        );
     }
-    if places.len() > ROWS_SHOWN_MAX || !all.next_page_token.is_empty() {
+    if places.len() > ROWS_SHOWN_MAX || !explanation.next_page_token.is_empty() {
         sheet.text("This list is cut short. The statement's GPUs by hour has every node.");
     }
-    let rows = places.iter().take(ROWS_SHOWN_MAX).map(|(place, (gpus, hours))| Row {
-        link: Some(heat::address_of(&all.contract, &all.period, &[*place])),
-        ..Row::from_iter([place.1.to_owned(), gpus.len().to_string(), grouped(&exact::print(hours, 6))])
+    let rows = places.iter().take(ROWS_SHOWN_MAX).map(|(&(field, name), (gpus, hours))| Row {
+        link: Some(heat::address_of(&explanation.contract, &explanation.period, &[(field, name)])),
+        ..Row::from_iter([name.to_owned(), gpus.len().to_string(), grouped(&exact::print(hours, 6))])
     });
     sheet.table("lr", Row::from_iter(["Node", "GPUs", "GPU-hours"]), rows);
 }
 
-fn intervals(sheet: &mut Sheet, all: &v1::ExplainLineResponse) {
-    if all.intervals.is_empty() {
+fn intervals(sheet: &mut Sheet, explanation: &v1::ExplainLineResponse) {
+    if explanation.intervals.is_empty() {
         return;
     }
-    sheet.heading(&format!("When, in {}", all.time_zone));
-    if all.intervals.len() > ROWS_SHOWN_MAX {
+    sheet.heading(&format!("When, in {}", explanation.time_zone));
+    if explanation.intervals.len() > ROWS_SHOWN_MAX {
         sheet.text(&format!(
             "These are the first {ROWS_SHOWN_MAX} intervals. The command gpuledger explain lists them all."
         ));
     }
-    let rows = all.intervals.iter().take(ROWS_SHOWN_MAX).map(|it| {
-        let [start, end] = [it.start_time, it.end_time].map(|time| local_time(time, &all.time_zone));
-        let what = if it.gpu.is_empty() { &it.model } else { &it.gpu };
-        let link =
-            (!it.gpu.is_empty()).then(|| heat::address_of(&all.contract, &all.period, &[("gpu", &it.gpu)]));
+    let rows = explanation.intervals.iter().take(ROWS_SHOWN_MAX).map(|interval| {
+        let [start, end] =
+            [interval.start_time, interval.end_time].map(|time| local_time(time, &explanation.time_zone));
+        let gpu_or_model = if interval.gpu.is_empty() { &interval.model } else { &interval.gpu };
+        let link = (!interval.gpu.is_empty())
+            .then(|| heat::address_of(&explanation.contract, &explanation.period, &[("gpu", &interval.gpu)]));
         Row {
             link,
-            ..Row::from_iter([what, &it.role, &start, &end, &some_of(&it.facts, 2), &grouped(&it.hours)])
+            ..Row::from_iter([
+                gpu_or_model,
+                &interval.role,
+                &start,
+                &end,
+                &some_of(&interval.facts, 2),
+                &grouped(&interval.hours),
+            ])
         }
     });
     sheet.table(

@@ -232,7 +232,7 @@ fn ratios(documents: &[v1::StatementDocument]) -> Grid {
     Grid::new(documents, "ratio definition bound value numerator denominator coverage", |_, statement| {
         let ratios = statement.utilization.clone().unwrap_or_default();
         let coverage = ratios.coverage.as_ref().map_or("", v1::Ratio::value);
-        let row = |DefinedRatio { name, is_sampled, definition, ratio }| {
+        let row = |DefinedRatio { name, is_sampled, definition, ratio, .. }| {
             let ratio = ratio.cloned().unwrap_or_default();
             let coverage = if is_sampled { coverage } else { "" };
             texts_and_numbers(

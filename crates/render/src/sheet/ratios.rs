@@ -10,14 +10,23 @@ pub(crate) struct DefinedRatio<'a> {
     pub(crate) name: &'static str,
     /// Whether the ratio rests on samples, so that their coverage is shown beside it.
     pub(crate) is_sampled: bool,
+    /// Whether the ratio is an amount of money, and not a share.
+    is_money: bool,
     pub(crate) definition: &'static str,
     pub(crate) ratio: Option<&'a v1::Ratio>,
 }
 
 /// The ratios that a statement shows, in their order.
 pub(crate) fn defined_ratios(ratios: &v1::Utilization) -> Vec<DefinedRatio<'_>> {
-    let from_records = |name, definition, ratio| DefinedRatio { name, is_sampled: false, definition, ratio };
-    let from_samples = |name, definition, ratio| DefinedRatio { name, is_sampled: true, definition, ratio };
+    let from_records = |name, definition, ratio| DefinedRatio {
+        name,
+        is_sampled: false,
+        is_money: false,
+        definition,
+        ratio,
+    };
+    let from_samples =
+        |name, definition, ratio| DefinedRatio { name, is_sampled: true, is_money: false, definition, ratio };
     let mut all = vec![
         from_records(
             "Reserved",
@@ -58,19 +67,20 @@ pub(crate) fn defined_ratios(ratios: &v1::Utilization) -> Vec<DefinedRatio<'_>> 
             ratios.effective_after_support.as_ref(),
         ));
     }
-    all.push(from_samples(
+    let cost = from_samples(
         "Cost per active hour",
         "Net without one-off charges, divided by active hours.",
         ratios.cost_per_active_hour.as_ref(),
-    ));
+    );
+    all.push(DefinedRatio { is_money: true, ..cost });
     all
 }
 
 pub(super) fn ratio_table(sheet: &mut Sheet, ratios: &v1::Utilization) {
     let coverage = ratios.coverage.as_ref().and_then(|ratio| ratio.value.as_deref());
     let coverage = coverage.map_or("no value".to_owned(), percent);
-    let row = |DefinedRatio { name, is_sampled, definition, ratio }| {
-        let print = if name.starts_with("Cost") { grouped } else { percent };
+    let row = |DefinedRatio { name, is_sampled, is_money, definition, ratio }| {
+        let print = if is_money { grouped } else { percent };
         let basis = if is_sampled { &coverage } else { "from records" };
         Row { notes: vec![definition.to_owned()], ..ratio_row(name, basis, ratio, print) }
     };

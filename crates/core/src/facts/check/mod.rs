@@ -75,7 +75,19 @@ impl Fact {
             Self::Concession(concession) => concession.check_against(contract),
             Self::Charge(charge) => charge.check_against(contract),
             Self::Claim(claim) => claim.check_against(contract),
-            _ => Ok(()),
+            Self::Contract(_)
+            | Self::Price(_)
+            | Self::Gpu(_)
+            | Self::Registration(_)
+            | Self::Instance(_)
+            | Self::Fault(_)
+            | Self::ModelName(_)
+            | Self::Allocation(_)
+            | Self::Incident(_)
+            | Self::Undelivered(_)
+            | Self::SampleImport(_)
+            | Self::Business(_)
+            | Self::Caveat(_) => Ok(()),
         }
     }
 }

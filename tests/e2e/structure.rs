@@ -240,7 +240,9 @@ fn the_architecture_names_every_part_and_no_file_that_is_gone() {
     let short = |path: &String| path.replacen("crates/", "", 1).replacen("/src/", "/", 1);
     let mut existing: Vec<String> = in_crates.iter().map(short).collect();
     existing.extend(in_crates.iter().cloned());
-    existing.extend(["src", "proto", "tests/e2e", "tests/cases"].into_iter().flat_map(paths_in));
+    existing.extend(
+        ["src", "proto", "deploy", "docs", "tests/e2e", "tests/cases"].into_iter().flat_map(paths_in),
+    );
     let exists = |name: &str| existing.iter().any(|path| path == name || path.ends_with(&format!("/{name}")));
     assert_eq!(Vec::from_iter(named.iter().filter(|name| !exists(name))), [&""; 0]);
 

@@ -82,15 +82,18 @@ fn audit_free_time(
         reaching.filter_map(|(_, row, placed)| placed.span.overlap(claimed_span(context, row))).collect()
     };
     let partly_held = held(None);
-    let mut devices = vec![(&stay.gpu, Share::WHOLE, partly_held.outside(span).collect::<SpanSet>())];
+    let mut devices = vec![(&stay.gpu, Share::WHOLE, span, partly_held.outside(span).collect::<SpanSet>())];
     for life @ Instance { id, start, .. } in context.book.instances(&stay.gpu) {
         let next = context.book.lives_of(id).into_iter().map(|life| life.start).find(|later| later > start);
-        let within: SpanSet = partly_held.inside(Span::open_ended(*start, next).clip(span)).collect();
-        devices.push((id, life.partition.share, within.minus(&held(Some(id)))));
+        let lifetime = Span::open_ended(*start, next).clip(span);
+        let within: SpanSet = partly_held.inside(lifetime).collect();
+        // No sample of an instance can straddle its start, so that is not a job's edge.
+        let window = Span::new(lifetime.start, span.end);
+        devices.push((id, life.partition.share, window, within.minus(&held(Some(id)))));
     }
 
-    for (id, share, free) in devices {
-        let busy = busy_beyond_edges(context, id, &free, span, scope)?;
+    for (id, share, window, free) in devices {
+        let busy = busy_beyond_edges(context, id, &free, window, scope)?;
         let hours_of = |length| GpuTime::new(share.units(), length).hours();
         let hours = hours_of(busy.length());
         if scope.thresholds.counts(&hours) {

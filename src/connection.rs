@@ -86,14 +86,14 @@ impl Place {
 
 /// Calls a list's `method` until its last page, and gives one answer that holds all `items`.
 macro_rules! all_pages {
-    ($client:ident.$method:ident($request:expr).$items:ident) => {{
+    ($client:ident.$method:ident($request:expr).$($items:ident),+) => {{
         let mut request = $request;
         request.page_size = i32::MAX;
         let mut all = $client.$method(request.clone()).await?.into_inner();
         while !all.next_page_token.is_empty() {
             request.page_token = all.next_page_token;
             let page = $client.$method(request.clone()).await?.into_inner();
-            all.$items.extend(page.$items);
+            $(all.$items.extend(page.$items);)+
             all.next_page_token = page.next_page_token;
         }
         all

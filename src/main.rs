@@ -5,6 +5,7 @@
 mod commands;
 mod connection;
 mod credentials;
+mod drafts;
 mod files;
 mod flags;
 mod letterhead;

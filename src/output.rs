@@ -107,5 +107,6 @@ pub(crate) fn deliver(content: &[u8], is_text: bool, out: Option<&Path>) -> Resu
         ensure!(is_text || !std::io::stdout().is_terminal(), "that format is not text; give --out FILE");
         return offer(content).map(drop);
     };
-    std::fs::write(path, content).with_context(|| format!("{} cannot be written", path.display()))
+    crate::drafts::write_file(path, |file| Ok(file.write_all(content)?))
+        .with_context(|| format!("{} cannot be written", path.display()))
 }

@@ -28,16 +28,20 @@ async fn load(data: &Path, requests: impl Fn(usize) -> Vec<Encoded>) -> Result<L
 
 pub(crate) async fn run(folder: &Path) -> Result<()> {
     let start = month("2026-06".parse()?).start;
-    let by_hour = |node| node_over(node, Span::new(start, start + DAY), INTERVAL);
+    let in_batches = |node| node_over(node, Span::new(start, start + DAY), INTERVAL);
     let node = |number| Node::new(number, start, INTERVAL);
     let ours = [
         (
             "Collectors' batches, folded",
             load(&folder.join("folded"), |it| folded(&mut node(it), PER_GPU).collect()).await?,
         ),
-        ("Batches of an hour", load(&folder.join("hours"), |it| by_hour(it).map(encoded).collect()).await?),
+        (
+            "Batches of 512 samples a GPU",
+            load(&folder.join("batches"), |it| in_batches(it).map(encoded).collect()).await?,
+        ),
     ];
-    let gpus: Vec<Vec<v1::Sample>> = (0..NODE_COUNT).flat_map(|node| peers::by_gpu(by_hour(node))).collect();
+    let gpus: Vec<Vec<v1::Sample>> =
+        (0..NODE_COUNT).flat_map(|node| peers::by_gpu(in_batches(node))).collect();
     let (postgres, victoria) = (peers::postgres::load(folder, &gpus)?, peers::victoria::load(folder, &gpus)?);
     let rows = folder.join("rows");
     peers::clickhouse::write_rows(&rows, gpus.into_iter(), &[])?;

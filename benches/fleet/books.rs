@@ -11,7 +11,8 @@ use rand::{Rng, SeedableRng};
 use crate::samples::{GPUS_PER_NODE, gpu_id, node_id};
 use crate::server::Server;
 
-const START: &str = "2025-01-01";
+pub(crate) const START: &str = "2024-01-01";
+pub(crate) const PRICES: &str = "[[price]]\nmodel = 'H100'\nrate = '3.00'\n";
 const ROWS_PER_FILE: usize = 10_000;
 
 #[derive(Clone, Copy)]
@@ -38,6 +39,28 @@ pub(crate) fn month(period: Period) -> Span {
     period.span(&Zone::default())
 }
 
+/// A table with `header`, and a line for each of `rows`.
+pub(crate) fn table(header: &str, rows: impl Iterator<Item = String>) -> String {
+    [header.to_owned()].into_iter().chain(rows).map(|line| line + "\n").collect()
+}
+
+pub(crate) fn allocations_file(rows: &[Allocation]) -> String {
+    let line = |Allocation { gpu, contract, span: Span { start, end } }: &Allocation| {
+        format!(
+            "job-{}-{gpu},{},{},{start},{end}",
+            start.millis() / SECOND,
+            contract_id(*contract),
+            gpu_id(*gpu)
+        )
+    };
+    table("id,contract,gpu,start,end", rows.iter().map(line))
+}
+
+pub(crate) fn inventory_file(gpu_count: usize) -> String {
+    let line = |gpu: usize| format!("{},{},H100,{START}", gpu_id(gpu), node_id(gpu / GPUS_PER_NODE));
+    table("gpu,node,model,start", (0..gpu_count).map(line))
+}
+
 impl Fleet {
     pub(crate) fn node_count(self) -> usize {
         self.gpu_count / GPUS_PER_NODE
@@ -53,8 +76,7 @@ impl Fleet {
 
     /// Each reserves four fifths of its GPUs and has an SLA. A third have a credit and a prepayment.
     pub(crate) fn import_terms(self, server: &Server, first: Period) -> Result<()> {
-        let (mut terms, mut gpus) =
-            ("[[price]]\nmodel = 'H100'\nrate = '3.00'\n".to_owned(), "gpu,node,model,start\n".to_owned());
+        let mut terms = PRICES.to_owned();
         for contract in 0..self.contract_count {
             let (id, reserved) = (contract_id(contract), self.gpus_of(contract).len() * 4 / 5);
             writeln!(terms, "[[contract]]\nid = '{id}'\nstart = {first}-01")?;
@@ -64,11 +86,8 @@ impl Fleet {
                 terms += "credit = [{ id = 'welcome', amount = '5000' }]\nprepayment = [{ id = 'deposit', amount = '9000000' }]\n";
             }
         }
-        for gpu in 0..self.gpu_count {
-            writeln!(gpus, "{},{},H100,{START}", gpu_id(gpu), node_id(gpu / GPUS_PER_NODE))?;
-        }
         server.import("contracts.toml", &terms)?;
-        server.import("gpus.csv", &gpus)
+        server.import("gpus.csv", &inventory_file(self.gpu_count))
     }
 
     /// In order of start. Each begins and ends at a second of its own, so no two share a boundary.
@@ -96,17 +115,7 @@ impl Fleet {
     /// With an incident for every ten GPUs, each on a whole node.
     pub(crate) fn import_month(self, server: &Server, period: Period) -> Result<()> {
         for rows in self.allocations(period).chunks(ROWS_PER_FILE) {
-            let mut file = "id,contract,gpu,start,end\n".to_owned();
-            for Allocation { gpu, contract, span: Span { start, end } } in rows {
-                writeln!(
-                    file,
-                    "job-{}-{gpu},{},{},{start},{end}",
-                    start.millis() / SECOND,
-                    contract_id(*contract),
-                    gpu_id(*gpu)
-                )?;
-            }
-            server.import("allocations.csv", &file)?;
+            server.import("allocations.csv", &allocations_file(rows))?;
         }
         let (month, mut file) = (month(period), "id,node,start,end\n".to_owned());
         let mut random = SmallRng::seed_from_u64(month.end.millis().cast_unsigned());

@@ -1,9 +1,9 @@
-//! Drafts, closes and restarts of a ledger of 100,000 GPUs, and of one with many closed months.
+//! Drafts, closes and restarts of a ledger of 100,000 GPUs, and the close of one with dense samples.
 
 use std::path::Path;
 
 use anyhow::Result;
-use gpuledger_core::{HOUR, Period};
+use gpuledger_core::{HOUR, Period, SECOND};
 
 use crate::books::{Fleet, month};
 use crate::live;
@@ -25,49 +25,27 @@ pub(crate) async fn run(folder: &Path) -> Result<()> {
     LARGE.import_terms(&server, period)?;
     add_month(&server, LARGE, period).await?;
     let (server, restart) = server.restart(period).await?;
-    goal("Restart after SIGKILL, to the first draft", restart.as_secs_f64(), "s", Goal::Under(5.0));
+    goal("Restart after SIGKILL, to the first draft", restart.as_secs_f64(), "s", Goal::Under(2.0));
     let mut drafts = server.drafts(period, 300).await?;
     figure("Draft for 1,000 GPUs: median", percentile(&mut drafts, 50), "ms");
     goal("Draft for 1,000 GPUs: p99", percentile(&mut drafts, 99), "ms", Goal::Under(100.0));
     let data = server.kill();
     let (mut times, megabytes) = Server::closes(&data, period, LARGE.contract_count, 3).await?;
-    goal("Close: median", percentile(&mut times, 50) / 1e3, "s", Goal::Under(10.0));
+    goal("Close: median", percentile(&mut times, 50) / 1e3, "s", Goal::Under(5.0));
     goal("Close: the server's peak memory", megabytes / 1e3, "GB", Goal::Under(2.0));
     live::during_a_close(&Server::start(&data)?, period).await
 }
 
-pub(crate) async fn history(folder: &Path) -> Result<()> {
-    let fleet = Fleet { gpu_count: 5000, contract_count: 50, ..LARGE };
-    let (data, mut period, mut figures): (_, Period, _) =
-        (folder.join("ledger"), "2025-06".parse()?, Vec::new());
-    let mut server = Server::start(&data)?;
+pub(crate) async fn dense(folder: &Path) -> Result<()> {
+    let fleet = Fleet { gpu_count: 10_000, contract_count: 100, ..LARGE };
+    let period: Period = "2026-06".parse()?;
+    let server = Server::start(&folder.join("ledger"))?;
     fleet.import_terms(&server, period)?;
-    for closed_count in 0..=10 {
-        add_month(&server, fleet, period).await?;
-        if matches!(closed_count, 1 | 10) {
-            let draft = percentile(&mut server.drafts(period, 51).await?, 50);
-            let (mut closes, megabytes) =
-                Server::closes(&server.kill(), period, fleet.contract_count, 5).await?;
-            figure(&format!("Closed months {closed_count}: draft for 1,000 GPUs, median"), draft, "ms");
-            figure(
-                &format!("Closed months {closed_count}: close for 5,000 GPUs, median"),
-                percentile(&mut closes, 50),
-                "ms",
-            );
-            figure(&format!("Closed months {closed_count}: the server's peak memory"), megabytes, "MB");
-            figures.push([draft, percentile(&mut closes, 50)]);
-            server = Server::start(&data)?;
-        }
-        server.close(period, fleet.contract_count).await?;
-        period = period.next();
-    }
-    for (index, what) in ["draft", "close"].into_iter().enumerate() {
-        goal(
-            &format!("Ten times the closed months: {what}"),
-            figures[1][index] / figures[0][index],
-            "times",
-            Goal::Under(1.5),
-        );
-    }
+    fleet.import_month(&server, period)?;
+    fill(&server.url, fleet.node_count(), month(period), 10 * SECOND).await?;
+
+    let (mut times, megabytes) = Server::closes(&server.kill(), period, fleet.contract_count, 3).await?;
+    goal("Close of 10,000 GPUs at 10 s: median", percentile(&mut times, 50) / 1e3, "s", Goal::Under(2.0));
+    figure("The server's peak memory", megabytes, "MB");
     Ok(())
 }

@@ -12,11 +12,11 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::books::Fleet;
+use crate::books::{Fleet, allocations_file};
 use crate::close::{LARGE, add_month};
 use crate::report::{Goal, figure, goal, percentile};
 use crate::samples::Node;
-use crate::server::{Server, disk_bytes, output_of};
+use crate::server::{Server, disk_bytes, gpuledger, output_of};
 use crate::streams::{Stream, encoded, folded};
 
 const INTERVAL: Millis = 10 * SECOND;
@@ -24,7 +24,7 @@ const TICK: Duration = Duration::from_secs(10);
 /// Just short of what makes the server seal, so that it does so while it is measured.
 const BACKLOG_BATCHES: usize = 395;
 /// Two folds, as a collector has unanswered.
-const BATCHES_AT_ONCE: usize = 720;
+const BATCHES_AT_ONCE: usize = 1024;
 const MEASURED_TICKS: u32 = 18;
 
 struct Collector {
@@ -112,6 +112,29 @@ async fn close_under_load(server: &Server, collectors: &mut Vec<Collector>, peri
     Ok(())
 }
 
+/// Imports a million allocations as one write.
+async fn import_under_load(server: &Server, collectors: &mut Vec<Collector>, period: Period) -> Result<()> {
+    let path = server.data.with_file_name("allocations.csv");
+    std::fs::write(&path, allocations_file(&LARGE.allocations(period)))?;
+    output_of(Command::new("sync").arg(&path))?;
+    let mut command = gpuledger();
+    command.args(["import", "--server", &server.url]).arg(path);
+
+    let import = async {
+        sleep(TICK).await;
+        let started = Instant::now();
+        tokio::task::spawn_blocking(move || output_of(&mut command)).await??;
+        let time = started.elapsed();
+        // The history is saved after the import is answered.
+        sleep(TICK).await;
+        Ok((started, time))
+    };
+    let ((started, time), waits) = report(collectors, import).await?;
+    figure("Import of a million rows under the live fleet", time.as_secs_f64(), "s");
+    print_waits("during the import", waits.into_iter().filter(|(due, _)| *due >= started));
+    Ok(())
+}
+
 pub(crate) async fn during_a_close(server: &Server, period: Period) -> Result<()> {
     close_under_load(server, &mut connect(server, 1).await?.0, period).await?;
     figure(
@@ -160,11 +183,13 @@ pub(crate) async fn run(folder: &Path) -> Result<()> {
         "The server's processor time",
         (server.cpu_time()? - used).div_duration_f64(length),
         "cores",
-        Goal::Under(0.5),
+        Goal::Under(0.3),
     );
     figure("Seals in that time", (data.join("segments").read_dir()?.count() - segment_count) as f64, "");
     print_waits("of the live fleet", waits.into_iter());
     close_under_load(&server, &mut again, period).await?;
-    goal("The server's peak memory", server.process.peak_megabytes()? / 1e3, "GB", Goal::Under(1.5));
+    goal("The server's peak memory", server.process.peak_megabytes()? / 1e3, "GB", Goal::Under(1.0));
+    import_under_load(&server, &mut again, period.next()).await?;
+    figure("The server's peak memory, with the import", server.process.peak_megabytes()? / 1e3, "GB");
     Ok(())
 }

@@ -6,6 +6,8 @@
 mod backlog;
 mod books;
 mod close;
+mod customers;
+mod history;
 mod live;
 mod month;
 mod peers;
@@ -14,11 +16,12 @@ mod report;
 mod running;
 mod samples;
 mod server;
+mod shapes;
 mod streams;
 
 use anyhow::{Result, ensure};
 
-const PARTS: [&str; 5] = ["backlog", "month", "history", "close", "live"];
+const PARTS: [&str; 8] = ["backlog", "month", "history", "close", "dense", "customers", "shapes", "live"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -39,8 +42,11 @@ async fn main() -> Result<()> {
         match part {
             "backlog" => backlog::run(folder.path()).await?,
             "month" => month::run(folder.path()).await?,
-            "history" => close::history(folder.path()).await?,
+            "history" => history::run(folder.path()).await?,
             "close" => close::run(folder.path()).await?,
+            "dense" => close::dense(folder.path()).await?,
+            "customers" => customers::run(folder.path()).await?,
+            "shapes" => shapes::run(folder.path()).await?,
             _ => live::run(folder.path()).await?,
         }
     }

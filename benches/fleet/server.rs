@@ -10,10 +10,13 @@ use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
 use gpuledger_api::{clock, v1};
 use gpuledger_core::Period;
 use gpuledger_ledger::{Ledger, Options};
+use rustix::process::{Pid, Signal, kill_process};
 use tonic::transport::Channel;
 
 use crate::books::contract_id;
 use crate::running::Running;
+
+pub(crate) type Client = LedgerServiceClient<Channel>;
 
 pub(crate) struct Server {
     pub(crate) process: Running,
@@ -34,7 +37,20 @@ pub(crate) fn disk_bytes(path: &Path) -> Result<u64> {
     Ok(own.blocks() * 512 + entries.map(|entry| disk_bytes(&entry?.path())).sum::<Result<u64>>()?)
 }
 
-fn gpuledger() -> Command {
+/// Copies a ledger beside itself. Segments never change, so they are linked.
+pub(crate) fn copy_ledger(data: &Path, extension: &str) -> Result<PathBuf> {
+    let copy = data.with_extension(extension);
+    std::fs::create_dir(&copy)?;
+    for entry in data.read_dir()? {
+        let entry = entry?;
+        let flags = if entry.file_name() == "segments" { "-al" } else { "-a" };
+        output_of(Command::new("cp").arg(flags).arg(entry.path()).arg(&copy))?;
+    }
+    output_of(Command::new("sync").arg("-f").arg(&copy))?;
+    Ok(copy)
+}
+
+pub(crate) fn gpuledger() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gpuledger"));
     command.env("RUST_LOG", "warn");
     command
@@ -42,7 +58,11 @@ fn gpuledger() -> Command {
 
 impl Server {
     pub(crate) fn start(data: &Path) -> Result<Self> {
-        let (process, url) = Running::server(gpuledger().args(["serve", "--data"]).arg(data))?;
+        Self::start_with(data, &[])
+    }
+
+    pub(crate) fn start_with(data: &Path, flags: &[&str]) -> Result<Self> {
+        let (process, url) = Running::server(gpuledger().args(["serve", "--data"]).arg(data).args(flags))?;
         Ok(Self { process, url, data: data.to_owned() })
     }
 
@@ -57,6 +77,13 @@ impl Server {
 
     pub(crate) fn kill(self) -> PathBuf {
         self.data
+    }
+
+    /// With SIGTERM, so that it finishes what it does in the background.
+    pub(crate) fn stop(mut self) -> Result<PathBuf> {
+        kill_process(Pid::from_child(&self.process.0), Signal::TERM)?;
+        self.process.0.wait()?;
+        Ok(self.data)
     }
 
     /// Of the whole folder, once the samples in memory are sealed too.
@@ -83,7 +110,7 @@ impl Server {
         output_of(gpuledger().args(["import", "--server", &self.url]).arg(path)).map(drop)
     }
 
-    async fn client(&self) -> Result<LedgerServiceClient<Channel>> {
+    pub(crate) async fn client(&self) -> Result<Client> {
         Ok(LedgerServiceClient::connect(self.url.clone()).await?.max_decoding_message_size(usize::MAX))
     }
 
@@ -144,10 +171,7 @@ impl Server {
     ) -> Result<(Vec<Duration>, f64)> {
         let (mut times, mut megabytes) = (Vec::new(), 0.0_f64);
         for _ in 0..count {
-            let copy = data.with_extension("copy");
-            output_of(Command::new("cp").arg("-a").args([data, &copy]))?;
-            output_of(Command::new("sync").arg("-f").arg(&copy))?;
-            let server = Self::start(&copy)?;
+            let server = Self::start(&copy_ledger(data, "copy")?)?;
             times.push(server.close(period, contract_count).await?);
             megabytes = megabytes.max(server.process.peak_megabytes()?);
             std::fs::remove_dir_all(server.kill())?;

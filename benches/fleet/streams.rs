@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use gpuledger_api::v1;
 use gpuledger_core::{Millis, Span};
+use gpuledger_samples::{SampleBlock, pack_series};
 use prost::Message;
 use prost::bytes::Bytes;
 use tokio::sync::mpsc;
@@ -16,7 +17,7 @@ use crate::samples::Node;
 /// As a collector has it.
 const UNANSWERED_MAX: usize = 16;
 const NODES_AT_ONCE: usize = 125;
-const SAMPLES_PER_SERIES: usize = 360;
+const SAMPLES_PER_SERIES: usize = SampleBlock::SAMPLES_MAX;
 
 /// A request that is encoded already, so that it can be made before the clock starts.
 #[derive(Message)]
@@ -27,12 +28,15 @@ pub(crate) struct Encoded {
     fold: Option<v1::Fold>,
 }
 
+/// Packed, as a collector sends it once the server has said that it may.
 pub(crate) fn encoded(request: impl Into<v1::StreamSamplesRequest>) -> Encoded {
     let v1::StreamSamplesRequest { batch, fold, .. } = request.into();
-    Encoded { batch: batch.unwrap_or_default().encode_to_vec().into(), fold }
+    let mut batch = batch.unwrap_or_default();
+    batch.series.iter_mut().for_each(pack_series);
+    Encoded { batch: batch.encode_to_vec().into(), fold }
 }
 
-/// The next `count` batches of one sample for each GPU, folded by the hour as a collector folds its spool.
+/// The next `count` batches of one sample for each GPU, folded as a collector folds its spool.
 pub(crate) fn folded(node: &mut Node, count: usize) -> impl Iterator<Item = Encoded> {
     (0..count)
         .step_by(SAMPLES_PER_SERIES)

@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler.open_file("gpuledger/store/v1/store.proto")?;
     tonic_prost_build::configure()
         .btree_map(".")
-        .bytes(".gpuledger.store.v1.LoggedBatch.rows")
+        .bytes(".gpuledger.store.v1.LoggedBatch")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -10,6 +10,7 @@ use gpuledger_bundle::{FILES, MANIFEST};
 use gpuledger_core::{ContractId, Period};
 
 use crate::connection::{Client, IfAbsent, Place};
+use crate::drafts;
 use crate::output::{self, flag};
 
 /// Write a closed statement with the facts, samples and proofs behind it
@@ -53,27 +54,18 @@ impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let out = &self.out;
         let name = out.display();
-        let was_there = out.exists();
-        let unusable = || format!("{name} cannot be written; give --out another folder");
-        std::fs::create_dir_all(out).with_context(unusable)?;
+        let mut present = out.read_dir().into_iter().flatten().flatten();
         ensure!(
-            out.read_dir().with_context(unusable)?.next().is_none(),
+            present.all(|entry| drafts::is_draft(&entry.file_name())),
             "{name} is not empty; give --out a new folder"
         );
 
         let request =
             v1::ExportBundleRequest { contract: self.contract.to_string(), period: self.period.to_string() };
-        let outcome =
-            self.place.with(IfAbsent::Refuse, async |client| download(client, request, out).await).await;
-        if outcome.is_err() {
-            for file in FILES.into_iter().chain([MANIFEST]) {
-                let _ = std::fs::remove_file(out.join(file));
-            }
-            if !was_there {
-                let _ = std::fs::remove_dir(out);
-            }
-        }
-        outcome?;
+        let fill = async |folder: &Path| {
+            self.place.with(IfAbsent::Refuse, async |client| download(client, request, folder).await).await
+        };
+        drafts::write_folder(out, &[FILES.as_slice(), &[MANIFEST]].concat(), fill).await?;
         output::print(&format!("Wrote {name}. Check it with `gpuledger verify {name} --key KEY`.\n"))
     }
 }

@@ -32,6 +32,9 @@ pub(crate) struct Args {
     /// this flag, loose ends are warnings.
     #[arg(long)]
     strict: bool,
+    /// Say that the server's clock is right, after a close was refused because it may not be
+    #[arg(long)]
+    trust_clock: bool,
     /// Show what would close, and close nothing; for one month only
     #[arg(long)]
     dry_run: bool,
@@ -66,6 +69,7 @@ impl Args {
                     validate_only: self.dry_run,
                     actor: self.actor.name(),
                     strict: self.strict,
+                    trust_clock: self.trust_clock,
                 };
                 let answer = client.close_period(request).await?.into_inner();
                 if self.output.format == Format::Text {

@@ -44,7 +44,9 @@ impl Args {
         let statement =
             Some(v1::GetStatementRequest { as_of: self.as_of.read(&Zone::default())?, ..self.statement });
         let request = v1::ExplainLineRequest { statement, line_id: self.line, ..Default::default() };
-        let explain = async |mut client: Client| Ok(all_pages!(client.explain_line(request).intervals));
+        let explain = async |mut client: Client| {
+            Ok(all_pages!(client.explain_line(request).intervals, sla_units, fact_names))
+        };
         let answer = self.place.with(IfAbsent::Refuse, explain).await?;
         self.output.show(&answer, gpuledger_render::explanation)
     }

@@ -11,6 +11,7 @@ use gpuledger_render::ParquetTable;
 use serde_json::{Map, Value};
 
 use crate::connection::{Client, IfAbsent, Place, all_pages};
+use crate::drafts;
 use crate::files::ZoneFlag;
 use crate::flags::{AsOfFlag, Months};
 use crate::output::{Output, flag};
@@ -92,8 +93,12 @@ impl Args {
         for path in wanted.iter().map(|(_, name)| self.out.join(name)) {
             ensure!(!path.exists(), "{} is there already; give --out another folder", path.display());
         }
-        let write = async |mut client: Client| self.write(&mut client, &wanted, &self.out).await;
-        let counts = self.place.with(IfAbsent::Refuse, write).await?;
+        let fill = async |folder: &Path| {
+            let write = async |mut client: Client| self.write(&mut client, &wanted, folder).await;
+            self.place.with(IfAbsent::Refuse, write).await
+        };
+        let names = Vec::from_iter(wanted.iter().map(|(_, name)| *name));
+        let counts = drafts::write_folder(&self.out, &names, fill).await?;
         let lines: Vec<String> = counts
             .iter()
             .map(|(name, count)| format!("{}: {count} rows", self.out.join(name).display()))
@@ -101,8 +106,7 @@ impl Args {
         self.output.show_lines(&lines, &serde_json::json!({ "row_counts": counts }))
     }
 
-    /// Writes the tables, and returns each file's count of rows. All are read at one moment, and no file has
-    /// its name until all are whole.
+    /// Writes the tables, and returns each file's count of rows. All are read at one moment.
     async fn write(
         &self,
         client: &mut Client,
@@ -119,15 +123,10 @@ impl Args {
         };
         let listed = all_pages!(client.list_statements(request).statements);
 
-        let unusable = || format!("{} cannot be written; give --out another folder", folder.display());
-        let mut drafts = Vec::new();
         let mut counts = Map::new();
-        std::fs::create_dir_all(folder).with_context(unusable)?;
         for (table, name) in wanted {
-            let (file, draft) = tempfile::Builder::new()
-                .make_in(folder, |path| File::create_new(path))
-                .with_context(unusable)?
-                .into_parts();
+            let file =
+                File::create_new(folder.join(name)).with_context(|| format!("{name} cannot be written"))?;
             let count = match table {
                 Table::Lines => write_lines(file, &listed.statements)?,
                 Table::Usage => write_usage(file, client, &listed).await?,
@@ -140,11 +139,7 @@ impl Args {
                     write_samples(file, client, request).await?
                 }
             };
-            drafts.push((draft, folder.join(name)));
             counts.insert((*name).to_owned(), count.into());
-        }
-        for (draft, path) in drafts {
-            draft.persist(path).with_context(unusable)?;
         }
         Ok(counts)
     }

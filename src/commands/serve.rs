@@ -64,6 +64,9 @@ pub(crate) struct Args {
     /// file
     #[arg(long, value_name = "COUNT", default_value_t = Options::default().segment_samples as u32, value_parser = clap::value_parser!(u32).range(1000..=200_000_000))]
     seal_samples: u32,
+    /// How much of the journal gathers in memory before the history is saved to disk; a close saves it sooner
+    #[arg(long, value_name = "BYTES", default_value_t = gpuledger_ledger::SAVED_BYTES_MIN)]
+    save_after: u64,
     /// Back up to this folder or s3://BUCKET/PREFIX at intervals, after each close, and on stopping
     #[arg(long, value_name = "TARGET", value_parser = output::flag::<Target>)]
     backup_to: Option<Target>,
@@ -177,6 +180,7 @@ impl Args {
         allow_a_connection_for_each_node();
         let options = Options { segment_samples: self.seal_samples as usize, ..Options::default() };
         let ledger = Ledger::open(&self.data, options)?;
+        ledger.save_history_after(self.save_after);
         ensure!(
             admission != Admission::Tokens || has_valid_token(&ledger),
             "other machines can reach this server, so it needs tokens; run `gpuledger token create --data {} --name NAME --role admin`",

@@ -68,7 +68,8 @@ impl Args {
         }
         let earlier = self.earlier.as_deref().map(|earlier| bundle.check_follows(earlier)).transpose()?;
         if let Some(file) = &self.samples {
-            write_samples(&bundle, file).with_context(|| format!("{} cannot be written", file.display()))?;
+            crate::drafts::write_file(file, |draft| write_samples(&bundle, draft))
+                .with_context(|| format!("{} cannot be written", file.display()))?;
         }
 
         let statement = &bundle.statement;
@@ -130,8 +131,8 @@ impl Args {
     }
 }
 
-fn write_samples(bundle: &VerifiedBundle, path: &Path) -> Result<()> {
-    let mut file = BufWriter::new(std::fs::File::create(path)?);
+fn write_samples(bundle: &VerifiedBundle, file: impl Write) -> Result<()> {
+    let mut file = BufWriter::new(file);
     writeln!(file, "gpu,start,end,utilization,sm_activity,tensor_activity,memory_used_mib,energy_joules")?;
     let percent =
         |share: Utilization| format!("{}.{:02}", share.basis_points() / 100, share.basis_points() % 100);

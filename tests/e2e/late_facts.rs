@@ -124,6 +124,7 @@ impl Twins {
             let (contract, period) = (contract.to_string(), period.to_string());
             let (waiver_reason, actor) = ("a test".to_owned(), "tester".to_owned());
             let request = v1::ClosePeriodRequest {
+                trust_clock: false,
                 contract,
                 period,
                 waiver_reason,

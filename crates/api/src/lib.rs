@@ -19,8 +19,8 @@ pub use generated::store::v1 as store;
 pub use generated::v1;
 pub use samples::{BATCH_SAMPLES_MAX, REMARK_BYTES_MAX};
 pub use statements::{
-    balances_message, fleet_message, method as method_message, money as money_message, statement_message,
-    usage_message,
+    balances_message, fleet_message, line_message, method as method_message, money as money_message,
+    statement_message, usage_message,
 };
 
 #[allow(clippy::all, unreachable_pub, reason = "generated code")]

@@ -7,7 +7,7 @@ use gpuledger_api::json::to_json;
 use gpuledger_api::store::{Inputs, Piece};
 use gpuledger_api::v1;
 use gpuledger_core::{GpuId, Instant};
-use gpuledger_ledger::{AsOf, Ledger, Snapshot, StatementLocation, read_spans};
+use gpuledger_ledger::{AsOf, Ledger, Snapshot, StatementLocation, catching, read_spans};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
@@ -76,6 +76,10 @@ pub(crate) fn present<T>(found: Option<T>) -> Result<T> {
 
 /// Everything is proved against the log as the close left it, so a later bundle can prove that it follows.
 pub fn export(ledger: &Ledger, number: i64, now: Instant, sink: Sink) -> Result<()> {
+    catching(|| write_files(ledger, number, now, sink))
+}
+
+fn write_files(ledger: &Ledger, number: i64, now: Instant, sink: Sink) -> Result<()> {
     let signer = ledger.signing_key(now)?;
     let location = present(ledger.locate_statement(number))?;
     let size = location.close.end;
@@ -127,7 +131,11 @@ fn put_consistency_proofs(
     location: &StatementLocation,
 ) -> Result<()> {
     let contract = parsed("contract", &statement.contract).map_err(unreadable("the statement"))?;
-    let own = snapshot.book.closed(&contract).filter_map(|closed| ledger.locate_statement(closed.number));
+    let own = snapshot
+        .book
+        .closed_periods(&contract)
+        .iter()
+        .filter_map(|closed| ledger.locate_statement(closed.number));
     let before = |later: &StatementLocation| ledger.locate_statement(later.number_before);
     let others = std::iter::successors(Some(location.clone()), before).take(OTHER_CLOSES_MAX + 1);
     let earlier_sizes: BTreeSet<u64> =

@@ -7,8 +7,9 @@ use gpuledger_api::fields::parsed;
 use gpuledger_api::store::Inputs;
 use gpuledger_api::v1;
 use gpuledger_core::facts::Change;
-use gpuledger_core::reconcile::Reconciler;
-use gpuledger_core::{Book, Closed, GpuId, Sample};
+use gpuledger_core::reconcile::{Reconciler, Resumption};
+use gpuledger_core::{Book, Closed, GpuId, Rules, Sample};
+use gpuledger_ledger::read_resumption;
 use gpuledger_proof::{Checkpoint, KeyChain, Note, VerifierKey, is_included, is_prefix, leaf_hash};
 
 use crate::entries::{self, InputEntry};
@@ -23,8 +24,10 @@ pub struct VerifiedBundle {
     pub checkpoint: Checkpoint,
     pub keys: KeyChain,
     pub fact_count: usize,
-    /// The hashes of the contract's statements before it.
+    /// The hashes of the contract's earlier statements that it rests on.
     pub earlier_statements: Vec<String>,
+    /// Statements with a lower number are not in the bundle. Only the log shows that they still stand.
+    first_listed_number: i64,
     samples: Samples,
     history: History,
 }
@@ -95,8 +98,18 @@ fn check_contents(folder: Folder, keys: KeyChain) -> Result<VerifiedBundle> {
     let Grounds { book, fact_count, mut statements } = Grounds::read(folder, &inputs, proven)?;
 
     statements.push(statement.clone());
-    // Each statement carries the hash of the one before it. The first carries an empty one.
-    let mut hashes = vec![String::new()];
+    let Closed { time, rules, .. } = figures_of(&statement)?;
+    let resumption = resumption_of(&inputs, rules)?;
+
+    // Each statement carries the hash of the one before it, and a contract's first carries an empty one.
+    // Work that was resumed rests only on the later statements.
+    let chain_start = match statements.as_slice() {
+        [first, _, ..] if resumption.is_some() => Some(first),
+        _ => None,
+    };
+    let first_listed_number = chain_start.map_or(0, v1::Statement::number);
+    let before_first = chain_start.and_then(|first| first.attestation.clone()).unwrap_or_default();
+    let mut hashes = vec![before_first.previous_sha256];
     for each in &statements {
         let carried = check_attestation(each, &hashes[hashes.len() - 1], &keys)?;
         ensure(history.proves(&carried, &checkpoint) == Some(true), || {
@@ -117,11 +130,32 @@ fn check_contents(folder: Folder, keys: KeyChain) -> Result<VerifiedBundle> {
     })?;
 
     let samples = Samples::open(folder, &inputs.gpus)?;
-    let Closed { time, rules, .. } = figures_of(&statement)?;
     let book = book.under(rules);
-    recompute(&book, &Reconciler::new(&book, &samples, time), &statement, Scope::OneContract)?;
+    let mut reconciler = Reconciler::new(&book, &samples, time);
+    if rules >= Rules::V3 {
+        reconciler = reconciler.resuming(resumption);
+    }
+    recompute(&book, &reconciler, &statement, Scope::OneContract)?;
+    drop(reconciler);
+
     let earlier_statements = hashes.drain(1..statements.len()).collect();
-    Ok(VerifiedBundle { statement, checkpoint, keys, fact_count, earlier_statements, samples, history })
+    Ok(VerifiedBundle {
+        statement,
+        checkpoint,
+        keys,
+        fact_count,
+        earlier_statements,
+        first_listed_number,
+        samples,
+        history,
+    })
+}
+
+/// Where the work on the statement began, if not at its contract's first period.
+fn resumption_of(inputs: &Inputs, rules: Rules) -> Result<Option<Resumption>> {
+    let Some(given) = inputs.resumption.as_ref().filter(|_| rules >= Rules::V3) else { return Ok(None) };
+    let resumption = read_resumption(given).ok_or("where its work began is malformed");
+    resumption.map(Some).map_err(unreadable("the list of inputs"))
 }
 
 /// What a statement rests on: the facts, and the contract's earlier statements.
@@ -212,8 +246,9 @@ impl VerifiedBundle {
                 .map_err(|error| Error::Failed(format!("{name}: {error}")))?
                 .statement;
             let hash = |statement: &v1::Statement| statement.attestation.clone().unwrap_or_default().sha256;
-            let is_kept =
-                self.earlier_statements.contains(&hash(&issued)) || hash(&issued) == hash(&self.statement);
+            let is_kept = self.earlier_statements.contains(&hash(&issued))
+                || hash(&issued) == hash(&self.statement)
+                || issued.number() < self.first_listed_number;
             ensure(is_kept || issued.contract != self.statement.contract, || {
                 format!("statement {} of {name} is not among those that this one follows", issued.number())
             })?;

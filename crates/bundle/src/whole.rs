@@ -6,7 +6,7 @@ use gpuledger_api::store::Inputs;
 use gpuledger_api::v1;
 use gpuledger_core::Closed;
 use gpuledger_ledger::{
-    AsOf, EvidenceBuilder, Ledger, SampleCounts, Snapshot, StatementLocation, read_spans,
+    AsOf, EvidenceBuilder, Ledger, SampleCounts, Snapshot, StatementLocation, catching, read_spans,
 };
 use gpuledger_proof::{KeyChain, VerifierKey};
 
@@ -35,6 +35,10 @@ pub fn verify_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<Verifie
 
 /// Like [`verify_ledger`], but it fails only on a hash or a signature, which no change of rules can upset.
 pub fn check_ledger(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<VerifiedLedger> {
+    catching(|| check_all(ledger, trusted))
+}
+
+fn check_all(ledger: &Ledger, trusted: &[VerifierKey]) -> Result<VerifiedLedger> {
     if !trusted.is_empty() {
         ensure(!ledger.keys().is_empty(), || {
             "the ledger has never had a key, so it is not the one that the given key signed".to_owned()

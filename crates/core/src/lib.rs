@@ -13,7 +13,10 @@ pub mod reconcile;
 mod telemetry;
 mod values;
 
-pub use book::{Book, Recorded, Replay};
+pub use book::{
+    Book, ClosedPeriod, Footprint, Owner, Recorded, Replay, RowFilter, STILL_STANDING, Saved, SavedRow,
+    Successor,
+};
 pub use derive::{accounts, jobs, pods};
 pub use facts::Partition;
 pub use figures::{Closed, Issued, IssuedLine};

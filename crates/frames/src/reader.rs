@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::{AtPath, END_MARK, Error, FIRST_OFFSET, HEADER_BYTES, Magic, PAYLOAD_BYTES_MAX};
 
 const SECTOR_BYTES: usize = 512;
+const CHECKED_BYTES_AT_ONCE: usize = 256 << 10;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Frame {
@@ -112,6 +113,43 @@ impl Reader {
             return Ok(None);
         }
         Err(Error::damaged(&self.path, self.offset, "a checksum does not match"))
+    }
+
+    /// Checks the next frame without holding it in memory. The frame must be one that was synced, so whatever is
+    /// amiss is an error.
+    pub fn check_frame(&mut self) -> Result<(), Error> {
+        let header = self.synced_header()?;
+        let mut hasher = crc32fast::Hasher::new();
+        let mut buffer = vec![0; header.length.min(CHECKED_BYTES_AT_ONCE)];
+        for start in (0..header.length).step_by(CHECKED_BYTES_AT_ONCE) {
+            let part = &mut buffer[..CHECKED_BYTES_AT_ONCE.min(header.length - start)];
+            self.file.read_exact(part).at_path(&self.path)?;
+            hasher.update(part);
+        }
+        let mut mark = [0];
+        self.file.read_exact(&mut mark).at_path(&self.path)?;
+        if mark != [END_MARK] || hasher.finalize() != header.payload_crc {
+            return Err(Error::damaged(&self.path, self.offset, "a checksum does not match"));
+        }
+        self.offset += (HEADER_BYTES + header.length + 1) as u64;
+        Ok(())
+    }
+
+    /// The length and CRC-32 of the next frame's payload as its header gives them, if the file has room for it.
+    pub fn announced(mut self) -> Option<(usize, u32)> {
+        self.synced_header().ok().map(|header| (header.length, header.payload_crc))
+    }
+
+    fn synced_header(&mut self) -> Result<Header, Error> {
+        let left = self.length.saturating_sub(self.offset);
+        let mut bytes = [0; HEADER_BYTES];
+        if left >= HEADER_BYTES as u64 {
+            self.file.read_exact(&mut bytes).at_path(&self.path)?;
+        }
+        let fits = |header: &Header| header.is_intact && ((HEADER_BYTES + header.length) as u64) < left;
+        Header::parse(&bytes)
+            .filter(fits)
+            .ok_or_else(|| Error::damaged(&self.path, self.offset, "a checksum does not match"))
     }
 
     /// The bytes after the last frame that was read.

@@ -6,8 +6,12 @@ use std::path::{Path, PathBuf};
 
 use crate::folder::parent_of;
 use crate::{
-    AtPath, END_MARK, Error, Frame, HEADER_BYTES, Magic, PAYLOAD_BYTES_MAX, Reader, sync_folder, write_whole,
+    AtPath, END_MARK, Error, FIRST_OFFSET, Frame, HEADER_BYTES, Magic, PAYLOAD_BYTES_MAX, Reader,
+    sync_folder, write_whole,
 };
+
+/// A frame up to this size is put together and written in one call. A longer one is not worth the copy.
+const COPIED_BYTES_MAX: usize = 1 << 20;
 
 /// Appends frames to one file, and syncs each.
 #[derive(Debug)]
@@ -25,12 +29,23 @@ impl Writer {
     pub fn open<E: From<Error>>(
         path: &Path,
         magic: Magic,
+        on_frame: impl FnMut(Frame) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        Self::open_from(path, magic, FIRST_OFFSET, on_frame)
+    }
+
+    /// Like [`Self::open`], without reading the frames before `offset`, where one begins or the last one ends.
+    pub fn open_from<E: From<Error>>(
+        path: &Path,
+        magic: Magic,
+        offset: u64,
         mut on_frame: impl FnMut(Frame) -> Result<(), E>,
     ) -> Result<Self, E> {
         if !path.try_exists().at_path(path)? {
             write_whole(path, &magic)?;
         }
         let mut reader = Reader::open(path, magic)?;
+        reader.seek(offset, u64::MAX)?;
         while let Some(frame) = reader.next_frame()? {
             on_frame(frame)?;
         }
@@ -84,21 +99,30 @@ impl Writer {
         }
         self.clean_up()?;
 
-        let mut frame = Vec::with_capacity(HEADER_BYTES + payload.len() + 1);
-        frame.extend((payload.len() as u32).to_le_bytes());
-        frame.extend(crc32fast::hash(payload).to_le_bytes());
-        frame.extend(crc32fast::hash(&frame).to_le_bytes());
-        frame.extend(payload);
-        frame.push(END_MARK);
+        let is_long = payload.len() > COPIED_BYTES_MAX;
+        let mut head = Vec::with_capacity(HEADER_BYTES + if is_long { 0 } else { payload.len() + 1 });
+        head.extend((payload.len() as u32).to_le_bytes());
+        head.extend(crc32fast::hash(payload).to_le_bytes());
+        head.extend(crc32fast::hash(&head).to_le_bytes());
+        let mut rest = [payload, &[END_MARK]].into_iter();
+        if !is_long {
+            rest.by_ref().for_each(|part| head.extend_from_slice(part));
+        }
 
-        if let Err(cause) = self.file.write_all_at(&frame, self.length).and_then(|()| self.file.sync_data()) {
+        let mut end = self.length;
+        let write_part = |part: &[u8]| {
+            end += part.len() as u64;
+            self.file.write_all_at(part, end - part.len() as u64)
+        };
+        let written = [head.as_slice()].into_iter().chain(rest).try_for_each(write_part);
+        if let Err(cause) = written.and_then(|()| self.file.sync_data()) {
             self.is_dirty = true;
             // If this fails too, the next append tries again before it writes.
             let _ = self.settle();
             return Err(cause).at_path(&self.path);
         }
         let offset = self.next_offset();
-        self.length += frame.len() as u64;
+        self.length = end;
         Ok(offset)
     }
 }

@@ -1,6 +1,8 @@
 //! What can go wrong in the ledger.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use gpuledger_core::{Invalid, TelemetryError};
 use gpuledger_samples::Position;
@@ -16,7 +18,7 @@ pub enum Error {
     #[error("{}: {problem}", path.display())]
     Folder { path: PathBuf, problem: String },
     #[error(
-        "the index failed: {0}; restart gpuledger, first deleting the ledger's index and catalogs folders if this recurs"
+        "the index failed: {0}; restart gpuledger, first deleting the ledger's history, index and catalogs folders if this recurs"
     )]
     Index(String),
     #[error("{}: {problem}", path.display())]
@@ -42,21 +44,29 @@ pub enum Error {
     RequestIdReused(String),
     #[error("position {asked} is not in the ledger, whose positions run from 0 to {latest}")]
     NoSuchPosition { asked: Position, latest: Position },
+    /// One failure that is the answer to several calls, as when they shared a sync.
+    #[error(transparent)]
+    Shared(Arc<Error>),
 }
 
 impl Error {
+    /// The error itself, even if it is shared.
+    pub fn cause(&self) -> &Self {
+        if let Self::Shared(shared) = self { shared.cause() } else { self }
+    }
+
     /// Whether an I/O call failed, for any reason but a missing file.
     pub fn is_of_disk(&self) -> bool {
-        matches!(self, Self::File(gpuledger_frames::Error::Io { cause, .. }) if cause.kind() != std::io::ErrorKind::NotFound)
+        matches!(self.cause(), Self::File(gpuledger_frames::Error::Io { cause, .. }) if cause.kind() != std::io::ErrorKind::NotFound)
     }
 
     pub fn is_too_long(&self) -> bool {
-        matches!(self, Self::File(gpuledger_frames::Error::TooLong))
+        matches!(self.cause(), Self::File(gpuledger_frames::Error::TooLong))
     }
 
     /// Whether stored bytes are wrong, so that trying again will not help.
     pub fn is_damage(&self) -> bool {
-        matches!(self, Self::File(gpuledger_frames::Error::Damaged { .. }))
+        matches!(self.cause(), Self::File(gpuledger_frames::Error::Damaged { .. }))
     }
 }
 
@@ -91,3 +101,19 @@ impl From<Error> for TelemetryError {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Leaves a calculation that has no way to return an error, such as a query of the book. [`catching`] stops it.
+pub(crate) fn or_unwind<T>(result: Result<T>) -> T {
+    result.unwrap_or_else(|error| resume_unwind(Box::new(error)))
+}
+
+/// Does `work`, and gives a failure to read the history on disk as an error. Without this, a snapshot's book and the
+/// proofs report such a failure by unwinding the thread.
+pub fn catching<T, E: From<Error>>(
+    work: impl FnOnce() -> std::result::Result<T, E>,
+) -> std::result::Result<T, E> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| match payload.downcast::<Error>() {
+        Ok(error) => Err((*error).into()),
+        Err(panic) => resume_unwind(panic),
+    })
+}

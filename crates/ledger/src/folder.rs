@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::error::{Error, Result};
 use crate::journal;
 
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 const FORMAT_PREFIX: &str = "gpuledger ledger format ";
 
 /// A ledger's folder, locked for as long as this is held.
@@ -125,6 +125,10 @@ impl Folder {
 
     pub(crate) fn journal(&self) -> PathBuf {
         self.root.join("journal")
+    }
+
+    pub(crate) fn history(&self) -> PathBuf {
+        self.root.join("history")
     }
 
     pub(crate) fn index(&self) -> PathBuf {

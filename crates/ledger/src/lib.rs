@@ -11,21 +11,26 @@ mod history;
 mod journal;
 mod operations;
 mod plan;
+mod saved;
 mod signing;
 mod snapshot;
 mod storage;
+mod tables;
 
-pub use error::{Error, Result};
+pub use error::{Error, Result, catching};
 pub use folder::{FORMAT_VERSION, write_format, write_format_version};
 pub use gpuledger_samples::{
     Appended, PackedBatch, PieceReader, Position, SEGMENTS, SampleCounts, StagedFile,
 };
-pub use history::{AdminState, StatementLocation};
-pub use journal::{AdminRecord, OWN_ACTOR, Version, read_statement};
-pub use operations::{BackupContent, Ledger, Options, Staging, Written};
-pub use plan::Write;
+pub use history::AdminState;
+pub use journal::{AdminRecord, OWN_ACTOR, StatementLocation, Version, read_statement};
+pub use operations::{Appending, BackupContent, Ledger, Options, Staging};
+pub use plan::{Write, Written};
 pub use signing::Closing;
-pub use snapshot::{AsOf, EvidenceBuilder, EvidenceInputs, Snapshot, read_spans, read_steps};
+pub use snapshot::{
+    AsOf, EvidenceBuilder, EvidenceInputs, Snapshot, read_resumption, read_spans, read_steps, while_wanted,
+};
+pub use storage::SAVED_BYTES_MIN;
 
 /// The former name of [`AdminRecord`].
 pub type Note = AdminRecord;

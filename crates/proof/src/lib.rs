@@ -18,7 +18,7 @@ pub use chain::KeyChain;
 pub use checkpoint::Checkpoint;
 pub use note::{Note, Signer, VerifierKey};
 pub use proofs::{is_included, is_prefix};
-pub use tree::{Hash, Tree, leaf_hash};
+pub use tree::{Hash, Subtrees, Tree, leaf_hash};
 
 /// Why something signed is not to be believed. It completes a sentence that names the thing.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

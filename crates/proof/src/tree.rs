@@ -49,18 +49,51 @@ impl Tree {
         self.levels.push(vec![hash]);
     }
 
+    /// See [`Subtrees::root`].
+    pub fn root(&self, size: u64) -> Option<Hash> {
+        Subtrees::root(self, size)
+    }
+
+    /// See [`Subtrees::inclusion_proof`].
+    pub fn inclusion_proof(&self, index: u64, size: u64) -> Option<Vec<Hash>> {
+        Subtrees::inclusion_proof(self, index, size)
+    }
+
+    /// See [`Subtrees::consistency_proof`].
+    pub fn consistency_proof(&self, earlier: u64, size: u64) -> Option<Vec<Hash>> {
+        Subtrees::consistency_proof(self, earlier, size)
+    }
+}
+
+impl Subtrees for Tree {
+    fn size(&self) -> u64 {
+        self.size()
+    }
+
+    fn whole(&self, level: u32, index: u64) -> Hash {
+        self.levels[level as usize][index as usize]
+    }
+}
+
+/// A tree that can give the hash of each whole run of leaves, wherever it keeps them. Roots and proofs follow.
+pub trait Subtrees {
+    fn size(&self) -> u64;
+
+    /// The hash of the run of 2^`level` leaves with this `index`. The tree must have all of them.
+    fn whole(&self, level: u32, index: u64) -> Hash;
+
     /// The hash of a subtree. `leaves` are not empty, and are a subtree of the tree at some size.
     fn hash(&self, leaves: Range<u64>) -> Hash {
         let count = leaves.end - leaves.start;
         if count.is_power_of_two() {
-            return self.levels[count.ilog2() as usize][(leaves.start / count) as usize];
+            return self.whole(count.ilog2(), leaves.start / count);
         }
         let middle = split(&leaves);
         node_hash(&self.hash(leaves.start..middle), &self.hash(middle..leaves.end))
     }
 
     /// The root hash of the first `size` leaves, or `None` if the tree has not reached that size.
-    pub fn root(&self, size: u64) -> Option<Hash> {
+    fn root(&self, size: u64) -> Option<Hash> {
         (size <= self.size()).then(|| if size == 0 { empty_root() } else { self.hash(0..size) })
     }
 
@@ -81,7 +114,7 @@ impl Tree {
     }
 
     /// `None` if the tree has not reached `size`, or `index` is not below it.
-    pub fn inclusion_proof(&self, index: u64, size: u64) -> Option<Vec<Hash>> {
+    fn inclusion_proof(&self, index: u64, size: u64) -> Option<Vec<Hash>> {
         if index >= size || size > self.size() {
             return None;
         }
@@ -90,7 +123,7 @@ impl Tree {
     }
 
     /// `None` if the tree has not reached `size`, or `earlier` is above it.
-    pub fn consistency_proof(&self, earlier: u64, size: u64) -> Option<Vec<Hash>> {
+    fn consistency_proof(&self, earlier: u64, size: u64) -> Option<Vec<Hash>> {
         if earlier > size || size > self.size() {
             return None;
         } else if earlier == 0 {

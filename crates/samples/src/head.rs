@@ -1,13 +1,17 @@
 //! The streamed samples that are in the sample logs and not yet in a segment.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use gpuledger_core::{GpuId, StreamId};
 use parking_lot::RwLock;
 
-use crate::codec::{BATCH, PackedSamples, Receipt, RowCoder, RunBuffer, is_same, is_sound, segments_due};
+use crate::codec::{
+    BATCH, Heading, HeldBlock, LogEntry, PackedFold, PackedSamples, Receipt, RowCoder, RunBuffer, Summary,
+    columns, is_same, is_sound, segments_due, shape_of,
+};
 use crate::position::{Position, Tick};
 
 /// The memory that a batch's receipt takes, counted in samples.
@@ -60,16 +64,17 @@ pub(crate) struct Head {
 impl Head {
     /// Takes in one frame of a log, of `length` bytes, whose first batch is at `first`. Returns the tick
     /// of its last batch, or `None` if a batch is malformed.
-    pub(crate) fn insert_frame(
-        &mut self,
-        batches: &[PackedSamples],
-        first: Tick,
-        length: usize,
-    ) -> Option<Tick> {
+    pub(crate) fn insert_frame(&mut self, entries: &[LogEntry], first: Tick, length: usize) -> Option<Tick> {
         let mut position = first.position.checked_sub(1)?;
-        for batch in batches {
-            position = position.checked_add(1)?;
-            self.insert(batch, position)?;
+        for entry in entries {
+            let heading = entry.heading();
+            let positions = position.checked_add(1)?..=position.checked_add(heading.batch_count as i64)?;
+            position = *positions.end();
+            let (stream, index) = self.add_receipts(&heading, *positions.start());
+            match entry {
+                LogEntry::Batch(batch) => self.add_rows(batch, stream, index, position)?,
+                LogEntry::Fold(fold) => self.add_blocks(fold, stream, index, positions)?,
+            }
         }
         let last = Tick { position, ..first };
         self.clock.push(last);
@@ -77,10 +82,9 @@ impl Head {
         Some(last)
     }
 
-    /// `None` if the batch's rows are not those of its counts.
-    fn insert(&mut self, batch: &PackedSamples, position: Position) -> Option<()> {
-        let PackedSamples { stream: id, sequence, actor, gpus, counts, rows } = batch;
-        let sequence = *sequence;
+    /// Returns the index of the batches' stream, and that of the first batch among the stream's receipts.
+    fn add_receipts(&mut self, heading: &Heading, first_position: Position) -> (usize, usize) {
+        let Heading { stream: id, sequence, batch_count, actor, gpus, counts } = *heading;
         let number = *self.streams_by_id.entry(id.clone()).or_insert(self.streams.len());
         if number == self.streams.len() {
             self.streams.push(HeadStream::new(id.clone()));
@@ -91,15 +95,59 @@ impl Head {
         let stream = &mut self.streams[number];
         stream.latest_gpus = gpus.clone();
 
-        let index = stream.receipts.len();
-        if !stream.unordered.is_empty() || stream.receipts.last().is_some_and(|last| last.sequence > sequence)
-        {
-            stream.unordered.insert(sequence, index);
-        }
-        stream.receipts.push(Receipt { sequence, position, shape: batch.shape() });
         stream.actors.extend(actor.clone());
-        self.batch_count += 1;
+        self.batch_count += batch_count;
 
+        let first_index = stream.receipts.len();
+        let is_unordered = !stream.unordered.is_empty()
+            || stream.receipts.last().is_some_and(|last| last.sequence > sequence);
+        let shape = shape_of(counts);
+        for later in 0..batch_count as i64 {
+            if is_unordered {
+                stream.unordered.insert(sequence + later, stream.receipts.len());
+            }
+            stream.receipts.push(Receipt {
+                sequence: sequence + later,
+                position: first_position + later,
+                shape,
+            });
+        }
+        (number, first_index)
+    }
+
+    /// Adds a fold's blocks as they are, but for a column that numbers their batches from `first_index` on.
+    fn add_blocks(
+        &mut self,
+        fold: &PackedFold,
+        stream: usize,
+        first_index: usize,
+        positions: RangeInclusive<Position>,
+    ) -> Option<()> {
+        let (first_position, last_position) = positions.into_inner();
+        // The series nearly always have as many samples each, and then share that column.
+        let mut numbers: HashMap<usize, Vec<u8>> = HashMap::default();
+        for (run, block) in self.streams[stream].latest_runs.iter().zip(&fold.blocks) {
+            let length = block.sample_count();
+            let number = |row: usize| [(first_index + row / (length / fold.batch_count)) as i64];
+            let batches =
+                numbers.entry(length).or_insert_with(|| columns::pack_rows((0..length).map(number)));
+            let summary = Summary { span: block.span(), first_position, last_position, totals: block.totals };
+            self.runs[*run].samples.push_block(HeldBlock { summary, bytes: block.numbered(batches)?.into() });
+            self.sample_count += length;
+        }
+        Some(())
+    }
+
+    /// `index` is the batch's among its stream's receipts. `None` if its rows are not those of its counts.
+    fn add_rows(
+        &mut self,
+        batch: &PackedSamples,
+        stream: usize,
+        index: usize,
+        position: Position,
+    ) -> Option<()> {
+        let PackedSamples { counts, rows, .. } = batch;
+        let stream = &self.streams[stream];
         let mut coder = RowCoder::default();
         let mut rows = &rows[..];
         for (run, count) in stream.latest_runs.iter().zip(counts.iter().copied()) {

@@ -21,13 +21,13 @@ mod segment;
 mod store;
 
 pub use archive::{ARCHIVE_FILE, adopt_archive};
-pub use codec::PackedBatch;
+pub use codec::{PackedBatch, SampleBlock, Unpacked, pack_series};
 pub use error::{Error, Result};
 pub use folder::{LOGS, SEGMENTS};
 pub use ingest::{
-    Admission, Appended, LOG_MAGIC, LogFile, NewBatch, SampleLog, StagedFile, Staging, find_batch,
+    Admission, Appended, Ceilings, LOG_MAGIC, LogFile, SampleLog, StagedFile, Staging, Verdicts, find_batch,
 };
-pub use position::{Position, Tick, last_position_by, record_time_of};
+pub use position::{FastStretch, Position, Tick};
 pub use read::{PieceReader, SampleReader};
 pub use segment::SegmentExport;
 pub use store::{Frozen, SampleCounts, SampleStore};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use gpuledger_core::{GpuId, Invalid, NodeId, TelemetryError};
+use gpuledger_core::{GpuId, Instant, Invalid, NodeId, TelemetryError};
 use gpuledger_ledger::Error as LedgerError;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
@@ -40,6 +40,12 @@ pub(crate) enum Failure {
     Waiting { id: i64, reasons: Vec<String> },
     #[error("{0}")]
     CannotApprove(String),
+    #[error(
+        "nothing was closed, because the server's clock may be wrong: it says {now}, but {evidence}; correct the clock or, if it is right, close with --trust-clock"
+    )]
+    ClockInDoubt { now: Instant, evidence: String },
+    #[error("this token has {0} reads waiting already; send fewer at once")]
+    TooManyReads(usize),
     #[error(transparent)]
     Ledger(LedgerError),
     #[error("{0}; nothing was acknowledged, so try again once the server's disk has room and works")]
@@ -86,6 +92,19 @@ fn metadata_of(invalid: &Invalid) -> HashMap<String, String> {
         .into()
 }
 
+fn code_of(error: &LedgerError) -> (Code, &'static str) {
+    match error.cause() {
+        LedgerError::Key { .. } => (Code::FailedPrecondition, "SIGNING_KEY_UNUSABLE"),
+        LedgerError::Held => (Code::FailedPrecondition, "LEDGER_HELD"),
+        LedgerError::CannotResume(_) => (Code::FailedPrecondition, "CANNOT_RESUME"),
+        LedgerError::Unsound(_) => (Code::Internal, "INTERNAL"),
+        LedgerError::RequestIdReused(_) => (Code::AlreadyExists, "REQUEST_ID_REUSED"),
+        LedgerError::NoSuchPosition { .. } => (Code::OutOfRange, "NO_SUCH_POSITION"),
+        damage if damage.is_damage() => (Code::DataLoss, "STORAGE_DAMAGED"),
+        _ => (Code::Unavailable, "STORAGE_FAILED"),
+    }
+}
+
 impl From<Failure> for Status {
     fn from(failure: Failure) -> Self {
         let mut metadata = HashMap::new();
@@ -105,6 +124,8 @@ impl From<Failure> for Status {
                 (Code::FailedPrecondition, "APPROVAL_REQUIRED")
             }
             Failure::CannotApprove(_) => (Code::FailedPrecondition, "CANNOT_APPROVE"),
+            Failure::ClockInDoubt { .. } => (Code::FailedPrecondition, "CLOCK_IN_DOUBT"),
+            Failure::TooManyReads(_) => (Code::ResourceExhausted, "TOO_MANY_READS"),
             Failure::NoRoute(_) => (Code::Unimplemented, "NO_SUCH_ROUTE"),
             Failure::Unauthenticated(_) => (Code::Unauthenticated, "UNAUTHENTICATED"),
             Failure::ForeignGpu { gpu, .. } => {
@@ -112,19 +133,11 @@ impl From<Failure> for Status {
                 (Code::PermissionDenied, "PERMISSION_DENIED")
             }
             Failure::Denied(_) => (Code::PermissionDenied, "PERMISSION_DENIED"),
-            Failure::Ledger(LedgerError::Key { .. }) => (Code::FailedPrecondition, "SIGNING_KEY_UNUSABLE"),
-            Failure::Ledger(LedgerError::Held) => (Code::FailedPrecondition, "LEDGER_HELD"),
-            Failure::Ledger(LedgerError::CannotResume(_)) => (Code::FailedPrecondition, "CANNOT_RESUME"),
-            Failure::Ledger(LedgerError::Unsound(_)) => (Code::Internal, "INTERNAL"),
             Failure::NotIssued(_) => (Code::OutOfRange, "NO_SUCH_NUMBER"),
             Failure::NotFound(_) => (Code::NotFound, "NOT_FOUND"),
-            Failure::Ledger(LedgerError::RequestIdReused(_)) => (Code::AlreadyExists, "REQUEST_ID_REUSED"),
-            Failure::Ledger(LedgerError::NoSuchPosition { .. }) => (Code::OutOfRange, "NO_SUCH_POSITION"),
-            Failure::Ledger(error) if error.is_damage() => (Code::DataLoss, "STORAGE_DAMAGED"),
+            Failure::Ledger(error) => code_of(error),
             Failure::Telemetry(TelemetryError::Damaged(_)) => (Code::DataLoss, "STORAGE_DAMAGED"),
-            Failure::Ledger(_) | Failure::Disk(_) | Failure::Telemetry(_) => {
-                (Code::Unavailable, "STORAGE_FAILED")
-            }
+            Failure::Disk(_) | Failure::Telemetry(_) => (Code::Unavailable, "STORAGE_FAILED"),
             Failure::Stopping => (Code::Unavailable, "SHUTTING_DOWN"),
             Failure::Internal(_) => (Code::Internal, "INTERNAL"),
         };

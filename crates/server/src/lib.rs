@@ -18,6 +18,7 @@ mod labels;
 mod letterhead;
 mod lookup;
 mod meters;
+mod reads;
 mod rpc;
 mod serve;
 mod streams;

@@ -17,11 +17,11 @@ use tonic::transport::server::Connected;
 
 use crate::access::{Admission, EVERYONE, Gate, SENDERS, WATCHERS, guard};
 use crate::approvals::{ApprovalLimit, Approvals};
-use crate::ingest::{Collectors, Ingest, REMOTE_WRITE_PATH, RemoteWrite, receive_remote_write};
+use crate::ingest::{Ingest, REMOTE_WRITE_PATH, RemoteWrite, receive_remote_write};
 use crate::letterhead::Letterhead;
+use crate::reads::let_samples_go_first;
 use crate::rpc::{Service, Shared, roles_of};
-use crate::streams::{Exports, Feed};
-use crate::tasks::{Backups, METRICS_PATH, maintain, metrics_page, register_gauges};
+use crate::tasks::{Backups, METRICS_PATH, maintain, metrics_page, register_gauges, tidy};
 use crate::transport::{ByteBudget, JSON_PREFIX, limit_request, with_json_routes};
 
 /// How long calls in progress may take to finish at shutdown.
@@ -34,9 +34,6 @@ const PING_INTERVAL: Duration = Duration::from_secs(60);
 const UNREAD_BYTES_MAX: u32 = 64 << 10;
 
 const CALLS_PER_CONNECTION_MAX: u32 = 200;
-
-/// The niceness of the threads that calculate statements.
-const STATEMENT_NICENESS: i32 = 10;
 
 const REFLECTION_SERVICES: [&str; 2] =
     ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
@@ -72,16 +69,6 @@ impl From<Admission> for Policy {
     }
 }
 
-/// Lowers the priority of the threads that calculate statements. A close keeps every core busy, and must
-/// not hold up acknowledgements. On Linux, `nice` affects only the thread that calls it.
-fn let_samples_go_first() {
-    let pool = rayon::ThreadPoolBuilder::new().start_handler(|_| {
-        let _ = rustix::process::nice(STATEMENT_NICENESS);
-    });
-    // This fails if the process already has its pool, which is then left as it is.
-    let _ = pool.build_global();
-}
-
 /// Serves `ledger` on `connections` until `stop` is cancelled or they have all ended.
 pub async fn serve<C>(
     ledger: Ledger,
@@ -105,15 +92,12 @@ where
     let backups = policy.backups.map(|backups| tokio::spawn(backups.run(ledger.clone(), drained.clone())));
 
     let shared = Arc::new(Shared {
-        ledger,
-        ingest,
-        feed: Feed::new(stop.clone()),
-        exports: Exports::new(stop.clone()),
-        collectors: Collectors::default(),
         approvals: Approvals::new(policy.approval_limits),
         letterhead: policy.letterhead,
         closes_strictly: policy.closes_strictly,
+        ..Shared::new(ledger, ingest, &stop)
     });
+    let tidying = tokio::spawn(tidy(shared.clone(), stop.clone()));
     register_gauges(&shared);
 
     let grpc = grpc_routes(shared).await?;
@@ -123,6 +107,7 @@ where
     stop.cancel();
     ingesting.await?;
     maintenance.await?;
+    tidying.await?;
     drained.cancel();
     if let Some(backups) = backups {
         backups.await?;

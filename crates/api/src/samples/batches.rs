@@ -53,6 +53,11 @@ impl TryFrom<v1::Sample> for Sample {
 }
 
 impl v1::Series {
+    /// Whether it has fields that only the sample stream can read.
+    pub fn is_packed(&self) -> bool {
+        !self.packed_samples.is_empty() || !self.packed_healthy_times.is_empty()
+    }
+
     /// The GPU and its samples, without what describes the GPU.
     pub fn bare(series: &Series) -> Self {
         Self {
@@ -85,6 +90,11 @@ impl TryFrom<v1::Series> for Series {
     type Error = Invalid;
 
     fn try_from(message: v1::Series) -> Checked<Self> {
+        if message.is_packed() {
+            return Err(
+                Invalid::new("only StreamSamples takes packed fields", "give `samples`").at("packed_samples")
+            );
+        }
         check_length("serial", message.serial.len(), LABEL_BYTES_MAX)?;
         check_length("health", message.health.len(), LIST_LENGTH_MAX)?;
         let report = |report: v1::HealthReport| {

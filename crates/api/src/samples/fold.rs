@@ -59,13 +59,28 @@ impl v1::SampleBatch {
 /// Whether `more` can be folded into `all`, which holds the samples of `count` batches.
 fn series_goes_on(all: &v1::Series, more: &v1::Series, count: i32) -> bool {
     // Every field is named, so that a new one cannot be forgotten.
-    let v1::Series { gpu, samples, node, product_name, serial, found_time, partition, health } = all;
-    samples.len() == more.samples.len() * count as usize
-&& (gpu, node, product_name, serial) == (&more.gpu, &more.node, &more.product_name, &more.serial)
-&& (found_time, partition) == (&more.found_time, &more.partition)
-&& health_goes_on(health, &more.health)
-// Without a `found_time`, a GPU is registered by the time of its samples.
-&& found_time.is_some()
+    let v1::Series {
+        gpu,
+        samples,
+        node,
+        product_name,
+        serial,
+        found_time,
+        partition,
+        health,
+        packed_samples: _,
+        packed_healthy_times: _,
+    } = all;
+    let is_same_device = (gpu, node, product_name, serial)
+        == (&more.gpu, &more.node, &more.product_name, &more.serial)
+        && (found_time, partition) == (&more.found_time, &more.partition);
+    // Without a `found_time`, a GPU is registered by the time of its samples.
+    is_same_device
+        && found_time.is_some()
+        && !all.is_packed()
+        && !more.is_packed()
+        && samples.len() == more.samples.len() * count as usize
+        && health_goes_on(health, &more.health)
 }
 
 /// A fault's place among the censuses can matter, and that of good health cannot.

@@ -10,6 +10,7 @@ use gpuledger_core::reconcile::{
 };
 use gpuledger_core::{Currency, Issued, IssuedLine, Period, Rules, Zone};
 
+use super::abridge::abridge;
 use crate::fields::{paired_enums, stamp, text_of};
 use crate::v1;
 
@@ -43,6 +44,10 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
         utilization: Some(figures.ratios(currency).into()),
         readings: Some(figures.readings.into()),
     });
+    let mut lines = Vec::from_iter(statement.lines.iter().map(|line| line_message(line, currency)));
+    if statement.rules >= Rules::V3 {
+        abridge(&mut lines);
+    }
     v1::Statement {
         contract: contract.id.to_string(),
         customer: contract.customer.clone(),
@@ -57,7 +62,7 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
         utilization: Some(statement.total.ratios(currency).into()),
         readings: Some(statement.total.readings.into()),
         models: models.collect(),
-        lines: statement.lines.iter().map(|line| line_message(line, currency)).collect(),
+        lines,
         balances: statement.balances.iter().map(balance_message).collect(),
         findings: statement.findings.iter().map(Into::into).collect(),
         method: method_under(statement.rules, position),
@@ -246,7 +251,8 @@ impl From<Ratios> for v1::Utilization {
     }
 }
 
-fn line_message(line: &Line, currency: Currency) -> v1::Line {
+/// Prints `line` with its lists whole.
+pub fn line_message(line: &Line, currency: Currency) -> v1::Line {
     v1::Line {
         id: line.id.clone(),
         kind: line.kind.to_string(),
@@ -259,6 +265,7 @@ fn line_message(line: &Line, currency: Currency) -> v1::Line {
         facts: names(&line.facts),
         incidents: names(line.sla_units.iter().flat_map(|unit| &unit.incidents).collect::<BTreeSet<_>>()),
         sla_units: line.sla_units.iter().map(Into::into).collect(),
+        abridged: false,
     }
 }
 

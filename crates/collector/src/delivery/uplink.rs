@@ -6,6 +6,7 @@ use std::time::Duration;
 use gpuledger_api::client::Link;
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
 use gpuledger_api::{traces, v1};
+use gpuledger_samples::{SampleBlock, pack_series};
 use prost::Message;
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
@@ -22,8 +23,8 @@ use crate::spool::{Mark, Spool, Spooled, Stored};
 const UNANSWERED_MAX: usize = 16;
 /// No more is sent while this many samples are unanswered.
 const UNANSWERED_SAMPLES_MAX: usize = 2 * FOLDED_SAMPLES_MAX;
-/// Folding stops at about this many samples, which is an hour of eight GPUs.
-const FOLDED_SAMPLES_MAX: usize = 2880;
+/// Folding stops at about this many samples, which is a full block for each of eight GPUs.
+const FOLDED_SAMPLES_MAX: usize = 8 * SampleBlock::SAMPLES_MAX;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// A server that owes an answer for this long is taken for gone.
 const ANSWER_TIME: Duration = Duration::from_secs(60);
@@ -99,6 +100,13 @@ fn is_foreign(status: &tonic::Status) -> bool {
         && status.get_details_error_info().is_some_and(|info| info.metadata.contains_key("gpu"))
 }
 
+/// Whether folding in one more batch would give a series too many samples to pack.
+fn is_full(request: &v1::StreamSamplesRequest) -> bool {
+    let batch_count = request.batch_count().max(1) as usize;
+    let mut lengths = request.batch.iter().flat_map(|batch| &batch.series).map(|series| series.samples.len());
+    lengths.any(|length| length + length / batch_count > SampleBlock::SAMPLES_MAX)
+}
+
 /// The collector's end of the StreamSamples call.
 pub(crate) struct Uplink<'a> {
     spool: &'a Spool,
@@ -113,6 +121,8 @@ pub(crate) struct Uplink<'a> {
     singly_until: Mark,
     /// The GPUs whose samples the server set aside, as of its last answer.
     set_aside_gpus: Vec<String>,
+    /// Whether an answer on this connection has said that the server reads packed series.
+    may_pack: bool,
     pub(crate) delivered: Delivered,
 }
 
@@ -128,6 +138,7 @@ impl<'a> Uplink<'a> {
             last_position: 0,
             singly_until: Mark::default(),
             set_aside_gpus: Vec::new(),
+            may_pack: false,
             delivered: Delivered::default(),
         }
     }
@@ -160,6 +171,8 @@ impl<'a> Uplink<'a> {
 
     /// Connects, and sends batches until all are answered or the connection fails.
     async fn run_connection(&mut self, finished: &CancellationToken) -> Result<(), Disconnect> {
+        // The next server may be of an earlier release.
+        self.may_pack = false;
         let (requests, outgoing) = mpsc::channel(UNANSWERED_MAX);
         let connecting = async {
             let mut client = LedgerServiceClient::new(self.channel.clone());
@@ -215,8 +228,11 @@ impl<'a> Uplink<'a> {
             let batches = self.next_requests(next, UNANSWERED_MAX - sent.len())?;
             let Some(last) = batches.last() else { break };
             next = last.end;
-            for batch in batches {
+            for mut batch in batches {
                 let mut sending = Sent::from(&batch);
+                if let Some(content) = batch.request.batch.as_mut().filter(|_| self.may_pack) {
+                    content.series.iter_mut().for_each(pack_series);
+                }
                 sending.span = tracing::debug_span!(
                     "deliver",
                     otel.kind = "client",
@@ -241,6 +257,9 @@ impl<'a> Uplink<'a> {
             let batches = self.spool.read(requests.last().map_or(from, |last| last.end), count_max)?;
             let is_last = batches.len() < count_max;
             for next in batches {
+                if requests.last().is_some_and(|last| is_full(&last.request)) {
+                    return Ok(requests);
+                }
                 sample_count += next.request.batch.as_ref().map_or(0, |batch| batch.sample_count().max(1));
                 if let Some(last) = requests.last_mut()
                     && last.start >= self.singly_until
@@ -271,6 +290,7 @@ impl<'a> Uplink<'a> {
         let batch = Some(v1::SampleBatch { stream_id, sequence, ..Default::default() });
         requests.send(v1::StreamSamplesRequest { batch, probe: true, ..Default::default() }).await?;
         let answer = answers.message().await?.ok_or_else(Disconnect::ended)?;
+        self.may_pack = answer.takes_packed_series;
         if answer.outcome() != v1::BatchOutcome::Duplicate {
             tracing::warn!(
                 "the server lacks samples that it had acknowledged; sending again all that is kept"
@@ -335,6 +355,7 @@ impl<'a> Uplink<'a> {
                 "the server has these GPUs on another node, and sets their samples aside; correct the inventory"
             );
         }
+        self.may_pack = answer.takes_packed_series;
         self.delivered.has_set_aside |= !answer.set_aside_gpus.is_empty();
         self.set_aside_gpus.clone_from(&answer.set_aside_gpus);
 

@@ -1,78 +1,96 @@
-//! Writes to the book: a new version of a fact, or a closed statement.
+//! Writes a new version of a fact to the book, and takes one back.
 
 use std::sync::Arc;
 
-use super::{Book, Recorded, Revision, WithdrawnContract};
-use crate::facts::{Change, Contract, Fact};
-use crate::figures::Closed;
-use crate::values::Span;
+use super::{Book, Recorded, Revision, Topic, WithdrawnContract};
+use crate::facts::{Change, Contract, Fact, Kind};
+use crate::values::{ContractId, Span};
 
 impl Book {
     /// Makes `change`, recorded at `position` in the journal's `entry`, the fact's current version.
     pub fn apply(&mut self, change: &Change, position: i64, entry: u64) {
-        let mut change = change.clone();
-        if let Some(Fact::Allocation(row)) = &mut change.fact {
-            row.contract = self.allocations_by_contract.shared(&row.contract);
-            row.target = self.allocations_by_target.shared(&row.target);
-        }
-
-        let revision = self.record_version(change, position, entry);
-        if let Some(old) = &revision.old {
-            self.update_indexes(old, false);
-        }
-        if let Some(new) = &revision.new {
-            self.update_indexes(new, true);
-        }
+        self.apply_owned(change.clone(), position, entry);
     }
 
-    /// Records a closed statement.
-    pub fn close(&mut self, closed: Closed) {
-        self.revisions.settle(&closed.contract, closed.position);
-        self.closed.entry(closed.contract.clone()).or_default().insert(closed.period, Arc::new(closed));
-    }
-
-    /// Does all that [`Self::apply`] does, except to update the indexes.
-    pub(super) fn record_version(&mut self, change: Change, position: i64, entry: u64) -> Arc<Revision> {
-        let Change { name, fact, void, .. } = change;
-        let named_contract = fact.as_ref().and_then(Fact::contract).cloned();
-        let new = fact.filter(|_| !void).map(|fact| Arc::new(Recorded { name: name.clone(), fact, entry }));
-        let old = match &new {
-            Some(new) => self.by_name.insert(name, new.clone()),
-            None => self.by_name.remove(&name),
-        };
-
-        let revision = Arc::new(Revision { position, entry, named_contract, old, new });
-        self.track_withdrawn_contract(&revision);
-        self.revisions.record(&revision);
-        revision
-    }
-
-    /// Remembers a contract that `revision` withdraws, and forgets one that it makes stand again.
-    fn track_withdrawn_contract(&mut self, revision: &Arc<Revision>) {
-        let Some(Fact::Contract(contract)) = revision.sides().last().map(|latest| &latest.fact) else {
-            return;
-        };
-        if revision.new.is_some() {
-            self.withdrawn_contracts.remove(&contract.id);
+    /// [`Self::apply`], for a caller that has no further use for `change`.
+    pub fn apply_owned(&mut self, change: Change, position: i64, entry: u64) {
+        let Change { name, mut fact, void, .. } = change;
+        let is_allocation = name.is(Kind::Allocation);
+        let old = if is_allocation {
+            self.recent.by_name.get(&name).cloned().or_else(|| self.saved_allocation(&name).map(Arc::new))
         } else {
-            let term = Span::new(contract.term.start, contract.term.start);
-            let ended = Contract { term, ..contract.as_ref().clone() };
-            let withdrawn = WithdrawnContract { contract: ended, withdrawal: revision.clone() };
-            self.withdrawn_contracts.insert(contract.id.clone(), Arc::new(withdrawn));
+            self.by_kind.get(&name).cloned()
+        };
+        if let Some(Fact::Allocation(row)) = &mut fact {
+            row.contract = self.recent.by_contract.shared(&row.contract);
+            row.target = self.recent.by_target.shared(&row.target);
         }
-    }
 
-    /// Adds `recorded` to the indexes for its kind if it `stands`, and otherwise takes it out of them.
-    pub(super) fn update_indexes(&mut self, recorded: &Arc<Recorded>, stands: bool) {
-        if !matches!(recorded.fact, Fact::Allocation(_)) {
-            if stands {
-                self.by_kind.insert(recorded.name.clone(), recorded.clone());
-            } else {
-                self.by_kind.remove(&recorded.name);
+        let is_own_withdrawal =
+            Change::is_own_withdrawal(void, fact.as_ref(), old.as_ref().map(|old| &old.fact));
+        let new = fact.filter(|_| !void).map(|fact| Arc::new(Recorded { name, fact, entry }));
+        let revision = Arc::new(Revision { position, entry, is_own_withdrawal, old, new });
+        if is_allocation {
+            self.recent.record(&revision);
+        } else {
+            self.replace(revision.old.as_ref(), revision.new.as_ref());
+            self.revisions.record(&revision);
+            if let Some(contract) = contract_revised_by(&revision) {
+                self.track_withdrawal(contract, Some(&revision));
             }
         }
+    }
+
+    /// Takes back the latest revision of a resident fact that is still in force. It stays in the lists of revisions.
+    pub(super) fn undo(&mut self, revision: &Revision) {
+        self.replace(revision.new.as_ref(), revision.old.as_ref());
+        if let Some(contract) = contract_revised_by(revision) {
+            let mut own = self.revisions.newest_first(&Topic::Contract(contract.clone()));
+            let before = own
+                .find(|earlier| earlier.entry < revision.entry && contract_revised_by(earlier).is_some())
+                .cloned();
+            drop(own);
+            self.track_withdrawal(contract, before.as_ref());
+        }
+    }
+
+    fn replace(&mut self, gone: Option<&Arc<Recorded>>, come: Option<&Arc<Recorded>>) {
+        if let Some(gone) = gone {
+            self.update_indexes(gone, false);
+        }
+        if let Some(come) = come {
+            self.update_indexes(come, true);
+        }
+    }
+
+    /// Remembers the contract if its `latest` revision withdraws it, and forgets it otherwise.
+    fn track_withdrawal(&mut self, id: &ContractId, latest: Option<&Arc<Revision>>) {
+        if let Some(withdrawal) = latest.filter(|revision| revision.new.is_none())
+            && let Some(Fact::Contract(contract)) = withdrawal.old.as_ref().map(|old| &old.fact)
+        {
+            let term = Span::new(contract.term.start, contract.term.start);
+            let ended = Contract { term, ..contract.as_ref().clone() };
+            let withdrawn = WithdrawnContract { contract: ended, withdrawal: withdrawal.clone() };
+            self.withdrawn_contracts.insert(id.clone(), Arc::new(withdrawn));
+        } else {
+            self.withdrawn_contracts.remove(id);
+        }
+    }
+
+    /// Adds a resident fact to the indexes for its kind if it `stands`, and otherwise takes it out of them.
+    fn update_indexes(&mut self, recorded: &Arc<Recorded>, stands: bool) {
+        if stands {
+            self.by_kind.insert(recorded.name.clone(), recorded.clone());
+        } else {
+            self.by_kind.remove(&recorded.name);
+        }
         match &recorded.fact {
-            Fact::Contract(contract) => self.contracts.set(&contract.id, recorded, stands),
+            Fact::Contract(contract) => {
+                self.contracts.set(&contract.id, recorded, stands);
+                for account in &contract.accounts {
+                    self.accounts.set(account, recorded, stands);
+                }
+            }
             Fact::Credit(credit) => self.grants.set(&credit.contract, recorded, stands),
             Fact::Concession(concession) => self.grants.set(&concession.contract, recorded, stands),
             Fact::Prepayment(prepayment) => self.grants.set(&prepayment.contract, recorded, stands),
@@ -95,18 +113,21 @@ impl Book {
                     self.stays_by_node.set(node, recorded, stands);
                 }
             }
-            Fact::Allocation(allocation) => {
-                self.allocations_by_contract.set(&allocation.contract, allocation.span.end, recorded, stands);
-                self.allocations_by_target.set(&allocation.target, allocation.span.end, recorded, stands);
-                self.targets.get_or_default(allocation.contract.clone()).count(&allocation.target, stands);
-            }
             Fact::Incident(incident) => self.incidents.set(&incident.target, recorded, stands),
             Fact::Instance(instance) => {
                 self.instances.set(&instance.id, recorded, stands);
                 self.instances.set(&instance.partition.gpu, recorded, stands);
             }
             Fact::Fault(fault) => self.faults.set(&fault.gpu, recorded, stands),
-            Fact::SampleImport(_) | Fact::Business(_) | Fact::Caveat(_) => {}
+            Fact::Allocation(_) | Fact::SampleImport(_) | Fact::Business(_) | Fact::Caveat(_) => {}
         }
+    }
+}
+
+/// The contract whose own fact `revision` adds, amends or withdraws.
+fn contract_revised_by(revision: &Revision) -> Option<&ContractId> {
+    match &revision.sides().next()?.fact {
+        Fact::Contract(contract) => Some(&contract.id),
+        _ => None,
     }
 }

@@ -32,7 +32,7 @@ impl Book {
             return Err(Invalid::new(problem, remedy).at("currency"));
         }
 
-        if let Some(first) = self.closed(&contract.id).next()
+        if let Some(first) = self.closed_periods(&contract.id).first()
             && contract.billing_start.is_some_and(|billing_start| first.period < billing_start)
         {
             let problem = format!("{} is closed, and this would credit it back in full", first.period);

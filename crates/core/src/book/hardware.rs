@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Book, Recorded, Topic, only};
-use crate::facts::{Allocation, Fact, FactName, Fault, Gpu, Incident, Instance, Registration, Target};
+use crate::facts::{Fact, FactName, Fault, Gpu, Incident, Instance, Registration, Target};
 use crate::values::{GpuId, Instant, NodeId};
 
 impl Book {
@@ -62,15 +62,6 @@ impl Book {
         only!(Fault, self.faults.get(gpu)).map(|(_, fault)| fault)
     }
 
-    /// The allocations that name `target` and end at `since` or later, in order of end.
-    pub(crate) fn allocations_on<'a>(
-        &'a self,
-        target: &Target,
-        since: Instant,
-    ) -> impl Iterator<Item = (&'a FactName, &'a Allocation)> + use<'a> {
-        only!(Allocation, self.allocations_by_target.get(target, since))
-    }
-
     pub(crate) fn incidents_on<'a>(
         &'a self,
         target: &Target,
@@ -81,7 +72,7 @@ impl Book {
     /// Whether a rack or a site has ever had an incident, even one that was withdrawn. Incidents are the
     /// only facts about such a place, so any revision for it is of one.
     pub(crate) fn has_had_incident(&self, place: &Target) -> bool {
-        self.revisions.after(i64::MIN, &Topic::Hardware(place.clone())).next().is_some()
+        self.revisions_after(i64::MIN, &Topic::Hardware(place.clone())).next().is_some()
     }
 
     /// The target's inventory rows, registrations, MIG instances and incidents.

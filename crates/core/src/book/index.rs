@@ -61,9 +61,9 @@ impl<K: Key> ByKey<K> {
 
 /// A fact with the end of its span, by which it is sorted.
 #[derive(Debug, Clone)]
-pub(super) struct Dated {
-    pub(super) end: Instant,
-    pub(super) recorded: Arc<Recorded>,
+struct Dated {
+    end: Instant,
+    recorded: Arc<Recorded>,
 }
 
 /// A run of one key's facts, in order of end and then name.
@@ -116,25 +116,14 @@ impl<K: Key> ByEnd<K> {
         }
     }
 
-    /// Sets all the facts of `key` at once. They may be in any order.
-    pub(super) fn fill(&mut self, key: K, mut facts: Vec<Dated>) {
-        const HALF_FULL: usize = CHUNK_LENGTH_MAX / 2;
-        facts.sort_unstable_by(|a, b| a.end.cmp(&b.end).then_with(|| a.recorded.name.cmp(&b.recorded.name)));
-
-        let chunk_count = facts.len().div_ceil(HALF_FULL);
-        let mut facts = facts.into_iter();
-        let chunks = (0..chunk_count).map(|_| Arc::new(facts.by_ref().take(HALF_FULL).collect()));
-        self.chunks.insert(key, Arc::new(chunks.collect()));
-    }
-
     /// The index's own copy of `key` if it has one, so that a million facts need not each have their own.
     pub(super) fn shared(&self, key: &K) -> K {
         self.chunks.get_key_value(key).map_or(key, |(known, _)| known).clone()
     }
 
-    /// Every fact, in order of key and then end.
-    pub(super) fn all(&self) -> impl Iterator<Item = &Recorded> {
-        sorted(self.chunks.keys()).flat_map(|key| self.get(key, Instant::EPOCH))
+    /// The keys that have had facts, in no order.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &K> {
+        self.chunks.keys()
     }
 
     /// The facts of `key` that end at `since` or later, in order of end.
@@ -169,10 +158,6 @@ impl<K: Key> Default for Tally<K> {
 }
 
 impl<K: Key> Tally<K> {
-    pub(super) fn set(&mut self, key: K, count: usize) {
-        self.counts.insert(key, count);
-    }
-
     /// Counts one fact more or one fewer. A key that no fact names is forgotten.
     pub(super) fn count(&mut self, key: &K, is_standing: bool) {
         let count = self.counts.get_or_default(key.clone());
@@ -187,12 +172,8 @@ impl<K: Key> Tally<K> {
 
     /// The keys that some fact names, in order.
     pub(super) fn keys(&self) -> impl Iterator<Item = &K> {
-        sorted(self.counts.keys())
+        let mut keys = Vec::from_iter(self.counts.keys());
+        keys.sort_unstable();
+        keys.into_iter()
     }
-}
-
-fn sorted<'a, K: Key + 'a>(keys: impl Iterator<Item = &'a K>) -> impl Iterator<Item = &'a K> {
-    let mut keys = Vec::from_iter(keys);
-    keys.sort_unstable();
-    keys.into_iter()
 }

@@ -1,17 +1,27 @@
 //! The facts that stand at one position of the ledger, and what has been closed by then.
 //!
-//! This file defines the [`Book`] and finds facts by name. `apply` and `replay` write to the book;
-//! `contracts`, `hardware` and `models` query it; `check` tests a new fact against it.
+//! Allocations and statements pile up for ever, so only the recent ones are in memory, and the rest are read from
+//! the [`Saved`] history on demand. All other facts are *resident*: they stay in memory with all their versions.
+//!
+//! This file defines the [`Book`] and finds facts by name. `apply` writes to the book, and `past` goes back in it;
+//! `allocations`, `contracts`, `hardware`, `models` and `statements` query it; `check` tests a new fact against it.
 
+mod allocations;
 mod apply;
 mod check;
 mod contracts;
 mod hardware;
 mod index;
+mod loaded;
 mod models;
 mod overlay_map;
+mod past;
+mod reach;
+mod recent;
 mod replay;
 mod revisions;
+mod saved;
+mod statements;
 
 use std::sync::Arc;
 
@@ -20,14 +30,17 @@ use imbl::OrdMap;
 use crate::facts::business::Business;
 use crate::facts::{Caveat, Contract, Fact, FactName, Kind, Target};
 use crate::figures::Closed;
-use crate::values::{ContractId, GpuId, Model, NodeId, Period, Rules};
+use crate::values::{ContractId, GpuId, Instant, Model, NodeId, Period, Rules};
 
-use index::{ByEnd, ByKey, Tally};
-use overlay_map::OverlayMap;
+use index::{ByKey, Tally};
+use loaded::Loaded;
+use recent::Recent;
 use revisions::Revisions;
 
 pub use replay::Replay;
 pub(crate) use revisions::{Revision, Topic};
+pub use saved::{Footprint, Owner, RowFilter, STILL_STANDING, Saved, SavedRow, Successor};
+pub use statements::ClosedPeriod;
 
 /// A fact with the name under which it stands.
 #[derive(Debug, PartialEq, Eq)]
@@ -56,8 +69,12 @@ pub(crate) use only;
 pub struct Book {
     /// The version of the rules for the periods that are not closed.
     rules: Rules,
-    by_name: OverlayMap<FactName, Arc<Recorded>>,
-    /// Every fact but the allocations, in order of name, which keeps each kind together.
+    /// For a book of the past, the last position whose writes show.
+    until: Option<i64>,
+    saved: Option<Arc<dyn Saved>>,
+    loaded: Loaded,
+    recent: Recent,
+    /// Every resident fact, in order of name, which keeps each kind together.
     by_kind: OrdMap<FactName, Arc<Recorded>>,
     contracts: ByKey<ContractId>,
     /// Credits, concessions, prepayments, charges and claims.
@@ -67,10 +84,8 @@ pub struct Book {
     /// Inventory rows and registrations.
     stays_by_gpu: ByKey<GpuId>,
     stays_by_node: ByKey<NodeId>,
-    allocations_by_contract: ByEnd<ContractId>,
-    allocations_by_target: ByEnd<Target>,
-    /// For each contract, how many of its allocations name each target.
-    targets: OverlayMap<ContractId, Tally<Target>>,
+    /// The contracts that list each scheduler account.
+    accounts: ByKey<String>,
     /// How many inventory rows and registrations have each product name.
     product_names: Tally<Model>,
     incidents: ByKey<Target>,
@@ -78,9 +93,11 @@ pub struct Book {
     /// Each MIG instance is filed under its own id and under its GPU's.
     instances: ByKey<GpuId>,
     faults: ByKey<GpuId>,
-    pub(crate) revisions: Revisions,
+    revisions: Revisions,
     /// Each contract's closed statements, in order of period.
-    closed: OrdMap<ContractId, OrdMap<Period, Arc<Closed>>>,
+    closed: OrdMap<ContractId, Arc<Vec<ClosedPeriod>>>,
+    /// The figures of the statements that are later than `saved`, each with the position of its close.
+    recent_figures: OrdMap<(ContractId, Period), (i64, Arc<Closed>)>,
     withdrawn_contracts: OrdMap<ContractId, Arc<WithdrawnContract>>,
 }
 
@@ -104,18 +121,25 @@ impl Book {
     }
 
     pub fn get(&self, name: &FactName) -> Option<&Fact> {
-        self.by_name.get(name).map(|recorded| &recorded.fact)
+        let recorded = if name.is(Kind::Allocation) {
+            self.allocation(name)
+        } else {
+            self.by_kind.get(name).map(Arc::as_ref)
+        };
+        recorded.map(|recorded| &recorded.fact)
     }
 
-    /// Every standing fact of `kind`, in order of name. Allocations are in order of contract and end.
+    /// Every standing fact of `kind`, in order of name. Allocations are in order of contract and end, and
+    /// asking for them reads their whole history.
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Recorded> {
         let named = self
             .by_kind
             .range(FactName::before_all(kind)..)
             .map(|(_, recorded)| recorded.as_ref())
             .take_while(move |recorded| recorded.name.is(kind));
-        let allocations = (kind == Kind::Allocation).then(|| self.allocations_by_contract.all());
-        named.chain(allocations.into_iter().flatten())
+        let holders = (kind == Kind::Allocation).then(|| self.holders(&self.standing_rows()));
+        named
+            .chain(holders.into_iter().flatten().flat_map(|contract| self.rows_of(&contract, Instant::EPOCH)))
     }
 
     /// The standing caveats with this id, of any topic.

@@ -1,7 +1,7 @@
 //! Queries by model: list prices, and the model that a product name is billed as.
 
-use super::{Book, only};
-use crate::facts::{Contract, FactName, Price};
+use super::{Book, Topic, only};
+use crate::facts::{Contract, Fact, FactName, Price};
 use crate::values::{Model, Rules, built_in_model};
 
 impl Book {
@@ -10,6 +10,17 @@ impl Book {
         model: &Model,
     ) -> impl Iterator<Item = (&'a FactName, &'a Price)> + use<'a> {
         only!(Price, self.prices.get(model))
+    }
+
+    /// Whether `model` has a list price now and had one at `position` too.
+    pub(crate) fn has_stayed_priced(&self, model: &Model, position: i64) -> bool {
+        let standing = Vec::from_iter(self.prices.get(model));
+        let is_own = |fact: &Fact| matches!(fact, Fact::Price(price) if price.model == *model);
+        !standing.is_empty()
+            && self
+                .as_they_stood(standing, &Topic::Everyone, position)
+                .iter()
+                .any(|recorded| is_own(&recorded.fact))
     }
 
     /// The product names in all inventory rows and registrations, including those that have ended.

@@ -1,5 +1,5 @@
 //! A map that is cheap to copy, and as quick as a plain one for what it held before its first copy.
-//! After a start, that is the whole journal. A persistent map alone would miss the cache at every level.
+//! After a start, that is all that was loaded. A persistent map alone would miss the cache at every level.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use imbl::shared_ptr::DefaultSharedPtr;
 
-pub(super) type Persistent<K, V> = imbl::GenericHashMap<K, V, foldhash::fast::RandomState, DefaultSharedPtr>;
+type Persistent<K, V> = imbl::GenericHashMap<K, V, foldhash::fast::RandomState, DefaultSharedPtr>;
 
 /// A plain map that copies share, under a persistent map of each copy's own changes.
 #[derive(Debug, Clone)]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use imbl::Vector;
 
-use super::Recorded;
-use super::overlay_map::{OverlayMap, Persistent};
+use super::overlay_map::OverlayMap;
+use super::{Book, Recorded};
 use crate::facts::{Fact, Target};
 use crate::values::ContractId;
 
@@ -14,8 +14,8 @@ use crate::values::ContractId;
 pub(crate) struct Revision {
     pub(crate) position: i64,
     pub(crate) entry: u64,
-    /// The contract that the journal entry names. Even a withdrawal may name one.
-    pub(crate) named_contract: Option<ContractId>,
+    /// See [`crate::facts::Change::is_own_withdrawal`].
+    pub(crate) is_own_withdrawal: bool,
     pub(crate) old: Option<Arc<Recorded>>,
     pub(crate) new: Option<Arc<Recorded>>,
 }
@@ -58,59 +58,57 @@ fn topics_of(fact: &Fact) -> Vec<Topic> {
     targets.into_iter().flatten().map(Topic::Hardware).collect()
 }
 
-/// One topic's revisions, in order of position.
-type History = Vector<Arc<Revision>>;
-
+/// Every revision of every resident fact.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Revisions {
-    /// Not an [`OverlayMap`], whose shared base would keep alive the revisions that a close settles.
-    of_contracts: Persistent<ContractId, History>,
-    others: OverlayMap<Topic, History>,
+pub(super) struct Revisions {
+    /// In order of position, as each topic's are.
+    pub(super) log: Vector<Arc<Revision>>,
+    by_topic: OverlayMap<Topic, Vector<Arc<Revision>>>,
 }
 
 impl Revisions {
     pub(super) fn record(&mut self, revision: &Arc<Revision>) {
-        // Nearly every revision adds an allocation, so that case avoids building a list of topics.
-        if revision.old.is_none()
-            && let Some(new) = &revision.new
-            && let Fact::Allocation(row) = &new.fact
-        {
-            self.history(Topic::Contract(row.contract.clone())).push_back(revision.clone());
-            return;
-        }
-
+        self.log.push_back(revision.clone());
         let mut topics: Vec<Topic> = revision.sides().flat_map(|side| topics_of(&side.fact)).collect();
         topics.sort();
         topics.dedup();
         for topic in topics {
-            self.history(topic).push_back(revision.clone());
+            self.by_topic.get_or_default(topic).push_back(revision.clone());
         }
     }
 
-    fn history(&mut self, topic: Topic) -> &mut History {
-        match topic {
-            Topic::Contract(contract) => self.of_contracts.entry(contract).or_default(),
-            other => self.others.get_or_default(other),
-        }
+    pub(super) fn newest_first<'a>(
+        &'a self,
+        topic: &Topic,
+    ) -> impl Iterator<Item = &'a Arc<Revision>> + use<'a> {
+        self.by_topic.get(topic).into_iter().flatten().rev()
     }
+}
 
-    /// The revisions of `topic` that were written after `position`, newest first.
-    pub(crate) fn after<'a>(
+impl Book {
+    /// The revisions of `topic` that were written after `position`, newest first. Allocations are left out.
+    pub(crate) fn revisions_after<'a>(
         &'a self,
         position: i64,
         topic: &Topic,
     ) -> impl Iterator<Item = &'a Arc<Revision>> + use<'a> {
-        let history = match topic {
-            Topic::Contract(contract) => self.of_contracts.get(contract),
-            other => self.others.get(other),
-        };
-        history.into_iter().flatten().rev().take_while(move |revision| revision.position > position)
+        let seen = self
+            .revisions
+            .newest_first(topic)
+            .skip_while(|revision| revision.position > self.last_position());
+        seen.take_while(move |revision| revision.position > position)
     }
 
-    /// Forgets the contract's own revisions that a close at `position` has taken into account.
-    pub(super) fn settle(&mut self, contract: &ContractId, position: i64) {
-        let topic = Topic::Contract(contract.clone());
-        let later: Vec<Arc<Revision>> = self.after(position, &topic).cloned().collect();
-        *self.history(topic) = later.into_iter().rev().collect();
+    /// The facts of `topic` that stood at `position`, given those that are `standing` now.
+    pub(crate) fn as_they_stood<'a>(
+        &'a self,
+        standing: Vec<&'a Recorded>,
+        topic: &Topic,
+        position: i64,
+    ) -> Vec<&'a Recorded> {
+        let later = Vec::from_iter(self.revisions_after(position, topic));
+        let first_later_entry = later.last().map_or(u64::MAX, |revision| revision.entry);
+        let replaced = later.iter().filter_map(|revision| revision.old.as_deref());
+        standing.into_iter().chain(replaced).filter(|recorded| recorded.entry < first_later_entry).collect()
     }
 }

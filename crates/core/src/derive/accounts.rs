@@ -49,8 +49,9 @@ impl Book {
             return None;
         }
         let contract = self
-            .contracts()
-            .filter(|contract| contract.accounts.contains(&row.account) && contract.term.overlaps(row.span))
+            .contracts_listing(&row.account)
+            .into_iter()
+            .filter(|contract| contract.term.overlaps(row.span))
             .max_by_key(|contract| (contract.term.contains(row.span.start), contract.term.start))?;
         Some(Allocation { contract: contract.id.clone(), ..row.clone() })
     }
@@ -62,8 +63,8 @@ impl Book {
             return Vec::new();
         }
         let term_edges = self
-            .contracts()
-            .filter(|contract| contract.accounts.contains(&row.account))
+            .contracts_listing(&row.account)
+            .into_iter()
             .flat_map(|contract| [contract.term.start, contract.term.end]);
         // A row is cut only if it has ended, and has an id with room for a part's suffix.
         let can_cut = row.span.end.bounded().is_some()

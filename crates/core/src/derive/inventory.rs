@@ -96,18 +96,30 @@ impl<'a> Inventory<'a> {
         *self.fits.borrow_mut().entry((gpu_type.clone(), name.clone())).or_insert_with(work_out)
     }
 
-    /// The GPU's stays from the inventory or, if it has no row there, from its registrations.
     fn stays_of(&self, gpu: &GpuId) -> Result<Vec<Stay>, TelemetryError> {
-        let mut stays: Vec<Stay> = self.book.inventory_rows(gpu).map(Stay::from_inventory).collect();
+        let book = self.book;
+        self.stays_from(gpu, book.inventory_rows(gpu), book.registrations(gpu), |node| book.lists_node(node))
+    }
+
+    /// The GPU's stays from its `rows` in the inventory or, if it has none, from its `registrations`.
+    pub(crate) fn stays_from<'f>(
+        &self,
+        gpu: &GpuId,
+        rows: impl IntoIterator<Item = &'f Gpu>,
+        registrations: impl IntoIterator<Item = &'f Registration>,
+        is_listed: impl Fn(&NodeId) -> bool,
+    ) -> Result<Vec<Stay>, TelemetryError> {
+        let mut stays: Vec<Stay> = rows.into_iter().map(Stay::from_inventory).collect();
         stays.sort_by_key(|stay| stay.service.start);
+
         if stays.is_empty() {
-            let mut registrations: Vec<&Registration> = self.book.registrations(gpu).collect();
+            let mut registrations = Vec::from_iter(registrations);
             registrations.sort_by_key(|registration| registration.start);
             if !registrations.is_empty() {
                 stays = Stay::from_registrations(&registrations, self.telemetry.extent(gpu)?);
             }
             for stay in &mut stays {
-                stay.is_unlisted = stay.node.as_ref().is_some_and(|node| self.book.lists_node(node));
+                stay.is_unlisted = stay.node.as_ref().is_some_and(&is_listed);
             }
         }
 

@@ -56,6 +56,13 @@ impl Change {
         self.fact.as_ref().filter(|_| !self.void)
     }
 
+    /// Whether a version with this `void` and `fact` withdraws `old` and names no other contract than its own.
+    /// Only such a withdrawal may be shown to that contract's customer.
+    pub fn is_own_withdrawal(void: bool, fact: Option<&Fact>, old: Option<&Fact>) -> bool {
+        let named = fact.and_then(Fact::contract);
+        (void || fact.is_none()) && (named.is_none() || named == old.and_then(Fact::contract))
+    }
+
     /// Whether the two versions are equal but for their reason and reference. Those are ignored, so that old
     /// values cannot come back just because they are sent with a new reason.
     pub fn says_the_same_as(&self, other: &Self) -> bool {

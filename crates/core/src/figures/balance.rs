@@ -1,5 +1,7 @@
 //! One period's movements of a free credit, a prepayment or a commitment.
 
+use std::collections::BTreeMap;
+
 use crate::facts::keyword_enum;
 use crate::values::{Amount, Currency, FactId, Instant};
 
@@ -53,9 +55,17 @@ impl Balance {
         Self { opening: self.closing(), ..Self::empty(self.kind, &self.id, self.unit, self.expires) }
     }
 
-    /// Whether both are balances of the same thing, whatever their amounts.
-    pub(crate) fn is_the_same_as(&self, other: &Self) -> bool {
-        (self.kind, &self.id, self.unit) == (other.kind, &other.id, other.unit)
+    /// The balance as its period opened it, once late facts had corrected it.
+    pub(crate) fn as_opened(&self) -> Self {
+        Self {
+            opening: self.opening + self.corrected,
+            ..Self::empty(self.kind, &self.id, self.unit, self.expires)
+        }
+    }
+
+    /// What it is a balance of, whatever its amounts.
+    pub(crate) fn subject(&self) -> (BalanceKind, FactId, Currency) {
+        (self.kind, self.id.clone(), self.unit)
     }
 
     /// Whether nothing was carried in, corrected or granted.
@@ -67,11 +77,13 @@ impl Balance {
 /// Makes each of the `fresh` balances open where the last closed statement's `issued` balance closed. The
 /// difference from the opening that was calculated becomes `corrected`.
 pub(crate) fn follow_on(fresh: &mut Vec<Balance>, issued: &[Balance]) {
-    for balance in fresh.iter_mut() {
+    let mut indexes = BTreeMap::new();
+    for (index, balance) in fresh.iter_mut().enumerate() {
         balance.corrected = std::mem::take(&mut balance.opening);
+        indexes.entry(balance.subject()).or_insert(index);
     }
     for before in issued {
-        match fresh.iter_mut().find(|balance| balance.is_the_same_as(before)) {
+        match indexes.get(&before.subject()).map(|index| &mut fresh[*index]) {
             Some(balance) => {
                 balance.opening = before.closing();
                 balance.corrected = balance.corrected - before.closing();

@@ -23,6 +23,7 @@ pub use crate::figures::{
 };
 pub use bill::{Line, LineKind};
 pub use close::{FactsUsed, Readiness};
+pub use context::{Resumption, SharedWork};
 pub use findings::{Finding, FindingKind};
 pub use reconciler::Reconciler;
 pub use sla::{ClaimStatus, UnitCredit};
@@ -33,7 +34,7 @@ pub use views::{
 };
 
 /// The name of [`crate::Rules::CURRENT`].
-pub const RULES_VERSION: &str = "2";
+pub const RULES_VERSION: &str = "3";
 
 /// The former name of [`FactsUsed`].
 pub type Basis = FactsUsed;

@@ -10,7 +10,7 @@ use super::close::{
     FactsUsed, Readiness, amounts_due, carrying_period, facts_used, name_facts, open_statements,
     readiness_to_close, restated_money,
 };
-use super::context::{Context, Result};
+use super::context::{Context, Result, Resuming, Resumption, SharedWork};
 use super::findings::Finding;
 use super::statement::Statement;
 use super::utilization::{CoarseTime, Filter, Habits, Survey, idle_habits, survey_pools};
@@ -38,7 +38,19 @@ pub struct Reconciler<'a> {
 impl<'a> Reconciler<'a> {
     /// Creates a reconciler for which `now` is the present moment. Nothing accrues from `now` on.
     pub fn new(book: &'a Book, telemetry: &'a dyn Telemetry, now: Instant) -> Self {
-        Self { context: Context::new(book, telemetry, now) }
+        Self::sharing(book, telemetry, now, SharedWork::default())
+    }
+
+    /// Like [`Self::new`], with the work of other reconcilers of the same facts, samples and moment.
+    pub fn sharing(book: &'a Book, telemetry: &'a dyn Telemetry, now: Instant, shared: SharedWork) -> Self {
+        Self { context: Context::new(book, telemetry, now, shared) }
+    }
+
+    /// Begins the work where a statement's list of inputs says, in place of searching history for that point.
+    #[must_use]
+    pub fn resuming(mut self, given: Option<Resumption>) -> Self {
+        self.context.resuming = Resuming::Given(given);
+        self
     }
 
     /// The contract's draft statements for the periods from `first` through `last`.

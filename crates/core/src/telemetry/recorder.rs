@@ -66,4 +66,12 @@ impl Telemetry for Recorder<'_> {
         }
         Ok(news)
     }
+
+    fn check_wanted(&self) -> Result<(), TelemetryError> {
+        self.telemetry.check_wanted()
+    }
+
+    fn unrecorded(&self) -> Option<&dyn Telemetry> {
+        Some(self.telemetry)
+    }
 }

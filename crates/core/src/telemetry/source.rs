@@ -41,6 +41,21 @@ pub trait Telemetry {
         position: i64,
         imports: &BTreeSet<FactName>,
     ) -> Result<Vec<LateSamples>, TelemetryError>;
+
+    /// Fails once nobody waits for the calculation any more. Every long loop asks.
+    fn check_wanted(&self) -> Result<(), TelemetryError> {
+        Ok(())
+    }
+
+    /// These same samples, if several threads may read them at once.
+    fn across_threads(&self) -> Option<&(dyn Telemetry + Sync)> {
+        None
+    }
+
+    /// If this notes what is read, the same samples with no such notes.
+    fn unrecorded(&self) -> Option<&dyn Telemetry> {
+        None
+    }
 }
 
 /// A span in which samples were added or withdrawn after some position of the ledger.

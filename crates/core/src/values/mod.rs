@@ -11,6 +11,7 @@ mod names;
 mod period;
 mod quantity;
 mod rules;
+mod span_index;
 mod spans;
 mod time;
 
@@ -24,6 +25,7 @@ pub use names::{ContractId, FactId, GpuId, Model, NodeId, Rack, Site, StreamId, 
 pub use period::{Period, Zone};
 pub use quantity::{GpuTime, Share, Utilization};
 pub use rules::Rules;
+pub(crate) use span_index::SpanIndex;
 pub(crate) use spans::spread;
 pub use spans::{SpanSet, Steps, cut};
 pub use time::{DAY, HOUR, Instant, MINUTE, Millis, SECOND, Span, describe_duration};

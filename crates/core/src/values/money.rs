@@ -95,6 +95,10 @@ impl Currency {
 pub struct Amount(i128);
 
 impl Amount {
+    pub(crate) fn times(self, count: u32) -> Self {
+        Self(self.0 * i128::from(count))
+    }
+
     pub const ZERO: Self = Self(0);
 
     /// Splits by `weights` into parts that add up exactly: each is the rounded running total less

@@ -114,6 +114,9 @@ pub struct Period {
 }
 
 impl Period {
+    /// The last month that a request may ask about. Facts may name later ones.
+    pub const LAST_ASKED: Self = Self { months: 2199 * 12 + 11 };
+
     /// The calendar month that holds `instant`.
     pub fn containing(instant: Instant, zone: &Zone) -> Self {
         let local = zone.local(instant);
@@ -140,6 +143,11 @@ impl Period {
     /// The periods from this one to `last`, both included.
     pub fn through(self, last: Self) -> impl DoubleEndedIterator<Item = Self> + Clone {
         (self.months..=last.months).map(|months| Self { months })
+    }
+
+    /// How many periods [`Self::through`] gives.
+    pub(crate) fn count_through(self, last: Self) -> u32 {
+        (last.months - self.months + 1).max(0).cast_unsigned()
     }
 
     /// The calendar month in `zone`.

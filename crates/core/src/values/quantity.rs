@@ -19,6 +19,11 @@ pub struct Share(i64);
 impl Share {
     pub const WHOLE: Self = Self(2_520_000);
 
+    /// The inverse of [`Self::units`], for reading back what was stored.
+    pub fn from_units(units: i64) -> Option<Self> {
+        (0..=Self::WHOLE.0).contains(&units).then_some(Self(units))
+    }
+
     pub const fn units(self) -> i64 {
         self.0
     }

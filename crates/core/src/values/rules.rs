@@ -9,12 +9,18 @@ pub struct Rules(u32);
 impl Rules {
     pub const V1: Self = Self(1);
     pub const V2: Self = Self(2);
-    pub const CURRENT: Self = Self::V2;
+    pub const V3: Self = Self(3);
+    pub const CURRENT: Self = Self::V3;
 
     /// Reads the version that a statement names. Text that is not a version's number is taken to come from a
     /// later release.
     pub fn named(version: &str) -> Self {
         Self(version.parse().ok().filter(|number| *number > 0).unwrap_or(u32::MAX))
+    }
+
+    /// The version's number. The ledger's formats are numbered in step with it.
+    pub fn number(self) -> u32 {
+        self.0
     }
 
     /// Whether this release can calculate a statement under this version.

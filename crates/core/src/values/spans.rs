@@ -80,6 +80,15 @@ pub struct Steps(Vec<Step>);
 struct Step {
     since: Instant,
     level: i64,
+    /// The GPU time of all earlier steps, so that any span's time takes two lookups.
+    time_before: GpuTime,
+}
+
+impl Step {
+    /// The GPU time from the first step to `instant`, which lies within this one.
+    fn time_until(&self, instant: Instant) -> GpuTime {
+        self.time_before + GpuTime::new(self.level, instant - self.since)
+    }
 }
 
 impl FromIterator<(Span, i64)> for Steps {
@@ -98,7 +107,8 @@ impl FromIterator<(Span, i64)> for Steps {
             if change != 0 {
                 let (since, _) = simultaneous[0];
                 level += change;
-                steps.push(Step { since, level });
+                let time_before = steps.last().map_or(GpuTime::ZERO, |last: &Step| last.time_until(since));
+                steps.push(Step { since, level, time_before });
             }
         }
         Self(steps)
@@ -120,11 +130,11 @@ impl Steps {
 
     /// The GPU time within `span`, taking each level as a number of share units.
     pub(crate) fn time_in(&self, span: Span) -> GpuTime {
-        let first = self.0.partition_point(|step| step.since <= span.start).saturating_sub(1);
-        stretches(&self.0[first..])
-            .take_while(|(stretch, _)| stretch.start < span.end)
-            .map(|(stretch, level)| GpuTime::new(level, stretch.clip(span).length()))
-            .sum()
+        let time_until = |instant: Instant| {
+            let begun = &self.0[..self.0.partition_point(|step| step.since <= instant)];
+            begun.last().map_or(GpuTime::ZERO, |step| step.time_until(instant))
+        };
+        if span.is_empty() { GpuTime::ZERO } else { time_until(span.end) - time_until(span.start) }
     }
 
     /// Cuts `span` wherever the level changes, and gives the pieces whose level is above zero.

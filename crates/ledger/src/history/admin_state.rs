@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use gpuledger_api::fields::stamp;
-use gpuledger_api::store::{ClockSkew, Restored, StoredToken};
+use gpuledger_api::store::{ClockSetBack, ClockSkew, Restored, StoredToken};
 use gpuledger_api::v1;
-use gpuledger_core::{Instant, Millis, Rules};
-use gpuledger_samples::{Position, Tick};
+use gpuledger_core::{Instant, Millis, Rules, Span};
+use gpuledger_samples::{FastStretch, Position, Tick};
 
 use crate::journal::AdminRecord;
 
@@ -16,6 +16,14 @@ pub(crate) struct Loss {
     pub(crate) numbers: v1::LostNumbers,
     pub(crate) position: Position,
     pub(crate) time: Instant,
+}
+
+#[derive(Debug)]
+pub(crate) struct Upgrade {
+    pub(crate) position: Position,
+    /// The rules that were in force before it.
+    pub(crate) earlier_rules: Rules,
+    pub(crate) format_version: u32,
 }
 
 /// What the journal's [`AdminRecord`]s add up to.
@@ -32,8 +40,11 @@ pub struct AdminState {
     /// Whether the ledger was restored and has not been resumed since.
     pub(crate) is_held: bool,
     pub(crate) losses: Vec<Loss>,
-    /// The position of each upgrade, in order, and the rules that were in force before it.
-    pub(crate) upgrades: Vec<(Position, Rules)>,
+    /// In order of position.
+    pub(crate) upgrades: Vec<Upgrade>,
+    pub(crate) fast_stretches: Vec<FastStretch>,
+    /// The position at which someone last said that the clock is right.
+    pub(crate) clock_confirmed: Position,
 }
 
 impl AdminState {
@@ -79,8 +90,16 @@ impl AdminState {
                 }
             }
             AdminRecord::Upgraded(upgraded) => {
-                self.upgrades.push((position, Rules::named(&upgraded.earlier_rules_version)));
+                let earlier_rules = Rules::named(&upgraded.earlier_rules_version);
+                // The upgrade to format 2 did not name its format.
+                let format_version = upgraded.format_version.max(2);
+                self.upgrades.push(Upgrade { position, earlier_rules, format_version });
             }
+            AdminRecord::ClockSetBack(ClockSetBack { first_position, earlier_time_ms }) => {
+                let real = Span::new(Instant::EPOCH + earlier_time_ms, recorded);
+                self.fast_stretches.push(FastStretch { positions: first_position..position, real });
+            }
+            AdminRecord::ClockConfirmed => self.clock_confirmed = position,
             AdminRecord::ClockSkew(ClockSkew { node, skew_ms }) => {
                 self.skews.entry(node).or_default().push((recorded, skew_ms));
             }

@@ -1,16 +1,20 @@
 //! What the journal's records add up to, now and at any earlier position. It reads the journal, and never writes it.
+//!
+//! The older part is the saved history, on disk. The *tail*, which is the frames after that, is in memory.
 
 mod admin_state;
 mod books;
+mod contents;
 mod current;
+mod load;
 mod merkle;
-mod replay;
+mod saving;
+mod scrub;
 mod state;
 mod statements;
 mod versions;
 
 pub use admin_state::AdminState;
+pub(crate) use contents::Contents;
 pub(crate) use current::{History, Tip};
-pub(crate) use replay::{Opened, open_history};
-pub use state::StatementLocation;
-pub(crate) use state::segments_in;
+pub(crate) use load::{Opened, open_history};

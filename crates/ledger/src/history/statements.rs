@@ -4,9 +4,8 @@ use gpuledger_api::v1;
 use gpuledger_samples::Position;
 
 use super::current::History;
-use super::state::StatementLocation;
 use crate::error::Result;
-use crate::journal::{self, Record};
+use crate::journal::StatementLocation;
 
 impl History {
     pub(crate) fn locate_statement(&self, number: i64) -> Option<StatementLocation> {
@@ -20,10 +19,7 @@ impl History {
         let Some(found) = self.locate_statement(number).filter(|found| found.position <= position) else {
             return Ok(None);
         };
-        Ok(match journal::read(&self.journal, found.location)?.records.pop() {
-            Some((Record::Statement(closed), _)) => Some(closed.statement),
-            _ => None,
-        })
+        Ok(Some(self.contents().saved.journal().statement(found.location)?.statement))
     }
 
     /// The lowest number above `number` that had been issued by `position`.

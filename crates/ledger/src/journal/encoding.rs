@@ -1,20 +1,18 @@
 //! The journal's entries, to and from bytes.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use gpuledger_api::store::entry::Body;
-use gpuledger_api::store::{Entry, ProviderCosts, SignedStatement};
+use gpuledger_api::store::{ClockConfirmed, Entry, ProviderCosts, Reserved, SignedStatement};
 use gpuledger_api::v1;
 use gpuledger_core::{Closed, Instant};
-use gpuledger_frames::{AtPath, Error, Frame, Magic};
+use gpuledger_frames::{Error, Frame, Magic};
 use gpuledger_proof::leaf_hash;
 use gpuledger_samples::Tick;
 use prost::Message;
 use sha2::{Digest, Sha256};
 
-use super::records::{AdminRecord, ClosedStatement, JournalWrite, Location, Record};
+use super::records::{AdminRecord, ClosedStatement, Leaf, Location, NewWrite, Record, Stored};
 
 pub(crate) const MAGIC: Magic = *b"GLJRNL01";
 /// The number of the field of a `Commit` that holds its entries.
@@ -70,11 +68,8 @@ fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
                 .as_ref()
                 .map(|attestation| attestation.signature.clone())
                 .unwrap_or_default();
-            let costs = ProviderCosts {
-                contract: statement.contract.clone(),
-                effective_after_support,
-                ..Default::default()
-            };
+            let contract = closed.figures.contract.to_string();
+            let costs = ProviderCosts { contract, effective_after_support, ..Default::default() };
             (Some(costs), Body::Statement(SignedStatement { statement: stored, signature }))
         }
         Record::Segment(segment) => (None, Body::Segment((**segment).clone())),
@@ -82,6 +77,7 @@ fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
         Record::Inputs(inputs) => (None, Body::Inputs(std::mem::take(inputs))),
         Record::KeyNote(note) => (None, Body::KeyNote(note.clone())),
         Record::Admin(admin) => (None, admin_body((**admin).clone())),
+        Record::Reserved => (None, Body::Reserved(Reserved {})),
     }
 }
 
@@ -94,37 +90,42 @@ fn admin_body(record: AdminRecord) -> Body {
         AdminRecord::Restored(restored) => Body::Restored(restored),
         AdminRecord::Resumed(lost) => Body::Resumed(lost),
         AdminRecord::Upgraded(upgraded) => Body::Upgraded(upgraded),
+        AdminRecord::ClockSetBack(set_back) => Body::ClockSetBack(set_back),
+        AdminRecord::ClockConfirmed => Body::ClockConfirmed(ClockConfirmed {}),
     }
 }
 
-/// The commit that will be at `offset`, and what [`decode`] would make of it.
-pub(crate) fn encode(offset: u64, tick: Tick, actor: &str, records: Vec<Record>) -> (Frame, JournalWrite) {
-    let Tick { position, recorded } = tick;
+/// The frame that will be at `offset`, with each write at its tick, and its records as they will be read back.
+pub(crate) fn encode(
+    offset: u64,
+    writes: impl IntoIterator<Item = (Tick, NewWrite)>,
+) -> (Frame, Vec<Stored>) {
     let mut payload = Vec::new();
-    let mut write = JournalWrite { position, recorded, actor: actor.to_owned(), ..JournalWrite::default() };
-    for mut record in records {
-        let start = payload.len();
-        let (costs, body) = bodies(&mut record);
-        for body in costs.map(Body::ProviderCosts).into_iter().chain([body]) {
-            let entry = Entry {
-                position,
-                record_time_ms: recorded.millis(),
-                actor: actor.to_owned(),
-                salt: rand::random::<[u8; 16]>().to_vec(),
-                body: Some(body),
-            };
-            prost::encoding::message::encode(ENTRIES_FIELD, &entry, &mut payload);
-
-            // The leaf is the entry alone, without the field's key and length.
-            let end = payload.len();
-            let first = end - entry.encoded_len();
-            write.leaves.push((leaf_hash(&payload[first..]), offset + first as u64..offset + end as u64));
+    let mut stored = Vec::new();
+    for (tick, NewWrite { actor, records, .. }) in writes {
+        let mut entry = Entry {
+            position: tick.position,
+            record_time_ms: tick.recorded.millis(),
+            actor,
+            ..Entry::default()
+        };
+        for mut record in records {
+            let start = payload.len();
+            let (costs, body) = bodies(&mut record);
+            for body in costs.map(Body::ProviderCosts).into_iter().chain([body]) {
+                entry.salt = rand::random::<[u8; 16]>().to_vec();
+                entry.body = Some(body);
+                prost::encoding::message::encode(ENTRIES_FIELD, &entry, &mut payload);
+            }
+            let location = location_of(&payload[start..], offset + start as u64);
+            stored.push(Stored { tick, actor: entry.actor.clone(), record, location });
         }
-        let length = (payload.len() - start) as u32;
-        let crc = crc32fast::hash(&payload[start..]);
-        write.records.push((record, Location { offset: offset + start as u64, length, crc }));
     }
-    (Frame { offset, payload }, write)
+    (Frame { offset, payload }, stored)
+}
+
+fn location_of(bytes: &[u8], offset: u64) -> Location {
+    Location { offset, length: bytes.len() as u32, crc: crc32fast::hash(bytes) }
 }
 
 /// The record that an entry ends. `None` for costs, which wait in `costs` for the entry that they belong to.
@@ -163,6 +164,9 @@ fn read_record(
         Body::Restored(restored) => Record::from(AdminRecord::Restored(restored)),
         Body::Resumed(lost) => Record::from(AdminRecord::Resumed(lost)),
         Body::Upgraded(upgraded) => Record::from(AdminRecord::Upgraded(upgraded)),
+        Body::ClockSetBack(set_back) => Record::from(AdminRecord::ClockSetBack(set_back)),
+        Body::ClockConfirmed(_) => Record::from(AdminRecord::ClockConfirmed),
+        Body::Reserved(_) => Record::Reserved,
     }))
 }
 
@@ -176,46 +180,60 @@ fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     rest.split_off(..length)
 }
 
-/// `frame` is a whole commit or any run of its records, which is a commit too.
-pub(crate) fn decode(path: &Path, frame: &Frame) -> Result<JournalWrite, Error> {
-    let mut decoded = JournalWrite::default();
-    let mut rest = frame.payload.as_slice();
-    let mut costs: Option<ProviderCosts> = None;
-    // Where the current record begins. It stays put between an entry of costs and the entry after it.
-    let mut start = 0;
-    while !rest.is_empty() {
-        let offset = frame.offset + start as u64;
-        let damaged = |problem: &dyn ToString| Error::damaged(path, offset, problem.to_string());
-        let bytes = take_entry(&mut rest).ok_or_else(|| damaged(&"it is not a list of entries"))?;
-        let end = frame.payload.len() - rest.len();
-        let first = end - bytes.len();
-        decoded.leaves.push((leaf_hash(bytes), frame.offset + first as u64..frame.offset + end as u64));
-
-        let entry = Entry::decode(bytes).map_err(|error| damaged(&error))?;
-        decoded.position = entry.position;
-        decoded.recorded = Instant::from_millis(entry.record_time_ms).map_err(|invalid| damaged(&invalid))?;
-        decoded.actor = entry.actor;
-        let body =
-            entry.body.ok_or_else(|| damaged(&"an entry is of a kind that this gpuledger does not know"))?;
-        let Some(record) = read_record(body, &mut costs).map_err(|error| damaged(&error))? else { continue };
-        let crc = crc32fast::hash(frame.payload.get(start..end).unwrap_or_default());
-        decoded.records.push((record, Location { offset, length: (end - start) as u32, crc }));
-        start = end;
-    }
-
-    let entry_count: u64 = decoded.records.iter().map(|(record, _)| record.entry_count()).sum();
-    if entry_count != decoded.leaves.len() as u64 {
-        return Err(Error::damaged(path, frame.offset, "an entry of costs is missing or out of place"));
-    }
-    Ok(decoded)
+/// The records in `bytes`, which are at `offset` and are a whole commit or any run of its records.
+pub(crate) fn records_in<'a>(
+    path: &'a Path,
+    offset: u64,
+    bytes: &'a [u8],
+) -> impl Iterator<Item = Result<Stored, Error>> + use<'a> {
+    let mut rest = bytes;
+    std::iter::from_fn(move || {
+        if rest.is_empty() {
+            return None;
+        }
+        let start = offset + (bytes.len() - rest.len()) as u64;
+        let stored = take_record(&mut rest, start).map_err(|problem| Error::damaged(path, start, problem));
+        if stored.is_err() {
+            rest = &[];
+        }
+        Some(stored)
+    })
 }
 
-/// The one record at `location`.
-pub(crate) fn read(path: &Path, location: Location) -> Result<JournalWrite, Error> {
-    let mut frame = Frame { offset: location.offset, payload: vec![0; location.length as usize] };
-    File::open(path).and_then(|file| file.read_exact_at(&mut frame.payload, frame.offset)).at_path(path)?;
-    if crc32fast::hash(&frame.payload) != location.crc {
-        return Err(Error::damaged(path, location.offset, "a checksum does not match"));
+/// Takes the one or two entries of the record that begins `rest`, at `offset`.
+fn take_record(rest: &mut &[u8], offset: u64) -> Result<Stored, Box<dyn std::error::Error>> {
+    const MISPLACED_COSTS: &str = "an entry of costs is missing or out of place";
+    let from_start = *rest;
+    let mut costs: Option<ProviderCosts> = None;
+    for entry_count in 1..=2 {
+        let entry = Entry::decode(take_entry(rest).ok_or("it is not a list of entries")?)?;
+        let body = entry.body.ok_or("an entry is of a kind that this gpuledger does not know")?;
+        let Some(record) = read_record(body, &mut costs)? else { continue };
+        if record.entry_count() != entry_count {
+            break;
+        }
+        let tick = Tick { position: entry.position, recorded: Instant::from_millis(entry.record_time_ms)? };
+        let location = location_of(&from_start[..from_start.len() - rest.len()], offset);
+        return Ok(Stored { tick, actor: entry.actor, record, location });
     }
-    decode(path, &frame)
+    Err(MISPLACED_COSTS.into())
+}
+
+impl Stored {
+    /// The record's own part of the `frame` that holds it.
+    pub(crate) fn bytes<'f>(&self, frame: &'f Frame) -> &'f [u8] {
+        &frame.payload[(self.location.offset - frame.offset) as usize..][..self.location.length as usize]
+    }
+
+    /// A leaf for each of its entries. A leaf is the entry alone, without the field's key and length.
+    pub(crate) fn leaves<'f>(&self, frame: &'f Frame) -> impl Iterator<Item = Leaf> + use<'f> {
+        let tick = self.tick;
+        let end = self.location.offset + u64::from(self.location.length);
+        let mut rest = self.bytes(frame);
+        std::iter::from_fn(move || {
+            let entry = take_entry(&mut rest)?;
+            let offset = end - (rest.len() + entry.len()) as u64;
+            Some(Leaf { hash: leaf_hash(entry), offset, length: entry.len() as u32, tick })
+        })
+    }
 }

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use gpuledger_api::store::{ClockSkew, Request, Restored, Segment, StoredToken, Upgraded};
+use gpuledger_api::store::{ClockSetBack, ClockSkew, Request, Restored, Segment, StoredToken, Upgraded};
 use gpuledger_api::v1;
 use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::{Closed, Instant};
 use gpuledger_frames::Frame;
 use gpuledger_proof::Hash;
-use gpuledger_samples::Position;
+use gpuledger_samples::{Position, Tick};
+use prost::Message;
 
 /// The actor of what the ledger does by itself.
 pub const OWN_ACTOR: &str = "gpuledger";
@@ -43,6 +44,8 @@ pub enum AdminRecord {
     Restored(Restored),
     Resumed(v1::LostNumbers),
     Upgraded(Upgraded),
+    ClockSetBack(ClockSetBack),
+    ClockConfirmed,
 }
 
 /// One thing that a write records. It takes one or two of the journal's entries.
@@ -58,13 +61,18 @@ pub(crate) enum Record {
     /// The signed note that brings in a key.
     KeyNote(String),
     Admin(Box<AdminRecord>),
+    /// Takes its position for a long write, which follows at the same position unless it fails.
+    Reserved,
 }
 
-/// Where one record's entries are in the journal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Where one record's entries, or one frame's, are in the journal.
+#[derive(Clone, Copy, PartialEq, Eq, Message)]
 pub(crate) struct Location {
+    #[prost(uint64, tag = "1")]
     pub(crate) offset: u64,
+    #[prost(uint32, tag = "2")]
     pub(crate) length: u32,
+    #[prost(fixed32, tag = "3")]
     pub(crate) crc: u32,
 }
 
@@ -76,17 +84,82 @@ impl Location {
             crc: crc32fast::hash(&frame.payload),
         }
     }
+
+    /// Where the next frame begins, if this is a whole one. Its end mark takes one byte.
+    pub(crate) fn frame_end(self) -> u64 {
+        self.offset + u64::from(self.length) + 1
+    }
 }
 
-/// The records that one frame of the journal holds, all at one position.
-#[derive(Debug, Default)]
-pub(crate) struct JournalWrite {
+/// Where one version of a fact is.
+#[derive(Clone, Copy, Message)]
+pub(crate) struct VersionLocation {
+    #[prost(message, required, tag = "1")]
+    pub(crate) location: Location,
+    #[prost(int64, tag = "2")]
     pub(crate) position: Position,
-    pub(crate) recorded: Instant,
+    #[prost(uint64, tag = "3")]
+    pub(crate) entry: u64,
+}
+
+/// Where a closed statement is.
+#[derive(Debug, Clone)]
+pub struct StatementLocation {
+    pub position: Position,
+    pub(crate) location: Location,
+    /// The index of the statement's entry in the log.
+    pub entry: u64,
+    /// The entries of the write that closed it.
+    pub close: Range<u64>,
+    pub number: i64,
+    /// The number of the last statement before that write.
+    pub number_before: i64,
+    pub(crate) sha256: Hash,
+}
+
+impl StatementLocation {
+    /// The index of the statement's list of inputs. Only the provider's costs lie between the two.
+    pub fn inputs_entry(&self) -> u64 {
+        self.entry.saturating_sub(2)
+    }
+}
+
+impl ClosedStatement {
+    pub(crate) fn sha256(&self) -> Hash {
+        let printed = self.statement.attestation.as_ref().map_or("", |attestation| &attestation.sha256);
+        hex::FromHex::from_hex(printed).unwrap_or_default()
+    }
+}
+
+/// Records that are to take one position.
+pub(crate) struct NewWrite {
     pub(crate) actor: String,
-    pub(crate) records: Vec<(Record, Location)>,
-    /// Each entry's leaf hash, and where its bytes are in the journal.
-    pub(crate) leaves: Vec<(Hash, Range<u64>)>,
+    pub(crate) now: Instant,
+    pub(crate) records: Vec<Record>,
+}
+
+impl NewWrite {
+    pub(crate) fn new(records: Vec<Record>, (actor, now): (&str, Instant)) -> Self {
+        Self { actor: actor.to_owned(), now, records }
+    }
+}
+
+/// A record in its place in the journal.
+#[derive(Debug)]
+pub(crate) struct Stored {
+    pub(crate) tick: Tick,
+    pub(crate) actor: String,
+    pub(crate) record: Record,
+    pub(crate) location: Location,
+}
+
+/// One entry of the journal, as a leaf of the Merkle log.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Leaf {
+    pub(crate) hash: Hash,
+    pub(crate) offset: u64,
+    pub(crate) length: u32,
+    pub(crate) tick: Tick,
 }
 
 impl Record {
@@ -97,13 +170,6 @@ impl Record {
             Self::Statement(_) => 2,
             _ => 1,
         }
-    }
-}
-
-impl JournalWrite {
-    pub(crate) fn into_version(mut self) -> Option<Version> {
-        let (Record::Change(change), _) = self.records.pop()? else { return None };
-        Some(Version { change: *change, position: self.position, recorded: self.recorded, actor: self.actor })
     }
 }
 

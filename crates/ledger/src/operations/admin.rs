@@ -19,9 +19,11 @@ impl Ledger {
         author: (&str, Instant),
         decide: impl FnOnce(&AdminState) -> std::result::Result<Option<AdminRecord>, E>,
     ) -> std::result::Result<(), E> {
+        let (_, now) = author;
+        self.storage.correct_clock(now)?;
         let mut turn = self.storage.turn()?;
         if let Some(record) = self.admin_state(decide)? {
-            turn.commit(vec![record.into()], None, author)?;
+            turn.commit(vec![record.into()], author)?;
         }
         Ok(())
     }

@@ -135,39 +135,42 @@ impl Ledger {
     /// An outline that lists no files yet, and the files for it, with the journal first.
     fn files_now(&self, now: Instant) -> Result<(v1::BackupOutline, Vec<ListedFile>)> {
         // A disk that takes no writes is when a backup is wanted most, so this asks for no turn to write.
-        let paused = self.storage.pause_writes();
-        let segments = self.storage.samples.export_segments();
-        let growing = |name: String, path: PathBuf, length: Option<u64>| {
-            let file = File::open(&path).at_path(&path)?;
-            let length = length.unwrap_or(file.metadata().at_path(&path)?.len());
-            Result::Ok(ListedFile { name, source: Source::Growing(file, path), length })
-        };
-        let journal = self.storage.folder.journal();
-        let mut sources = vec![growing("journal".to_owned(), journal, Some(paused.journal_length()))?];
-        for log in paused.log_files() {
-            sources.push(growing(log.name, log.path, log.length)?);
-        }
-        let position = self.position();
-        let restored = self.admin_state(|admin| admin.restored.clone()).unwrap_or_default();
-        let last_statement_number = self.last_number_at(position).max(restored.last_statement_number);
-        let held = self.is_held();
-        let format_version = self.storage.format_version().cast_signed();
-        drop(paused);
+        let (outline, mut sources, mut segments) = self.storage.while_paused(|journal_length, logs| {
+            let growing = |name: String, path: PathBuf, length: Option<u64>| {
+                let file = File::open(&path).at_path(&path)?;
+                let length = length.unwrap_or(file.metadata().at_path(&path)?.len());
+                Result::Ok(ListedFile { name, source: Source::Growing(file, path), length })
+            };
+            let mut sources =
+                vec![growing("journal".to_owned(), self.storage.folder.journal(), Some(journal_length))?];
+            for log in logs {
+                sources.push(growing(log.name, log.path, log.length)?);
+            }
+            Result::Ok((self.outline(now), sources, self.storage.samples.export_segments()))
+        })?;
 
+        // The same samples can be imported under two names, and then share a file.
+        segments.sort_by_cached_key(SegmentExport::name);
+        segments.dedup_by_key(|segment| segment.name());
         for segment in segments {
             let name = segment.name();
             let length = segment.length();
             sources.push(ListedFile { name, source: Source::Segment(segment), length });
         }
-        let outline = v1::BackupOutline {
-            format_version,
+        Ok((outline, sources))
+    }
+
+    fn outline(&self, now: Instant) -> v1::BackupOutline {
+        let position = self.position();
+        let restored = self.admin_state(|admin| admin.restored.clone()).unwrap_or_default();
+        v1::BackupOutline {
+            format_version: self.storage.format_version().cast_signed(),
             time: stamp(now),
             position,
-            last_statement_number,
+            last_statement_number: self.last_number_at(position).max(restored.last_statement_number),
             files: Vec::new(),
             superseded_manifest_sha256: restored.superseded_manifest_sha256,
-            held,
-        };
-        Ok((outline, sources))
+            held: self.is_held(),
+        }
     }
 }

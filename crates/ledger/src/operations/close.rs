@@ -1,12 +1,15 @@
 //! Closed statements: numbered in order, signed, written all together, and never changed.
 
-use gpuledger_core::Instant;
+use gpuledger_core::{Closed, Instant};
 
 use super::open::Ledger;
-use crate::error::{Error, Result};
-use crate::journal::{AdminRecord, Record};
-use crate::signing::{Closing, SignedClose};
+use crate::error::{Error, Result, catching};
+use crate::journal::{AdminRecord, NewWrite, Record};
+use crate::signing::{CheckedClose, Closing};
 use crate::snapshot::{AsOf, Snapshot};
+
+/// From this many statements on, signing them takes long enough that batches must not wait for it.
+const LONG_STATEMENT_COUNT: usize = 50;
 
 impl Ledger {
     /// Freezes the statements that `prepare` works out from the latest snapshot, given the number
@@ -20,52 +23,56 @@ impl Ledger {
         prepare: impl Fn(&Snapshot, i64) -> std::result::Result<(Vec<Closing>, T), E>,
     ) -> std::result::Result<T, E> {
         let _only_one = self.closing.lock();
+        self.storage.history.check_undamaged()?;
+        self.storage.correct_clock(clock())?;
         // Taking the turn upgrades a ledger of an earlier format, so the close is under the current rules.
         drop(self.storage.turn()?);
-        loop {
-            let snapshot = self.snapshot(AsOf::default(), clock())?;
-            let (closings, answer) = prepare(&snapshot, snapshot.last_number() + 1)?;
-            if closings.is_empty() {
-                return Ok(answer);
+        catching(|| {
+            loop {
+                let snapshot = self.snapshot(AsOf::default(), clock())?;
+                let (closings, answer) = prepare(&snapshot, snapshot.last_number() + 1)?;
+                drop(snapshot);
+                if closings.is_empty() {
+                    return Ok(answer);
+                }
+                self.check_not_held()?;
+                let checked = CheckedClose::new(&self.storage.history, closings)?;
+                if self.commit_close(checked, note.clone(), (actor, clock()))? {
+                    return Ok(answer);
+                }
             }
-            // Signing comes before the turn to write, so that it holds up no samples.
-            let signed = SignedClose::new(&self.storage.history, &self.signing_key(clock())?, closings)?;
-            if self.commit_close(signed, note.clone(), actor, clock())? {
-                return Ok(answer);
-            }
-        }
+        })
     }
 
     /// Returns `false`, and writes nothing, if a contract's currency has changed since the snapshot.
     fn commit_close(
         &self,
-        mut signed: SignedClose,
+        checked: CheckedClose,
         note: Option<AdminRecord>,
-        actor: &str,
-        now: Instant,
+        author: (&str, Instant),
     ) -> Result<bool> {
         let history = &self.storage.history;
+        let (_, now) = author;
         let mut turn = self.storage.turn()?;
-        if signed.is_stale(history) {
-            signed = signed.sign_again(history, &self.signer(&mut turn, now)?);
+        let signer = self.signer(&mut turn, now)?;
+
+        let book = &history.contents().book;
+        let has_other_currency = |closed: &Closed| {
+            book.last_terms(&closed.contract).is_some_and(|contract| contract.currency != closed.currency)
+        };
+        if checked.figures().any(has_other_currency) {
+            return Ok(false);
         }
 
-        let mut book = history.tip().book;
-        for record in &signed.records {
-            let Record::Statement(statement) = record else { continue };
-            let closed = &statement.figures;
-            book.close(closed.clone());
-            let contract = book.billed_contract(&closed.contract);
-            if contract.is_some_and(|contract| contract.currency != closed.currency) {
-                return Ok(false);
-            }
-        }
-
-        signed.records.extend(note.map(Record::from));
-        let written = turn.commit(signed.records, Some(book), (actor, now))?;
-        // Freeing the records takes long enough to hold up samples, so the turn ends first.
-        drop(turn);
-        drop(written);
+        // The reservation's own entry comes before the checkpoint that the statements carry.
+        let is_long = checked.figures().len() >= LONG_STATEMENT_COUNT;
+        let reservation = if is_long { Some(turn.reserve([author])?) } else { None };
+        let mut records = checked.sign(history, &signer);
+        records.extend(note.map(Record::from));
+        match reservation {
+            Some(reservation) => turn.commit_reserved(reservation, vec![NewWrite::new(records, author)])?,
+            None => turn.commit(records, author)?,
+        };
         Ok(true)
     }
 }

@@ -99,7 +99,7 @@ impl Ledger {
 
         self.keys.save(&next)?;
         let records = reason.into_iter().chain([Record::KeyNote(chain.handover(current, &next))]);
-        turn.commit(records.collect(), None, author)?;
+        turn.commit(records.collect(), author)?;
         if let Some(old) = chain.latest() {
             self.keys.remove(old)?;
         }

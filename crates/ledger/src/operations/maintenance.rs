@@ -1,4 +1,4 @@
-//! Work that rearranges or checks the stored samples. None of it changes a figure.
+//! Work that rearranges or checks what is stored. None of it changes a figure.
 
 use std::path::Path;
 
@@ -50,8 +50,31 @@ impl Ledger {
 
     /// Reads every stored sample, and checks that no write is missing. No write may go on meanwhile.
     pub fn check_samples(&self) -> Result<SampleCounts> {
-        let journal_positions =
-            self.storage.history.clock(|ticks| ticks.iter().map(|tick| tick.position).collect());
-        Ok(self.storage.samples.check(journal_positions)?)
+        Ok(self.storage.samples.check(self.storage.history.log().positions()?)?)
+    }
+
+    /// Sets how much of the journal gathers before a save of the history is due.
+    pub fn save_history_after(&self, bytes: u64) {
+        self.storage.save_after(bytes);
+    }
+
+    pub fn is_save_due(&self) -> bool {
+        self.storage.is_save_due()
+    }
+
+    /// Moves the allocations and statements that are in memory to disk. It may fail or be killed at any point.
+    pub fn save_history(&self) -> Result<()> {
+        self.storage.save_history()
+    }
+
+    /// Checks the journal's next few megabytes, and returns whether that ended a pass over all of it.
+    /// Once it has found damage, nothing can be closed.
+    pub fn scrub(&self) -> Result<bool> {
+        self.storage.history.scrub()
+    }
+
+    /// Whether a scrub has found damage.
+    pub fn is_damaged(&self) -> bool {
+        self.storage.history.check_undamaged().is_err()
     }
 }

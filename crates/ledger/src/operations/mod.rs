@@ -3,6 +3,7 @@
 mod admin;
 mod append;
 mod backup;
+mod clock;
 mod close;
 mod import;
 mod keys;
@@ -11,8 +12,9 @@ mod open;
 mod read;
 mod restoration;
 mod write;
+mod write_queue;
 
+pub use append::Appending;
 pub use backup::BackupContent;
 pub use import::Staging;
 pub use open::{Ledger, Options};
-pub use write::Written;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 
+use super::write_queue::WriteQueue;
 use crate::error::{Error, Result};
 use crate::folder::Folder;
 use crate::signing::KeyFolder;
@@ -29,6 +30,7 @@ pub struct Ledger {
     pub(super) keys: KeyFolder,
     /// Held while statements are worked out and numbered. Taken before any other lock.
     pub(super) closing: Mutex<()>,
+    pub(super) waiting_writes: WriteQueue,
     /// The folder of a temporary copy. It is dropped last, so that it is deleted once its files are closed.
     _copy: Option<tempfile::TempDir>,
 }
@@ -38,10 +40,16 @@ impl Ledger {
         let folder = Folder::open(root, options.create)?;
         let keys = KeyFolder::new(folder.keys());
         let storage = Storage::open(folder, options.segment_samples)?;
-        Ok(Self { storage, keys, closing: Mutex::default(), _copy: None })
+        Ok(Self {
+            storage,
+            keys,
+            closing: Mutex::default(),
+            waiting_writes: WriteQueue::default(),
+            _copy: None,
+        })
     }
 
-    /// Opens a temporary copy with a new index, and so leaves `root` as it is.
+    /// Opens a temporary copy with nothing that is derived, and so leaves `root` as it is.
     pub fn open_copy(root: &Path) -> Result<Self> {
         let copy = Folder::copy(root)?;
         let in_root = |error: Error| {

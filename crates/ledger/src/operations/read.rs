@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use gpuledger_core::Instant;
-use gpuledger_proof::{Checkpoint, Hash};
+use gpuledger_proof::{Checkpoint, Hash, Subtrees};
 use gpuledger_samples::Position;
 
 use super::open::Ledger;
 use crate::error::Result;
-use crate::history::StatementLocation;
+use crate::journal::StatementLocation;
 use crate::snapshot::{AsOf, Snapshot};
 
 impl Ledger {
@@ -41,27 +41,28 @@ impl Ledger {
     }
 }
 
-/// These methods answer `None` for an index or a size that the log has not reached.
+/// These methods answer `None` for an index or a size that the log has not reached. See [`crate::catching`] for
+/// what they do if the disk fails.
 impl Ledger {
     pub fn tree_size(&self) -> u64 {
-        self.storage.history.tree_size()
+        self.storage.history.log().size()
     }
 
     /// This is also `None` while the log has no key, and so no name.
     pub fn checkpoint_at(&self, size: u64) -> Option<Checkpoint> {
-        self.storage.history.checkpoint_at(size)
+        self.storage.history.log().checkpoint_at(size)
     }
 
     pub fn inclusion_proof(&self, index: u64, size: u64) -> Option<Vec<Hash>> {
-        self.storage.history.inclusion_proof(index, size)
+        self.storage.history.log().inclusion_proof(index, size)
     }
 
     pub fn consistency_proof(&self, earlier: u64, size: u64) -> Option<Vec<Hash>> {
-        self.storage.history.consistency_proof(earlier, size)
+        self.storage.history.log().consistency_proof(earlier, size)
     }
 
     /// The entry's bytes, as stored.
     pub fn entry(&self, index: u64) -> Result<Option<Vec<u8>>> {
-        self.storage.history.entry(index)
+        self.storage.history.log().entry(index)
     }
 }

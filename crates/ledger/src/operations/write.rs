@@ -1,5 +1,7 @@
 //! Writes of facts and imported samples: applied whole or not at all.
 
+use std::sync::Arc;
+
 use gpuledger_api::store::Request;
 use gpuledger_api::v1;
 use gpuledger_core::Instant;
@@ -7,33 +9,79 @@ use gpuledger_core::facts::{Caveat, Outcome};
 use gpuledger_samples::Position;
 
 use super::open::Ledger;
-use crate::error::{Error, Result};
-use crate::journal::Record;
-use crate::plan::{Plan, Write};
+use super::write_queue::WaitingWrite;
+use crate::error::{Error, Result, catching};
+use crate::journal::{Record, Stored};
+use crate::plan::{Plan, Write, Written};
 use crate::snapshot::Snapshot;
 
-/// The answer to a write.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Written {
-    pub position: Position,
-    /// An outcome for each change, then for each file.
-    pub outcomes: Vec<Outcome>,
-    /// The outcomes of the allocations that sightings added, amended or withdrew. A retry gives none.
-    pub pod_outcomes: Vec<Outcome>,
+/// A write that is planned and not yet committed.
+enum Planned {
+    /// A retry, with the answer that it got the first time.
+    Repeated(Written),
+    /// Its answer's position counts from the position before the plan's first write.
+    New(Written),
+}
+
+impl Planned {
+    fn answer(self, before_first: Position) -> Written {
+        match self {
+            Self::Repeated(first_answer) => first_answer,
+            Self::New(written) => Written { position: before_first + written.position, ..written },
+        }
+    }
 }
 
 impl Ledger {
     /// Applies `write` whole or not at all. A retry under the same request id gets the first answer.
     pub fn write(&self, write: Write, now: Instant) -> Result<Written> {
-        let mut turn = self.storage.turn()?;
-        if let Some(first_answer) = self.first_answer(&write)? {
-            if let Some(note) = write.note {
-                turn.commit(vec![note.into()], None, (&write.actor, now))?;
+        self.storage.correct_clock(now)?;
+        if write.is_small() {
+            let answer = self.waiting_writes.submit(write, now, |group| self.write_group(group));
+            return answer
+                .unwrap_or_else(|| Err(Error::Check("the write was not stored; send it again".to_owned())));
+        }
+        catching(|| {
+            let mut turn = self.storage.turn()?;
+            let mut plan = Plan::new(&self.storage);
+            let planned = self.plan_write(&mut plan, write, now)?;
+            Ok(planned.answer(plan.commit(&mut turn)?))
+        })
+    }
+
+    /// Commits the valid writes of `group` with one sync, and answers them all.
+    fn write_group(&self, group: Vec<WaitingWrite>) {
+        let (writes, replies): (Vec<_>, Vec<_>) =
+            group.into_iter().map(|WaitingWrite { write, now, reply }| ((write, now), reply)).unzip();
+        let committed: Result<Vec<Result<Written>>> = catching(|| {
+            let mut turn = self.storage.turn()?;
+            let mut plan = Plan::new(&self.storage);
+            let attempt = |(write, now)| plan.attempt(|plan| self.plan_write(plan, write, now));
+            let planned = Vec::from_iter(writes.into_iter().map(attempt));
+            let before_first = plan.commit(&mut turn)?;
+            Ok(planned.into_iter().map(|planned| Ok(planned?.answer(before_first))).collect())
+        });
+
+        // Sending fails only if nobody waits for the answer.
+        match committed {
+            Ok(answers) => {
+                replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(answer)))
             }
-            return Ok(first_answer);
+            Err(error) => {
+                let error = Arc::new(error);
+                replies.into_iter().for_each(|reply| drop(reply.send(Err(Error::Shared(error.clone())))));
+            }
+        }
+    }
+
+    fn plan_write(&self, plan: &mut Plan, write: Write, now: Instant) -> Result<Planned> {
+        let author = (write.actor.as_str(), now);
+        if let Some(first_answer) = self.first_answer(&write)? {
+            plan.records.extend(write.note.map(Record::from));
+            plan.end_write(author);
+            return Ok(Planned::Repeated(first_answer));
         }
 
-        let mut plan = Plan::new(&self.storage);
         let outcomes = plan.apply_write(&write)?;
         let pod_outcomes = plan.merge_sightings(&write.sightings, now)?;
         plan.records.extend(write.note.clone().map(Record::from));
@@ -55,9 +103,8 @@ impl Ledger {
                 plan.records.extend(segments.into_iter().map(|segment| Record::Segment(segment.into())));
             }
         }
-
-        let position = plan.commit(&mut turn, (&write.actor, now))?;
-        Ok(Written { position, outcomes, pod_outcomes })
+        let position = plan.end_write(author) as Position;
+        Ok(Planned::New(Written { position, outcomes, pod_outcomes }))
     }
 
     /// Records those of `caveats` whose names are new, so that none comes back once it is withdrawn.
@@ -67,7 +114,8 @@ impl Ledger {
         for caveat in caveats {
             plan.add_caveat(caveat)?;
         }
-        plan.commit(&mut turn, author)?;
+        plan.end_write(author);
+        plan.commit(&mut turn)?;
         Ok(())
     }
 
@@ -82,7 +130,7 @@ impl Ledger {
         let mut after = Snapshot::new(&self.storage, plan.position, now, plan.book);
         for (_, file) in write.files.iter().filter(|(change, _)| after.book.get(&change.name).is_some()) {
             for (gpu, extent) in file.extents() {
-                let known = after.staged.entry(gpu.clone());
+                let known = Arc::make_mut(&mut after.staged).entry(gpu.clone());
                 known.and_modify(|known| *known = known.hull(*extent)).or_insert(*extent);
             }
         }
@@ -94,15 +142,20 @@ impl Ledger {
 
     /// The answer that an earlier write with this request id got. It is an error if that write was another.
     fn first_answer(&self, write: &Write) -> Result<Option<Written>> {
-        let Some(mut first) = self.storage.history.request(&write.request_id)? else { return Ok(None) };
-        match first.records.pop() {
-            Some((Record::Request(request), _)) if request.content_sha256 == write.content_sha256() => {
+        if write.request_id.is_empty() {
+            return Ok(None);
+        }
+        let Some(Stored { record, tick, .. }) = self.storage.history.request(&write.request_id)? else {
+            return Ok(None);
+        };
+        match record {
+            Record::Request(request) if request.content_sha256 == write.content_sha256() => {
                 let outcomes = request
                     .outcomes
                     .iter()
                     .filter_map(|outcome| v1::WriteOutcome::read("", *outcome).ok())
                     .collect();
-                Ok(Some(Written { position: first.position, outcomes, pod_outcomes: Vec::new() }))
+                Ok(Some(Written { position: tick.position, outcomes, pod_outcomes: Vec::new() }))
             }
             _ => Err(Error::RequestIdReused(write.request_id.clone())),
         }

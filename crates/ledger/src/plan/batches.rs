@@ -41,6 +41,15 @@ impl Plan<'_> {
         Ok(())
     }
 
+    /// Whether [`Self::learn_from`] would record anything, or fail. The plan must be empty, and is left so.
+    pub(crate) fn would_learn_from(&mut self, batch: &Batch, later_times: &[Instant], now: Instant) -> bool {
+        let is_news = self.learn_from(batch, later_times, now).is_err() || !self.records.is_empty();
+        if is_news {
+            *self = Self::on(self.storage, self.position, self.base.clone());
+        }
+        is_news
+    }
+
     fn brings_news(&self, census: &Census, now: Instant) -> bool {
         !self.missing(census).is_empty() || !self.book.tenancies_after(census, now).is_empty()
     }

@@ -7,7 +7,7 @@ use gpuledger_core::{Instant, NodeId, Series, Span, Telemetry};
 
 use super::Plan;
 use crate::error::{Error, Result};
-use crate::snapshot::{AsOf, Snapshot};
+use crate::snapshot::Snapshot;
 
 impl Plan<'_> {
     /// An inventory row with a count adds and amends GPUs, but takes none away. So this records a caveat where
@@ -64,8 +64,8 @@ impl Plan<'_> {
         }
 
         let unreadable = |error| Error::Check(format!("the stored samples cannot be read: {error}"));
+        let stored = Snapshot::new(self.storage, self.position, Instant::NEVER, self.base.book.clone());
         for id in changed {
-            let stored = Snapshot::take(self.storage, AsOf::default(), Instant::NEVER)?;
             let life = self.book.lives_of(id).last().copied().cloned();
             let sampled = stored.extent(id).map_err(unreadable)?;
             let (Some(life), Some(sampled)) = (life, sampled) else { continue };

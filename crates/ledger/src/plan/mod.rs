@@ -1,52 +1,65 @@
 //! A write, tried out on a copy of the book, with all the facts that follow from it.
 
 mod batches;
+mod group;
 mod inventory;
 mod jobs;
 mod pods;
 mod request;
 
+use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use gpuledger_core::accounts::part_id;
 use gpuledger_core::facts::{Allocation, Caveat, Change, Fact, FactName, Kind, Outcome, Target};
-use gpuledger_core::{Book, Instant, Invalid, Model, Series, unknown_model};
+use gpuledger_core::{Book, Invalid, Model, Series, unknown_model};
 use gpuledger_samples::Position;
 
 use crate::error::{Error, Result};
-use crate::history::Tip;
-use crate::journal::Record;
-use crate::storage::{Storage, Turn};
+use crate::history::{Contents, Tip};
+use crate::journal::{NewWrite, Record};
+use crate::storage::Storage;
 
-pub use request::Write;
+pub use request::{Write, Written};
 
 /// The reason of a version that only gives a row its contract.
 const MAPPED: &str = "A contract now lists its account.";
 
-/// The records that a write will commit. Nothing reaches the ledger until [`Self::commit`].
+/// The records that one or more writes will commit. Nothing reaches the ledger until [`Self::commit`].
 pub(crate) struct Plan<'a> {
     storage: &'a Storage,
-    /// The position that the plan builds on. It commits at the next.
+    /// The position that the plan builds on, and the journal at that position.
     pub(crate) position: Position,
+    base: Arc<Contents>,
     pub(crate) book: Book,
     /// The versions of each fact that has been looked up, including those that this plan adds.
     histories: HashMap<FactName, Vec<Change>>,
+    /// The writes that are planned in full.
+    writes: Vec<NewWrite>,
+    /// The records of the write that is being planned.
     pub(crate) records: Vec<Record>,
-    /// The index that the next entry will have in the journal.
+    /// Stands in for the index of the next entry. Only the order of entries matters to a plan.
     next_entry: u64,
 }
 
 impl<'a> Plan<'a> {
     pub(crate) fn new(storage: &'a Storage) -> Self {
-        let Tip { position, book, entry_count } = storage.history.tip();
+        let Tip { position, contents } = storage.history.tip();
+        Self::on(storage, position, contents)
+    }
+
+    fn on(storage: &'a Storage, position: Position, base: Arc<Contents>) -> Self {
         Self {
             storage,
             position,
-            book,
-            histories: HashMap::new(),
+            book: base.book.clone(),
+            histories: HashMap::default(),
+            writes: Vec::new(),
             records: Vec::new(),
-            next_entry: entry_count,
+            next_entry: base.entry_count,
+            base,
         }
     }
 
@@ -54,7 +67,7 @@ impl<'a> Plan<'a> {
         Ok(match self.histories.entry(name.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                let versions = self.storage.history.versions(name, self.position)?;
+                let versions = self.base.versions(name, self.position)?;
                 unknown.insert(versions.into_iter().map(|version| version.change).collect())
             }
         })
@@ -128,16 +141,23 @@ impl<'a> Plan<'a> {
         change
             .check()
             .map_err(|invalid| Error::Check(format!("{} cannot be stored: {invalid}", change.name)))?;
-        let history = self.history(&change.name)?;
-        let outcome = change.outcome(history);
+        let outcome = change.outcome(self.history(&change.name)?);
         if outcome.is_recorded() {
-            history.push(change.clone());
-            let record = Record::Change(change.clone().into());
-            self.next_entry += record.entry_count();
-            self.book.apply(change, self.position + 1, self.next_entry - 1);
-            self.records.push(record);
+            self.take_in(change)?;
+            self.records.push(Record::Change(change.clone().into()));
         }
         Ok(outcome)
+    }
+
+    /// Makes `change` its fact's current version.
+    fn take_in(&mut self, change: &Change) -> Result<()> {
+        let history = self.history(&change.name)?;
+        // Nearly every fact has one version, and an import has a million facts.
+        history.reserve_exact(1);
+        history.push(change.clone());
+        self.book.apply(change, self.position + 1, self.next_entry);
+        self.next_entry += 1;
+        Ok(())
     }
 
     /// Records the series' GPU or instance, if the book does not know it as described.
@@ -213,15 +233,6 @@ impl<'a> Plan<'a> {
             return Ok(false);
         };
         let name = FactName::of_contract(contract);
-        Ok(self.histories.contains_key(&name) || self.storage.history.has_versions(&name, self.position)?)
-    }
-
-    /// Writes the records, and returns the ledger's position. With nothing to record, it takes no new position.
-    pub(crate) fn commit(self, turn: &mut Turn, author: (&str, Instant)) -> Result<Position> {
-        if self.records.is_empty() {
-            return Ok(self.position);
-        }
-        turn.commit(self.records, Some(self.book), author)?;
-        Ok(self.position + 1)
+        Ok(self.histories.contains_key(&name) || !self.base.versions(&name, self.position)?.is_empty())
     }
 }

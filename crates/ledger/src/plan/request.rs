@@ -1,13 +1,14 @@
-//! What a caller asks to have written.
+//! What a caller asks to have written, and the answer.
 
 use gpuledger_api::v1;
-use gpuledger_core::facts::Change;
+use gpuledger_core::facts::{Change, Outcome};
 use gpuledger_core::pods::Sighting;
-use gpuledger_samples::StagedFile;
+use gpuledger_samples::{Position, StagedFile};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
 use crate::journal::AdminRecord;
+use crate::storage::LONG_RECORD_COUNT;
 
 /// Facts and samples that are recorded together or not at all.
 #[derive(Debug, Default)]
@@ -24,9 +25,24 @@ pub struct Write {
     pub note: Option<AdminRecord>,
 }
 
+/// The answer to a write.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Written {
+    pub position: Position,
+    /// An outcome for each change, then for each file.
+    pub outcomes: Vec<Outcome>,
+    /// The outcomes of the allocations that sightings added, amended or withdrew. A retry gives none.
+    pub pod_outcomes: Vec<Outcome>,
+}
+
 impl Write {
     pub(crate) fn all_changes(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().chain(self.files.iter().map(|(change, _)| change))
+    }
+
+    /// Whether it is quick to plan, and reads nothing that a write just before it in the same plan would change.
+    pub(crate) fn is_small(&self) -> bool {
+        self.changes.len() < LONG_RECORD_COUNT && self.files.is_empty() && self.sightings.is_empty()
     }
 
     /// Tells a retry from another write under the same request id.

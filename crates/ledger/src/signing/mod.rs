@@ -4,6 +4,6 @@ mod attest;
 mod invariants;
 mod key_folder;
 
+pub(crate) use attest::CheckedClose;
 pub use attest::Closing;
-pub(crate) use attest::SignedClose;
 pub(crate) use key_folder::KeyFolder;

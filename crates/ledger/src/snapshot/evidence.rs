@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_api::fields::text_of;
-use gpuledger_api::store::{GpuInputs, Inputs, Removal, SampleNews};
-use gpuledger_core::reconcile::{FactsUsed, Reconciler};
+use gpuledger_api::store::{self, GpuInputs, Inputs, Removal, SampleNews};
+use gpuledger_core::reconcile::{FactsUsed, Reconciler, Resumption};
 use gpuledger_core::{Consulted, ContractId, GpuId, Instant, LateSamples, Recorder, Span, SpanSet};
 
 use super::view::Snapshot;
@@ -57,6 +57,14 @@ pub fn read_spans(steps: &[i64]) -> Option<SpanSet> {
     Some(pairs.iter().map(|[start, end]| Span::new(*start, *end)).collect())
 }
 
+/// `None` if the message is malformed.
+pub fn read_resumption(message: &store::Resumption) -> Option<Resumption> {
+    Some(Resumption {
+        period: message.period.parse().ok()?,
+        horizon: Instant::from_millis(message.horizon_ms).ok()?,
+    })
+}
+
 /// Gathers the evidence of one contract's statement. A close and its later verification both use this,
 /// since their lists must agree byte for byte.
 pub struct EvidenceBuilder<'a> {
@@ -72,7 +80,8 @@ impl<'a> EvidenceBuilder<'a> {
 
     /// Every sample that this reconciler reads becomes part of the evidence.
     pub fn reconciler(&self) -> Reconciler<'_> {
-        Reconciler::new(&self.snapshot.book, &self.recorder, self.snapshot.time)
+        let Snapshot { book, time, shared, .. } = self.snapshot;
+        Reconciler::sharing(book, &self.recorder, *time, shared.clone())
     }
 
     /// The list of `facts` and of the samples that were read.
@@ -89,7 +98,10 @@ impl Snapshot<'_> {
     /// The list of inputs. The same snapshot and `evidence` always give the same list.
     pub fn inputs(&self, evidence: EvidenceInputs) -> Result<Inputs> {
         let EvidenceInputs { contract, mut basis, mut consulted } = evidence;
-        for closed in self.book.closed(&contract) {
+        let earlier = self.book.closed_periods(&contract);
+        let first_period =
+            basis.resumption.map(|resumption| resumption.period).min(earlier.last().map(|last| last.period));
+        for closed in earlier.iter().filter(|closed| Some(closed.period) >= first_period) {
             if let Some(location) = self.storage.history.locate_statement(closed.number) {
                 basis.entries.insert(location.entry);
             }
@@ -120,6 +132,10 @@ impl Snapshot<'_> {
             entry_steps: steps(basis.entries.into_iter().map(u64::cast_signed)),
             removals: basis.removals.into_iter().map(removal).collect(),
             gpus,
+            resumption: basis.resumption.map(|Resumption { period, horizon }| store::Resumption {
+                period: period.to_string(),
+                horizon_ms: horizon.millis(),
+            }),
         })
     }
 }

@@ -3,6 +3,8 @@
 mod evidence;
 mod samples;
 mod view;
+mod wanted;
 
-pub use evidence::{EvidenceBuilder, EvidenceInputs, read_spans, read_steps};
+pub use evidence::{EvidenceBuilder, EvidenceInputs, read_resumption, read_spans, read_steps};
 pub use view::{AsOf, Snapshot};
+pub use wanted::while_wanted;

@@ -1,6 +1,7 @@
 //! A snapshot's samples: those in the store, and the extent of any that a previewed import would add.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 
 use gpuledger_api::store::piece::Content as Piece;
 use gpuledger_core::facts::FactName;
@@ -19,6 +20,7 @@ type Answer<T> = std::result::Result<T, TelemetryError>;
 
 impl Telemetry for Snapshot<'_> {
     fn totals(&self, gpu: &GpuId, spans: &[Span]) -> Answer<Vec<Totals>> {
+        self.check_wanted()?;
         Ok(self.reader().totals(gpu, spans).map_err(Error::from)?)
     }
 
@@ -39,6 +41,7 @@ impl Telemetry for Snapshot<'_> {
 
     /// A previewed import's values are not known, so it is taken to cover its whole extent.
     fn observed(&self, gpu: &GpuId, within: &SpanSet) -> Answer<Vec<Span>> {
+        self.check_wanted()?;
         let mut spans =
             self.reader().observed(gpu, within.hull().unwrap_or_default()).map_err(Error::from)?;
         spans.extend(self.staged.get(gpu));
@@ -57,6 +60,17 @@ impl Telemetry for Snapshot<'_> {
             *known = known.hull(staged);
         }
         Ok(by_import.into_iter().map(|(import, span)| LateSamples { span, import }).collect())
+    }
+
+    fn check_wanted(&self) -> Answer<()> {
+        if self.is_wanted.as_ref().is_none_or(|is_wanted| is_wanted.load(Ordering::Relaxed)) {
+            return Ok(());
+        }
+        Err(TelemetryError::Unreachable("the caller no longer waits for the answer".to_owned()))
+    }
+
+    fn across_threads(&self) -> Option<&(dyn Telemetry + Sync)> {
+        Some(self)
     }
 }
 

@@ -1,13 +1,16 @@
 //! Takes a snapshot, and reads its facts and statements.
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use gpuledger_api::v1;
 use gpuledger_core::facts::{FactName, Kind};
-use gpuledger_core::reconcile::Reconciler;
+use gpuledger_core::reconcile::{Reconciler, SharedWork};
 use gpuledger_core::{Book, GpuId, Instant, Span};
-use gpuledger_samples::{Position, last_position_by, record_time_of};
+use gpuledger_samples::Position;
 
+use super::wanted::current_flag;
 use crate::error::{Error, Result};
 use crate::journal::Version;
 use crate::storage::Storage;
@@ -20,6 +23,10 @@ pub struct AsOf {
 }
 
 /// The ledger at one position. Later writes do not show in it.
+///
+/// Its book keeps what it reads from disk, and a clone starts with none of that. Work on many contracts stays small
+/// in memory with a clone for each.
+#[derive(Clone)]
 pub struct Snapshot<'a> {
     pub position: Position,
     /// The present moment for whatever is worked out from it.
@@ -27,38 +34,47 @@ pub struct Snapshot<'a> {
     pub book: Book,
     pub(super) storage: &'a Storage,
     /// The extents of samples that a previewed import would add.
-    pub(crate) staged: HashMap<GpuId, Span>,
+    pub(crate) staged: Arc<HashMap<GpuId, Span>>,
+    pub(super) shared: SharedWork,
+    pub(super) is_wanted: Option<Arc<AtomicBool>>,
 }
 
 impl<'a> Snapshot<'a> {
     pub(crate) fn new(storage: &'a Storage, position: Position, time: Instant, book: Book) -> Self {
         let book = book.under(storage.rules_at(position));
-        Self { position, time, book, storage, staged: HashMap::new() }
+        Self {
+            position,
+            time,
+            book,
+            storage,
+            staged: Arc::default(),
+            shared: SharedWork::default(),
+            is_wanted: current_flag(),
+        }
     }
 
     /// A time later than `now` is read as `now`.
     pub(crate) fn take(storage: &'a Storage, as_of: AsOf, now: Instant) -> Result<Self> {
-        let latest = storage.history.position();
         let time = as_of.time.map(|time| time.min(now));
         let (position, time) = match (as_of.position, time) {
-            (Some(asked), _) if !(0..=latest).contains(&asked) => {
-                return Err(Error::NoSuchPosition { asked, latest });
+            (Some(asked), _) if !storage.reaches(asked) => {
+                return Err(Error::NoSuchPosition { asked, latest: storage.history.position() });
             }
             (Some(position), Some(time)) => (position, time),
-            (Some(position), None) => (position, record_time(storage, position)?),
-            (None, Some(time)) => (position_at(storage, time)?, time),
-            (None, None) => (latest, now),
+            (Some(position), None) => (position, storage.record_time(position, now)?),
+            (None, Some(time)) => (storage.position_at(time, now)?, time),
+            (None, None) => (storage.history.position(), now),
         };
-        Ok(Self::new(storage, position, time, storage.history.book_at(position)?))
+        Ok(Self::new(storage, position, time, storage.history.book_at(position)))
     }
 
     pub fn reconciler(&self) -> Reconciler<'_> {
-        Reconciler::new(&self.book, self, self.time)
+        Reconciler::sharing(&self.book, self, self.time, self.shared.clone())
     }
 
     /// Every version of a fact, oldest first.
     pub fn versions(&self, name: &FactName) -> Result<Vec<Version>> {
-        self.storage.history.versions(name, self.position)
+        self.storage.history.contents().versions(name, self.position)
     }
 
     /// The current versions of `kind` whose names follow `after`, withdrawals too, in order of name.
@@ -89,20 +105,4 @@ impl<'a> Snapshot<'a> {
             losses.map(|loss| loss.numbers).collect()
         })
     }
-}
-
-/// The last position that had been taken by `time`, in the journal or in a sample log.
-fn position_at(storage: &Storage, time: Instant) -> Result<Position> {
-    let latest = storage.history.position();
-    let in_journal = storage.history.clock(|ticks| last_position_by(ticks, time));
-    let in_logs = storage.samples.position_at(time, latest)?;
-    Ok(in_journal.max(in_logs).unwrap_or(0))
-}
-
-/// When `position` was recorded, in the journal or in a sample log.
-fn record_time(storage: &Storage, position: Position) -> Result<Instant> {
-    let latest = storage.history.position();
-    let in_journal = storage.history.clock(|ticks| record_time_of(ticks, position));
-    let in_logs = storage.samples.record_time(position, latest)?;
-    Ok(in_journal.into_iter().chain(in_logs).min().unwrap_or_default())
 }

@@ -3,7 +3,7 @@
 use gpuledger_core::Instant;
 use gpuledger_samples::Position;
 
-use super::turn::Storage;
+use super::locks::Storage;
 use crate::error::Result;
 use crate::journal::{OWN_ACTOR, Record};
 
@@ -13,10 +13,10 @@ impl Storage {
     pub(crate) fn seal_through(&self, position: Position, now: Instant) -> Result<()> {
         let _only_one = self.sealing.lock();
         while self.samples.first_unsealed_position().is_some_and(|first| first <= position) {
-            let frozen = self.turn()?.freeze_samples()?;
+            let frozen = self.positions()?.log.freeze(&self.samples)?;
             // This is the slow step, so it is done without the turn.
             let segment = self.samples.write_segment(&frozen)?;
-            self.turn()?.commit(vec![Record::Segment(segment.into())], None, (OWN_ACTOR, now))?;
+            self.turn()?.commit(vec![Record::Segment(segment.into())], (OWN_ACTOR, now))?;
             self.samples.remove_sealed_logs(&frozen)?;
         }
         Ok(())

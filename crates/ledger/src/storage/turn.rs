@@ -1,123 +1,140 @@
-//! The turn to write, and the commit of a write to the journal.
+//! The turn to write to the journal, and the commit of a frame.
 
-use gpuledger_core::{Book, Instant};
+use std::time::Duration;
+
+use gpuledger_core::Instant;
 use gpuledger_frames::Writer;
-use gpuledger_samples::{Admission, Frozen, LogFile, PackedBatch, Position, SampleLog, SampleStore};
-use parking_lot::{Mutex, MutexGuard};
+use gpuledger_samples::{Position, Tick};
+use parking_lot::MutexGuard;
 
-use crate::error::{Error, Result};
-use crate::folder::Folder;
-use crate::history::{History, Opened, open_history, segments_in};
-use crate::journal::{self, Location, Record};
+use super::locks::{Positions, Storage};
+use crate::error::Result;
+use crate::history::History;
+use crate::journal::{self, NewWrite, Record};
 
-/// The journal and the sample store, shared between threads. Writes take turns; reads do not wait for them.
-pub(crate) struct Storage {
-    writers: Mutex<Writers>,
-    /// Held while a segment is made of the sample logs. Taken before `writers`.
-    pub(super) sealing: Mutex<()>,
-    pub(crate) history: History,
-    pub(crate) samples: SampleStore,
-    /// This field is dropped last, so that the folder stays locked until all else has closed its files.
-    pub(crate) folder: Folder,
-}
+/// From this many records on, a commit takes long enough that batches must not wait for it.
+pub(crate) const LONG_RECORD_COUNT: usize = 2000;
 
-struct Writers {
-    journal: Writer,
-    log: SampleLog,
-    /// Set when the journal has a write that memory lacks. No write can then be checked until a restart.
-    failure: Option<String>,
-}
-
-/// The sole right to write, for as long as it is held.
+/// The sole right to write to the journal, for as long as it is held.
 pub(crate) struct Turn<'a> {
     pub(super) storage: &'a Storage,
-    writers: MutexGuard<'a, Writers>,
+    journal: MutexGuard<'a, Writer>,
+}
+
+/// Positions that are taken for writes which are not on disk yet. Batches go on taking later ones, and readers see
+/// those once this is dropped.
+pub(crate) struct Reservation<'a> {
+    history: &'a History,
+    ticks: Vec<Tick>,
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.history.set_reserved(None);
+    }
 }
 
 impl Storage {
-    /// Replays the journal and the sample logs.
-    pub(crate) fn open(folder: Folder, segment_samples: usize) -> Result<Self> {
-        let Opened { history, writer, segments } = open_history(&folder)?;
-        let samples = SampleStore::open(folder.root(), &segments, segment_samples)?;
-        let mut latest = history.latest();
-        let log = SampleLog::open(&samples, &mut latest)?;
-        history.advance_to(latest);
-        let writers = Mutex::new(Writers { journal: writer, log, failure: None });
-        Ok(Self { writers, sealing: Mutex::default(), history, samples, folder })
-    }
-
-    /// Waits for the turn to write. A ledger of an earlier format is upgraded first.
+    /// Waits for the turn. A ledger of an earlier format is upgraded first.
     pub(crate) fn turn(&self) -> Result<Turn<'_>> {
-        let mut turn = self.pause_writes();
-        let writers = &mut *turn.writers;
-        if let Some(failure) = &writers.failure {
-            return Err(Error::Index(failure.clone()));
-        }
-        // What a failed write left in one file must go, or a write to the other could take the same position.
-        writers.journal.clean_up()?;
-        writers.log.recover(&self.samples)?;
-        turn.upgrade()?;
-        Ok(turn)
+        Turn { storage: self, journal: self.journal.lock() }.made_ready()
     }
 
-    /// Holds off writes, for a caller that writes nothing. It works on a disk that takes no writes.
-    pub(crate) fn pause_writes(&self) -> Turn<'_> {
-        Turn { storage: self, writers: self.writers.lock() }
+    /// Like [`Self::turn`], but gives up after `patience` unless the ledger is yet to be upgraded.
+    pub(crate) fn turn_within(&self, patience: Duration) -> Result<Option<Turn<'_>>> {
+        match self.journal.try_lock_for(patience) {
+            Some(journal) => Turn { storage: self, journal }.made_ready().map(Some),
+            None if self.is_upgraded() => Ok(None),
+            None => self.turn().map(Some),
+        }
     }
 }
 
-impl Turn<'_> {
-    /// Writes `records` to the journal at the next position, shows them to readers, and returns them.
-    /// `book` is the book with them applied, if they hold facts.
-    pub(crate) fn commit(
+impl<'a> Turn<'a> {
+    fn made_ready(mut self) -> Result<Self> {
+        self.journal.clean_up()?;
+        self.storage.positions()?.is_journal_dirty = false;
+        self.upgrade()?;
+        Ok(self)
+    }
+
+    /// Writes `records` to the journal at the next position, and shows them to readers.
+    pub(crate) fn commit(&mut self, records: Vec<Record>, author: (&str, Instant)) -> Result<Position> {
+        self.commit_together(vec![NewWrite::new(records, author)])
+    }
+
+    /// Gives each write a position, and makes them all durable with one sync. Returns the first position.
+    pub(crate) fn commit_together(&mut self, writes: Vec<NewWrite>) -> Result<Position> {
+        if writes.iter().map(|write| write.records.len()).sum::<usize>() >= LONG_RECORD_COUNT {
+            let reservation = self.reserve(writes.iter().map(|write| (write.actor.as_str(), write.now)))?;
+            return self.commit_reserved(reservation, writes);
+        }
+        let mut positions = self.storage.positions()?;
+        let ticks = self.next_ticks(&positions, &writes);
+        self.write_frame(&ticks, writes, Some(&mut positions))
+    }
+
+    /// Takes a position for each author. An entry marks each, so that none is left unaccounted for if its write fails.
+    pub(crate) fn reserve<'s>(
         &mut self,
-        records: Vec<Record>,
-        book: Option<Book>,
-        author: (&str, Instant),
-    ) -> Result<Vec<Record>> {
-        let (actor, now) = author;
+        authors: impl IntoIterator<Item = (&'s str, Instant)>,
+    ) -> Result<Reservation<'a>> {
+        let marks =
+            Vec::from_iter(authors.into_iter().map(|author| NewWrite::new(vec![Record::Reserved], author)));
+        let mut positions = self.storage.positions()?;
+        let reservation =
+            Reservation { history: &self.storage.history, ticks: self.next_ticks(&positions, &marks) };
+        reservation.history.set_reserved(reservation.ticks.first().map(|tick| tick.position));
+        self.write_frame(&reservation.ticks, marks, Some(&mut positions))?;
+        Ok(reservation)
+    }
+
+    pub(crate) fn commit_reserved(
+        &mut self,
+        reservation: Reservation,
+        writes: Vec<NewWrite>,
+    ) -> Result<Position> {
+        self.write_frame(&reservation.ticks, writes, None)
+    }
+
+    /// The caller shows that it holds the positions.
+    fn next_ticks(&self, _: &Positions, writes: &[NewWrite]) -> Vec<Tick> {
+        let mut tick = self.storage.history.latest();
+        let next = |write: &NewWrite| {
+            tick = Storage::tick_after(tick, write.now);
+            tick
+        };
+        writes.iter().map(next).collect()
+    }
+
+    /// `positions` are held unless `ticks` are reserved.
+    pub(super) fn write_frame(
+        &mut self,
+        ticks: &[Tick],
+        writes: Vec<NewWrite>,
+        mut positions: Option<&mut Positions>,
+    ) -> Result<Position> {
         let Storage { history, samples, .. } = self.storage;
-        let writers = &mut *self.writers;
-        let (frame, write) =
-            journal::encode(writers.journal.next_offset(), history.next_tick(now), actor, records);
-        writers.journal.append(&frame.payload)?;
+        let (frame, records) = journal::encode(self.journal.next_offset(), ticks.iter().copied().zip(writes));
+        let next = history.with_frame(&frame, records)?;
+        if let Err(error) = self.journal.append(&frame.payload) {
+            if let Some(positions) = positions {
+                positions.is_journal_dirty = true;
+            }
+            return Err(error.into());
+        }
 
         // Segments come first, so that whoever sees this position also sees its samples.
-        for segment in segments_in(&write) {
-            samples.add_segment(segment, write.position);
+        for (position, segment) in next.new_segments() {
+            samples.add_segment(segment, position);
         }
-        let absorbed = history.absorb(write, Location::of(&frame), writers.journal.length(), book);
-        if let Err(error) = &absorbed {
-            writers.failure = Some(format!("an earlier write failed ({error})"));
-        }
-        absorbed
-    }
-
-    /// Finds out which of `batches` are new.
-    pub(crate) fn admit(&mut self, batches: Vec<PackedBatch>) -> Result<Admission> {
-        let Storage { history, samples, .. } = self.storage;
-        Ok(self.writers.log.admit(samples, history.position(), batches)?)
-    }
-
-    /// Writes the new batches to the sample log, and shows them to readers. Returns the first one's position.
-    pub(crate) fn append(&mut self, admission: &Admission, now: Instant) -> Result<Position> {
-        let Storage { history, samples, .. } = self.storage;
-        let first = history.next_tick(now);
-        if let Some(last) = self.writers.log.append(samples, admission, first)? {
-            history.advance_to(last);
-        }
-        Ok(first.position)
-    }
-
-    pub(super) fn freeze_samples(&mut self) -> Result<Frozen> {
-        Ok(self.writers.log.freeze(&self.storage.samples)?)
-    }
-
-    pub(crate) fn journal_length(&self) -> u64 {
-        self.writers.journal.length()
-    }
-
-    pub(crate) fn log_files(&self) -> Vec<LogFile> {
-        self.writers.log.files(&self.storage.samples)
+        history.absorb(next).inspect_err(|error| {
+            let failure = Some(format!("an earlier write failed ({error})"));
+            match &mut positions {
+                Some(held) => held.failure = failure,
+                None => self.storage.positions.lock().failure = failure,
+            }
+        })?;
+        Ok(ticks.first().map_or(0, |tick| tick.position))
     }
 }

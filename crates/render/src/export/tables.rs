@@ -197,7 +197,11 @@ fn sla_units(documents: &[v1::StatementDocument]) -> Grid {
         )
     };
     Grid::new(documents, "unit incidents down_hours counted_hours uptime value earned", |_, statement| {
-        statement.lines.iter().flat_map(|line| &line.sla_units).map(row).collect()
+        let mut rows = Vec::from_iter(statement.lines.iter().flat_map(|line| &line.sla_units).map(row));
+        if statement.lines.iter().any(|line| line.abridged) {
+            rows.push(vec![text(crate::text::ABRIDGED)]);
+        }
+        rows
     })
 }
 

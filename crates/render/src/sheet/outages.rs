@@ -5,7 +5,7 @@ use gpuledger_core::{Currency, exact};
 
 use super::{Sheet, number};
 use crate::page::{Row, Surface, counted, grouped, local_time, some_of};
-use crate::text::{figures, percent};
+use crate::text::{ABRIDGED, figures, percent};
 
 const PLACES_SHOWN_MAX: usize = 4;
 
@@ -33,6 +33,9 @@ pub(super) fn outages(sheet: &mut Sheet, statement: &v1::Statement, outages: &[v
         let header = Row::from_iter(["SLA unit", "Hours down", "Uptime", "Value", "Tier", "Earned"]);
         sheet.table("lr", header, units.iter().map(|unit| unit_row(unit, currency_code)));
     }
+    if credit_line.is_some_and(|line| line.abridged) {
+        sheet.text(ABRIDGED);
+    }
     figures::claims(sheet, statement.claim.as_slice(), &statement.time_zone);
 }
 
@@ -43,7 +46,9 @@ fn outage_row(outage: &v1::Outage, units: &[v1::SlaUnitCredit], statement: &v1::
         .filter(|unit| unit.incidents.contains(&outage.incident) && number(&unit.credit) > exact::zero())
         .map(|unit| format!("the {} {code} that {} earned", money(&unit.credit, code), unit.unit))
         .collect();
-    let credit = if earned.is_empty() {
+    let credit = if statement.lines.iter().any(|line| line.abridged) {
+        "The explanation of the credit shows what it earned.".to_owned()
+    } else if earned.is_empty() {
         "It earned no credit.".to_owned()
     } else {
         format!("It counts toward {}.", some_of(&earned, PLACES_SHOWN_MAX))

@@ -31,3 +31,7 @@ pub(crate) use statement::{HOURS, balance_table, correction_table, own_figures};
 pub use usage::usage;
 pub use what_if::{what_if, what_if_json};
 pub use writes::{import, write};
+
+/// What a statement says of a line whose lists are cut short.
+pub(crate) const ABRIDGED: &str =
+    "The lists of units and incidents are cut short; `gpuledger explain --format json` gives them whole.";

@@ -139,7 +139,9 @@ fn line_row(line: &v1::Line) -> Row {
     let mut row = Row::from_iter([line.description.clone(), hours, rate, grouped(&line.amount)]);
     row.notes.push(format!("[{}] {}", line.id, line.clause));
     row.notes.extend(line.sla_units.iter().take(UNITS_SHOWN_MAX).map(unit_note));
-    if line.sla_units.len() > UNITS_SHOWN_MAX {
+    if line.abridged {
+        row.notes.push(super::ABRIDGED.to_owned());
+    } else if line.sla_units.len() > UNITS_SHOWN_MAX {
         row.notes.push(format!(
             "{} more were down; --format json lists them.",
             line.sla_units.len() - UNITS_SHOWN_MAX

@@ -6,7 +6,7 @@ use gpuledger_core::{Instant, Mean, Method, Sample, Span, Totals, Utilization};
 
 use super::{columns, deltas};
 
-const COLUMN_COUNT: usize = 9;
+pub(super) const COLUMN_COUNT: usize = 9;
 const START: usize = 0;
 const LENGTH: usize = 1;
 /// The column that holds the index of the sample's batch among its stream's receipts.
@@ -156,6 +156,19 @@ impl Rows {
 
     pub(crate) fn batches(&self) -> &[i64] {
         &self.columns[BATCH]
+    }
+
+    pub(super) fn methods(&self) -> &[i64] {
+        let [.., methods] = &self.columns;
+        methods
+    }
+
+    /// The row that starts first, and the row that ends last. The rows must be sound.
+    pub(super) fn extremes(&self) -> Option<[Row; 2]> {
+        let [starts, lengths, ..] = &self.columns;
+        let earliest = (0..self.len()).min_by_key(|index| starts[*index])?;
+        let latest = (0..self.len()).max_by_key(|index| starts[*index].wrapping_add(lengths[*index]))?;
+        Some([self.row(earliest), self.row(latest)])
     }
 
     pub(crate) fn forget_batches(&mut self) {

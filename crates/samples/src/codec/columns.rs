@@ -145,6 +145,49 @@ pub(crate) fn unpack<const N: usize>(mut bytes: &[u8], count_max: usize) -> Opti
     Some(columns)
 }
 
+/// The count of rows, and the bytes of each of the first `N` columns that is present, without unpacking any.
+pub(super) fn split<const N: usize>(
+    mut bytes: &[u8],
+    count_max: usize,
+) -> Option<(usize, [Option<&[u8]>; N])> {
+    let count = usize::try_from(take_varint(&mut bytes)?).ok().filter(|count| *count <= count_max)?;
+    let present = take_varint(&mut bytes)?;
+    let mut columns = [None; N];
+    for (_, column) in columns.iter_mut().enumerate().filter(|(number, _)| present >> number & 1 == 1) {
+        let start = bytes;
+        skip_column(&mut bytes, count)?;
+        *column = Some(&start[..start.len() - bytes.len()]);
+    }
+    Some((count, columns))
+}
+
+/// The inverse of [`split`].
+pub(super) fn join(count: usize, columns: &[Option<&[u8]>]) -> Vec<u8> {
+    let present = columns.iter().rev().fold(0, |bits, column| bits << 1 | u64::from(column.is_some()));
+    let mut bytes =
+        Vec::with_capacity(8 + columns.iter().flatten().map(|column| column.len()).sum::<usize>());
+    put_varint(&mut bytes, count as u64);
+    put_varint(&mut bytes, present);
+    for column in columns.iter().flatten() {
+        bytes.extend_from_slice(column);
+    }
+    bytes
+}
+
+fn skip_column(bytes: &mut &[u8], count: usize) -> Option<()> {
+    let mode = *bytes.split_off_first()?;
+    take_signed(bytes)?;
+    if mode != CONSTANT {
+        take_signed(bytes)?;
+        for start in (0..count).step_by(GROUP) {
+            take_signed(bytes)?;
+            let width = usize::from(*bytes.split_off_first()?);
+            bytes.split_off(..(GROUP.min(count - start) * width).div_ceil(8))?;
+        }
+    }
+    Some(())
+}
+
 fn unpack_column(bytes: &mut &[u8], count: usize) -> Option<Vec<i64>> {
     let mode = *bytes.split_off_first()?;
     let base = take_signed(bytes)?;

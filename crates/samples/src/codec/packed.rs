@@ -6,6 +6,9 @@ use gpuledger_core::{Batch, GpuId, Instant, StreamId};
 use prost::bytes::Bytes;
 
 use super::blocks::{RowCoder, to_row};
+use super::entry::LogEntry;
+use super::fold::PackedFold;
+use super::wire::Unpacked;
 
 /// One batch, or several that were sent folded.
 pub struct PackedBatch {
@@ -13,10 +16,11 @@ pub struct PackedBatch {
     pub(crate) described: Batch,
     /// The times of the later censuses that were folded into the batch.
     pub(crate) census_times: Vec<Instant>,
-    pub(crate) samples: Vec<PackedSamples>,
+    pub(crate) entries: Vec<LogEntry>,
 }
 
 /// The samples of one batch.
+#[derive(Clone)]
 pub(crate) struct PackedSamples {
     pub(crate) stream: StreamId,
     pub(crate) sequence: i64,
@@ -29,12 +33,10 @@ pub(crate) struct PackedSamples {
     pub(crate) rows: Bytes,
 }
 
-impl PackedSamples {
-    /// The counts of samples and of series, as one number. A receipt keeps nothing else of a batch's content.
-    pub(crate) fn shape(&self) -> u32 {
-        let sample_count = self.counts.iter().fold(0, |sum: u32, count| sum.wrapping_add(*count));
-        sample_count.wrapping_mul(1 << 14).wrapping_add(self.counts.len() as u32)
-    }
+/// A batch's counts of samples and of series, as one number. A receipt keeps nothing else of its content.
+pub(crate) fn shape_of(counts: &[u32]) -> u32 {
+    let sample_count = counts.iter().fold(0, |sum: u32, count| sum.wrapping_add(*count));
+    sample_count.wrapping_mul(1 << 14).wrapping_add(counts.len() as u32)
 }
 
 impl From<Batch> for PackedBatch {
@@ -45,7 +47,7 @@ impl From<Batch> for PackedBatch {
 
 impl PackedBatch {
     /// Splits a fold into its `count` batches. Each has an equal part of every series' samples.
-    pub fn unfold(mut batch: Batch, count: usize, census_times: Vec<Instant>) -> Self {
+    pub fn unfold(batch: Batch, count: usize, census_times: Vec<Instant>) -> Self {
         let gpus: Arc<[GpuId]> = batch.series.iter().map(|series| series.gpu.clone()).collect();
         let counts: Arc<[u32]> =
             batch.series.iter().map(|series| (series.samples.len() / count) as u32).collect();
@@ -66,25 +68,57 @@ impl PackedBatch {
         }
 
         let rows = Bytes::from(rows);
-        let mut samples = Vec::with_capacity(count);
+        let mut entries = Vec::with_capacity(count);
         let mut start = 0;
         for (index, end) in (0_i64..).zip(ends) {
-            samples.push(PackedSamples {
+            entries.push(LogEntry::Batch(PackedSamples {
                 stream: batch.stream.clone(),
                 sequence: batch.sequence + index,
                 actor: batch.actor.clone(),
                 gpus: gpus.clone(),
                 counts: counts.clone(),
                 rows: rows.slice(start..end),
-            });
+            }));
             start = end;
         }
 
+        Self::describing(batch, census_times, entries)
+    }
+
+    /// Like [`Self::unfold`], for a batch that may have come packed. `None` if `unpacked` is of another batch.
+    pub fn of_request(
+        batch: Batch,
+        count: usize,
+        census_times: Vec<Instant>,
+        unpacked: Unpacked,
+    ) -> Option<Self> {
+        if unpacked.sample_count() == 0 {
+            return Some(Self::unfold(batch, count, census_times));
+        }
+        let blocks = unpacked.blocks_of(&batch);
+        let fold = PackedFold {
+            stream: batch.stream.clone(),
+            sequence: batch.sequence,
+            batch_count: count,
+            actor: batch.actor.clone(),
+            gpus: batch.series.iter().map(|series| series.gpu.clone()).collect(),
+            counts: blocks.iter().map(|block| (block.sample_count() / count.max(1)) as u32).collect(),
+            blocks,
+        };
+        fold.adds_up().then(|| Self::describing(batch, census_times, vec![LogEntry::Fold(fold)]))
+    }
+
+    fn describing(mut batch: Batch, census_times: Vec<Instant>, entries: Vec<LogEntry>) -> Self {
         for series in batch.series.iter_mut().filter(|series| series.samples.len() > 1) {
             let earliest = series.samples.iter().min_by_key(|sample| sample.span.start).copied();
             series.samples = Vec::from_iter(earliest);
         }
-        Self { described: batch, census_times, samples }
+        Self { described: batch, census_times, entries }
+    }
+
+    /// What the batch says besides its samples, and the times of the later censuses that were folded into it.
+    pub fn described(&self) -> (&Batch, &[Instant]) {
+        (&self.described, &self.census_times)
     }
 }
 

@@ -47,11 +47,21 @@ impl RunBuffer {
         self.tail_count += 1;
 
         if self.tail_count == BLOCK_SAMPLES_MAX {
-            self.blocks.extend(self.tail_as_block());
-            self.tail_count = 0;
-            self.coder = RowCoder::default();
-            self.tail.clear();
+            self.end_block();
         }
+    }
+
+    /// Adds a whole block after the rows so far.
+    pub(crate) fn push_block(&mut self, block: HeldBlock) {
+        self.end_block();
+        self.blocks.push(block);
+    }
+
+    fn end_block(&mut self) {
+        self.blocks.extend(self.tail_as_block());
+        self.tail_count = 0;
+        self.coder = RowCoder::default();
+        self.tail.clear();
     }
 
     /// The rows that do not fill a block yet, if there are any, with a summary that has no totals.

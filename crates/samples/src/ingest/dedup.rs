@@ -7,7 +7,9 @@ use foldhash::HashMap;
 use gpuledger_core::{Book, GpuId, Span, StreamId};
 
 use crate::catalog::{Subject, key_of};
-use crate::codec::{BATCH, Listing, PackedSamples, Pointer, Receipt, Row, RowCoder, read_receipts, span_of};
+use crate::codec::{
+    BATCH, Listing, PackedSamples, Pointer, Receipt, Row, RowCoder, read_receipts, shape_of, span_of,
+};
 use crate::error::Result;
 use crate::position::Position;
 use crate::read::{Part, SampleReader, Scan};
@@ -97,7 +99,7 @@ impl<'a> StoredBatches<'a> {
 
     /// Whether `batch` has exactly the samples that are stored at the receipt's position.
     pub(super) fn is_same(&mut self, batch: &PackedSamples, receipt: Receipt) -> Result<bool> {
-        if batch.shape() != receipt.shape {
+        if shape_of(&batch.counts) != receipt.shape {
             return Ok(false);
         }
 

@@ -7,12 +7,11 @@ use gpuledger_core::Instant;
 use gpuledger_frames::{Frame, Magic, Reader, Writer};
 use prost::Message;
 
-use super::admission::{Admission, Ceilings};
-use super::dedup::StoredBatches;
-use crate::codec::{LogDictionary, PackedBatch};
+use super::admission::Admission;
+use crate::codec::LogDictionary;
 use crate::error::{Error, Result};
 use crate::folder::LOGS;
-use crate::position::{Position, Tick};
+use crate::position::Tick;
 use crate::store::{Frozen, SampleStore};
 
 pub const LOG_MAGIC: Magic = *b"GLSMPL01";
@@ -22,7 +21,6 @@ pub struct SampleLog {
     writer: Writer,
     number: i64,
     dictionary: LogDictionary,
-    ceilings: Ceilings,
     /// Set while the next log may exist. A write that tore in this one would then be taken for damage.
     is_ended: bool,
 }
@@ -63,13 +61,7 @@ impl SampleLog {
             replay_frame(store, &path, &frame, &mut dictionary).map(|tick| latest.advance_to(tick))
         })?;
         folder.remove_logs_through(last_sealed)?;
-        Ok(Self {
-            writer,
-            number,
-            dictionary: LogDictionary::default(),
-            ceilings: Ceilings::default(),
-            is_ended: false,
-        })
+        Ok(Self { writer, number, dictionary: LogDictionary::default(), is_ended: false })
     }
 
     /// Removes what a failed write left behind, and finishes a change of logs that failed.
@@ -81,16 +73,6 @@ impl SampleLog {
         Ok(())
     }
 
-    /// Finds out which of `batches` are new. `latest` is the last position given out.
-    pub fn admit(
-        &mut self,
-        store: &SampleStore,
-        latest: Position,
-        batches: Vec<PackedBatch>,
-    ) -> Result<Admission> {
-        Admission::of(batches, &mut self.ceilings, StoredBatches::new(store, latest))
-    }
-
     /// Stores the new batches with one sync, the first of them at `first`. Returns the tick of the last,
     /// if there is one. After an error, none of them is stored.
     pub fn append(
@@ -99,7 +81,7 @@ impl SampleLog {
         admission: &Admission,
         first: Tick,
     ) -> Result<Option<Tick>> {
-        let new = admission.new_samples.as_slice();
+        let new = admission.new_entries.as_slice();
         if new.is_empty() {
             return Ok(None);
         }

@@ -5,7 +5,7 @@ mod dedup;
 mod log;
 mod staging;
 
-pub use admission::{Admission, Appended, NewBatch};
+pub use admission::{Admission, Appended, Ceilings, Verdicts};
 pub use dedup::find_batch;
 pub use log::{LOG_MAGIC, LogFile, SampleLog};
 pub use staging::{StagedFile, Staging};

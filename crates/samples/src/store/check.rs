@@ -18,7 +18,9 @@ pub struct SampleCounts {
 impl SampleStore {
     /// The journal's writes took `journal_positions`, and batches must have taken all the others.
     /// No write may go on meanwhile.
-    pub fn check(&self, journal_positions: Vec<Position>) -> Result<SampleCounts> {
+    pub fn check(&self, mut journal_positions: Vec<Position>) -> Result<SampleCounts> {
+        // All the entries of a write have its position, and so has the one that reserved it.
+        journal_positions.dedup();
         let layout = self.layout();
         let mut counts = SampleCounts::default();
         let mut taken = stretches(journal_positions);

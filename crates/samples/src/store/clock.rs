@@ -6,7 +6,7 @@ use gpuledger_core::Instant;
 use super::sample_store::SampleStore;
 use crate::codec::columns;
 use crate::error::Result;
-use crate::position::{Position, Tick, last_position_by, record_time_of};
+use crate::position::{FastStretch, Position, Tick, record_time_of};
 use crate::segment::SegmentInfo;
 
 /// A bound on the frames of one seal, far above what the logs are allowed to hold.
@@ -14,10 +14,19 @@ const FRAMES_MAX: i64 = 1 << 28;
 
 impl SampleStore {
     /// The position of the last batch that was recorded by `time`. `latest` is the last position given out.
-    pub fn position_at(&self, time: Instant, latest: Position) -> Result<Option<Position>> {
-        let straddles =
-            |log: &SealedLog| (log.first_record_time_ms..log.last_record_time_ms).contains(&time.millis());
-        let positions = self.search_clocks(latest, straddles, |ticks| last_position_by(ticks, time))?;
+    pub fn position_at(
+        &self,
+        time: Instant,
+        latest: Position,
+        fast: &[FastStretch],
+    ) -> Result<Option<Position>> {
+        let is_by_then = |tick: &Tick| tick.earliest_time(fast) <= time;
+        let straddles = |log: &SealedLog| {
+            let [first, last] = end_ticks(log);
+            is_by_then(&first) && !is_by_then(&last)
+        };
+        let last_by_then = |ticks: &[Tick]| Some(ticks[..ticks.partition_point(is_by_then)].last()?.position);
+        let positions = self.search_clocks(latest, straddles, last_by_then)?;
         Ok(positions.into_iter().max())
     }
 
@@ -46,14 +55,7 @@ impl SampleStore {
         }
         for segment in &layout.segments {
             let Some(log) = &segment.log else { continue };
-            let ticks = if is_needed(log) {
-                read_ticks(segment, log)?
-            } else {
-                vec![
-                    tick(log.first_position, log.first_record_time_ms),
-                    tick(log.last_position, log.last_record_time_ms),
-                ]
-            };
+            let ticks = if is_needed(log) { read_ticks(segment, log)? } else { end_ticks(log).to_vec() };
             found.extend(search(&ticks));
         }
         Ok(found)
@@ -62,6 +64,10 @@ impl SampleStore {
 
 fn tick(position: Position, time_ms: i64) -> Tick {
     Tick { position, recorded: Instant::EPOCH + time_ms }
+}
+
+fn end_ticks(log: &SealedLog) -> [Tick; 2] {
+    [tick(log.first_position, log.first_record_time_ms), tick(log.last_position, log.last_record_time_ms)]
 }
 
 fn read_ticks(segment: &SegmentInfo, log: &SealedLog) -> Result<Vec<Tick>> {

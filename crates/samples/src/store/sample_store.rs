@@ -74,13 +74,8 @@ impl SampleStore {
         self.layout().segments.iter().any(|segment| segment.import.as_ref() == Some(name))
     }
 
-    /// Each segment's file once, in order of name.
+    /// Each segment's file. Two segments may share one.
     pub fn export_segments(&self) -> Vec<SegmentExport> {
-        let mut exports: Vec<SegmentExport> =
-            self.layout().segments.iter().cloned().map(SegmentExport::new).collect();
-        exports.sort_by_cached_key(SegmentExport::name);
-        // The same samples can be imported under two names, and then share a file.
-        exports.dedup_by_key(|export| export.name());
-        exports
+        self.layout().segments.iter().cloned().map(SegmentExport::new).collect()
     }
 }

@@ -55,6 +55,11 @@ impl Caller {
         self.token.as_deref().cloned()
     }
 
+    /// Empty for a caller with no token.
+    pub(crate) fn token_id(&self) -> &str {
+        self.token.as_ref().map_or("", |token| &token.id)
+    }
+
     pub(crate) fn name(&self) -> Option<&str> {
         self.token.as_ref().map(|token| token.name.as_str())
     }

@@ -33,7 +33,7 @@ pub(crate) fn check_number(number: i64, ledger: &Ledger, caller: &Caller) -> Ans
     let Some(own) = caller.contracts().filter(|_| number != 0) else { return Ok(()) };
     let snapshot = snapshot(ledger, None)?;
     let mut own = own.iter().filter_map(|id| id.parse::<ContractId>().ok());
-    if own.any(|id| snapshot.book.closed(&id).any(|closed| closed.number == number)) {
+    if own.any(|id| snapshot.book.closed_periods(&id).iter().any(|closed| closed.number == number)) {
         return Ok(());
     }
     Err(Failure::Denied(format!("none of this token's contracts has a statement {number}; check the number")))
@@ -45,9 +45,9 @@ pub(crate) fn visible_contracts<'a>(
     caller: &Caller,
     id: &str,
 ) -> Answer<Vec<&'a Contract>> {
-    let asked = match optional_contract(snapshot, id)? {
-        Some(only) => vec![only],
-        None => snapshot.book.billed_contracts().collect(),
-    };
-    Ok(asked.into_iter().filter(|contract| caller.sees(contract.id.as_str())).collect())
+    if let Some(only) = optional_contract(snapshot, id)? {
+        return Ok(Vec::from_iter(caller.sees(only.id.as_str()).then_some(only)));
+    }
+    let own = caller.contracts().map(|ids| ids.iter().filter_map(|id| id.parse().ok()).collect());
+    Ok(snapshot.book.billed_among(own.as_ref()))
 }

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_api::{clock, v1};
-use gpuledger_core::reconcile::Reconciler;
-use gpuledger_core::{Amount, ContractId, Currency, Period};
+use gpuledger_core::{Amount, ContractId, Currency, Period, Telemetry};
 use gpuledger_ledger::{Ledger, Snapshot, Write, Written};
 
 use super::queue::Approvals;
@@ -20,30 +19,26 @@ pub(crate) struct Preview {
 }
 
 /// What each of a contract's drafts asks for, by period.
-fn dues(
-    snapshot: &Snapshot,
-    reconciler: &Reconciler<'_>,
-    id: &ContractId,
-) -> Answer<BTreeMap<Period, (Currency, Amount)>> {
+fn dues(snapshot: &Snapshot, id: &ContractId) -> Answer<BTreeMap<Period, (Currency, Amount)>> {
+    snapshot.check_wanted()?;
     let Some(contract) = snapshot.book.billed_contract(id) else { return Ok(BTreeMap::new()) };
-    let dues = reconciler.dues(contract)?;
+    let dues = snapshot.clone().reconciler().dues(contract)?;
     Ok(dues.into_iter().map(|(period, due)| (period, (contract.currency, due))).collect())
 }
 
 /// The amounts due that differ, in order of contract and then period. A draft for zero that appears or
 /// disappears is no change.
 fn due_changes(before: &Snapshot, after: &Snapshot) -> Answer<Vec<v1::DueChange>> {
-    let contracts = before.book.billed_contracts().chain(after.book.billed_contracts());
+    let reached = after.book.contracts_reached_after(before.position);
+    let contracts = [before, after].into_iter().flat_map(|side| side.book.billed_among(reached.as_ref()));
     let ids: BTreeSet<&ContractId> = contracts.map(|contract| &contract.id).collect();
-    let old_reconciler = before.reconciler();
-    let new_reconciler = after.reconciler();
     let print = |(currency, due): &(Currency, Amount)| currency.print(*due);
     let code = |(currency, _): &(Currency, Amount)| currency.to_string();
 
     let mut changes = Vec::new();
     for id in ids {
-        let old_dues = dues(before, &old_reconciler, id)?;
-        let new_dues = dues(after, &new_reconciler, id)?;
+        let old_dues = dues(before, id)?;
+        let new_dues = dues(after, id)?;
         for period in old_dues.keys().chain(new_dues.keys()).collect::<BTreeSet<_>>() {
             let old = old_dues.get(period);
             let new = new_dues.get(period);

@@ -32,7 +32,7 @@ impl Approvals {
 
     /// Stores `write`. If it needs a second person, proposes it instead and fails with [`Failure::Waiting`].
     pub(super) fn write(&self, ledger: &Ledger, write: Write) -> Answer<Written> {
-        let _turn = self.turn.lock();
+        let _turn = self.limits.watches(&write).then(|| self.turn.lock());
         let mut reasons = self.limits.reasons_for_write(ledger, &write)?;
         if reasons.is_empty() {
             return Ok(ledger.write(write, clock::now())?);

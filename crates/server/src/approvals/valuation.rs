@@ -88,10 +88,14 @@ impl Limits {
         Ok(self.judge(&what, currency, stake))
     }
 
+    /// Whether `write` is of a kind that may need a second person.
+    pub(super) fn watches(&self, write: &Write) -> bool {
+        !self.given.is_empty() && write.changes.iter().any(is_watched)
+    }
+
     /// Why `write` needs a second person. With no reasons, it does not.
     pub(super) fn reasons_for_write(&self, ledger: &Ledger, write: &Write) -> Answer<Vec<String>> {
-        let is_watched = |change: &Change| change.void || change.name.is(Kind::Concession);
-        if self.given.is_empty() || !write.changes.iter().any(is_watched) {
+        if !self.watches(write) {
             return Ok(Vec::new());
         }
 
@@ -140,7 +144,7 @@ impl Limits {
             }
             if let ConcessionValue::Amount(amount) = concession.value {
                 face_total += contract.currency.amount(amount);
-            } else if after.book.closed_period(id, period).is_none() {
+            } else if after.book.closed_number(id, period).is_none() {
                 // Until the period closes, usage that is added later would raise this concession unseen.
                 return Ok(unknown);
             }
@@ -172,7 +176,8 @@ impl Limits {
             }
         }
 
-        for contract in before.book.billed_contracts() {
+        let reached = after.book.contracts_reached_after(before.position);
+        for contract in before.book.billed_among(reached.as_ref()) {
             let id = &contract.id;
             let currency = contract.currency;
             let old = restated(before, id)?;
@@ -191,6 +196,10 @@ impl Limits {
     }
 }
 
+fn is_watched(change: &Change) -> bool {
+    change.void || change.name.is(Kind::Concession)
+}
+
 /// Whether waiving this kind of finding may leave hours unbilled.
 fn leaves_unbilled(kind: &str) -> bool {
     UNBILLED.iter().any(|known| known.as_str() == kind)
@@ -204,7 +213,7 @@ fn magnitude(amount: Amount) -> Amount {
 /// The money of each of a contract's periods as it would be billed now, whether or not the period is closed.
 fn restated(snapshot: &Snapshot, id: &ContractId) -> Answer<BTreeMap<Period, Money>> {
     let Some(contract) = snapshot.book.billed_contract(id) else { return Ok(BTreeMap::new()) };
-    Ok(snapshot.reconciler().restated(contract)?.into_iter().collect())
+    Ok(snapshot.clone().reconciler().restated(contract)?.into_iter().collect())
 }
 
 /// What a fact promises beyond its effect so far, or `None` where that has no price.

@@ -13,15 +13,17 @@ use crate::lookup::contract;
 
 impl Approvals {
     /// Closes the period. If its waiver needs a second person, proposes that instead and fails with
-    /// [`Failure::Waiting`].
+    /// [`Failure::Waiting`]. Neither happens unless `check` passes what would be closed.
     pub(crate) fn close(
         &self,
         ledger: &Ledger,
         request: &v1::ClosePeriodRequest,
         period: Period,
+        check: impl Fn(&Snapshot, &v1::ClosePeriodResponse) -> Answer<()>,
     ) -> Answer<v1::ClosePeriodResponse> {
         let outcome = ledger.close((&request.actor, None), clock::now, |snapshot, number| {
             let (closings, response) = prepare_close(ledger, snapshot, request, period, Some(number))?;
+            check(snapshot, &response)?;
             // A waiver is for one contract, so only a first statement can have one.
             let proposal = match closings.first() {
                 Some(closing) => proposal(snapshot, &self.limits, &closing.statement, request.strict)?,

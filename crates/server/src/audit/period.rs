@@ -1,6 +1,6 @@
 //! Runs the audit of one period.
 
-use gpuledger_api::fields::{optional, parsed};
+use gpuledger_api::fields::optional;
 use gpuledger_api::v1;
 use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::reconcile::audit::{Discrepancies, DiscrepancyKind, HoursGap, Scope, printed};
@@ -11,7 +11,7 @@ use super::findings::acknowledged;
 use super::invoices::compare_invoices;
 use super::thresholds::read_thresholds;
 use crate::failure::Answer;
-use crate::lookup::{as_of, optional_contract};
+use crate::lookup::{as_of, optional_contract, read_period};
 
 /// The audit with all of its findings on one page.
 pub(crate) fn whole_audit(
@@ -19,7 +19,7 @@ pub(crate) fn whole_audit(
     snapshot: &Snapshot,
     request: &v1::GetAuditRequest,
 ) -> Answer<v1::GetAuditResponse> {
-    let period = parsed("period", &request.period)?;
+    let period = read_period("period", &request.period)?;
     let mut applied = request.thresholds.clone().unwrap_or_default();
     let (thresholds, tolerance) =
         read_thresholds(&mut applied).map_err(|invalid| invalid.at("thresholds"))?;

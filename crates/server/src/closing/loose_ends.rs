@@ -114,9 +114,9 @@ fn close_finding(found: v1::AuditFinding, is_strict: bool) -> v1::Finding {
 /// The journal entry of the first statement that was issued for the latest closed period before `period`.
 fn first_entry_since_last_close(ledger: &Ledger, snapshot: &Snapshot, period: Period) -> Option<u64> {
     let book = &snapshot.book;
-    let latest = book
-        .billed_contracts()
-        .filter_map(|contract| book.closed(&contract.id).rfind(|closed| closed.period < period));
+    let latest = book.billed_contracts().filter_map(|contract| {
+        book.closed_periods(&contract.id).iter().rfind(|closed| closed.period < period)
+    });
     let first = latest.max_by_key(|closed| (closed.period, -closed.number))?;
     Some(ledger.locate_statement(first.number)?.entry)
 }

@@ -2,9 +2,9 @@
 
 use gpuledger_api::fields::stamp;
 use gpuledger_api::{statement_message, v1};
-use gpuledger_core::Period;
 use gpuledger_core::facts::Contract;
 use gpuledger_core::reconcile::{Finding, Readiness};
+use gpuledger_core::{Period, Telemetry};
 use gpuledger_ledger::{Closing, EvidenceBuilder, Ledger, Snapshot};
 use prost::Message;
 use rayon::prelude::*;
@@ -30,12 +30,8 @@ pub(crate) fn prepare_close(
     first_number: Option<i64>,
 ) -> Answer<(Vec<Closing>, v1::ClosePeriodResponse)> {
     let only = optional_contract(snapshot, &request.contract)?;
-    let contracts: Vec<&Contract> = snapshot
-        .book
-        .billed_contracts()
-        .filter(|contract| only.is_none_or(|only| only.id == contract.id))
-        .collect();
-    let assess = |contract| assess(snapshot, request, contract, period, first_number.is_some());
+    let contracts = only.map_or_else(|| snapshot.book.billed_among(None), |only| vec![only]);
+    let assess = |contract| assess(&snapshot.clone(), request, contract, period, first_number.is_some());
     let (loose_ends, assessed) = rayon::join(
         || LooseEnds::find(ledger, snapshot, period, request.strict),
         || contracts.into_par_iter().map(assess).collect::<Answer<Vec<_>>>(),
@@ -94,6 +90,7 @@ fn assess(
     period: Period,
     is_real: bool,
 ) -> Answer<(v1::CloseResult, Option<Closing>)> {
+    snapshot.check_wanted()?;
     let mut result = v1::CloseResult {
         contract: contract.id.to_string(),
         period: period.to_string(),

@@ -1,12 +1,13 @@
 //! The collectors' latest heartbeats.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gpuledger_api::clock::{self, SKEW_MAX};
 use gpuledger_api::fields::{instant, missing, parsed, stamp};
 use gpuledger_api::store::ClockSkew;
 use gpuledger_api::v1;
+use gpuledger_core::facts::Target;
 use gpuledger_core::{DAY, Instant, Invalid, MINUTE, Millis, NodeId, StreamId};
 use gpuledger_ledger::{AdminRecord, Ledger, OWN_ACTOR, Snapshot};
 use parking_lot::Mutex;
@@ -20,6 +21,8 @@ use crate::lookup::{PageSizes, Paging};
 const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 1000 };
 /// A collector is silent once it has sent no heartbeat for this long.
 const SILENCE_MAX: Millis = MINUTE;
+/// A silent collector is forgotten after this long, unless it is the last that was heard from a node in service.
+const MEMORY_MAX: Millis = DAY;
 // These three bound the memory used.
 const NODES_MAX: usize = 200_000;
 const COLLECTORS_PER_NODE_MAX: usize = 64;
@@ -137,6 +140,53 @@ impl Collectors {
         warn_of_changes(&node, previous, &heartbeat);
         heartbeats.push(heartbeat);
         Ok((node, skew))
+    }
+
+    /// The time now by the middle one of the reporting nodes' clocks, if any node reports.
+    pub(crate) fn majority_time(&self) -> Option<Instant> {
+        let now = clock::now();
+        let nodes = self.by_node.lock();
+        let latest = nodes.values().filter_map(|heartbeats| heartbeats.last());
+        let recent = latest.filter(|heartbeat| now - heartbeat.time <= SILENCE_MAX);
+        let mut skews = Vec::from_iter(recent.map(|heartbeat| heartbeat.skew));
+        skews.sort_unstable();
+        Some(now + *skews.get(skews.len() / 2)?)
+    }
+
+    /// Forgets the silent collectors of nodes whose GPUs have all left service, and others that are long silent.
+    pub(crate) fn forget_gone(&self, snapshot: &Snapshot) -> Answer<()> {
+        let silence = |heartbeat: &Heartbeat| snapshot.time - heartbeat.time;
+        let has_silent =
+            |heartbeats: &[Heartbeat]| heartbeats.iter().any(|heartbeat| silence(heartbeat) > SILENCE_MAX);
+        let silent_nodes: Vec<String> = self
+            .by_node
+            .lock()
+            .iter()
+            .filter(|(_, all)| has_silent(all))
+            .map(|(node, _)| node.clone())
+            .collect();
+        if silent_nodes.is_empty() {
+            return Ok(());
+        }
+
+        let expected: BTreeSet<&NodeId> = snapshot.book.collected_nodes(snapshot.time).collect();
+        let reconciler = snapshot.reconciler();
+        for name in silent_nodes {
+            let node: NodeId = name.parse()?;
+            let is_expected = expected.contains(&node);
+            let is_gone = !is_expected && reconciler.knows(&Target::Node(node))?;
+            let silence_max = if is_gone { SILENCE_MAX } else { MEMORY_MAX };
+
+            let mut nodes = self.by_node.lock();
+            let Some(heartbeats) = nodes.get_mut(&name) else { continue };
+            let last_word = heartbeats.pop_if(|_| is_expected);
+            heartbeats.retain(|heartbeat| silence(heartbeat) <= silence_max);
+            heartbeats.extend(last_word);
+            if heartbeats.is_empty() {
+                nodes.remove(&name);
+            }
+        }
+        Ok(())
     }
 
     /// Counts the nodes by state. A node whose GPUs have all left service is not counted as silent.

@@ -6,6 +6,7 @@ use gpuledger_api::fields::missing;
 use gpuledger_api::{BATCH_SAMPLES_MAX, clock, traces, v1};
 use gpuledger_core::{Batch, Instant, Invalid, StreamId};
 use gpuledger_ledger::{Ledger, PackedBatch};
+use gpuledger_samples::{SampleBlock, Unpacked};
 use prost::Message;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -28,6 +29,8 @@ use crate::transport::Messages;
 /// The most weight of light batches, and again of heavy ones, that may wait for the disk from all streams
 /// together. A batch's weight is about the memory that it takes, counted in samples.
 const QUEUED_WEIGHT_MAX: usize = 2 * BATCH_SAMPLES_MAX;
+/// Most packed series stay packed, and take far less memory than their samples would.
+const PACKED_SERIES_WEIGHT: usize = SampleBlock::SAMPLES_MAX / 4;
 /// A stream with this many answers unread is not read from, so it cannot crowd others out.
 const UNANSWERED_MAX: usize = 32;
 
@@ -48,6 +51,8 @@ struct Checked {
     batch_count: usize,
     /// The times of the censuses after the first, in a fold.
     census_times: Vec<Instant>,
+    unpacked: Unpacked,
+    sample_count: usize,
 }
 
 impl Ingest {
@@ -99,16 +104,22 @@ impl Ingest {
     /// only when nobody awaits it, which does no harm.
     async fn submit(&self, caller: &Caller, request: v1::StreamSamplesRequest, reply: Reply) {
         let id = request.batch.as_ref().map(BatchId::of).unwrap_or_default();
-        let weight = weight_of(&request);
-        let sample_count = request.batch.as_ref().map_or(0, v1::SampleBatch::sample_count);
+        let plain_count = request.batch.as_ref().map_or(0, v1::SampleBatch::sample_count);
         let is_probe = request.probe;
-        let span = traces::continued(
-            debug_span!(parent: None, "ingest", otel.kind = "server", samples = sample_count),
-            &request.traceparent,
-        );
+        let span = debug_span!(parent: None, "ingest", otel.kind = "server", samples = tracing::field::Empty);
+        let span = traces::continued(span, &request.traceparent);
+
+        // A packed batch grows as it is checked, so it waits for room first.
+        let weight = weight_of(&request);
+        let room = if weight > LIGHT_WEIGHT_MAX { &self.heavy_room } else { &self.light_room };
+        let Ok(_room) = room.clone().acquire_many_owned(weight.min(QUEUED_WEIGHT_MAX) as u32).await else {
+            return;
+        };
 
         // The caller is checked even if the batch is invalid, and a refusal of the caller comes first.
         let mut checked = check(request);
+        let sample_count = checked.as_ref().map_or(plain_count, |checked| checked.sample_count);
+        span.record("samples", sample_count);
         let admitted = self.admit(caller, checked.as_mut().ok()).await;
         let verdict = match (admitted, checked) {
             (Err(failure), _) => Err(failure.into()),
@@ -117,18 +128,26 @@ impl Ingest {
                 Ok(id.response(v1::BatchOutcome::Invalid, 0, &invalid.to_string()))
             }
             (Ok(_), Ok(checked)) if is_probe => self.probe(checked.batch.stream, id).await,
-            (Ok(set_aside_gpus), Ok(Checked { batch, batch_count, census_times })) => {
+            (Ok(set_aside_gpus), Ok(Checked { batch, batch_count, census_times, unpacked, .. })) => {
                 let end = end_of_newest_sample(&batch);
-                let packed = PackedBatch::unfold(batch, batch_count, census_times);
-                let room = if weight > LIGHT_WEIGHT_MAX { &self.heavy_room } else { &self.light_room };
-                let permit_count = weight.min(QUEUED_WEIGHT_MAX) as u32;
-                if let Ok(_room) = room.clone().acquire_many_owned(permit_count).await {
-                    let waiting =
-                        Waiting { id, batch_count, sample_count, set_aside_gpus, end, span, reply, _room };
-                    // If the writer has stopped, the reply is dropped, which reads as a shutdown.
-                    let _ = self.queue.send((packed, waiting)).await;
+                match PackedBatch::of_request(batch, batch_count, census_times, unpacked) {
+                    Some(packed) => {
+                        let waiting = Waiting {
+                            id,
+                            batch_count,
+                            sample_count,
+                            set_aside_gpus,
+                            end,
+                            span,
+                            reply,
+                            _room,
+                        };
+                        // If the writer has stopped, the reply is dropped, which reads as a shutdown.
+                        let _ = self.queue.send((packed, waiting)).await;
+                        return;
+                    }
+                    None => Err(Failure::Internal("a batch lost its packed samples".to_owned()).into()),
                 }
-                return;
             }
         };
         let _ = reply.send(verdict);
@@ -184,19 +203,26 @@ fn decode(bytes: &[u8]) -> Answer<v1::StreamSamplesRequest> {
 }
 
 fn check(request: v1::StreamSamplesRequest) -> Result<Checked, Invalid> {
-    let batch = request.batch.ok_or_else(|| missing("batch"))?;
-    batch.check_limits(clock::now())?;
-    let (batch_count, census_times) = match request.fold {
-        Some(fold) => fold.check(&batch).map_err(|invalid| invalid.at("fold"))?,
-        None => (1, Vec::new()),
-    };
-    Ok(Checked { batch: batch.try_into()?, batch_count, census_times })
+    let claimed_count = request.batch_count().max(1) as usize;
+    let mut message = request.batch.ok_or_else(|| missing("batch"))?;
+    let mut unpacked = Unpacked::take(&mut message, claimed_count)?;
+    let sample_count = message.sample_count() + unpacked.sample_count();
+    let folded = request.fold.map(|fold| fold.check(&message)).transpose();
+
+    unpacked.show_extremes(&mut message);
+    message.check_limits(clock::now())?;
+    let (batch_count, census_times) =
+        folded.map_err(|invalid| invalid.at("fold"))?.unwrap_or((1, Vec::new()));
+    let mut batch = message.try_into()?;
+    unpacked.add_health(&mut batch);
+    Ok(Checked { batch, batch_count, census_times, unpacked, sample_count })
 }
 
 /// The weight of the request's content, and a little more for each batch that it holds.
 fn weight_of(request: &v1::StreamSamplesRequest) -> usize {
-    let content = request.batch.as_ref().map_or(0, v1::SampleBatch::weight);
-    content.saturating_add(2 * request.batch_count().max(0) as usize)
+    let Some(batch) = &request.batch else { return 0 };
+    let packed_count = batch.series.iter().filter(|series| series.is_packed()).count();
+    batch.weight() + PACKED_SERIES_WEIGHT * packed_count + 2 * request.batch_count().max(0) as usize
 }
 
 fn end_of_newest_sample(batch: &Batch) -> Option<Instant> {

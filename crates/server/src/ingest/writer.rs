@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use gpuledger_api::{clock, v1};
 use gpuledger_core::Instant;
-use gpuledger_ledger::{Appended, Ledger, PackedBatch};
+use gpuledger_ledger::{Appended, Appending, Ledger, PackedBatch};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tracing::{Span, debug_span};
 
 use crate::blocking::blocking;
-use crate::failure::Answer;
+use crate::failure::{Answer, Failure};
 use crate::meters::METERS;
 
 /// The most batches that may be in the queue, from all streams together.
@@ -25,6 +25,9 @@ pub(super) const LIGHT_WEIGHT_MAX: usize = 512;
 const CROWD_MIN: usize = 1000;
 /// In a crowd, a light group waits until this long after the last sync began, for others to share its sync.
 const CROWDED_SYNC_INTERVAL: Duration = Duration::from_millis(10);
+
+/// A batch that found the journal busy is tried again after this long at most.
+const DEFERRAL_TIME: Duration = Duration::from_millis(20);
 
 /// The answer to one request of a stream.
 pub(super) type Verdict = Result<v1::StreamSamplesResponse, Status>;
@@ -57,6 +60,7 @@ impl BatchId {
             outcome: outcome.into(),
             position,
             message: message.to_owned(),
+            takes_packed_series: true,
             ..Default::default()
         }
     }
@@ -85,7 +89,7 @@ pub(super) async fn write_queued(
 ) {
     let mut group: Vec<Queued> = Vec::new();
     let mut sync_start = tokio::time::Instant::now();
-    while let Some(1..) = stop.run_until_cancelled(queued.recv_many(&mut group, QUEUED_BATCHES_MAX)).await {
+    while let Some(true) = stop.run_until_cancelled(gather(&mut queued, &mut group)).await {
         // Each open stream holds a sender.
         if queued.sender_strong_count() >= CROWD_MIN && is_light(&group) {
             tokio::time::sleep_until(sync_start + CROWDED_SYNC_INTERVAL).await;
@@ -102,40 +106,51 @@ pub(super) async fn write_queued(
 
         METERS.sync_time.record(sync_start.elapsed().as_secs_f64(), &[]);
         METERS.sync_failures.add(stored.is_err().into(), &[]);
-        answer_group(waiting, stored.as_deref());
+        match stored {
+            Ok(outcomes) => group.extend(waiting.into_iter().zip(outcomes).filter_map(settle)),
+            Err(status) => waiting.into_iter().for_each(|batch| drop(batch.reply.send(Err(status.clone())))),
+        }
     }
+}
+
+/// Adds to `group`, which holds the batches that were deferred. Returns `false` once no more can come.
+async fn gather(queued: &mut mpsc::Receiver<Queued>, group: &mut Vec<Queued>) -> bool {
+    if group.is_empty() {
+        return queued.recv_many(group, QUEUED_BATCHES_MAX).await > 0;
+    }
+    let _ = tokio::time::timeout(DEFERRAL_TIME, queued.recv_many(group, QUEUED_BATCHES_MAX)).await;
+    true
 }
 
 fn is_light(group: &[Queued]) -> bool {
     group.iter().map(|(_, waiting)| waiting.sample_count).sum::<usize>() <= LIGHT_WEIGHT_MAX
 }
 
-fn append(ledger: &Ledger, batches: Vec<PackedBatch>) -> Answer<Vec<Appended>> {
+fn append(ledger: &Ledger, batches: Vec<PackedBatch>) -> Answer<Vec<Appending>> {
     // Waiting for a seal that has fallen behind, or failing with it, bounds the samples in memory.
     if ledger.seal_backlog() >= 2 {
         ledger.seal_if_due(clock::now())?;
     }
-    Ok(ledger.append(batches, clock::now())?)
+    Ok(ledger.append_each(batches, clock::now())?)
 }
 
-/// Answers every request of a group. `stored` has an outcome for each batch, and so several for a fold.
-fn answer_group(group: Vec<Waiting>, stored: Result<&[Appended], &Status>) {
-    let mut answered_count = 0;
-    for Waiting { id, batch_count, sample_count, set_aside_gpus, end, reply, .. } in group {
-        let verdict = match stored {
-            Ok(all) => {
-                let own = &all[answered_count..][..batch_count];
-                let answer = v1::StreamSamplesResponse { set_aside_gpus, ..answer_fold(id, own) };
-                if let Some(end) = end {
-                    record_metrics(&answer, sample_count, batch_count, end);
-                }
-                Ok(answer)
-            }
-            Err(status) => Err(status.clone()),
-        };
-        let _ = reply.send(verdict);
-        answered_count += batch_count;
+/// Answers one request, or gives it back if it was deferred.
+fn settle((waiting, outcome): (Waiting, Appending)) -> Option<Queued> {
+    let outcome = match outcome {
+        Appending::Deferred(batch) => return Some((*batch, waiting)),
+        Appending::Answered(outcomes) => Ok(outcomes),
+        Appending::Failed(error) => Err(Status::from(Failure::from(error))),
+    };
+    METERS.sync_failures.add(outcome.is_err().into(), &[]);
+
+    let Waiting { id, batch_count, sample_count, set_aside_gpus, end, reply, .. } = waiting;
+    let verdict =
+        outcome.map(|outcomes| v1::StreamSamplesResponse { set_aside_gpus, ..answer_fold(id, &outcomes) });
+    if let (Ok(answer), Some(end)) = (&verdict, end) {
+        record_metrics(answer, sample_count, batch_count, end);
     }
+    let _ = reply.send(verdict);
+    None
 }
 
 /// The one answer for all the batches that were folded together. The first conflict decides it. Otherwise

@@ -8,6 +8,11 @@ use prost::Message;
 
 use crate::failure::Answer;
 
+/// A gRPC client takes 4 MiB by default, which leaves room for an answer's other fields.
+pub(crate) const PAGE_BYTES_MAX: usize = 4_000_000;
+/// The most that an item's field number and length take.
+const ITEM_HEAD_BYTES: usize = 5;
+
 /// The ledger at the moment that a request names, or as it is now.
 pub(crate) fn snapshot(ledger: &Ledger, as_of: Option<v1::AsOf>) -> Answer<Snapshot<'_>> {
     let v1::AsOf { position, time } = as_of.unwrap_or_default();
@@ -40,7 +45,16 @@ pub(crate) struct Page<'a> {
     pub(crate) size: usize,
     /// Where the page before this one ended, as given to [`Self::fill`]. `None` on the first page.
     pub(crate) cursor: Option<String>,
-    request_crc: u32,
+    /// The request without its paging fields, encoded.
+    request: Vec<u8>,
+}
+
+/// What all the pages of one list have in common.
+#[derive(PartialEq, Eq)]
+pub(crate) struct ListId {
+    position: i64,
+    time: Instant,
+    request: Vec<u8>,
 }
 
 /// How many items a list's page has when the request does not say, and at most.
@@ -77,19 +91,20 @@ impl Paging {
             Err(_) => return Err(Invalid::new("it is negative", "give 0 or more").at("page_size").into()),
         };
 
-        let request_crc = crc32fast::hash(&request.encode_to_vec());
+        let request = request.encode_to_vec();
         if self.token.is_empty() {
-            return Ok(Page { snapshot: snapshot(ledger, self.as_of)?, size, cursor: None, request_crc });
+            return Ok(Page { snapshot: snapshot(ledger, self.as_of)?, size, cursor: None, request });
         }
 
         let token = hex::decode(&self.token).ok().and_then(|bytes| PageToken::decode(bytes.as_slice()).ok());
-        let token = token.filter(|token| token.request_crc == request_crc).ok_or_else(foreign_token)?;
+        let token =
+            token.filter(|token| token.request_crc == crc32fast::hash(&request)).ok_or_else(foreign_token)?;
         let as_of = AsOf { position: Some(token.position), time: Some(Instant::from_millis(token.time_ms)?) };
         Ok(Page {
             snapshot: ledger.snapshot(as_of, clock::now())?,
             size,
             cursor: Some(token.cursor),
-            request_crc,
+            request,
         })
     }
 }
@@ -101,12 +116,16 @@ pub(crate) fn foreign_token() -> Invalid {
 }
 
 impl Page<'_> {
-    fn next_token(&self, cursor: impl ToString) -> String {
+    pub(crate) fn list_id(&self) -> ListId {
+        ListId { position: self.snapshot.position, time: self.snapshot.time, request: self.request.clone() }
+    }
+
+    pub(crate) fn next_token(&self, cursor: impl ToString) -> String {
         let token = PageToken {
             position: self.snapshot.position,
             time_ms: self.snapshot.time.millis(),
             cursor: cursor.to_string(),
-            request_crc: self.request_crc,
+            request_crc: crc32fast::hash(&self.request),
         };
         hex::encode(token.encode_to_vec())
     }
@@ -143,4 +162,28 @@ impl Page<'_> {
         let (numbered, token) = self.fill(rest.map(Ok), |(number, _)| number.to_string())?;
         Ok((numbered.into_iter().map(|(_, item)| item).collect(), token))
     }
+
+    /// This page's part of `all`, a list whose cursor is a count of items. It takes at most `room` bytes.
+    pub(crate) fn part_of<'l, T>(
+        &self,
+        all: &'l [T],
+        room: usize,
+        size_of: impl Fn(&T) -> usize,
+    ) -> Answer<(&'l [T], String)> {
+        let seen = usize::try_from(self.number()?.unwrap_or(0)).map_err(|_| foreign_token())?;
+        let rest = all.get(seen..).unwrap_or_default();
+        let count = fitting_count(rest.iter().take(self.size).map(size_of), room);
+        let token = if count < rest.len() { self.next_token(seen + count) } else { String::new() };
+        Ok((&rest[..count], token))
+    }
+}
+
+/// How many items of these sizes fit in `room` bytes. The first always does, so that a list gets to its end.
+pub(crate) fn fitting_count(sizes: impl Iterator<Item = usize>, room: usize) -> usize {
+    let mut total = 0;
+    let fits = |(index, size): &(usize, usize)| {
+        total += size + ITEM_HEAD_BYTES;
+        total <= room || *index == 0
+    };
+    sizes.enumerate().take_while(fits).count()
 }

@@ -1,12 +1,11 @@
 //! Finds the statement that a request names, whether closed or a draft.
 
-use gpuledger_api::fields::parsed;
-use gpuledger_api::{statement_message, v1};
+use gpuledger_api::fields::instant;
+use gpuledger_api::{clock, statement_message, v1};
 use gpuledger_core::Invalid;
-use gpuledger_ledger::{Ledger, Snapshot};
+use gpuledger_ledger::{AsOf, Ledger, Snapshot};
 
-use super::contracts::contract;
-use super::paging::snapshot;
+use super::contracts::{contract, read_period};
 use crate::failure::{Answer, Failure};
 
 pub(crate) fn closed_statement(snapshot: &Snapshot, number: i64) -> Answer<v1::Statement> {
@@ -31,9 +30,9 @@ pub(crate) fn find_statement(
     }
 
     let contract = contract(snapshot, &request.contract)?;
-    let period = parsed("period", &request.period)?;
-    if let Some(frozen) = snapshot.book.closed_period(&contract.id, period) {
-        return closed_statement(snapshot, frozen.number);
+    let period = read_period("period", &request.period)?;
+    if let Some(number) = snapshot.book.closed_number(&contract.id, period) {
+        return closed_statement(snapshot, number);
     }
     if let Some(draft) = snapshot.reconciler().statements(contract, period, period)?.pop() {
         return Ok(statement_message(&draft, snapshot.position));
@@ -53,5 +52,7 @@ pub(crate) fn at_close<'a>(ledger: &'a Ledger, statement: &v1::Statement) -> Ans
         return Ok(None);
     }
     let position = statement.method.as_ref().map(|method| method.position);
-    snapshot(ledger, Some(v1::AsOf { position, time: statement.close_time })).map(Some)
+    let time = instant("close_time", statement.close_time)?;
+    // A close under a fast clock has a time that is still to come.
+    Ok(Some(ledger.snapshot(AsOf { position, time: Some(time) }, time.max(clock::now()))?))
 }

@@ -49,6 +49,10 @@ impl Rpc for v1::DecideApprovalRequest {
 impl Unary for v1::DecideApprovalRequest {
     type Response = v1::DecideApprovalResponse;
 
+    fn is_calculation(&self) -> bool {
+        false
+    }
+
     fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         let response = shared.approvals.decide(ledger, self)?;
         // An approved waiver closes a period.

@@ -5,13 +5,14 @@ use gpuledger_api::fields::{missing, parsed};
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::{Period, quote};
 use gpuledger_ledger::{AdminRecord, Ledger};
+use prost::Message;
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, OPERATORS, STAFF, set_actor};
 use crate::audit::{attach_acknowledgement, whole_audit};
 use crate::failure::{Answer, Failure};
 use crate::labels::check_remark;
-use crate::lookup::{PageSizes, Paging, snapshot};
+use crate::lookup::{PAGE_BYTES_MAX, PageSizes, Paging, snapshot};
 
 const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 1000 };
 
@@ -26,17 +27,24 @@ impl Rpc for v1::GetAuditRequest {
 impl Unary for v1::GetAuditRequest {
     type Response = v1::GetAuditResponse;
 
-    fn handle(mut self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+    fn handle(mut self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         let page = Paging::take(&mut self.page_size, &mut self.page_token, self.as_of)
             .open(ledger, &self, PAGE_SIZES)?;
-        let mut audit = whole_audit(ledger, &page.snapshot, &self)?;
-        let seen = page.number()?.unwrap_or(0);
-        // Only the first page has the gaps.
-        if seen > 0 {
-            audit.gaps.clear();
-        }
-        let (findings, next_page_token) = page.fill_after(seen, std::mem::take(&mut audit.findings))?;
-        Ok(v1::GetAuditResponse { findings, next_page_token, ..audit })
+        let audit = shared.audits.take(&page, || whole_audit(ledger, &page.snapshot, &self))?;
+        let (findings, next_page_token) =
+            page.part_of(&audit.findings, PAGE_BYTES_MAX, Message::encoded_len)?;
+        let response = v1::GetAuditResponse {
+            period: audit.period.clone(),
+            thresholds: audit.thresholds.clone(),
+            findings: findings.to_vec(),
+            // Only the first page has the gaps.
+            gaps: if page.cursor.is_none() { audit.gaps.clone() } else { Vec::new() },
+            next_page_token,
+            as_of: audit.as_of,
+            time_zone: audit.time_zone.clone(),
+        };
+        shared.audits.keep(&page, audit, &response.next_page_token);
+        Ok(response)
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
@@ -52,6 +60,10 @@ impl Rpc for v1::AcknowledgeFindingRequest {
 
 impl Unary for v1::AcknowledgeFindingRequest {
     type Response = v1::AcknowledgeFindingResponse;
+
+    fn is_calculation(&self) -> bool {
+        false
+    }
 
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         let v1::AcknowledgeFindingRequest { finding_id, note, audit, actor } = self;

@@ -2,13 +2,14 @@
 
 use gpuledger_api::balances_message;
 use gpuledger_api::v1::{self, Role};
+use gpuledger_core::Telemetry;
 use gpuledger_core::facts::Contract;
 use gpuledger_ledger::Ledger;
 
 use super::call::{Call, Rpc, Unary};
-use crate::access::{Caller, READERS, check_contract};
+use crate::access::{Caller, READERS, check_contract, visible_contracts};
 use crate::failure::Answer;
-use crate::lookup::{PageSizes, Paging, as_of, optional_contract};
+use crate::lookup::{PageSizes, Paging, as_of};
 
 const PAGE_SIZES: PageSizes = PageSizes { default: 20, max: 1000 };
 
@@ -28,20 +29,20 @@ impl Unary for v1::ListBalancesRequest {
         let page = Paging::take(&mut self.page_size, &mut self.page_token, self.as_of)
             .open(ledger, &self, PAGE_SIZES)?;
         let snapshot = &page.snapshot;
-        let reconciler = snapshot.reconciler();
-        let only = optional_contract(snapshot, &self.contract)?;
 
         let is_wanted = |contract: &&Contract| {
-            caller.sees(contract.id.as_str())
-                && only.is_none_or(|only| only.id == contract.id)
-                && Some(contract.id.as_str()) > page.cursor.as_deref()
+            Some(contract.id.as_str()) > page.cursor.as_deref()
+                && snapshot.book.contract(&contract.id).is_some()
         };
         let is_empty = |found: &v1::ContractBalances| found.balances.is_empty() && found.claims.is_empty();
-        let all = snapshot
-            .book
-            .contracts()
+        let balances_of = |contract| {
+            snapshot.check_wanted()?;
+            Ok(balances_message(contract, &snapshot.clone().reconciler().outlook(contract)?))
+        };
+        let all = visible_contracts(snapshot, caller, &self.contract)?
+            .into_iter()
             .filter(is_wanted)
-            .map(|contract| Ok(balances_message(contract, &reconciler.outlook(contract)?)))
+            .map(balances_of)
             .filter(|found: &Answer<_>| !found.as_ref().is_ok_and(is_empty));
         let (contracts, next_page_token) = page.fill(all, |found| found.contract.clone())?;
         Ok(v1::ListBalancesResponse { contracts, next_page_token, as_of: as_of(snapshot) })

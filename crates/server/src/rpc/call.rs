@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use gpuledger_api::v1::Role;
+use gpuledger_api::v1::{self, Role};
 use gpuledger_ledger::Ledger;
+use tokio_util::sync::CancellationToken;
 
 use crate::access::Caller;
 use crate::approvals::Approvals;
+use crate::closing::ClockWatch;
 use crate::failure::Answer;
 use crate::ingest::{Collectors, Ingest};
 use crate::letterhead::Letterhead;
+use crate::lookup::WholeExplanation;
+use crate::reads::{Calculations, PageCache};
 use crate::streams::{Exports, Feed};
 
 /// What all calls share.
@@ -22,6 +26,30 @@ pub(crate) struct Shared {
     pub(crate) approvals: Approvals,
     pub(crate) letterhead: Letterhead,
     pub(crate) closes_strictly: bool,
+    pub(crate) clock: ClockWatch,
+    pub(crate) calculations: Calculations,
+    pub(crate) audits: PageCache<v1::GetAuditResponse>,
+    pub(crate) explanations: PageCache<WholeExplanation>,
+}
+
+impl Shared {
+    /// With no approval limits and no letterhead. Streams end once `stop` is cancelled.
+    pub(crate) fn new(ledger: Arc<Ledger>, ingest: Ingest, stop: &CancellationToken) -> Self {
+        Self {
+            ledger,
+            ingest,
+            feed: Feed::new(stop.clone()),
+            exports: Exports::new(stop.clone()),
+            collectors: Collectors::default(),
+            approvals: Approvals::new(Vec::new()),
+            letterhead: Letterhead::default(),
+            closes_strictly: false,
+            clock: ClockWatch::default(),
+            calculations: Calculations::default(),
+            audits: PageCache::default(),
+            explanations: PageCache::default(),
+        }
+    }
 }
 
 /// What a handler is given.
@@ -43,6 +71,12 @@ pub(crate) trait Rpc: Send + 'static {
 /// An RPC with one request and one response. Its handler runs where it may block.
 pub(crate) trait Unary: Rpc {
     type Response: Send + 'static;
+
+    /// Whether the call only reads, and may take long. It then waits its turn among such calls, and stops when its
+    /// caller goes. Any other call starts at once and runs to its end.
+    fn is_calculation(&self) -> bool {
+        true
+    }
 
     fn handle(self, call: Call) -> Answer<Self::Response>;
 

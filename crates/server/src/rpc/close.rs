@@ -1,16 +1,15 @@
 //! The close of a period.
 
-use gpuledger_api::fields::parsed;
 use gpuledger_api::v1::{self, Role};
-use gpuledger_core::{Invalid, Period, Rules};
-use gpuledger_ledger::Ledger;
+use gpuledger_core::{Invalid, Rules};
+use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, OPERATORS, STAFF, WRITERS, require_role, set_actor};
 use crate::closing::prepare_close;
 use crate::failure::Answer;
 use crate::labels::check_remark;
-use crate::lookup::snapshot;
+use crate::lookup::{read_period, snapshot};
 
 impl Rpc for v1::ClosePeriodRequest {
     const ROLES: &[Role] = STAFF;
@@ -23,6 +22,9 @@ impl Rpc for v1::ClosePeriodRequest {
         if !self.waiver_reason.is_empty() {
             require_role(caller, OPERATORS, "waive a finding")?;
         }
+        if self.trust_clock {
+            require_role(caller, OPERATORS, "vouch for the clock")?;
+        }
         set_actor(&mut self.actor, caller)
     }
 }
@@ -30,20 +32,34 @@ impl Rpc for v1::ClosePeriodRequest {
 impl Unary for v1::ClosePeriodRequest {
     type Response = v1::ClosePeriodResponse;
 
+    fn is_calculation(&self) -> bool {
+        self.validate_only
+    }
+
     fn handle(mut self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         self.strict |= shared.closes_strictly;
-        let period: Period = parsed("period", &self.period)?;
+        let period = read_period("period", &self.period)?;
         if !self.waiver_reason.is_empty() {
             check_waiver(&self)?;
         }
+        let check_clock = |snapshot: &Snapshot, response: &v1::ClosePeriodResponse| {
+            if self.trust_clock {
+                return Ok(());
+            }
+            shared.clock.check(ledger, snapshot, (period, response), shared.collectors.majority_time())
+        };
         if self.validate_only {
             let mut snapshot = snapshot(ledger, None)?;
             // A close would first upgrade a ledger of an earlier format.
             snapshot.book = snapshot.book.under(Rules::CURRENT);
             let (_, response) = prepare_close(ledger, &snapshot, &self, period, None)?;
-            return Ok(response);
+            return check_clock(&snapshot, &response).map(|()| response);
         }
-        let response = shared.approvals.close(ledger, &self, period)?;
+
+        if self.trust_clock {
+            shared.clock.trust(ledger, &self.actor)?;
+        }
+        let response = shared.approvals.close(ledger, &self, period, check_clock)?;
         shared.feed.wake();
         Ok(response)
     }

@@ -26,6 +26,10 @@ impl Rpc for v1::ListCollectorsRequest {
 impl Unary for v1::ListCollectorsRequest {
     type Response = v1::ListCollectorsResponse;
 
+    fn is_calculation(&self) -> bool {
+        false
+    }
+
     fn handle(self, Call { ledger, caller, shared }: Call) -> Answer<Self::Response> {
         // A collector's token for one node is shown only that node.
         shared.collectors.list(ledger, caller, self)

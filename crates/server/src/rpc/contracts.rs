@@ -3,7 +3,6 @@
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::Period;
 use gpuledger_core::facts::Contract;
-use gpuledger_core::reconcile::Reconciler;
 use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::call::{Call, Rpc, Unary};
@@ -29,12 +28,11 @@ impl Unary for v1::ListContractsRequest {
         let page =
             Paging::take(&mut self.page_size, &mut self.page_token, None).open(ledger, &self, PAGE_SIZES)?;
         let snapshot = &page.snapshot;
-        let reconciler = snapshot.reconciler();
 
         let summaries = visible_contracts(snapshot, caller, &self.contract)?
             .into_iter()
             .filter(|contract| Some(contract.id.as_str()) > page.cursor.as_deref())
-            .map(|contract| Ok(summary(snapshot, &reconciler, contract)));
+            .map(|contract| Ok(summary(&snapshot.clone(), contract)));
         let (contracts, next_page_token) = page.fill(summaries, |summary| summary.contract.clone())?;
         Ok(v1::ListContractsResponse { contracts, next_page_token })
     }
@@ -43,18 +41,15 @@ impl Unary for v1::ListContractsRequest {
 }
 
 /// A contract with its closed statements, and then its drafts up to the present.
-fn summary<'a>(
-    snapshot: &Snapshot,
-    reconciler: &Reconciler<'a>,
-    contract: &'a Contract,
-) -> v1::ContractSummary {
+fn summary(snapshot: &Snapshot, contract: &Contract) -> v1::ContractSummary {
+    let reconciler = snapshot.reconciler();
     let closed = snapshot.book.closed(&contract.id).map(|closed| v1::StatementSummary {
         period: closed.period.to_string(),
         number: Some(closed.number),
         due: Some(closed.currency.print(closed.issued.money.due())),
     });
 
-    let last_closed = snapshot.book.closed(&contract.id).last();
+    let last_closed = snapshot.book.closed_periods(&contract.id).last();
     let first_open = last_closed.map_or(contract.first_period(), |closed| closed.period.next());
     // A period that the contract does not bill still has a draft if it carries corrections.
     let carries_corrections = |period: Period| {

@@ -37,7 +37,7 @@ impl Export for v1::ExportBundleRequest {
         let snapshot = snapshot(ledger, None)?;
         let id = &contract(&snapshot, &self.contract)?.id;
         let period: Period = parsed("period", &self.period)?;
-        let Some(closed) = snapshot.book.closed_period(id, period) else {
+        let Some(number) = snapshot.book.closed_number(id, period) else {
             return Err(Failure::NotFound(format!(
                 "{id} has no closed statement for {period}; close the period first"
             )));
@@ -45,7 +45,7 @@ impl Export for v1::ExportBundleRequest {
 
         // A failure to send is kept here, since the bundle's own error would lose its status code.
         let mut sent = Ok(());
-        let exported = gpuledger_bundle::export(ledger, closed.number, clock::now(), &mut |file, bytes| {
+        let exported = gpuledger_bundle::export(ledger, number, clock::now(), &mut |file, bytes| {
             sent = send_file(file, &bytes, send);
             match &sent {
                 Ok(()) => Ok(()),

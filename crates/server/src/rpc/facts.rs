@@ -27,6 +27,10 @@ impl Rpc for v1::WriteFactsRequest {
 impl Unary for v1::WriteFactsRequest {
     type Response = v1::WriteFactsResponse;
 
+    fn is_calculation(&self) -> bool {
+        self.validate_only
+    }
+
     fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         let mut write = Write { request_id: self.request_id, actor: self.actor, ..Write::default() };
         read_changes(self.changes, &mut write.changes)?;

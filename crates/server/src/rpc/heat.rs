@@ -1,16 +1,16 @@
 //! The heat map: what a contract's GPUs, or the fleet's, did in each hour of a period.
 
-use gpuledger_api::fields::{optional, parsed, stamp, text_of};
+use gpuledger_api::fields::{optional, stamp, text_of};
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::reconcile::audit::printed;
 use gpuledger_core::reconcile::{Granularity, Heat, HeatBand, Seat};
-use gpuledger_core::{GpuId, GpuTime, Invalid, NodeId, Period, Span, Zone};
+use gpuledger_core::{GpuId, GpuTime, Invalid, NodeId, Span, Zone};
 use gpuledger_ledger::Ledger;
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, READERS, check_contract};
 use crate::failure::{Answer, Failure};
-use crate::lookup::{as_of, optional_contract, snapshot};
+use crate::lookup::{as_of, optional_contract, read_period, snapshot};
 
 const HOURS_MAX: usize = 1000;
 
@@ -31,7 +31,7 @@ impl Unary for v1::GetHeatMapRequest {
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         let snapshot = snapshot(ledger, self.as_of)?;
         let contract = optional_contract(&snapshot, &self.contract)?;
-        let period: Period = parsed("period", &self.period)?;
+        let period = read_period("period", &self.period)?;
         let zone: Zone = optional("time_zone", &self.time_zone)?
             .or(contract.map(|contract| contract.zone.clone()))
             .unwrap_or_default();

@@ -42,6 +42,10 @@ impl Rpc for v1::RotateKeyRequest {
 impl Unary for v1::RotateKeyRequest {
     type Response = v1::RotateKeyResponse;
 
+    fn is_calculation(&self) -> bool {
+        false
+    }
+
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         ledger.rotate_key(self.lost, (&self.actor, clock::now()))?;
         Ok(v1::RotateKeyResponse { key: ledger.keys().pop().map(|(_, key)| key) })
@@ -60,6 +64,10 @@ impl Rpc for v1::ResumeLedgerRequest {
 
 impl Unary for v1::ResumeLedgerRequest {
     type Response = v1::ResumeLedgerResponse;
+
+    fn is_calculation(&self) -> bool {
+        false
+    }
 
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         let last_number = self.last_statement_number.ok_or_else(|| missing("last_statement_number"))?;

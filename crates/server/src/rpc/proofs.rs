@@ -21,6 +21,10 @@ impl Rpc for v1::GetCheckpointRequest {
 impl Unary for v1::GetCheckpointRequest {
     type Response = v1::GetCheckpointResponse;
 
+    fn is_calculation(&self) -> bool {
+        false
+    }
+
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         let (log, checkpoint) = ledger.sign_checkpoint(clock::now())?;
         Ok(v1::GetCheckpointResponse {

@@ -34,12 +34,8 @@ impl Service {
         work: impl FnOnce(Q, Call) -> Answer<T> + Send + 'static,
     ) -> Answer<T> {
         let caller = Caller::of(&request)?;
-        let mut request = request.into_inner();
-        blocking(&self.shared, move |shared| {
-            request.admit(&shared.ledger, &caller)?;
-            work(request, Call { ledger: &shared.ledger, caller: &caller, shared })
-        })
-        .await
+        let request = request.into_inner();
+        blocking(&self.shared, move |shared| admit_and(work, request, &caller, shared)).await
     }
 
     /// Admits a request, handles it, and redacts the answer if the caller is a customer.
@@ -52,7 +48,15 @@ impl Service {
             }
             Ok(response)
         };
-        Ok(Response::new(self.admitted(request, answer).await?))
+        if !request.get_ref().is_calculation() {
+            return Ok(Response::new(self.admitted(request, answer).await?));
+        }
+
+        let caller = Caller::of(&request)?;
+        let shared = self.shared.clone();
+        let asker = caller.clone();
+        let calculate = move || admit_and(answer, request.into_inner(), &asker, &shared);
+        Ok(Response::new(self.shared.calculations.run(&caller, calculate).await?))
     }
 
     /// Admits a request, and starts its export.
@@ -61,6 +65,16 @@ impl Service {
             self.admitted(request, |request, call| Ok((request, call.caller.clone()))).await?;
         Ok(Response::new(self.shared.exports.stream(self.shared.ledger.clone(), caller, request).await?))
     }
+}
+
+fn admit_and<Q: Rpc, T>(
+    work: impl FnOnce(Q, Call) -> Answer<T>,
+    mut request: Q,
+    caller: &Caller,
+    shared: &Shared,
+) -> Answer<T> {
+    request.admit(&shared.ledger, caller)?;
+    work(request, Call { ledger: &shared.ledger, caller, shared })
 }
 
 /// Makes the service, and the gate's table of roles, from one list of RPCs. An RPC that is in the proto and

@@ -112,7 +112,9 @@ fn next_statements(
     } else {
         visible_contracts(&snapshot, caller, &request.contract)?
             .into_iter()
-            .flat_map(|contract| snapshot.book.closed(&contract.id).map(|closed| closed.number))
+            .flat_map(|contract| {
+                snapshot.book.closed_periods(&contract.id).iter().map(|closed| closed.number)
+            })
             .filter(|number| *number > after)
             .collect()
     };

@@ -12,8 +12,7 @@ use tonic::{Code, Request};
 use super::{Service, Shared, roles_of};
 use crate::access::{Admission, Caller};
 use crate::approvals::Approvals;
-use crate::ingest::{Collectors, Ingest};
-use crate::streams::{Exports, Feed};
+use crate::ingest::Ingest;
 
 const CONTRACTS: [&str; 3] = ["acme", "borealis", "cirrus"];
 
@@ -22,16 +21,8 @@ async fn service(folder: &tempfile::TempDir) -> Service {
     let ledger = Arc::new(Ledger::open(folder.path(), Options::default()).unwrap());
     let stop = CancellationToken::new();
     let (ingest, _) = Ingest::start(ledger.clone(), stop.clone());
-    let service = Service::new(Arc::new(Shared {
-        ledger,
-        ingest,
-        feed: Feed::new(stop.clone()),
-        exports: Exports::new(stop),
-        collectors: Collectors::default(),
-        approvals: Approvals::new(vec!["100".parse().unwrap()]),
-        letterhead: Default::default(),
-        closes_strictly: false,
-    }));
+    let approvals = Approvals::new(vec!["100".parse().unwrap()]);
+    let service = Service::new(Arc::new(Shared { approvals, ..Shared::new(ledger, ingest, &stop) }));
     for id in CONTRACTS {
         let contract = serde_json::json!({ "contract": {
             "id": id, "start_time": "2026-06-01T00:00:00Z", "end_time": "2026-07-01T00:00:00Z", "support_cost": "7",

@@ -31,6 +31,10 @@ impl Rpc for v1::GetCallerRequest {
 impl Unary for v1::GetCallerRequest {
     type Response = v1::GetCallerResponse;
 
+    fn is_calculation(&self) -> bool {
+        false
+    }
+
     fn handle(self, Call { caller, shared, .. }: Call) -> Answer<Self::Response> {
         Ok(v1::GetCallerResponse { token: caller.token(), provider: shared.letterhead.provider.clone() })
     }
@@ -48,6 +52,10 @@ impl Rpc for v1::CreateTokenRequest {
 
 impl Unary for v1::CreateTokenRequest {
     type Response = v1::CreateTokenResponse;
+
+    fn is_calculation(&self) -> bool {
+        false
+    }
 
     fn handle(self, Call { ledger, caller, .. }: Call) -> Answer<Self::Response> {
         let asked = self.token.ok_or_else(|| missing("token"))?;
@@ -105,6 +113,10 @@ impl Rpc for v1::RevokeTokenRequest {
 impl Unary for v1::RevokeTokenRequest {
     type Response = v1::RevokeTokenResponse;
 
+    fn is_calculation(&self) -> bool {
+        false
+    }
+
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         ledger.write_admin((&self.actor, clock::now()), |admin| {
             let known = admin.tokens.get(&self.id).and_then(|stored| stored.token.as_ref());
@@ -131,6 +143,10 @@ impl Rpc for v1::ListTokensRequest {
 
 impl Unary for v1::ListTokensRequest {
     type Response = v1::ListTokensResponse;
+
+    fn is_calculation(&self) -> bool {
+        false
+    }
 
     fn handle(mut self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         let page =

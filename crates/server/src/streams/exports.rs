@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpuledger_ledger::Ledger;
+use gpuledger_ledger::{Ledger, catching};
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -13,9 +13,10 @@ use tonic::codegen::BoxStream;
 
 use crate::access::Caller;
 use crate::failure::{Answer, Failure};
+use crate::reads::FairPool;
 
 /// Each export holds a thread, so there are few at once, and one that is not read is ended.
-const EXPORTS_MAX: usize = 4;
+const EXPORTS_MAX: usize = 8;
 const STALL_MAX: Duration = Duration::from_secs(60);
 /// A backup's reader stops while it uploads a part.
 const BACKUP_STALL_MAX: Duration = Duration::from_secs(600);
@@ -33,19 +34,15 @@ pub(crate) trait Export: Send + 'static {
 
 /// Limits how many exports run at once.
 pub(crate) struct Exports {
-    room: Arc<Semaphore>,
+    room: FairPool,
     /// Backups have their own limit, so that no customer's download holds up a backup.
-    backup_room: Arc<Semaphore>,
+    backup_room: FairPool,
     stop: CancellationToken,
 }
 
 impl Exports {
     pub(crate) fn new(stop: CancellationToken) -> Self {
-        Self {
-            room: Arc::new(Semaphore::new(EXPORTS_MAX)),
-            backup_room: Arc::new(Semaphore::new(EXPORTS_MAX)),
-            stop,
-        }
+        Self { room: FairPool::new(EXPORTS_MAX), backup_room: FairPool::new(EXPORTS_MAX), stop }
     }
 
     /// Waits for a turn, and then runs the export on a thread of its own.
@@ -57,7 +54,7 @@ impl Exports {
     ) -> Answer<BoxStream<Q::Part>> {
         let (room, stall_max) =
             if Q::IS_BACKUP { (&self.backup_room, BACKUP_STALL_MAX) } else { (&self.room, STALL_MAX) };
-        let permit = room.clone().acquire_owned().await.map_err(|_| Failure::Stopping)?;
+        let permit = room.enter(&caller).await?;
         let (outgoing, stream) = mpsc::channel(2);
         let stop = self.stop.clone();
         let runtime = Handle::current();
@@ -70,7 +67,7 @@ impl Exports {
                     Status::deadline_exceeded("the export was not read; ask for it again").into()
                 })
             };
-            if let Err(failure) = request.export(&ledger, &mut send) {
+            if let Err(failure) = catching(|| request.export(&ledger, &mut send)) {
                 // The error is sent with no timeout, or the reader would take a part for the whole.
                 runtime.spawn(async move { outgoing.send(Err(failure.into())).await.is_ok() });
             }

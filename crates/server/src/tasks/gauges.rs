@@ -10,11 +10,13 @@ use axum::response::{IntoResponse, Response};
 use gpuledger_api::clock;
 use gpuledger_api::fields::instant;
 use gpuledger_core::{DAY, MINUTE, Millis, Span, exact};
+use gpuledger_ledger::catching;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::AsyncInstrument;
 use parking_lot::Mutex;
 use prometheus::{Registry, TextEncoder};
 
+use crate::failure::Answer;
 use crate::ingest::CollectorCensus;
 use crate::lookup::snapshot;
 use crate::meters::{METERS, meter};
@@ -76,7 +78,8 @@ impl SurveyCache {
         let mut latest = self.latest.lock();
         let started = Moment::now();
         if latest.expiry <= started {
-            let survey = Survey::take(&*self.shared.upgrade()?)?;
+            let shared = self.shared.upgrade()?;
+            let survey = catching(|| Answer::Ok(Survey::take(&shared))).ok()??;
             *latest = CachedSurvey { survey, expiry: started + started.elapsed() * REST_FACTOR };
         }
         Some(latest.survey)
@@ -107,6 +110,9 @@ fn register_ledger_gauges(shared: &Arc<Shared>) {
     });
     register("gpuledger.held", "", "1 while a restored ledger waits to be resumed", |shared| {
         Some(shared.ledger.is_held().into())
+    });
+    register("gpuledger.damaged", "", "1 once the journal is found to be damaged", |shared| {
+        Some(shared.ledger.is_damaged().into())
     });
     register("gpuledger.statement.number", "", "The last statement issued", |shared| {
         shared.ledger.last_number_at(shared.ledger.position()).try_into().ok()

@@ -1,4 +1,5 @@
-//! Seals samples and merges catalogs in the background, and tries again when that fails.
+//! Seals samples, merges catalogs, saves the history and scrubs the journal in the background, and tries again
+//! when that fails.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use crate::blocking::blocking;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_TIME: Duration = Duration::from_secs(5);
+const SCRUB_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 
 /// Returns once `stop` is cancelled and the work in hand is done.
 pub(crate) async fn maintain(ledger: Arc<Ledger>, stop: CancellationToken) {
@@ -18,7 +20,24 @@ pub(crate) async fn maintain(ledger: Arc<Ledger>, stop: CancellationToken) {
     tokio::join!(
         repeat(&ledger, &stop, |ledger| ledger.seal_backlog() > 0, seal, "the samples stay in their log"),
         repeat(&ledger, &stop, Ledger::is_compaction_due, Ledger::compact, "the catalogs stay apart"),
+        repeat(&ledger, &stop, Ledger::is_save_due, Ledger::save_history, "the history stays in memory"),
+        scrub(&ledger, &stop),
     );
+}
+
+/// Checks the journal a step at a time, and rests after each pass.
+async fn scrub(ledger: &Arc<Ledger>, stop: &CancellationToken) {
+    let mut pause = POLL_INTERVAL;
+    while stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
+        pause = match blocking(ledger, |ledger| Ok(ledger.scrub()?)).await {
+            Ok(false) => POLL_INTERVAL,
+            Ok(true) => SCRUB_INTERVAL,
+            Err(failure) => {
+                tracing::error!("the journal failed its check: {failure}");
+                if ledger.is_damaged() { SCRUB_INTERVAL } else { RETRY_TIME }
+            }
+        };
+    }
 }
 
 /// Does `work` whenever it is due, and logs `consequence` when it fails. There is one more check after `stop`
@@ -30,18 +49,14 @@ async fn repeat(
     work: fn(&Ledger) -> gpuledger_ledger::Result<()>,
     consequence: &str,
 ) {
-    let work_if_due = move |ledger: &Ledger| {
-        if is_due(ledger) {
-            work(ledger)?;
-        }
-        Ok(())
-    };
     let mut pause = POLL_INTERVAL;
     let mut is_running = true;
     while is_running {
         is_running = stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_some();
         pause = POLL_INTERVAL;
-        if let Err(failure) = blocking(ledger, work_if_due).await {
+        if is_due(ledger)
+            && let Err(failure) = blocking(ledger, move |ledger| Ok(work(ledger)?)).await
+        {
             tracing::error!("{consequence} for now: {failure}");
             pause = RETRY_TIME;
         }

@@ -140,6 +140,7 @@ fn error_response(status: &Status) -> Response {
         Code::NotFound => (StatusCode::NOT_FOUND, "NOT_FOUND"),
         Code::Unimplemented => (StatusCode::NOT_FOUND, "UNIMPLEMENTED"),
         Code::AlreadyExists => (StatusCode::CONFLICT, "ALREADY_EXISTS"),
+        Code::ResourceExhausted => (StatusCode::TOO_MANY_REQUESTS, "RESOURCE_EXHAUSTED"),
         Code::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
         Code::DeadlineExceeded => (StatusCode::GATEWAY_TIMEOUT, "DEADLINE_EXCEEDED"),
         Code::DataLoss => (StatusCode::INTERNAL_SERVER_ERROR, "DATA_LOSS"),

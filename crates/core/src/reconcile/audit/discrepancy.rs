@@ -1,12 +1,14 @@
 //! Gathers what an audit finds, with one entry for each kind, contract and subject.
 
 use std::cmp::Reverse;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use num_traits::Signed;
 
 use super::kinds::DiscrepancyKind;
 use crate::facts::{FactName, Target};
+use crate::reconcile::context::{Context, Result};
 use crate::values::exact::{self, Exact};
 use crate::values::{ContractId, Currency, GpuId, Span};
 
@@ -53,10 +55,33 @@ impl Discrepancies {
         })
     }
 
-    /// Takes in `other`, which must have none of the same discrepancies: those would be replaced, not added
-    /// up.
-    pub(super) fn absorb(&mut self, mut other: Self) {
-        self.0.append(&mut other.0);
+    /// Adds `later` to these, as if it had been noted after them.
+    pub(super) fn absorb(&mut self, later: Self) {
+        for (key, theirs) in later.0 {
+            match self.0.entry(key) {
+                Entry::Vacant(unknown) => {
+                    unknown.insert(theirs);
+                }
+                Entry::Occupied(known) => known.into_mut().absorb(theirs),
+            }
+        }
+    }
+
+    /// Runs `check` on each of `items` in a [sweep](Context::sweep), and adds what it finds.
+    pub(super) fn check_each<I: Sync>(
+        &mut self,
+        context: &Context,
+        items: &[I],
+        check: impl Fn(&Context, &I, &mut Self) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let check_few = |context: &Context, few: &[I]| {
+            let mut found = Self::default();
+            few.iter().try_for_each(|item| check(context, item, &mut found)).map(|()| found)
+        };
+        for found in context.sweep(items, check_few)? {
+            self.absorb(found);
+        }
+        Ok(())
     }
 
     pub(super) fn retain(&mut self, mut is_kept: impl FnMut(&Discrepancy) -> bool) {
@@ -75,6 +100,16 @@ impl Discrepancies {
 }
 
 impl Discrepancy {
+    fn absorb(&mut self, later: Self) {
+        let Self { kind: _, contract: _, subject: _, gpus, span, hours, value, evidence, facts } = later;
+        self.during(span).hours(&hours).worth(value);
+        self.gpus.extend(gpus);
+        self.facts.extend(facts);
+        for sentence in evidence {
+            self.say(sentence);
+        }
+    }
+
     /// Widens its span to take in `span`.
     pub fn during(&mut self, span: impl Into<Option<Span>>) -> &mut Self {
         self.span = self.span.into_iter().chain(span.into()).reduce(Span::hull);

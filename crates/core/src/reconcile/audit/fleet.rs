@@ -20,10 +20,33 @@ use crate::values::{
 
 /// One model's reservations, less its GPUs.
 #[derive(Default)]
-pub(super) struct Excess {
+struct Excess {
     /// Share units over time. Reservations are positive, and available GPUs are negative.
     parts: Vec<(Span, i64)>,
     contracts: BTreeSet<ContractId>,
+}
+
+/// The excess of each model.
+#[derive(Default)]
+pub(super) struct Excesses(BTreeMap<Model, Excess>);
+
+impl Excesses {
+    pub(super) fn absorb(&mut self, other: Self) {
+        for (model, Excess { parts, contracts }) in other.0 {
+            let excess = self.0.entry(model).or_default();
+            excess.parts.extend(parts);
+            excess.contracts.extend(contracts);
+        }
+    }
+}
+
+/// What the audit finds by going through GPUs.
+#[derive(Default)]
+struct OfGpus<'a> {
+    found: Discrepancies,
+    available: Excesses,
+    /// Each audited GPU, with each node that it was in.
+    places: Vec<(Option<NodeId>, &'a GpuId)>,
 }
 
 /// The audited GPUs, by the node that they were in.
@@ -57,7 +80,7 @@ pub(super) fn add_reservations(
     context: &Context,
     holdings: &Holdings,
     scope: &Scope,
-    excesses: &mut BTreeMap<Model, Excess>,
+    excesses: &mut Excesses,
 ) {
     let window = fleet_window(context, scope);
     for (model, levels) in
@@ -66,7 +89,7 @@ pub(super) fn add_reservations(
         // The contract may have a name of its own for the model.
         let mut names = context.book.product_names();
         let name = names.find(|name| context.book.resolve_model(name, Some(holdings.contract)) == *model);
-        let excess = excesses.entry(context.book.resolve_model(name.unwrap_or(model), None)).or_default();
+        let excess = excesses.0.entry(context.book.resolve_model(name.unwrap_or(model), None)).or_default();
         excess.parts.extend(levels.reserved.pieces(window));
         excess.contracts.insert(holdings.contract.id.clone());
     }
@@ -76,47 +99,80 @@ pub(super) fn add_reservations(
 pub(super) fn audit_fleet(
     context: &Context,
     scope: &Scope,
-    mut excesses: BTreeMap<Model, Excess>,
+    mut excesses: Excesses,
     found: &mut Discrepancies,
 ) -> Result<()> {
     let window = fleet_window(context, scope);
     let currency = fleet_currency(context, scope.period, scope.period);
 
-    let has_inventory = context.book.of_kind(facts::Kind::Gpu).next().is_some();
+    let gpus = Vec::from_iter(context.book.gpus());
+    let audit_few = |context: &Context, few: &[_]| {
+        let mut part = OfGpus::default();
+        few.iter()
+            .try_for_each(|gpu| audit_gpu(context, *gpu, currency, scope, &excesses, &mut part))
+            .map(|()| part)
+    };
+
     let mut nodes = GpusByNode::new();
-    for gpu in context.book.gpus() {
-        let stays = context.inventory.stays(&Target::Gpu(gpu.clone()))?;
-        let occupants = occupants_of(context, gpu, window)?;
-        let is_in_scope = scope.only.is_none_or(|only| occupants.contains_key(&only.id));
-        if is_in_scope && has_inventory {
-            audit_listing(context, gpu, scope, found)?;
-        }
-        for stay in stays.iter().filter(|stay| stay.service.overlaps(window)) {
-            let model = context.book.resolve_model(&stay.model_name, None);
-            if let Some(excess) = excesses.get_mut(&model) {
-                let available = available_spans(stay, &context.inventory.incidents(gpu)?, window);
-                excess.parts.extend(available.into_iter().map(|span| (span, -Share::WHOLE.units())));
-            }
-            if !is_in_scope {
-                continue;
-            }
-            let span = stay.service.clip(window);
-            nodes.entry(stay.node.clone()).or_default().push(gpu);
-            audit_samples(context, gpu, &model, span, found)?;
-            let gpu_stay = GpuStay { gpu, model: &model, span };
-            audit_shares(context, gpu_stay, &occupants, currency, scope, found);
+    for part in context.sweep(&gpus, audit_few)? {
+        found.absorb(part.found);
+        excesses.absorb(part.available);
+        for (node, gpu) in part.places {
+            nodes.entry(node).or_default().push(gpu);
         }
     }
-
     if scope.only.is_none() {
-        for node in nodes.keys().flatten() {
-            audit_node_load(context, node, window, found)?;
-        }
+        let named = Vec::from_iter(nodes.keys().flatten());
+        found.check_each(context, &named, |context, node, found| {
+            audit_node_load(context, node, window, found)
+        })?;
     }
     audit_clocks(&nodes, window, scope, found);
-    for (model, excess) in excesses {
+    for (model, excess) in excesses.0 {
         if scope.only.is_none_or(|only| excess.contracts.contains(&only.id)) {
             audit_capacity(context, &model, excess, window, currency, scope, found);
+        }
+    }
+    Ok(())
+}
+
+/// Checks one GPU, and notes when it was available if its model is among the `reserved`.
+fn audit_gpu<'g>(
+    context: &Context,
+    gpu: &'g GpuId,
+    currency: Option<Currency>,
+    scope: &Scope,
+    reserved: &Excesses,
+    part: &mut OfGpus<'g>,
+) -> Result<()> {
+    let window = fleet_window(context, scope);
+    let occupants = occupants_of(context, gpu, window)?;
+    let is_in_scope = scope.only.is_none_or(|only| occupants.contains_key(&only.id));
+    let has_inventory = context.book.of_kind(facts::Kind::Gpu).next().is_some();
+    if is_in_scope && has_inventory {
+        audit_listing(context, gpu, scope, &mut part.found)?;
+    }
+
+    let stays = context.inventory.stays(&Target::Gpu(gpu.clone()))?;
+    for stay in stays.iter().filter(|stay| stay.service.overlaps(window)) {
+        let model = context.book.resolve_model(&stay.model_name, None);
+        if reserved.0.contains_key(&model) {
+            let available = available_spans(stay, &context.inventory.incidents(gpu)?, window);
+            let excess = part.available.0.entry(model.clone()).or_default();
+            excess.parts.extend(available.into_iter().map(|span| (span, -Share::WHOLE.units())));
+        }
+        if is_in_scope {
+            let span = stay.service.clip(window);
+            part.places.push((stay.node.clone(), gpu));
+            audit_samples(context, gpu, &model, span, &mut part.found)?;
+            audit_shares(
+                context,
+                GpuStay { gpu, model: &model, span },
+                &occupants,
+                currency,
+                scope,
+                &mut part.found,
+            );
         }
     }
     Ok(())

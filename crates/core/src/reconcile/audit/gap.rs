@@ -1,5 +1,6 @@
 //! Accounts for every hour between what a contract reserved and what was active.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use super::busy::busy_time;
@@ -11,7 +12,7 @@ use crate::facts::{AllocationKind, FactName, Target};
 use crate::figures::Activity;
 use crate::reconcile::bill::{Bill, Line, LineKind};
 use crate::reconcile::context::{Context, Result};
-use crate::reconcile::holdings::{Holding, Holdings, observe_gpu};
+use crate::reconcile::holdings::{Holding, Holdings, RowIndex, observe_gpu};
 use crate::reconcile::pricing::{Accrual, Charges};
 use crate::values::exact::{self, Exact};
 use crate::values::{Amount, ContractId, GpuId, GpuTime, Span, SpanSet, cut};
@@ -52,6 +53,7 @@ struct Held<'h> {
     /// The average rate of an hour, at which discrepancies are valued.
     rate: &'h Exact,
     gpu_holdings: Vec<(&'h Holding, Activity)>,
+    rows: &'h RowIndex<'h>,
     /// The GPU's incidents that count as down.
     incidents: Vec<GpuIncident<'h>>,
 }
@@ -120,6 +122,7 @@ pub(super) fn audit_gap(
         rates.extend([(charges, false, firm.average_rate()), (charges, true, spot.average_rate())]);
     }
 
+    let rows = &RowIndex::new(context, holdings, bill.window);
     for (gpu, gpu_holdings) in &holdings.by_gpu {
         let mut activities = vec![Activity::default(); gpu_holdings.len()];
         observe_gpu(context, (gpu, gpu_holdings), &[bill.window], |_, index| index, &mut activities)?;
@@ -140,7 +143,7 @@ pub(super) fn audit_gap(
                     .into_iter()
                     .filter(|incident| incident.cause.is_down())
                     .collect();
-                let held = Held { gpu, bill, charges, is_spot, rate, gpu_holdings, incidents };
+                let held = Held { gpu, bill, charges, is_spot, rate, gpu_holdings, rows, incidents };
                 audit_activity(context, &held, scope, &mut gap, found)?;
                 audit_outages(context, &held, scope, &mut gap, found)?;
             }
@@ -170,7 +173,7 @@ fn audit_activity(
         let with_idle = held.gpu_holdings.iter().filter(|(_, activity)| activity.idle > GpuTime::ZERO);
         let span = with_idle.map(|(holding, _)| held.span_of(holding)).reduce(Span::hull);
         let entry = held.note(Kind::AllocatedIdle, &idle, found);
-        entry.during(span).facts(rows_behind(context, held, span));
+        entry.during(span).facts(rows_behind(held, span));
         entry.say(format!("{gpu} was idle for {} of {} observed hours.", printed(&idle), printed(&observed)));
     }
 
@@ -186,7 +189,7 @@ fn audit_activity(
         }
         let span = blind.into_iter().reduce(Span::hull);
         let entry = held.note(Kind::Unobserved, &unobserved, found);
-        entry.during(span).facts(rows_behind(context, held, span));
+        entry.during(span).facts(rows_behind(held, span));
         entry.say(format!(
             "{gpu} has no samples for {} of {} allocated hours.",
             printed(&unobserved),
@@ -206,13 +209,14 @@ fn audit_outages(
 ) -> Result<()> {
     let gpu = held.gpu;
     let down = held.down();
+    let credited = OnceCell::new();
     let mut uncredited_time = GpuTime::ZERO;
     let mut uncredited_spans = Vec::new();
     let mut busy_while_down = GpuTime::ZERO;
     let mut busy_spans = Vec::new();
     for (holding, _) in held.gpu_holdings.iter().filter(|(_, activity)| activity.down > GpuTime::ZERO) {
         let down: SpanSet = down.inside(held.span_of(holding)).collect();
-        let unpaid = down.minus(&held.credited());
+        let unpaid = down.minus(credited.get_or_init(|| held.credited()));
         uncredited_time += GpuTime::new(holding.share_units, unpaid.length());
         uncredited_spans.extend(unpaid.hull());
 
@@ -250,17 +254,11 @@ fn audit_outages(
 }
 
 /// The contract's allocations of the GPU, or of its node, that touch `span`.
-fn rows_behind<'a>(context: &Context<'a>, held: &Held, span: Option<Span>) -> Vec<&'a FactName> {
+fn rows_behind<'h>(held: &Held<'h>, span: Option<Span>) -> Vec<&'h FactName> {
     let nodes: BTreeSet<_> =
         held.gpu_holdings.iter().filter_map(|(holding, _)| holding.stay.listed_node().cloned()).collect();
     let targets = nodes.into_iter().map(Target::Node).chain([Target::Gpu(held.gpu.clone())]);
-    targets
-        .flat_map(|target| context.book.placed_on(&target, span.unwrap_or_default().start))
-        .filter(|(_, row, placed)| {
-            row.contract == held.bill.contract.id && span.is_some_and(|span| span.overlaps(placed.span))
-        })
-        .map(|(name, ..)| name)
-        .collect()
+    targets.flat_map(|target| held.rows.names_on(&target, span.unwrap_or_default())).collect()
 }
 
 /// Accounts for one model's reserved hours, those of them that were not allocated, and its overage.

@@ -1,6 +1,7 @@
 //! Counts that are billed on a guess at which GPUs they held.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::discrepancy::Discrepancies;
 use super::kinds::DiscrepancyKind as Kind;
@@ -10,25 +11,33 @@ use crate::reconcile::holdings::{counted_units, has_unknown_type, stays_of_type}
 use crate::values::{Fit, GpuTime, Instant, Model, Share, Span, SpanSet, Steps, unknown_model};
 
 /// For each model, when the counts with no node came to more GPUs than the fleet had.
-pub(super) struct Overbooked<'a> {
+pub(super) struct Overbooked {
     since: Instant,
     /// The models that have been worked out so far.
-    known: BTreeMap<&'a Model, SpanSet>,
+    known: Mutex<BTreeMap<Model, Arc<SpanSet>>>,
 }
 
-impl Overbooked<'_> {
+impl Overbooked {
     pub(super) fn since(since: Instant) -> Self {
-        Self { since, known: BTreeMap::new() }
+        Self { since, known: Mutex::default() }
+    }
+
+    fn times(&self, context: &Context, model: &Model) -> Result<Arc<SpanSet>> {
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        if !known.contains_key(model) {
+            known.insert(model.clone(), overbooked_times(context, model, self.since)?.into());
+        }
+        Ok(known[model].clone())
     }
 }
 
 /// Reports `row` if it is a count that is billed on a guess. `held` is the part of it that is audited.
-pub(super) fn audit_count<'a>(
-    context: &Context<'a>,
+pub(super) fn audit_count(
+    context: &Context,
     name: &FactName,
-    row: &'a Allocation,
+    row: &Allocation,
     held: Span,
-    overbooked: &mut Overbooked<'a>,
+    overbooked: &Overbooked,
     found: &mut Discrepancies,
 ) -> Result<()> {
     let Some(units) = counted_units(context, row)? else { return Ok(()) };
@@ -37,10 +46,7 @@ pub(super) fn audit_count<'a>(
         entry.hours(&GpuTime::new(units, span.length()).hours()).say(sentence);
     };
     if let Target::Model(model) = &row.target {
-        if !overbooked.known.contains_key(model) {
-            overbooked.known.insert(model, overbooked_times(context, model, overbooked.since)?);
-        }
-        for span in overbooked.known[model].inside(held) {
+        for span in overbooked.times(context, model)?.inside(held) {
             let sentence = format!(
                 "The jobs with no node hold more of {model} at once than the inventory has, and all are billed. \
                  Look for a job that is listed twice, or a wrong count."

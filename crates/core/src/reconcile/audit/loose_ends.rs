@@ -1,7 +1,7 @@
 //! Loose ends: what may be money, and is on no statement or on one only by a guess. The audit lists
 //! them, a close warns of them, and a strict close waits for them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::discrepancy::{Discrepancies, Discrepancy, subject_of};
 use super::fleet::at_list_price;
@@ -9,24 +9,31 @@ use super::guesses::{Overbooked, audit_count};
 use super::kinds::DiscrepancyKind as Kind;
 use super::scope::{Scope, fleet_window, window_of};
 use super::unallocated::audit_unallocated;
-use crate::book::Recorded;
+use crate::book::{Recorded, RowFilter};
 use crate::derive::jobs::EVENT_PREFIX;
 use crate::facts::{self, Allocation, Caveat, CaveatKind, Contract, Fact, FactName, Incident};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{counted_units, out_of_service, portions_of};
 use crate::reconcile::views::fleet_currency;
-use crate::values::{ContractId, Currency, GpuTime, Period, Share, Span, SpanSet};
+use crate::values::{Currency, DAY, GpuTime, Period, Share, Span, SpanSet, Zone};
 
 /// How many months back a late fact is looked at.
 const LATE_MONTHS_MAX: usize = 24;
 
-/// What the checks of all the facts in one audit share.
-struct Shared<'s, 'a> {
-    scope: &'s Scope<'a>,
+/// What the checks of all the facts in one period share.
+struct Shared<'s> {
+    scope: Scope<'s>,
     currency: Option<Currency>,
-    /// The contracts that list each scheduler account.
-    by_account: BTreeMap<&'a str, Vec<&'a Contract>>,
-    overbooked: Overbooked<'a>,
+    overbooked: Overbooked,
+}
+
+impl<'s> Shared<'s> {
+    fn new(context: &Context, scope: Scope<'s>) -> Self {
+        let currency = fleet_currency(context, scope.period, scope.period);
+        // A contract's months may be offset from the fleet's.
+        let overbooked = Overbooked::since(scope.period.previous().span(&scope.zone).start);
+        Self { scope, currency, overbooked }
+    }
 }
 
 /// The loose ends of the scope's period, largest first.
@@ -43,28 +50,30 @@ pub(crate) fn late_loose_ends<'a>(
     scope: &Scope<'a>,
     first_entry: u64,
 ) -> Result<Vec<(Period, Discrepancy)>> {
-    // A contract's months may be offset from the fleet's.
-    let limit = scope.period.span(&scope.zone).end;
-    let late: Vec<(&Recorded, Span)> = stray_candidates(context)
-        .filter(|recorded| recorded.entry >= first_entry)
-        .filter_map(|recorded| Some((recorded, span_of(&recorded.fact).filter(|span| span.start < limit)?)))
-        .collect();
+    let late = late_facts(context, scope, first_entry)?;
     let mut all = Vec::new();
     let earlier = std::iter::successors(Some(scope.period.previous()), |period| Some(period.previous()));
     for period in earlier.take(LATE_MONTHS_MAX) {
-        let scope = Scope { period, ..scope.clone() };
-        let reach = period.next().span(&scope.zone).end;
+        let reach = reach_of(period, &scope.zone);
         // A fact about all time, such as a table that was not read, already shows in the scope's own period.
-        let is_wanted = |span: &Span| span.start < reach && *span != Span::ALWAYS;
-        let of_period = late.iter().filter(|(_, span)| is_wanted(span)).map(|(recorded, _)| *recorded);
-        let named: BTreeSet<FactName> = find_strays(context, &scope, of_period)?
-            .largest_first()
-            .into_iter()
-            .flat_map(|stray| stray.facts)
-            .collect();
+        let is_wanted =
+            |fact: &Fact| span_of(fact).is_some_and(|span| span.overlaps(reach) && span != Span::ALWAYS);
+        let of_period = Vec::from_iter(late.iter().filter(|(_, fact)| is_wanted(fact)));
+        if of_period.is_empty() {
+            continue;
+        }
+
+        let shared = Shared::new(context, Scope { period, ..scope.clone() });
+        let mut found = Discrepancies::default();
+        found.check_each(context, &of_period, |context, (name, fact), found| {
+            audit_fact(context, name, fact, &shared, found)
+        })?;
+        keep_large_enough(&mut found, scope);
+        let named: BTreeSet<FactName> =
+            found.largest_first().into_iter().flat_map(|stray| stray.facts).collect();
         if !named.is_empty() {
             // Search again with all facts, so that each discrepancy is the same as in its period's audit.
-            let whole = find_strays(context, &scope, stray_candidates(context))?.largest_first();
+            let whole = find_strays(context, &shared)?.largest_first();
             let naming_late = whole.into_iter().filter(|stray| !stray.facts.is_disjoint(&named));
             all.extend(naming_late.map(|stray| (period, stray)));
         }
@@ -72,66 +81,101 @@ pub(crate) fn late_loose_ends<'a>(
     Ok(all)
 }
 
-pub(super) fn add_loose_ends<'a>(
-    context: &Context<'a>,
-    scope: &Scope<'a>,
-    found: &mut Discrepancies,
-) -> Result<()> {
-    found.absorb(find_strays(context, scope, stray_candidates(context))?);
+/// The time that `period` can have for any contract, whatever its zone and its billing day.
+fn reach_of(period: Period, zone: &Zone) -> Span {
+    Span::new(period.span(zone).start + -(2 * DAY), period.next().span(zone).end + 2 * DAY)
+}
+
+/// The facts from the journal's `first_entry` on that may be strays of a period before the scope's.
+fn late_facts(context: &Context, scope: &Scope, first_entry: u64) -> Result<Vec<(FactName, Fact)>> {
+    let book = context.book;
+    let previous = scope.period.previous();
+    let starts_before = reach_of(previous, &scope.zone).end;
+    let filter = RowFilter { starts_before, first_entry, ..book.standing_rows() };
+
+    let mut late = Vec::new();
+    for holder in book.holders(&filter) {
+        context.telemetry.check_wanted()?;
+        let end = book
+            .contract(&holder)
+            .map_or(previous.span(&scope.zone).end, |contract| contract.period_span(previous).end);
+        let own = RowFilter { starts_before: end, ..filter.clone() };
+        book.scan_rows(&holder, &own, |recorded, _| {
+            late.push((recorded.name.clone(), recorded.fact.clone()))
+        });
+    }
+    let resident = resident_candidates(context).filter(|recorded| recorded.entry >= first_entry);
+    late.extend(resident.map(|recorded| (recorded.name.clone(), recorded.fact.clone())));
+    Ok(late)
+}
+
+pub(super) fn add_loose_ends(context: &Context, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
+    found.absorb(find_strays(context, &Shared::new(context, scope.clone()))?);
     audit_unallocated(context, scope, found)
 }
 
-/// All the facts that [`find_strays`] can report.
-fn stray_candidates<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Recorded> + use<'a> {
+/// The facts other than allocations that [`find_strays`] can report.
+fn resident_candidates<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Recorded> + use<'a> {
     let book = context.book;
-    [facts::Kind::Allocation, facts::Kind::Incident, facts::Kind::Caveat]
-        .into_iter()
-        .flat_map(|kind| book.of_kind(kind))
+    [facts::Kind::Incident, facts::Kind::Caveat].into_iter().flat_map(|kind| book.of_kind(kind))
 }
 
-/// Finds, among `facts`, the caveats and the allocations and incidents that no statement takes in.
-fn find_strays<'a>(
-    context: &Context<'a>,
-    scope: &Scope<'a>,
-    facts: impl Iterator<Item = &'a Recorded>,
-) -> Result<Discrepancies> {
-    let mut facts = facts.peekable();
-    let mut found = Discrepancies::default();
-    if facts.peek().is_none() {
-        return Ok(found);
-    }
-    let currency = fleet_currency(context, scope.period, scope.period);
-    // A contract's months may be offset from the fleet's.
-    let overbooked = Overbooked::since(scope.period.previous().span(&scope.zone).start);
-    let mut shared = Shared { scope, currency, by_account: BTreeMap::new(), overbooked };
-    for contract in context.book.contracts() {
-        for account in &contract.accounts {
-            shared.by_account.entry(account).or_default().push(contract);
+/// Finds the caveats, and the allocations and incidents that no statement takes in.
+fn find_strays(context: &Context, shared: &Shared) -> Result<Discrepancies> {
+    let scope = &shared.scope;
+    let holders = match scope.only {
+        Some(only) => vec![only.id.clone()],
+        None => {
+            let Span { start, end } = reach_of(scope.period, &scope.zone);
+            let filter = RowFilter { ends_from: start, starts_before: end, ..context.book.standing_rows() };
+            context.book.holders(&filter).into_iter().collect()
         }
-    }
+    };
 
-    // A contract's rows come together, and its month is slow to work out, so the latest is kept.
-    let mut latest_window: Option<(&ContractId, Span)> = None;
-    for Recorded { name, fact, .. } in facts {
-        match fact {
-            Fact::Allocation(row) if scope.only.is_none_or(|only| only.id == row.contract) => {
-                let window = match latest_window {
-                    Some((contract, window)) if contract == &row.contract => window,
-                    _ => window_of(context, context.book.contract(&row.contract), scope),
-                };
-                latest_window = Some((&row.contract, window));
-                audit_allocation(context, name, row, window, &mut shared, &mut found)?;
-            }
-            Fact::Incident(incident) if scope.only.is_none() => {
-                audit_incident(context, name, incident, scope, &mut found)?
-            }
-            Fact::Caveat(caveat) if is_about_void_event(context, caveat)? => {}
-            Fact::Caveat(caveat) => audit_caveat(context, name, caveat, &shared, &mut found),
-            _ => {}
+    let mut found = Discrepancies::default();
+    found.check_each(context, &holders, |context, holder, found| {
+        let window = window_of(context, context.book.contract(holder), scope);
+        // One contract's rows at a time are in memory.
+        context.afresh(|context| {
+            let mut rows = context.book.allocations_of(holder, window.start);
+            rows.try_for_each(|(name, row)| audit_allocation(context, name, row, window, shared, found))
+        })
+    })?;
+    let reach = reach_of(scope.period, &scope.zone);
+    for Recorded { name, fact, .. } in resident_candidates(context) {
+        if span_of(fact).is_some_and(|span| span.overlaps(reach)) {
+            audit_fact(context, name, fact, shared, &mut found)?;
         }
     }
-    found.retain(|stray| stray.kind != Kind::NotInService || scope.thresholds.counts(&stray.hours));
+    keep_large_enough(&mut found, scope);
     Ok(found)
+}
+
+fn keep_large_enough(found: &mut Discrepancies, scope: &Scope) {
+    found.retain(|stray| stray.kind != Kind::NotInService || scope.thresholds.counts(&stray.hours));
+}
+
+fn audit_fact(
+    context: &Context,
+    name: &FactName,
+    fact: &Fact,
+    shared: &Shared,
+    found: &mut Discrepancies,
+) -> Result<()> {
+    let scope = &shared.scope;
+    match fact {
+        Fact::Allocation(row) if scope.only.is_none_or(|only| only.id == row.contract) => {
+            let window = window_of(context, context.book.contract(&row.contract), scope);
+            audit_allocation(context, name, row, window, shared, found)?;
+        }
+        Fact::Incident(incident) if scope.only.is_none() => {
+            audit_incident(context, name, incident, scope, found)?
+        }
+        Fact::Caveat(caveat) if is_about_void_event(context, caveat)? => {}
+        Fact::Caveat(caveat) => audit_caveat(context, name, caveat, shared, found),
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Reports an incident on hardware that nothing describes.
@@ -171,7 +215,7 @@ fn audit_caveat(
     shared: &Shared,
     found: &mut Discrepancies,
 ) {
-    let listing = shared.by_account.get(caveat.account.as_str()).into_iter().flatten().copied();
+    let listing = context.book.contracts_listing(&caveat.account).into_iter();
     let mut owners: Vec<Option<&Contract>> =
         listing.filter(|contract| contract.term.overlaps(caveat.span)).map(Some).collect();
     if owners.is_empty() {
@@ -183,7 +227,7 @@ fn audit_caveat(
     };
     for owner in owners.into_iter().filter(|owner| shared.scope.only.is_none_or(|only| Some(only) == *owner))
     {
-        let window = window_of(context, owner, shared.scope)
+        let window = window_of(context, owner, &shared.scope)
             .clip(owner.map_or(Span::ALWAYS, |contract| contract.term));
         let Some(span) = caveat.span.overlap(window) else { continue };
         let time = GpuTime::new(i64::from(caveat.gpu_count) * Share::WHOLE.units(), span.length());
@@ -194,12 +238,12 @@ fn audit_caveat(
 
 /// Reports the parts of `row` in `window` that are out of service, guessed, on unknown hardware or outside
 /// the term.
-fn audit_allocation<'a>(
-    context: &Context<'a>,
+fn audit_allocation(
+    context: &Context,
     name: &FactName,
-    row: &'a Allocation,
+    row: &Allocation,
     window: Span,
-    shared: &mut Shared<'_, 'a>,
+    shared: &Shared,
     found: &mut Discrepancies,
 ) -> Result<()> {
     let Some(held) = claimed_span(context, row).overlap(window) else { return Ok(()) };
@@ -213,7 +257,7 @@ fn audit_allocation<'a>(
         let entry = found.note(Kind::NotInService, Some(id), "").during(span).facts([name]);
         entry.hours(&hours_of(span, own_units)).say(format!("{} was not in service.", row.target));
     }
-    audit_count(context, name, row, held, &mut shared.overbooked, found)?;
+    audit_count(context, name, row, held, &shared.overbooked, found)?;
 
     for placed in context.book.placements(row) {
         let Some(span) = placed.span.overlap(held) else { continue };

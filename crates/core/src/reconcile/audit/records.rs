@@ -98,7 +98,7 @@ pub(super) fn audit_corrections<'a>(
         }
     };
 
-    for closed in context.book.closed(&contract.id) {
+    for closed in context.book.closed_through(&contract.id, period, last.period) {
         for ((corrected, change), facts) in closed.corrections.iter().zip(&closed.late_facts) {
             note(*corrected, closed.period, change, facts);
         }

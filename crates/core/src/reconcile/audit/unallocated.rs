@@ -31,35 +31,44 @@ pub(super) type Placed<'a> = (&'a FactName, &'a Allocation, Placement<'a>);
 pub(super) fn audit_unallocated(context: &Context, scope: &Scope, found: &mut Discrepancies) -> Result<()> {
     let window = fleet_window(context, scope);
     let currency = fleet_currency(context, scope.period, scope.period);
-    let mut nodes_with_counts: BTreeSet<NodeId> = BTreeSet::new();
-    for gpu in context.book.gpus() {
-        let own = Target::Gpu(gpu.clone());
-        let rows = context.book.placed_on(&own, window.start + -POD_GAP_MAX);
-        audit_pods(context, gpu, &rows, scope, found)?;
-        audit_pod_edges(context, gpu, &rows, scope, found)?;
-        if scope.only.is_some()
-            || context.telemetry.extent(gpu)?.is_none_or(|sampled| !sampled.overlaps(window))
-        {
-            continue;
-        }
-        for stay in context.inventory.stays(&own)?.iter().filter(|stay| stay.service.overlaps(window)) {
-            let node = stay.listed_node().cloned();
-            let on_node: Vec<Placed> = match &node {
-                Some(node) => context.book.placed_on(&Target::Node(node.clone()), window.start),
-                None => Vec::new(),
-            };
-            let reaching: Vec<&Placed> = rows.iter().chain(&on_node).collect();
-            audit_free_time(context, stay, &reaching, stay.service.clip(window), currency, scope, found)?;
-            if let Some(node) = node
-                && on_node.iter().any(|(_, row, _)| row.gpu_count.is_some())
-            {
-                nodes_with_counts.insert(node);
-            }
-        }
+    let gpus = Vec::from_iter(context.book.gpus());
+    found.check_each(context, &gpus, |context, gpu, found| {
+        audit_gpu(context, gpu, window, currency, scope, found)
+    })?;
+    if scope.only.is_some() {
+        return Ok(());
     }
 
-    for node in &nodes_with_counts {
-        audit_beyond_counts(context, node, window, currency, scope, found)?;
+    let nodes = Vec::from_iter(context.book.nodes());
+    found.check_each(context, &nodes, |context, node, found| {
+        let mut rows = context.book.allocations_on(&Target::Node((*node).clone()), window.start);
+        let has_counts = rows.any(|(_, row)| row.gpu_count.is_some());
+        if has_counts { audit_beyond_counts(context, node, window, currency, scope, found) } else { Ok(()) }
+    })
+}
+
+fn audit_gpu(
+    context: &Context,
+    gpu: &GpuId,
+    window: Span,
+    currency: Option<Currency>,
+    scope: &Scope,
+    found: &mut Discrepancies,
+) -> Result<()> {
+    let own = Target::Gpu(gpu.clone());
+    let rows = context.book.placed_on(&own, window.start + -POD_GAP_MAX);
+    audit_pods(context, gpu, &rows, scope, found)?;
+    audit_pod_edges(context, gpu, &rows, scope, found)?;
+    if scope.only.is_some() || context.telemetry.extent(gpu)?.is_none_or(|sampled| !sampled.overlaps(window))
+    {
+        return Ok(());
+    }
+
+    for stay in context.inventory.stays(&own)?.iter().filter(|stay| stay.service.overlaps(window)) {
+        let node = stay.listed_node().cloned().map(Target::Node);
+        let on_node = node.map(|node| context.book.placed_on(&node, window.start)).unwrap_or_default();
+        let reaching: Vec<&Placed> = rows.iter().chain(&on_node).collect();
+        audit_free_time(context, stay, &reaching, stay.service.clip(window), currency, scope, found)?;
     }
     Ok(())
 }

@@ -94,7 +94,11 @@ impl<'a> Uncovered<'a> {
                     taken[index / ACCRUALS_PER_MODEL].add(accrual, piece.span);
                 }
                 limit -= coverable;
-                passed.push_back(piece);
+                // A piece with nothing left is dropped, or every later credit would pass over it.
+                if piece.uncovered.iter().any(|accrual| !accrual.hours.is_zero() || !accrual.value.is_zero())
+                {
+                    passed.push_back(piece);
+                }
             } else {
                 // The credit can take only some of this piece, so try again with the piece in two.
                 let earlier = self.split_off_earlier(&mut piece, valid, &limit / coverable);

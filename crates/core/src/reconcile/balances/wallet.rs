@@ -1,10 +1,12 @@
 //! A contract's balances, rolled forward from period to period.
 
+use std::collections::BTreeMap;
+
 use rust_decimal::Decimal;
 
 use crate::book::{Book, only};
 use crate::facts::{Commitment, Contract, Credit, FactName, Prepayment};
-use crate::figures::{Balance, BalanceKind, Closed};
+use crate::figures::{Balance, BalanceKind};
 use crate::values::{Amount, Instant, Period, Span};
 
 /// The running balance of one free credit, prepayment or commitment.
@@ -100,14 +102,10 @@ impl Purse {
 
         let currency = contract.currency;
         let first = contract.period_at(self.valid.start.max(contract.term.start));
-        let regular = first.through(period).filter_map(|_| prepayment.per_period);
-        let scheduled = prepayment
-            .schedule
-            .iter()
-            .filter(|release| release.period <= period)
-            .map(|release| release.amount);
-        let released: Amount = regular.chain(scheduled).map(|amount| currency.amount(amount)).sum();
-
+        let each = prepayment.per_period.map_or(Amount::ZERO, |amount| currency.amount(amount));
+        let regular = each.times(first.count_through(period));
+        let releases = prepayment.schedule.iter().filter(|release| release.period <= period);
+        let released = regular + releases.map(|release| currency.amount(release.amount)).sum();
         let refunds: Amount = prepayment.refunds.iter().map(|refund| currency.amount(refund.amount)).sum();
         let drawn = (currency.amount(prepayment.amount) - refunds - self.spendable()).max(Amount::ZERO);
         (released - drawn).clamp(Amount::ZERO, self.spendable())
@@ -153,15 +151,15 @@ impl<'a> Wallet<'a> {
         credits.chain(prepayments).chain(commitments)
     }
 
-    /// Sets a new wallet's balances to those that `closed` ended with. Returns the period after `closed`.
-    pub(crate) fn resume(&mut self, contract: &Contract, closed: &Closed) -> Period {
-        self.open(contract, closed.period);
+    /// Brings a new wallet to the start of `period`, which opens with `openings`.
+    pub(crate) fn resume(&mut self, contract: &Contract, period: Period, openings: &[Balance]) {
+        self.open(contract, period.previous());
+        let openings: BTreeMap<_, Amount> =
+            openings.iter().map(|balance| (balance.subject(), balance.opening)).collect();
         for Purse { balance, .. } in self.purses() {
-            let issued = closed.balances.iter().find(|issued| issued.is_the_same_as(balance));
-            let opening = issued.map_or(Amount::ZERO, Balance::closing);
+            let opening = openings.get(&balance.subject()).copied().unwrap_or(Amount::ZERO);
             *balance = Balance { opening, ..balance.carried() };
         }
-        closed.period.next()
     }
 
     /// Carries every balance into `period`, grants what starts before it ends, and pays its refunds.

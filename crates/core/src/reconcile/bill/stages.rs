@@ -11,7 +11,7 @@ use super::running::Bill;
 use super::service_credits::{Exposures, credit_delays, credit_downtime};
 use crate::reconcile::balances::Wallet;
 use crate::reconcile::context::{Context, Result};
-use crate::reconcile::holdings::Holdings;
+use crate::reconcile::holdings::{Holdings, ResumePoint};
 use crate::reconcile::pricing::period_charges;
 use crate::values::Period;
 
@@ -63,15 +63,19 @@ pub(crate) fn bills_with_wallet<'b>(
 ) -> Result<Vec<Bill<'b>>> {
     let contract = holdings.contract;
     // Only balances carry over between periods, so earlier ones are billed only if there are balances.
-    let start = match holdings.resume_point {
+    let start = match &holdings.resume_point {
         _ if wallet.is_empty() => first.max(contract.first_period()),
-        Some(resume_point) => wallet.resume(contract, resume_point.closed),
+        Some(ResumePoint { resumption, openings }) => {
+            wallet.resume(contract, resumption.period, openings);
+            resumption.period
+        }
         None => contract.first_period(),
     };
 
     let mut exposures = Exposures::default();
     let mut bills = Vec::new();
     for period in start.through(last).take_while(|period| contract.bills(*period)) {
+        context.telemetry.check_wanted()?;
         let bill = bill_period(context, holdings, period, wallet, &mut exposures)?;
         if period >= first {
             bills.push(bill);

@@ -8,7 +8,7 @@ use crate::facts::{AllocationKind, Contract, Fact, FactName};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{Finding, FindingKind, LISTED_MAX};
 use crate::reconcile::holdings::{
-    Holding, Holdings, contested_time, occupants_of, rows_in_excess, rows_of_holding,
+    Holding, Holdings, RowIndex, contested_time, may_be_contested, occupants_of, rows_in_excess,
 };
 use crate::values::{NodeId, Span};
 
@@ -51,9 +51,10 @@ fn unpriced_rows(
     };
     let in_window = holdings.by_gpu.values().flatten().filter(|holding| holding.span.overlaps(window));
 
+    let rows = RowIndex::new(context, holdings, window);
     let mut facts = BTreeSet::new();
     for holding in in_window.filter(is_unpriced).take(LISTED_MAX) {
-        facts.extend(rows_of_holding(context, holdings, holding, holding.span.clip(window)).cloned());
+        facts.extend(rows.behind(holding, holding.span.clip(window)).into_iter().cloned());
     }
     facts
 }
@@ -77,6 +78,10 @@ fn clashing_rows(context: &Context, holdings: &Holdings, window: Span) -> Result
     let mut nodes: BTreeSet<&NodeId> = BTreeSet::new();
     for (gpu, gpu_holdings) in &holdings.by_gpu {
         nodes.extend(gpu_holdings.iter().filter_map(|holding| holding.stay.listed_node()));
+        let spans = gpu_holdings.iter().map(|holding| holding.span.clip(window));
+        if !may_be_contested(context, gpu, holdings.contract.period_at(window.start), spans)? {
+            continue;
+        }
         let occupants = occupants_of(context, gpu, window)?;
         let Some(own) = occupants.get(&holdings.contract.id) else { continue };
         let contested = contested_time(context, own, &occupants, window);

@@ -22,10 +22,20 @@ fn issued_for<'a>(
     period: Period,
 ) -> impl Iterator<Item = &'a Issued> {
     let own = context.book.closed_period(&contract.id, period).map(|closed| &closed.issued);
-    let later = context.book.closed(&contract.id).rev().take_while(move |closed| closed.period > period);
+    let later =
+        context.book.figures_of(&contract.id, context.book.closed_from(&contract.id, period.next())).rev();
     let corrections =
         later.flat_map(|closed| &closed.corrections).filter(move |(corrected, _)| *corrected == period);
     own.into_iter().chain(corrections.map(|(_, change)| change))
+}
+
+/// A period that was stated may since have left the term, so it can lie before the contract's first.
+fn first_stated(context: &Context, contract: &Contract) -> Period {
+    let stated = context.book.closed(&contract.id).flat_map(|closed| {
+        let corrected = closed.corrections.iter().map(|(period, _)| *period);
+        corrected.chain([closed.period])
+    });
+    stated.fold(contract.first_period(), Period::min)
 }
 
 /// Fresh bills for the periods up to `last` that `impacts` reach, and for no others.
@@ -36,13 +46,7 @@ fn affected_bills<'b>(
     impacts: &[Impact],
 ) -> Result<Vec<Bill<'b>>> {
     let contract = holdings.contract;
-    // A period that was stated may since have left the term, so it can lie before the contract's first.
-    let stated = context.book.closed(&contract.id).flat_map(|closed| {
-        let corrected = closed.corrections.iter().map(|(period, _)| *period);
-        corrected.chain([closed.period])
-    });
-    let earliest = stated.fold(contract.first_period(), Period::min);
-
+    let earliest = holdings.resumed_period().unwrap_or_else(|| first_stated(context, contract));
     let is_reached = |period: &Period| {
         let month = contract.period_span(*period);
         impacts.iter().any(|impact| impact.reach.overlaps(month))
@@ -104,7 +108,7 @@ pub(crate) fn corrections_of<'a>(
         let facts: BTreeSet<&FactName> = sources.iter().filter_map(|source| source.fact()).collect();
         corrections.push(Correction {
             period: fresh.period,
-            number: context.book.closed_period(&contract.id, fresh.period).map(|closed| closed.number),
+            number: context.book.closed_number(&contract.id, fresh.period),
             change,
             ratios: fresh.total.ratios(contract.currency),
             facts: facts.into_iter().take(FACTS_NAMED_MAX).cloned().collect(),

@@ -21,7 +21,7 @@ pub(crate) fn open_statements<'a>(
     first: Period,
     last: Period,
 ) -> Result<Vec<Statement<'a>>> {
-    if context.book.last_closed(&contract.id).is_some_and(|closed| last <= closed.period) {
+    if context.book.last_closed_period(&contract.id).is_some_and(|closed| last <= closed) {
         return Ok(Vec::new());
     }
     let holdings = open_holdings(context, contract)?;
@@ -81,13 +81,13 @@ pub(super) fn drafts_of<'a>(
 /// This is the next period to close. Once the whole term is closed, any later period can carry them, so
 /// it is the first such period from `asked` on.
 pub(crate) fn carrying_period(context: &Context, contract: &Contract, asked: Period) -> Option<Period> {
-    let after = context.book.last_closed(&contract.id)?.period.next();
+    let after = context.book.last_closed_period(&contract.id)?.next();
     Some(next_to_close(context, contract).unwrap_or(after.max(asked)))
 }
 
 /// The contract's next period to close, or `None` if it bills no more periods.
 pub(crate) fn next_to_close(context: &Context, contract: &Contract) -> Option<Period> {
-    let after = context.book.last_closed(&contract.id).map(|closed| closed.period.next());
+    let after = context.book.last_closed_period(&contract.id).map(Period::next);
     let first = contract.first_period();
     let next = after.map_or(first, |after| after.max(first));
     contract.bills(next).then_some(next)
@@ -110,8 +110,14 @@ pub(crate) fn open_bills<'b>(
         return Ok(Vec::new());
     };
     let end = contract.last_period().unwrap_or(carrier);
-    let final_balances = bills_of(context, holdings, end, end)?.into_iter().flat_map(|bill| bill.balances);
-    let balances = final_balances.map(|balance| balance.carried()).collect();
+    let balances = match holdings.resume_point.as_ref().filter(|point| point.resumption.period > end) {
+        Some(point) => point.openings.clone(),
+        None => {
+            let final_balances =
+                bills_of(context, holdings, end, end)?.into_iter().flat_map(|bill| bill.balances);
+            final_balances.map(|balance| balance.carried()).collect()
+        }
+    };
     Ok(vec![Bill { balances, ..gross_bill(context.book, holdings, carrier, Vec::new()) }])
 }
 

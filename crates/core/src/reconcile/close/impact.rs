@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::hardware_impact::HardwareChanges;
 use super::scope::{FactScope, scope_of};
 use crate::book::Revision;
 use crate::facts::{Allocation, Contract, Fact, FactName, Incident, Kind, Undelivered, Unobserved};
@@ -10,7 +11,8 @@ use crate::figures::Closed;
 use crate::reconcile::balances::Wallet;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::Holdings;
-use crate::values::{GpuId, Instant, Millis, Model, Span};
+use crate::telemetry::{LateSamples, Telemetry};
+use crate::values::{GpuId, Instant, Millis, Model, Rules, Span};
 
 /// Something that came after the contract's last close.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -59,11 +61,6 @@ fn onwards_from(start: Instant) -> Span {
 /// bill.
 pub(super) fn counts_silence(contract: &Contract) -> bool {
     contract.slas().any(|sla| sla.unobserved == Unobserved::Down)
-}
-
-/// Whether any of the contract's allocations is part of a session.
-pub(super) fn has_sessions(context: &Context, contract: &Contract) -> bool {
-    context.book.allocations_of(&contract.id, Instant::EPOCH).any(|(_, row)| row.session.is_some())
 }
 
 impl Impacts<'_> {
@@ -155,19 +152,19 @@ fn difference(old: &Fact, new: &Fact) -> Option<Span> {
 
 /// The impacts of all that came after the close `since`, for a contract whose holdings are known.
 pub(super) fn impacts_since(context: &Context, holdings: &Holdings, since: &Closed) -> Result<Vec<Impact>> {
-    // There is a resume point only if nothing reaches a closed period.
-    if holdings.resume_point.is_some() {
+    if holdings.resumed_period() > Some(since.period) {
         return Ok(Vec::new());
     }
     let scope = scope_of(context, holdings)?;
     let uses_model = |model: &Model| holdings.levels.contains_key(model);
-    impacts_within(context, holdings.contract, &scope, uses_model, since)
+    impacts_within(context, context.telemetry, holdings.contract, &scope, uses_model, since)
 }
 
 /// The impacts of all in `scope` that came after the close `since`. `uses_model` says which models' list
 /// prices matter to the contract.
 pub(super) fn impacts_within(
     context: &Context,
+    samples: &dyn Telemetry,
     contract: &Contract,
     scope: &FactScope,
     uses_model: impl Fn(&Model) -> bool,
@@ -180,25 +177,26 @@ pub(super) fn impacts_within(
     impacts.add(LateInput::Time, onwards_from(since.time));
 
     let mut imports = BTreeSet::new();
-    for revision in scope.revisions_after(context.book, since.position) {
-        add_fact_impact(context, &uses_model, scope, revision, &mut impacts);
+    let hardware = HardwareChanges { context, scope, position: since.position };
+    for revision in &scope.revisions_after(context.book, contract, since) {
+        add_fact_impact(&hardware, &uses_model, revision, &mut impacts)?;
         let names = revision.sides().map(|side| &side.name);
         imports.extend(names.filter(|name| name.is(Kind::SampleImport)).cloned());
     }
     for gpu in scope.gpus() {
-        add_sample_impact(context, gpu, since.position, &imports, &mut impacts)?;
+        add_sample_impact(context, gpu, samples.news(gpu, since.position, &imports)?, &mut impacts);
     }
     Ok(impacts.all)
 }
 
 /// Adds an impact for each version of the revised fact that is within `scope`.
 fn add_fact_impact(
-    context: &Context,
+    hardware: &HardwareChanges,
     uses_model: impl Fn(&Model) -> bool,
-    scope: &FactScope,
     revision: &Revision,
     impacts: &mut Impacts,
-) {
+) -> Result<()> {
+    let HardwareChanges { context, scope, position } = *hardware;
     let contract = impacts.contract;
     let sides = scope.sides(revision);
     let narrowed = match sides {
@@ -207,6 +205,19 @@ fn add_fact_impact(
     };
 
     for side in sides.into_iter().flatten() {
+        if context.book.rules() >= Rules::V3 {
+            let changed_from = match &side.fact {
+                Fact::Gpu(row) => Some(hardware.of_row(row)?),
+                Fact::Registration(registration) => Some(hardware.of_registration(registration)?),
+                Fact::Instance(instance) => Some(hardware.of_instance(&instance.id, &contract.id)),
+                _ => None,
+            };
+            if let Some(start) = changed_from {
+                impacts.add(LateInput::Fact(side.name.clone()), start.map(onwards_from).unwrap_or_default());
+                continue;
+            }
+        }
+
         // A registration does not serve as a stay of a GPU that the inventory lists.
         if let Fact::Registration(registration) = &side.fact
             && scope.has_gpu(&registration.gpu)
@@ -217,7 +228,7 @@ fn add_fact_impact(
 
         let source = LateInput::Fact(side.name.clone());
         let direct = narrowed.unwrap_or_else(|| span_of_fact(&side.fact, contract, &uses_model));
-        if is_far_reaching(context, contract, &side.fact) {
+        if is_far_reaching(context, contract, &side.fact, position) {
             impacts.add_far_reaching(source, direct);
         } else if matches!(side.fact, Fact::Allocation(_)) && !counts_silence(contract) {
             // An outage is as long whoever holds the GPU, so a job on the 1st leaves the month before alone.
@@ -226,6 +237,7 @@ fn add_fact_impact(
             impacts.add(source, direct);
         }
     }
+    Ok(())
 }
 
 /// The time that `fact` is about, for `contract`. It is empty if the fact is about no time of the contract's.
@@ -258,16 +270,20 @@ fn span_of_fact(fact: &Fact, contract: &Contract, uses_model: impl Fn(&Model) ->
     }
 }
 
-/// Whether a change in `fact` can affect every period of `contract`, whatever time the fact is about.
-fn is_far_reaching(context: &Context, contract: &Contract, fact: &Fact) -> bool {
+/// Whether a change in `fact` after `position` can affect every period of `contract`, whatever time the fact is about.
+fn is_far_reaching(context: &Context, contract: &Contract, fact: &Fact, position: i64) -> bool {
+    let book = context.book;
     match fact {
         // These can change what a GPU is, or where it was, at any time.
         Fact::Gpu(_) | Fact::Registration(_) | Fact::Instance(_) | Fact::ModelName(_) => true,
-        // A list price for a product name that has a mapping decides which model the product is billed as.
-        Fact::Price(price) => context.book.mapped_model(&price.model, context.book.rules()).is_some(),
+        // Whether a product name that has a mapping has a list price decides which model it is billed as.
+        Fact::Price(price) => {
+            book.mapped_model(&price.model, book.rules()).is_some()
+                && (book.rules() < Rules::V3 || !book.has_stayed_priced(&price.model, position))
+        }
         // A session that is cut short or extended has its rounding moved to another allocation.
         Fact::Allocation(row) => row.session.is_some(),
-        Fact::Contract(_) => has_sessions(context, contract),
+        Fact::Contract(_) => book.has_sessions(&contract.id),
         Fact::Credit(_)
         | Fact::Concession(_)
         | Fact::Prepayment(_)
@@ -282,19 +298,13 @@ fn is_far_reaching(context: &Context, contract: &Contract, fact: &Fact) -> bool 
     }
 }
 
-/// Adds impacts for the samples of `gpu` that were streamed after `position`, or are in one of `imports`.
-fn add_sample_impact(
-    context: &Context,
-    gpu: &GpuId,
-    position: i64,
-    imports: &BTreeSet<FactName>,
-    impacts: &mut Impacts,
-) -> Result<()> {
+/// Adds impacts for the late samples of `gpu`.
+fn add_sample_impact(context: &Context, gpu: &GpuId, news: Vec<LateSamples>, impacts: &mut Impacts) {
     let samples_affect_money = counts_silence(impacts.contract);
     let is_in_inventory = context.book.inventory_rows(gpu).next().is_some();
     let first_registration = context.book.registrations(gpu).min_by_key(|registration| registration.start);
 
-    for late in context.telemetry.news(gpu, position, imports)? {
+    for late in news {
         let span = late.span;
         let source = late.import.map_or(LateInput::StreamedSamples, LateInput::Fact);
         // Outside the inventory, samples decide when a GPU was in service.
@@ -308,5 +318,4 @@ fn add_sample_impact(
             impacts.all.push(Impact { source, direct: span, reach: span });
         }
     }
-    Ok(())
 }

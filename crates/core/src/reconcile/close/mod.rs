@@ -4,6 +4,7 @@
 mod blockers;
 mod corrections;
 mod drafts;
+mod hardware_impact;
 mod impact;
 mod readiness;
 mod resume_point;
@@ -14,5 +15,6 @@ pub(crate) use corrections::{corrections_amount, corrections_of, restated_money}
 pub(crate) use drafts::{amounts_due, carrying_period, next_to_close, open_bills, open_statements};
 pub use readiness::Readiness;
 pub(crate) use readiness::readiness_to_close;
+pub(crate) use resume_point::{holdings_to_bill, open_holdings};
 pub use scope::FactsUsed;
 pub(crate) use scope::facts_used;

@@ -34,7 +34,9 @@ pub(crate) fn readiness_to_close<'a>(
 
     let holdings = open_holdings(context, contract)?;
     let mut blockers = Findings::default();
-    if let Some(closed) = context.book.closed(&contract.id).find(|closed| !closed.rules.is_known()) {
+    if let Some(closed) =
+        context.book.closed_periods(&contract.id).iter().find(|closed| !closed.rules.is_known())
+    {
         blockers.note(FindingKind::NewerRules, format!("statement {}", closed.number));
         return Ok(Readiness::TooEarly(blockers.into_list()));
     }

@@ -2,21 +2,25 @@
 //! any other contract, so they are what an evidence bundle holds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use super::resume_point::open_holdings;
 use crate::book::{Book, Recorded, Revision, Topic};
 use crate::facts::{Contract, Fact, FactName, Kind, Target};
-use crate::reconcile::context::{Context, Result};
+use crate::figures::Closed;
+use crate::reconcile::context::{Context, Result, Resumption};
 use crate::reconcile::holdings::Holdings;
-use crate::values::{ContractId, GpuId, NodeId, Span, SpanSet};
+use crate::values::{ContractId, GpuId, Instant, NodeId, Rules, Span, SpanSet};
 
 /// Decides which facts bear on one contract.
 pub(super) struct FactScope<'a> {
-    contract: &'a ContractId,
+    pub(super) contract: &'a ContractId,
     /// Every GPU that the contract's allocations can reach, and every place that those GPUs have been in.
     targets: BTreeSet<Target>,
     /// The nodes that the contract's allocations name.
-    held_nodes: BTreeSet<&'a NodeId>,
+    held_nodes: BTreeSet<NodeId>,
     /// For each target, the time in which an incident on it matters: when the contract held it, and the
     /// incidents that run on into that time. With `None`, every incident on `targets` matters.
     exposures: Option<BTreeMap<Target, SpanSet>>,
@@ -32,6 +36,9 @@ pub struct FactsUsed {
     pub removals: BTreeMap<u64, (i64, FactName)>,
     /// The span from the first to the last sample of each GPU that only telemetry describes.
     pub extents: BTreeMap<GpuId, Span>,
+    /// From version 3 of the rules, where the work began, unless that was at the contract's first period. The
+    /// statement rests on no statement of an earlier period but the last.
+    pub resumption: Option<Resumption>,
 }
 
 /// Whether `span` overlaps or touches `spans`. Touching counts because incidents that touch are merged.
@@ -51,10 +58,18 @@ impl<'a> FactScope<'a> {
         self.targets.contains(&Target::Gpu(gpu.clone()))
     }
 
+    pub(super) fn has_node(&self, node: &NodeId) -> bool {
+        self.targets.contains(&Target::Node(node.clone()))
+    }
+
+    pub(super) fn holds_node(&self, node: &NodeId) -> bool {
+        self.held_nodes.contains(node)
+    }
+
     fn includes(&self, fact: &Fact) -> bool {
         match fact {
             Fact::Price(_) | Fact::ModelName(_) | Fact::SampleImport(_) => true,
-            Fact::Gpu(gpu) => self.has_gpu(&gpu.id) || self.targets.contains(&Target::Node(gpu.node.clone())),
+            Fact::Gpu(gpu) => self.has_gpu(&gpu.id) || self.has_node(&gpu.node),
             Fact::Registration(registration) => {
                 self.has_gpu(&registration.gpu)
                     || registration.node.iter().any(|node| self.held_nodes.contains(node))
@@ -85,27 +100,58 @@ impl<'a> FactScope<'a> {
             .map(|side| side.as_deref().filter(|recorded| self.includes(&recorded.fact)))
     }
 
-    /// The revisions after `position` that may be within the scope. A revision may be listed more than
-    /// once.
-    pub(super) fn revisions_after<'b>(&self, book: &'b Book, position: i64) -> Vec<&'b Revision> {
+    /// The revisions after the close `since` that may be within the scope, some more than once. It leaves out
+    /// new allocations that can bear only on later periods.
+    pub(super) fn revisions_after(
+        &self,
+        book: &Book,
+        contract: &Contract,
+        since: &Closed,
+    ) -> Vec<Arc<Revision>> {
         let hardware = self.targets.iter().cloned().map(Topic::Hardware);
         let topics = [Topic::Contract(self.contract.clone()), Topic::Everyone].into_iter().chain(hardware);
-        topics.flat_map(|topic| book.revisions.after(position, &topic)).map(AsRef::as_ref).collect()
+        let resident = topics.flat_map(|topic| book.revisions_after(since.position, &topic)).cloned();
+
+        // A session may have begun in any period.
+        let end = contract.period_span(since.period).end;
+        let before = if book.footprint(self.contract).has_sessions { Instant::NEVER } else { end };
+        resident.chain(book.allocation_revisions(self.contract, since.position, before)).collect()
     }
 }
 
+/// The contract's own facts and the price list, without any hardware.
+pub(super) fn own_scope(contract: &ContractId) -> FactScope<'_> {
+    FactScope { contract, targets: BTreeSet::new(), held_nodes: BTreeSet::new(), exposures: None }
+}
+
 /// The contract's scope with every incident on hardware that it has ever held, whenever that was.
-pub(super) fn widest_scope<'a, 'c>(context: &Context<'a>, contract: &'c ContractId) -> Result<FactScope<'c>>
-where
-    'a: 'c,
-{
+pub(super) fn widest_scope<'c>(context: &Context, contract: &'c ContractId) -> Result<FactScope<'c>> {
+    if context.book.rules() < Rules::V3 {
+        return scope_since(context, contract, Instant::EPOCH);
+    }
+    scope_around(context, contract, &context.book.footprint(contract).targets)
+}
+
+/// The scope of the contract's allocations that end at `since` or later, with every incident on their hardware.
+fn scope_since<'c>(context: &Context, contract: &'c ContractId, since: Instant) -> Result<FactScope<'c>> {
+    let named: HashSet<&Target> =
+        context.book.allocations_of(contract, since).map(|(_, row)| &row.target).collect();
+    scope_around(context, contract, named)
+}
+
+/// The scope of a contract whose allocations have the `named` targets.
+fn scope_around<'c, 't>(
+    context: &Context,
+    contract: &'c ContractId,
+    named: impl IntoIterator<Item = &'t Target>,
+) -> Result<FactScope<'c>> {
     let mut targets = BTreeSet::new();
     let mut held_nodes = BTreeSet::new();
-    for target in context.book.targets_of(contract) {
+    for target in named {
         targets.insert(target.clone());
         match target {
             Target::Node(node) => {
-                held_nodes.insert(node);
+                held_nodes.insert(node.clone());
                 targets.extend(context.book.gpus_of(node).cloned().map(Target::Gpu));
             }
             Target::Rack(_) | Target::Site(_) | Target::Model(_) => {}
@@ -123,11 +169,10 @@ where
 }
 
 /// The contract's scope with only the incidents that can affect `holdings`.
-pub(super) fn scope_of<'a, 'c>(context: &Context<'a>, holdings: &Holdings<'c>) -> Result<FactScope<'c>>
-where
-    'a: 'c,
-{
-    let scope = widest_scope(context, &holdings.contract.id)?;
+pub(super) fn scope_of<'c>(context: &Context, holdings: &Holdings<'c>) -> Result<FactScope<'c>> {
+    // Before version 3 of the rules, the evidence took in all hardware that the contract had ever held.
+    let since = if context.book.rules() >= Rules::V3 { holdings.horizon } else { Instant::EPOCH };
+    let scope = scope_since(context, &holdings.contract.id, since)?;
     let mut exposures: BTreeMap<Target, Vec<Span>> = BTreeMap::new();
     for gpu in scope.gpus() {
         let held: SpanSet =
@@ -166,24 +211,35 @@ pub(super) fn facts_used_by<'a>(context: &Context<'a>, holdings: &Holdings<'a>) 
     let scope = scope_of(context, holdings)?;
 
     let standing = book
-        .facts_of(&contract.id, holdings.horizon())
+        .facts_of(&contract.id, holdings.horizon)
         .chain(book.of_kind(Kind::Price))
         .chain(book.of_kind(Kind::ModelName))
         .chain(scope.targets.iter().flat_map(|target| book.facts_on(target)));
     let entries =
         standing.filter(|recorded| scope.includes(&recorded.fact)).map(|recorded| recorded.entry).collect();
-    let mut used = FactsUsed { entries, ..FactsUsed::default() };
+    let is_narrowed = book.rules() >= Rules::V3;
+    let resumption = holdings.resume_point.as_ref().map(|point| point.resumption).filter(|_| is_narrowed);
+    let mut used = FactsUsed { entries, resumption, ..FactsUsed::default() };
 
     // Corrections rest on what has changed since the last close.
-    let late = book.last_closed(&contract.id).map(|closed| scope.revisions_after(book, closed.position));
-    for revision in late.into_iter().flatten().chain(book.withdrawal_of(&contract.id)) {
+    let last = book.last_closed(&contract.id);
+    let late = last.map(|closed| scope.revisions_after(book, contract, closed)).unwrap_or_default();
+    for revision in late.iter().map(AsRef::as_ref).chain(book.withdrawal_of(&contract.id)) {
         add_revision(&scope, revision, &mut used);
     }
 
     for gpu in scope.gpus() {
         let is_only_registered =
             book.inventory_rows(gpu).next().is_none() && book.registrations(gpu).next().is_some();
-        if is_only_registered && let Some(extent) = context.telemetry.extent(gpu)? {
+        // The GPU's stays are compared with what they were, which may have followed from its samples.
+        let topic = || Topic::Hardware(Target::Gpu(gpu.clone()));
+        let is_revised = |closed: &Closed| {
+            let sides = book.revisions_after(closed.position, &topic()).flat_map(|revision| revision.sides());
+            sides.into_iter().any(|side| matches!(side.fact, Fact::Gpu(_) | Fact::Registration(_)))
+        };
+        if (is_only_registered || (is_narrowed && last.is_some_and(is_revised)))
+            && let Some(extent) = context.telemetry.extent(gpu)?
+        {
             used.extents.insert(gpu.clone(), extent);
         }
     }
@@ -202,9 +258,7 @@ fn add_revision(scope: &FactScope, revision: &Revision, used: &mut FactsUsed) {
         && new.is_none()
     {
         // The entry itself can be shown only if it is a withdrawal that names no other contract.
-        let is_own_withdrawal =
-            revision.new.is_none() && revision.named_contract.iter().all(|id| id == scope.contract);
-        if is_own_withdrawal {
+        if revision.is_own_withdrawal {
             used.entries.insert(revision.entry);
         } else {
             used.removals.insert(revision.entry, (revision.position, old.name.clone()));

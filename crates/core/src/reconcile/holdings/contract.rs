@@ -8,10 +8,10 @@ use super::counts::{Counts, counted_units, portions_of, spread_counts};
 use super::eras::Eras;
 use super::holding::{Holding, holding_maker};
 use super::levels::{Levels, levels_by_model};
-use super::rounding::Rounder;
+use super::rounding::{Rounder, rounds_sessions};
 use crate::facts::Contract;
-use crate::figures::Closed;
-use crate::reconcile::context::{Context, Result};
+use crate::figures::Balance;
+use crate::reconcile::context::{Context, Result, Resumption};
 use crate::values::{GpuId, Instant, Model, Period, Rules, Share, Span, cut};
 
 /// Everything that one contract held and reserved, by GPU and by model.
@@ -22,14 +22,16 @@ pub(crate) struct Holdings<'a> {
     /// Each GPU's holdings, in order of time.
     pub(crate) by_gpu: BTreeMap<GpuId, Vec<Holding>>,
     pub(crate) levels: BTreeMap<Model, Levels<'a>>,
-    /// If this is set, `by_gpu` and `levels` are right only from its horizon on.
-    pub(crate) resume_point: Option<ResumePoint<'a>>,
+    /// `by_gpu` and `levels` are right only from here on.
+    pub(crate) horizon: Instant,
+    /// If this is set, only its period and later ones can be billed from these holdings.
+    pub(crate) resume_point: Option<ResumePoint>,
 }
 
 impl Holdings<'_> {
-    /// The instant from which the holdings are complete.
-    pub(crate) fn horizon(&self) -> Instant {
-        self.resume_point.map_or(Instant::EPOCH, |point| point.horizon)
+    /// The first period that is worked out, if the work does not begin with the contract's first.
+    pub(crate) fn resumed_period(&self) -> Option<Period> {
+        self.resume_point.as_ref().map(|point| point.resumption.period)
     }
 
     /// The part of `period` that is billed.
@@ -43,23 +45,46 @@ pub(crate) fn holdings_of<'a>(context: &Context<'a>, contract: &'a Contract) -> 
     holdings_from(context, contract, None)
 }
 
+/// Holdings that give the right hours in the period that holds `instant`, and in later ones. They cannot be billed.
+pub(crate) fn holdings_around<'a>(
+    context: &Context<'a>,
+    contract: &'a Contract,
+    instant: Instant,
+) -> Result<Holdings<'a>> {
+    let start = contract.period_span(contract.period_at(instant)).start;
+    holdings_since(
+        context,
+        contract,
+        if rounds_sessions(context.book, contract) { Instant::EPOCH } else { start },
+    )
+}
+
 /// Like [`holdings_of`], but it skips the allocations that ended before the horizon of `resume_point`.
 pub(crate) fn holdings_from<'a>(
     context: &Context<'a>,
     contract: &'a Contract,
-    resume_point: Option<ResumePoint<'a>>,
+    resume_point: Option<ResumePoint>,
 ) -> Result<Holdings<'a>> {
-    let horizon = resume_point.map_or(Instant::EPOCH, |point| point.horizon);
+    let horizon = resume_point.as_ref().map_or(Instant::EPOCH, |point| point.resumption.horizon);
+    Ok(Holdings { resume_point, ..holdings_since(context, contract, horizon)? })
+}
+
+fn holdings_since<'a>(
+    context: &Context<'a>,
+    contract: &'a Contract,
+    horizon: Instant,
+) -> Result<Holdings<'a>> {
     let elapsed = contract.term.clip(context.past());
     let eras = Eras::of(context.book, contract);
     let mut make_holdings = holding_maker(context, contract, &eras);
-    let mut rounder = Rounder::new(context.book, contract, context.now);
+    let mut rounder = Rounder::new(context.book, contract, horizon, context.now);
 
     // What the allocations ask for on each GPU. It may overlap, and add up to more than the GPU.
     let mut requested: HashMap<GpuId, Vec<Holding>> = HashMap::default();
     let mut counts = Counts::default();
     let rows = context.book.allocations_of(&contract.id, horizon);
     for (name, row) in rows.filter(|(_, row)| row.span.overlaps(elapsed)) {
+        context.telemetry.check_wanted()?;
         let held = row.span.clip(elapsed);
         for placed in context.book.placements(row) {
             if let Some(units) = counted_units(context, row)? {
@@ -89,7 +114,7 @@ pub(crate) fn holdings_from<'a>(
     let by_gpu = settled.chain(unplaced).collect();
     let roundings = rounder.map(Rounder::finish).unwrap_or_default();
     let levels = levels_by_model(context, contract, &by_gpu, roundings);
-    Ok(Holdings { contract, elapsed, by_gpu, levels, resume_point })
+    Ok(Holdings { contract, elapsed, by_gpu, levels, horizon, resume_point: None })
 }
 
 /// Turns requests for one GPU, which may overlap, into holdings that never exceed the GPU. `use` gets its
@@ -131,12 +156,10 @@ fn settle_overlaps(mut requested: Vec<Holding>) -> Vec<Holding> {
     settled
 }
 
-/// The contract's last closed period, where no later fact has touched it or an earlier one. Work on the
-/// open periods can start after it.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct ResumePoint<'a> {
-    /// The last closed statement. Its balances stand, and nothing needs correcting.
-    pub(crate) closed: &'a Closed,
-    /// Allocations that ended before this have no bearing on what is open.
-    pub(crate) horizon: Instant,
+/// Where the work on a contract begins, with the balances there.
+#[derive(Debug, Clone)]
+pub(crate) struct ResumePoint {
+    pub(crate) resumption: Resumption,
+    /// The balances that the period opens with.
+    pub(crate) openings: Vec<Balance>,
 }

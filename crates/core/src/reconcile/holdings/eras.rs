@@ -10,8 +10,10 @@ pub(super) struct Eras(Vec<(Span, Rules)>);
 
 impl Eras {
     pub(super) fn of(book: &Book, contract: &Contract) -> Self {
-        let closed_ends =
-            book.closed(&contract.id).map(|closed| (contract.period_span(closed.period).end, closed.rules));
+        let closed_ends = book
+            .closed_periods(&contract.id)
+            .iter()
+            .map(|closed| (contract.period_span(closed.period).end, closed.rules));
         let open_end = (Instant::NEVER, book.rules());
 
         let mut eras: Vec<(Span, Rules)> = Vec::new();

@@ -1,13 +1,12 @@
 //! Who holds one GPU at each instant, across all contracts.
 
 use std::collections::BTreeMap;
+use std::sync::PoisonError;
 
-use super::contract::Holdings;
 use super::counts::counted_shares;
-use super::holding::Holding;
 use crate::facts::{Allocation, AllocationKind, FactName, Target};
 use crate::reconcile::context::{Context, Result};
-use crate::values::{ContractId, GpuId, Rules, Share, Span, SpanSet, Steps, cut};
+use crate::values::{ContractId, DAY, GpuId, Period, Rules, Share, Span, SpanSet, Steps, Zone, cut};
 
 /// The part of a `use` or `spot` allocation that holds one GPU. Counts are not occupants.
 pub(crate) struct Occupant<'a> {
@@ -48,6 +47,51 @@ pub(crate) fn occupants_of<'a>(context: &Context<'a>, gpu: &GpuId, window: Span)
         }
     }
     Ok(occupants)
+}
+
+/// Whether contracts may have clashed on `gpu` in any of `spans`, which lie in some contract's `period`. A GPU's
+/// occupants are gone through once, however many contracts ask.
+pub(crate) fn may_be_contested(
+    context: &Context,
+    gpu: &GpuId,
+    period: Period,
+    mut spans: impl Iterator<Item = Span>,
+) -> Result<bool> {
+    let known = || context.shared.crowded.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = (gpu.clone(), period);
+    let crowded = known().get(&key).cloned();
+    let crowded = match crowded {
+        Some(crowded) => crowded,
+        None => {
+            // No contract's period begins a day before the month does in UTC.
+            let window = Span::open_ended(period.span(&Zone::default()).start + -DAY, None);
+            let crowded = crowded_time(&occupants_of(context, gpu, window)?);
+            known().insert(key, crowded.clone());
+            crowded
+        }
+    };
+    Ok(spans.any(|span| crowded.length_inside(span) > 0))
+}
+
+/// At least the time that [`contested_time`] gives for any of the contracts.
+fn crowded_time(all: &Occupants) -> SpanSet {
+    if all.len() < 2 {
+        return SpanSet::default();
+    }
+    let occupants = || all.values().flatten();
+    let shares: Steps = occupants().map(|occupant| (occupant.span, occupant.share.units())).collect();
+    let mut crowded = Vec::from_iter(shares.above(Share::WHOLE.units()).iter());
+
+    let mut by_instance: BTreeMap<&GpuId, Vec<(Span, i64)>> = BTreeMap::new();
+    for occupant in occupants() {
+        if let Some(instance) = occupant.instance {
+            by_instance.entry(instance).or_default().push((occupant.span, 1));
+        }
+    }
+    for counts in by_instance.into_values() {
+        crowded.extend(Steps::from_iter(counts).above(1).iter());
+    }
+    crowded.into_iter().collect()
 }
 
 /// The time in which one contract's occupants, together with the others, hold more than the whole GPU or
@@ -104,26 +148,4 @@ pub(crate) fn out_of_service(context: &Context, row: &Allocation, span: Span) ->
         }
     }
     Ok(SpanSet::from_iter(held).outside(span).collect())
-}
-
-/// The allocations that give the contract `holding` in `span`.
-pub(crate) fn rows_of_holding<'a>(
-    context: &Context<'a>,
-    holdings: &Holdings,
-    holding: &Holding,
-    span: Span,
-) -> impl Iterator<Item = &'a FactName> {
-    let stay = &holding.stay;
-    let targets = if stay.is_unplaced {
-        [Some(Target::Model(stay.model_name.clone())), None]
-    } else {
-        [Some(Target::Gpu(stay.gpu.clone())), stay.listed_node().cloned().map(Target::Node)]
-    };
-    let rows =
-        targets.into_iter().flatten().flat_map(move |target| context.book.placed_on(&target, span.start));
-    rows.filter(|(_, row, _)| row.contract == holdings.contract.id && row.kind == holding.kind)
-        .filter(move |(_, _, placed)| {
-            placed.span.overlaps(span) && placed.instance == holding.instance.as_ref()
-        })
-        .map(|(name, ..)| name)
 }

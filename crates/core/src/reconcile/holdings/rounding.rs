@@ -45,21 +45,31 @@ pub(super) struct Rounder<'a> {
 }
 
 /// Whether the contract has an increment or a minimum in any period.
-pub(crate) fn rounds(contract: &Contract) -> bool {
+fn rounds(contract: &Contract) -> bool {
     let amended =
         contract.amendments.iter().flat_map(|amendment| [amendment.increment, amendment.minimum]).flatten();
     amended.chain([contract.increment, contract.minimum]).any(|length| length > 0)
 }
 
+/// Whether the contract rounds sessions, which may have begun any time before.
+pub(crate) fn rounds_sessions(book: &Book, contract: &Contract) -> bool {
+    rounds(contract) && book.has_sessions(&contract.id)
+}
+
 impl<'a> Rounder<'a> {
     /// Returns `None` if the contract never rounds.
-    pub(super) fn new(book: &'a Book, contract: &'a Contract, now: Instant) -> Option<Self> {
+    pub(super) fn new(
+        book: &'a Book,
+        contract: &'a Contract,
+        horizon: Instant,
+        now: Instant,
+    ) -> Option<Self> {
         if !rounds(contract) {
             return None;
         }
 
         let mut spans_by_session: HashMap<&FactId, Vec<Span>> = HashMap::new();
-        for (_, row) in book.allocations_of(&contract.id, Instant::EPOCH) {
+        for (_, row) in book.allocations_of(&contract.id, horizon) {
             if let Some(session) = &row.session {
                 spans_by_session.entry(session).or_default().push(row.span.clip(contract.term));
             }

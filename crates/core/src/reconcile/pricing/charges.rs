@@ -1,10 +1,13 @@
 //! One model's billable hours in one period, and what they cost before any rounding.
 
+use std::cell::OnceCell;
+
 use num_traits::Zero;
 use rust_decimal::Decimal;
 
 use super::netting::Overage;
 use super::prices::{Rate, Tariff, tariffs};
+use super::running_value::RunningValue;
 use crate::facts::{Fee, Reservation, Terms};
 use crate::figures::Hours;
 use crate::reconcile::context::Context;
@@ -25,6 +28,8 @@ pub(crate) struct Charges<'a> {
     pub(crate) terms: Terms<'a>,
     pub(crate) levels: &'a Levels<'a>,
     pub(crate) overage: Overage,
+    /// What the delivered reservations cost over time. It is worked out when it is first needed.
+    reserved_value: OnceCell<RunningValue>,
 }
 
 /// Billable hours and their unrounded charges.
@@ -64,6 +69,7 @@ pub(crate) fn period_charges<'a>(
         terms,
         levels,
         overage: Overage::new(levels, window, terms.netting, &contract.zone),
+        reserved_value: OnceCell::new(),
     };
     holdings.levels.iter().filter(|(_, levels)| is_present(levels)).map(of_model).collect()
 }
@@ -103,6 +109,14 @@ impl<'a> Charges<'a> {
     pub(crate) fn tranche_value(&self, part: for<'t> fn(&'t Tranche) -> &'t Steps, span: Span) -> Exact {
         let tranches = self.levels.tranches.iter();
         tranches.map(|tranche| self.hours(part(tranche), span) * self.rate_of(tranche.reservation)).sum()
+    }
+
+    fn reserved_value_in(&self, span: Span) -> Exact {
+        let rated = |tranche: &'a Tranche<'a>| (&tranche.delivered, self.rate_of(tranche.reservation));
+        let running = self
+            .reserved_value
+            .get_or_init(|| RunningValue::new(self.levels.tranches.iter().map(rated), self.window));
+        running.value_in(span.clip(self.window))
     }
 
     pub(crate) fn reserved_in(&self, span: Span) -> Exact {
@@ -157,10 +171,7 @@ impl<'a> Charges<'a> {
         let on_demand_value = self.by_tariff(span, |tariff, part| {
             priced_if_any(self.on_demand_in(part), tariff.on_demand.as_ref())
         });
-        let reserved = Accrual {
-            hours: self.reserved_in(span),
-            value: self.tranche_value(|tranche| &tranche.delivered, span),
-        };
+        let reserved = Accrual { hours: self.reserved_in(span), value: self.reserved_value_in(span) };
         let unreserved = Accrual {
             hours: self.on_demand_in(span) + self.spot_in(span),
             value: on_demand_value + self.spot_value_in(span),

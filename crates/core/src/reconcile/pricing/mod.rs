@@ -3,6 +3,7 @@
 mod charges;
 mod netting;
 mod prices;
+mod running_value;
 
 pub(crate) use charges::{Accrual, Charges, period_charges, priced};
 pub(crate) use prices::{Rate, Tariff, tariffs};

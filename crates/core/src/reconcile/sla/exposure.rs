@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use crate::derive::GpuIncident;
-use crate::facts::{AllocationKind, Sla, Unobserved};
+use crate::facts::{AllocationKind, FactName, Sla, Unobserved};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holding, Holdings, Levels};
-use crate::values::{GpuId, Instant, Millis, Model, Span, SpanSet, cut};
+use crate::values::{GpuId, Instant, Millis, Model, Span, SpanIndex, SpanSet, cut};
 
 /// One GPU's incidents, and the outages and excused time that they come to.
 pub(crate) struct Health<'a> {
-    pub(crate) incidents: Vec<GpuIncident<'a>>,
+    /// The names of the incidents that count against an SLA.
+    pub(crate) causes: SpanIndex<&'a FactName>,
     /// The merged outages that last at least the SLA's `minimum_outage`.
     outages: SpanSet,
     /// The outages, less the time for which they are suspended.
@@ -27,16 +28,19 @@ impl<'a> Health<'a> {
         let outages: SpanSet = merged.iter().filter(|outage| outage.length() >= minimum_outage).collect();
 
         // An outage that starts inside an excusing incident is suspended until that incident ends.
-        let excuses =
-            || incidents.iter().filter(|incident| !incident.cause.is_outage()).map(|incident| incident.span);
+        let (causes, excuses): (Vec<GpuIncident>, Vec<GpuIncident>) =
+            incidents.into_iter().partition(|incident| incident.cause.is_outage());
+        let excuse_ends: SpanIndex<Instant> =
+            excuses.iter().map(|excuse| (excuse.span, excuse.span.end)).collect();
         let unsuspended = |outage: Span| {
             let resumes =
-                excuses().filter(|excuse| excuse.contains(outage.start)).map(|excuse| excuse.end).max();
-            Span::new(resumes.unwrap_or(outage.start), outage.end)
+                excuse_ends.overlapping(Span::new(outage.start, outage.start + 1)).into_iter().max();
+            Span::new(resumes.copied().unwrap_or(outage.start), outage.end)
         };
         let out = outages.iter().map(unsuspended).collect();
-        let excused = excuses().collect();
-        Self { incidents, outages, out, excused }
+        let excused = excuses.iter().map(|excuse| excuse.span).collect();
+        let causes = causes.iter().map(|cause| (cause.span, cause.name)).collect();
+        Self { causes, outages, out, excused }
     }
 }
 
@@ -52,6 +56,7 @@ pub(crate) fn exposure_of<'a>(context: &Context<'a>, holdings: &Holdings, sla: &
     let mut exposure = Exposure { health: BTreeMap::new(), uses: Vec::new() };
     let mut drained: BTreeMap<Model, Vec<Holding>> = BTreeMap::new();
     for (gpu, gpu_holdings) in &holdings.by_gpu {
+        context.telemetry.check_wanted()?;
         let incidents = context.inventory.incidents(gpu)?;
         let uses: Vec<&Holding> =
             gpu_holdings.iter().filter(|holding| holding.kind == AllocationKind::Use).collect();

@@ -180,7 +180,8 @@ fn pool_downtime(sla: &Sla, members: &[Member], charges: &[Charges], rates: &[(&
     let out = |member: &Member| member.time(member.health.out.length_inside(member.span));
     let removed = |member: &Member| match sla.excused {
         Excused::Removed => {
-            member.time(member.health.excused.minus(&member.health.out).length_inside(member.span))
+            let excused = member.health.excused.inside(member.span);
+            member.time(excused.map(|span| span.length() - member.health.out.length_inside(span)).sum())
         }
         Excused::Up => GpuTime::ZERO,
     };
@@ -198,12 +199,7 @@ fn incidents_behind(members: &[Member], down: &SpanSet) -> BTreeSet<FactName> {
     let mut names = BTreeSet::new();
     for member in members {
         for lost in member.out().flat_map(|out| down.inside(out)) {
-            let causes = member
-                .health
-                .incidents
-                .iter()
-                .filter(|incident| incident.cause.is_outage() && incident.span.overlaps(lost));
-            names.extend(causes.map(|incident| incident.name.clone()));
+            names.extend(member.health.causes.overlapping(lost).into_iter().copied().cloned());
         }
     }
     names

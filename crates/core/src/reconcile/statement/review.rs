@@ -1,6 +1,6 @@
 //! Looks for facts that do not fit together, and notes them as a statement's findings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use num_traits::Signed;
 
@@ -10,7 +10,9 @@ use crate::facts::{AllocationKind, ConcessionValue, Contract, Fact, FactName, Sl
 use crate::reconcile::bill::Bill;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{FindingKind, Findings};
-use crate::reconcile::holdings::{Holding, Holdings, contested_time, occupants_of, out_of_service};
+use crate::reconcile::holdings::{
+    Holding, Holdings, contested_time, may_be_contested, occupants_of, out_of_service,
+};
 use crate::values::{ContractId, GpuId, GpuTime, Instant, Model, NodeId, Share, Span, Steps};
 
 /// Notes all the findings about the bill's period, other than invalid samples.
@@ -68,7 +70,8 @@ fn review_gpus(context: &Context, holdings: &Holdings, bill: &Bill, findings: &m
                 findings.note(FindingKind::MissingRack, gpu).hours(holding.time_in(bill.window).hours());
             }
         }
-        if !in_use.is_empty() {
+        let spans = in_use.iter().map(|holding| holding.span.clip(bill.window));
+        if !in_use.is_empty() && may_be_contested(context, gpu, bill.period, spans)? {
             review_shares(context, &holdings.contract.id, gpu, bill.window, findings)?;
         }
     }
@@ -87,12 +90,13 @@ fn review_claim(context: &Context, bill: &Bill, findings: &mut Findings) {
 fn review_undelivered(context: &Context, holdings: &Holdings, window: Span, findings: &mut Findings) {
     let incidents =
         || context.book.undelivered(&holdings.contract.id).filter(|(_, incident)| incident.cause.is_down());
+    let mut reported_by_model: BTreeMap<&Model, Steps> = BTreeMap::new();
     for (name, incident) in incidents() {
         let span = incident.span.clip(window);
-        let reported: Steps = incidents()
-            .filter(|(_, other)| other.model == incident.model)
-            .map(|(_, other)| (other.span, i64::from(other.gpu_count) * Share::WHOLE.units()))
-            .collect();
+        let reported = reported_by_model.entry(&incident.model).or_insert_with(|| {
+            let alike = incidents().filter(|(_, other)| other.model == incident.model);
+            alike.map(|(_, other)| (other.span, i64::from(other.gpu_count) * Share::WHOLE.units())).collect()
+        });
         let levels = holdings.levels.get(&incident.model);
         let counted = levels.map_or(GpuTime::ZERO, |levels| levels.undelivered.time_in(span));
         if reported.time_in(span) > counted {

@@ -11,7 +11,7 @@ use super::sizing::{Peaks, Reserving, smaller_than, spec_of};
 use crate::facts::{AllocationKind, Contract};
 use crate::figures::Activity;
 use crate::reconcile::context::{Context, Result};
-use crate::reconcile::holdings::{Holding, Holdings, holdings_of, observe_gpu};
+use crate::reconcile::holdings::{Holding, Holdings, holdings_around, observe_gpu};
 use crate::reconcile::pricing::{Accrual, Charges, period_charges};
 use crate::reconcile::views::Granularity;
 use crate::values::exact::{self, Exact};
@@ -69,7 +69,7 @@ pub(crate) fn idle_habits<'a>(
     window: Span,
     coarse_time: CoarseTime,
 ) -> Result<Habits> {
-    let holdings = holdings_of(context, contract)?;
+    let holdings = holdings_around(context, contract, window.start)?;
     let hours = Granularity::Hour.buckets(window, &contract.zone, usize::MAX - 1);
     let mut totals = vec![HourTotal::default(); hours.len()];
     let mut inquiry = Inquiry {

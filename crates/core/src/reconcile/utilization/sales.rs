@@ -50,15 +50,13 @@ pub(super) fn add_sales<'a>(
     survey: &mut Survey<'a>,
 ) -> Result<()> {
     let mut statements = Vec::new();
-    for closed in context.book.closed(&holdings.contract.id) {
-        if (first..=last).contains(&closed.period) {
-            statements.push(StatementMoney {
-                period: closed.period,
-                issued_hours: Some(closed.issued.hours[HourKind::Billable]),
-                money: closed.issued.money,
-                by_model: closed.models.clone(),
-            });
-        }
+    for closed in context.book.closed_through(&holdings.contract.id, first, last) {
+        statements.push(StatementMoney {
+            period: closed.period,
+            issued_hours: Some(closed.issued.hours[HourKind::Billable]),
+            money: closed.issued.money,
+            by_model: closed.models.clone(),
+        });
     }
     for bill in drafted_bills(context, holdings, first, last)? {
         let models = bill.charges.iter().map(|charges| charges.model.clone());

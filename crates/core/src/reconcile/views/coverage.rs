@@ -1,10 +1,10 @@
 //! Which months the data covers.
 
-use crate::book::only;
-use crate::facts::{Contract, Kind};
+use crate::book::{RowFilter, only};
+use crate::facts::{Allocation, Contract, Kind};
 use crate::reconcile::close::next_to_close;
 use crate::reconcile::context::{Context, Result};
-use crate::values::{Instant, Period, Span, Zone};
+use crate::values::{DAY, Instant, Millis, Period, Span, Zone};
 
 /// A range of months that widens to take in each month that it is given.
 #[derive(Default)]
@@ -28,6 +28,18 @@ impl Reach {
             }
         }
     }
+
+    /// Takes in the months of an allocation, as its contract has them if it falls within that one's term.
+    fn include_row(&mut self, context: &Context, row: &Allocation, zone: &Zone) {
+        match context.book.contract(&row.contract).filter(|contract| row.span.overlaps(contract.term)) {
+            Some(owner) => {
+                let span = Span::new(row.span.start.max(owner.term.start), row.span.end);
+                let span = if span.end.bounded().is_some() { span.clip(owner.term) } else { span };
+                self.include_span(span, context.now, |instant| owner.period_at(instant));
+            }
+            None => self.include_span(row.span, context.now, |instant| Period::containing(instant, zone)),
+        }
+    }
 }
 
 /// The first and last month that there is something to show for.
@@ -48,10 +60,10 @@ pub(crate) fn covered_periods(
 
     let is_wanted = |owner: &&Contract| contract.is_none_or(|wanted| wanted.id == owner.id);
     for owner in context.book.billed_contracts().filter(is_wanted) {
-        for closed in context.book.closed(&owner.id) {
+        for closed in context.book.closed_periods(&owner.id) {
             reach.include(closed.period);
         }
-        if context.book.last_closed(&owner.id).is_some()
+        if context.book.last_closed_period(&owner.id).is_some()
             && let Some(next) = next_to_close(context, owner)
             && next <= owner.period_at(context.now)
         {
@@ -72,18 +84,14 @@ pub(crate) fn covered_periods(
 fn months_with_data(context: &Context, zone: &Zone) -> Result<Reach> {
     let in_zone = |instant: Instant| Period::containing(instant, zone);
     let mut reach = Reach::default();
-    for (_, row) in only!(Allocation, context.book.of_kind(Kind::Allocation)) {
-        match context.book.contract(&row.contract).filter(|contract| row.span.overlaps(contract.term)) {
-            Some(owner) => {
-                let span = Span::new(row.span.start.max(owner.term.start), row.span.end);
-                let span = if span.end.bounded().is_some() { span.clip(owner.term) } else { span };
-                reach.include_span(span, context.now, |instant| owner.period_at(instant));
-            }
-            None => reach.include_span(row.span, context.now, in_zone),
-        }
-    }
     for gpu in context.book.gpus() {
         reach.include_span(context.telemetry.extent(gpu)?.unwrap_or_default(), context.now, in_zone);
+    }
+    for filter in filters_beyond(context, &reach, zone) {
+        for holder in context.book.holders(&filter) {
+            context.telemetry.check_wanted()?;
+            context.book.scan_rows(&holder, &filter, |_, row| reach.include_row(context, row, zone));
+        }
     }
     for (_, concession) in only!(Concession, context.book.of_kind(Kind::Concession)) {
         if concession.period <= in_zone(context.now) {
@@ -97,4 +105,17 @@ fn months_with_data(context: &Context, zone: &Zone) -> Result<Reach> {
         }
     }
     Ok(reach)
+}
+
+/// Filters that take every allocation which could widen `reach`, and so spare reading the months between.
+fn filters_beyond(context: &Context, reach: &Reach, zone: &Zone) -> Vec<RowFilter> {
+    // A contract's period may begin most of a month late, and its zone may differ by more than a day.
+    const ZONE_SHIFT_MAX: Millis = 2 * DAY;
+
+    let all = context.book.standing_rows();
+    let Some((first, last)) = reach.months else { return vec![all] };
+    vec![
+        RowFilter { starts_before: first.span(zone).end + ZONE_SHIFT_MAX, ..all.clone() },
+        RowFilter { ends_from: last.span(zone).end + -ZONE_SHIFT_MAX, ..all },
+    ]
 }

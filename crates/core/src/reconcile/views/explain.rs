@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use crate::derive::Stay;
 use crate::facts::{AllocationKind, FactName, Remedy, Sla, SlaUnit, keyword_enum};
 use crate::reconcile::bill::{Line, LineKind, reservation_line, unrounded};
+use crate::reconcile::close::open_holdings;
 use crate::reconcile::context::{Context, Result};
-use crate::reconcile::holdings::{Holding, Holdings, holdings_of, rows_of_holding};
+use crate::reconcile::holdings::{Holding, Holdings, RowIndex};
 use crate::reconcile::pricing::{Charges, period_charges};
 use crate::reconcile::sla::{UnitCredit, exposure_of};
 use crate::reconcile::statement::Statement;
@@ -74,7 +75,7 @@ pub(crate) fn explain_line<'a>(
     statement: &Statement<'a>,
     line: &Line,
 ) -> Result<Explanation> {
-    let holdings = holdings_of(context, statement.contract)?;
+    let holdings = open_holdings(context, statement.contract)?;
     let all_charges = period_charges(context, &holdings, statement.period);
     let mut steps = Vec::new();
     let mut intervals: Vec<Interval> = line
@@ -122,11 +123,12 @@ fn billed_intervals(context: &Context, holdings: &Holdings, charges: &Charges, l
             return intervals;
         }
     };
+    let rows = RowIndex::new(context, holdings, charges.window);
     let billed: SpanSet = intervals.iter().map(|interval| interval.span).collect();
     for holding in holdings.by_gpu.values().flatten() {
         if holding.kind == held_kind && holding.model == *charges.model {
             let held = billed.inside(holding.span);
-            intervals.extend(held.map(|span| held_interval(context, holdings, holding, span)));
+            intervals.extend(held.map(|span| held_interval(&rows, holding, span)));
         }
     }
 
@@ -172,9 +174,9 @@ fn quantity_intervals(
     }
 }
 
-fn held_interval(context: &Context, holdings: &Holdings, holding: &Holding, span: Span) -> Interval {
+fn held_interval(rows: &RowIndex, holding: &Holding, span: Span) -> Interval {
     Interval::new(Role::Held, span, &holding.model, holding.time_in(span).hours())
-        .on(&holding.stay, rows_of_holding(context, holdings, holding, span).cloned())
+        .on(&holding.stay, rows.behind(holding, span).into_iter().cloned())
 }
 
 /// The time in `window` for which the contract's GPUs were out, with the incidents that caused it.
@@ -189,12 +191,9 @@ fn outage_intervals(
     for holding in &exposure.uses {
         let Some(health) = exposure.health.get(&holding.stay.gpu) else { continue };
         for span in health.out.inside(holding.span.clip(window)) {
-            let causes = health
-                .incidents
-                .iter()
-                .filter(|incident| incident.cause.is_outage() && incident.span.overlaps(span));
+            let causes = health.causes.overlapping(span);
             let interval = Interval::new(Role::Out, span, &holding.model, holding.time_in(span).hours());
-            intervals.push(interval.on(&holding.stay, causes.map(|incident| incident.name.clone())));
+            intervals.push(interval.on(&holding.stay, causes.into_iter().copied().cloned()));
         }
     }
     Ok(intervals)

@@ -8,10 +8,10 @@ use crate::book::only;
 use crate::facts::{Contract, Kind, Target};
 use crate::figures::{Activity, Money, RatioInputs, Ratios, Readings};
 use crate::reconcile::bill::Bill;
-use crate::reconcile::close::{carrying_period, corrections_amount, open_bills};
+use crate::reconcile::close::{carrying_period, corrections_amount, holdings_to_bill, open_bills};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{Finding, FindingKind, Findings};
-use crate::reconcile::holdings::{Holdings, Slice, available_spans, holdings_of, observe_slices};
+use crate::reconcile::holdings::{Holdings, Slice, available_spans, observe_slices};
 use crate::reconcile::pricing::{period_charges, priced, tariffs};
 use crate::values::exact::{self, Exact};
 use crate::values::{
@@ -113,12 +113,12 @@ pub(crate) fn fleet_view(context: &Context, first: Period, last: Period, zone: &
         findings: Vec::new(),
     };
     for contract in context.book.billed_contracts() {
-        add_contract(context, contract, first, last, &mut fleet)?;
+        context.afresh(|context| add_contract(context, contract, first, last, &mut fleet))?;
     }
     let mut findings = Findings::default();
     for period in first.through(last) {
         let month = period.span(zone).clip(context.past());
-        add_gpus(context, month, &mut fleet, &mut findings)?;
+        context.afresh(|context| add_gpus(context, month, &mut fleet, &mut findings))?;
         review_strays(context, period, month, &mut findings)?;
     }
     fleet.findings = findings.into_list();
@@ -147,7 +147,7 @@ pub(crate) fn sampled_hours(context: &Context, span: Span) -> Result<(Exact, Exa
 pub(crate) fn fleet_currency(context: &Context, first: Period, last: Period) -> Option<Currency> {
     let billed = context.book.billed_contracts().filter(|contract| {
         first.through(last).any(|period| {
-            contract.bills(period) || context.book.closed_period(&contract.id, period).is_some()
+            contract.bills(period) || context.book.closed_number(&contract.id, period).is_some()
         })
     });
     let mut currencies: BTreeSet<Currency> = billed.map(|contract| contract.currency).collect();
@@ -186,13 +186,13 @@ fn add_contract<'a>(
     last: Period,
     fleet: &mut Fleet,
 ) -> Result<()> {
-    let holdings = holdings_of(context, contract)?;
+    let holdings = holdings_to_bill(context, contract, first.min(contract.period_at(fleet.window.start)))?;
     let add_to_model = |fleet: &mut Fleet, model: &Model, figures: &FleetFigures| {
         *fleet.models.entry(context.book.resolve_model(model, None)).or_default() += figures;
     };
     let with_money =
         |money: Money| FleetFigures { money: [(contract.currency, money)].into(), ..Default::default() };
-    for closed in context.book.closed(&contract.id).filter(|closed| (first..=last).contains(&closed.period)) {
+    for closed in context.book.closed_through(&contract.id, first, last) {
         fleet.total += &with_money(closed.issued.money);
         for (model, money) in &closed.models {
             add_to_model(fleet, model, &with_money(*money));

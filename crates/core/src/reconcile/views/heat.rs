@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::facts::{Contract, Target};
 use crate::figures::Activity;
 use crate::reconcile::context::{Context, Result};
-use crate::reconcile::holdings::{Holdings, Slice, holdings_of, observe_gpu, observe_slices, use_of};
+use crate::reconcile::holdings::{Holdings, Slice, holdings_around, observe_gpu, observe_slices, use_of};
 use crate::values::{GpuId, GpuTime, NodeId, Share, Span, Steps, cut, spread};
 
 /// A GPU whose hour is at most this active counts as wholly idle in it.
@@ -45,11 +45,11 @@ pub(crate) fn heat_map<'a, 'r>(
     contract: Option<&'a Contract>,
     hours: &'r [Span],
 ) -> Result<Heat<'r, 'a>> {
+    let window = hours.iter().copied().reduce(Span::hull).unwrap_or_default();
     let holdings = match contract {
-        Some(contract) => Some(holdings_of(context, contract)?),
+        Some(contract) => Some(holdings_around(context, contract, window.start)?),
         None => None,
     };
-    let window = hours.iter().copied().reduce(Span::hull).unwrap_or_default();
     Ok(Heat { context, holdings, hours, window })
 }
 
@@ -144,8 +144,12 @@ impl Heat<'_, '_> {
         match &self.holdings {
             Some(holdings) => add(holdings),
             None => {
-                for contract in self.context.book.contracts() {
-                    add(&holdings_of(self.context, contract)?);
+                for contract in
+                    self.context.book.contracts().filter(|contract| !contract.reservations.is_empty())
+                {
+                    self.context.afresh(|context| {
+                        holdings_around(context, contract, self.window.start).map(|held| add(&held))
+                    })?;
                 }
             }
         }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::facts::{AllocationKind, Cause, Contract, FactName};
 use crate::reconcile::context::{Context, Result};
-use crate::reconcile::holdings::holdings_of;
-use crate::values::{GpuId, GpuTime, Period, Span};
+use crate::reconcile::holdings::{Holding, holdings_around};
+use crate::values::{GpuId, GpuTime, Period, Span, SpanIndex};
 
 /// One incident, as far as it touched a contract's GPUs in a period.
 #[derive(Debug, Clone)]
@@ -25,12 +25,14 @@ pub(crate) fn felt_outages<'a>(
     contract: &'a Contract,
     period: Period,
 ) -> Result<Vec<Outage>> {
-    let holdings = holdings_of(context, contract)?;
+    let holdings = holdings_around(context, contract, contract.period_span(period).start)?;
     let mut by_incident = BTreeMap::new();
     let window = holdings.window(period);
     for (gpu, gpu_holdings) in &holdings.by_gpu {
+        let in_use = gpu_holdings.iter().filter(|holding| holding.kind != AllocationKind::Spare);
+        let in_use: SpanIndex<&Holding> = in_use.map(|holding| (holding.span, holding)).collect();
         for incident in context.inventory.incidents(gpu)?.iter().filter(|incident| incident.cause.is_down()) {
-            for holding in gpu_holdings.iter().filter(|holding| holding.kind != AllocationKind::Spare) {
+            for holding in in_use.overlapping(incident.span) {
                 let Some(span) = holding.span.overlap(incident.span).and_then(|down| down.overlap(window))
                 else {
                     continue;

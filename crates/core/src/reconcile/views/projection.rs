@@ -6,6 +6,7 @@ use crate::facts::Contract;
 use crate::figures::{Balance, BalanceKind};
 use crate::reconcile::balances::{Purse, Wallet};
 use crate::reconcile::bill::bills_with_wallet;
+use crate::reconcile::close::holdings_to_bill;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holdings, holdings_of};
 use crate::reconcile::pricing::{Accrual, period_charges};
@@ -35,9 +36,16 @@ pub struct Outlook {
 }
 
 pub(crate) fn balance_outlook<'a>(context: &Context<'a>, contract: &'a Contract) -> Result<Outlook> {
-    let holdings = holdings_of(context, contract)?;
+    // Every period's claim is listed as the facts stand, so an SLA that pays on claims needs them all.
+    let holdings = if contract.slas().any(|sla| sla.claim_window.is_some()) {
+        holdings_of(context, contract)?
+    } else {
+        let recent = contract.period_at((context.now + -RECENT).max(Instant::EPOCH));
+        holdings_to_bill(context, contract, recent.min(contract.last_period().unwrap_or(recent)))?
+    };
     let mut wallet = Wallet::new(context.book, contract);
-    let periods = (contract.first_period(), contract.period_at(context.now));
+    let periods =
+        (holdings.resumed_period().unwrap_or(contract.first_period()), contract.period_at(context.now));
     let bills = bills_with_wallet(context, &mut wallet, &holdings, periods)?;
 
     // A grant that ends after the term has no later period to expire in.

@@ -1,10 +1,10 @@
 //! Finds the facts of a month that reach no statement.
 
-use crate::book::only;
+use crate::book::{RowFilter, only};
 use crate::facts::Kind;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{FindingKind, Findings};
-use crate::values::{Period, Span};
+use crate::values::{ContractId, Period, Span};
 
 /// Adds a finding for each allocation, concession and incident of the month that reaches no statement.
 pub(super) fn review_strays(
@@ -13,7 +13,32 @@ pub(super) fn review_strays(
     window: Span,
     findings: &mut Findings,
 ) -> Result<()> {
-    for (name, row) in only!(Allocation, context.book.of_kind(Kind::Allocation)) {
+    let filter =
+        RowFilter { ends_from: window.start, starts_before: window.end, ..context.book.standing_rows() };
+    for holder in context.book.holders(&filter) {
+        context.afresh(|context| review_rows(context, &holder, window, findings))?;
+    }
+
+    for (name, concession) in only!(Concession, context.book.of_kind(Kind::Concession)) {
+        let kind = match context.book.contract(&concession.contract) {
+            _ if concession.period != period => continue,
+            Some(contract) if contract.period_span(period).overlaps(contract.term) => continue,
+            Some(_) => FindingKind::OutsideTerm,
+            None => FindingKind::UnknownContract,
+        };
+        findings.note(kind, &concession.contract).fact(name);
+    }
+    for (name, incident) in only!(Incident, context.book.of_kind(Kind::Incident)) {
+        if incident.span.overlaps(window) && context.inventory.stays(&incident.target)?.is_empty() {
+            findings.note(FindingKind::UnmatchedIncident, &incident.target).fact(name);
+        }
+    }
+    Ok(())
+}
+
+/// Adds a finding for each allocation that names `holder` and reaches no statement.
+fn review_rows(context: &Context, holder: &ContractId, window: Span, findings: &mut Findings) -> Result<()> {
+    for (name, row) in context.book.allocations_of(holder, window.start) {
         let Some(span) = row.span.overlap(window) else { continue };
         // Drafts check this too, but a row that arrives after its period has closed is on no draft.
         for placed in context.book.placements(row) {
@@ -32,20 +57,6 @@ pub(super) fn review_strays(
                 findings.note(FindingKind::OutsideTerm, &row.contract).fact(name);
             }
             Some(_) => {}
-        }
-    }
-    for (name, concession) in only!(Concession, context.book.of_kind(Kind::Concession)) {
-        let kind = match context.book.contract(&concession.contract) {
-            _ if concession.period != period => continue,
-            Some(contract) if contract.period_span(period).overlaps(contract.term) => continue,
-            Some(_) => FindingKind::OutsideTerm,
-            None => FindingKind::UnknownContract,
-        };
-        findings.note(kind, &concession.contract).fact(name);
-    }
-    for (name, incident) in only!(Incident, context.book.of_kind(Kind::Incident)) {
-        if incident.span.overlaps(window) && context.inventory.stays(&incident.target)?.is_empty() {
-            findings.note(FindingKind::UnmatchedIncident, &incident.target).fact(name);
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::facts::Contract;
 use crate::reconcile::bill::reservation_line;
 use crate::reconcile::context::{Context, Result};
-use crate::reconcile::holdings::holdings_of;
+use crate::reconcile::holdings::holdings_around;
 use crate::reconcile::pricing::{Charges, period_charges};
 use crate::values::exact::{self, Exact};
 use crate::values::{Period, cut};
@@ -17,7 +17,7 @@ pub(crate) fn unused_hours<'a>(
     contract: &'a Contract,
     period: Period,
 ) -> Result<BTreeMap<String, Exact>> {
-    let holdings = holdings_of(context, contract)?;
+    let holdings = holdings_around(context, contract, contract.period_span(period).start)?;
     let mut by_line = BTreeMap::new();
     for charges in period_charges(context, &holdings, period) {
         // Netting fills some unallocated time with use from other moments, so that time is only a weight.

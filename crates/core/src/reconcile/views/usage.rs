@@ -4,7 +4,7 @@ use crate::facts::{Contract, Target, keyword_enum};
 use crate::figures::{Activity, Hours};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{
-    Slice, available_spans, holdings_of, observe_contract, observe_slices, use_of,
+    Slice, available_spans, holdings_around, observe_contract, observe_slices, use_of,
 };
 use crate::reconcile::pricing::period_charges;
 use crate::values::exact::Exact;
@@ -63,7 +63,7 @@ pub(crate) fn usage_by_bucket<'a>(
     let mut activity = vec![Activity::default(); buckets.len()];
     match scope {
         UsageScope::Contract(contract) => {
-            let holdings = holdings_of(context, contract)?;
+            let holdings = holdings_around(context, contract, whole.start)?;
             for period in contract.period_at(whole.start).through(contract.period_at(whole.end + -1)) {
                 for charges in period_charges(context, &holdings, period) {
                     for (bucket, span) in spread(charges.window, buckets) {

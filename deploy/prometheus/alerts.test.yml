@@ -23,6 +23,7 @@ tests:
       - { series: 'gpuledger_coverage_ratio{instance="well"}', values: 1+0x60 }
       - { series: 'gpuledger_backup_timestamp_seconds{instance="well"}', values: 0+180x60 }
       - { series: 'gpuledger_backup_failures_total{instance="well"}', values: 0+0x60 }
+      - { series: 'gpuledger_damaged{instance="well"}', values: 0+0x60 }
       - { series: 'gpuledger_held{instance="well"}', values: 0+0x60 }
       - { series: 'gpuledger_tokens_expiring{instance="well"}', values: 0+0x60 }
       - { series: 'up{job="gpuledger",instance="sick"}', values: 0+0x60 }
@@ -44,10 +45,11 @@ tests:
       - { series: 'gpuledger_coverage_ratio{instance="sick"}', values: 0.9+0x60 }
       - { series: 'gpuledger_backup_timestamp_seconds{instance="sick"}', values: 0+0x60 }
       - { series: 'gpuledger_backup_failures_total{instance="sick"}', values: 0+1x60 }
+      - { series: 'gpuledger_damaged{instance="sick"}', values: 1+0x60 }
       - { series: 'gpuledger_held{instance="sick"}', values: 1+0x60 }
       - { series: 'gpuledger_tokens_expiring{instance="sick"}', values: 1+0x60 }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 3h
         exp_samples:
-          - { labels: '{instance="sick"}', value: 15 }
+          - { labels: '{instance="sick"}', value: 16 }

@@ -80,6 +80,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Backups or moves to the archive are failing. The log says why."
+      - alert: GpuledgerDamaged
+        expr: gpuledger_damaged == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "The journal is damaged, and nothing can be closed. Restore the ledger from a backup."
       - alert: GpuledgerHeld
         expr: gpuledger_held == 1
         for: 30m

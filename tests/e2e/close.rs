@@ -89,12 +89,13 @@ fn each_blocker_stops_its_own_contract_and_a_waiver_is_printed() {
 #[test]
 fn periods_close_in_order_and_once_they_are_over() {
     let sandbox = ledger("start = 2026-06-01");
-    sandbox.tell(&contract("later", "start = 2999-01-01"));
+    sandbox.tell(&contract("later", "start = 2199-01-01"));
     assert_says(
         &sandbox.blocked("--period 2026-07 --contract acme --waive hurry"),
         &["earlier_period_open", "2026-06"],
     );
-    assert_says(&sandbox.blocked("--period 2999-01 --contract later --waive hurry"), &["period_running"]);
+    assert_says(&sandbox.blocked("--period 2199-01 --contract later --waive hurry"), &["period_running"]);
+    assert_says(&sandbox.refusal("statement --data ledger --period 2200-01"), &["2199-12"]);
     assert_eq!(
         pick(&sandbox.close("--period 2026-06 --dry-run")[0], ["/due", "/number"]),
         ["1440.00", "null"]

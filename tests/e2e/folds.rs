@@ -61,11 +61,11 @@ fn batches(dice: &mut Dice) -> Vec<v1::SampleBatch> {
     (0..100).map(batch).collect()
 }
 
-fn singly(batches: &[v1::SampleBatch]) -> Vec<v1::StreamSamplesRequest> {
+pub(crate) fn singly(batches: &[v1::SampleBatch]) -> Vec<v1::StreamSamplesRequest> {
     batches.iter().cloned().map(Into::into).collect()
 }
 
-fn folded(batches: &[v1::SampleBatch]) -> Vec<v1::StreamSamplesRequest> {
+pub(crate) fn folded(batches: &[v1::SampleBatch]) -> Vec<v1::StreamSamplesRequest> {
     let mut requests: Vec<v1::StreamSamplesRequest> = Vec::new();
     for batch in batches {
         if !requests.last_mut().is_some_and(|last| last.fold_in(batch)) {
@@ -75,7 +75,10 @@ fn folded(batches: &[v1::SampleBatch]) -> Vec<v1::StreamSamplesRequest> {
     requests
 }
 
-async fn send(server: &Server, requests: Vec<v1::StreamSamplesRequest>) -> Vec<v1::StreamSamplesResponse> {
+pub(crate) async fn send(
+    server: &Server,
+    requests: Vec<v1::StreamSamplesRequest>,
+) -> Vec<v1::StreamSamplesResponse> {
     let answers = server.client().await.stream_samples(tokio_stream::iter(requests)).await.unwrap();
     answers.into_inner().map(Result::unwrap).collect().await
 }

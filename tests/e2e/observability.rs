@@ -164,6 +164,7 @@ fn the_metrics_page_has_all_that_the_alerts_and_the_dashboard_ask_for() {
         "gpuledger_backlog_bytes 1234 ",
         // Seven of the 28 GPUs.
         "gpuledger_coverage_ratio 0.25 ",
+        "gpuledger_damaged 0 ",
         "gpuledger_held 0 ",
     ];
     assert_says(&page, &parts);

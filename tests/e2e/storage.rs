@@ -63,9 +63,10 @@ fn every_position_reads_as_the_plain_definition_says_through_seals_restarts_and_
             match dice.below(10) {
                 0 => ledger.seal(now()).and_then(|()| ledger.compact()).unwrap(),
                 1 => {
+                    ledger.save_history().unwrap();
                     drop(ledger);
                     if dice.one_in(2) {
-                        std::fs::remove_dir_all(sandbox.path("ledger/index")).unwrap();
+                        std::fs::remove_dir_all(sandbox.path("ledger/history")).unwrap();
                     }
                     ledger = open(&sandbox);
                 }
@@ -195,11 +196,18 @@ fn a_torn_last_write_is_cut_off_and_the_rest_stands() {
 }
 
 #[test]
-fn a_garbled_index_is_rebuilt() {
+fn each_file_of_the_saved_history_is_made_again_when_it_is_garbled() {
     let sandbox = filled();
     let before = sandbox.ok(STATEMENT);
-    files_in(&sandbox.path("ledger/index")).iter().for_each(|file| edit(file, |bytes| bytes.fill(0x5a)));
-    assert_eq!(sandbox.ok(STATEMENT), before);
+    open(&sandbox).save_history().unwrap();
+    let file_count = files_in(&sandbox.path("ledger/history")).len();
+    assert!(file_count > 3);
+    for index in 0..file_count {
+        edit(&files_in(&sandbox.path("ledger/history"))[index], |bytes| bytes.fill(0x5a));
+        assert_eq!(sandbox.ok(STATEMENT), before);
+        std::fs::remove_dir_all(sandbox.path("ledger/history")).unwrap();
+        open(&sandbox).save_history().unwrap();
+    }
 }
 
 #[test]

@@ -251,3 +251,15 @@ pub(crate) fn fleet_hours(report: &Value) -> [String; 3] {
             .to_string()
     })
 }
+
+/// Compiles a C file of the project, for `LD_PRELOAD`.
+pub(crate) fn preloaded_library(source: &str) -> PathBuf {
+    let source = in_project(source);
+    let library =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(source.file_name().unwrap()).with_extension("so");
+    let draft = library.with_extension(std::process::id().to_string());
+    let flags = ["-shared", "-fPIC", "-O1", "-Wall", "-Wextra", "-o"];
+    succeed(Command::new("cc").args(flags).arg(&draft).arg(source));
+    std::fs::rename(draft, &library).unwrap();
+    library
+}

@@ -11,19 +11,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::support::{in_project, succeed};
+use crate::support::preloaded_library;
 use gpuledger_testkit::worlds::{Dice, name};
 
 const SECTOR_BYTES: usize = 512;
 
-static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("disk.so");
-    let draft = library.with_extension(std::process::id().to_string());
-    let flags = ["-shared", "-fPIC", "-O1", "-Wall", "-Wextra", "-o"];
-    succeed(Command::new("cc").args(flags).arg(&draft).arg(in_project("tests/e2e/faults/disk.c")));
-    fs::rename(draft, &library).unwrap();
-    library
-});
+static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| preloaded_library("tests/e2e/faults/disk.c"));
 
 #[derive(Clone)]
 pub(super) struct Disk {

@@ -5,6 +5,7 @@
 //! fixes the data and the faults, but not how the processes take turns.
 
 mod disk;
+mod outputs;
 mod site;
 mod wire;
 mod work;
@@ -15,10 +16,11 @@ use std::time::Duration;
 
 use gpuledger_core::Period;
 use rand::seq::SliceRandom;
+use rustix::process::Signal;
 
 use self::site::{LOOK_TIME, Site, force_seals, send};
 use self::work::{FIRST_MONTH, Month};
-use crate::support::{assert_says, files_under, reason};
+use crate::support::{assert_says, eventually, files_under, reason};
 use gpuledger_testkit::worlds::{Dice, name};
 
 const MONTHS_PER_LEDGER: usize = 7;
@@ -31,6 +33,8 @@ enum Moment {
     Delivering,
     Sealing,
     Compacting,
+    /// While the history is saved.
+    Saving,
     Closing,
     /// By the clock, and not at an operation on a file.
     Any,
@@ -46,6 +50,8 @@ enum Fault {
     Disk(&'static str),
     IndexDeleted,
     IndexGarbled,
+    /// One file, while the server runs.
+    HistoryGarbled,
     BitFlipped(&'static str),
     Cut,
     Stalled,
@@ -54,7 +60,7 @@ enum Fault {
 fn every_fault() -> Vec<Fault> {
     use Fault::*;
     use Moment::*;
-    let kills = [Opening, Delivering, Sealing, Compacting, Closing, Any]
+    let kills = [Opening, Delivering, Sealing, Compacting, Saving, Closing, Any]
         .map(|it| [ServerKilled(it), ServerLosesPower(it)]);
     let others = [
         CollectorKilled,
@@ -64,6 +70,7 @@ fn every_fault() -> Vec<Fault> {
         Disk("stuck"),
         IndexDeleted,
         IndexGarbled,
+        HistoryGarbled,
         Cut,
         Stalled,
     ];
@@ -97,6 +104,7 @@ impl Run {
             Moment::Compacting => {
                 self.dice.pick(&[(2, "write /ledger/staging/merge-"), (16, "unlink /ledger/catalogs")])
             }
+            Moment::Saving => self.dice.pick(&[(30, "/ledger/history"), (6, "unlink /ledger/history")]),
             // The first operations are all those of the seal that a close begins with.
             Moment::Closing => self.dice.pick(&[(8, "/"), (4, "/ledger/journal")]),
             Moment::Any => return,
@@ -130,7 +138,7 @@ impl Run {
             }
         };
         let work = async {
-            if moment == Moment::Compacting {
+            if matches!(moment, Moment::Compacting | Moment::Saving) {
                 let url = site.url();
                 tokio::try_join!(site.deliver(month), force_seals(&url, month))?;
             }
@@ -155,6 +163,9 @@ impl Run {
         } else if moment == Moment::Compacting {
             assert!(site.disk.fired().is_some(), "no catalogs were merged: {}", site.log());
             "while compacting"
+        } else if moment == Moment::Saving {
+            assert!(site.disk.fired().is_some(), "no history was saved: {}", site.log());
+            "while saving"
         } else {
             "while serving"
         };
@@ -195,7 +206,7 @@ impl Run {
     }
 
     async fn break_disk(&mut self, site: &mut Site, month: &Month, state: &str) {
-        let moment = self.dice.pick(&[Moment::Delivering, Moment::Sealing, Moment::Closing]);
+        let moment = self.dice.pick(&[Moment::Delivering, Moment::Sealing, Moment::Saving, Moment::Closing]);
         self.work_until(site, month, (state, moment)).await;
         site.disk.make(state);
         let cause = if state == "full" { "No space left on device" } else { "Input/output error" };
@@ -212,6 +223,25 @@ impl Run {
         site.statements(month).await;
         site.assert_keeps_its_word().await;
         site.disk.mend();
+    }
+
+    async fn garble_history(&mut self, site: &mut Site, month: &Month) {
+        site.start_server();
+        site.wire.lead_to(Some(&site.url()));
+        site.deliver(month).await.unwrap();
+        let folder = Path::new(&site.ledger()).join("history");
+        eventually("the history is saved", || folder.join("manifest").exists().then_some(()));
+
+        // A save could otherwise delete the file that is chosen.
+        let server = &site.server.as_ref().unwrap().process;
+        server.signal(Signal::STOP);
+        let file = eventually("a file is garbled", || {
+            let file = self.dice.pick(&files_under(&folder));
+            let length = file.metadata().ok()?.len() as usize;
+            std::fs::write(&file, vec![0x5a; length]).ok().map(|()| file)
+        });
+        server.signal(Signal::CONT);
+        self.note(format!("history garbled: {}", file.extension().map_or("manifest", |_| "table")), 1);
     }
 
     /// On a copy. The damage is reported, and no figure comes from it.
@@ -245,7 +275,7 @@ impl Run {
     }
 
     async fn suffer(&mut self, site: &mut Site, month: &Month, fault: Fault) {
-        let derived = ["index", "catalogs"].map(|it| Path::new(&site.ledger()).join(it));
+        let derived = ["history", "index", "catalogs"].map(|it| Path::new(&site.ledger()).join(it));
         if matches!(fault, Fault::CollectorKilled | Fault::CollectorLosesPower) {
             site.spools[0].arm("kill", self.dice.below(20), "/");
         }
@@ -270,6 +300,7 @@ impl Run {
                 site.disk.sync_all();
                 site.start_server();
             }
+            Fault::HistoryGarbled => self.garble_history(site, month).await,
             Fault::Cut | Fault::Stalled => {
                 site.wire.fail_after(Some(self.dice.below(200_000) as usize), fault == Fault::Cut);
                 self.work_until(site, month, ("", Moment::Any)).await;

@@ -92,9 +92,10 @@ impl Site {
 
     /// Leaves it without a server if that dies while it opens. The senders cannot reach it yet.
     pub(super) fn start_server(&mut self) {
-        let mut command = self
-            .sandbox
-            .command(&format!("serve --data {} --listen 127.0.0.1:0 --seal-samples 1500", self.ledger()));
+        let mut command = self.sandbox.command(&format!(
+            "serve --data {} --listen 127.0.0.1:0 --seal-samples 1500 --save-after 1",
+            self.ledger()
+        ));
         let log = File::options().create(true).append(true).open(self.sandbox.path("log")).unwrap();
         self.server = Server::try_start(self.disk.under(&mut command), log);
         assert!(

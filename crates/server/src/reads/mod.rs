@@ -3,6 +3,8 @@
 mod calculation;
 mod fair_pool;
 mod page_cache;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use calculation::{Calculations, let_samples_go_first};
 pub(crate) use fair_pool::FairPool;

@@ -120,7 +120,9 @@ impl Fleet {
         let (month, mut file) = (month(period), "id,node,start,end\n".to_owned());
         let mut random = SmallRng::seed_from_u64(month.end.millis().cast_unsigned());
         for index in 0..self.gpu_count / 10 {
-            let start: Instant = month.start + random.random_range(0..month.length() / SECOND) * SECOND;
+            // One within `minimum_outage` of the month's start makes its contract work out the month before too.
+            let seconds = random.random_range(5 * MINUTE / SECOND + 1..month.length() / SECOND);
+            let start: Instant = month.start + seconds * SECOND;
             let (node, end) = (
                 node_id(random.random_range(0..self.node_count())),
                 start + random.random_range(MINUTE..4 * HOUR),

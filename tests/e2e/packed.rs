@@ -167,8 +167,10 @@ impl CountingServer {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_collector_packs_only_for_a_server_that_says_it_may() {
     const SAMPLE_COUNT: i64 = 100_000;
+    const PER_GPU: i64 = 400;
     let row = |index: i64| {
-        format!("a,{},{},50\n", beginning() + index * INTERVAL, beginning() + (index + 1) * INTERVAL)
+        let start = beginning() + index % PER_GPU * INTERVAL;
+        format!("gpu-{},{start},{},50\n", index / PER_GPU, start + INTERVAL)
     };
     let recording = "gpu,start,end,utilization\n".to_owned() + &String::from_iter((0..SAMPLE_COUNT).map(row));
     for takes_packed_series in [false, true] {

@@ -79,6 +79,7 @@ impl Measure {
     }
 
     /// Adds to `totals` what falls in `part` of a sample whose span is `whole`.
+    #[inline(always)]
     fn count(self, reading: u32, whole: Span, part: Span, totals: &mut Totals) {
         let weighted = Mean { covered: part.length(), sum: i128::from(reading) * i128::from(part.length()) };
         match self {
@@ -132,6 +133,16 @@ impl Totals {
                 totals[index].invalid_count += 1;
             }
         }
+    }
+
+    /// Adds the `part` of a sample that overlaps no other.
+    pub fn add_part(&mut self, sample: &Sample, part: Span) {
+        for measure in Measure::ALL {
+            if let Some(reading) = measure.reading(sample) {
+                measure.count(reading, sample.span, part, self);
+            }
+        }
+        self.invalid_count += u64::from(sample.is_invalid() && part.start == sample.span.start);
     }
 
     /// The totals of `samples` over all time.

@@ -1,6 +1,6 @@
 //! A snapshot's samples: those in the store, and the extent of any that a previewed import would add.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::Ordering;
 
 use gpuledger_api::store::piece::Content as Piece;
@@ -8,6 +8,7 @@ use gpuledger_core::facts::FactName;
 use gpuledger_core::{GpuId, Instant, LateSamples, Sample, Span, SpanSet, Telemetry, TelemetryError, Totals};
 use gpuledger_proof::Hash;
 use gpuledger_samples::{Position, SampleReader};
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::view::Snapshot;
@@ -18,10 +19,13 @@ const SHARED_READS_MIN: usize = 32;
 
 type Answer<T> = std::result::Result<T, TelemetryError>;
 
+/// For each GPU, the spans that were last added up, and the hash of their samples.
+pub(super) type KnownHashes = Mutex<HashMap<GpuId, (SpanSet, Hash)>>;
+
 impl Telemetry for Snapshot<'_> {
     fn totals(&self, gpu: &GpuId, spans: &[Span]) -> Answer<Vec<Totals>> {
         self.check_wanted()?;
-        Ok(self.reader().totals(gpu, spans).map_err(Error::from)?)
+        Ok(self.read_totals(gpu, spans)?)
     }
 
     fn totals_of_each(&self, asked: &[(&GpuId, &[Span])]) -> Answer<Vec<Vec<Totals>>> {
@@ -88,6 +92,19 @@ impl Snapshot<'_> {
         SampleReader { store: &self.storage.samples, position: self.position, book: &self.book }
     }
 
+    fn read_totals(&self, gpu: &GpuId, spans: &[Span]) -> Result<Vec<Totals>> {
+        if let Some(hashes) = &self.hashes {
+            // Evidence joins spans that touch, and holds only sealed samples.
+            let joined = SpanSet::from_iter(spans.iter().copied());
+            if joined.iter().eq(spans.iter().copied()) && !self.reader().has_unsealed(gpu, &joined)? {
+                let (totals, sha256) = self.reader().totals_and_sha256(gpu, &joined)?;
+                hashes.lock().insert(gpu.clone(), (joined, sha256));
+                return Ok(totals);
+            }
+        }
+        Ok(self.reader().totals(gpu, spans)?)
+    }
+
     /// The end of the samples that came live, and not in an import. The epoch if there are none.
     pub fn streamed_until(&self, gpu: &GpuId) -> Result<Instant> {
         let streamed = self.reader().late_spans(gpu, 0, &BTreeSet::new())?;
@@ -108,6 +125,10 @@ impl Snapshot<'_> {
 
     /// The hash of [`Self::pieces`]. A seal may lay samples out anew, so any that bear on `spans` are sealed first.
     pub fn samples_sha256(&self, gpu: &GpuId, spans: &SpanSet) -> Result<Hash> {
+        let known = self.hashes.as_ref().and_then(|hashes| hashes.lock().remove(gpu));
+        if let Some((_, sha256)) = known.filter(|(hashed, _)| hashed == spans) {
+            return Ok(sha256);
+        }
         if self.reader().has_unsealed(gpu, spans)? {
             self.storage.seal_through(self.position, self.time)?;
         }

@@ -10,6 +10,7 @@ use gpuledger_core::reconcile::{Reconciler, SharedWork};
 use gpuledger_core::{Book, GpuId, Instant, Span};
 use gpuledger_samples::Position;
 
+use super::samples::KnownHashes;
 use super::wanted::current_flag;
 use crate::error::{Error, Result};
 use crate::journal::Version;
@@ -37,6 +38,7 @@ pub struct Snapshot<'a> {
     pub(crate) staged: Arc<HashMap<GpuId, Span>>,
     pub(super) shared: SharedWork,
     pub(super) is_wanted: Option<Arc<AtomicBool>>,
+    pub(super) hashes: Option<Arc<KnownHashes>>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -50,6 +52,7 @@ impl<'a> Snapshot<'a> {
             staged: Arc::default(),
             shared: SharedWork::default(),
             is_wanted: current_flag(),
+            hashes: None,
         }
     }
 
@@ -66,6 +69,12 @@ impl<'a> Snapshot<'a> {
             (None, None) => (storage.history.position(), now),
         };
         Ok(Self::new(storage, position, time, storage.history.book_at(position)))
+    }
+
+    /// A clone that hashes samples as it adds them up, so that a statement's evidence need not read them again.
+    #[must_use]
+    pub fn for_evidence(&self) -> Self {
+        Self { hashes: Some(Arc::default()), ..self.clone() }
     }
 
     pub fn reconciler(&self) -> Reconciler<'_> {

@@ -231,7 +231,9 @@ impl Rows {
             if !whole.is_empty() && self.add_if_cut(whole.end - 1, *span, total) {
                 whole.end -= 1;
             }
-            *total += self.sum(whole);
+            if !whole.is_empty() {
+                *total += self.sum(whole);
+            }
         }
     }
 
@@ -240,7 +242,7 @@ impl Rows {
         let row = self.row(index);
         let is_cut = !span.encloses(span_of(&row));
         if is_cut {
-            Totals::accumulate(&[from_row(row)], &[span], std::slice::from_mut(total));
+            total.add_part(&from_row(row), span_of(&row).clip(span));
         }
         is_cut
     }

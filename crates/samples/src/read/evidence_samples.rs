@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use gpuledger_api::store::piece::Content as Piece;
-use gpuledger_core::{GpuId, Sample, Span, SpanSet};
+use gpuledger_core::{GpuId, Sample, Span, SpanSet, Totals};
 use gpuledger_proof::Hash;
 use sha2::{Digest, Sha256};
 
@@ -43,6 +43,25 @@ fn extracts(mut rows: Rows, spans: &[Span]) -> Vec<Vec<u8>> {
     blocks
 }
 
+fn hash_pieces(found: Found, spans: &[Span], hasher: &mut Sha256) {
+    let mut add = |tag: &[u8], sha256: &[u8]| {
+        hasher.update(tag);
+        hasher.update(sha256);
+    };
+    match found {
+        Found::Whole(part, _) => match &part.content {
+            Content::Table(table) => add(TABLE, &table.pointer.sha256),
+            Content::Block(block) => add(BLOCK, &block.pointer.sha256),
+            _ => {}
+        },
+        Found::Cut(rows) => {
+            for block in extracts(rows, spans) {
+                add(BLOCK, &Sha256::digest(block));
+            }
+        }
+    }
+}
+
 impl SampleReader<'_> {
     /// Whether samples that are in no segment yet may bear on `spans`.
     pub fn has_unsealed(self, gpu: &GpuId, spans: &SpanSet) -> Result<bool> {
@@ -55,26 +74,24 @@ impl SampleReader<'_> {
     pub fn samples_sha256(self, gpu: &GpuId, spans: &SpanSet) -> Result<Hash> {
         let spans = Vec::from_iter(spans.iter());
         let mut hasher = Sha256::new();
-        let mut add = |tag: &[u8], sha256: &[u8]| {
-            hasher.update(tag);
-            hasher.update(sha256);
-        };
         Scan::new(self, gpu).find(&spans, |found| {
-            match found {
-                Found::Whole(part, _) => match &part.content {
-                    Content::Table(table) => add(TABLE, &table.pointer.sha256),
-                    Content::Block(block) => add(BLOCK, &block.pointer.sha256),
-                    _ => {}
-                },
-                Found::Cut(rows) => {
-                    for block in extracts(rows, &spans) {
-                        add(BLOCK, &Sha256::digest(block));
-                    }
-                }
-            }
+            hash_pieces(found, &spans, &mut hasher);
             Ok::<(), Error>(())
         })?;
         Ok(hasher.finalize().into())
+    }
+
+    /// [`Self::totals`] and [`Self::samples_sha256`] from one reading of the samples.
+    pub fn totals_and_sha256(self, gpu: &GpuId, spans: &SpanSet) -> Result<(Vec<Totals>, Hash)> {
+        let spans = Vec::from_iter(spans.iter());
+        let mut totals = vec![Totals::default(); spans.len()];
+        let mut hasher = Sha256::new();
+        Scan::new(self, gpu).find(&spans, |found| {
+            found.add_to(&spans, &mut totals);
+            hash_pieces(found, &spans, &mut hasher);
+            Ok::<(), Error>(())
+        })?;
+        Ok((totals, hasher.finalize().into()))
     }
 
     /// Hands over the samples within `spans`, as the tables and blocks that a bundle holds.

@@ -17,10 +17,7 @@ impl SampleReader<'_> {
     pub fn totals(self, gpu: &GpuId, spans: &[Span]) -> Result<Vec<Totals>> {
         let mut totals = vec![Totals::default(); spans.len()];
         Scan::new(self, gpu).find(spans, |found| {
-            match found {
-                Found::Whole(part, index) => totals[index] += part.summary.totals,
-                Found::Cut(rows) => rows.accumulate(spans, &mut totals),
-            }
+            found.add_to(spans, &mut totals);
             Ok::<(), Error>(())
         })?;
         Ok(totals)

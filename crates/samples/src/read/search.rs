@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuledger_core::Span;
 use gpuledger_core::facts::FactName;
+use gpuledger_core::{Span, Totals};
 
 use super::scan::{Content, Part, Scan};
 use crate::codec::{Rows, span_of};
@@ -16,6 +16,16 @@ pub(super) enum Found<'a> {
     Whole(&'a Part, usize),
     /// Decoded rows, in the order recorded. Some may be outside the spans.
     Cut(Rows),
+}
+
+impl Found<'_> {
+    /// Adds the samples to the totals of `spans`, which are those that were searched.
+    pub(super) fn add_to(&self, spans: &[Span], totals: &mut [Totals]) {
+        match self {
+            Self::Whole(part, index) => totals[*index] += part.summary.totals,
+            Self::Cut(rows) => rows.accumulate(spans, totals),
+        }
+    }
 }
 
 /// Widens the hull of `import` to take in `span`.

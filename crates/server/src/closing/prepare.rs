@@ -31,7 +31,11 @@ pub(crate) fn prepare_close(
 ) -> Answer<(Vec<Closing>, v1::ClosePeriodResponse)> {
     let only = optional_contract(snapshot, &request.contract)?;
     let contracts = only.map_or_else(|| snapshot.book.billed_among(None), |only| vec![only]);
-    let assess = |contract| assess(&snapshot.clone(), request, contract, period, first_number.is_some());
+    let is_real = first_number.is_some();
+    let assess = |contract| {
+        let own = if is_real { snapshot.for_evidence() } else { snapshot.clone() };
+        assess(&own, request, contract, period, is_real)
+    };
     let (loose_ends, assessed) = rayon::join(
         || LooseEnds::find(ledger, snapshot, period, request.strict),
         || contracts.into_par_iter().map(assess).collect::<Answer<Vec<_>>>(),
@@ -39,9 +43,10 @@ pub(crate) fn prepare_close(
     let mut loose_ends = loose_ends?;
     let summaries = loose_ends.summaries();
 
-    let mut closings = Vec::new();
-    let mut results = Vec::new();
-    for (mut result, closing) in assessed? {
+    let assessed = assessed?;
+    let mut closings = Vec::with_capacity(assessed.len());
+    let mut results = Vec::with_capacity(assessed.len());
+    for (mut result, closing) in assessed {
         if result.outcome() != v1::CloseOutcome::AlreadyClosed {
             let has_statement = result.due.is_some();
             let mut findings = loose_ends.take_own(&result.contract);
@@ -51,7 +56,7 @@ pub(crate) fn prepare_close(
             add_loose_ends(&mut result, findings, request);
         }
         // A loose end may have blocked a draft that was otherwise ready.
-        if let Some(Closing { statement, inputs }) = closing
+        if let Some(Closing { statement, inputs }) = closing.map(|boxed| *boxed)
             && result.outcome() == v1::CloseOutcome::Closed
         {
             result.number = first_number.map(|first| first + closings.len() as i64);
@@ -89,7 +94,7 @@ fn assess(
     contract: &Contract,
     period: Period,
     is_real: bool,
-) -> Answer<(v1::CloseResult, Option<Closing>)> {
+) -> Answer<(v1::CloseResult, Option<Box<Closing>>)> {
     snapshot.check_wanted()?;
     let mut result = v1::CloseResult {
         contract: contract.id.to_string(),
@@ -131,7 +136,7 @@ fn assess(
             let can_close = result.blockers.is_empty() || !request.waiver_reason.is_empty();
             if can_close && is_real {
                 let inputs = evidence.finish(&contract.id, facts_used)?.encode_to_vec();
-                closing = Some(Closing { statement, inputs });
+                closing = Some(Box::new(Closing { statement, inputs }));
             }
             if can_close { v1::CloseOutcome::Closed } else { v1::CloseOutcome::Blocked }
         }

@@ -7,7 +7,7 @@ use num_traits::{Signed, Zero};
 use crate::facts::Credit;
 use crate::reconcile::pricing::{Accrual, Charges};
 use crate::values::exact::Exact;
-use crate::values::{Model, Span};
+use crate::values::{Instant, Model, Span};
 
 /// Each model has a reserved accrual and then an unreserved one, as [`Charges::accruals_in`] gives them.
 const ACCRUALS_PER_MODEL: usize = 2;
@@ -25,7 +25,9 @@ struct Piece {
 /// accrual is either all taken or all left.
 pub(crate) struct Uncovered<'a> {
     charges: &'a [Charges<'a>],
-    pieces: VecDeque<Piece>,
+    /// The pieces before the place where the last credit stopped. The next one mostly begins near there.
+    passed: Vec<Piece>,
+    ahead: VecDeque<Piece>,
 }
 
 /// What a credit took of one model's charges.
@@ -72,7 +74,7 @@ impl Credit {
 impl<'a> Uncovered<'a> {
     pub(crate) fn new(charges: &'a [Charges<'a>], window: Span) -> Self {
         let uncovered = charges.iter().flat_map(|of_model| of_model.accruals_in(window)).collect();
-        Self { charges, pieces: VecDeque::from([Piece { span: window, uncovered }]) }
+        Self { charges, passed: Vec::new(), ahead: VecDeque::from([Piece { span: window, uncovered }]) }
     }
 
     /// Takes the earliest charges in `valid` that `credit` may cover, up to `limit` in the credit's own
@@ -80,14 +82,16 @@ impl<'a> Uncovered<'a> {
     pub(crate) fn take(&mut self, credit: &Credit, valid: Span, mut limit: Exact) -> Vec<Taken> {
         let eligible = credit.eligible(self.charges.iter().map(|charges| charges.model));
         let mut taken = vec![Taken::default(); self.charges.len()];
-        let mut passed = VecDeque::new();
+        self.go_to(valid.start);
 
         while limit.is_positive() {
-            let Some(mut piece) = self.pieces.pop_front() else { break };
+            let Some(mut piece) = self.ahead.pop_front_if(|piece| piece.span.start < valid.end) else {
+                break;
+            };
             let coverable: Exact =
                 eligible.iter().map(|&index| credit.measure(&piece.uncovered[index])).sum();
             if coverable.is_zero() || !piece.span.overlaps(valid) {
-                passed.push_back(piece);
+                self.passed.push(piece);
             } else if valid.encloses(piece.span) && coverable <= limit {
                 for &index in &eligible {
                     let accrual = std::mem::take(&mut piece.uncovered[index]);
@@ -97,19 +101,25 @@ impl<'a> Uncovered<'a> {
                 // A piece with nothing left is dropped, or every later credit would pass over it.
                 if piece.uncovered.iter().any(|accrual| !accrual.hours.is_zero() || !accrual.value.is_zero())
                 {
-                    passed.push_back(piece);
+                    self.passed.push(piece);
                 }
             } else {
                 // The credit can take only some of this piece, so try again with the piece in two.
                 let earlier = self.split_off_earlier(&mut piece, valid, &limit / coverable);
-                self.pieces.push_front(piece);
-                self.pieces.push_front(earlier);
+                self.ahead.push_front(piece);
+                self.ahead.push_front(earlier);
             }
         }
-
-        passed.append(&mut self.pieces);
-        self.pieces = passed;
         taken
+    }
+
+    /// Leaves ahead just the pieces that end after `instant`.
+    fn go_to(&mut self, instant: Instant) {
+        while let Some(piece) = self.passed.pop_if(|piece| piece.span.end > instant) {
+            self.ahead.push_front(piece);
+        }
+        let ended_count = self.ahead.partition_point(|piece| piece.span.end <= instant);
+        self.passed.extend(self.ahead.drain(..ended_count));
     }
 
     /// Removes the earlier part of `piece` and returns it. The cut is at an edge of `valid`, or else halfway.

@@ -16,7 +16,7 @@ use crate::books::{Fleet, allocations_file};
 use crate::close::{LARGE, add_month};
 use crate::report::{Goal, figure, goal, percentile};
 use crate::samples::Node;
-use crate::server::{Server, disk_bytes, gpuledger, output_of};
+use crate::server::{Server, copy_ledger, disk_bytes, gpuledger, output_of};
 use crate::streams::{Stream, encoded, folded};
 
 const INTERVAL: Millis = 10 * SECOND;
@@ -25,6 +25,8 @@ const TICK: Duration = Duration::from_secs(10);
 const BACKLOG_BATCHES: usize = 395;
 /// Two folds, as a collector has unanswered.
 const BATCHES_AT_ONCE: usize = 1024;
+/// The server takes folds this short apart, and so holds their samples as it holds live ones.
+const AS_IF_LIVE: usize = 100;
 const MEASURED_TICKS: u32 = 18;
 
 struct Collector {
@@ -35,8 +37,8 @@ struct Collector {
 /// When each batch was due, and how long after that it was acknowledged.
 type Waits = Vec<(Instant, Duration)>;
 
-/// Connects every node, and has them all send `batch_count` batches at once.
-async fn connect(server: &Server, batch_count: usize) -> Result<(Vec<Collector>, Duration)> {
+/// Connects every node, and has them all send `batch_count` batches, `at_once` at a time.
+async fn connect(server: &Server, batch_count: usize, at_once: usize) -> Result<(Vec<Collector>, Duration)> {
     let (start, mut all) = (clock::now() + -(batch_count as i64 * INTERVAL), Vec::new());
     for number in 0..LARGE.node_count() {
         all.push(Collector {
@@ -46,8 +48,8 @@ async fn connect(server: &Server, batch_count: usize) -> Result<(Vec<Collector>,
     }
     let started = Instant::now();
     let catch_up = |mut it: Collector| async move {
-        for done in (0..batch_count).step_by(BATCHES_AT_ONCE) {
-            it.stream.send(folded(&mut it.node, BATCHES_AT_ONCE.min(batch_count - done))).await?;
+        for done in (0..batch_count).step_by(at_once) {
+            it.stream.send(folded(&mut it.node, at_once.min(batch_count - done))).await?;
         }
         anyhow::Ok(it)
     };
@@ -136,13 +138,26 @@ async fn import_under_load(server: &Server, collectors: &mut Vec<Collector>, per
 }
 
 pub(crate) async fn during_a_close(server: &Server, period: Period) -> Result<()> {
-    close_under_load(server, &mut connect(server, 1).await?.0, period).await?;
+    close_under_load(server, &mut connect(server, 1, 1).await?.0, period).await?;
     figure(
         "The server's peak memory, with the live fleet and the close",
         server.process.peak_megabytes()? / 1e3,
         "GB",
     );
     Ok(())
+}
+
+/// The whole fleet reconnects to a copy of the ledger, with a backlog on every node.
+async fn catch_up(data: &Path) -> Result<()> {
+    let backlog =
+        std::env::var("GPULEDGER_BENCH_BACKLOG").map_or(Ok(BACKLOG_BATCHES), |count| count.parse())?;
+    let server = Server::start(&copy_ledger(data, "backlog")?)?;
+    figure("The server's memory with no collector", server.process.peak_megabytes()?, "MB");
+    let (_, time) = connect(&server, backlog, BATCHES_AT_ONCE).await?;
+    let rate = (backlog * LARGE.gpu_count) as f64 / time.as_secs_f64() / 1e6;
+    figure(&format!("The whole fleet at once, {backlog} batches each"), rate, "million samples/s");
+    figure("The server's peak memory in that", server.process.peak_megabytes()? / 1e3, "GB");
+    Ok(std::fs::remove_dir_all(server.kill())?)
 }
 
 pub(crate) async fn run(folder: &Path) -> Result<()> {
@@ -152,26 +167,26 @@ pub(crate) async fn run(folder: &Path) -> Result<()> {
     add_month(&server, fleet, period).await?;
     let bytes_before = server.sealed_bytes()?;
 
-    let backlog = std::env::var("GPULEDGER_BENCH_BACKLOG").map_or(Ok(BACKLOG_BATCHES), |it| it.parse())?;
+    catch_up(&data).await?;
+
     let server = Server::start(&data)?;
-    let (collectors, time) = connect(&server, backlog).await?;
-    let rate = (backlog * LARGE.gpu_count) as f64 / time.as_secs_f64() / 1e6;
-    figure(&format!("The whole fleet at once, {backlog} batches each"), rate, "million samples/s");
-    figure("The server's peak memory in that", server.process.peak_megabytes()? / 1e3, "GB");
+    let (collectors, _) = connect(&server, BACKLOG_BATCHES, AS_IF_LIVE).await?;
     figure("The sample log before its seal", disk_bytes(&data.join("samples"))? as f64 / 1e9, "GB");
 
     let (data, copy) = (server.kill(), folder.join("copy"));
     output_of(Command::new("cp").arg("-a").args([&data, &copy]))?;
     let (server, restart) = Server::start(&copy)?.restart(period).await?;
-    let bytes = (server.sealed_bytes()? - bytes_before) as f64 / (backlog * LARGE.gpu_count) as f64;
+    let bytes = (server.sealed_bytes()? - bytes_before) as f64 / (BACKLOG_BATCHES * LARGE.gpu_count) as f64;
     std::fs::remove_dir_all(copy)?;
     goal("Disk, once that is sealed", bytes, "bytes a sample", Goal::Under(4.0));
     figure("Restart after SIGKILL with that log", restart.as_secs_f64(), "s");
 
     let (server, mut again) = (Server::start(&data)?, Vec::new());
+    figure("The server's memory with those samples", server.process.peak_megabytes()?, "MB");
     for Collector { node, .. } in collectors {
         again.push(Collector { node, stream: Stream::open(&server.url).await? });
     }
+    figure("The same, once every node has connected", server.process.peak_megabytes()?, "MB");
     let (segment_count, used) = (data.join("segments").read_dir()?.count(), server.cpu_time()?);
     let length = TICK * MEASURED_TICKS;
     let ((), waits) = report(&mut again, async {

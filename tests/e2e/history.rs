@@ -11,7 +11,7 @@ use prost::Message;
 
 use crate::support::{Sandbox, files_under};
 
-const SEEDS: u64 = 16;
+const SEEDS: u64 = 24;
 const FIRST_MONTH: &str = "2026-01";
 const LAST_MONTH: &str = "2026-09";
 
@@ -36,7 +36,8 @@ fn periods() -> impl Iterator<Item = Period> {
 fn next_closing(snapshot: &Snapshot, contract: &str) -> Option<(Closing, bool)> {
     let contract = snapshot.book.billed_contract(&name(contract))?;
     periods().find_map(|period| {
-        let evidence = EvidenceBuilder::new(snapshot);
+        let snapshot = snapshot.for_evidence();
+        let evidence = EvidenceBuilder::new(&snapshot);
         let Readiness::Ready(draft, _, facts) = evidence.reconciler().readiness(contract, period).unwrap()
         else {
             return None;
@@ -119,10 +120,11 @@ impl Story {
         }
     }
 
-    /// A fact of the last few weeks. The dice's own are all of the first three months.
+    /// A fact of the last few weeks, or of the last closed month or two. The dice's own are all of the first three months.
     fn recent_fact(&mut self) -> Option<Fact> {
         let mut fact = self.dice.fact();
-        let shift: Millis = self.now - beginning() - 20 * DAY;
+        let age = self.dice.pick(&[20, 50, 50]) * DAY;
+        let shift: Millis = (self.now - beginning() - age).max(0);
         let span = match &mut fact {
             Fact::Allocation(allocation) => {
                 allocation.id = Some(name(format!("job-{}", self.told.len())));

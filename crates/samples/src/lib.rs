@@ -25,7 +25,8 @@ pub use codec::{PackedBatch, SampleBlock, Unpacked, pack_series};
 pub use error::{Error, Result};
 pub use folder::{LOGS, SEGMENTS};
 pub use ingest::{
-    Admission, Appended, Ceilings, LOG_MAGIC, LogFile, SampleLog, StagedFile, Staging, Verdicts, find_batch,
+    Admission, Appended, Ceilings, LOG_MAGIC, LogFile, ReplayedLogs, SampleLog, StagedFile, Staging,
+    Verdicts, find_batch,
 };
 pub use position::{FastStretch, Position, Tick};
 pub use read::{PieceReader, SampleReader};

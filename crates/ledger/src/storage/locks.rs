@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 
 use gpuledger_core::Instant;
 use gpuledger_frames::Writer;
-use gpuledger_samples::{Admission, Ceilings, LogFile, Position, SampleLog, SampleStore, Tick};
+use gpuledger_samples::{Admission, Ceilings, LogFile, Position, ReplayedLogs, SampleLog, SampleStore, Tick};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::save::SAVED_BYTES_MIN;
@@ -44,13 +44,18 @@ pub(super) struct Positions {
 impl Storage {
     /// Loads the history, and replays the sample logs.
     pub(crate) fn open(folder: Folder, segment_samples: usize) -> Result<Self> {
-        let Opened { history, writer, segments } = open_history(&folder)?;
+        let (opened, logs) = std::thread::scope(|scope| {
+            // If this fails on a log that is not sealed, the error comes again below.
+            let logs = scope.spawn(|| ReplayedLogs::ahead(folder.root()).ok());
+            (open_history(&folder), logs.join().unwrap_or_default())
+        });
+        let Opened { history, writer, segments } = opened?;
         // Damage to a small journal is found at once, and that to a large one in the background.
         history.scrub()?;
 
         let samples = SampleStore::open(folder.root(), &segments, segment_samples)?;
         let mut latest = history.latest();
-        let log = SampleLog::open(&samples, &mut latest)?;
+        let log = SampleLog::open(&samples, logs, &mut latest)?;
         history.advance_to(latest);
         Ok(Self {
             sealing: Mutex::default(),

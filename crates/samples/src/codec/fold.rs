@@ -24,7 +24,7 @@ impl SampleBlock {
     /// The most samples in a block.
     pub const SAMPLES_MAX: usize = BLOCK_SAMPLES_MAX;
     /// A block with fewer samples would take more disk than it saves time.
-    const STORED_SAMPLES_MIN: usize = 384;
+    const STORED_SAMPLES_MIN: usize = 128;
 
     /// Packs from 1 to [`Self::SAMPLES_MAX`] samples.
     pub fn pack(samples: &[Sample]) -> Option<Vec<u8>> {

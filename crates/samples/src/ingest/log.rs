@@ -1,20 +1,18 @@
 //! The sample log: where a streamed batch is made durable before it is acknowledged.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gpuledger_api::store::LoggedBatches;
-use gpuledger_core::Instant;
-use gpuledger_frames::{Frame, Magic, Reader, Writer};
+use gpuledger_frames::Writer;
 use prost::Message;
 
 use super::admission::Admission;
+use super::replay::{LOG_MAGIC, ReplayedLogs};
 use crate::codec::LogDictionary;
 use crate::error::{Error, Result};
 use crate::folder::LOGS;
 use crate::position::Tick;
 use crate::store::{Frozen, SampleStore};
-
-pub const LOG_MAGIC: Magic = *b"GLSMPL01";
 
 /// The writing end of the logs. There is one, and its owner lets one thread use it at a time.
 pub struct SampleLog {
@@ -35,20 +33,19 @@ pub struct LogFile {
 }
 
 impl SampleLog {
-    /// Replays the unsealed logs into the store's memory, and advances `latest` past their batches.
-    pub fn open(store: &SampleStore, latest: &mut Tick) -> Result<Self> {
+    /// Puts the unsealed logs in the store's memory, and advances `latest` past their batches. `ahead` saves
+    /// reading them, if it is of just those logs.
+    pub fn open(store: &SampleStore, ahead: Option<ReplayedLogs>, latest: &mut Tick) -> Result<Self> {
         let folder = &store.folder;
         let last_sealed = store.layout().last_sealed_log();
         let number = folder.log_numbers()?.last().copied().unwrap_or(0).max(last_sealed + 1);
-        for ended in last_sealed + 1..number {
-            let path = folder.log(ended);
-            let mut reader = Reader::open(&path, LOG_MAGIC)?;
-            let mut dictionary = LogDictionary::default();
-            while let Some(frame) = reader.next_frame()? {
-                latest.advance_to(replay_frame(store, &path, &frame, &mut dictionary)?);
-            }
-            reader.expect_end()?;
-        }
+        let unsealed = Vec::from_iter(last_sealed + 1..=number);
+        let replayed = match ahead {
+            Some(ahead) if ahead.numbers == unsealed => ahead,
+            _ => ReplayedLogs::read(&folder.logs(), unsealed)?,
+        };
+        replayed.head.clock.iter().for_each(|tick| latest.advance_to(*tick));
+        *store.layout().head.write() = replayed.head;
 
         let path = folder.log(number);
         // A log is made before any position is taken, and before the log before it is sealed.
@@ -56,10 +53,7 @@ impl SampleLog {
             let problem = "this sample log is missing; restore it from a backup".to_owned();
             return Err(Error::Folder { path, problem });
         }
-        let mut dictionary = LogDictionary::default();
-        let writer = Writer::open(&path, LOG_MAGIC, |frame| {
-            replay_frame(store, &path, &frame, &mut dictionary).map(|tick| latest.advance_to(tick))
-        })?;
+        let writer = Writer::open_from(&path, LOG_MAGIC, replayed.last_length, |_| Ok::<(), Error>(()))?;
         folder.remove_logs_through(last_sealed)?;
         Ok(Self { writer, number, dictionary: LogDictionary::default(), is_ended: false })
     }
@@ -135,24 +129,4 @@ impl SampleLog {
         self.is_ended = false;
         Ok(())
     }
-}
-
-/// Puts the frame's batches in the store's memory, and returns the tick of the last.
-fn replay_frame(
-    store: &SampleStore,
-    path: &Path,
-    frame: &Frame,
-    dictionary: &mut LogDictionary,
-) -> Result<Tick> {
-    let damaged =
-        |problem: &dyn ToString| gpuledger_frames::Error::damaged(path, frame.offset, problem.to_string());
-    let logged = LoggedBatches::decode(frame.payload.as_slice()).map_err(|error| damaged(&error))?;
-    let recorded = Instant::from_millis(logged.record_time_ms).map_err(|invalid| damaged(&invalid))?;
-    let mut batches = Vec::with_capacity(logged.batches.len());
-    for batch in logged.batches {
-        batches.push(dictionary.read(batch, batches.last()).map_err(|invalid| damaged(&invalid))?);
-    }
-    let first = Tick { position: logged.first_position, recorded };
-    let last = store.layout().head.write().insert_frame(&batches, first, frame.payload.len());
-    Ok(last.ok_or_else(|| damaged(&"a batch cannot be decoded"))?)
 }

@@ -3,9 +3,11 @@
 mod admission;
 mod dedup;
 mod log;
+mod replay;
 mod staging;
 
 pub use admission::{Admission, Appended, Ceilings, Verdicts};
 pub use dedup::find_batch;
-pub use log::{LOG_MAGIC, LogFile, SampleLog};
+pub use log::{LogFile, SampleLog};
+pub use replay::{LOG_MAGIC, ReplayedLogs};
 pub use staging::{StagedFile, Staging};

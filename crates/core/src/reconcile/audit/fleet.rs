@@ -96,8 +96,8 @@ pub(super) fn add_reservations(
 }
 
 /// Checks each GPU, node and model. `excesses` come from [`add_reservations`].
-pub(super) fn audit_fleet(
-    context: &Context,
+pub(super) fn audit_fleet<'a>(
+    context: &Context<'a>,
     scope: &Scope,
     mut excesses: Excesses,
     found: &mut Discrepancies,
@@ -106,10 +106,10 @@ pub(super) fn audit_fleet(
     let currency = fleet_currency(context, scope.period, scope.period);
 
     let gpus = Vec::from_iter(context.book.gpus());
-    let audit_few = |context: &Context, few: &[_]| {
+    let audit_few = |context: &Context, few: &[&'a GpuId]| {
         let mut part = OfGpus::default();
         few.iter()
-            .try_for_each(|gpu| audit_gpu(context, *gpu, currency, scope, &excesses, &mut part))
+            .try_for_each(|gpu| audit_gpu(context, gpu, currency, scope, &excesses, &mut part))
             .map(|()| part)
     };
 

@@ -80,6 +80,21 @@ fn a_ledger_a_backup_and_a_bundle_of_format_2_open_whole() {
     sandbox.ok("verify bundle --key provider.key");
 }
 
+/// Its August and September were closed under version 3 of the rules. It has a saved history, and October's
+/// samples are packed blocks in its log.
+#[test]
+fn a_ledger_a_backup_and_a_bundle_of_format_3_open_whole() {
+    let sandbox = copy_of("released/format-3");
+    let then: Value = serde_json::from_str(&sandbox.read("statements.json")).unwrap();
+    sandbox.ok("restore --from backups --data restored --key provider.key");
+    for data in ["ledger", "restored"] {
+        assert_eq!(sandbox.json(&format!("verify --data {data} --key provider.key"))["statement_count"], 15);
+        let line = format!("statement --period 2026-08..2026-10 --contract acme --data {data} --as-of 31");
+        assert_kept(&then, &sandbox.json(&line), "statements.json");
+    }
+    sandbox.ok("verify bundle --key provider.key");
+}
+
 /// Version 1 did not know that an "NVIDIA T4" is a T4, and closed June with its day unpriced.
 #[test]
 fn newer_rules_do_not_correct_a_closed_period() {

@@ -169,3 +169,25 @@ fn what_a_type_is_worth_outlasts_an_import_that_forgets_to_say() {
     }
     sandbox.ok(&format!("{CLOSE} --strict"));
 }
+
+#[test]
+fn a_job_that_ends_without_the_gres_it_ran_with_blocks_a_strict_close() {
+    let job = |end: &str| {
+        format!(
+            "JobID|Account|Start|End|NodeList|AllocTRES\n1|lab|2026-06-10T00:00:00|{end}|n|gres/gpu:h100=1\n"
+        )
+    };
+    let sandbox = ledger_with(&job("Unknown"));
+    sandbox.ok("import --data ledger input --gres h100=H100:1/2");
+    sandbox.write("input", job("2026-06-10T08:00:00"));
+    for _ in 0..2 {
+        sandbox.ok("import --data ledger input");
+        assert_eq!(due(&sandbox), "16.00");
+        let (has_closed, said) = attempt(&sandbox, &format!("{CLOSE} --strict"));
+        assert!(!has_closed && said.contains("If --gres was"), "{said}");
+    }
+
+    sandbox.ok("import --data ledger input --gres h100=H100:1/2");
+    assert_eq!(due(&sandbox), "8.00");
+    sandbox.ok(&format!("{CLOSE} --strict"));
+}

@@ -11,6 +11,8 @@ use crate::values::{Instant, SECOND, Span, id_part};
 pub const STILL_RUNNING: &str = "running_job";
 /// The topic of the caveat that a run has once it was cut or withdrawn for another.
 pub const RESTARTED: &str = "restarted_job";
+/// The topic of the caveat that a run has once it ended with other GPUs than it had while it ran.
+pub const CHANGED_GRES: &str = "changed_gres";
 /// The prefix of the ids of the incidents that are made from Slurm's node events.
 pub const EVENT_PREFIX: &str = "slurm-event.";
 /// The prefix of the id of a run.

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_core::facts::{Allocation, Caveat, CaveatKind, Change, Fact, FactName, Kind, Outcome, Target};
-use gpuledger_core::jobs::{Clash, RESTARTED, Run, STILL_RUNNING, run_of};
-use gpuledger_core::{HOUR, Instant, Millis, Span};
+use gpuledger_core::jobs::{CHANGED_GRES, Clash, RESTARTED, Run, STILL_RUNNING, run_of};
+use gpuledger_core::{HOUR, Instant, Millis, Model, Share, Span};
 
 use super::Plan;
 use crate::error::Result;
@@ -18,6 +18,19 @@ const ZONE_SHIFT_MAX: Millis = 26 * HOUR;
 /// Time zones differ by multiples of this.
 const ZONE_SHIFT_STEP: Millis = HOUR / 4;
 
+/// The revision of a run that has ended, if no `--gres` says what it held. With one, it is higher.
+const ENDED_WITHOUT_GRES: i64 = 1;
+
+/// What each of a row's GPUs is, which `--gres` can set.
+fn each_gpu(row: &Allocation) -> (Share, Option<&Model>, Option<u32>) {
+    let details = row.count_details.as_deref();
+    (
+        row.share,
+        details.and_then(|details| details.gpu_type.as_ref()),
+        details.and_then(|details| details.mig_slices),
+    )
+}
+
 /// What one write says of one run.
 #[derive(Default)]
 struct Told<'w> {
@@ -25,6 +38,8 @@ struct Told<'w> {
     caveats: Vec<&'w FactName>,
     /// Whether the write has a row of the run that the ledger's own does not supersede.
     is_current: bool,
+    /// Whether the write has such a row for the run's end, read with `--gres`.
+    has_gres: bool,
 }
 
 impl Plan<'_> {
@@ -41,10 +56,14 @@ impl Plan<'_> {
             } else if change.name.is(Kind::Allocation) {
                 told.rows.push(&change.name);
                 told.is_current |= *outcome != Outcome::Superseded;
+                told.has_gres |= *outcome != Outcome::Superseded && change.revision > ENDED_WITHOUT_GRES;
             }
             if let Some(Fact::Allocation(row)) = change.standing().filter(|_| outcome.is_recorded()) {
                 let since = nodes.entry(&row.target).or_insert(row.span.start);
                 *since = row.span.start.min(*since);
+                if *outcome == Outcome::Amended && change.revision == ENDED_WITHOUT_GRES {
+                    self.note_changed_gres(run, &change.name, row)?;
+                }
             }
         }
 
@@ -73,6 +92,32 @@ impl Plan<'_> {
             self.withdraw_old_caveats(run, &told)?;
         }
         Ok(())
+    }
+
+    /// A revision cannot keep what `--gres` said of a run while it ran, since its end must replace that row.
+    fn note_changed_gres(&mut self, run: &str, name: &FactName, ended: &Allocation) -> Result<()> {
+        let ran_otherwise = |version: &Change| match version.standing() {
+            Some(Fact::Allocation(row)) => row.span.end == Instant::NEVER && each_gpu(row) != each_gpu(ended),
+            _ => false,
+        };
+        if !self.history(name)?.iter().any(ran_otherwise) {
+            return Ok(());
+        }
+        let message = format!(
+            "Slurm's {} is billed for another share or type of GPU than it had while it ran. If --gres was \
+             forgotten, import it again with that flag.",
+            ended.workload
+        );
+        self.add_run_caveat(
+            run,
+            ended,
+            Caveat::new(CaveatKind::Guessed, CHANGED_GRES, "", ended.span, message),
+        )
+    }
+
+    fn add_run_caveat(&mut self, run: &str, row: &Allocation, caveat: Caveat) -> Result<()> {
+        let Ok(id) = run.parse() else { return Ok(()) };
+        self.add_caveat(&Caveat { id, account: row.account.clone(), ..caveat })
     }
 
     /// Slurm's own name for the record, which a requeue changes and a boot does not. It may be empty.
@@ -142,13 +187,7 @@ impl Plan<'_> {
             row.workload, wrong.span.start, right.span.start
         );
         let span = if moved.is_empty() { Span::new(wrong.span.start, wrong.span.start + 1) } else { moved };
-        let mut caveat = Caveat::new(CaveatKind::Guessed, RESTARTED, "", span, message);
-        if let Ok(id) = wrong.id.parse() {
-            caveat.id = id;
-            caveat.account = row.account.clone();
-            self.add_caveat(&caveat)?;
-        }
-        Ok(())
+        self.add_run_caveat(wrong.id, row, Caveat::new(CaveatKind::Guessed, RESTARTED, "", span, message))
     }
 
     fn withdraw_old_caveats(&mut self, run: &str, told: &Told) -> Result<()> {
@@ -160,6 +199,7 @@ impl Plan<'_> {
             // A write of caveats alone says nothing of the rows.
             STILL_RUNNING if told.rows.is_empty() => told.caveats.is_empty(),
             STILL_RUNNING => told.rows.iter().filter_map(row).all(|row| row.span.end != Instant::NEVER),
+            CHANGED_GRES => told.has_gres,
             RESTARTED => told.is_current && told.rows.iter().any(|name| row(name).is_some()),
             _ => told.is_current && !told.caveats.contains(name),
         };

@@ -40,6 +40,7 @@ fn read_into(input: &Input, options: &Options, diagnostics: &mut Diagnostics) ->
     let mut is_any_read = false;
     for source in &sources {
         diagnostics.sheet.clone_from(&source.sheet);
+        diagnostics.added_lines = 0;
         if source.is_hidden {
             diagnostics.note("skipped: the worksheet is hidden; show it to have it read");
             note_hidden_table(source, input, options, diagnostics);

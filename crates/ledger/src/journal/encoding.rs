@@ -95,13 +95,27 @@ fn admin_body(record: AdminRecord) -> Body {
     }
 }
 
+/// About how many bytes the record's entries take, erring on the high side.
+fn likely_length(record: &Record) -> usize {
+    const ENTRY_BYTES: usize = 400;
+    let content_length = match record {
+        Record::Statement(closed) => closed.stored.len(),
+        Record::Inputs(inputs) => inputs.len(),
+        _ => 0,
+    };
+    content_length + ENTRY_BYTES * record.entry_count() as usize
+}
+
 /// The frame that will be at `offset`, with each write at its tick, and its records as they will be read back.
 pub(crate) fn encode(
     offset: u64,
     writes: impl IntoIterator<Item = (Tick, NewWrite)>,
 ) -> (Frame, Vec<Stored>) {
-    let mut payload = Vec::new();
-    let mut stored = Vec::new();
+    let writes = Vec::from_iter(writes);
+    let records = || writes.iter().flat_map(|(_, write)| &write.records);
+    // A buffer that grows is copied, and a large close would then be in memory once more.
+    let mut payload = Vec::with_capacity(records().map(likely_length).sum());
+    let mut stored = Vec::with_capacity(records().count());
     for (tick, NewWrite { actor, records, .. }) in writes {
         let mut entry = Entry {
             position: tick.position,

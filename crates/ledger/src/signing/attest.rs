@@ -74,6 +74,8 @@ fn sign_one(closed: &mut ClosedStatement, checkpoint: &str, signer: &Signer) {
     let ClosedStatement { statement, stored, .. } = closed;
     checkpoint.clone_into(&mut statement.attestation.get_or_insert_default().checkpoint);
     *stored = journal::stored_bytes(statement);
+    // The bytes hold the lines from here on, and a close may have a hundred thousand statements.
+    statement.lines = Vec::new();
     let sha256 = hex::encode(Sha256::digest(stored));
     let signature = signer.sign(&statement.signed_text(&sha256));
     let attestation = statement.attestation.get_or_insert_default();

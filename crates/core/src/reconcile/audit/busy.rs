@@ -30,12 +30,10 @@ pub(super) fn busy_time(context: &Context, gpu: &GpuId, within: &SpanSet, scope:
     }
     // Most such time is quiet throughout, which the totals show without reading the samples.
     let overall = context.telemetry.totals(gpu, &Vec::from_iter(within.iter()))?;
-    if overall.iter().all(|totals| totals.utilization.sum == 0) {
-        return Ok(BusyTime::default());
-    }
-
+    let not_quiet = within.iter().zip(overall).filter(|(_, totals)| totals.utilization.sum > 0);
     let spans: Vec<Span> =
-        within.iter().flat_map(|span| Granularity::Hour.buckets(span, &scope.zone, HOURS_MAX)).collect();
+        not_quiet.flat_map(|(span, _)| Granularity::Hour.buckets(span, &scope.zone, HOURS_MAX)).collect();
+
     // The comparison is in whole numbers, since a close makes it for millions of hours.
     let floor = scope.thresholds.active_percent;
     let reaches_floor = |sum: i128, covered: Millis| {

@@ -1,6 +1,6 @@
 //! A ledger after 1 closed month and after 24, at 100,000 allocations a month.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,6 +16,8 @@ use crate::server::{Server, copy_ledger};
 const FLEET: Fleet = Fleet { gpu_count: 10_000, contract_count: 100, ..LARGE };
 const FIRST_MONTH: &str = "2024-06";
 const CLOSED_MONTHS: usize = 24;
+/// A machine's speed drifts from minute to minute, so the two ledgers take turns, and each figure's best counts.
+const ROUNDS: usize = 4;
 
 /// What was measured, in what unit, and how much it was.
 type Figures = Vec<(&'static str, &'static str, f64)>;
@@ -24,23 +26,23 @@ type Figures = Vec<(&'static str, &'static str, f64)>;
 async fn measure(data: &Path, period: Period) -> Result<Figures> {
     let mut server = Server::start(data)?;
     let mut starts: Vec<Duration> = Vec::new();
-    for _ in 0..9 {
+    for _ in 0..3 {
         let (restarted, time) = server.restart(period).await?;
         server = restarted;
         starts.push(time);
     }
 
-    let draft = percentile(&mut server.drafts(period, 51).await?, 50);
+    let draft = percentile(&mut server.drafts(period, 21).await?, 50);
     let mut client = server.client().await?;
     let statement = Some(v1::GetStatementRequest { number: 1, ..Default::default() });
     let oldest = v1::GetStatementDocumentRequest { statement, ..Default::default() };
-    let old_statement = median_of(21, async || client.get_statement_document(oldest.clone()).await).await?;
+    let old_statement = median_of(11, async || client.get_statement_document(oldest.clone()).await).await?;
     let all = v1::ListBalancesRequest { page_size: 1000, ..Default::default() };
-    let balances = median_of(9, async || client.list_balances(all.clone()).await).await?;
+    let balances = median_of(5, async || client.list_balances(all.clone()).await).await?;
     let memory = server.process.peak_megabytes()?;
     server.kill();
 
-    let (mut closes, close_memory) = Server::closes(data, period, FLEET.contract_count, 5).await?;
+    let (mut closes, close_memory) = Server::closes(data, period, FLEET.contract_count, 1).await?;
     Ok(vec![
         ("start, to the first draft", "ms", percentile(&mut starts, 50)),
         ("peak memory of those reads", "MB", memory),
@@ -67,9 +69,9 @@ async fn bundle_megabytes(data: &Path, period: Period) -> Result<f64> {
     Ok(size as f64 / 1e6)
 }
 
-/// The same, after one GPU of each contract has been replaced in the open month.
-async fn measure_after_inventory_change(data: &Path, period: Period) -> Result<Figures> {
-    let server = Server::start(&copy_ledger(data, "changed")?)?;
+/// A copy of the ledger in which one GPU of each contract has been replaced in the open month.
+fn with_inventory_change(data: &Path, period: Period) -> Result<PathBuf> {
+    let server = Server::start(&copy_ledger(data, &format!("changed-{period}"))?)?;
     let mut file = "gpu,node,model,start,end\n".to_owned();
     for gpu in (0..FLEET.gpu_count).step_by(80) {
         let node = node_id(gpu / 8);
@@ -79,15 +81,25 @@ async fn measure_after_inventory_change(data: &Path, period: Period) -> Result<F
         );
     }
     server.import("gpus.csv", &file)?;
-    let changed = server.stop()?;
-    let figures = measure(&changed, period).await?;
-    std::fs::remove_dir_all(changed)?;
-    Ok(figures)
+    server.stop()
 }
 
-fn compare(when: &str, young: &Figures, old: &Figures) {
-    for ((what, unit, at_first), (_, _, later)) in young.iter().zip(old) {
-        figure(&format!("1 closed month{when}: {what}"), *at_first, unit);
+/// `ledgers` are the young one and the old one, each with its open month.
+async fn compare(when: &str, ledgers: &[(PathBuf, Period)]) -> Result<()> {
+    let mut best = [Figures::new(), Figures::new()];
+    for _ in 0..ROUNDS {
+        for ((data, period), best) in ledgers.iter().zip(&mut best) {
+            let mut figures = measure(data, *period).await?;
+            for ((.., value), (.., earlier)) in figures.iter_mut().zip(best.iter()) {
+                *value = value.min(*earlier);
+            }
+            *best = figures;
+        }
+    }
+
+    let [young, old] = best;
+    for ((what, unit, at_first), (.., later)) in young.into_iter().zip(old) {
+        figure(&format!("1 closed month{when}: {what}"), at_first, unit);
         goal(
             &format!("{CLOSED_MONTHS} against 1{when}: {what}"),
             later / at_first,
@@ -95,6 +107,7 @@ fn compare(when: &str, young: &Figures, old: &Figures) {
             Goal::Under(1.3),
         );
     }
+    Ok(())
 }
 
 pub(crate) async fn run(folder: &Path) -> Result<()> {
@@ -109,8 +122,8 @@ pub(crate) async fn run(folder: &Path) -> Result<()> {
         add_month(&server, FLEET, period).await?;
         if matches!(closed_count, 1 | CLOSED_MONTHS) {
             server.stop()?;
-            plain.push(measure(&data, period).await?);
-            changed.push(measure_after_inventory_change(&data, period).await?);
+            plain.push((copy_ledger(&data, &format!("plain-{period}"))?, period));
+            changed.push((with_inventory_change(&data, period)?, period));
             server = Server::start(&data)?;
         }
         if closed_count < CLOSED_MONTHS {
@@ -118,7 +131,7 @@ pub(crate) async fn run(folder: &Path) -> Result<()> {
             period = period.next();
         }
     }
-    compare("", &plain[0], &plain[1]);
-    compare(", inventory changed", &changed[0], &changed[1]);
-    Ok(())
+    server.stop()?;
+    compare("", &plain).await?;
+    compare(", inventory changed", &changed).await
 }

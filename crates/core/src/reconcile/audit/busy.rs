@@ -33,6 +33,9 @@ pub(super) fn busy_time(context: &Context, gpu: &GpuId, within: &SpanSet, scope:
     let not_quiet = within.iter().zip(overall).filter(|(_, totals)| totals.utilization.sum > 0);
     let spans: Vec<Span> =
         not_quiet.flat_map(|(span, _)| Granularity::Hour.buckets(span, &scope.zone, HOURS_MAX)).collect();
+    if spans.is_empty() {
+        return Ok(BusyTime::default());
+    }
 
     // The comparison is in whole numbers, since a close makes it for millions of hours.
     let floor = scope.thresholds.active_percent;

@@ -13,6 +13,10 @@ pub const STILL_RUNNING: &str = "running_job";
 pub const RESTARTED: &str = "restarted_job";
 /// The topic of the caveat that a run has once it ended with other GPUs than it had while it ran.
 pub const CHANGED_GRES: &str = "changed_gres";
+/// The revision of a run's facts once it has ended. While it runs, they have 0.
+pub const ENDED_REVISION: i64 = 1;
+/// The revision of an ended run's row that `--gres` gave its value. An import that forgets the flag cannot undo it.
+pub const ENDED_WITH_GRES_REVISION: i64 = 2;
 /// The prefix of the ids of the incidents that are made from Slurm's node events.
 pub const EVENT_PREFIX: &str = "slurm-event.";
 /// The prefix of the id of a run.

@@ -4,7 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuledger_core::facts::{Allocation, Caveat, CaveatKind, Change, Fact, FactName, Kind, Outcome, Target};
-use gpuledger_core::jobs::{CHANGED_GRES, Clash, RESTARTED, Run, STILL_RUNNING, run_of};
+use gpuledger_core::jobs::{
+    CHANGED_GRES, Clash, ENDED_REVISION, ENDED_WITH_GRES_REVISION, RESTARTED, Run, STILL_RUNNING, run_of,
+};
 use gpuledger_core::{HOUR, Instant, Millis, Model, Share, Span};
 
 use super::Plan;
@@ -17,9 +19,6 @@ const BOOT_TIME_MAX: Millis = HOUR;
 const ZONE_SHIFT_MAX: Millis = 26 * HOUR;
 /// Time zones differ by multiples of this.
 const ZONE_SHIFT_STEP: Millis = HOUR / 4;
-
-/// The revision of a run that has ended, if no `--gres` says what it held. With one, it is higher.
-const ENDED_WITHOUT_GRES: i64 = 1;
 
 /// What each of a row's GPUs is, which `--gres` can set.
 fn each_gpu(row: &Allocation) -> (Share, Option<&Model>, Option<u32>) {
@@ -56,12 +55,13 @@ impl Plan<'_> {
             } else if change.name.is(Kind::Allocation) {
                 told.rows.push(&change.name);
                 told.is_current |= *outcome != Outcome::Superseded;
-                told.has_gres |= *outcome != Outcome::Superseded && change.revision > ENDED_WITHOUT_GRES;
+                told.has_gres |=
+                    *outcome != Outcome::Superseded && change.revision >= ENDED_WITH_GRES_REVISION;
             }
             if let Some(Fact::Allocation(row)) = change.standing().filter(|_| outcome.is_recorded()) {
                 let since = nodes.entry(&row.target).or_insert(row.span.start);
                 *since = row.span.start.min(*since);
-                if *outcome == Outcome::Amended && change.revision == ENDED_WITHOUT_GRES {
+                if *outcome == Outcome::Amended && change.revision == ENDED_REVISION {
                     self.note_changed_gres(run, &change.name, row)?;
                 }
             }

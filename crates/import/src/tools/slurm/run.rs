@@ -2,7 +2,7 @@
 
 use gpuledger_core::accounts::{id_part, unmapped};
 use gpuledger_core::facts::{Allocation, Caveat, CaveatKind, Change, CountDetails, Fact, Target};
-use gpuledger_core::jobs::run_id;
+use gpuledger_core::jobs::{ENDED_REVISION, ENDED_WITH_GRES_REVISION, run_id};
 use gpuledger_core::{Instant, Invalid, Millis, SECOND, Span};
 
 use super::gres::Held;
@@ -105,7 +105,7 @@ impl<'r> Run<'r> {
     /// reopen it.
     fn version(&self, fact: Fact) -> Change {
         Change {
-            revision: self.span.end.bounded().is_some().into(),
+            revision: if self.span.end.bounded().is_some() { ENDED_REVISION } else { 0 },
             reference: self.reference.clone(),
             ..fact.into()
         }
@@ -137,9 +137,8 @@ impl<'r> Run<'r> {
                 ..Allocation::new(unmapped(self.account)?, target, self.span)
             };
             let mut change = self.version(Fact::Allocation(row));
-            if held.is_mapped {
-                // The higher revision keeps an import in which `--gres` was forgotten from undoing this one.
-                change.revision *= 2;
+            if held.is_mapped && change.revision == ENDED_REVISION {
+                change.revision = ENDED_WITH_GRES_REVISION;
             }
             rows.push(change);
         }

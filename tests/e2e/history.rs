@@ -24,7 +24,7 @@ struct Answers {
     allocations: Vec<String>,
 }
 
-fn open(sandbox: &Sandbox) -> Ledger {
+pub(crate) fn open(sandbox: &Sandbox) -> Ledger {
     Ledger::open(&sandbox.path("ledger"), Options::default()).unwrap()
 }
 

@@ -5,18 +5,14 @@ use std::time::Duration;
 use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::{Batch, DAY, Instant};
 use gpuledger_frames::Reader;
-use gpuledger_ledger::{Appended, Appending, AsOf, Error, Ledger, Options, Write};
+use gpuledger_ledger::{Appended, Appending, AsOf, Error, Write};
 use gpuledger_testkit::worlds::{CONTRACTS, Dice, beginning, name};
 
-use crate::history::close_next;
+use crate::history::{close_next, open};
 use crate::support::{Sandbox, assert_says, files_under};
 
 fn now() -> Instant {
     beginning() + 200 * DAY
-}
-
-fn open(sandbox: &Sandbox) -> Ledger {
-    Ledger::open(&sandbox.path("ledger"), Options::default()).unwrap()
 }
 
 fn incident(id: usize) -> Change {
@@ -73,6 +69,24 @@ fn small_writes_that_wait_together_share_a_frame_and_are_each_applied_once() {
         let versions = snapshot.versions(&incident(id + 1).name).unwrap();
         assert_eq!(Vec::from_iter(versions.iter().map(|version| version.position)), [first.position]);
     }
+}
+
+#[test]
+fn a_garbled_index_is_rebuilt() {
+    let sandbox = Sandbox::new();
+    let ledger = open(&sandbox);
+    let first = ledger.write(request(0, incident(0)), now()).unwrap();
+    ledger.save_history().unwrap();
+    drop(ledger);
+
+    let files = files_under(&sandbox.path("ledger/index"));
+    assert!(!files.is_empty());
+    for file in files {
+        std::fs::write(&file, vec![0x5a; file.metadata().unwrap().len() as usize]).unwrap();
+    }
+    let ledger = open(&sandbox);
+    assert_eq!(ledger.write(request(0, incident(0)), now()).unwrap(), first);
+    assert!(matches!(ledger.write(request(0, incident(1)), now()), Err(Error::RequestIdReused(_))));
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //!
 //! This file defines the [`Book`] and finds facts by name. `apply` writes to the book, and `past` goes back in it;
 //! `allocations`, `contracts`, `hardware`, `models` and `statements` query it; `check` tests a new fact against it.
+//! `saved`, `loaded` and `recent` are where allocations are: on disk, read from there, and not yet saved.
 
 mod allocations;
 mod apply;

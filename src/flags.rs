@@ -4,12 +4,13 @@ use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Result, anyhow, bail};
-use gpuledger_api::fields::stamp;
+use gpuledger_api::fields::{stamp, text_of};
 use gpuledger_api::v1;
+use gpuledger_core::reconcile::Dimension;
 use gpuledger_core::{DAY, Invalid, Millis, Period, SECOND, Zone, exact};
 use rust_decimal::Decimal;
 
-use crate::output::advice;
+use crate::output::{advice, flag, note};
 
 #[derive(clap::Args)]
 pub(crate) struct Actor {
@@ -68,6 +69,50 @@ impl AsOfFlag {
         let time = gpuledger_import::parse_time(text, zone)
             .map_err(|invalid| anyhow!("--as-of takes a position or a time: {}", advice(invalid)))?;
         Ok(Some(v1::AsOf { position: None, time: stamp(time) }))
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Audience {
+    #[default]
+    Provider,
+    Customer,
+}
+
+impl From<Audience> for i32 {
+    fn from(audience: Audience) -> Self {
+        match audience {
+            Audience::Provider => v1::Audience::Provider.into(),
+            Audience::Customer => v1::Audience::Customer.into(),
+        }
+    }
+}
+
+#[derive(Default, clap::Args)]
+pub(crate) struct ByFlag {
+    /// Break each statement down by this label, such as team, or by site, workload or account
+    #[arg(long, value_name = "LABEL", value_parser = flag::<Dimension>)]
+    by: Option<Dimension>,
+}
+
+impl ByFlag {
+    pub(crate) fn key(&self) -> String {
+        text_of(self.by.as_ref())
+    }
+
+    /// Checks that the server has broken `statements` down, and warns if the label seems to be misspelt.
+    pub(crate) fn check(&self, statements: &[v1::Statement]) -> Result<()> {
+        let Some(by) = &self.by else { return Ok(()) };
+        if statements.iter().any(|statement| statement.breakdown_by.is_none()) {
+            bail!("the server is of a release that has no --by; upgrade it");
+        }
+        let mut parts = statements.iter().flat_map(|statement| &statement.breakdown);
+        if statements.iter().any(|statement| statement.part.is_none())
+            && parts.all(|part| part.label_value().is_none())
+        {
+            note(&format!("no use on these statements has a value for {by}"));
+        }
+        Ok(())
     }
 }
 

@@ -11,6 +11,7 @@ mod flags;
 mod letterhead;
 mod observability;
 mod output;
+mod selection;
 mod settings;
 mod signals;
 mod upload;
@@ -73,6 +74,7 @@ enum Command {
     Import(commands::import::Args),
     Statement(commands::statement::Args),
     Close(commands::close::Args),
+    Forecast(commands::forecast::Args),
     Explain(commands::explain::Args),
     Balances(commands::balances::Args),
     Feed(commands::feed::Args),
@@ -111,6 +113,7 @@ impl Command {
             Self::Import(args) => args.run().await,
             Self::Statement(args) => args.run().await,
             Self::Close(args) => args.run().await,
+            Self::Forecast(args) => args.run().await,
             Self::Explain(args) => args.run().await,
             Self::Balances(args) => args.run().await,
             Self::Feed(args) => args.run().await,

@@ -59,7 +59,7 @@ async fn measure(data: &Path, period: Period) -> Result<Figures> {
 async fn bundle_megabytes(data: &Path, period: Period) -> Result<f64> {
     let server = Server::start(&copy_ledger(data, "closed")?)?;
     server.close(period, FLEET.contract_count).await?;
-    let request = v1::ExportBundleRequest { contract: contract_id(0), period: period.to_string() };
+    let request = v1::ExportBundleRequest { contract: contract_id(0), period: period.to_string(), number: 0 };
     let mut parts = server.client().await?.export_bundle(request).await?.into_inner();
     let mut size = 0;
     while let Some(part) = parts.message().await? {

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use gpuledger_api::fields::text_of;
 use gpuledger_api::v1;
 use gpuledger_bundle::{FILES, MANIFEST};
 use gpuledger_core::{ContractId, Period};
@@ -21,11 +22,14 @@ use crate::output::{self, flag};
   gpuledger bundle --contract acme --period 2026-06 --out acme-06 --data ledger")]
 pub(crate) struct Args {
     /// The contract's id
-    #[arg(long, value_name = "ID", value_parser = flag::<ContractId>)]
-    contract: ContractId,
+    #[arg(long, value_name = "ID", value_parser = flag::<ContractId>, required_unless_present = "number")]
+    contract: Option<ContractId>,
     /// A closed month, such as 2026-06
-    #[arg(long, value_name = "MONTH", value_parser = flag::<Period>)]
-    period: Period,
+    #[arg(long, value_name = "MONTH", value_parser = flag::<Period>, required_unless_present = "number")]
+    period: Option<Period>,
+    /// The statement's number, in place of `--contract` and `--period`; a statement of corrections only needs it
+    #[arg(long, conflicts_with_all = ["contract", "period"], value_parser = clap::value_parser!(i64).range(1..))]
+    number: Option<i64>,
     /// A new or empty folder for the bundle
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -60,8 +64,11 @@ impl Args {
             "{name} is not empty; give --out a new folder"
         );
 
-        let request =
-            v1::ExportBundleRequest { contract: self.contract.to_string(), period: self.period.to_string() };
+        let request = v1::ExportBundleRequest {
+            contract: text_of(self.contract.as_ref()),
+            period: text_of(self.period.as_ref()),
+            number: self.number.unwrap_or_default(),
+        };
         let fill = async |folder: &Path| {
             self.place.with(IfAbsent::Refuse, async |client| download(client, request, folder).await).await
         };

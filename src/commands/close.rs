@@ -15,8 +15,11 @@ use crate::output::{self, Format, Output, flag};
 #[command(after_long_help = "Examples:\n  gpuledger close --data ledger --period 2026-06 --strict")]
 pub(crate) struct Args {
     /// A month such as 2026-06, or a range such as 2026-04..2026-06, which is closed a month at a time
-    #[arg(long, value_name = "MONTH", value_parser = flag::<Months>)]
-    period: Months,
+    #[arg(long, value_name = "MONTH", value_parser = flag::<Months>, required_unless_present = "corrections")]
+    period: Option<Months>,
+    /// Close no period, and issue the corrections that wait for `--contract` now, as a statement of their own
+    #[arg(long, requires = "contract", conflicts_with_all = ["period", "waive"])]
+    corrections: bool,
     /// Only this contract
     #[arg(long, value_name = "ID")]
     contract: Option<String>,
@@ -54,16 +57,20 @@ pub(crate) struct Blocked(usize);
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        let Months { first, last } = self.period;
+        let periods: Vec<String> = match self.period {
+            Some(Months { first, last }) => first.through(last).map(|period| period.to_string()).collect(),
+            None => vec![String::new()],
+        };
         anyhow::ensure!(
-            first == last || !self.dry_run,
+            periods.len() == 1 || !self.dry_run,
             "a dry run is of one period, since each needs the one before it closed"
         );
         let close = async |mut client: Client| {
             let mut all = v1::ClosePeriodResponse::default();
-            for period in first.through(last) {
+            for (index, period) in periods.iter().enumerate() {
                 let request = v1::ClosePeriodRequest {
-                    period: period.to_string(),
+                    period: period.clone(),
+                    corrections: self.corrections,
                     contract: self.contract.clone().unwrap_or_default(),
                     waiver_reason: self.waive.clone().unwrap_or_default(),
                     validate_only: self.dry_run,
@@ -73,8 +80,8 @@ impl Args {
                 };
                 let answer = client.close_period(request).await?.into_inner();
                 if self.output.format == Format::Text {
-                    let gap = if period == first { "" } else { "\n" };
-                    let text = gpuledger_render::whole_close(&period.to_string(), &answer, self.dry_run);
+                    let gap = if index == 0 { "" } else { "\n" };
+                    let text = gpuledger_render::whole_close(period, &answer, self.dry_run);
                     output::print(&format!("{gap}{text}"))?;
                 }
                 all.results.extend(answer.results);

@@ -15,9 +15,9 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Endpoint;
 
-use super::statement::{Format, Selection};
 use crate::connection::{self, Client, temporary_folder};
 use crate::output::{self, Output, note};
+use crate::selection::{Format, Selection};
 use crate::upload::Upload;
 
 const PROVIDER: &str = "Example GPU Cloud";
@@ -71,7 +71,7 @@ impl Args {
                 return open_portal(client, &server).await;
             }
             let mut selection = Selection::default();
-            selection.format =
+            selection.form.format =
                 if self.output.format == output::Format::Json { Format::Json } else { Format::Text };
             selection.print(&mut client, None).await
         };

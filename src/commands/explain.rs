@@ -5,7 +5,7 @@ use gpuledger_api::v1;
 use gpuledger_core::Zone;
 
 use crate::connection::{Client, IfAbsent, Place, all_pages};
-use crate::flags::AsOfFlag;
+use crate::flags::{AsOfFlag, Audience};
 use crate::output::Output;
 
 /// Print the clause, GPUs, intervals and arithmetic behind a statement's line
@@ -17,8 +17,11 @@ pub(crate) struct Args {
     /// A closed statement's number, or CONTRACT/PERIOD such as acme/2026-06
     #[arg(value_parser = statement)]
     statement: v1::GetStatementRequest,
-    /// The line's id, as the statement prints it in brackets
+    /// The line's id, as the provider's copy prints it in brackets, or its description
     line: String,
+    /// Who it is for; a customer's copy leaves out each version's reason and reference
+    #[arg(long, value_enum, default_value_t)]
+    audience: Audience,
     #[command(flatten)]
     as_of: AsOfFlag,
     #[command(flatten)]
@@ -43,7 +46,12 @@ impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let statement =
             Some(v1::GetStatementRequest { as_of: self.as_of.read(&Zone::default())?, ..self.statement });
-        let request = v1::ExplainLineRequest { statement, line_id: self.line, ..Default::default() };
+        let request = v1::ExplainLineRequest {
+            statement,
+            line_id: self.line,
+            audience: self.audience.into(),
+            ..Default::default()
+        };
         let explain = async |mut client: Client| {
             Ok(all_pages!(client.explain_line(request).intervals, sla_units, fact_names))
         };

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::drafts;
 use crate::files::ZoneFlag;
-use crate::flags::{AsOfFlag, Months};
+use crate::flags::{AsOfFlag, ByFlag, Months};
 use crate::output::{Output, flag};
 
 /// Write samples, hourly usage and statement lines as Parquet
@@ -32,6 +32,8 @@ pub(crate) struct Args {
     /// The tables to write, separated by commas
     #[arg(long, value_enum, value_delimiter = ',', default_values_t = [Table::Samples, Table::Usage, Table::Lines])]
     tables: Vec<Table>,
+    #[command(flatten)]
+    by: ByFlag,
     #[command(flatten)]
     zone: ZoneFlag,
     #[command(flatten)]
@@ -62,7 +64,7 @@ fn write_lines(file: File, statements: &[v1::Statement]) -> Result<usize> {
 
 async fn write_usage(file: File, client: &mut Client, listed: &v1::ListStatementsResponse) -> Result<usize> {
     let mut table = ParquetTable::of_usage(file)?;
-    for statement in &listed.statements {
+    for statement in listed.statements.iter().filter(|statement| !statement.corrections_only) {
         let request = v1::ListUsageRequest {
             scope: Some(Scope::Contract(statement.contract.clone())),
             period: statement.period.clone(),
@@ -119,9 +121,11 @@ impl Args {
             first_period: first.to_string(),
             last_period: last.to_string(),
             as_of: self.as_of.read(zone)?,
+            by: self.by.key(),
             ..Default::default()
         };
         let listed = all_pages!(client.list_statements(request).statements);
+        self.by.check(&listed.statements)?;
 
         let mut counts = Map::new();
         for (table, name) in wanted {

@@ -7,10 +7,10 @@ use gpuledger_api::v1;
 use gpuledger_report::rental::Rental;
 use rust_decimal::Decimal;
 
-use super::statement::{Format, Selection};
 use crate::connection::with_temporary;
 use crate::files::FileFlags;
 use crate::output;
+use crate::selection::{Format, Selection};
 use crate::upload::Upload;
 
 /// Print draft statements from files, and keep nothing
@@ -27,7 +27,7 @@ pub(crate) struct Args {
     ///
     /// This is for a renter who has only a utilization log. It prints text or JSON, and cannot be combined
     /// with `--contract`, `--out` or `--audience`. See docs/reference/existing-data.md.
-    #[arg(long, value_name = "PRICE", value_parser = crate::flags::rate, conflicts_with_all = ["contract", "out", "audience"])]
+    #[arg(long, value_name = "PRICE", value_parser = crate::flags::rate, conflicts_with_all = ["contract", "out", "audience", "by"])]
     rate: Option<Decimal>,
     #[command(flatten)]
     selection: Selection,
@@ -45,7 +45,7 @@ impl Args {
             }
             match self.rate {
                 Some(rate) => {
-                    print_rental(self.selection.fleet(&mut client).await?, rate, self.selection.format)
+                    print_rental(self.selection.fleet(&mut client).await?, rate, self.selection.form.format)
                 }
                 None => self.selection.print(&mut client, None).await,
             }

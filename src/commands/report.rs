@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use gpuledger_api::fields::text_of;
 use gpuledger_api::v1;
-use gpuledger_core::Zone;
+use gpuledger_core::{Currency, Zone};
 use gpuledger_render::report;
 
 use crate::connection::{Client, IfAbsent, Place};
@@ -33,6 +33,9 @@ pub(crate) struct Args {
     /// Only the buyer's view; with `--contract`, it is fit to send to that customer
     #[arg(long)]
     buyer: bool,
+    /// Convert the owners' figures to this currency, at the ledger's exchange rates
+    #[arg(long, value_name = "CODE", value_parser = flag::<Currency>, conflicts_with = "buyer")]
+    currency: Option<Currency>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -85,6 +88,7 @@ impl Args {
             stress_rates: self.stress_rate,
             stress_power_prices: self.stress_power_price,
             buyers_only: self.buyer,
+            currency_code: text_of(self.currency.as_ref()),
         };
         let ask = async |mut client: Client| {
             Ok(client.get_report(request).await?.into_inner().report.unwrap_or_default())

@@ -90,6 +90,10 @@ impl Args {
                 bundle.fact_count
             ),
         ];
+        if bundle.copy_count > 0 {
+            let count = bundle.copy_count;
+            lines.push(format!("Of the facts, {count} are signed copies without the provider's remarks, and have no proof of their own."));
+        }
         if let Some(earlier) = &earlier {
             lines.push(format!("The log was only appended to since it had {} entries.", earlier.size));
         }
@@ -98,6 +102,7 @@ impl Args {
             "tree_size": size,
             "earlier_tree_size": earlier.map(|earlier| earlier.size),
             "fact_count": bundle.fact_count,
+            "copy_count": bundle.copy_count,
             "sample_count": sample_count,
         });
         Ok((lines, value))

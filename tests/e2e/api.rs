@@ -58,8 +58,13 @@ async fn start(sandbox: &Sandbox) -> (Server, Client) {
 
 async fn statement(client: &mut Client, position: Option<i64>) -> v1::Statement {
     let as_of = Some(v1::AsOf { position, time: None });
-    let request =
-        v1::GetStatementRequest { contract: "acme".into(), period: "2026-06".into(), as_of, number: 0 };
+    let request = v1::GetStatementRequest {
+        contract: "acme".into(),
+        period: "2026-06".into(),
+        as_of,
+        number: 0,
+        ..Default::default()
+    };
     client.get_statement(request).await.unwrap().into_inner().statement.unwrap()
 }
 
@@ -234,8 +239,13 @@ async fn what_is_not_there_has_a_reason() {
         ("acme", "2026-06", Some(2), "NO_SUCH_POSITION"),
     ] {
         let as_of = Some(v1::AsOf { position, time: None });
-        let request =
-            v1::GetStatementRequest { contract: contract.into(), period: period.into(), as_of, number: 0 };
+        let request = v1::GetStatementRequest {
+            contract: contract.into(),
+            period: period.into(),
+            as_of,
+            number: 0,
+            ..Default::default()
+        };
         assert_eq!(reason(client.get_statement(request).await), expected);
     }
 }

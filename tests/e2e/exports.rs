@@ -33,7 +33,7 @@ pub(crate) fn assert_exports_add_up(sandbox: &Sandbox, command: &str) {
     for statement in sandbox.json(command)["statements"].as_array().unwrap() {
         let of = |pointer: &str| figure(statement, pointer);
         let is_own =
-            |it: &mut Record| statement["contract"] == it["contract"] && statement["period"] == it["period"];
+            |it: &mut Record| statement["contract"] == it["contract"] && statement["number"] == it["number"];
         assert_eq!(
             sum(&Vec::from_iter(lines.extract_if(.., is_own)), "amount"),
             of("/money/due"),
@@ -61,7 +61,10 @@ pub(crate) fn assert_exports_add_up(sandbox: &Sandbox, command: &str) {
             assert!(!charge["SkuPriceId"].is_empty() && !charge["SkuMeter"].is_empty());
         }
         let hours = [
-            (sum(usage(), "PricingQuantity"), of("/hours/billable")),
+            (
+                sum(usage().filter(|it| it["PricingUnit"] == "GPU-Hours"), "PricingQuantity"),
+                of("/hours/billable"),
+            ),
             (
                 sum(having("CommitmentDiscountStatus", "Unused"), "PricingQuantity"),
                 of("/hours/reserved_unused"),
@@ -73,12 +76,13 @@ pub(crate) fn assert_exports_add_up(sandbox: &Sandbox, command: &str) {
             "{hours:?} in {own:?}"
         );
         for purchase in having("ChargeCategory", "Purchase") {
-            let drawn =
-                || usage().filter(|it| it["CommitmentDiscountId"] == purchase["CommitmentDiscountId"]);
-            assert_eq!(sum(drawn(), "EffectiveCost"), sum([purchase], "BilledCost"));
+            let is_alike = |it: &&Record| it["CommitmentDiscountId"] == purchase["CommitmentDiscountId"];
+            let drawn = || usage().filter(is_alike);
+            let bought = || having("ChargeCategory", "Purchase").filter(is_alike);
+            assert_eq!(sum(drawn(), "EffectiveCost"), sum(bought(), "BilledCost"));
             assert_eq!(
                 sum(drawn(), "CommitmentDiscountQuantity"),
-                sum([purchase], "CommitmentDiscountQuantity")
+                sum(bought(), "CommitmentDiscountQuantity")
             );
         }
     }

@@ -82,6 +82,10 @@ impl Twins {
                 return Some(fact);
             }
             Fact::Contract(contract) => &mut contract.term,
+            Fact::Allocation(row) if self.dice.one_in(3) => {
+                row.labels = self.dice.labels();
+                return Some(fact);
+            }
             Fact::Allocation(it) => &mut it.span,
             Fact::Incident(it) => &mut it.span,
             Fact::Undelivered(it) => &mut it.span,
@@ -109,11 +113,51 @@ impl Twins {
         self.write(change.into_iter().collect()).await;
     }
 
-    async fn statements(&mut self, ledger: usize, last: Period) -> Vec<v1::Statement> {
+    async fn statements(&mut self, ledger: usize, last: Period, by: &str) -> Vec<v1::Statement> {
         let (first_period, last_period) = ("2025-12".to_owned(), last.to_string());
-        let request =
-            v1::ListStatementsRequest { first_period, last_period, page_size: 1000, ..Default::default() };
+        let request = v1::ListStatementsRequest {
+            first_period,
+            last_period,
+            page_size: 1000,
+            by: by.to_owned(),
+            with_incidents: !by.is_empty(),
+            ..Default::default()
+        };
         self.clients[ledger].list_statements(request).await.unwrap().into_inner().statements
+    }
+
+    /// Issues one contract's corrections by themselves. Returns whether any waited.
+    async fn issue_corrections(&mut self) -> bool {
+        let contract = self.dice.pick(&CONTRACTS).to_owned();
+        let request = v1::ClosePeriodRequest { contract, corrections: true, ..Default::default() };
+        let mut outcomes = Vec::new();
+        for _ in 0..2 {
+            match self.clients[0].close_period(request.clone()).await {
+                Ok(answer) => outcomes.push(answer.into_inner().results[0].outcome()),
+                Err(status) => assert_eq!(status.code(), tonic::Code::NotFound, "withdrawn before any close"),
+            }
+        }
+        assert!(outcomes.iter().skip(1).all(|retry| *retry == v1::CloseOutcome::NoStatement));
+        outcomes.first() == Some(&v1::CloseOutcome::Closed)
+    }
+
+    /// Each team has been billed what it would be afresh, if its contract's last statement is of this `period`.
+    async fn assert_parts_add_up(&mut self, period: Period, seed: u64) {
+        let closed = self.statements(0, period, "team").await;
+        let fresh = self.statements(1, period, "team").await;
+        for last in closed.iter().filter(|statement| statement.period == period.to_string()) {
+            let dues = |statements: &[v1::Statement]| {
+                let own = statements.iter().filter(|statement| statement.contract == last.contract);
+                let mut dues: BTreeMap<String, Decimal> = BTreeMap::new();
+                for part in own.flat_map(|statement| &statement.breakdown) {
+                    *dues.entry(part.value.clone()).or_default() +=
+                        name::<Decimal>(&part.money.as_ref().unwrap().due);
+                }
+                dues.retain(|_, due| !due.is_zero());
+                dues
+            };
+            assert_eq!(dues(&closed), dues(&fresh), "seed {seed}, {period}, {}", last.contract);
+        }
     }
 
     /// Every period that is open up to `last`, waiving whatever blocks it.
@@ -123,15 +167,8 @@ impl Twins {
         {
             let (contract, period) = (contract.to_string(), period.to_string());
             let (waiver_reason, actor) = ("a test".to_owned(), "tester".to_owned());
-            let request = v1::ClosePeriodRequest {
-                trust_clock: false,
-                contract,
-                period,
-                waiver_reason,
-                actor,
-                validate_only: false,
-                strict: false,
-            };
+            let request =
+                v1::ClosePeriodRequest { contract, period, waiver_reason, actor, ..Default::default() };
             match self.clients[0].close_period(request).await {
                 Ok(answer) => assert_ne!(answer.into_inner().results[0].outcome(), v1::CloseOutcome::Blocked),
                 Err(status) => assert_eq!(status.code(), tonic::Code::NotFound, "withdrawn before any close"),
@@ -149,7 +186,8 @@ fn sums(statements: &[&v1::Statement]) -> Sums {
         let json = gpuledger_api::json::to_json(*statement).unwrap();
         for part in json["corrections"].as_array().unwrap().iter().chain([&json]) {
             let figures = ["hours", "money"].into_iter().flat_map(|group| part[group].as_object().unwrap());
-            let figures = figures.filter(|(key, _)| !["corrections", "due"].contains(&key.as_str()));
+            let figures = figures
+                .filter(|(key, value)| !["corrections", "due"].contains(&key.as_str()) && !value.is_null());
             let lines = part["lines"].as_array().unwrap().iter().filter(|line| line["kind"] != "correction");
             let total: Decimal = lines.map(|line| number(&line["amount"])).sum();
             for (key, value) in
@@ -195,9 +233,8 @@ fn assert_outsiders_agree([sandbox, fresh]: &[Sandbox; 2], servers: [Server; 2],
     assert_eq!(feed.matches("\"signature\"").count(), count, "seed {seed}");
     for (index, statement) in closed.enumerate().filter(|(index, _)| (*index as u64 + seed).is_multiple_of(3))
     {
-        let [contract, period] =
-            ["contract", "period"].map(|field| statement[field].as_str().unwrap().to_owned());
-        sandbox.ok(&format!("bundle --contract {contract} --period {period} --out {seed}-{index} {place}"));
+        let number = statement["number"].as_str().unwrap();
+        sandbox.ok(&format!("bundle --number {number} --out {seed}-{index} {place}"));
         sandbox.ok(&format!("verify {seed}-{index} --key {key}"));
     }
     drop(servers.map(Server::kill));
@@ -210,6 +247,7 @@ fn assert_outsiders_agree([sandbox, fresh]: &[Sandbox; 2], servers: [Server; 2],
     sandbox.ok(&format!("audit {month}"));
     let all = format!("statement --data ledger --period {}..2026-09", months().0);
     assert_exports_add_up(sandbox, &all);
+    assert_exports_add_up(sandbox, &format!("{all} --by team"));
     let statements = fresh.json(&format!("statement {month}"))["statements"].take();
     assert_gaps_are_accounted_for(&fresh.json(&format!("audit {month}")), statements.as_array().unwrap());
 }
@@ -217,7 +255,7 @@ fn assert_outsiders_agree([sandbox, fresh]: &[Sandbox; 2], servers: [Server; 2],
 #[tokio::test]
 async fn what_was_issued_adds_up_to_a_fresh_calculation_and_never_changes() {
     let seeds = std::env::var("GPULEDGER_SEEDS").map_or(SEEDS, name);
-    let (mut up, mut down, mut after_the_term) = (0, 0, 0);
+    let (mut up, mut down, mut after_the_term, mut credit_notes) = (0, 0, 0, 0);
     for seed in 0..seeds {
         let sandboxes = [Sandbox::new(), Sandbox::new()];
         let [mut server, fresh_server] = sandboxes.each_ref().map(Sandbox::serve);
@@ -230,6 +268,7 @@ async fn what_was_issued_adds_up_to_a_fresh_calculation_and_never_changes() {
             // Few at a time, so that one fact's reach cannot hide another's.
             for _ in 0..twins.dice.pick(&[1, 1, 2, 5]) {
                 twins.tell_something().await;
+                credit_notes += usize::from(twins.dice.one_in(4) && twins.issue_corrections().await);
             }
             if twins.dice.one_in(8) {
                 server.kill();
@@ -237,7 +276,7 @@ async fn what_was_issued_adds_up_to_a_fresh_calculation_and_never_changes() {
                 twins.clients[0] = server.client().await;
             }
             twins.close_through(period).await;
-            let (all, fresh) = (twins.statements(0, period).await, twins.statements(1, period).await);
+            let (all, fresh) = (twins.statements(0, period, "").await, twins.statements(1, period, "").await);
             let (closed, fresh): (Vec<_>, Vec<_>) = (all.iter().collect(), fresh.iter().collect());
             for statement in &closed {
                 let bytes = statement.encode_to_vec();
@@ -255,6 +294,7 @@ async fn what_was_issued_adds_up_to_a_fresh_calculation_and_never_changes() {
             assert_eq!(sums(&closed), sums(&fresh), "seed {seed}, {period}");
             assert_eq!(due(&closed), due(&fresh), "seed {seed}, {period}");
             assert_balances_follow_on(&closed, seed);
+            twins.assert_parts_add_up(period, seed).await;
             for statement in closed.iter().filter(|it| it.period == period.to_string()) {
                 for correction in &statement.corrections {
                     assert!(correction.late_samples || !correction.facts.is_empty(), "seed {seed}, {period}");
@@ -266,5 +306,8 @@ async fn what_was_issued_adds_up_to_a_fresh_calculation_and_never_changes() {
         }
         assert_outsiders_agree(&sandboxes, [server, fresh_server], frozen.len(), seed);
     }
-    assert!(up > 10 && down > 10 && after_the_term > 10, "{up} {down} {after_the_term}");
+    assert!(
+        up > 10 && down > 10 && after_the_term > 10 && credit_notes > 10,
+        "{up} {down} {after_the_term} {credit_notes}"
+    );
 }

@@ -107,7 +107,7 @@ fn newer_rules_do_not_correct_a_closed_period() {
     };
     assert_eq!(
         [brief(&statements[0]), brief(&statements[1])],
-        [["1", "0.00", "0.00"], ["3", "48.00", "0.00"]]
+        [["1", "0.00", "0.00"], ["4", "48.00", "0.00"]]
     );
     assert_eq!(sandbox.json("verify --data ledger")["statement_count"], 2);
 }

@@ -1,8 +1,10 @@
 //! Reads the journal's entries as a bundle holds them.
 
+use std::collections::BTreeMap;
+
 use gpuledger_api::fields::stamp;
 use gpuledger_api::store::entry::Body;
-use gpuledger_api::store::{Entry, Inputs};
+use gpuledger_api::store::{Entry, Inputs, Removal};
 use gpuledger_api::v1;
 use gpuledger_core::Instant;
 use gpuledger_ledger::{read_statement, read_steps};
@@ -68,4 +70,26 @@ pub(crate) fn indexes(inputs: &Inputs) -> Result<Vec<u64>> {
         .ok_or("its entries are out of order")
         .map_err(unreadable("the list of inputs"))?;
     Ok(indexes.into_iter().map(i64::cast_unsigned).collect())
+}
+
+/// Something that a list of inputs has for one entry of the log.
+pub(crate) enum Listed<'i> {
+    /// The entry itself, which a bundle proves to be in the log.
+    Entry,
+    Copy(&'i v1::FactVersion),
+    Removal(&'i Removal),
+}
+
+/// All that `inputs` lists, by the index of its entry.
+pub(crate) fn in_order(inputs: &Inputs) -> Result<BTreeMap<u64, Listed<'_>>> {
+    let mut order = BTreeMap::new();
+    for removal in &inputs.removals {
+        order.insert(removal.index.cast_unsigned(), Listed::Removal(removal));
+    }
+    for copy in &inputs.copies {
+        order
+            .extend(copy.version.as_ref().map(|version| (copy.index.cast_unsigned(), Listed::Copy(version))));
+    }
+    order.extend(indexes(inputs)?.into_iter().map(|index| (index, Listed::Entry)));
+    Ok(order)
 }

@@ -11,7 +11,7 @@ use gpuledger_ledger::{AsOf, Ledger, Snapshot, StatementLocation, catching, read
 use prost::Message;
 use sha2::{Digest, Sha256};
 
-use crate::entries::{self, InputEntry};
+use crate::entries::{self, InputEntry, Listed};
 use crate::manifest::{
     CHECKPOINT, CONSISTENCY, ENTRIES, FACTS, KEYS, MANIFEST, SAMPLES, STATEMENT, TITLE, listing,
 };
@@ -111,9 +111,15 @@ fn write_files(ledger: &Ledger, number: i64, now: Instant, sink: Sink) -> Result
         Ok(())
     })?;
     output.file(FACTS, |file| {
-        for &index in &indexes {
-            if let InputEntry::Fact(version) = entries::input_entry(index, &stored(index)?)? {
-                file.put_line(&*version)?;
+        for (index, listed) in entries::in_order(&inputs)? {
+            match listed {
+                Listed::Entry => {
+                    if let InputEntry::Fact(version) = entries::input_entry(index, &stored(index)?)? {
+                        file.put_line(&*version)?;
+                    }
+                }
+                Listed::Copy(version) => file.put_line(version)?,
+                Listed::Removal(_) => {}
             }
         }
         Ok(())

@@ -52,7 +52,7 @@ pub(crate) fn recompute<'a>(
     issued: &v1::Statement,
     scope: Scope,
 ) -> Result<&'a Contract> {
-    let Closed { number, contract, period, position, rules, .. } = figures_of(issued)?;
+    let Closed { number, contract, period, position, rules, is_corrections_only, .. } = figures_of(issued)?;
     ensure(rules.is_known(), || {
         let version = issued.method.clone().unwrap_or_default().rules_version;
         let latest = Rules::CURRENT;
@@ -67,7 +67,7 @@ pub(crate) fn recompute<'a>(
         ))
     };
     let terms = book.billed_contract(&contract).ok_or_else(absent)?;
-    let recomputed = reconciler.statements(terms, period, period)?.pop().ok_or_else(absent)?;
+    let recomputed = reconciler.draft(terms, period, is_corrections_only)?.ok_or_else(absent)?;
     let draft = statement_message(&recomputed, position);
 
     // What the close itself added cannot be recomputed, so it is copied.

@@ -12,7 +12,7 @@ use gpuledger_core::{Book, Closed, GpuId, Rules, Sample};
 use gpuledger_ledger::read_resumption;
 use gpuledger_proof::{Checkpoint, KeyChain, Note, VerifierKey, is_included, is_prefix, leaf_hash};
 
-use crate::entries::{self, InputEntry};
+use crate::entries::{self, InputEntry, Listed};
 use crate::manifest::{CHECKPOINT, CONSISTENCY, ENTRIES, FACTS, Folder, KEYS, MANIFEST, STATEMENT};
 use crate::samples::Samples;
 use crate::statement::{Scope, check_attestation, differences, figures_of, recompute};
@@ -24,6 +24,8 @@ pub struct VerifiedBundle {
     pub checkpoint: Checkpoint,
     pub keys: KeyChain,
     pub fact_count: usize,
+    /// How many of the facts are copies, for which only the statement's signature vouches.
+    pub copy_count: usize,
     /// The hashes of the contract's earlier statements that it rests on.
     pub earlier_statements: Vec<String>,
     /// Statements with a lower number are not in the bundle. Only the log shows that they still stand.
@@ -144,6 +146,7 @@ fn check_contents(folder: Folder, keys: KeyChain) -> Result<VerifiedBundle> {
         checkpoint,
         keys,
         fact_count,
+        copy_count: inputs.copies.len(),
         earlier_statements,
         first_listed_number,
         samples,
@@ -175,20 +178,29 @@ impl Grounds {
         let mut grounds = Self::default();
         let mut readable = folder.json_lines::<v1::FactVersion>(FACTS)?;
         // Removals and entries are applied together, in the order of the log.
-        let mut order: BTreeMap<u64, _> =
-            inputs.removals.iter().map(|removal| (removal.index.cast_unsigned(), Some(removal))).collect();
-        order.extend(entries::indexes(inputs)?.into_iter().map(|index| (index, None)));
-        for (index, removal) in order {
-            if let Some(removal) = removal {
-                let name = parsed("name", &removal.name).map_err(unreadable("the list of inputs"))?;
-                grounds.book.apply(&Change::withdrawal(name), removal.position, index);
-                continue;
-            }
-            let left_out =
-                || Error::Failed(format!("entry {index} is left out, though the statement was closed on it"));
-            let (_, bytes) =
-                proven.next().transpose()?.filter(|(given, _)| *given == index).ok_or_else(left_out)?;
-            match entries::input_entry(index, &bytes)? {
+        for (index, listed) in entries::in_order(inputs)? {
+            let entry = match listed {
+                Listed::Removal(removal) => {
+                    let name = parsed("name", &removal.name).map_err(unreadable("the list of inputs"))?;
+                    grounds.book.apply(&Change::withdrawal(name), removal.position, index);
+                    continue;
+                }
+                Listed::Copy(version) => InputEntry::Fact(version.clone().into()),
+                Listed::Entry => {
+                    let left_out = || {
+                        Error::Failed(format!(
+                            "entry {index} is left out, though the statement was closed on it"
+                        ))
+                    };
+                    let (_, bytes) = proven
+                        .next()
+                        .transpose()?
+                        .filter(|(given, _)| *given == index)
+                        .ok_or_else(left_out)?;
+                    entries::input_entry(index, &bytes)?
+                }
+            };
+            match entry {
                 InputEntry::Fact(version) => {
                     let is_shown = readable.next().transpose()?.as_ref() == Some(&version);
                     let change = Change::try_from(version.change.unwrap_or_default())

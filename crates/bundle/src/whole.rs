@@ -121,7 +121,8 @@ fn check_figures(snapshot: &Snapshot, statement: &v1::Statement, listed: &Inputs
     let evidence = EvidenceBuilder::new(snapshot);
     let reconciler = evidence.reconciler();
     let contract = recompute(&snapshot.book, &reconciler, statement, Scope::WholeLedger)?;
-    let gathered = evidence.finish(&contract.id, reconciler.basis(contract)?)?;
+    let facts = reconciler.basis_for(contract, figures_of(statement)?.period)?;
+    let gathered = evidence.finish(&contract.id, facts)?;
     ensure(*listed == gathered, || {
         let number = statement.number();
         format!("the list of inputs of statement {number} is not what the ledger held for its contract")

@@ -82,6 +82,7 @@ impl Visit {
         Some(v1::GetStatementRequest {
             contract: self.asked("contract"),
             period: self.asked("period"),
+            number: self.asked("number").parse().unwrap_or_default(),
             ..Default::default()
         })
     }

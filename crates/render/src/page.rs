@@ -2,7 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 use gpuledger_api::fields::optional_instant;
-use gpuledger_core::Zone;
+use gpuledger_core::{Zone, exact};
 use prost_types::Timestamp;
 
 /// The width of a page of text, in characters.
@@ -35,6 +35,16 @@ pub fn grouped(number: &str) -> String {
         text.push(digit);
     }
     text + fraction
+}
+
+/// Reads a printed figure. Text that is not a decimal, such as an empty field, reads as zero.
+pub fn number(text: &str) -> exact::Exact {
+    exact::from_decimal(exact::parse_decimal(text).unwrap_or_default())
+}
+
+/// Prints hours with at most two decimals, to be read at a glance. The tables have every decimal.
+pub fn brief(hours: &str) -> String {
+    grouped(exact::print(&number(hours), 2).trim_end_matches('0').trim_end_matches('.'))
 }
 
 pub(crate) fn grouped_if_any(number: Option<&String>) -> String {

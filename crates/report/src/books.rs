@@ -12,6 +12,7 @@ use gpuledger_core::reconcile::{Hours, Money};
 use gpuledger_core::{Amount, ContractId, Currency, Instant, Model, Period, Span, TelemetryError};
 use num_traits::Signed;
 
+use crate::exchange::Exchange;
 use crate::measure::{Known, Part, cash, figure, plain, quotient, share};
 use crate::question::{Ledger, Question};
 
@@ -48,6 +49,8 @@ pub(crate) struct Books<'b, 'a> {
     /// The sum of the contracts' hours.
     pub(crate) used: Tally,
     pub(crate) currency: Known<Currency>,
+    /// Set if the report is asked for in one currency. Where `currency` is known, the sales are then in it.
+    pub(crate) exchange: Option<Exchange<'a>>,
 }
 
 /// The GPUs that a cost, tariff, asset or debt is about.
@@ -82,6 +85,21 @@ pub(crate) fn money_of<'s>(sales: impl IntoIterator<Item = &'s Sale<'s>>) -> Mon
     let mut sum = Money::default();
     for sale in sales {
         sum += sale.money;
+    }
+    sum
+}
+
+/// Like [`money_of`], without the charges for items and the credits on them.
+pub(crate) fn gpu_money_of<'s>(sales: impl IntoIterator<Item = &'s Sale<'s>>) -> Money {
+    let mut sum = Money::default();
+    for Sale { money, .. } in sales {
+        // Only the sale that belongs to no model has items, and it has no other gross.
+        let has_items = money.items != Amount::ZERO;
+        sum += if has_items {
+            Money { shortfall: money.shortfall, one_off: money.one_off, ..Money::default() }
+        } else {
+            *money
+        };
     }
     sum
 }
@@ -127,12 +145,37 @@ fn buckets(ledger: &Ledger, question: &Question) -> Vec<Bucket> {
     buckets
 }
 
+fn common_currency(survey: &Survey) -> Known<Currency> {
+    let sold_in: BTreeSet<Currency> = survey.sales.iter().map(|sale| sale.contract.currency).collect();
+    let currency = if sold_in.len() == 1 { sold_in.first().copied() } else { survey.currency };
+    currency
+        .ok_or("exchange rates, since the statements are in several currencies; give --currency".to_owned())
+}
+
+/// Converts the survey's sales and list values. If a rate for a sale is missing, it converts none of them.
+fn convert(survey: &mut Survey, buckets: &[Bucket], exchange: &Exchange) -> Known<Currency> {
+    survey.sales = survey.sales.iter().map(|sale| exchange.convert(sale)).collect::<Known<_>>()?;
+    let listed_in = survey.currency.unwrap_or(exchange.target);
+    let rates = survey.supply.keys().map(|(bucket, _)| exchange.rate(listed_in, buckets[*bucket].period));
+    // Without a rate there is no list value, and so no effective utilization.
+    let rates = rates.collect::<Known<Vec<Exact>>>().unwrap_or_default();
+    for (index, tally) in survey.supply.values_mut().enumerate() {
+        tally.list_value *= rates.get(index).cloned().unwrap_or_default();
+    }
+    Ok(exchange.target)
+}
+
 impl<'b, 'a> Books<'b, 'a> {
     pub(crate) fn new(ledger: &'b Ledger<'a>, question: &'b Question<'a>) -> Result<Self, TelemetryError> {
         let filter = &question.filter;
         let buckets = buckets(ledger, question);
         let spans: Vec<Span> = buckets.iter().map(|bucket| bucket.span).collect();
-        let survey = ledger.reconciler.survey(filter, (question.first, question.last), &spans)?;
+        let mut survey = ledger.reconciler.survey(filter, (question.first, question.last), &spans)?;
+        let exchange = filter.currency.map(|target| Exchange::new(ledger.book, target, ledger.now));
+        let currency = match &exchange {
+            Some(exchange) => convert(&mut survey, &buckets, exchange),
+            None => common_currency(&survey),
+        };
 
         let source = if filter.contract.is_some() { &survey.uses } else { &survey.supply };
         let capacity: Tallies = source
@@ -140,13 +183,6 @@ impl<'b, 'a> Books<'b, 'a> {
             .filter(|((_, pool), _)| filter.takes(pool))
             .map(|(key, tally)| (key.clone(), tally.clone()))
             .collect();
-
-        let sold_in: BTreeSet<Currency> = survey.sales.iter().map(|sale| sale.contract.currency).collect();
-        let currency = if sold_in.len() == 1 { sold_in.first().copied() } else { survey.currency };
-        let currency = currency.ok_or(
-            "exchange rates, since the statements are in several currencies; filter until they are in one"
-                .to_owned(),
-        );
 
         let offered = total(capacity.values());
         let used = total(survey.uses.values());
@@ -160,6 +196,7 @@ impl<'b, 'a> Books<'b, 'a> {
             offered,
             used,
             currency,
+            exchange,
         })
     }
 
@@ -171,7 +208,8 @@ impl<'b, 'a> Books<'b, 'a> {
     pub(crate) fn money_by_currency(&self) -> BTreeMap<Currency, Money> {
         let mut all: BTreeMap<Currency, Money> = BTreeMap::new();
         for sale in &self.survey.sales {
-            *all.entry(sale.contract.currency).or_default() += sale.money;
+            let converted = self.currency.clone().ok().filter(|_| self.exchange.is_some());
+            *all.entry(converted.unwrap_or(sale.contract.currency)).or_default() += sale.money;
         }
         all
     }
@@ -183,6 +221,15 @@ impl<'b, 'a> Books<'b, 'a> {
 
     pub(crate) fn net(&self) -> Known {
         self.exact(money_of(&self.survey.sales).net())
+    }
+
+    /// The part of net that is for items, which figures per GPU-hour leave out.
+    pub(crate) fn items_net(&self) -> Known {
+        self.exact(money_of(&self.survey.sales).items_net)
+    }
+
+    pub(crate) fn net_without_items(&self) -> Known {
+        Ok(self.net()? - self.items_net()?)
     }
 
     /// The billable hours that the statements' money is for.
@@ -218,14 +265,22 @@ impl<'b, 'a> Books<'b, 'a> {
         quotient(self.cash(value), plain(hours.clone()), &format!("{} per GPU-hour", self.code()), definition)
     }
 
-    /// Fails unless `currency` is the report's. `what` names the fact that is in `currency`.
-    pub(crate) fn check_currency(&self, currency: Currency, what: impl FnOnce() -> String) -> Known<()> {
+    /// What one unit of `currency` is worth in the report's, in `period`. `what` names the fact that is in it.
+    pub(crate) fn rate_of(&self, currency: Currency, period: Period, what: impl FnOnce() -> String) -> Known {
         let own = self.currency.clone()?;
-        if own == currency {
-            Ok(())
-        } else {
-            Err(format!("an exchange rate, since {} is in {currency} and the statements in {own}", what()))
+        match &self.exchange {
+            Some(exchange) => exchange.rate(currency, period),
+            None if own == currency => Ok(exact::whole(1)),
+            None => Err(format!(
+                "an exchange rate, since {} is in {currency} and the statements in {own}; give --currency",
+                what()
+            )),
         }
+    }
+
+    /// The same at the end of the report, for what is owned and owed.
+    pub(crate) fn closing_rate_of(&self, currency: Currency, what: impl FnOnce() -> String) -> Known {
+        self.rate_of(currency, self.question.last, what)
     }
 
     /// The pools and buckets in which the filter has any hours.

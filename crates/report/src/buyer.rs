@@ -203,7 +203,8 @@ pub(crate) fn view<'a>(
     asked: &Question<'a>,
     contract: &'a Contract,
 ) -> Result<Option<BuyerView>, TelemetryError> {
-    let filter = Filter { contract: Some(contract), hides_fleet: true, ..asked.filter.clone() };
+    let filter =
+        Filter { contract: Some(contract), hides_fleet: true, currency: None, ..asked.filter.clone() };
     let question = Question {
         filter,
         zone: contract.zone.clone(),

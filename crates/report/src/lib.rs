@@ -8,6 +8,7 @@
 mod assemble;
 mod books;
 mod buyer;
+mod exchange;
 mod measure;
 mod notes;
 mod owners;

@@ -58,6 +58,7 @@ pub(crate) fn for_owners(books: &Books) -> Vec<String> {
     }
 
     let mut notes = of_money(books);
+    notes.extend(books.exchange.as_ref().and_then(|exchange| exchange.note()));
     let pools = BTreeSet::from_iter(books.survey.supply.keys().map(|(_, pool)| pool));
     let fleet = Vec::from_iter(pools.iter().copied().map(describe)).join(", ");
     if books.capacity.is_empty() && books.survey.sales.is_empty() && !books.question.filter.takes_all_pools()

@@ -127,6 +127,9 @@ impl Month {
                 note: String::new(),
             })));
             writes.push(write(Fact::Allocation(Allocation {
+                labels: Default::default(),
+                requested: None,
+                replaces: None,
                 id,
                 contract,
                 target,

@@ -1,10 +1,12 @@
 //! The report's facts, to and from messages.
 
 use gpuledger_core::Invalid;
-use gpuledger_core::facts::business::{Asset, Business, Cost, Debt, Demand, Output, Power, Spec};
+use gpuledger_core::facts::business::{
+    Asset, Business, Cost, Debt, Demand, ExchangeRate, Output, Power, Spec,
+};
 
-use super::pairing::paired;
-use crate::fields::Checked;
+use super::pairing::{Field, paired};
+use crate::fields::{Checked, parsed};
 use crate::v1;
 use crate::v1::fact::Kind;
 
@@ -32,6 +34,31 @@ paired! {
     Spec => Spec { model, memory_gib, speed, slice_count }
 }
 
+impl From<&ExchangeRate> for v1::ExchangeRate {
+    fn from(exchange: &ExchangeRate) -> Self {
+        Self {
+            from_currency_code: exchange.from.write(),
+            to_currency_code: exchange.to.write(),
+            rate: exchange.rate.write(),
+            start_time: exchange.start.write(),
+        }
+    }
+}
+
+impl TryFrom<v1::ExchangeRate> for ExchangeRate {
+    type Error = Invalid;
+
+    /// Unlike other currencies, these two have no default.
+    fn try_from(message: v1::ExchangeRate) -> Checked<Self> {
+        Ok(Self {
+            from: parsed("from_currency_code", &message.from_currency_code)?,
+            to: parsed("to_currency_code", &message.to_currency_code)?,
+            rate: Field::read("rate", message.rate)?,
+            start: Field::read("start_time", message.start_time)?,
+        })
+    }
+}
+
 /// Each kind has the same name as a variant of `Business`, as a variant of the API's fact, and as a struct.
 macro_rules! business_kinds {
     ($($kind:ident),+) => {
@@ -53,4 +80,4 @@ macro_rules! business_kinds {
     };
 }
 
-business_kinds!(Cost, Power, Asset, Debt, Demand, Output, Spec);
+business_kinds!(Cost, Power, Asset, Debt, Demand, Output, Spec, ExchangeRate);

@@ -4,6 +4,7 @@ use gpuledger_core::Invalid;
 use gpuledger_core::facts::{Change, Fact, FactName, Outcome};
 
 use super::fleet::incident;
+use super::prices::list_price;
 use crate::fields::{Checked, missing, optional, paired_enums};
 use crate::v1;
 use crate::v1::fact::Kind;
@@ -58,6 +59,9 @@ impl From<&Fact> for v1::Fact {
         let kind = match fact {
             Fact::Contract(contract) => Kind::Contract(contract.as_ref().into()),
             Fact::Price(price) => Kind::Price(price.into()),
+            Fact::ListedItem(listed) => Kind::Price(listed.into()),
+            Fact::Provider(provider) => Kind::Provider(provider.into()),
+            Fact::ItemUse(used) => Kind::ItemUse(used.into()),
             Fact::Credit(credit) => Kind::Credit(credit.into()),
             Fact::Concession(concession) => Kind::Concession(concession.into()),
             Fact::Prepayment(prepayment) => Kind::Prepayment(prepayment.into()),
@@ -86,7 +90,10 @@ impl TryFrom<v1::Fact> for Fact {
         let business = |fact: Checked<_>| fact.map(Box::new).map(Self::Business);
         let (field, fact) = match message.kind.ok_or_else(|| missing("kind"))? {
             Kind::Contract(inner) => ("contract", inner.try_into().map(Box::new).map(Self::Contract)),
-            Kind::Price(inner) => ("price", inner.try_into().map(Self::Price)),
+            Kind::Price(inner) => ("price", list_price(inner)),
+            Kind::Provider(inner) => ("provider", inner.try_into().map(Self::Provider)),
+            Kind::ItemUse(inner) => ("item_use", inner.try_into().map(Self::ItemUse)),
+            Kind::ExchangeRate(inner) => ("exchange_rate", business(inner.try_into())),
             Kind::Credit(inner) => ("credit", inner.try_into().map(Self::Credit)),
             Kind::Concession(inner) => ("concession", inner.try_into().map(Self::Concession)),
             Kind::Prepayment(inner) => ("prepayment", inner.try_into().map(Self::Prepayment)),

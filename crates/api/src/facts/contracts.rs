@@ -1,34 +1,36 @@
-//! Contracts and prices, to and from messages.
+//! Contracts and the provider, to and from messages.
 
 use gpuledger_core::Invalid;
 use gpuledger_core::facts::{
-    Amendment, Commitment, Contract, ContractPrice, Excused, Fee, Netting, Price, PriceKind, Remedy,
-    Reservation, Sla, SlaUnit, Tier, Unobserved,
+    Amendment, Commitment, Contract, Excused, Fee, Netting, Provider, References, Remedy, Reservation, Sla,
+    SlaUnit, Swaps, Tier, Unobserved,
 };
 use rust_decimal::Decimal;
 
 use super::pairing::paired;
+use super::prices::AnyPrice;
 use crate::fields::{
     Checked, count, decimal, duration, duration_of, each, length, missing, optional, optional_decimal,
     optional_instant, optional_length, paired_enums, parsed, span, stamp, text_of,
 };
 use crate::v1;
 
-paired_enums!(PriceKind, v1::PriceKind, unspecified => Some(PriceKind::default()), OnDemand, Spot);
+paired_enums!(Swaps, v1::Swaps, unspecified => None, SameUnit, Separate);
 paired_enums!(Unobserved, v1::Unobserved, unspecified => Some(Unobserved::default()), Up, Down);
 paired_enums!(Netting, v1::Netting, unspecified => Some(Netting::default()), Instant, Hour, Period);
 paired_enums!(SlaUnit, v1::SlaUnit, unspecified => None, Gpu, Node, Rack, Cluster, Pool);
 paired_enums!(Excused, v1::Excused, unspecified => Some(Excused::default()), Up, Removed);
 
 paired! {
-    Price => Price { model, rate, kind; currency = currency_code, start = start_time }
-    ContractPrice => ContractPrice { model, rate, kind; start = start_time }
+    Provider => Provider { name, address }
     Commitment => Commitment { id, amount, monthly_minimum, opening; start = start_time, end = end_time }
     Tier => SlaTier { below, credit }
 }
 
 impl From<&Contract> for v1::Contract {
     fn from(contract: &Contract) -> Self {
+        let References { external_id, purchase_order, legal_name, address } = contract.references.clone();
+        let item_prices = contract.item_prices.iter().map(Into::into);
         Self {
             id: contract.id.to_string(),
             customer: contract.customer.clone(),
@@ -42,7 +44,7 @@ impl From<&Contract> for v1::Contract {
             support_cost: Some(contract.support_cost.to_string()),
             accounts: contract.accounts.clone(),
             reservations: contract.reservations.iter().map(Into::into).collect(),
-            prices: contract.prices.iter().map(Into::into).collect(),
+            prices: contract.prices.iter().map(Into::into).chain(item_prices).collect(),
             sla: contract.sla.as_ref().map(Into::into),
             amendments: contract.amendments.iter().map(Into::into).collect(),
             commitments: contract.commitments.iter().map(Into::into).collect(),
@@ -50,6 +52,11 @@ impl From<&Contract> for v1::Contract {
             billing_start: text_of(contract.billing_start.as_ref()),
             delay_credit: Some(contract.delay_credit.to_string()),
             cancellation_notice: contract.cancellation_notice.map(duration_of),
+            wallet: contract.has_wallet,
+            external_id,
+            purchase_order,
+            legal_name,
+            address,
         }
     }
 }
@@ -58,6 +65,14 @@ impl TryFrom<v1::Contract> for Contract {
     type Error = Invalid;
 
     fn try_from(message: v1::Contract) -> Checked<Self> {
+        let mut prices = Vec::new();
+        let mut item_prices = Vec::new();
+        for price in each("prices", message.prices, TryInto::try_into)? {
+            match price {
+                AnyPrice::OfModel(price) => prices.push(price),
+                AnyPrice::OfItem(price) => item_prices.push(price),
+            }
+        }
         Ok(Self {
             id: parsed("id", &message.id)?,
             customer: message.customer,
@@ -71,7 +86,15 @@ impl TryFrom<v1::Contract> for Contract {
             accounts: message.accounts,
             cancellation_notice: optional_length("cancellation_notice", message.cancellation_notice)?,
             reservations: each("reservations", message.reservations, TryInto::try_into)?,
-            prices: each("prices", message.prices, TryInto::try_into)?,
+            prices,
+            item_prices,
+            has_wallet: message.wallet,
+            references: References {
+                external_id: message.external_id,
+                purchase_order: message.purchase_order,
+                legal_name: message.legal_name,
+                address: message.address,
+            },
             sla: message.sla.map(Sla::try_from).transpose().map_err(|invalid| invalid.at("sla"))?,
             amendments: each("amendments", message.amendments, TryInto::try_into)?,
             commitments: each("commitments", message.commitments, TryInto::try_into)?,
@@ -98,6 +121,7 @@ impl From<&Reservation> for v1::Reservation {
             }),
             start_time: reservation.start.and_then(stamp),
             end_time: reservation.end.and_then(stamp),
+            site: text_of(reservation.site.as_ref()),
         }
     }
 }
@@ -114,6 +138,7 @@ impl TryFrom<v1::Reservation> for Reservation {
                 v1::reservation::Fee::Rate(rate) => Fee::PerGpuHour(decimal("rate", &rate)?),
                 v1::reservation::Fee::MonthlyFee(fee) => Fee::PerPeriod(decimal("monthly_fee", &fee)?),
             },
+            site: optional("site", &message.site)?,
             start: optional_instant("start_time", message.start_time)?,
             end: optional_instant("end_time", message.end_time)?,
         })
@@ -136,6 +161,7 @@ impl From<&Sla> for v1::Sla {
             cap: Some(sla.cap.to_string()),
             claim_window: sla.claim_window.map(duration_of),
             unobserved: v1::Unobserved::from(sla.unobserved).into(),
+            swaps: sla.swaps.map(v1::Swaps::from).unwrap_or_default().into(),
         }
     }
 }
@@ -154,6 +180,7 @@ impl TryFrom<v1::Sla> for Sla {
             cap: optional_decimal("cap", message.cap)?.unwrap_or(Decimal::ONE_HUNDRED),
             claim_window: optional_length("claim_window", message.claim_window)?,
             unobserved: v1::Unobserved::read("unobserved", message.unobserved)?,
+            swaps: (message.swaps != 0).then(|| v1::Swaps::read("swaps", message.swaps)).transpose()?,
         })
     }
 }

@@ -1,12 +1,12 @@
 //! The facts of the fleet, to and from messages.
 
 use gpuledger_core::facts::{
-    Allocation, AllocationKind, Cause, CountDetails, Fact, Fault, Gpu, Incident, Instance, ModelName,
-    Registration, SampleImport, Target, Undelivered,
+    Allocation, AllocationKind, Cause, CountDetails, Fact, Fault, Gpu, Incident, Instance, ItemUse,
+    ModelName, Registration, SampleImport, Target, Undelivered,
 };
 use gpuledger_core::{Invalid, Share, Span};
 
-use super::pairing::paired;
+use super::pairing::{Field, paired};
 use crate::fields::{
     Checked, count, missing, optional, optional_instant, paired_enums, parsed, span, stamp, text_of,
 };
@@ -24,6 +24,7 @@ paired_enums!(
 paired! {
     ModelName => ModelName { product_name, model }
     Fault => Fault { gpu, evidence; ; span }
+    ItemUse => ItemUse { id, contract, item, quantity, labels; start = start_time, end = end_time }
     SampleImport => SampleImport { id, sample_count; ; extent }
 }
 
@@ -119,6 +120,9 @@ impl From<&Allocation> for v1::Allocation {
                 .and_then(|details| details.mig_slices)
                 .map(u32::cast_signed),
             job: text_of(allocation.job()),
+            labels: allocation.labels.write(),
+            request_time: allocation.requested.write(),
+            replaces: text_of(allocation.replaces.as_ref()),
         }
     }
 }
@@ -153,6 +157,9 @@ impl TryFrom<v1::Allocation> for Allocation {
             gpu_count: message.gpu_count.map(i32::cast_unsigned),
             count_details: count_details.boxed(),
             account: message.account,
+            labels: Field::read("labels", message.labels)?,
+            requested: optional_instant("request_time", message.request_time)?,
+            replaces: optional("replaces", &message.replaces)?,
         })
     }
 }
@@ -177,11 +184,12 @@ impl From<&Incident> for v1::Incident {
 }
 
 impl From<&Undelivered> for v1::Incident {
-    fn from(Undelivered { id, contract, model, gpu_count, span, cause, note }: &Undelivered) -> Self {
+    fn from(Undelivered { id, contract, model, gpu_count, site, span, cause, note }: &Undelivered) -> Self {
         let undelivered = v1::Undelivered {
             contract: contract.to_string(),
             model: model.to_string(),
             gpu_count: (*gpu_count).try_into().unwrap_or(i32::MAX),
+            site: text_of(site.as_ref()),
         };
         Self {
             id: text_of(id.as_ref()),
@@ -209,7 +217,17 @@ pub(super) fn incident(message: v1::Incident) -> Checked<Fact> {
             let contract = parsed("undelivered.contract", &undelivered.contract)?;
             let model = parsed("undelivered.model", &undelivered.model)?;
             let gpu_count = count("undelivered.gpu_count", undelivered.gpu_count)?;
-            return Ok(Fact::Undelivered(Undelivered { id, contract, model, gpu_count, span, cause, note }));
+            let site = optional("undelivered.site", &undelivered.site)?;
+            return Ok(Fact::Undelivered(Undelivered {
+                id,
+                contract,
+                model,
+                gpu_count,
+                site,
+                span,
+                cause,
+                note,
+            }));
         }
     };
     Ok(Fact::Incident(Incident { id, target, span, cause, note }))

@@ -19,7 +19,7 @@ paired_enums!(Decision, v1::Decision, unspecified => Some(Decision::default()), 
 paired! {
     Prepayment => Prepayment {
         contract, id, amount, per_period, schedule, refunds, opening;
-        start = start_time
+        start = start_time, end = end_time
     }
     Instalment => Instalment { period, amount }
     Charge => Charge { contract, id, period, amount, reason }

@@ -11,3 +11,4 @@ mod feeds;
 mod fleet;
 mod grants;
 mod pairing;
+mod prices;

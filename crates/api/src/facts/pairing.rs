@@ -1,8 +1,10 @@
 //! Converts a core struct to and from its message, given only which field goes with which.
 
+use std::collections::BTreeMap;
+
 use gpuledger_core::facts::business::{CostBasis, CostKind, DemandState, OutputUnit};
-use gpuledger_core::facts::{Decision, Instalment, PriceKind};
-use gpuledger_core::{ContractId, Currency, FactId, GpuId, Instant, Model, Period};
+use gpuledger_core::facts::{Decision, Instalment, Labels};
+use gpuledger_core::{ContractId, Currency, FactId, GpuId, Instant, ItemName, Model, Period};
 use prost_types::Timestamp;
 use rust_decimal::Decimal;
 
@@ -46,7 +48,7 @@ fields! {
     i64 => i64: Clone::clone, |_, number| Ok(number);
     u32 => i32: |number| (*number).try_into().unwrap_or(i32::MAX), count;
     u64 => i64: |number| number.cast_signed(), |_, number| Ok(number.cast_unsigned());
-    FactId, ContractId, GpuId, Model, Period, CostKind, OutputUnit => String:
+    FactId, ContractId, GpuId, ItemName, Model, Period, CostKind, OutputUnit => String:
         ToString::to_string, |field, text| parsed(field, &text);
     Currency, CostBasis, DemandState => String:
         ToString::to_string, |field, text| Ok(optional(field, &text)?.unwrap_or_default());
@@ -56,7 +58,9 @@ fields! {
     Option<Decimal> => Option<String>: |number| decimal_text(*number), optional_decimal;
     Instant => Option<Timestamp>: |time| stamp(*time), instant;
     Option<Instant> => Option<Timestamp>: |time| time.and_then(stamp), optional_instant;
-    PriceKind => i32: |kind| v1::PriceKind::from(*kind).into(), v1::PriceKind::read;
+    Labels => BTreeMap<String, String>:
+        |labels| labels.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+        |_, labels| Ok(labels.into_iter().collect());
     Decision => i32: |decision| v1::Decision::from(*decision).into(), v1::Decision::read;
     Vec<Instalment> => Vec<v1::Instalment>:
         |list| list.iter().map(Into::into).collect(), |field, list| each(field, list, TryInto::try_into);

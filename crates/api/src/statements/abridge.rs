@@ -28,6 +28,7 @@ pub(super) fn abridge(lines: &mut [v1::Line]) {
         line.sla_units.truncate(UNITS_KEPT);
         for unit in &mut line.sla_units {
             unit.incidents.truncate(INCIDENTS_KEPT_PER_UNIT);
+            unit.continued_by.truncate(INCIDENTS_KEPT_PER_UNIT);
         }
         line.abridged = detail_size(line) < whole_size;
     }

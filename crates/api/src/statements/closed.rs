@@ -20,6 +20,11 @@ impl v1::Statement {
         }
     }
 
+    /// Whether [`Self::hide_costs`] has made it fit for the customer.
+    pub fn is_customers_copy(&self) -> bool {
+        self.utilization.as_ref().is_none_or(|ratios| ratios.effective_after_support.is_none())
+    }
+
     /// Blanks the sentences, which any release may reword, and leaves every figure, id and name.
     pub fn drop_prose(&mut self) {
         for line in &mut self.lines {
@@ -85,6 +90,8 @@ fn money(message: Option<v1::Money>, ratios: Option<v1::Utilization>, currency: 
         undelivered: currency.read(&message.undelivered)?,
         spare_list_value: Amount::ZERO,
         support_cost,
+        items: currency.read(message.items.as_deref().unwrap_or("0"))?,
+        items_net: currency.read(message.items_net.as_deref().unwrap_or("0"))?,
     })
 }
 
@@ -102,12 +109,13 @@ fn balance(message: v1::Balance, currency: Currency) -> Checked<Balance> {
         used: unit.read(&message.used)?,
         expired: unit.read(&message.expired)?,
         refunded: unit.read(&message.refunded)?,
+        top_ups: each("top_ups", message.top_ups, |top_up| balance(top_up, currency))?,
     })
 }
 
 fn issued_line(
     description: String,
-    quantity: Option<&str>,
+    (quantity, unit): (Option<&str>, Option<String>),
     amount: &str,
     currency: Currency,
 ) -> Checked<IssuedLine> {
@@ -115,13 +123,16 @@ fn issued_line(
         Some(hours) => Currency::GPU_HOURS.read(hours)?,
         None => Amount::ZERO,
     };
-    Ok(IssuedLine { description, hours, amount: currency.read(amount)? })
+    Ok(IssuedLine { description, hours, unit, amount: currency.read(amount)? })
 }
 
 /// Returns the period that is corrected, and the change in its figures.
 fn correction(message: v1::Correction, currency: Currency) -> Checked<(Period, Issued)> {
     let line = |line: v1::LineChange| {
-        Ok((line.id, issued_line(line.description, Some(&line.quantity), &line.amount, currency)?))
+        Ok((
+            line.id,
+            issued_line(line.description, (Some(&line.quantity), line.unit), &line.amount, currency)?,
+        ))
     };
     let change = Issued {
         hours: hours(message.hours)?,
@@ -137,7 +148,10 @@ impl TryFrom<v1::Statement> for Closed {
     fn try_from(message: v1::Statement) -> Checked<Self> {
         let currency: Currency = parsed("currency_code", &message.currency_code)?;
         let line = |line: v1::Line| {
-            Ok((line.id, issued_line(line.description, line.quantity.as_deref(), &line.amount, currency)?))
+            Ok((
+                line.id,
+                issued_line(line.description, (line.quantity.as_deref(), line.unit), &line.amount, currency)?,
+            ))
         };
         let late_facts = |correction: &v1::Correction| {
             correction.facts.iter().map(|name| FactName::stored(name)).collect()
@@ -151,6 +165,7 @@ impl TryFrom<v1::Statement> for Closed {
             number: message.number.ok_or_else(|| missing("number"))?,
             contract: parsed("contract", &message.contract)?,
             period: parsed("period", &message.period)?,
+            is_corrections_only: message.corrections_only,
             position: method.position,
             rules: Rules::named(&method.rules_version),
             time: instant("close_time", message.close_time)?,

@@ -2,23 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuledger_core::exact::{self, Exact, PRINTED_DECIMALS};
 use gpuledger_core::facts::{Contract, FactName};
 use gpuledger_core::reconcile::{
-    Balance, Bound, ClaimStatus, Correction, Finding, Fleet, FleetFigures, FleetHours, Granularity, Interval,
-    Line, LiveBalance, Money, Outlook, PrintedHours, Ratio, Ratios, Readings, Statement, UnitCredit, Usage,
+    Balance, ClaimStatus, Correction, Finding, Fleet, FleetFigures, Granularity, Interval, Line, LiveBalance,
+    Outlook, Statement, UnitCredit, Usage,
 };
-use gpuledger_core::{Currency, Issued, IssuedLine, Period, Rules, Zone};
+use gpuledger_core::{Amount, Currency, Issued, IssuedLine, Period, Rules, Zone};
 
 use super::abridge::abridge;
+use super::figures::{money, print};
 use crate::fields::{paired_enums, stamp, text_of};
 use crate::v1;
 
 paired_enums!(Granularity, v1::Granularity, unspecified => Some(Granularity::Day), Hour, Day);
-
-fn print(value: &Exact) -> String {
-    exact::print(value, PRINTED_DECIMALS)
-}
 
 fn names<'a>(names: impl IntoIterator<Item = &'a FactName>) -> Vec<String> {
     names.into_iter().map(ToString::to_string).collect()
@@ -48,6 +44,7 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
     if statement.rules >= Rules::V3 {
         abridge(&mut lines);
     }
+    let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
     v1::Statement {
         contract: contract.id.to_string(),
         customer: contract.customer.clone(),
@@ -72,6 +69,13 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
             .map(|correction| correction_message(correction, currency))
             .collect(),
         claim: statement.claim.as_ref().map(|claim| claim_message(claim, currency)),
+        corrections_only: statement.is_corrections_only,
+        external_id: given(&contract.references.external_id),
+        purchase_order: given(&contract.references.purchase_order),
+        legal_name: given(&contract.references.legal_name),
+        address: given(&contract.references.address),
+        provider: statement.provider.and_then(|provider| given(&provider.name)),
+        provider_address: statement.provider.and_then(|provider| given(&provider.address)),
         ..v1::Statement::default()
     }
 }
@@ -142,115 +146,6 @@ pub fn usage_message(usage: &Usage, is_contract: bool) -> v1::Usage {
     }
 }
 
-impl v1::Hours {
-    /// The message's fields, in the order of [`PrintedHours`].
-    pub(super) fn fields(&mut self) -> [&mut String; 15] {
-        let Self {
-            reserved,
-            allocated,
-            reserved_used,
-            reserved_unused,
-            overage,
-            rounding,
-            billable,
-            spare,
-            available,
-            down,
-            unobserved,
-            active,
-            idle,
-            spot,
-            undelivered,
-        } = self;
-        [
-            reserved,
-            allocated,
-            reserved_used,
-            reserved_unused,
-            overage,
-            rounding,
-            billable,
-            spare,
-            available,
-            down,
-            unobserved,
-            active,
-            idle,
-            spot,
-            undelivered,
-        ]
-    }
-}
-
-impl From<PrintedHours> for v1::Hours {
-    fn from(printed: PrintedHours) -> Self {
-        let mut message = Self::default();
-        for (field, hours) in message.fields().into_iter().zip(printed) {
-            *field = Currency::GPU_HOURS.print(hours);
-        }
-        message
-    }
-}
-
-impl From<&FleetHours> for v1::FleetHours {
-    fn from(hours: &FleetHours) -> Self {
-        Self {
-            installed: print(&hours.installed),
-            available: print(&hours.available),
-            reserved: print(&hours.reserved),
-            allocated: print(&hours.allocated),
-            billable: print(&hours.billable),
-            active: print(&hours.active),
-            idle: print(&hours.idle),
-            down: print(&hours.down),
-            unobserved: print(&hours.unobserved),
-        }
-    }
-}
-
-pub fn money(money: &Money, currency: Currency) -> v1::Money {
-    v1::Money {
-        list: currency.print(money.list()),
-        discount: currency.print(money.discount),
-        gross: currency.print(money.gross),
-        downtime_credits: currency.print(money.downtime_credits),
-        concessions: currency.print(money.concessions),
-        free_credits: currency.print(money.free_credits),
-        net: currency.print(money.net()),
-        prepaid: currency.print(money.prepaid),
-        corrections: currency.print(money.corrections),
-        due: currency.print(money.due()),
-        shortfall: currency.print(money.shortfall),
-        one_off: currency.print(money.one_off),
-        undelivered: currency.print(money.undelivered),
-    }
-}
-
-impl From<Ratio> for v1::Ratio {
-    fn from(ratio: Ratio) -> Self {
-        let parts = ratio.parts.map(|(numerator, denominator)| (numerator.print(), denominator.print()));
-        let (numerator, denominator) = parts.unzip();
-        let bound = ratio.bound.map(|bound| if bound == Bound::Lower { "lower" } else { "upper" }.to_owned());
-        Self { numerator, denominator, value: ratio.value.as_ref().map(print), bound }
-    }
-}
-
-impl From<Ratios> for v1::Utilization {
-    fn from(ratios: Ratios) -> Self {
-        Self {
-            reserved: Some(ratios.reserved.into()),
-            billable: Some(ratios.billable.into()),
-            occupancy: Some(ratios.occupancy.into()),
-            technical: Some(ratios.technical.into()),
-            active: Some(ratios.active.into()),
-            coverage: Some(ratios.coverage.into()),
-            effective: Some(ratios.effective.into()),
-            effective_after_support: Some(ratios.effective_after_support.into()),
-            cost_per_active_hour: Some(ratios.cost_per_active_hour.into()),
-        }
-    }
-}
-
 /// Prints `line` with its lists whole.
 pub fn line_message(line: &Line, currency: Currency) -> v1::Line {
     v1::Line {
@@ -258,7 +153,7 @@ pub fn line_message(line: &Line, currency: Currency) -> v1::Line {
         kind: line.kind.to_string(),
         description: line.description.clone(),
         model: line.model.as_ref().map(ToString::to_string),
-        quantity: line.hours.as_ref().map(print),
+        quantity: line.quantity().map(print),
         rate: line.rate.map(|rate| currency.print_rate(rate)),
         amount: currency.print(line.amount),
         clause: line.clause.clone(),
@@ -266,6 +161,9 @@ pub fn line_message(line: &Line, currency: Currency) -> v1::Line {
         incidents: names(line.sla_units.iter().flat_map(|unit| &unit.incidents).collect::<BTreeSet<_>>()),
         sla_units: line.sla_units.iter().map(Into::into).collect(),
         abridged: false,
+        site: line.site.as_ref().map(ToString::to_string),
+        item: line.item.as_ref().map(|used| used.item.to_string()),
+        unit: line.item.as_ref().map(|used| used.unit.clone()),
     }
 }
 
@@ -281,6 +179,7 @@ impl From<&UnitCredit> for v1::SlaUnitCredit {
             value: print(&unit.value),
             credit: print(&unit.credit),
             incidents: names(&unit.incidents),
+            continued_by: unit.continued_by.iter().cloned().collect(),
         }
     }
 }
@@ -299,6 +198,7 @@ fn balance_message(balance: &Balance) -> v1::Balance {
         expire_time: stamp(balance.expires),
         refunded: currency.print(balance.refunded),
         unit: currency.to_string(),
+        top_ups: balance.top_ups.iter().map(balance_message).collect(),
     }
 }
 
@@ -324,6 +224,7 @@ fn correction_message(correction: &Correction, currency: Currency) -> v1::Correc
         id: id.clone(),
         description: line.description.clone(),
         quantity: Currency::GPU_HOURS.print(line.hours),
+        unit: line.unit.clone(),
         amount: currency.print(line.amount),
     };
     v1::Correction {
@@ -345,16 +246,19 @@ fn correction_message(correction: &Correction, currency: Currency) -> v1::Correc
 }
 
 fn claim_message(claim: &ClaimStatus, currency: Currency) -> v1::ClaimStatus {
+    let if_any = |amount: Amount| (amount != Amount::ZERO).then(|| currency.print(amount));
     v1::ClaimStatus {
         period: claim.period.to_string(),
         earned: currency.print(claim.earned),
         claimable: currency.print(claim.claimable),
         lapsed: currency.print(claim.lapsed),
-        claimed: currency.print(claim.claimed()),
+        claimed: currency.print(claim.claimed() + claim.unearned + claim.untimely),
         pending: currency.print(claim.pending),
         rejected: currency.print(claim.rejected),
         approved: currency.print(claim.approved),
         deadline_time: stamp(claim.deadline),
+        unearned: if_any(claim.unearned),
+        untimely: if_any(claim.untimely),
     }
 }
 
@@ -364,28 +268,12 @@ impl From<&Interval> for v1::LineInterval {
             role: interval.role.to_string(),
             start_time: stamp(interval.span.start),
             end_time: stamp(interval.span.end),
-            model: interval.model.to_string(),
+            model: text_of(interval.model.as_ref()),
+            item: interval.item.as_ref().map(ToString::to_string),
             gpu: text_of(interval.gpu.as_ref()),
             node: text_of(interval.node.as_ref()),
             hours: print(&interval.hours),
             facts: names(&interval.facts),
-        }
-    }
-}
-
-impl From<Readings> for v1::Readings {
-    fn from(readings: Readings) -> Self {
-        let memory = readings.memory_mib().map(|(mean, peak)| (exact::print(&mean, 0), peak.to_string()));
-        let (memory_mean_mib, memory_peak_mib) = memory.unzip();
-        Self {
-            sm_active_hours: readings.sm.active_hours().as_ref().map(print),
-            sm_observed_hours: print(&readings.sm.observed.hours()),
-            tensor_active_hours: readings.tensor.active_hours().as_ref().map(print),
-            tensor_observed_hours: print(&readings.tensor.observed.hours()),
-            memory_mean_mib,
-            memory_peak_mib,
-            energy_kwh: readings.energy_kwh().as_ref().map(print),
-            energy_observed_hours: print(&readings.energy_observed.hours()),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Book, Recorded, Revision, Topic, WithdrawnContract};
 use crate::facts::{Change, Contract, Fact, Kind};
-use crate::values::{ContractId, Span};
+use crate::values::{ContractId, Site, Span};
 
 impl Book {
     /// Makes `change`, recorded at `position` in the journal's `entry`, the fact's current version.
@@ -98,9 +98,14 @@ impl Book {
             Fact::Claim(claim) => self.grants.set(&claim.contract, recorded, stands),
             Fact::Undelivered(undelivered) => self.undelivered.set(&undelivered.contract, recorded, stands),
             Fact::Price(price) => self.prices.set(&price.model, recorded, stands),
+            Fact::ListedItem(listed) => self.item_prices.set(&listed.price.item, recorded, stands),
+            Fact::ItemUse(used) => self.item_uses.set(&used.contract, used.span().end, recorded, stands),
             Fact::ModelName(entry) => self.model_names.set(&entry.product_name, recorded, stands),
             Fact::Gpu(gpu) => {
                 self.product_names.count(&gpu.model, stands);
+                if let Some(site) = Site::named(&gpu.site) {
+                    self.sites.count(&site, stands);
+                }
                 self.stays_by_gpu.set(&gpu.id, recorded, stands);
                 self.stays_by_node.set(&gpu.node, recorded, stands);
             }
@@ -119,7 +124,11 @@ impl Book {
                 self.instances.set(&instance.partition.gpu, recorded, stands);
             }
             Fact::Fault(fault) => self.faults.set(&fault.gpu, recorded, stands),
-            Fact::Allocation(_) | Fact::SampleImport(_) | Fact::Business(_) | Fact::Caveat(_) => {}
+            Fact::Allocation(_)
+            | Fact::Provider(_)
+            | Fact::SampleImport(_)
+            | Fact::Business(_)
+            | Fact::Caveat(_) => {}
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Queries by contract: its terms, and the facts that belong to it.
 
 use super::{Book, Recorded, Revision, only};
-use crate::facts::{Contract, FactName, Undelivered};
+use crate::facts::{Contract, FactName, ItemUse, Undelivered};
 use crate::values::{ContractId, Instant};
 
 impl Book {
@@ -45,8 +45,8 @@ impl Book {
         self.withdrawn_contracts.get(contract).map(|withdrawn| withdrawn.withdrawal.as_ref())
     }
 
-    /// The contract's own fact, its grants, its undelivered capacity, and its allocations that end at
-    /// `since` or later.
+    /// The contract's own fact, its grants, its undelivered capacity, and its allocations and uses of
+    /// items that end at `since` or later.
     pub(crate) fn facts_of<'a>(
         &'a self,
         contract: &'a ContractId,
@@ -56,6 +56,21 @@ impl Book {
             .into_iter()
             .flat_map(|index| index.get(contract))
             .chain(self.rows_of(contract, since))
+            .chain(self.item_uses.get(contract, since))
+    }
+
+    /// The contract's uses of items that end at `since` or later, in order of end.
+    pub(crate) fn item_uses<'a>(
+        &'a self,
+        contract: &ContractId,
+        since: Instant,
+    ) -> impl Iterator<Item = (&'a FactName, &'a ItemUse)> + use<'a> {
+        only!(ItemUse, self.item_uses.get(contract, since))
+    }
+
+    /// The contract ids that uses of items have named, in no order.
+    pub(crate) fn item_users(&self) -> impl Iterator<Item = &ContractId> {
+        self.item_uses.keys()
     }
 
     /// The contract's credits, concessions, prepayments, charges and claims.

@@ -29,11 +29,11 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use crate::facts::business::Business;
-use crate::facts::{Caveat, Contract, Fact, FactName, Kind, Target};
+use crate::facts::{Caveat, Contract, Fact, FactName, Kind, Provider, Target};
 use crate::figures::Closed;
-use crate::values::{ContractId, GpuId, Instant, Model, NodeId, Period, Rules};
+use crate::values::{ContractId, GpuId, Instant, ItemName, Model, NodeId, Rules, Site};
 
-use index::{ByKey, Tally};
+use index::{ByEnd, ByKey, Tally};
 use loaded::Loaded;
 use recent::Recent;
 use revisions::Revisions;
@@ -81,6 +81,8 @@ pub struct Book {
     /// Credits, concessions, prepayments, charges and claims.
     grants: ByKey<ContractId>,
     prices: ByKey<Model>,
+    item_prices: ByKey<ItemName>,
+    item_uses: ByEnd<ContractId>,
     model_names: ByKey<Model>,
     /// Inventory rows and registrations.
     stays_by_gpu: ByKey<GpuId>,
@@ -89,16 +91,18 @@ pub struct Book {
     accounts: ByKey<String>,
     /// How many inventory rows and registrations have each product name.
     product_names: Tally<Model>,
+    /// How many inventory rows have each site.
+    sites: Tally<Site>,
     incidents: ByKey<Target>,
     undelivered: ByKey<ContractId>,
     /// Each MIG instance is filed under its own id and under its GPU's.
     instances: ByKey<GpuId>,
     faults: ByKey<GpuId>,
     revisions: Revisions,
-    /// Each contract's closed statements, in order of period.
+    /// Each contract's closed statements, in the order in which they were closed.
     closed: OrdMap<ContractId, Arc<Vec<ClosedPeriod>>>,
-    /// The figures of the statements that are later than `saved`, each with the position of its close.
-    recent_figures: OrdMap<(ContractId, Period), (i64, Arc<Closed>)>,
+    /// The figures of the statements that are later than `saved`, by number, each with the position of its close.
+    recent_figures: OrdMap<(ContractId, i64), (i64, Arc<Closed>)>,
     withdrawn_contracts: OrdMap<ContractId, Arc<WithdrawnContract>>,
 }
 
@@ -130,6 +134,11 @@ impl Book {
         recorded.map(|recorded| &recorded.fact)
     }
 
+    /// The index in the journal of the standing version of a resident fact.
+    pub(crate) fn entry_of(&self, name: &FactName) -> Option<u64> {
+        self.by_kind.get(name).map(|recorded| recorded.entry)
+    }
+
     /// Every standing fact of `kind`, in order of name. Allocations are in order of contract and end, and
     /// asking for them reads their whole history.
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Recorded> {
@@ -150,6 +159,10 @@ impl Book {
         let with_id =
             from_there.take_while(move |recorded| recorded.name.as_str().starts_with(prefix.as_str()));
         only!(Caveat, with_id)
+    }
+
+    pub fn provider(&self) -> Option<&Provider> {
+        only!(Provider, self.of_kind(Kind::Provider)).map(|(_, provider)| provider).next()
     }
 
     /// The report's facts of one `kind`, such as costs or debts.

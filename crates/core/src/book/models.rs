@@ -1,8 +1,8 @@
-//! Queries by model: list prices, and the model that a product name is billed as.
+//! Queries by model, item and site: list prices, and the model that a product name is billed as.
 
-use super::{Book, Topic, only};
-use crate::facts::{Contract, Fact, FactName, Price};
-use crate::values::{Model, Rules, built_in_model};
+use super::{Book, Recorded, Topic, only};
+use crate::facts::{Contract, Fact, FactName, ListedItem, Price};
+use crate::values::{ItemName, Model, Rules, Site, built_in_model};
 
 impl Book {
     pub(crate) fn list_prices<'a>(
@@ -12,15 +12,28 @@ impl Book {
         only!(Price, self.prices.get(model))
     }
 
+    pub(crate) fn listed_item_prices<'a>(
+        &'a self,
+        item: &ItemName,
+    ) -> impl Iterator<Item = (&'a FactName, &'a ListedItem)> + use<'a> {
+        only!(ListedItem, self.item_prices.get(item))
+    }
+
+    /// The list prices of `model` that stood at `position`, in no order.
+    pub(crate) fn list_prices_at(&self, model: &Model, position: i64) -> Vec<&Recorded> {
+        let mut then = self.as_they_stood(self.prices.get(model).collect(), &Topic::Everyone, position);
+        then.retain(|recorded| matches!(&recorded.fact, Fact::Price(price) if price.model == *model));
+        then
+    }
+
     /// Whether `model` has a list price now and had one at `position` too.
     pub(crate) fn has_stayed_priced(&self, model: &Model, position: i64) -> bool {
-        let standing = Vec::from_iter(self.prices.get(model));
-        let is_own = |fact: &Fact| matches!(fact, Fact::Price(price) if price.model == *model);
-        !standing.is_empty()
-            && self
-                .as_they_stood(standing, &Topic::Everyone, position)
-                .iter()
-                .any(|recorded| is_own(&recorded.fact))
+        self.prices.get(model).next().is_some() && !self.list_prices_at(model, position).is_empty()
+    }
+
+    /// Whether the inventory has ever had a GPU at `site`.
+    pub(crate) fn knows_site(&self, site: &Site) -> bool {
+        self.sites.keys().any(|known| known == site)
     }
 
     /// The product names in all inventory rows and registrations, including those that have ended.
@@ -34,6 +47,11 @@ impl Book {
             Some((_, entry)) => Some(entry.model.clone()),
             None => built_in_model(name, rules),
         }
+    }
+
+    /// Whether either table maps a product name to a model with another name.
+    pub(crate) fn is_mapped_to_another(&self, name: &Model) -> bool {
+        self.mapped_model(name, self.rules).is_some_and(|mapped| mapped != *name)
     }
 
     /// The model that a GPU called `name` is billed as. A name that is priced as it stands is left

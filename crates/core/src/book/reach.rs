@@ -31,8 +31,10 @@ impl Book {
                     place @ (Target::Gpu(_) | Target::Node(_)) => hardware.extend([place.clone()]),
                     Target::Rack(_) | Target::Site(_) | Target::Model(_) => return None,
                 },
-                Fact::Price(_) | Fact::ModelName(_) | Fact::SampleImport(_) => return None,
-                Fact::Fault(_) | Fact::Business(_) | Fact::Caveat(_) => {}
+                Fact::Price(_) | Fact::ListedItem(_) | Fact::ModelName(_) | Fact::SampleImport(_) => {
+                    return None;
+                }
+                Fact::Fault(_) | Fact::Provider(_) | Fact::Business(_) | Fact::Caveat(_) => {}
                 Fact::Contract(_)
                 | Fact::Credit(_)
                 | Fact::Concession(_)
@@ -40,6 +42,7 @@ impl Book {
                 | Fact::Charge(_)
                 | Fact::Claim(_)
                 | Fact::Allocation(_)
+                | Fact::ItemUse(_)
                 | Fact::Undelivered(_) => contracts.extend(side.fact.contract().cloned()),
             }
         }

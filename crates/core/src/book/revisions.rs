@@ -44,8 +44,10 @@ fn topics_of(fact: &Fact) -> Vec<Topic> {
             [Some(Target::Gpu(registration.gpu.clone())), registration.node.clone().map(Target::Node)]
         }
         Fact::Instance(instance) => [Some(Target::Gpu(instance.id.clone())), None],
-        Fact::Fault(_) | Fact::Business(_) | Fact::Caveat(_) => [None, None],
-        Fact::Price(_) | Fact::ModelName(_) | Fact::SampleImport(_) => return vec![Topic::Everyone],
+        Fact::Fault(_) | Fact::Provider(_) | Fact::Business(_) | Fact::Caveat(_) => [None, None],
+        Fact::Price(_) | Fact::ListedItem(_) | Fact::ModelName(_) | Fact::SampleImport(_) => {
+            return vec![Topic::Everyone];
+        }
         Fact::Contract(_)
         | Fact::Credit(_)
         | Fact::Concession(_)
@@ -53,6 +55,7 @@ fn topics_of(fact: &Fact) -> Vec<Topic> {
         | Fact::Charge(_)
         | Fact::Claim(_)
         | Fact::Allocation(_)
+        | Fact::ItemUse(_)
         | Fact::Undelivered(_) => return fact.contract().cloned().map(Topic::Contract).into_iter().collect(),
     };
     targets.into_iter().flatten().map(Topic::Hardware).collect()

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use super::Recorded;
 use crate::facts::{FactName, Target};
 use crate::figures::Closed;
-use crate::values::{ContractId, Instant, Period};
+use crate::values::{ContractId, Instant};
 
 /// The position at which a version is replaced, if it never has been.
 pub const STILL_STANDING: i64 = i64::MAX;
@@ -32,7 +32,7 @@ pub trait Saved: Debug + Send + Sync {
     fn footprint(&self, contract: &ContractId, position: i64) -> Footprint;
 
     /// The figures of a statement that it holds.
-    fn closed(&self, contract: &ContractId, period: Period) -> Closed;
+    fn closed(&self, contract: &ContractId, number: i64) -> Closed;
 }
 
 /// What allocations are looked up by.

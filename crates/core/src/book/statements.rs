@@ -14,6 +14,8 @@ pub struct ClosedPeriod {
     pub rules: Rules,
     /// The position of the write that closed it.
     pub position: i64,
+    /// Whether it only carries corrections up to `period`, whose own statement came before it.
+    pub is_corrections_only: bool,
 }
 
 impl Book {
@@ -25,27 +27,33 @@ impl Book {
 
     /// Records a closed statement that was written at `position`.
     pub fn close_at(&mut self, closed: Closed, position: i64) {
-        let Closed { period, number, rules, .. } = closed;
-        self.note_close(&closed.contract, ClosedPeriod { period, number, rules, position });
-        self.recent_figures.insert((closed.contract.clone(), period), (position, Arc::new(closed)));
+        let Closed { period, number, rules, is_corrections_only, .. } = closed;
+        self.note_close(
+            &closed.contract,
+            ClosedPeriod { period, number, rules, position, is_corrections_only },
+        );
+        self.recent_figures.insert((closed.contract.clone(), number), (position, Arc::new(closed)));
     }
 
     /// Records a closed statement whose figures are in the saved history.
     pub fn note_close(&mut self, contract: &ContractId, closed: ClosedPeriod) {
         let periods = Arc::make_mut(self.closed.entry(contract.clone()).or_default());
-        match periods.binary_search_by_key(&closed.period, |known| known.period) {
+        match periods
+            .binary_search_by_key(&(closed.period, closed.number), |known| (known.period, known.number))
+        {
             Ok(index) => periods[index] = closed,
             Err(index) => periods.insert(index, closed),
         }
     }
 
-    /// The contract's closed periods in order, which is the order in which they were closed.
+    /// The contract's closed statements in order of period, which is the order in which they were closed. Those
+    /// of corrections only follow their period's own.
     pub fn closed_periods(&self, contract: &ContractId) -> &[ClosedPeriod] {
         let Some(periods) = self.closed.get(contract) else { return &[] };
         &periods[..periods.partition_point(|closed| closed.position <= self.last_position())]
     }
 
-    /// The number of the contract's statement for `period`, if that is closed.
+    /// The number of the contract's own statement for `period`, if that is closed.
     pub fn closed_number(&self, contract: &ContractId, period: Period) -> Option<i64> {
         self.closed_from(contract, period)
             .first()
@@ -54,7 +62,7 @@ impl Book {
     }
 
     /// The contract's closed periods from `first` on.
-    pub(crate) fn closed_from(&self, contract: &ContractId, first: Period) -> &[ClosedPeriod] {
+    pub fn closed_from(&self, contract: &ContractId, first: Period) -> &[ClosedPeriod] {
         let periods = self.closed_periods(contract);
         &periods[periods.partition_point(|closed| closed.period < first)..]
     }
@@ -101,12 +109,12 @@ impl Book {
     }
 
     fn figures(&self, contract: &ContractId, closed: &ClosedPeriod) -> Option<&Closed> {
-        if let Some((_, figures)) = self.recent_figures.get(&(contract.clone(), closed.period)) {
+        if let Some((_, figures)) = self.recent_figures.get(&(contract.clone(), closed.number)) {
             return Some(figures);
         }
         let saved = self.saved.as_ref()?;
         let known = &self.loaded.closed;
-        let read = || known.insert(closed.number, saved.closed(contract, closed.period).into());
+        let read = || known.insert(closed.number, saved.closed(contract, closed.number).into());
         Some(known.get(&closed.number).unwrap_or_else(read))
     }
 }

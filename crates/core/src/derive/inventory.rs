@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use crate::book::Book;
 use crate::facts::{AllocationKind, Cause, FactName, Gpu, Registration, Target};
 use crate::telemetry::{Telemetry, TelemetryError};
-use crate::values::{Fit, GpuId, Instant, Model, NodeId, Rack, Span, id_part, unknown_model};
+use crate::values::{Fit, GpuId, Instant, Model, NodeId, Rack, Site, Span, id_part, unknown_model};
 
 /// A GPU's time in one node. A GPU's stays never overlap.
 #[derive(Debug, Clone)]
@@ -172,9 +172,18 @@ impl Stay {
         self.node.as_ref().filter(|_| !self.is_unlisted)
     }
 
+    pub(crate) fn is_at(&self, site: &Site) -> bool {
+        self.site.trim() == site.as_str()
+    }
+
+    /// The name of the GPU's node. A GPU with no node counts as a node of its own.
+    pub(crate) fn node_or_gpu(&self) -> &str {
+        self.node.as_ref().map_or(self.gpu.as_str(), NodeId::as_str)
+    }
+
     /// The stay's node, rack and site, as far as it has them.
     pub(crate) fn places(&self) -> impl Iterator<Item = Target> {
-        let site = if self.site.is_empty() { None } else { self.site.trim().parse().ok() };
+        let site = Site::named(&self.site);
         [self.node.clone().map(Target::Node), self.rack.clone().map(Target::Rack), site.map(Target::Site)]
             .into_iter()
             .flatten()
@@ -201,6 +210,15 @@ impl Stay {
             is_unlisted: false,
             is_unplaced: true,
         }
+    }
+
+    /// The same stand-in, for GPUs that are known to have been at `site`. An empty site changes nothing.
+    pub(crate) fn at_site(self, site: &str) -> Self {
+        if site.is_empty() {
+            return self;
+        }
+        let gpu = GpuId::made_up(&format!("{}:at:{}", self.gpu, id_part(site)));
+        Self { gpu, site: site.to_owned(), ..self }
     }
 
     fn from_inventory(row: &Gpu) -> Self {

@@ -17,6 +17,7 @@ pub enum Business {
     Demand(Demand),
     Output(Output),
     Spec(Spec),
+    ExchangeRate(ExchangeRate),
 }
 
 keyword_enum! {
@@ -159,4 +160,13 @@ pub struct Spec {
     pub speed: Decimal,
     /// The model's number of MIG compute slices, or 0.
     pub slice_count: u32,
+}
+
+/// What one unit of `from` is worth in `to`. Of a pair's rates, the one that started last applies.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ExchangeRate {
+    pub from: Currency,
+    pub to: Currency,
+    pub rate: Decimal,
+    pub start: Instant,
 }

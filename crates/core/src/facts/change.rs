@@ -1,6 +1,8 @@
 //! When a version of a fact replaces the one before it.
 
 use super::Fact;
+use super::fleet::{Allocation, Undelivered};
+use super::labels::Labels;
 use super::name::FactName;
 
 /// The start of the `reference` of a GPU that was made from an inventory row with a count of GPUs.
@@ -69,6 +71,32 @@ impl Change {
         self.fact == other.fact && self.void == other.void && self.revision == other.revision
     }
 
+    /// The version without the details that earlier releases did not read from the same file, or `None` if it
+    /// has none of them.
+    fn as_read_before(&self) -> Option<Self> {
+        let fact = match self.fact.as_ref()? {
+            Fact::Allocation(row) if row.requested.is_some() || row.labels != Labels::default() => {
+                Fact::Allocation(Allocation { labels: Labels::default(), requested: None, ..row.clone() })
+            }
+            Fact::Undelivered(incident) if incident.site.is_some() => {
+                Fact::Undelivered(Undelivered { site: None, ..incident.clone() })
+            }
+            _ => return None,
+        };
+        Some(Self { fact: Some(fact), ..self.clone() })
+    }
+
+    /// Whether this version brings back values that `current` has replaced. An old file that is imported again
+    /// with more of its columns read must not undo what has been corrected since.
+    fn is_replay(&self, current: &Self, history: &[Self]) -> bool {
+        let is_in_history = |version: &Self| history.iter().any(|earlier| version.says_the_same_as(earlier));
+        let is_old_reading = |bare: Self| {
+            is_in_history(&bare)
+                && !bare.says_the_same_as(current.as_read_before().as_ref().unwrap_or(current))
+        };
+        is_in_history(self) || self.as_read_before().is_some_and(is_old_reading)
+    }
+
     /// What this version does after `history`, the fact's versions from oldest to newest.
     pub fn outcome(&self, history: &[Self]) -> Outcome {
         let Some(current) = history.last() else {
@@ -76,9 +104,7 @@ impl Change {
         };
         if self.says_the_same_as(current) {
             Outcome::Unchanged
-        } else if self.revision < current.revision
-            || history.iter().any(|earlier| self.says_the_same_as(earlier))
-        {
+        } else if self.revision < current.revision || self.is_replay(current, history) {
             Outcome::Superseded
         } else if self.void {
             Outcome::Withdrawn

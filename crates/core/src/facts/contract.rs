@@ -1,30 +1,11 @@
-//! Contracts and prices.
+//! Contracts.
 
 use rust_decimal::Decimal;
 
 use super::keyword::keyword_enum;
+use super::prices::{ContractPrice, ItemPrice};
 use super::sla::Sla;
-use crate::values::{ContractId, Currency, FactId, Instant, Millis, Model, Period, Span, Zone};
-
-/// A list price per GPU-hour.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Price {
-    pub model: Model,
-    pub currency: Currency,
-    /// When the price takes effect. `None` means that it always has.
-    pub start: Option<Instant>,
-    pub rate: Decimal,
-    pub kind: PriceKind,
-}
-
-keyword_enum! {
-    #[derive(Default)]
-    PriceKind, "a kind of price" {
-        #[default]
-        OnDemand = "on_demand",
-        Spot = "spot",
-    }
-}
+use crate::values::{ContractId, Currency, FactId, Instant, Millis, Model, Period, Site, Span, Zone};
 
 keyword_enum! {
     /// The window within which use is set against reservations.
@@ -42,6 +23,7 @@ keyword_enum! {
 pub struct Contract {
     pub id: ContractId,
     pub customer: String,
+    pub references: References,
     pub term: Span,
     pub currency: Currency,
     pub zone: Zone,
@@ -56,6 +38,7 @@ pub struct Contract {
     pub accounts: Vec<String>,
     pub reservations: Vec<Reservation>,
     pub prices: Vec<ContractPrice>,
+    pub item_prices: Vec<ItemPrice>,
     pub sla: Option<Sla>,
     pub amendments: Vec<Amendment>,
     pub commitments: Vec<Commitment>,
@@ -67,6 +50,8 @@ pub struct Contract {
     pub delay_credit: Decimal,
     /// The customer may end the contract early on this much notice. Only the report reads this.
     pub cancellation_notice: Option<Millis>,
+    /// Whether the prepayments are one balance, which pays every bill and may go below zero.
+    pub has_wallet: bool,
 }
 
 /// Changes terms from a period on. `None` leaves a term as it was.
@@ -107,6 +92,7 @@ impl Contract {
         Self {
             id,
             customer: String::new(),
+            references: References::default(),
             term,
             currency: Currency::default(),
             zone: Zone::default(),
@@ -117,6 +103,7 @@ impl Contract {
             accounts: Vec::new(),
             reservations: Vec::new(),
             prices: Vec::new(),
+            item_prices: Vec::new(),
             sla: None,
             amendments: Vec::new(),
             commitments: Vec::new(),
@@ -124,6 +111,7 @@ impl Contract {
             billing_start: None,
             delay_credit: Decimal::ZERO,
             cancellation_notice: None,
+            has_wallet: false,
         }
     }
 
@@ -220,6 +208,8 @@ pub struct Reservation {
     pub model: Model,
     pub gpu_count: u32,
     pub fee: Fee,
+    /// If given, only GPUs at this site fill the reservation.
+    pub site: Option<Site>,
     pub start: Option<Instant>,
     pub end: Option<Instant>,
 }
@@ -231,11 +221,19 @@ pub enum Fee {
     PerPeriod(Decimal),
 }
 
-/// A contract's own rate for what it has not reserved.
+/// What a statement quotes so that both parties can file it. Any of it may be empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct References {
+    /// The billing system's own id for the contract.
+    pub external_id: String,
+    pub purchase_order: String,
+    pub legal_name: String,
+    pub address: String,
+}
+
+/// Who issues the ledger's statements.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ContractPrice {
-    pub model: Model,
-    pub start: Option<Instant>,
-    pub rate: Decimal,
-    pub kind: PriceKind,
+pub struct Provider {
+    pub name: String,
+    pub address: String,
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::keyword::keyword_enum;
+use super::labels::Labels;
 use crate::values::{ContractId, FactId, GpuId, Instant, Model, NodeId, Rack, Share, Site, Span};
 
 /// One stay of a GPU in a node, from the inventory.
@@ -117,6 +118,11 @@ pub struct Allocation {
     pub count_details: Option<Box<CountDetails>>,
     /// A scheduler's account or a namespace, from which `contract` was found. May be empty.
     pub account: String,
+    pub labels: Labels,
+    /// When the GPUs were asked for, if they had to be waited for. Only the report reads this.
+    pub requested: Option<Instant>,
+    /// The allocation, node or GPU whose place this one takes under an SLA.
+    pub replaces: Option<FactId>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -153,6 +159,9 @@ impl Allocation {
             gpu_count: None,
             count_details: None,
             account: String::new(),
+            labels: Labels::default(),
+            requested: None,
+            replaces: None,
         }
     }
 
@@ -206,6 +215,8 @@ pub struct Undelivered {
     pub contract: ContractId,
     pub model: Model,
     pub gpu_count: u32,
+    /// Where the GPUs were wanted. It matters only if the contract reserves the model at that site.
+    pub site: Option<Site>,
     pub span: Span,
     pub cause: Cause,
     pub note: String,

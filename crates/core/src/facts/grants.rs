@@ -57,6 +57,8 @@ pub struct Prepayment {
     pub amount: Decimal,
     /// `None` means the contract's start.
     pub start: Option<Instant>,
+    /// When what is left expires.
+    pub end: Option<Instant>,
     /// How much is released in each period. If this or `schedule` is given, only what has been released can
     /// be drawn.
     pub per_period: Option<Decimal>,

@@ -8,8 +8,11 @@ mod check;
 mod contract;
 mod fleet;
 mod grants;
+mod items;
 mod keyword;
+mod labels;
 mod name;
+mod prices;
 mod sla;
 
 use crate::values::ContractId;
@@ -20,24 +23,27 @@ pub use caveat::{Caveat, CaveatKind};
 pub use change::{COUNTED, Change, Outcome};
 pub(crate) use check::check_account;
 pub(crate) use contract::Terms;
-pub use contract::{
-    Amendment, Commitment, Contract, ContractPrice, Fee, Netting, Price, PriceKind, Reservation,
-};
+pub use contract::{Amendment, Commitment, Contract, Fee, Netting, Provider, References, Reservation};
 pub use fleet::{
     Allocation, AllocationKind, Cause, CountDetails, Fault, Gpu, Incident, Instance, ModelName, Partition,
     Registration, SampleImport, Target, Undelivered,
 };
 pub use grants::{Charge, Concession, ConcessionValue, Credit, Instalment, Prepayment};
+pub use items::ItemUse;
 pub(crate) use keyword::keyword_enum;
+pub use labels::Labels;
 pub(crate) use name::escape;
 pub use name::{FactName, Kind};
-pub use sla::{Claim, Decision, Excused, Remedy, Sla, SlaUnit, Tier, Unobserved};
+pub use prices::{ContractPrice, ItemPrice, ListedItem, Price, PriceKind, PriceTier, Rates, Tiering};
+pub use sla::{Claim, Decision, Excused, Remedy, Sla, SlaUnit, Swaps, Tier, Unobserved};
 
 /// The values of one fact. [`Fact::name`] gives the name under which it is recorded.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Fact {
     Contract(Box<Contract>),
     Price(Price),
+    ListedItem(ListedItem),
+    Provider(Provider),
     Credit(Credit),
     Concession(Concession),
     Prepayment(Prepayment),
@@ -49,6 +55,7 @@ pub enum Fact {
     Fault(Fault),
     ModelName(ModelName),
     Allocation(Allocation),
+    ItemUse(ItemUse),
     Incident(Incident),
     Undelivered(Undelivered),
     SampleImport(SampleImport),
@@ -68,11 +75,14 @@ impl Fact {
             Self::Claim(claim) => Some(&claim.contract),
             Self::Undelivered(undelivered) => Some(&undelivered.contract),
             Self::Allocation(allocation) => Some(&allocation.contract),
+            Self::ItemUse(used) => Some(&used.contract),
             Self::Business(business) => match business.as_ref() {
                 Business::Output(output) => Some(&output.contract),
                 _ => None,
             },
             Self::Price(_)
+            | Self::ListedItem(_)
+            | Self::Provider(_)
             | Self::Gpu(_)
             | Self::Registration(_)
             | Self::Instance(_)

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::Fact;
 use super::business::Business;
-use super::contract::{Price, PriceKind};
 use super::fleet::{Allocation, Incident, Target, Undelivered};
 use super::keyword::keyword_enum;
+use super::prices::{ListedItem, Price, PriceKind};
 use crate::values::{ContractId, FactId, Instant, Invalid, Period, has_control};
 
 keyword_enum! {
@@ -37,6 +37,9 @@ keyword_enum! {
         Output = "outputs",
         Spec = "specs",
         Caveat = "caveats",
+        ItemUse = "items",
+        Provider = "providers",
+        ExchangeRate = "exchange_rates",
     }
 }
 
@@ -78,6 +81,11 @@ impl FactName {
 
     pub fn of_contract(contract: &ContractId) -> Self {
         Self::new(Kind::Contract, &[contract.as_str()])
+    }
+
+    /// A ledger has one provider.
+    pub fn of_provider() -> Self {
+        Self::new(Kind::Provider, &["self"])
     }
 
     pub fn of_claim(contract: &ContractId, period: Period) -> Self {
@@ -158,6 +166,12 @@ impl Fact {
         match self {
             Self::Contract(contract) => FactName::of_contract(&contract.id),
             Self::Price(price) => price_name(price),
+            Self::ListedItem(ListedItem { currency, price }) => {
+                let parts = ["items", price.item.as_str(), &currency.to_string(), &start_part(price.start)];
+                FactName::new(Kind::Price, &parts)
+            }
+            Self::Provider(_) => FactName::of_provider(),
+            Self::ItemUse(used) => FactName::with_id(Kind::ItemUse, &used.id),
             Self::Credit(credit) => FactName::within(Kind::Credit, &credit.contract, &credit.id),
             Self::Concession(concession) => {
                 FactName::within(Kind::Concession, &concession.contract, &concession.id)
@@ -193,11 +207,14 @@ fn price_name(price: &Price) -> FactName {
     let model = price.model.as_str();
     let currency = price.currency.to_string();
     let start = start_part(price.start);
-    if price.kind == PriceKind::OnDemand {
-        FactName::new(Kind::Price, &[model, &currency, &start])
-    } else {
-        FactName::new(Kind::Price, &[model, &currency, &start, price.kind.as_str()])
+    let mut parts = vec![model, &currency, &start];
+    if price.kind != PriceKind::OnDemand {
+        parts.push(price.kind.as_str());
     }
+    if let Some(site) = &price.site {
+        parts.extend(["at", site.as_str()]);
+    }
+    FactName::new(Kind::Price, &parts)
 }
 
 fn allocation_name(row: &Allocation) -> FactName {
@@ -234,6 +251,10 @@ fn business_name(business: &Business) -> FactName {
         Business::Debt(debt) => FactName::with_id(Kind::Debt, &debt.id),
         Business::Demand(demand) => FactName::with_id(Kind::Demand, &demand.id),
         Business::Spec(spec) => FactName::new(Kind::Spec, &[spec.model.as_str()]),
+        Business::ExchangeRate(rate) => {
+            let parts = [rate.from.to_string(), rate.to.to_string(), rate.start.to_string()];
+            FactName::new(Kind::ExchangeRate, &parts.each_ref().map(String::as_str))
+        }
         Business::Output(output) => {
             let period = output.period.to_string();
             FactName::new(Kind::Output, &[output.contract.as_str(), &period, output.unit.as_str()])

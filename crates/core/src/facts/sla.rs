@@ -38,6 +38,17 @@ pub struct Sla {
     /// If given, only a claim made within this time of the period's end is credited.
     pub claim_window: Option<Millis>,
     pub unobserved: Unobserved,
+    /// `None` is billed as [`Swaps::Separate`], and a likely swap raises a finding.
+    pub swaps: Option<Swaps>,
+}
+
+keyword_enum! {
+    /// How uptime is measured when hardware that is out is swapped for other hardware.
+    Swaps, "a treatment of swaps" {
+        /// The new hardware continues the old one's unit.
+        SameUnit = "same_unit",
+        Separate = "separate",
+    }
 }
 
 keyword_enum! {

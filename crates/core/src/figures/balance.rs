@@ -9,6 +9,8 @@ keyword_enum! {
     BalanceKind, "a kind of balance" {
         Credit = "credit",
         Prepayment = "prepayment",
+        /// All of a contract's prepayments as one balance, which may be negative.
+        Wallet = "wallet",
         /// What is still to be spent.
         Commitment = "commitment",
     }
@@ -28,6 +30,9 @@ pub struct Balance {
     pub used: Amount,
     pub expired: Amount,
     pub refunded: Amount,
+    /// For a wallet, the prepayments in it as the facts stand. They add up to it but for any debt, and for what
+    /// was credited back.
+    pub top_ups: Vec<Self>,
 }
 
 impl Balance {
@@ -43,6 +48,7 @@ impl Balance {
             used: Amount::ZERO,
             expired: Amount::ZERO,
             refunded: Amount::ZERO,
+            top_ups: Vec::new(),
         }
     }
 
@@ -52,13 +58,16 @@ impl Balance {
 
     /// The balance as the next period opens it.
     pub(crate) fn carried(&self) -> Self {
-        Self { opening: self.closing(), ..Self::empty(self.kind, &self.id, self.unit, self.expires) }
+        let left = self.top_ups.iter().filter(|top_up| top_up.closing() != Amount::ZERO);
+        let top_ups = left.map(Self::carried).collect();
+        Self { opening: self.closing(), top_ups, ..Self::empty(self.kind, &self.id, self.unit, self.expires) }
     }
 
     /// The balance as its period opened it, once late facts had corrected it.
     pub(crate) fn as_opened(&self) -> Self {
         Self {
             opening: self.opening + self.corrected,
+            top_ups: self.top_ups.iter().map(Self::as_opened).collect(),
             ..Self::empty(self.kind, &self.id, self.unit, self.expires)
         }
     }
@@ -68,9 +77,10 @@ impl Balance {
         (self.kind, self.id.clone(), self.unit)
     }
 
-    /// Whether nothing was carried in, corrected or granted.
+    /// Whether nothing was carried in, corrected or granted. A wallet can be drawn on even so.
     pub(crate) fn is_blank(&self) -> bool {
-        [self.opening, self.corrected, self.granted] == [Amount::ZERO; 3]
+        [self.opening, self.corrected, self.granted, self.used, self.refunded] == [Amount::ZERO; 5]
+            && self.top_ups.is_empty()
     }
 }
 
@@ -88,7 +98,9 @@ pub(crate) fn follow_on(fresh: &mut Vec<Balance>, issued: &[Balance]) {
                 balance.opening = before.closing();
                 balance.corrected = balance.corrected - before.closing();
             }
-            None => fresh.push(Balance { corrected: -before.closing(), ..before.carried() }),
+            None => {
+                fresh.push(Balance { corrected: -before.closing(), top_ups: Vec::new(), ..before.carried() })
+            }
         }
     }
     fresh.retain(|balance| !balance.is_blank());

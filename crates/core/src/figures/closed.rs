@@ -14,6 +14,8 @@ pub struct Closed {
     pub number: i64,
     pub contract: ContractId,
     pub period: Period,
+    /// Whether it only carries corrections up to `period`, whose own statement came before it.
+    pub is_corrections_only: bool,
     /// The position of the ledger at which the statement was calculated.
     pub position: i64,
     /// The instant that the calculation took as the present.
@@ -42,8 +44,10 @@ pub struct Issued {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct IssuedLine {
     pub description: String,
-    /// In [`Currency::GPU_HOURS`].
+    /// The quantity, with the decimals of [`Currency::GPU_HOURS`].
     pub hours: Amount,
+    /// The unit of an item's quantity. `None` for GPU-hours.
+    pub unit: Option<String>,
     pub amount: Amount,
 }
 
@@ -54,7 +58,7 @@ impl Issued {
         }
         self.money += -other.money;
         for (id, theirs) in &other.lines {
-            let blank = || IssuedLine { description: theirs.description.clone(), ..IssuedLine::default() };
+            let blank = || IssuedLine { hours: Amount::ZERO, amount: Amount::ZERO, ..theirs.clone() };
             let mine = self.lines.entry(id.clone()).or_insert_with(blank);
             mine.hours += -theirs.hours;
             mine.amount += -theirs.amount;

@@ -72,6 +72,11 @@ impl Hours {
 
     /// Every kind of hours, rounded, in the order of [`HourKind`].
     pub fn printed(&self) -> PrintedHours {
+        self.each(|hours| Currency::GPU_HOURS.round(hours))
+    }
+
+    /// `convert` of every kind of hours, in the order of [`HourKind`].
+    pub(crate) fn each<T>(&self, convert: impl Fn(&Exact) -> T) -> [T; 15] {
         let all = [
             &self.reserved,
             &self.allocated,
@@ -89,7 +94,7 @@ impl Hours {
             &self.spot,
             &self.undelivered,
         ];
-        all.map(|hours| Currency::GPU_HOURS.round(hours))
+        all.map(convert)
     }
 
     /// Adds the down, unobserved, active and idle hours of `activity`.

@@ -22,6 +22,10 @@ pub struct Money {
     pub spare_list_value: Amount,
     /// The provider's cost of supporting the billable hours. Only the ratios use it.
     pub support_cost: Amount,
+    /// The part of `gross` that is for items other than GPU time.
+    pub items: Amount,
+    /// What concessions and free credits leave of `items`.
+    pub items_net: Amount,
 }
 
 impl Money {
@@ -36,13 +40,18 @@ impl Money {
             + self.one_off
     }
 
-    /// Net without one-off charges, which is what the ratios use.
+    /// Net without one-off charges and items, which is what the ratios use.
     pub fn recurring_net(&self) -> Amount {
-        self.net() - self.one_off
+        self.net() - self.one_off - self.items_net
+    }
+
+    /// The billable and the spare hours at list prices.
+    pub fn available_list_value(&self) -> Amount {
+        self.list() - self.items + self.spare_list_value
     }
 
     /// Every field. The pattern names them all, so that a new one cannot be forgotten.
-    fn fields(&mut self) -> [&mut Amount; 12] {
+    fn fields(&mut self) -> [&mut Amount; 14] {
         let Self {
             gross,
             discount,
@@ -56,6 +65,8 @@ impl Money {
             undelivered,
             spare_list_value,
             support_cost,
+            items,
+            items_net,
         } = self;
         [
             gross,
@@ -70,6 +81,8 @@ impl Money {
             undelivered,
             spare_list_value,
             support_cost,
+            items,
+            items_net,
         ]
     }
 
@@ -82,6 +95,14 @@ impl Money {
             }
         }
         parts
+    }
+
+    /// The same money with each amount changed alike, as into another currency.
+    pub fn map(mut self, change: impl Fn(Amount) -> Amount) -> Self {
+        for amount in self.fields() {
+            *amount = change(*amount);
+        }
+        self
     }
 
     /// The money that a statement prints for its own period. The other fields are zero.

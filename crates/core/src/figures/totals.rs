@@ -26,7 +26,7 @@ impl Figures {
             idle: &hours.idle,
             unobserved: &hours.unobserved,
             money: Some((currency, money)),
-            list_value: money.list() + money.spare_list_value,
+            list_value: money.available_list_value(),
         })
     }
 }

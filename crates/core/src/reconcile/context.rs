@@ -46,6 +46,8 @@ pub(crate) struct Context<'a> {
     pub(super) telemetry: &'a dyn Telemetry,
     /// The present moment. Nothing accrues from here on.
     pub(super) now: Instant,
+    /// Bills run up to here. It is `now` except in a forecast, where what is promised goes on accruing.
+    pub(super) billed_until: Instant,
     pub(super) inventory: Inventory<'a>,
     pub(super) resuming: Resuming,
     pub(super) shared: SharedWork,
@@ -59,7 +61,7 @@ impl<'a> Context<'a> {
         shared: SharedWork,
     ) -> Self {
         let inventory = Inventory::new(book, telemetry, now);
-        Self { book, telemetry, now, inventory, resuming: Resuming::Search, shared }
+        Self { book, telemetry, now, billed_until: now, inventory, resuming: Resuming::Search, shared }
     }
 
     /// All time up to the present moment.

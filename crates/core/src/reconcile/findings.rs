@@ -35,6 +35,10 @@ keyword_enum! {
         EarlierPeriodOpen = "earlier_period_open",
         CollectorBehind = "collector_behind",
         NewerRules = "newer_rules",
+        LikelySwap = "likely_swap",
+        UnmatchedReplacement = "unmatched_replacement",
+        MissingSite = "missing_site",
+        UnknownSite = "unknown_site",
     }
 }
 
@@ -47,6 +51,7 @@ impl FindingKind {
                 | Self::OversubscribedGpu
                 | Self::UnknownTarget
                 | Self::MissingRack
+                | Self::MissingSite
                 | Self::PeriodRunning
                 | Self::EarlierPeriodOpen
                 | Self::NewerRules
@@ -108,7 +113,7 @@ impl FindingKind {
                 "Add the contract, or correct or withdraw the fact.",
             ),
             Self::OutsideTerm => (
-                "An allocation, concession or charge falls outside what its contract bills, and that part is on no statement",
+                "An allocation, item, concession or charge falls outside what its contract bills, and that part is on no statement",
                 "Extend the term, or correct the fact.",
             ),
             Self::UndeliveredTooMany => (
@@ -135,6 +140,22 @@ impl FindingKind {
             Self::CollectorBehind => (
                 "A collector's samples stop before its GPUs' use in the period does, so it may still hold some",
                 "Bring it back. What arrives after the close comes as a correction.",
+            ),
+            Self::LikelySwap => (
+                "Hardware seems to have been swapped for some that was out, and the SLA measures each apart",
+                "Give the SLA swaps = \"same_unit\" or \"separate\", or give the new allocation a replaces.",
+            ),
+            Self::UnmatchedReplacement => (
+                "An allocation replaces nothing that the contract used before it in the period, so it is measured apart",
+                "Name the allocation, node or GPU that it replaces.",
+            ),
+            Self::MissingSite => (
+                "The contract reserves or prices a model by site, but a GPU in use has no site",
+                "Give it a site in the inventory. For a count of GPUs, name their node.",
+            ),
+            Self::UnknownSite => (
+                "A reservation or price names a site that has no GPU",
+                "Unless such GPUs are yet to come, spell the site as the inventory does.",
             ),
             Self::UnmatchedIncident => (
                 "An incident names a GPU or node that is not in the inventory, so it earns no credit",

@@ -1,11 +1,12 @@
 //! Turns facts and samples into statements. Each part imports only those before it: `holdings`,
-//! `pricing`, `sla`, `balances`, `bill`, `statement`, `close`, `views`, `audit`, `utilization`.
+//! `pricing`, `sla`, `balances`, `bill`, `statement`, `close`, `breakdown`, `views`, `audit`, `utilization`.
 //!
 //! The stages are plain functions of a `Context`. Other crates reach them through [`Reconciler`].
 
 pub mod audit;
 mod balances;
 mod bill;
+mod breakdown;
 mod close;
 mod context;
 mod findings;
@@ -21,7 +22,8 @@ pub use crate::figures::{
     Balance, BalanceKind, Bound, Figures, HourKind, Hours, Money, PrintedHours, Quantity, Ratio, Ratios,
     Readings,
 };
-pub use bill::{Line, LineKind};
+pub use bill::{ItemQuantity, Line, LineKind};
+pub use breakdown::{Breakdown, Dimension, PartName};
 pub use close::{FactsUsed, Readiness};
 pub use context::{Resumption, SharedWork};
 pub use findings::{Finding, FindingKind};
@@ -30,11 +32,11 @@ pub use sla::{ClaimStatus, UnitCredit};
 pub use statement::{Correction, Statement};
 pub use views::{
     Explanation, Fleet, FleetFigures, FleetHours, Granularity, Heat, HeatBand, HeatCell, Interval,
-    LiveBalance, Outage, Outlook, Seat, Usage, UsageScope,
+    JudgedIncident, LiveBalance, Outage, Outlook, Seat, Usage, UsageScope, Verdict,
 };
 
 /// The name of [`crate::Rules::CURRENT`].
-pub const RULES_VERSION: &str = "3";
+pub const RULES_VERSION: &str = "4";
 
 /// The former name of [`FactsUsed`].
 pub type Basis = FactsUsed;

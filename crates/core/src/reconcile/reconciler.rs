@@ -6,18 +6,20 @@ use super::audit::{
     Discrepancies, Discrepancy, HoursGap, Scope, audit_period, find_loose_ends, late_loose_ends,
 };
 use super::bill::Line;
+use super::breakdown::{Breakdown, Dimension, breakdown_of};
 use super::close::{
-    FactsUsed, Readiness, amounts_due, carrying_period, facts_used, name_facts, open_statements,
-    readiness_to_close, restated_money,
+    FactsUsed, Readiness, amounts_due, carrying_period, corrections_statement, facts_used, forecast,
+    name_facts, open_holdings, open_statements, reached_periods, readiness_to_close, readiness_to_correct,
+    restated_money,
 };
 use super::context::{Context, Result, Resuming, Resumption, SharedWork};
 use super::findings::Finding;
 use super::statement::Statement;
 use super::utilization::{CoarseTime, Filter, Habits, Survey, idle_habits, survey_pools};
 use super::views::{
-    Explanation, Fleet, Heat, Outage, Outlook, Usage, UsageScope, balance_outlook, covered_periods,
-    explain_line, felt_outages, fleet_view, heat_map, knows_target, sampled_hours, unused_hours,
-    usage_by_bucket,
+    Explanation, Fleet, Heat, JudgedIncident, Outage, Outlook, Usage, UsageScope, balance_outlook,
+    covered_periods, explain_line, felt_outages, fleet_view, heat_map, judged_incidents, knows_target,
+    sampled_hours, unused_hours, usage_by_bucket,
 };
 use crate::book::Book;
 use crate::facts::{Contract, Target};
@@ -66,6 +68,51 @@ impl<'a> Reconciler<'a> {
         open_statements(&self.context, contract, first, last)
     }
 
+    /// The contract's statements from `first` through `last`, as they would be if it used no more GPUs.
+    pub fn forecast(
+        &self,
+        contract: &'a Contract,
+        first: Period,
+        last: Period,
+    ) -> Result<Vec<Statement<'a>>> {
+        forecast(&self.context, contract, first, last)
+    }
+
+    /// The draft of the contract's statement for `period` or, if it `is_corrections_only`, of the corrections
+    /// that wait after that period.
+    pub fn draft(
+        &self,
+        contract: &'a Contract,
+        period: Period,
+        is_corrections_only: bool,
+    ) -> Result<Option<Statement<'a>>> {
+        if is_corrections_only {
+            corrections_statement(&self.context, &open_holdings(&self.context, contract)?)
+        } else {
+            Ok(self.statements(contract, period, period)?.pop())
+        }
+    }
+
+    /// Whether the contract's waiting corrections can be issued by themselves, and what they rest on.
+    pub fn readiness_to_correct(&self, contract: &'a Contract) -> Result<Readiness<'a>> {
+        readiness_to_correct(&self.context, contract)
+    }
+
+    /// The closed periods that anything since the contract's last statement can have changed, if only in labels.
+    pub fn reached_periods(&self, contract: &'a Contract) -> Result<Vec<Period>> {
+        reached_periods(&self.context, contract)
+    }
+
+    /// The figures of `period` as the facts stand, divided `by` a label. It has no corrections.
+    pub fn breakdown(&self, contract: &'a Contract, period: Period, by: &Dimension) -> Result<Breakdown> {
+        breakdown_of(&self.context, contract, period, by)
+    }
+
+    /// Every incident on the contract's GPUs in `period`, with what it came to under the SLA.
+    pub fn judged_incidents(&self, contract: &'a Contract, period: Period) -> Result<Vec<JudgedIncident>> {
+        judged_incidents(&self.context, contract, period)
+    }
+
     /// The period whose statement carries the contract's corrections, or `None` if the contract has no
     /// closed period.
     ///
@@ -102,7 +149,12 @@ impl<'a> Reconciler<'a> {
 
     /// The facts that the contract's next statement rests on. An evidence bundle holds these.
     pub fn basis(&self, contract: &'a Contract) -> Result<FactsUsed> {
-        facts_used(&self.context, contract)
+        facts_used(&self.context, contract, None)
+    }
+
+    /// Like [`Self::basis`], where the next statement is filed under `period`.
+    pub fn basis_for(&self, contract: &'a Contract, period: Period) -> Result<FactsUsed> {
+        facts_used(&self.context, contract, Some(period))
     }
 
     /// The first and last of the months that the ledger has data for, or `None` if there are none.

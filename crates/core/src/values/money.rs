@@ -103,7 +103,7 @@ impl Amount {
 
     /// Splits by `weights` into parts that add up exactly: each is the rounded running total less
     /// the parts before it. With no weight at all, the first part takes everything.
-    pub(crate) fn apportion(self, weights: &[Exact]) -> Vec<Self> {
+    pub fn apportion(self, weights: &[Exact]) -> Vec<Self> {
         let total: Exact = weights.iter().sum();
         let mut running_weight = exact::zero();
         let mut given = 0;

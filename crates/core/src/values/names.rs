@@ -70,6 +70,10 @@ name_type!(
     /// What contracts price, such as `H100`.
     Model
 );
+name_type!(
+    /// Something other than GPU time that has a price, such as `storage`.
+    ItemName
+);
 name_type!(NodeId);
 name_type!(Rack);
 name_type!(Site);
@@ -82,6 +86,13 @@ impl GpuId {
     /// An id that gpuledger makes itself. It is not checked, so build it with [`id_part`].
     pub(crate) fn made_up(id: &str) -> Self {
         Self(id.into())
+    }
+}
+
+impl Site {
+    /// The site that the inventory's free text names, if it names one.
+    pub(crate) fn named(text: &str) -> Option<Self> {
+        if text.is_empty() { None } else { text.trim().parse().ok() }
     }
 }
 

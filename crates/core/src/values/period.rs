@@ -68,6 +68,13 @@ impl Zone {
         self.rules.to_datetime(instant.to_jiff())
     }
 
+    /// `instant` as a clock in this zone shows it, such as `2026-06-01 00:00`. Seconds show only if it has any.
+    pub fn describe(&self, instant: Instant) -> String {
+        let local = self.local(instant);
+        let has_seconds = local.second() != 0 || local.subsec_nanosecond() != 0;
+        local.strftime(if has_seconds { "%Y-%m-%d %H:%M:%S%.f" } else { "%Y-%m-%d %H:%M" }).to_string()
+    }
+
     /// The first instant of `date`, or the nearer end of the range of instants if `date` is outside it.
     fn start_of(&self, date: Date) -> Instant {
         let beyond = if date.year() <= 1970 { Instant::EPOCH } else { Instant::NEVER };

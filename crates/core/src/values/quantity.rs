@@ -124,6 +124,10 @@ impl GpuTime {
         exact::fraction(self.0, whole.0)
     }
 
+    pub(crate) fn times(self, factor: i64) -> Self {
+        Self(self.0.saturating_mul(factor.into()))
+    }
+
     /// This time multiplied by `factor`, rounded down.
     pub(crate) fn scaled(self, factor: &Exact) -> Self {
         Self(exact::round(&(exact::whole(self.0) * factor).floor(), 0))

@@ -10,7 +10,8 @@ impl Rules {
     pub const V1: Self = Self(1);
     pub const V2: Self = Self(2);
     pub const V3: Self = Self(3);
-    pub const CURRENT: Self = Self::V3;
+    pub const V4: Self = Self(4);
+    pub const CURRENT: Self = Self::V4;
 
     /// Reads the version that a statement names. Text that is not a version's number is taken to come from a
     /// later release.

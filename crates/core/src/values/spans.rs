@@ -40,8 +40,14 @@ impl SpanSet {
         self.0.is_empty()
     }
 
-    pub(crate) fn length(&self) -> Millis {
+    pub fn length(&self) -> Millis {
         self.iter().map(Span::length).sum()
+    }
+
+    /// The whole of the span that holds `instant`, if one does.
+    pub(crate) fn member_at(&self, instant: Instant) -> Option<Span> {
+        let first = self.0.partition_point(|member| member.end <= instant);
+        self.0.get(first).copied().filter(|member| member.contains(instant))
     }
 
     /// The parts of `span` that are in the set.

@@ -63,7 +63,8 @@ fn lines_and_models_add_up_to_the_totals() {
             };
             let (money, seed) = (total.money, world.seed);
             assert_eq!(sum(LineKind::ALL), money.due(), "seed {seed}");
-            assert_eq!(sum(&CHARGED), money.gross, "seed {seed}");
+            assert_eq!(sum(&[LineKind::Item]), money.items, "seed {seed}");
+            assert_eq!(sum(&CHARGED) + money.items, money.gross, "seed {seed}");
             assert_eq!(
                 -sum(&[LineKind::DowntimeCredit, LineKind::DelayCredit]),
                 money.downtime_credits,
@@ -82,14 +83,21 @@ fn lines_and_models_add_up_to_the_totals() {
                 let line = lines.iter().find(|line| line.id == format!("{prefix}/{}", balance.id));
                 assert_eq!(line.map_or(Amount::ZERO, |line| -line.amount), balance.used, "seed {seed}");
             }
-            assert!(balances.iter().all(|it| it.closing() >= Amount::ZERO), "seed {seed}");
+            assert!(
+                balances.iter().all(|it| it.closing() >= Amount::ZERO || it.kind == BalanceKind::Wallet),
+                "seed {seed}"
+            );
             let charged =
                 lines.iter().filter(|line| CHARGED.contains(&line.kind)).flat_map(|line| &line.hours);
             assert_eq!(charged.sum::<exact::Exact>(), total.hours.billable(), "seed {seed}");
             assert_eq!(lines.iter().map(|line| &line.id).collect::<BTreeSet<_>>().len(), lines.len());
             if !models.is_empty() {
                 let of_models: Amount = models.iter().map(|(_, it)| it.money.net()).sum();
-                assert_eq!(of_models + money.shortfall + money.one_off, money.net(), "seed {seed}");
+                assert_eq!(
+                    of_models + money.items_net + money.shortfall + money.one_off,
+                    money.net(),
+                    "seed {seed}"
+                );
             }
             kinds.extend(
                 lines.iter().filter(|it| it.amount != Amount::ZERO || it.hours.is_some()).map(|it| it.kind),
@@ -188,7 +196,7 @@ fn the_intervals_of_an_explanation_add_up_to_its_line() {
                     let counted = intervals.iter().filter(|it| !matches!(it.role.as_str(), "held" | "out"));
                     let hours: exact::Exact = counted.map(|interval| &interval.hours).sum();
                     assert!(
-                        line.hours.as_ref().is_none_or(|own| *own == hours),
+                        line.quantity().is_none_or(|own| *own == hours),
                         "seed {}: {}",
                         world.seed,
                         line.id

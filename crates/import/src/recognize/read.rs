@@ -175,7 +175,7 @@ fn read_table(
     let options = Options { date_order, ..options.clone() };
     let mut table = Table::new(source.text()?, layout, &options, diagnostics)?;
     match table.kind() {
-        TableKind::Gpus | TableKind::Allocations | TableKind::Incidents => {
+        TableKind::Gpus | TableKind::Allocations | TableKind::Incidents | TableKind::Items => {
             read_facts(&mut table, diagnostics)?
         }
         TableKind::Invoices => {}

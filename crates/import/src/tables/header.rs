@@ -1,5 +1,6 @@
 //! Finds a table's header, and tells from it what the table holds.
 
+use gpuledger_core::facts::Labels;
 use gpuledger_core::quote;
 
 use super::kind::TableKind;
@@ -76,8 +77,14 @@ impl Layout {
             let name = &self.names[*index];
             self.kind != TableKind::Grafana
                 && !name.is_empty()
+                && self.label_key(*index).is_none()
                 && !self.kind.usable().any(|column| column == name)
         })
+    }
+
+    /// The key of the label that the column holds, if it holds one.
+    pub(super) fn label_key(&self, index: usize) -> Option<&str> {
+        self.names[index].strip_prefix(Labels::COLUMN_PREFIX).filter(|_| self.kind.takes_labels())
     }
 
     pub(super) fn has_any(&self, names: &[&str]) -> bool {

@@ -23,7 +23,9 @@ impl Layout {
             return Err(Invalid::new("single samples cannot be withdrawn", remedy).at("void"));
         }
         let is_repeated = |known: &&str| self.names.iter().filter(|name| name == known).count() > 1;
-        if let Some(repeated) = self.kind.known().find(is_repeated) {
+        let labelled = (0..self.names.len()).filter(|index| self.label_key(*index).is_some());
+        let mut of_labels = labelled.map(|index| self.names[index].as_str());
+        if let Some(repeated) = self.kind.known().find(is_repeated).or_else(|| of_labels.find(is_repeated)) {
             return Err(Invalid::new("two columns mean this", "rename or remove one of them").at(repeated));
         }
         if let Some(missing) = self.missing_column() {
@@ -71,7 +73,7 @@ impl Layout {
             return Some("gpu");
         }
         let has_target = self.has_any(&["gpu", "node"])
-            || matches!(self.kind, TableKind::NvidiaSmi | TableKind::Invoices)
+            || matches!(self.kind, TableKind::Items | TableKind::NvidiaSmi | TableKind::Invoices)
             || (self.kind == TableKind::Incidents && self.has_any(&["contract", "rack", "site"]))
             || (self.kind == TableKind::Allocations && self.has_any(&["gpus"]));
         if has_target { None } else { Some("gpu or node") }

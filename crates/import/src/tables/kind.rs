@@ -5,6 +5,7 @@ pub(crate) enum TableKind {
     Gpus,
     Allocations,
     Incidents,
+    Items,
     Samples,
     NvidiaSmi,
     Invoices,
@@ -17,6 +18,7 @@ impl TableKind {
             Self::Gpus => "a GPU inventory",
             Self::Allocations => "a table of allocations",
             Self::Incidents => "a table of incidents",
+            Self::Items => "a table of items used",
             Self::Samples => "a table of samples",
             Self::NvidiaSmi => "an nvidia-smi log",
             Self::Invoices => "a table of invoices",
@@ -45,11 +47,13 @@ impl TableKind {
                     "session",
                     "gpus",
                     "account",
+                    "replaces",
                 ],
             ),
             Self::Incidents => {
                 (&["start"], &["gpu", "node", "end", "id", "cause", "note", "contract", "model", "gpus"])
             }
+            Self::Items => (&["id", "contract", "item", "quantity", "start"], &["end"]),
             Self::Samples => (
                 &["gpu", "start", "end", "utilization"],
                 &["node", "model", "sm_activity", "tensor_activity", "memory_used_mib", "energy_joules"],
@@ -71,10 +75,10 @@ impl TableKind {
     fn fallbacks(self) -> &'static [&'static str] {
         match self {
             Self::Gpus => &["gpus"],
-            Self::Allocations => &["model"],
+            Self::Allocations => &["model", "requested"],
             Self::Incidents => &["rack", "site"],
             Self::NvidiaSmi => &["date"],
-            Self::Samples | Self::Invoices | Self::Grafana => &[],
+            Self::Items | Self::Samples | Self::Invoices | Self::Grafana => &[],
         }
     }
 
@@ -92,6 +96,10 @@ impl TableKind {
         self.known().chain(self.fallbacks().iter().copied())
     }
 
+    pub(super) fn takes_labels(self) -> bool {
+        matches!(self, Self::Allocations | Self::Items)
+    }
+
     /// The kind of table that has these columns. `None` if too few of them are known.
     pub(super) fn of(names: &[String]) -> Option<Self> {
         let has = |wanted: &[&str]| names.iter().any(|name| wanted.contains(&name.as_str()));
@@ -99,7 +107,10 @@ impl TableKind {
             return Some(if has(&["start", "end"]) { Self::Samples } else { Self::NvidiaSmi });
         }
 
-        let kind = if has(&["cause"])
+        let names_hardware = has(&["gpu", "node", "gpus", "cause"]);
+        let kind = if has(&["item"]) && !names_hardware {
+            Self::Items
+        } else if has(&["cause"])
             || (has(&["gpus"]) && has(&["model"]) && !has(&["gpu", "node", "account", "kind", "workload"]))
         {
             Self::Incidents
@@ -117,6 +128,7 @@ impl TableKind {
 
 /// Whether any of gpuledger's own tables has a column called `name`.
 pub(super) fn is_known_anywhere(name: &str) -> bool {
-    let kinds = [TableKind::Gpus, TableKind::Allocations, TableKind::Incidents, TableKind::Samples];
+    let kinds =
+        [TableKind::Gpus, TableKind::Allocations, TableKind::Incidents, TableKind::Items, TableKind::Samples];
     kinds.iter().flat_map(|kind| kind.known()).any(|known| known == name)
 }

@@ -1,14 +1,14 @@
-//! The tables of GPUs, allocations and incidents.
+//! The tables of GPUs, allocations, incidents and items.
 
 use std::collections::HashMap;
 
 use gpuledger_core::accounts::{id_part, unmapped};
 use gpuledger_core::facts::{
-    Allocation, COUNTED, Caveat, CaveatKind, Change, CountDetails, Fact, FactName, Incident, Kind, Target,
-    Undelivered,
+    Allocation, COUNTED, Caveat, CaveatKind, Change, CountDetails, Fact, FactName, Incident, ItemUse, Kind,
+    Target, Undelivered,
 };
 use gpuledger_core::jobs::run_id;
-use gpuledger_core::{FactId, Invalid, Share, Span, unknown_model};
+use gpuledger_core::{FactId, Instant, Invalid, Share, Span, unknown_model};
 
 use super::inventory::Inventory;
 use super::kind::TableKind;
@@ -36,6 +36,7 @@ pub(crate) fn read_facts(table: &mut Table, diagnostics: &mut Diagnostics) -> Re
     let mut keys = Keys::default();
     let mut ids = Ids::default();
     let mut inventory = Inventory::default();
+    let mut first_unread_request = None;
 
     table.each_row(diagnostics, |row, diagnostics| {
         check_no_misnamed_end(row, &mut possible_ends)?;
@@ -43,9 +44,12 @@ pub(crate) fn read_facts(table: &mut Table, diagnostics: &mut Diagnostics) -> Re
             diagnostics.tally.leave_out("jobs with no GPU");
             return Ok(());
         }
+        if kind == TableKind::Allocations && !row.text("requested").is_empty() && requested(row).is_none() {
+            first_unread_request.get_or_insert(row.line);
+        }
         for change in changes(row, kind, &mut inventory)? {
             change.check_new()?;
-            if kind == TableKind::Gpus || row.text(id_column(row)).is_empty() {
+            if matches!(kind, TableKind::Gpus | TableKind::Items) || row.text(id_column(row)).is_empty() {
                 keys.claim(&change, row.line)?;
             } else if let Some(caveat) = ids.record(&change, row.line) {
                 diagnostics.caveat(caveat);
@@ -57,6 +61,11 @@ pub(crate) fn read_facts(table: &mut Table, diagnostics: &mut Diagnostics) -> Re
         }
         Ok(())
     })?;
+    if let Some(line) = first_unread_request {
+        diagnostics.note(format!(
+            "requested is left out where it is not a time up to the start, first on line {line}"
+        ));
+    }
     inventory.check_ids().map_err(|invalid| Diagnostic { line: table.layout.line, invalid })
 }
 
@@ -177,6 +186,8 @@ fn changes(row: &Row, kind: TableKind, inventory: &mut Inventory) -> Result<Vec<
         (TableKind::Allocations, None) => vec![Fact::Allocation(allocation(row)?).into()],
         (TableKind::Incidents, Some(id)) => vec![Change::withdrawal(FactName::with_id(Kind::Incident, &id))],
         (TableKind::Incidents, None) => vec![incident(row)?.into()],
+        (TableKind::Items, Some(id)) => vec![Change::withdrawal(FactName::with_id(Kind::ItemUse, &id))],
+        (TableKind::Items, None) => vec![Fact::ItemUse(item_use(row)?).into()],
         _ => inventory.gpus(row)?.into_iter().map(|gpu| Fact::Gpu(gpu).into()).collect(),
     };
 
@@ -236,6 +247,29 @@ fn allocation(row: &Row) -> Result<Allocation, Invalid> {
         workload: row.text("workload").into_owned(),
         billed_as: row.optional("billed_as")?,
         session: row.optional("session")?,
+        labels: row.labels(),
+        requested: requested(row),
+        replaces: row.optional("replaces")?,
+    })
+}
+
+/// Users' tables may have a column of this name for another purpose. It sets no charge, so it refuses no row.
+fn requested(row: &Row) -> Option<Instant> {
+    let [start, _] = row.instants("start").ok()?;
+    row.optional_instant("requested").ok()?.filter(|requested| *requested <= start)
+}
+
+fn item_use(row: &Row) -> Result<ItemUse, Invalid> {
+    let no_quantity = || Invalid::new("the number is missing", "fill it in; write 0 for zero").at("quantity");
+    let Span { start, end } = span(row)?;
+    Ok(ItemUse {
+        id: row.required("id")?,
+        contract: row.required("contract")?,
+        item: row.required("item")?,
+        quantity: row.measure("quantity", "")?.ok_or_else(no_quantity)?,
+        start,
+        end: end.bounded(),
+        labels: row.labels(),
     })
 }
 
@@ -263,6 +297,7 @@ fn incident(row: &Row) -> Result<Fact, Invalid> {
                 contract,
                 model: row.required("model")?,
                 gpu_count,
+                site: row.text("site").parse().ok(),
                 span,
                 cause,
                 note,

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::str::FromStr;
 
 use csv::ByteRecord;
+use gpuledger_core::facts::Labels;
 use gpuledger_core::{Instant, Invalid, Utilization, exact, quote};
 use rust_decimal::Decimal;
 
@@ -237,6 +238,12 @@ impl Row<'_> {
         text
     }
 
+    pub(super) fn labels(&self) -> Labels {
+        let label =
+            |index: usize| Some((self.layout.label_key(index)?.to_owned(), self.cell(index).into_owned()));
+        (0..self.layout.names.len()).filter_map(label).collect()
+    }
+
     /// `None` for an empty cell.
     pub(crate) fn optional_with<T>(
         &self,
@@ -274,7 +281,7 @@ impl Row<'_> {
     }
 
     /// A measurement, with or without its `unit`. `None` where the tool had none.
-    fn measure(&self, column: &str, unit: &str) -> Result<Option<Decimal>, Invalid> {
+    pub(super) fn measure(&self, column: &str, unit: &str) -> Result<Option<Decimal>, Invalid> {
         let text = self.text(column);
         if is_no_value(&text)
             || text.starts_with('[')

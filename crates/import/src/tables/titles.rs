@@ -1,5 +1,7 @@
 //! Turns the titles in a header into the names under which the columns are read.
 
+use gpuledger_core::facts::Labels;
+
 use super::kind::is_known_anywhere;
 
 /// Each column's name, then what else it is commonly called.
@@ -12,6 +14,7 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("model", &["gpu_model", "gpu_type"]),
     ("start", &["start_time", "start_date", "started", "started_at", "begin", "from"]),
     ("end", &["end_time", "end_date", "ended", "ended_at", "stop", "until", "to"]),
+    ("requested", &["request_time", "requested_at"]),
     (
         "utilization",
         &["utilisation", "util", "gpu_util", "gpu_utilization", "utilization.gpu", "utilization_gpu"],
@@ -39,7 +42,7 @@ pub(super) fn column_names(titles: &[String], renames: &[(String, String)]) -> V
     let resolve = |title: &str, field: &str| {
         let index = lower_titles.iter().position(|own| *own == title.trim().to_lowercase())?;
         let field = normalise(field);
-        is_known_anywhere(&field).then_some((index, field))
+        (is_known_anywhere(&field) || field.starts_with(Labels::COLUMN_PREFIX)).then_some((index, field))
     };
     for (left, right) in renames {
         let Some((index, field)) = resolve(left, right).or_else(|| resolve(right, left)) else { continue };
@@ -55,6 +58,9 @@ pub(super) fn column_names(titles: &[String], renames: &[(String, String)]) -> V
 /// A title in lower case, without its unit, with `_` between its words, and with a synonym resolved.
 pub(super) fn normalise(title: &str) -> String {
     let lower = title.trim().trim_matches(['"', '\'', '#', '*', ' ']).to_lowercase();
+    if let Some(key) = lower.strip_prefix(Labels::COLUMN_PREFIX) {
+        return format!("{}{}", Labels::COLUMN_PREFIX, Labels::key(key));
+    }
     let units = ["[%]", "(%)", "%", "[mib]", "(mib)"];
     let bare = units.iter().find_map(|unit| lower.strip_suffix(unit)).unwrap_or(&lower);
     let words =

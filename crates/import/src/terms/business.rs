@@ -1,7 +1,9 @@
 //! Reads the facts that only the business report uses, such as costs, assets and debts.
 
 use gpuledger_core::exact::parse_decimal;
-use gpuledger_core::facts::business::{Asset, Business, Cost, Debt, Demand, Output, Power, Spec};
+use gpuledger_core::facts::business::{
+    Asset, Business, Cost, Debt, Demand, ExchangeRate, Output, Power, Spec,
+};
 use gpuledger_core::{Instant, Zone};
 
 use super::toml_table::{Fields, Read};
@@ -10,7 +12,7 @@ use crate::values::{parse_flag, parse_percent, parse_whole};
 type Reader = fn(&Fields, &Zone) -> Read<Business>;
 
 /// Each kind's key in the file, and its reader.
-pub(super) const BUSINESS: [(&str, Reader); 7] = [
+pub(super) const BUSINESS: [(&str, Reader); 8] = [
     ("cost", cost),
     ("power", power),
     ("asset", asset),
@@ -18,6 +20,7 @@ pub(super) const BUSINESS: [(&str, Reader); 7] = [
     ("demand", demand),
     ("output", output),
     ("spec", spec),
+    ("exchange_rate", exchange_rate),
 ];
 
 fn start(fields: &Fields, zone: &Zone) -> Read<Instant> {
@@ -113,5 +116,14 @@ fn spec(fields: &Fields, _: &Zone) -> Read<Business> {
         memory_gib: fields.required_with("memory_gib", parse_whole)?,
         speed: fields.required_with("speed", parse_decimal)?,
         slice_count: fields.optional_with("slices", parse_whole)?.unwrap_or(0),
+    }))
+}
+
+fn exchange_rate(fields: &Fields, zone: &Zone) -> Read<Business> {
+    Ok(Business::ExchangeRate(ExchangeRate {
+        from: fields.required("from")?,
+        to: fields.required("to")?,
+        rate: fields.required_with("rate", parse_decimal)?,
+        start: start(fields, zone)?,
     }))
 }

@@ -1,25 +1,21 @@
-//! Contracts, list prices and model names, from TOML.
+//! Contracts, model names and the provider, from TOML.
 
 use gpuledger_core::accounts::Account;
 use gpuledger_core::exact::parse_decimal;
 use gpuledger_core::facts::{
-    Amendment, Commitment, Contract, ContractPrice, Fact, Fee, ModelName, Price, Remedy, Reservation, Sla,
+    Amendment, Commitment, Contract, Fact, Fee, ModelName, Provider, References, Remedy, Reservation, Sla,
     Tier,
 };
 use gpuledger_core::{Invalid, Span, Zone};
 use rust_decimal::Decimal;
 
+use super::prices::own_prices;
 use super::toml_table::{Fields, Read};
 use crate::values::{parse_duration, parse_flag, parse_percent, parse_whole};
 
-pub(super) fn price(fields: &Fields, zone: &Zone) -> Read<Fact> {
-    Ok(Fact::Price(Price {
-        model: fields.required("model")?,
-        currency: fields.optional("currency")?.unwrap_or_default(),
-        start: fields.instant("start", zone)?,
-        rate: fields.required_with("rate", parse_decimal)?,
-        kind: fields.optional("kind")?.unwrap_or_default(),
-    }))
+pub(super) fn provider(fields: &Fields) -> Read<Fact> {
+    let name = fields.required_with("name", |name| Ok(name.to_owned()))?;
+    Ok(Fact::Provider(Provider { name, address: fields.text("address")? }))
 }
 
 pub(super) fn model_name(fields: &Fields) -> Read<Fact> {
@@ -31,12 +27,7 @@ pub(super) fn model_name(fields: &Fields) -> Read<Fact> {
 
 pub(super) fn contract(fields: &Fields) -> Read<Contract> {
     let zone: Zone = fields.optional("time_zone")?.unwrap_or_default();
-    let own_price = |fields: &Fields| {
-        let model = fields.required("model")?;
-        let start = fields.instant("start", &zone)?;
-        let kind = fields.optional("kind")?.unwrap_or_default();
-        Ok(ContractPrice { model, start, kind, rate: fields.required_with("rate", parse_decimal)? })
-    };
+    let (prices, item_prices) = own_prices(fields, &zone)?;
     Ok(Contract {
         id: fields.required("id")?,
         customer: fields.text("customer")?,
@@ -51,7 +42,15 @@ pub(super) fn contract(fields: &Fields) -> Read<Contract> {
         support_cost: fields.optional_with("support_cost", parse_decimal)?.unwrap_or_default(),
         accounts: fields.list::<Account>("accounts")?.into_iter().map(|Account(name)| name).collect(),
         reservations: fields.each("reservation", |fields| reservation(fields, &zone))?,
-        prices: fields.each("price", own_price)?,
+        prices,
+        item_prices,
+        has_wallet: fields.optional_with("wallet", parse_flag)?.unwrap_or(false),
+        references: References {
+            external_id: fields.text("external_id")?,
+            purchase_order: fields.text("purchase_order")?,
+            legal_name: fields.text("legal_name")?,
+            address: fields.text("address")?,
+        },
         sla: only_sla(fields)?,
         amendments: fields.each("amendment", amendment)?,
         commitments: fields.each("commitment", |fields| commitment(fields, &zone))?,
@@ -72,6 +71,7 @@ fn reservation(fields: &Fields, zone: &Zone) -> Read<Reservation> {
             ("rate", rate) => Fee::PerGpuHour(rate),
             (_, fee) => Fee::PerPeriod(fee),
         },
+        site: fields.optional("site")?,
         start: fields.instant("start", zone)?,
         end: fields.end(zone)?,
     })
@@ -93,6 +93,7 @@ fn sla(fields: &Fields) -> Read<Sla> {
         cap: fields.optional_with("cap", parse_percent)?.unwrap_or(Decimal::ONE_HUNDRED),
         claim_window: fields.optional_with("claim_window", parse_duration)?,
         unobserved: fields.optional("unobserved")?.unwrap_or_default(),
+        swaps: fields.optional("swaps")?,
         // An unknown key is reported first, since it may be a misspelt part of the remedy.
         remedy: fields.finish().and(remedy.map_err(|invalid| fields.locate(invalid)))?,
     })

@@ -86,6 +86,7 @@ fn prepayment(fields: &Fields, owner: &Owner) -> Read<Fact> {
         id: fields.required("id")?,
         amount: fields.required_with("amount", parse_decimal)?,
         start: fields.instant("start", owner.zone)?,
+        end: fields.end(owner.zone)?,
         per_period: fields.optional_with("per_period", parse_decimal)?,
         schedule: fields.each("schedule", instalment)?,
         refunds: fields.each("refund", instalment)?,

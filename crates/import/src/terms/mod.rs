@@ -4,6 +4,7 @@ mod business;
 mod contracts;
 mod grants;
 mod json;
+mod prices;
 mod read;
 mod toml_table;
 

@@ -6,9 +6,10 @@ use gpuledger_core::Zone;
 use gpuledger_core::facts::{Change, Fact, FactName};
 
 use super::business::BUSINESS;
-use super::contracts::{contract, model_name, price};
+use super::contracts::{contract, model_name, provider};
 use super::grants::{GRANTS, Owner};
 use super::json::as_toml;
+use super::prices::list_price;
 use super::toml_table::{Fields, Read, Source};
 use crate::decode::{Text, decode, is_json, unreadable};
 use crate::options::Options;
@@ -19,7 +20,7 @@ const FILE_BYTES_MAX: u64 = 64 << 20;
 
 /// The keys that a file of terms may have at its top level.
 pub(crate) fn top_level_keys() -> impl Iterator<Item = &'static str> {
-    ["contract", "price", "model"]
+    ["contract", "price", "model", "provider"]
         .into_iter()
         .chain(GRANTS.map(|grant| grant.key))
         .chain(BUSINESS.map(|(key, _)| key))
@@ -84,10 +85,13 @@ struct Reader<'a, 'r> {
 impl Reader<'_, '_> {
     fn read_top_level(&mut self, top: &Fields, zone: &Zone) -> Read<()> {
         for fields in top.tables("price")? {
-            self.emit_or_report(&fields, price(&fields, zone).map(Change::from), Repeats::Refused);
+            self.emit_or_report(&fields, list_price(&fields, zone).map(Change::from), Repeats::Refused);
         }
         for fields in top.tables("model")? {
             self.emit_or_report(&fields, model_name(&fields).map(Change::from), Repeats::Refused);
+        }
+        for fields in top.tables("provider")? {
+            self.emit_or_report(&fields, provider(&fields).map(Change::from), Repeats::Refused);
         }
         for fields in top.tables("contract")? {
             if let Err(diagnostic) = self.contract(&fields) {

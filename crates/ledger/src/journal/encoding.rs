@@ -45,18 +45,22 @@ pub fn read_statement(signed: SignedStatement) -> Result<v1::Statement, prost::D
     Ok(statement)
 }
 
-/// The bodies of a record's entries. The provider's costs go in an entry of their own, so that a customer
-/// can be given the other entry byte for byte.
+/// The bodies of a record's entries. The provider's costs and remarks go in an entry of their own, so that a
+/// customer can be given the other entry byte for byte.
 fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
     match record {
         Record::Change(change) => {
             let mut change = v1::FactChange::from(&**change);
-            let costs = contract_in(&mut change).map(|contract| ProviderCosts {
-                contract: contract.id.clone(),
-                support_cost: contract.support_cost.take().unwrap_or_default(),
+            let mut private = ProviderCosts {
+                reason: std::mem::take(&mut change.reason),
+                reference: std::mem::take(&mut change.reference),
                 ..Default::default()
-            });
-            (costs, Body::Change(change))
+            };
+            if let Some(contract) = contract_in(&mut change) {
+                private.contract.clone_from(&contract.id);
+                private.support_cost = contract.support_cost.take().unwrap_or_default();
+            }
+            ((private != ProviderCosts::default()).then_some(private), Body::Change(change))
         }
         Record::Statement(closed) => {
             let stored = std::mem::take(&mut closed.stored);
@@ -103,7 +107,7 @@ fn likely_length(record: &Record) -> usize {
         Record::Inputs(inputs) => inputs.len(),
         _ => 0,
     };
-    content_length + ENTRY_BYTES * record.entry_count() as usize
+    content_length + ENTRY_BYTES * *record.entry_counts().end()
 }
 
 /// The frame that will be at `offset`, with each write at its tick, and its records as they will be read back.
@@ -162,8 +166,13 @@ fn read_record(
             Record::Statement(Box::new(ClosedStatement { statement, figures: closed, stored: Vec::new() }))
         }
         Body::Change(mut change) => {
-            if let Some(contract) = contract_in(&mut change) {
-                contract.support_cost = costs.take().map(|costs| costs.support_cost);
+            if let Some(private) = costs.take() {
+                if let Some(contract) = contract_in(&mut change) {
+                    contract.support_cost = Some(private.support_cost);
+                }
+                // Before format 4, the remarks were in the change itself.
+                change.reason += &private.reason;
+                change.reference += &private.reference;
             }
             Record::Change(Box::new(change.try_into()?))
         }
@@ -223,7 +232,7 @@ fn take_record(rest: &mut &[u8], offset: u64) -> Result<Stored, Box<dyn std::err
         let entry = Entry::decode(take_entry(rest).ok_or("it is not a list of entries")?)?;
         let body = entry.body.ok_or("an entry is of a kind that this gpuledger does not know")?;
         let Some(record) = read_record(body, &mut costs)? else { continue };
-        if record.entry_count() != entry_count {
+        if !record.entry_counts().contains(&entry_count) {
             break;
         }
         let tick = Tick { position: entry.position, recorded: Instant::from_millis(entry.record_time_ms)? };

@@ -1,6 +1,6 @@
 //! What the journal holds.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use gpuledger_api::store::{ClockSetBack, ClockSkew, Request, Restored, Segment, StoredToken, Upgraded};
 use gpuledger_api::v1;
@@ -163,12 +163,14 @@ pub(crate) struct Leaf {
 }
 
 impl Record {
-    /// How many entries the record takes. If two, the first holds the provider's costs.
-    pub(crate) fn entry_count(&self) -> u64 {
+    /// How many entries the record may take. If two, the first holds the provider's costs and remarks.
+    pub(crate) fn entry_counts(&self) -> RangeInclusive<usize> {
         match self {
-            Self::Change(change) if matches!(change.fact, Some(Fact::Contract(_))) => 2,
-            Self::Statement(_) => 2,
-            _ => 1,
+            Self::Change(change) if matches!(change.fact, Some(Fact::Contract(_))) => 2..=2,
+            // Before format 4, remarks had no entry of their own.
+            Self::Change(change) if !change.reason.is_empty() || !change.reference.is_empty() => 1..=2,
+            Self::Statement(_) => 2..=2,
+            _ => 1..=1,
         }
     }
 }

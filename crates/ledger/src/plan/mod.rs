@@ -3,6 +3,7 @@
 mod batches;
 mod group;
 mod inventory;
+mod items;
 mod jobs;
 mod pods;
 mod request;
@@ -143,6 +144,7 @@ impl<'a> Plan<'a> {
             .map_err(|invalid| Error::Check(format!("{} cannot be stored: {invalid}", change.name)))?;
         let outcome = change.outcome(self.history(&change.name)?);
         if outcome.is_recorded() {
+            self.note_reused_id(change)?;
             self.take_in(change)?;
             self.records.push(Record::Change(change.clone().into()));
         }

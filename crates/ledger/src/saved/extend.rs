@@ -105,7 +105,7 @@ impl<'a> Step<'a> {
                     push_closed(
                         &mut self.contracts,
                         &closed.figures.contract,
-                        closed.figures.period,
+                        closed.figures.number,
                         location,
                     );
                     statements.push((entry, StatementStub::new(closed, &stored)));

@@ -1,7 +1,7 @@
 //! The keys of the stacks of names, contracts and tiles: how each is written, and how it is found.
 
 use gpuledger_core::facts::{FactName, Target};
-use gpuledger_core::{ContractId, Footprint, Period};
+use gpuledger_core::{ContractId, Footprint};
 use gpuledger_samples::Position;
 use prost::Message;
 
@@ -38,12 +38,12 @@ pub(super) fn push_footprint(
     );
 }
 
-fn statement_key(contract: &ContractId, period: Period) -> Vec<u8> {
-    [contract.as_str().as_bytes(), STATEMENT, period.to_string().as_bytes()].concat()
+fn statement_key(contract: &ContractId, number: i64) -> Vec<u8> {
+    [contract.as_str().as_bytes(), STATEMENT, &number.to_be_bytes()].concat()
 }
 
-pub(super) fn push_closed(contracts: &mut Pairs, contract: &ContractId, period: Period, location: Location) {
-    contracts.push(&[&statement_key(contract, period)], &location.encode_to_vec());
+pub(super) fn push_closed(contracts: &mut Pairs, contract: &ContractId, number: i64, location: Location) {
+    contracts.push(&[&statement_key(contract, number)], &location.encode_to_vec());
 }
 
 impl Files {
@@ -96,9 +96,9 @@ impl Files {
         Ok(Footprint { targets: targets.into_iter().collect(), has_sessions })
     }
 
-    pub(super) fn closed(&self, contract: &ContractId, period: Period) -> Result<Location> {
+    pub(super) fn closed(&self, contract: &ContractId, number: i64) -> Result<Location> {
         let mut found = None;
-        self.contracts.scan_group(&statement_key(contract, period), |_, value| {
+        self.contracts.scan_group(&statement_key(contract, number), |_, value| {
             found = Some(decoded(value)?);
             Ok(())
         })?;

@@ -19,7 +19,7 @@ use crate::tables::{Stack, Table, TableId};
 
 const MANIFEST: &str = "manifest";
 /// Change this with the layout of any of the files, so that old ones are made again.
-const MAGIC: &[u8] = b"GLHIST01";
+const MAGIC: &[u8] = b"GLHIST02";
 
 /// In its file, it comes after the magic and before its own CRC-32.
 #[derive(Message)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use gpuledger_core::facts::FactName;
-use gpuledger_core::{Closed, ContractId, Footprint, Owner, Period, Recorded, RowFilter, Saved, SavedRow};
+use gpuledger_core::{Closed, ContractId, Footprint, Owner, Recorded, RowFilter, Saved, SavedRow};
 use parking_lot::Mutex;
 
 use super::extend::extended;
@@ -160,8 +160,8 @@ impl Saved for SavedHistory {
         or_unwind(self.read(|files| files.footprint(contract, position)))
     }
 
-    fn closed(&self, contract: &ContractId, period: Period) -> Closed {
-        let location = or_unwind(self.read(|files| files.closed(contract, period)));
+    fn closed(&self, contract: &ContractId, number: i64) -> Closed {
+        let location = or_unwind(self.read(|files| files.closed(contract, number)));
         or_unwind(self.journal().statement(location)).figures
     }
 }

@@ -42,6 +42,8 @@ pub(super) struct StatementStub {
     close_start: u64,
     #[prost(uint64, tag = "9")]
     close_end: u64,
+    #[prost(bool, tag = "10")]
+    is_corrections_only: bool,
 }
 
 impl StatementStub {
@@ -55,18 +57,34 @@ impl StatementStub {
             position: stored.tick.position,
             location: stored.location,
             sha256: closed.sha256().to_vec(),
+            is_corrections_only: figures.is_corrections_only,
             ..Self::default()
         }
     }
 
     fn into_resident(self, entry: u64) -> Option<Resident> {
-        let Self { number, contract, period, rules, position, location, sha256, close_start, close_end } =
-            self;
+        let Self {
+            number,
+            contract,
+            period,
+            rules,
+            position,
+            location,
+            sha256,
+            close_start,
+            close_end,
+            is_corrections_only,
+        } = self;
         let sha256 = sha256.try_into().ok()?;
         let close = close_start..close_end;
         let found = StatementLocation { position, location, entry, close, number, number_before: 0, sha256 };
-        let closed =
-            ClosedPeriod { period: period.parse().ok()?, number, rules: Rules::named(&rules), position };
+        let closed = ClosedPeriod {
+            period: period.parse().ok()?,
+            number,
+            rules: Rules::named(&rules),
+            position,
+            is_corrections_only,
+        };
         Some(Resident::Statement(found, contract.parse().ok()?, closed))
     }
 }

@@ -68,6 +68,9 @@ pub(super) fn encode_row(heading: &RowHeading, name: &FactName, row: &Allocation
         gpu_count,
         count_details,
         account,
+        labels,
+        requested,
+        replaces,
     } = row;
     let CountDetails { gpu_type, mig_slices, job } = count_details.as_deref().cloned().unwrap_or_default();
     let (target_letter, target_id) = target_parts(target);
@@ -83,6 +86,8 @@ pub(super) fn encode_row(heading: &RowHeading, name: &FactName, row: &Allocation
         optional(*gpu_count),
         optional(mig_slices),
         target_letter.into(),
+        requested.map_or(0, |requested| requested.millis().cast_unsigned() + 1),
+        labels.iter().count() as u64,
     ];
     // No id or model is empty, so an empty text stands for none.
     let texts = [
@@ -97,9 +102,10 @@ pub(super) fn encode_row(heading: &RowHeading, name: &FactName, row: &Allocation
         account,
         gpu_type.as_ref().map_or("", |model| model.as_str()),
         job.as_ref().map_or("", |id| id.as_str()),
+        replaces.as_ref().map_or("", |id| id.as_str()),
     ];
     numbers.into_iter().for_each(|number| encode_varint(number, bytes));
-    for text in texts {
+    for text in texts.into_iter().chain(labels.iter().flat_map(|(key, value)| [key, value])) {
         encode_varint(text.len() as u64, bytes);
         bytes.extend_from_slice(text.as_bytes());
     }
@@ -127,6 +133,10 @@ impl<'a> Fields<'a> {
             return Some("");
         }
         std::str::from_utf8(self.0.split_off(..length)?).ok()
+    }
+
+    fn label(&mut self) -> Option<(String, String)> {
+        Some((self.text()?.to_owned(), self.text()?.to_owned()))
     }
 
     fn optional<T: FromStr>(&mut self) -> Option<Option<T>> {
@@ -182,6 +192,8 @@ fn decode_details(
     let gpu_count = fields.optional_number()?;
     let mig_slices = fields.optional_number()?;
     let target_letter = fields.number()? as u8;
+    let requested = fields.signed()?;
+    let label_count = fields.number()?;
 
     let name = FactName::stored(fields.text()?);
     let contract = match (fields.text()?, before) {
@@ -206,6 +218,9 @@ fn decode_details(
         account: fields.text()?.to_owned(),
         count_details: CountDetails { gpu_type: fields.optional()?, mig_slices, job: fields.optional()? }
             .boxed(),
+        requested: (requested > 0).then(|| Instant::EPOCH + (requested - 1)),
+        replaces: fields.optional()?,
+        labels: (0..label_count).map(|_| fields.label()).collect::<Option<_>>()?,
     };
     Some((name, row))
 }

@@ -98,6 +98,7 @@ impl Snapshot<'_> {
     /// The list of inputs. The same snapshot and `evidence` always give the same list.
     pub fn inputs(&self, evidence: EvidenceInputs) -> Result<Inputs> {
         let EvidenceInputs { contract, mut basis, mut consulted } = evidence;
+        let copies = self.take_copies(&mut basis.entries)?;
         let earlier = self.book.closed_periods(&contract);
         let first_period =
             basis.resumption.map(|resumption| resumption.period).min(earlier.last().map(|last| last.period));
@@ -132,6 +133,7 @@ impl Snapshot<'_> {
             entry_steps: steps(basis.entries.into_iter().map(u64::cast_signed)),
             removals: basis.removals.into_iter().map(removal).collect(),
             gpus,
+            copies,
             resumption: basis.resumption.map(|Resumption { period, horizon }| store::Resumption {
                 period: period.to_string(),
                 horizon_ms: horizon.millis(),

@@ -1,5 +1,6 @@
 //! The ledger as it was at one position: its book, its samples and its statements. Later writes do not show.
 
+mod copies;
 mod evidence;
 mod samples;
 mod view;

@@ -38,7 +38,7 @@ impl Storage {
 
     /// Each format so far came with the rules of the same number.
     fn latest_rules(&self) -> Rules {
-        [Rules::V1, Rules::V2]
+        [Rules::V1, Rules::V2, Rules::V3]
             .into_iter()
             .find(|rules| rules.number() == self.format_version())
             .unwrap_or(Rules::CURRENT)

@@ -58,7 +58,7 @@ pub(super) async fn one(visit: &mut Visit) -> Shown {
         ("Time zone", summary.time_zone.clone()),
     ];
     let mut sheet = Sheet { title: name.clone(), mark: None, blocks: vec![Block::Facts(facts)] };
-    let latest = summary.statements.last();
+    let latest = summary.statements.iter().rfind(|statement| !statement.corrections_only);
     if let Some(latest) = latest {
         let request = v1::GetStatementRequest {
             contract: contract.clone(),
@@ -106,16 +106,18 @@ fn statement_table(summary: &v1::ContractSummary) -> Markup {
                 }
                 @for statement in summary.statements.iter().rev() {
                     @let period = &statement.period;
+                    @let naming = statements::naming(contract, statement);
                     tbody {
                         tr {
                             th.whole-word scope="row" {
-                                a href=(statements::address_of(contract, period)) { (period) }
+                                a href=(statements::address_for("statement", &naming, &[])) { (period) }
                             }
                             td {
                                 @if let Some(number) = statement.number { "No. " (number) } @else { "Draft" }
+                                @if statement.corrections_only { ", corrections only" }
                             }
                             td.number { (grouped(statement.due())) }
-                            td.downloads { (statements::downloads(contract, period, "")) }
+                            td.downloads { (statements::downloads(&naming, period, "")) }
                         }
                     }
                 }

@@ -42,10 +42,24 @@ pub(super) fn trail(contract: &str, period: Option<&str>) -> Vec<(String, String
     trail
 }
 
+/// The fields of an address that name a statement. One of corrections only has no period to itself.
+pub(super) fn naming(contract: &str, summary: &v1::StatementSummary) -> Vec<(&'static str, String)> {
+    if summary.corrections_only {
+        vec![("number", summary.number().to_string())]
+    } else {
+        vec![("contract", contract.to_owned()), ("period", summary.period.clone())]
+    }
+}
+
+/// The address of `page` for the statement that `naming` names, with `more` fields.
+pub(super) fn address_for(page: &str, naming: &[(&str, String)], more: &[(&str, &str)]) -> String {
+    let fields = naming.iter().map(|(field, value)| (*field, value.as_str())).chain(more.iter().copied());
+    address(page, &Vec::from_iter(fields))
+}
+
 /// A link to the statement in each format. `class` is the links' CSS class.
-pub(super) fn downloads(contract: &str, period: &str, class: &str) -> Markup {
-    let link =
-        |format| address("download", &[("contract", contract), ("period", period), ("format", format)]);
+pub(super) fn downloads(naming: &[(&str, String)], period: &str, class: &str) -> Markup {
+    let link = |format| address_for("download", naming, &[("format", format)]);
     html! {
         @for (format, label) in FORMATS {
             a class=(class) href=(link(format)) aria-label=(format!("{label}, {period}")) { (label) }
@@ -56,20 +70,22 @@ pub(super) fn downloads(contract: &str, period: &str, class: &str) -> Markup {
 
 /// Staff see and download the customer's copy too, since that is the one that gets passed on.
 pub(super) async fn show(visit: &mut Visit) -> Shown {
-    let contract = visit.asked("contract");
-    let period = visit.asked("period");
     let request = v1::GetStatementDocumentRequest {
-        statement: visit.statement(),
+        statement: visit.statement().map(|asked| v1::GetStatementRequest { with_incidents: true, ..asked }),
         audience: v1::Audience::Customer.into(),
     };
     let document = visit.api.get_statement_document(request).await?.into_inner().document.unwrap_or_default();
-    let sheet = sheet::statement(&document, &|line| {
-        Some(address("line", &[("contract", &contract), ("period", &period), ("line", line)]))
-    });
+    let v1::Statement { contract, period, number, corrections_only, .. } =
+        document.statement.clone().unwrap_or_default();
+    let naming = naming(
+        &contract,
+        &v1::StatementSummary { period: period.clone(), number, corrections_only, due: None },
+    );
+    let sheet = sheet::statement(&document, &|line| Some(address_for("line", &naming, &[("line", line)])));
     let content = html! {
         (title(&sheet))
         p.actions {
-            (downloads(&contract, &period, "button"))
+            (downloads(&naming, &period, "button"))
             a.button href=(heat::address_of(&contract, &period, &[])) { "GPUs by hour" }
         }
         (blocks(&sheet.blocks))
@@ -116,7 +132,10 @@ pub(super) async fn line(visit: &mut Visit) -> Shown {
     let line = explanation.line.clone().unwrap_or_default();
     let facts = [
         ("Amount", format!("{} {}", grouped(&line.amount), explanation.currency_code)),
-        ("GPU-hours", grouped(line.quantity())),
+        (
+            if line.item.is_some() { "Quantity" } else { "GPU-hours" },
+            format!("{} {}", grouped(line.quantity()), line.unit()).trim().to_owned(),
+        ),
         ("Rate", grouped(line.rate())),
         ("Line", line.id.clone()),
     ];
@@ -196,7 +215,11 @@ fn intervals(sheet: &mut Sheet, explanation: &v1::ExplainLineResponse) {
     let rows = explanation.intervals.iter().take(ROWS_SHOWN_MAX).map(|interval| {
         let [start, end] =
             [interval.start_time, interval.end_time].map(|time| local_time(time, &explanation.time_zone));
-        let gpu_or_model = if interval.gpu.is_empty() { &interval.model } else { &interval.gpu };
+        let gpu_or_model = if interval.gpu.is_empty() {
+            interval.item.as_ref().unwrap_or(&interval.model)
+        } else {
+            &interval.gpu
+        };
         let link = (!interval.gpu.is_empty())
             .then(|| heat::address_of(&explanation.contract, &explanation.period, &[("gpu", &interval.gpu)]));
         Row {
@@ -211,9 +234,7 @@ fn intervals(sheet: &mut Sheet, explanation: &v1::ExplainLineResponse) {
             ])
         }
     });
-    sheet.table(
-        "lllllr",
-        Row::from_iter(["GPU or model", "Role", "From", "To", "Because of", "GPU-hours"]),
-        rows,
-    );
+    let unit = explanation.line.as_ref().and_then(|line| line.unit.as_deref());
+    let (what, quantity) = unit.map_or(("GPU or model", "GPU-hours"), |unit| ("Item", unit));
+    sheet.table("lllllr", Row::from_iter([what, "Role", "From", "To", "Because of", quantity]), rows);
 }

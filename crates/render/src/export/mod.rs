@@ -4,6 +4,7 @@ mod focus;
 mod outcome;
 mod parquet;
 mod pdf;
+mod rows;
 mod tables;
 mod xlsx;
 
@@ -57,8 +58,10 @@ pub fn export(
 fn file_name(statements: &[&v1::Statement], extension: &str) -> String {
     let stem = match statements {
         [only] => {
-            let suffix = if only.number.is_none() { "-draft" } else { "" };
-            format!("{}-{}{suffix}", only.contract, only.period)
+            let corrections = only.corrections_only.then(|| format!("corrections-{}", only.number()));
+            let mark = crate::text::heading::mark(only).map(str::to_lowercase);
+            let words = [only.contract.clone(), only.period.clone()].into_iter();
+            Vec::from_iter(words.chain(corrections).chain(only.part.clone()).chain(mark)).join("-")
         }
         _ => "all".to_owned(),
     };

@@ -3,9 +3,11 @@
 use gpuledger_api::v1;
 
 use super::Outcome;
+use super::rows::{hours_or_units, label_column, lines_by_part};
 use crate::page::{local_time, plain};
 use crate::sheet::{DefinedRatio, defined_ratios};
-use crate::text::{Figure, HOURS, MONEY};
+use crate::text::incidents::verdict_in_words;
+use crate::text::{Figure, HOURS, MONEY, heading};
 
 #[derive(Clone)]
 pub(crate) enum Cell {
@@ -44,7 +46,7 @@ impl Grid {
         let mut all = Vec::new();
         for document in documents {
             let Some(statement) = &document.statement else { continue };
-            let state = if statement.number.is_some() { "closed" } else { "DRAFT" };
+            let state = heading::mark(statement).unwrap_or("closed");
             let serial = statement.number.map(|number| number.to_string()).unwrap_or_default();
             let lead = [text(&statement.contract), text(&statement.period), text(state), number(serial)];
             for row in rows(document, statement) {
@@ -53,6 +55,18 @@ impl Grid {
         }
         let header = format!("contract period state number {header}").split(' ').map(str::to_owned).collect();
         Self { header, rows: all }
+    }
+
+    /// Leaves out those of the last `count` columns that no row fills. They are for terms that most books do not use.
+    fn without_unused(mut self, count: usize) -> Self {
+        for column in (self.header.len() - count..self.header.len()).rev() {
+            let is_filled = |row: &Vec<Cell>| matches!(&row[column], Cell::Text(value) | Cell::Number(value) if !value.is_empty());
+            if !self.rows.iter().any(is_filled) {
+                self.header.remove(column);
+                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            }
+        }
+        self
     }
 
     pub(super) fn to_csv(&self) -> Outcome<Vec<u8>> {
@@ -71,7 +85,7 @@ impl Grid {
 
 /// The worksheets of a workbook of statements, each with its name.
 pub(super) fn workbook(documents: &[v1::StatementDocument]) -> Vec<(&'static str, Grid)> {
-    vec![
+    let mut sheets = vec![
         ("Summary", summary(documents)),
         ("Lines", lines(documents)),
         ("Hours", figures(documents, HOURS, |statement| &statement.hours, |model| &model.hours)),
@@ -82,41 +96,109 @@ pub(super) fn workbook(documents: &[v1::StatementDocument]) -> Vec<(&'static str
         ("Balances", balances(documents)),
         ("Corrections", corrections(documents)),
         ("Ratios", ratios(documents)),
-    ]
+        ("Incidents", incidents(documents)),
+    ];
+    sheets.extend(Some(("Breakdown", breakdown(documents))).filter(|(_, grid)| !grid.rows.is_empty()));
+    sheets
 }
 
 fn summary(documents: &[v1::StatementDocument]) -> Grid {
-    let header = "provider customer time_zone currency due net reserved billable active";
-    Grid::new(documents, header, |document, statement| {
+    let header = "provider customer time_zone currency due net reserved billable active \
+                  external_id purchase_order legal_name address";
+    let grid = Grid::new(documents, header, |document, statement| {
         let money = statement.money.clone().unwrap_or_default();
         let hours = statement.hours.clone().unwrap_or_default();
-        vec![texts_and_numbers(
+        let mut row = texts_and_numbers(
             &[&document.provider, &statement.customer, &statement.time_zone, &statement.currency_code],
             &[&money.due, &money.net, &hours.reserved, &hours.billable, &hours.active],
-        )]
+        );
+        row.extend([statement.external_id(), statement.purchase_order(), statement.legal_name()].map(text));
+        row.push(text(heading::in_one_line(statement.address())));
+        vec![row]
+    });
+    grid.without_unused(4)
+}
+
+/// One row for each line, or for each part's share of one. The amounts of a statement's rows add up to what is due.
+pub(super) fn lines(documents: &[v1::StatementDocument]) -> Grid {
+    let label = label_column(documents.iter().flat_map(|document| &document.statement)).unwrap_or_default();
+    let header = format!(
+        "line_id kind description model gpu_hours rate amount currency customer clause \
+         item quantity unit site external_id purchase_order {label}"
+    );
+    let grid = Grid::new(documents, &header, |_, statement| {
+        let mut rows = Vec::new();
+        for (part, lines) in lines_by_part(statement) {
+            rows.extend(lines.iter().map(|line| line_row(statement, line, part)));
+        }
+        rows
+    });
+    grid.without_unused(7)
+}
+
+fn line_row(statement: &v1::Statement, line: &v1::Line, part: Option<&v1::BreakdownPart>) -> Vec<Cell> {
+    let (hours, units) = hours_or_units(line.quantity(), line.unit.as_ref());
+    vec![
+        text(&line.id),
+        text(&line.kind),
+        text(&line.description),
+        text(line.model()),
+        number(hours),
+        number(line.rate()),
+        number(&line.amount),
+        text(&statement.currency_code),
+        text(&statement.customer),
+        text(&line.clause),
+        text(line.item()),
+        number(units),
+        text(line.unit()),
+        text(line.site()),
+        text(statement.external_id()),
+        text(statement.purchase_order()),
+        text(part.map_or("", |part| &part.value)),
+    ]
+}
+
+fn breakdown(documents: &[v1::StatementDocument]) -> Grid {
+    Grid::new(documents, "by value billable active gross net due", |_, statement| {
+        let row = |part: &v1::BreakdownPart| {
+            let hours = part.hours.clone().unwrap_or_default();
+            let money = part.money.clone().unwrap_or_default();
+            texts_and_numbers(
+                &[statement.breakdown_by(), &part.value],
+                &[&hours.billable, &hours.active, &money.gross, &money.net, &money.due],
+            )
+        };
+        statement.breakdown.iter().map(row).collect()
     })
 }
 
-/// One row for each line. The amounts of a statement's rows add up to what is due.
-pub(super) fn lines(documents: &[v1::StatementDocument]) -> Grid {
-    let header = "line_id kind description model gpu_hours rate amount currency customer clause";
-    Grid::new(documents, header, |_, statement| {
-        let row = |line: &v1::Line| {
-            vec![
-                text(&line.id),
-                text(&line.kind),
-                text(&line.description),
-                text(line.model()),
-                number(line.quantity()),
-                number(line.rate()),
-                number(&line.amount),
-                text(&statement.currency_code),
-                text(&statement.customer),
-                text(&line.clause),
-            ]
-        };
-        statement.lines.iter().map(row).collect()
-    })
+fn incidents(documents: &[v1::StatementDocument]) -> Grid {
+    Grid::new(
+        documents,
+        "incident of_period cause start end ongoing verdict why gpus gpu_hours",
+        |_, statement| {
+            let row = |incident: &v1::StatementIncident| {
+                let [start, end] = [incident.start_time, incident.end_time]
+                    .map(|time| local_time(time, &statement.time_zone));
+                let v1::StatementIncident { period, cause, ongoing, verdict, .. } = incident;
+                texts_and_numbers(
+                    &[
+                        &incident.incident,
+                        period,
+                        cause,
+                        &start,
+                        &end,
+                        &ongoing.to_string(),
+                        verdict,
+                        verdict_in_words(incident),
+                    ],
+                    &[&incident.gpu_count.to_string(), &incident.hours],
+                )
+            };
+            statement.incidents.iter().map(row).collect()
+        },
+    )
 }
 
 /// One row for each figure: in total and then, if there are several models, by model.
@@ -145,7 +227,9 @@ fn figures<T>(
             let Some(values) = values else { continue };
             for figure in distinct.iter().filter(|figure| model == "all" || figure.is_by_model) {
                 let value = (figure.value)(values);
-                rows.push(vec![text(model), text(figure.name.to_lowercase()), number(value)]);
+                if !value.is_empty() {
+                    rows.push(vec![text(model), text(figure.name.to_lowercase()), number(value)]);
+                }
             }
         }
         rows
@@ -218,18 +302,26 @@ fn balances(documents: &[v1::StatementDocument]) -> Grid {
 }
 
 fn corrections(documents: &[v1::StatementDocument]) -> Grid {
-    Grid::new(documents, "corrected_period line_id description gpu_hours amount", |_, statement| {
-        let mut rows = Vec::new();
-        for correction in &statement.corrections {
-            for line in &correction.lines {
-                rows.push(texts_and_numbers(
-                    &[&correction.period, &line.id, &line.description],
-                    &[&line.quantity, &line.amount],
-                ));
+    let grid = Grid::new(
+        documents,
+        "corrected_period line_id description gpu_hours amount quantity unit",
+        |_, statement| {
+            let mut rows = Vec::new();
+            for correction in &statement.corrections {
+                for line in &correction.lines {
+                    let (hours, units) = hours_or_units(&line.quantity, line.unit.as_ref());
+                    let mut row = texts_and_numbers(
+                        &[&correction.period, &line.id, &line.description],
+                        &[hours, &line.amount, units],
+                    );
+                    row.push(text(line.unit()));
+                    rows.push(row);
+                }
             }
-        }
-        rows
-    })
+            rows
+        },
+    );
+    grid.without_unused(2)
 }
 
 fn ratios(documents: &[v1::StatementDocument]) -> Grid {

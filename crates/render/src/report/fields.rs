@@ -84,6 +84,7 @@ pub(super) fn parts(report: &v1::Report) -> Vec<Part<'_>> {
         ramp,
         debt,
         stress,
+        queues,
         first_period: _,
         last_period: _,
         time_zone: _,
@@ -102,6 +103,7 @@ pub(super) fn parts(report: &v1::Report) -> Vec<Part<'_>> {
         part("Economic clearing", "Clearing", clearing),
         part("Concentration", "Customers", concentration),
         part("Mix", "Mix", mix),
+        part("Queues", "Queues", queues),
         part("Backlog", "Backlog", backlog),
         part("Costs", "Cost levels", costs),
         part("Margins", "Margins", margins),
@@ -161,7 +163,7 @@ macro_rules! records {
 records! {
     Money {
         list, discount, gross, downtime_credits, concessions, free_credits, net, prepaid, corrections, due,
-        shortfall, one_off, undelivered
+        shortfall, one_off, undelivered, items: printed_if_any, items_net: printed_if_any
     }
     Stage {
         name, measure, conversion, scope, start_time: printed_if_any, end_time: printed_if_any, source,
@@ -176,6 +178,8 @@ records! {
     Concentration { top_customer, top_five, customers: table }
     CustomerShare { customer, net, share }
     Mix { committed, on_demand, spot, training, inference, unlabelled }
+    Queues { queues: table }
+    Queue { model, job_gpus: printed, job_count: printed, waited, waited_with_room, free, mean_free }
     Backlog { total, cancellable, cancellable_share, remaining_tenor, open_pipeline }
     Costs { power, facility, network, support, platform, financing, power_coverage, levels: table }
     CostLevel { utilization, revenue, power, other_operating, financing, margin, cost_per_billed_hour }

@@ -123,6 +123,9 @@ impl Bridge {
             ("Idle", -1, &hours.idle, Tone::Idle),
             ("Active", 0, &hours.active, Tone::Active),
         ];
+        if number(&hours.reserved) == exact::zero() {
+            return Self::new("From billed to active, in GPU-hours".to_owned(), &steps[3..], brief);
+        }
         Self::new("From reserved to active, in GPU-hours".to_owned(), &steps, brief)
     }
 
@@ -147,6 +150,10 @@ impl Bridge {
 
 impl Days {
     pub const TITLE: &str = "GPU-hours by day";
+
+    pub fn has_reservations(&self) -> bool {
+        self.days.iter().any(|(_, [reserved, ..])| *reserved > 0)
+    }
 
     /// Returns `None` if there are no hours to draw.
     pub(super) fn new(days: &[v1::Usage], zone: &str) -> Option<Self> {

@@ -1,22 +1,25 @@
-//! The four answers at the top of a statement.
+//! The answers at the top of a statement.
 
 use gpuledger_api::v1;
 use gpuledger_core::{Currency, exact};
 
 use super::{Answer, Block, brief, brief_percent, number};
-use crate::page::grouped;
+use crate::page::{grouped, is_zero};
+use crate::text::{has_gpu_hours, heading};
 
-/// The four things that a customer asks first.
+/// What a customer asks first, as far as it applies.
 pub fn glance(statement: &v1::Statement) -> Block {
     let hours = statement.hours.clone().unwrap_or_default();
     let money = statement.money.clone().unwrap_or_default();
     let ratios = statement.utilization.clone().unwrap_or_default();
-    Block::Answers(vec![
-        owed(statement, &money),
-        reserved(&hours),
-        used(&hours, &ratios),
+    let has_hours = has_gpu_hours(statement);
+    let answers = [
+        Some(owed(statement, &money)),
+        has_hours.then(|| billed(&hours)),
+        (has_hours && heading::mark(statement) != Some("FORECAST")).then(|| used(&hours, &ratios)),
         credited(&money, &statement.currency_code),
-    ])
+    ];
+    Block::Answers(answers.into_iter().flatten().collect())
 }
 
 fn owed(statement: &v1::Statement, money: &v1::Money) -> Answer {
@@ -24,6 +27,8 @@ fn owed(statement: &v1::Statement, money: &v1::Money) -> Answer {
         "Owed to you"
     } else if statement.number.is_some() {
         "You owe"
+    } else if statement.state() == v1::StatementState::Forecast {
+        "You will owe"
     } else {
         "You owe so far"
     };
@@ -36,12 +41,22 @@ fn owed(statement: &v1::Statement, money: &v1::Money) -> Answer {
     }
 }
 
-fn reserved(hours: &v1::Hours) -> Answer {
+fn billed(hours: &v1::Hours) -> Answer {
+    let kinds = [
+        ("reserved", &hours.reserved),
+        ("on demand or spot", &hours.overage),
+        ("from rounding up", &hours.rounding),
+    ];
+    let parts = kinds
+        .iter()
+        .filter(|(_, hours)| !is_zero(hours))
+        .map(|(kind, hours)| format!("{} {kind}", brief(hours)));
+    let parts = Vec::from_iter(parts).join(", ");
     Answer {
-        question: "You reserved",
-        figure: brief(&hours.reserved),
+        question: "You were billed for",
+        figure: brief(&hours.billable),
         unit: "GPU-hours".to_owned(),
-        detail: format!("{} billable in all.", brief(&hours.billable)),
+        detail: if parts.is_empty() { parts } else { format!("{parts}.") },
     }
 }
 
@@ -61,7 +76,7 @@ fn used(hours: &v1::Hours, ratios: &v1::Utilization) -> Answer {
     Answer { question, figure, unit: "active GPU-hours".to_owned(), detail }
 }
 
-fn credited(money: &v1::Money, currency_code: &str) -> Answer {
+fn credited(money: &v1::Money, currency_code: &str) -> Option<Answer> {
     let credits = [
         ("for downtime", &money.downtime_credits),
         ("conceded", &money.concessions),
@@ -70,19 +85,16 @@ fn credited(money: &v1::Money, currency_code: &str) -> Answer {
     let total = credits.iter().map(|(_, amount)| number(amount)).sum();
     let decimals = currency_code.parse().map_or(2, Currency::decimals);
 
-    let mut detail = match nonzero_amounts(&credits) {
-        Some(amounts) => format!("{amounts}."),
-        None => "No credit for this period.".to_owned(),
-    };
+    let mut detail = format!("{}.", nonzero_amounts(&credits)?);
     if let Some(refund) = money.corrections.strip_prefix('-') {
         detail += &format!(" {} more corrects earlier statements.", grouped(refund));
     }
-    Answer {
+    Some(Answer {
         question: "You were credited",
         figure: grouped(&exact::print(&total, decimals)),
         unit: currency_code.to_owned(),
         detail,
-    }
+    })
 }
 
 /// Lists the amounts that are not zero, each followed by its label. Returns `None` if all are zero.

@@ -182,7 +182,9 @@ fn days(chart: &Days) -> Markup {
         figure.days {
             figcaption { (Days::TITLE) }
             ul.legend {
-                li { svg viewBox="0 0 16 10" { path.reserved d="M0 5h16" {} } "Reserved (line)" }
+                @if chart.has_reservations() {
+                    li { svg viewBox="0 0 16 10" { path.level d="M0 5h16" {} } "Reserved (line)" }
+                }
                 li { svg viewBox="0 0 16 10" { rect.held width="16" height="10" {} } "Allocated (wide)" }
                 li {
                     svg viewBox="0 0 16 10" { rect.active x="4" width="8" height="10" {} }
@@ -191,12 +193,12 @@ fn days(chart: &Days) -> Markup {
             }
             span.note { (chart.top) }
             svg.plot viewBox=(view_box) preserveAspectRatio="none" role="img"
-                aria-label="Reserved, allocated and active GPU-hours for each day" {
+                aria-label="GPU-hours for each day" {
                 @for (index, (_, [_, allocated, active])) in chart.days.iter().enumerate() {
                     rect.held x=(index * 10 + 1) width="8" y=(1000 - allocated) height=(allocated) {}
                     rect.active x=(index * 10 + 3) width="4" y=(1000 - active) height=(active) {}
                 }
-                path.reserved d=(reserved_path) {}
+                @if chart.has_reservations() { path.level d=(reserved_path) {} }
             }
             ol.axis aria-hidden="true" {
                 @for (day, _) in &chart.days { li { span { (day) } } }

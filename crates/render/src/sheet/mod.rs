@@ -3,7 +3,6 @@
 mod charts;
 mod glance;
 pub mod html;
-mod outages;
 mod ratios;
 mod statement;
 
@@ -15,7 +14,7 @@ pub use glance::glance;
 pub(crate) use ratios::{DefinedRatio, defined_ratios};
 pub use statement::statement;
 
-pub use crate::page::{Row, RowStyle, Surface, counted, grouped, local_time, some_of, window};
+pub use crate::page::{Row, RowStyle, Surface, brief, counted, grouped, local_time, number, some_of, window};
 
 #[derive(Default)]
 pub struct Sheet {
@@ -74,7 +73,11 @@ impl Sheet {
         let time = |time| local_time(time, &balances.time_zone);
         let row = |balance: &v1::LiveBalance| {
             Row::from_iter([
-                format!("{} {}", balance.kind, balance.id),
+                if balance.kind == balance.id {
+                    balance.id.clone()
+                } else {
+                    format!("{} {}", balance.kind, balance.id)
+                },
                 format!("{} {}", grouped(&balance.left), balance.unit),
                 time(balance.expire_time),
                 time(balance.run_out_time),
@@ -105,16 +108,6 @@ impl Surface for Sheet {
             rows: rows.into_iter().collect(),
         }));
     }
-}
-
-/// Reads a printed figure. Text that is not a decimal, such as an empty field, reads as zero.
-pub fn number(text: &str) -> exact::Exact {
-    exact::from_decimal(exact::parse_decimal(text).unwrap_or_default())
-}
-
-/// Prints hours with at most two decimals, to be read at a glance. The tables have every decimal.
-pub fn brief(hours: &str) -> String {
-    grouped(exact::print(&number(hours), 2).trim_end_matches('0').trim_end_matches('.'))
 }
 
 /// Prints hours with exactly one decimal, so that they line up in a column.

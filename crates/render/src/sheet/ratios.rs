@@ -56,7 +56,7 @@ pub(crate) fn defined_ratios(ratios: &v1::Utilization) -> Vec<DefinedRatio<'_>> 
         ),
         from_records(
             "Effective",
-            "Net without one-off charges, of what the available hours cost at list prices.",
+            "Net for GPU time, of what the available hours cost at list prices.",
             ratios.effective.as_ref(),
         ),
     ];
@@ -69,14 +69,14 @@ pub(crate) fn defined_ratios(ratios: &v1::Utilization) -> Vec<DefinedRatio<'_>> 
     }
     let cost = from_samples(
         "Cost per active hour",
-        "Net without one-off charges, divided by active hours.",
+        "Net for GPU time, divided by active hours.",
         ratios.cost_per_active_hour.as_ref(),
     );
     all.push(DefinedRatio { is_money: true, ..cost });
     all
 }
 
-pub(super) fn ratio_table(sheet: &mut Sheet, ratios: &v1::Utilization) {
+pub(super) fn ratio_table(sheet: &mut Sheet, ratios: &v1::Utilization, has_reservations: bool) {
     let coverage = ratios.coverage.as_ref().and_then(|ratio| ratio.value.as_deref());
     let coverage = coverage.map_or("no value".to_owned(), percent);
     let row = |DefinedRatio { name, is_sampled, is_money, definition, ratio }| {
@@ -84,6 +84,7 @@ pub(super) fn ratio_table(sheet: &mut Sheet, ratios: &v1::Utilization) {
         let basis = if is_sampled { &coverage } else { "from records" };
         Row { notes: vec![definition.to_owned()], ..ratio_row(name, basis, ratio, print) }
     };
+    let applies = |ratio: &DefinedRatio| has_reservations || ratio.name != "Reserved";
     let header = Row::from_iter(["Ratio", "Value", "Numerator", "Denominator", "Coverage"]);
-    sheet.table("lr", header, defined_ratios(ratios).into_iter().map(row));
+    sheet.table("lr", header, defined_ratios(ratios).into_iter().filter(applies).map(row));
 }

@@ -4,58 +4,64 @@ use gpuledger_api::v1;
 
 use super::charts::{Bridge, Days};
 use super::glance::glance;
-use super::outages::outages;
 use super::ratios::ratio_table;
 use super::{Block, Sheet};
-use crate::page::{Row, RowStyle, Surface, grouped, grouped_if_any, local_time};
-use crate::text::{balance_table, correction_table, figures, own_figures, shows_costs};
+use crate::page::local_time;
+use crate::text::heading::{self, in_one_line};
+use crate::text::incidents::{incident_table, unit_table};
+use crate::text::lines::{breakdown_table, correction_table, has_breakdown, line_table};
+use crate::text::{
+    balance_table, figures, has_gpu_hours, has_own_figures, has_ratios, has_reservations, own_figures,
+    shows_costs,
+};
 
 /// `link` gives the address of a line's explanation, where there is one.
 pub fn statement(document: &v1::StatementDocument, link: &dyn Fn(&str) -> Option<String>) -> Sheet {
     let statement = &document.statement.clone().unwrap_or_default();
-    let v1::Statement { period, time_zone, currency_code, .. } = statement;
-    let title = match statement.number {
-        Some(number) => format!("Statement {number} for {period}"),
-        None => format!("Statement for {period}"),
-    };
-    let mark = statement.number.is_none().then_some("DRAFT");
-    let mut sheet = Sheet { title, mark, blocks: vec![Block::Facts(parties(document, statement))] };
+    let blocks = vec![Block::Facts(parties(document, statement))];
+    let mut sheet = Sheet { title: heading::title(statement), mark: heading::mark(statement), blocks };
     sheet.blocks.extend(notices(statement).into_iter().map(Block::Notice));
     sheet.blocks.push(glance(statement));
+    charts(&mut sheet, statement, &document.days);
 
-    if let Some(hours) = &statement.hours {
-        sheet.blocks.push(Block::Bridge(Bridge::of_hours(hours)));
+    sheet.heading("Lines");
+    line_table(&mut sheet, statement, link);
+    if has_breakdown(statement) {
+        sheet.heading("Breakdown");
+        breakdown_table(&mut sheet, statement);
     }
-    if let Some(money) = &statement.money {
-        sheet.blocks.push(Block::Bridge(Bridge::of_money(money, currency_code)));
-    }
-    if let Some(days) = Days::new(&document.days, time_zone) {
-        sheet.blocks.push(Block::Days(days));
-    }
-
-    lines(&mut sheet, statement, link);
-    outages(&mut sheet, statement, &document.outages);
+    outages(&mut sheet, statement);
     if !statement.balances.is_empty() {
         sheet.heading("Balances");
-        balance_table(&mut sheet, &statement.balances, time_zone);
+        balance_table(&mut sheet, &statement.balances, &statement.time_zone);
     }
     if !statement.corrections.is_empty() {
         sheet.heading("Corrections of earlier statements");
         for correction in &statement.corrections {
-            correction_table(&mut sheet, correction, currency_code);
+            correction_table(&mut sheet, statement, correction);
         }
     }
 
-    sheet.heading("Ratios");
-    ratio_table(&mut sheet, &statement.utilization.clone().unwrap_or_default());
-    sheet.heading("Hours and money in full");
-    own_figures(&mut sheet, statement);
-    if !statement.findings.is_empty() {
-        sheet.heading("Findings");
-        let blocking_label = if statement.number.is_some() { "Waived" } else { "Blocks the close" };
-        figures::findings(&mut sheet, &statement.findings, blocking_label);
+    if has_ratios(statement) {
+        sheet.heading("Ratios");
+        ratio_table(
+            &mut sheet,
+            &statement.utilization.clone().unwrap_or_default(),
+            has_reservations(statement),
+        );
     }
-    verification(&mut sheet, statement);
+    if has_own_figures(statement) {
+        sheet.heading("Hours and money in full");
+        own_figures(&mut sheet, statement);
+    }
+    if !statement.findings.is_empty() {
+        sheet.heading(if statement.is_customers_copy() { "Notes" } else { "Findings" });
+        let blocking_label = if statement.number.is_some() { "Waived" } else { "Blocks the close" };
+        figures::own_findings(&mut sheet, statement, &statement.findings, blocking_label);
+    }
+    if statement.part.is_none() && statement.state() != v1::StatementState::Forecast {
+        verification(&mut sheet, statement);
+    }
     sheet
 }
 
@@ -67,14 +73,18 @@ fn parties(document: &v1::StatementDocument, statement: &v1::Statement) -> Vec<(
     } else {
         format!("{} to {}", time(statement.start_time), time(statement.end_time))
     };
-    let all = [
-        ("From", document.provider.clone()),
+    let mut all = vec![
+        ("From", in_one_line(&format!("{}\n{}", document.provider, statement.provider_address()))),
         ("To", statement.customer.clone()),
+    ];
+    all.extend(heading::references(statement));
+    all.extend([
         ("Contract", statement.contract.clone()),
         ("Period", format!("{span}, {}", statement.time_zone)),
         ("Closed", time(statement.close_time)),
-    ];
-    all.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+    ]);
+    all.retain(|(_, value)| !value.is_empty());
+    all
 }
 
 fn notices(statement: &v1::Statement) -> Vec<String> {
@@ -83,41 +93,46 @@ fn notices(statement: &v1::Statement) -> Vec<String> {
     let costs = "This is the provider's copy, and shows its costs. Send the customer's copy instead.";
 
     let mut notices = Vec::new();
-    if statement.number.is_none() {
+    if heading::mark(statement) == Some("DRAFT") {
         notices.push(draft.to_owned());
     }
     if statement.utilization.as_ref().is_some_and(shows_costs) {
         notices.push(costs.to_owned());
     }
-    if let Some(v1::Waiver { actor, reason, finding_kinds }) = &statement.waiver {
-        notices.push(format!("{actor} waived {}: {reason}", finding_kinds.join(", ")));
-    }
-    notices.extend(figures::replacements(statement));
+    notices.extend(heading::notices(statement));
     notices
 }
 
-fn lines(sheet: &mut Sheet, statement: &v1::Statement, link: &dyn Fn(&str) -> Option<String>) {
-    let row = |line: &v1::Line| {
-        let hours = grouped_if_any(line.quantity.as_ref());
-        let rate = grouped_if_any(line.rate.as_ref());
-        Row {
-            cells: vec![line.description.clone(), hours, rate, grouped(&line.amount)],
-            notes: vec![format!("{} [{}]", line.clause, line.id)],
-            link: link(&line.id),
-            ..Row::default()
-        }
-    };
-    let header = Row::from_iter(["Line", "GPU-hours", "Rate", &statement.currency_code]);
-    let due = statement.money.as_ref().map_or("", |money| &money.due);
-    let total = Row::from_iter(["Due", "", "", &grouped(due)]).styled(RowStyle::Total);
+fn charts(sheet: &mut Sheet, statement: &v1::Statement, days: &[v1::Usage]) {
+    let is_of_use = has_gpu_hours(statement) && statement.state() != v1::StatementState::Forecast;
+    if let Some(hours) = statement.hours.as_ref().filter(|_| is_of_use) {
+        sheet.blocks.push(Block::Bridge(Bridge::of_hours(hours)));
+    }
+    if let Some(money) = statement.money.as_ref().filter(|_| has_own_figures(statement)) {
+        sheet.blocks.push(Block::Bridge(Bridge::of_money(money, &statement.currency_code)));
+    }
+    sheet.blocks.extend(Days::new(days, &statement.time_zone).map(Block::Days));
+}
 
-    sheet.heading("Lines");
-    sheet.table("lr", header, statement.lines.iter().map(row).chain([total]));
+/// The incidents, and the credit that they earned. With nothing to say, there is no such section.
+fn outages(sheet: &mut Sheet, statement: &v1::Statement) {
+    let credit_line = statement.lines.iter().find(|line| !line.sla_units.is_empty());
+    if statement.incidents.is_empty() && credit_line.is_none() && statement.claim.is_none() {
+        return;
+    }
+    sheet.heading("Outages");
+    incident_table(sheet, statement);
+    if let Some(line) = credit_line {
+        unit_table(sheet, line, &statement.currency_code);
+    }
+    figures::claims(sheet, statement.claim.as_slice(), &statement.time_zone);
 }
 
 fn verification(sheet: &mut Sheet, statement: &v1::Statement) {
     sheet.heading("How to verify this statement");
-    figures::method(sheet, statement.method.as_ref());
+    if !statement.is_customers_copy() {
+        figures::method(sheet, statement.method.as_ref());
+    }
     let Some(attestation) = &statement.attestation else {
         sheet.text(
             "A draft is not signed. Once the period is closed, its evidence can be exported and checked \
@@ -133,10 +148,14 @@ fn verification(sheet: &mut Sheet, statement: &v1::Statement) {
     );
 
     let contract = shell_quoted(&statement.contract);
-    let period = &statement.period;
+    let which = if statement.corrections_only {
+        format!("--number {}", statement.number())
+    } else {
+        format!("--contract {contract} --period {}", statement.period)
+    };
     sheet.blocks.push(Block::Code(format!(
         "gpuledger key --server URL > provider.key\n\
-         gpuledger bundle --server URL --contract {contract} --period {period} --out evidence\n\
+         gpuledger bundle --server URL {which} --out evidence\n\
          gpuledger verify evidence --key provider.key"
     )));
     sheet.text(&format!("The statement's signed SHA-256 is {}.", attestation.sha256));

@@ -12,6 +12,7 @@ pub fn balances(contracts: &[v1::ContractBalances]) -> String {
         let row = |balance: &v1::LiveBalance| {
             let runs_out = match balance.run_out_time {
                 _ if is_zero(&balance.left) => "empty".to_owned(),
+                _ if balance.left.starts_with('-') => "overdrawn".to_owned(),
                 None => "does not".to_owned(),
                 time => local_time(time, time_zone),
             };

@@ -36,13 +36,14 @@ pub fn whole_close(period: &str, answer: &v1::ClosePeriodResponse, is_dry_run: b
     format!("{}{gap}{}", close(period, &answer.results, is_dry_run), page.into_text())
 }
 
-/// A table of what the close did for each contract.
+/// A table of what the close did for each contract. `period` is empty for a close of corrections only.
 pub fn close(period: &str, results: &[v1::CloseResult], is_dry_run: bool) -> String {
     let mut page = Page::default();
     if results.is_empty() {
         page.paragraph(0, &format!("No contract has anything to state for {period}."));
     } else {
-        let header = Row::from_iter([&format!("Close of {period}"), "Outcome", "Statement", "Due"]);
+        let title = if period.is_empty() { "Corrections".to_owned() } else { format!("Close of {period}") };
+        let header = Row::from_iter([&title, "Outcome", "Statement", "Due"]);
         page.table("llr", header, results.iter().map(|result| result_row(result, is_dry_run)));
     }
     page.into_text()
@@ -75,5 +76,6 @@ fn result_row(result: &v1::CloseResult, is_dry_run: bool) -> Row {
 pub fn feed_entry(statement: &v1::Statement) -> String {
     let v1::Statement { contract, period, currency_code, .. } = statement;
     let due = grouped(statement.money.as_ref().map_or("", |money| &money.due));
-    format!("{:>6}  {period}  {currency_code} {due:>16}  {}\n", statement.number(), plain(contract))
+    let remark = if statement.corrections_only { " (corrections only)" } else { "" };
+    format!("{:>6}  {period}  {currency_code} {due:>16}  {}{remark}\n", statement.number(), plain(contract))
 }

@@ -26,7 +26,11 @@ pub fn explanation(answer: &v1::ExplainLineResponse) -> String {
 
     let row = |interval: &v1::LineInterval| {
         let [start, end] = [interval.start_time, interval.end_time].map(|time| local_time(time, time_zone));
-        let gpu_or_model = if interval.gpu.is_empty() { &interval.model } else { &interval.gpu };
+        let gpu_or_model = if interval.gpu.is_empty() {
+            interval.item.as_ref().unwrap_or(&interval.model)
+        } else {
+            &interval.gpu
+        };
         Row::from_iter([
             &interval.role,
             gpu_or_model,
@@ -40,11 +44,11 @@ pub fn explanation(answer: &v1::ExplainLineResponse) -> String {
     if !answer.intervals.is_empty() {
         let header = Row::from_iter([
             "Interval",
-            "GPU",
+            if line.item.is_some() { "Item" } else { "GPU" },
             "Node",
             &format!("From, {time_zone}"),
             "To",
-            "GPU-hours",
+            line.unit.as_deref().unwrap_or("GPU-hours"),
             "Facts",
         ]);
         page.table("lllllrl", header, answer.intervals.iter().map(row));

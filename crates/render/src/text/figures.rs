@@ -3,7 +3,7 @@
 use gpuledger_api::v1;
 use rust_decimal::Decimal;
 
-use crate::page::{Row, RowStyle, Surface, grouped, grouped_if_any, is_zero, local_time};
+use crate::page::{Row, RowStyle, Surface, brief, grouped, grouped_if_any, is_zero, local_time};
 
 /// One row of a table of figures that are all in a `T`.
 pub(crate) struct Figure<T> {
@@ -13,20 +13,20 @@ pub(crate) struct Figure<T> {
     style: RowStyle,
     /// Whether each model has a share of it. If not, only the contract as a whole has it.
     pub(crate) is_by_model: bool,
-    pub(crate) value: fn(&T) -> &String,
+    pub(crate) value: fn(&T) -> &str,
 }
 
 impl<T> Figure<T> {
-    pub(crate) const fn plain(name: &'static str, value: fn(&T) -> &String) -> Self {
+    pub(crate) const fn plain(name: &'static str, value: fn(&T) -> &str) -> Self {
         Self { sign: "", name, style: RowStyle::Plain, is_by_model: true, value }
     }
 
-    pub(crate) const fn total(name: &'static str, value: fn(&T) -> &String) -> Self {
+    pub(crate) const fn total(name: &'static str, value: fn(&T) -> &str) -> Self {
         Self { style: RowStyle::Total, ..Self::plain(name, value) }
     }
 
     /// A detail is left out of a table in which it is zero throughout.
-    pub(crate) const fn detail(sign: &'static str, name: &'static str, value: fn(&T) -> &String) -> Self {
+    pub(crate) const fn detail(sign: &'static str, name: &'static str, value: fn(&T) -> &str) -> Self {
         Self { sign, style: RowStyle::Detail, ..Self::plain(name, value) }
     }
 
@@ -71,10 +71,41 @@ pub(super) fn columns<'a, T>(
     columns
 }
 
+pub(crate) const HOURS: &[Figure<v1::Hours>] = &[
+    Figure::plain("Reserved", |hours| &hours.reserved),
+    Figure::detail("+", "overage and on demand", |hours| &hours.overage),
+    Figure::detail("+", "rounding", |hours| &hours.rounding),
+    Figure::total("Billable", |hours| &hours.billable),
+    Figure::detail("=", "active", |hours| &hours.active),
+    Figure::detail("+", "idle", |hours| &hours.idle),
+    Figure::detail("+", "down", |hours| &hours.down),
+    Figure::detail("+", "unobserved", |hours| &hours.unobserved),
+    Figure::detail("+", "reserved and unused", |hours| &hours.reserved_unused),
+    Figure::detail("+", "rounding", |hours| &hours.rounding),
+    Figure::plain("Allocated", |hours| &hours.allocated),
+    Figure::detail("", "of which spot", |hours| &hours.spot),
+    Figure::detail("", "spare, not billed", |hours| &hours.spare),
+    Figure::detail("", "undelivered, not billed", |hours| &hours.undelivered),
+];
+
+/// [`HOURS`], for a statement with no reservation.
+pub(super) const HOURS_ON_DEMAND: &[Figure<v1::Hours>] = &[
+    Figure::total("Billable", |hours| &hours.billable),
+    Figure::detail("=", "active", |hours| &hours.active),
+    Figure::detail("+", "idle", |hours| &hours.idle),
+    Figure::detail("+", "down", |hours| &hours.down),
+    Figure::detail("+", "unobserved", |hours| &hours.unobserved),
+    Figure::detail("+", "rounding", |hours| &hours.rounding),
+    Figure::plain("Allocated", |hours| &hours.allocated),
+    Figure::detail("", "of which spot", |hours| &hours.spot),
+    Figure::detail("", "spare, not billed", |hours| &hours.spare),
+];
+
 pub(crate) const MONEY: &[Figure<v1::Money>] = &[
     Figure::plain("List", |money| &money.list),
     Figure::detail("-", "discount", |money| &money.discount),
     Figure::total("Gross", |money| &money.gross),
+    Figure::<v1::Money>::detail("", "of which not for GPUs", |money| money.items()).of_whole_contract(),
     Figure::detail("-", "downtime credits", |money| &money.downtime_credits),
     Figure::detail("-", "concessions", |money| &money.concessions),
     Figure::detail("-", "free credits", |money| &money.free_credits),
@@ -115,7 +146,7 @@ pub(crate) fn ratio_row(
     Row::from_iter([name, &value, &numerator, &denominator, meaning])
 }
 
-pub(super) fn ratios(page: &mut impl Surface, ratios: Option<&v1::Utilization>) {
+pub(super) fn ratios(page: &mut impl Surface, ratios: Option<&v1::Utilization>, has_reservations: bool) {
     let Some(ratios) = ratios else { return };
     let mut shares = vec![
         ("Reserved", "reserved / available", &ratios.reserved),
@@ -126,6 +157,9 @@ pub(super) fn ratios(page: &mut impl Surface, ratios: Option<&v1::Utilization>) 
         ("Coverage", "observed / observable", &ratios.coverage),
         ("Effective", "net / available at list", &ratios.effective),
     ];
+    if !has_reservations {
+        shares.remove(0);
+    }
     if shows_costs(ratios) {
         shares.push((
             "Effective after support",
@@ -172,10 +206,18 @@ pub(crate) fn claims(page: &mut impl Surface, claims: &[v1::ClaimStatus], zone: 
         ];
         let row: Row =
             [claim.period.clone()].into_iter().chain(amounts.map(|amount| grouped(amount))).collect();
-        Row {
-            notes: vec![format!("A claim must be made before {}.", local_time(claim.deadline_time, zone))],
-            ..row
+        let mut notes =
+            vec![format!("A claim must be made before {}.", local_time(claim.deadline_time, zone))];
+        if let Some(unearned) = &claim.unearned {
+            notes.push(format!(
+                "{} of the claim is beyond what was earned, and is not paid.",
+                grouped(unearned)
+            ));
         }
+        if claim.untimely.is_some() {
+            notes.push("The claim was not made in that time, and is not paid.".to_owned());
+        }
+        Row { notes, ..row }
     };
     if !claims.is_empty() {
         let header =
@@ -196,6 +238,23 @@ pub(crate) fn findings(page: &mut impl Surface, findings: &[v1::Finding], blocki
         page.gap();
         page.paragraph(0, &format!("{label}, {}{hours}", finding.kind));
         page.paragraph(4, &format!("{} {}", finding.message, finding.remedy));
+    }
+}
+
+/// Like [`findings`], for those of `statement`. A customer is told what was found, and not how to mend it.
+pub(crate) fn own_findings(
+    page: &mut impl Surface,
+    statement: &v1::Statement,
+    found: &[v1::Finding],
+    blocking: &str,
+) {
+    if !statement.is_customers_copy() {
+        return findings(page, found, blocking);
+    }
+    for finding in found {
+        let hours = finding.hours.as_ref().map(|hours| format!(" That is {} GPU-hours.", brief(hours)));
+        page.gap();
+        page.paragraph(0, &format!("Note: {}{}", finding.message, hours.unwrap_or_default()));
     }
 }
 

@@ -38,6 +38,6 @@ pub fn fleet_figures(page: &mut impl Surface, fleet: &v1::Fleet) {
         let money = models.iter().map(|model| (model.model.as_str(), model.money.get(currency)));
         figures::table(page, currency, &figures::columns(Some(total), money), MONEY);
     }
-    figures::ratios(page, fleet.utilization.as_ref());
+    figures::ratios(page, fleet.utilization.as_ref(), true);
     figures::method(page, fleet.method.as_ref());
 }

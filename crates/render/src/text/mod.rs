@@ -9,6 +9,9 @@ mod explain;
 mod facts;
 pub(crate) mod figures;
 mod fleet;
+pub(crate) mod heading;
+pub(crate) mod incidents;
+pub(crate) mod lines;
 mod nodes;
 mod rental;
 mod statement;
@@ -22,12 +25,14 @@ pub use balances::balances;
 pub use close::{close, feed_entry, whole_close};
 pub use explain::explanation;
 pub use facts::facts;
-pub(crate) use figures::{Figure, MONEY, percent, ratio_row, shows_costs};
+pub(crate) use figures::{Figure, HOURS, MONEY, percent, ratio_row, shows_costs};
 pub use fleet::{fleet, fleet_figures};
 pub use nodes::{method_name, node_table, nodes};
 pub use rental::{rental, rental_json};
 pub use statement::statement;
-pub(crate) use statement::{HOURS, balance_table, correction_table, own_figures};
+pub(crate) use statement::{
+    balance_table, has_gpu_hours, has_own_figures, has_ratios, has_reservations, own_figures,
+};
 pub use usage::usage;
 pub use what_if::{what_if, what_if_json};
 pub use writes::{import, write};

@@ -3,43 +3,71 @@
 use gpuledger_api::v1;
 use gpuledger_core::Currency;
 
-use super::figures::{self, Figure, MONEY, percent};
-use crate::page::{
-    Page, Row, RowStyle, Surface, grouped, grouped_if_any, is_zero, local_time, some_of, window,
-};
-
-/// The JSON lists all of a line's SLA units.
-const UNITS_SHOWN_MAX: usize = 8;
-const INCIDENTS_SHOWN_MAX: usize = 3;
-const CAUSES_SHOWN_MAX: usize = 8;
-
-pub(crate) const HOURS: &[Figure<v1::Hours>] = &[
-    Figure::plain("Reserved", |hours| &hours.reserved),
-    Figure::detail("+", "overage and on demand", |hours| &hours.overage),
-    Figure::detail("+", "rounding", |hours| &hours.rounding),
-    Figure::total("Billable", |hours| &hours.billable),
-    Figure::detail("=", "active", |hours| &hours.active),
-    Figure::detail("+", "idle", |hours| &hours.idle),
-    Figure::detail("+", "down", |hours| &hours.down),
-    Figure::detail("+", "unobserved", |hours| &hours.unobserved),
-    Figure::detail("+", "reserved and unused", |hours| &hours.reserved_unused),
-    Figure::detail("+", "rounding", |hours| &hours.rounding),
-    Figure::plain("Allocated", |hours| &hours.allocated),
-    Figure::detail("", "of which spot", |hours| &hours.spot),
-    Figure::detail("", "spare, not billed", |hours| &hours.spare),
-    Figure::detail("", "undelivered, not billed", |hours| &hours.undelivered),
-];
+use super::figures::{self, HOURS, HOURS_ON_DEMAND, MONEY};
+use super::heading::{self, in_one_line};
+use super::incidents::{incident_table, unit_table};
+use super::lines::{breakdown_table, correction_table, has_breakdown, line_table};
+use crate::page::{Page, Row, RowStyle, Surface, brief, grouped, is_zero, local_time, window};
 
 pub fn statement(statement: &v1::Statement) -> String {
-    let v1::Statement { contract, customer, period, time_zone, currency_code, .. } = statement;
+    let v1::Statement { time_zone, currency_code, .. } = statement;
     let mut page = Page::default();
-    let whose = if customer.is_empty() { contract.clone() } else { format!("{customer} ({contract})") };
-    page.title(&format!("{} for {period}: {whose}", statement_name(statement.number)));
+    head(&mut page, statement);
+    let blocking_label = if statement.number.is_some() { "WAIVED" } else { "BLOCKS THE CLOSE" };
+    figures::own_findings(&mut page, statement, &statement.findings, blocking_label);
 
-    page.paragraph(0, &window(statement.start_time, statement.end_time, time_zone));
+    line_table(&mut page, statement, &|_| None);
+    if has_breakdown(statement) {
+        breakdown_table(&mut page, statement);
+    }
+    for correction in &statement.corrections {
+        correction_table(&mut page, statement, correction);
+    }
+    incident_table(&mut page, statement);
+    for line in statement.lines.iter().filter(|line| line.kind == "downtime_credit") {
+        unit_table(&mut page, line, currency_code);
+    }
+    if has_own_figures(statement) {
+        own_figures(&mut page, statement);
+    }
+    if has_ratios(statement) {
+        figures::ratios(&mut page, statement.utilization.as_ref(), has_reservations(statement));
+    }
+    figures::claims(&mut page, statement.claim.as_slice(), time_zone);
+    balance_table(&mut page, &statement.balances, time_zone);
+    if !statement.is_customers_copy() {
+        figures::method(&mut page, statement.method.as_ref());
+    }
+    page.into_text()
+}
+
+/// The title, the amount, the hours and the references.
+fn head(page: &mut Page, statement: &v1::Statement) {
+    let v1::Statement { contract, customer, time_zone, currency_code, .. } = statement;
+    let whose = if customer.is_empty() { contract.clone() } else { format!("{customer} ({contract})") };
+    let mut title = heading::title(statement);
+    if let Some(mark) = heading::mark(statement) {
+        title = title.replacen("Statement", &format!("{mark} statement"), 1);
+    }
+    page.title(&format!("{title}: {whose}"));
+
+    if !statement.corrections_only {
+        page.paragraph(0, &window(statement.start_time, statement.end_time, time_zone));
+    }
     let due = statement.money.as_ref().map_or("", |money| &money.due);
     let label = if due.starts_with('-') { "Credit note" } else { "Amount due" };
     page.paragraph(0, &format!("{label}: {currency_code} {}", grouped(due)));
+    if let Some(hours) = statement.hours.as_ref().filter(|_| has_gpu_hours(statement)) {
+        page.paragraph(0, &format!("Billed: {} GPU-hours{}", brief(&hours.billable), active_beside(hours)));
+    }
+
+    let provider = in_one_line(&format!("{}\n{}", statement.provider(), statement.provider_address()));
+    if !provider.is_empty() {
+        page.paragraph(0, &format!("Issued by {provider}"));
+    }
+    for (label, value) in heading::references(statement) {
+        page.paragraph(0, &format!("{label}: {value}"));
+    }
     if let Some(actor) = &statement.closed_by {
         let by = if actor.is_empty() { String::new() } else { format!(" by {actor}") };
         page.paragraph(0, &format!("Closed {}{by}", local_time(statement.close_time, time_zone)));
@@ -47,125 +75,64 @@ pub fn statement(statement: &v1::Statement) -> String {
     if let Some(attestation) = &statement.attestation {
         page.paragraph(0, &format!("Signed SHA-256 {}", attestation.sha256));
     }
-    if let Some(v1::Waiver { actor, reason, finding_kinds }) = &statement.waiver {
-        page.paragraph(0, &format!("{actor} waived {}: {reason}", finding_kinds.join(", ")));
-    }
-    for notice in figures::replacements(statement) {
+    for notice in heading::notices(statement) {
         page.paragraph(0, &notice);
     }
-    let blocking_label = if statement.number.is_some() { "WAIVED" } else { "BLOCKS THE CLOSE" };
-    figures::findings(&mut page, &statement.findings, blocking_label);
+}
 
-    let header = Row::from_iter(["Line", "GPU-hours", "Rate", currency_code]);
-    let total = Row::from_iter(["Due", "", "", &grouped(due)]).styled(RowStyle::Total);
-    page.table("lr", header, statement.lines.iter().map(line_row).chain([total]));
-    for correction in &statement.corrections {
-        correction_table(&mut page, correction, currency_code);
+/// What follows the billed hours in the headline. Hours with no samples may have been active too.
+fn active_beside(hours: &v1::Hours) -> String {
+    let is_observed = !is_zero(&hours.active) || !is_zero(&hours.idle);
+    match (is_observed, is_zero(&hours.unobserved)) {
+        _ if is_zero(&hours.allocated) => String::new(),
+        (false, false) => "; active hours were not measured".to_owned(),
+        (true, false) => format!("; active: at least {}", brief(&hours.active)),
+        (_, true) => format!("; active: {}", brief(&hours.active)),
     }
-    let has_only_corrections =
-        statement.start_time == statement.end_time && !statement.corrections.is_empty();
-    if !has_only_corrections {
-        own_figures(&mut page, statement);
-        figures::ratios(&mut page, statement.utilization.as_ref());
-    }
-    figures::claims(&mut page, statement.claim.as_slice(), time_zone);
-    balance_table(&mut page, &statement.balances, time_zone);
-    figures::method(&mut page, statement.method.as_ref());
-    page.into_text()
 }
 
 pub(super) fn statement_name(number: Option<i64>) -> String {
     number.map_or("DRAFT statement".to_owned(), |number| format!("Statement {number}"))
 }
 
-pub(crate) fn correction_table(page: &mut impl Surface, correction: &v1::Correction, currency_code: &str) {
-    let row = |change: &v1::LineChange| {
-        let hours = if is_zero(&change.quantity) { String::new() } else { grouped(&change.quantity) };
-        Row::from_iter([change.description.clone(), hours, grouped(&change.amount)])
-    };
-    let title = format!("Correction of {}", correction.period);
-    let header = Row::from_iter([&title, "GPU-hours", currency_code]);
-    let mut total = Row::from_iter(["Together", "", &grouped(&correction.amount)]).styled(RowStyle::Total);
-
-    let hours = correction.hours.as_ref().map(changed_hours).unwrap_or_default();
-    if !hours.is_empty() {
-        total.notes.push(format!("GPU-hours: {}.", hours.join("; ")));
-    }
-
-    let mut causes = Vec::new();
-    if correction.late_samples {
-        causes.push("samples that came late".to_owned());
-    }
-    causes.extend_from_slice(&correction.facts);
-    if !causes.is_empty() {
-        total.notes.push(format!("Because of {}.", some_of(&causes, CAUSES_SHOWN_MAX)));
-    }
-
-    page.table("lr", header, correction.lines.iter().map(row).chain([total]));
-    figures::findings(page, &correction.findings, &format!("Finding in {}", correction.period));
+/// Whether it has a period of its own to state, and not only corrections.
+pub(crate) fn has_own_figures(statement: &v1::Statement) -> bool {
+    !statement.corrections_only
+        && (statement.start_time != statement.end_time || statement.corrections.is_empty())
 }
 
-/// Each figure of `changes` that is not zero, with its name and its sign.
-fn changed_hours(changes: &v1::Hours) -> Vec<String> {
-    let mut texts = Vec::new();
-    for figure in HOURS {
-        let hours = (figure.value)(changes);
-        if is_zero(hours) {
-            continue;
-        }
-        let sign = if hours.starts_with('-') { "" } else { "+" };
-        let text = format!("{} {sign}{}", figure.name.to_lowercase(), grouped(hours));
-        // Rounding stands twice in the table of hours.
-        if !texts.contains(&text) {
-            texts.push(text);
-        }
-    }
-    texts
+pub(crate) fn has_gpu_hours(statement: &v1::Statement) -> bool {
+    statement.hours.as_ref().is_some_and(|hours| !is_zero(&hours.available) || !is_zero(&hours.undelivered))
+}
+
+pub(crate) fn has_reservations(statement: &v1::Statement) -> bool {
+    statement.hours.as_ref().is_some_and(|hours| !is_zero(&hours.reserved) || !is_zero(&hours.undelivered))
+}
+
+/// A forecast has no use to measure, and a part has no ratios of its own.
+pub(crate) fn has_ratios(statement: &v1::Statement) -> bool {
+    has_gpu_hours(statement)
+        && statement.utilization.is_some()
+        && statement.state() != v1::StatementState::Forecast
 }
 
 /// The tables of the statement's hours, readings and money, in total and by model.
 pub(crate) fn own_figures(page: &mut impl Surface, statement: &v1::Statement) {
     let v1::Statement { models, currency_code, .. } = statement;
-    let hours = models.iter().map(|model| (model.model.as_str(), model.hours.as_ref()));
-    figures::table(page, "GPU-hours", &figures::columns(statement.hours.as_ref(), hours), HOURS);
-    figures::readings(page, statement.readings.as_ref());
-    let money = models.iter().map(|model| (model.model.as_str(), model.money.as_ref()));
-    figures::table(page, currency_code, &figures::columns(statement.money.as_ref(), money), MONEY);
-}
-
-fn line_row(line: &v1::Line) -> Row {
-    let hours = grouped_if_any(line.quantity.as_ref());
-    let rate = grouped_if_any(line.rate.as_ref());
-    let mut row = Row::from_iter([line.description.clone(), hours, rate, grouped(&line.amount)]);
-    row.notes.push(format!("[{}] {}", line.id, line.clause));
-    row.notes.extend(line.sla_units.iter().take(UNITS_SHOWN_MAX).map(unit_note));
-    if line.abridged {
-        row.notes.push(super::ABRIDGED.to_owned());
-    } else if line.sla_units.len() > UNITS_SHOWN_MAX {
-        row.notes.push(format!(
-            "{} more were down; --format json lists them.",
-            line.sla_units.len() - UNITS_SHOWN_MAX
-        ));
+    if has_gpu_hours(statement) {
+        let hours = models.iter().map(|model| (model.model.as_str(), model.hours.as_ref()));
+        let rows = if has_reservations(statement) { HOURS } else { HOURS_ON_DEMAND };
+        figures::table(page, "GPU-hours", &figures::columns(statement.hours.as_ref(), hours), rows);
+        figures::readings(page, statement.readings.as_ref());
     }
-    row
-}
 
-fn unit_note(unit: &v1::SlaUnitCredit) -> String {
-    let uptime = unit.uptime.as_deref().map_or("no value".to_owned(), percent);
-    let share = unit.tier_credit.as_ref().map(|credit| format!("{credit}% of {} = ", grouped(&unit.value)));
-    let incidents = if unit.incidents.is_empty() {
-        "unobserved".to_owned()
-    } else {
-        some_of(&unit.incidents, INCIDENTS_SHOWN_MAX)
-    };
-    format!(
-        "{}: down {} of {} hours ({incidents}), uptime {uptime}, earns {}{}.",
-        unit.unit,
-        grouped(&unit.down_hours),
-        grouped(&unit.counted_hours),
-        share.unwrap_or_default(),
-        grouped(&unit.credit)
-    )
+    let money = models.iter().map(|model| (model.model.as_str(), model.money.as_ref()));
+    let mut columns = figures::columns(statement.money.as_ref(), money);
+    // With items, the total is no longer that of a single model.
+    if let Some((name, _)) = columns.first_mut().filter(|(_, total)| total.items.is_some()) {
+        *name = "Total";
+    }
+    figures::table(page, currency_code, &columns, MONEY);
 }
 
 pub(crate) fn balance_table(page: &mut impl Surface, balances: &[v1::Balance], zone: &str) {
@@ -191,7 +158,11 @@ pub(crate) fn balance_table(page: &mut impl Surface, balances: &[v1::Balance], z
             "Refunded",
             "Closing",
         ]);
-        page.table("lr", header, balances.iter().map(row));
+        let with_top_ups = |balance: &v1::Balance| -> Vec<Row> {
+            let top_ups = balance.top_ups.iter().map(|top_up| row(top_up).styled(RowStyle::Detail));
+            [row(balance)].into_iter().chain(top_ups).collect()
+        };
+        page.table("lr", header, balances.iter().flat_map(with_top_ups));
     }
 }
 
@@ -199,6 +170,8 @@ pub(crate) fn balance_table(page: &mut impl Surface, balances: &[v1::Balance], z
 pub(super) fn balance_name(kind: &str, id: &str, unit: &str) -> String {
     if unit == Currency::GPU_HOURS.to_string() {
         format!("{kind} {id}, {unit}")
+    } else if kind == id {
+        kind.to_owned()
     } else {
         format!("{kind} {id}")
     }

@@ -46,9 +46,13 @@ fn check_complete(books: &Books, taken: &[(&Asset, Exact)]) -> Known<()> {
         return Err("an [[asset]]".to_owned());
     }
     for (asset, _) in taken {
-        books.check_currency(asset.currency, || format!("the asset {}", asset.id))?;
+        rate_of(books, asset)?;
     }
     Ok(())
+}
+
+fn rate_of(books: &Books, asset: &Asset) -> Known {
+    books.closing_rate_of(asset.currency, || format!("the asset {}", asset.id))
 }
 
 impl<'e> Assets<'e> {
@@ -67,7 +71,7 @@ impl<'e> Assets<'e> {
     /// The sum of each asset's cost × its `factor`.
     pub(super) fn weighted(&self, factor: impl Fn(&Asset) -> Known) -> Known {
         self.complete.clone()?;
-        self.taken.iter().map(|(asset, cost)| Ok(cost * factor(asset)?)).sum()
+        self.taken.iter().map(|(asset, cost)| Ok(cost * rate_of(self.books, asset)? * factor(asset)?)).sum()
     }
 
     pub(super) fn cost(&self) -> Known {
@@ -85,7 +89,9 @@ impl<'e> Assets<'e> {
     }
 
     pub(super) fn underwritten_rate(&self) -> Known {
-        self.mean(|asset| stated(asset, "underwritten_rate", asset.underwritten_rate))
+        self.mean(|asset| {
+            Ok(stated(asset, "underwritten_rate", asset.underwritten_rate)? * rate_of(self.books, asset)?)
+        })
     }
 
     /// The part of the asset's cost that straight-line depreciation leaves at the end of the report.
@@ -162,12 +168,12 @@ impl<'e> Assets<'e> {
 
         v1::Clearing {
             revenue_per_available_hour: books.per_hour(
-                &books.net(),
+                &books.net_without_items(),
                 available,
                 "net revenue ÷ available GPU-hours",
             ),
             gross_profit_per_available_hour: books
-                .per_hour(&profit, available, "gross profit ÷ available GPU-hours")
+                .per_hour(&profit_less(&books.items_net()), available, "gross profit ÷ available GPU-hours")
                 .bound(Bound::Upper, economics.is_partial()),
             revenue_per_megawatt: per_megawatt(&books.net(), "net revenue ÷ provisioned MW × years"),
             gross_profit_per_megawatt: per_megawatt(&profit, "gross profit ÷ provisioned MW × years")

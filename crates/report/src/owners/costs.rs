@@ -98,8 +98,8 @@ impl<'a> Books<'_, 'a> {
             let power = self
                 .power_at(&pool.site, bucket)
                 .ok_or_else(|| format!("a [[power]] tariff for {} in {}", describe(pool), bucket.period))?;
-            self.check_currency(power.currency, || "a power tariff".to_owned())?;
-            Ok(&tally.kwh * exact::from_decimal(power.pue) * exact::from_decimal(power.tariff))
+            let rate = self.rate_of(power.currency, bucket.period, || "a power tariff".to_owned())?;
+            Ok(&tally.kwh * exact::from_decimal(power.pue) * exact::from_decimal(power.tariff) * rate)
         };
         tallies.iter().filter(|(_, tally)| powered_hours(tally).is_positive()).map(cost).sum()
     }
@@ -221,8 +221,8 @@ impl<'a> Books<'_, 'a> {
         };
 
         if quantity.is_positive() && !cost.amount.is_zero() {
-            self.check_currency(cost.currency, || format!("the cost {}", cost.id))?;
-            let amount = quantity * exact::from_decimal(cost.amount);
+            let rate = self.rate_of(cost.currency, bucket.period, || format!("the cost {}", cost.id))?;
+            let amount = quantity * exact::from_decimal(cost.amount) * rate;
             match cost.per {
                 CostBasis::Month | CostBasis::GpuMonth => split.fixed += amount,
                 CostBasis::BillableHour => split.variable += amount,

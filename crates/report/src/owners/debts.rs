@@ -100,12 +100,13 @@ impl<'e> Debts<'e> {
                 continue;
             }
 
-            in_one_currency =
-                in_one_currency.and(books.check_currency(debt.currency, || format!("the debt {}", debt.id)));
+            let rate = books.closing_rate_of(debt.currency, || format!("the debt {}", debt.id));
+            in_one_currency = in_one_currency.and(rate.clone().map(drop));
             if outstanding.is_positive() {
                 open.push(debt);
             }
-            let taken = |whole: Exact| rounded(debt.currency, &(whole * &part));
+            let taken =
+                |whole: Exact| rounded(debt.currency, &(whole * &part)) * rate.clone().unwrap_or_default();
             total.interest += taken(interest);
             total.repaid += taken(repaid);
             total.outstanding += taken(outstanding);

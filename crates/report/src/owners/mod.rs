@@ -3,6 +3,7 @@
 mod assets;
 mod costs;
 mod debts;
+mod queues;
 mod revenue;
 mod stages;
 mod unit_economics;
@@ -39,4 +40,5 @@ pub(crate) fn add_owners_parts(books: &Books, report: &mut v1::Report) {
     report.debt = Some(debts.cover(&economics, &assets));
     report.stress = Some(economics.stress());
     report.trend = revenue::trend(books);
+    report.queues = queues::queues(books);
 }

@@ -12,7 +12,7 @@ use gpuledger_core::{Amount, DAY, Model, Span};
 use num_traits::{Signed, Zero};
 
 use super::stages::requested_hours;
-use crate::books::{Books, active_hours, money_of, total};
+use crate::books::{Books, active_hours, gpu_money_of, money_of, total};
 use crate::measure::{HOURS, Known, figure, known, lengths, plain, quotient, ratio, share};
 
 const CUSTOMERS_LISTED: usize = 10;
@@ -38,7 +38,7 @@ impl Books<'_, '_> {
     /// it.
     fn effective(&self, earned: Amount, money: &Money, offered: &Tally) -> Option<Measure> {
         let list_value = match self.question.filter.contract {
-            Some(_) => self.exact(money.list() + money.spare_list_value),
+            Some(_) => self.exact(money.available_list_value()),
             None if offered.list_value.is_zero() && offered.available.is_positive() => {
                 Err("a list price, as a [[price]]".to_owned())
             }
@@ -61,8 +61,8 @@ impl Books<'_, '_> {
     pub(super) fn owed(&self, part: impl Fn(&Owed) -> Exact) -> Known {
         let mut sum = exact::zero();
         for owed in &self.survey.backlog {
-            self.check_currency(owed.currency, || "a contract with backlog".to_owned())?;
-            sum += part(owed);
+            sum +=
+                part(owed) * self.closing_rate_of(owed.currency, || "a contract with backlog".to_owned())?;
         }
         Ok(sum)
     }
@@ -88,7 +88,7 @@ pub(super) fn generations(books: &Books) -> Vec<v1::Generation> {
             .sales
             .iter()
             .filter(|sale| model.is_none() || sale.pool.as_ref().map(|pool| &pool.model) == model);
-        let money = money_of(sales);
+        let money = gpu_money_of(sales);
 
         for (basis, credits) in BASES {
             // A credit gives back its part of what was charged, and so that part of the hours.
@@ -152,7 +152,7 @@ pub(super) fn mix(books: &Books) -> v1::Mix {
     let of_gross = |kind: usize, definition| {
         books.money_ratio(
             &books.exact(sales.iter().map(|sale| sale.gross_by_kind[kind]).sum()),
-            &books.exact(money_of(sales).gross),
+            &books.exact(gpu_money_of(sales).gross),
             "ratio",
             definition,
         )

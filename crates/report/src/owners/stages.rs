@@ -212,9 +212,13 @@ fn clearing_stage(books: &Books) -> v1::Stage {
         name: "economic_clearing".to_owned(),
         source: "The operator's statements".to_owned(),
         exclusions: "Corrections of earlier periods, and whether anyone has paid.".to_owned(),
-        measure: books.per_hour(&net, &books.offered.available, "net revenue ÷ available GPU-hours"),
+        measure: books.per_hour(
+            &books.net_without_items(),
+            &books.offered.available,
+            "net revenue ÷ available GPU-hours",
+        ),
         conversion: quotient(
-            books.cash(&net),
+            books.cash(&books.net_without_items()),
             known(&active_hours(hours)),
             &format!("{} per GPU-hour", books.code()),
             "net revenue ÷ active GPU-hours",

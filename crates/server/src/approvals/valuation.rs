@@ -229,6 +229,9 @@ fn face_value(fact: &Fact) -> Option<Decimal> {
         },
         // The whole worth of these shows in their effect on the statements.
         Fact::Price(_)
+        | Fact::ListedItem(_)
+        | Fact::Provider(_)
+        | Fact::ItemUse(_)
         | Fact::Claim(_)
         | Fact::Gpu(_)
         | Fact::Registration(_)

@@ -115,7 +115,9 @@ fn close_finding(found: v1::AuditFinding, is_strict: bool) -> v1::Finding {
 fn first_entry_since_last_close(ledger: &Ledger, snapshot: &Snapshot, period: Period) -> Option<u64> {
     let book = &snapshot.book;
     let latest = book.billed_contracts().filter_map(|contract| {
-        book.closed_periods(&contract.id).iter().rfind(|closed| closed.period < period)
+        book.closed_periods(&contract.id)
+            .iter()
+            .rfind(|closed| closed.period < period && !closed.is_corrections_only)
     });
     let first = latest.max_by_key(|closed| (closed.period, -closed.number))?;
     Some(ledger.locate_statement(first.number)?.entry)

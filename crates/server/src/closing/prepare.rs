@@ -37,7 +37,14 @@ pub(crate) fn prepare_close(
         assess(&own, request, contract, period, is_real)
     };
     let (loose_ends, assessed) = rayon::join(
-        || LooseEnds::find(ledger, snapshot, period, request.strict),
+        // Loose ends wait for the close of a period.
+        || {
+            if request.corrections {
+                Ok(LooseEnds::default())
+            } else {
+                LooseEnds::find(ledger, snapshot, period, request.strict)
+            }
+        },
         || contracts.into_par_iter().map(assess).collect::<Answer<Vec<_>>>(),
     );
     let mut loose_ends = loose_ends?;
@@ -105,7 +112,13 @@ fn assess(
 
     let evidence = EvidenceBuilder::new(snapshot);
     let mut closing = None;
-    let outcome = match evidence.reconciler().readiness(contract, period)? {
+    let reconciler = evidence.reconciler();
+    let readiness = if request.corrections {
+        reconciler.readiness_to_correct(contract)?
+    } else {
+        reconciler.readiness(contract, period)?
+    };
+    let outcome = match readiness {
         Readiness::NoStatement(warnings) => {
             result.warnings = messages(&warnings);
             v1::CloseOutcome::NoStatement
@@ -120,7 +133,8 @@ fn assess(
             v1::CloseOutcome::Blocked
         }
         Readiness::Ready(draft, warnings, facts_used) => {
-            let may_replace = snapshot.lost_numbers_since(contract.period_span(period).end);
+            result.period = draft.period.to_string();
+            let may_replace = snapshot.lost_numbers_since(contract.period_span(draft.period).end);
             let statement = v1::Statement { may_replace, ..statement_message(&draft, snapshot.position) };
             result.due = statement.money.as_ref().map(|money| money.due.clone());
 

@@ -54,7 +54,7 @@ pub(crate) fn whole_explanation(
     line_id: &str,
 ) -> Answer<WholeExplanation> {
     let shown = find_statement(snapshot, asked)?;
-    let Some(index) = shown.lines.iter().position(|line| line.id == line_id) else {
+    let Some(index) = line_index(&shown, line_id) else {
         let ids: Vec<&str> = shown.lines.iter().map(|line| line.id.as_str()).collect();
         return Err(Failure::NotFound(format!(
             "the statement has no line {}; it has: {}",
@@ -71,7 +71,12 @@ pub(crate) fn whole_explanation(
     let contract = contract(basis, &shown.contract)?;
     let period = parsed("period", &shown.period)?;
     let differs = || Failure::Internal("the line could not be worked out again as it was issued".to_owned());
-    let mut draft = reconciler.statements(contract, period, period)?.pop().ok_or_else(differs)?;
+    let draft = if asked.forecast {
+        reconciler.forecast(contract, period, period)?.pop()
+    } else {
+        reconciler.draft(contract, period, shown.corrections_only)?
+    };
+    let mut draft = draft.ok_or_else(differs)?;
     let fresh = draft.lines.get_mut(index).ok_or_else(differs)?;
     let whole_line = line_message(fresh, contract.currency);
     if whole_line.id != line.id || whole_line.amount != line.amount {
@@ -99,6 +104,15 @@ pub(crate) fn whole_explanation(
         ..Default::default()
     };
     Ok(WholeExplanation { heading, facts, details })
+}
+
+/// A customer's copy prints no ids, so a description names a line too, if no other line has it.
+fn line_index(statement: &v1::Statement, name: &str) -> Option<usize> {
+    let lines = || statement.lines.iter();
+    let is_described = |line: &v1::Line| line.description == name;
+    let described =
+        lines().position(is_described).filter(|first| Some(*first) == lines().rposition(is_described));
+    lines().position(|line| line.id == name).or(described)
 }
 
 fn lists_of(line: v1::Line) -> impl Iterator<Item = Detail> {

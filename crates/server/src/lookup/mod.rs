@@ -2,14 +2,17 @@
 
 mod contracts;
 mod explanation;
+mod extras;
 mod facts;
+mod incidents;
 mod paging;
 mod statements;
 
 pub(crate) use contracts::{contract, months, optional_contract, read_period};
 pub(crate) use explanation::{Detail, WholeExplanation, whole_explanation};
+pub(crate) use extras::{Extras, statement_as_asked};
 pub(crate) use facts::{read_changes, result_message, version_message};
 pub(crate) use paging::{
     ListId, PAGE_BYTES_MAX, Page, PageSizes, Paging, as_of, fitting_count, foreign_token, snapshot,
 };
-pub(crate) use statements::{at_close, closed_statement, find_statement};
+pub(crate) use statements::{at_close, closed_statement, find_statement, open_statements};

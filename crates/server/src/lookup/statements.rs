@@ -2,7 +2,8 @@
 
 use gpuledger_api::fields::instant;
 use gpuledger_api::{clock, statement_message, v1};
-use gpuledger_core::Invalid;
+use gpuledger_core::facts::Contract;
+use gpuledger_core::{Invalid, Period};
 use gpuledger_ledger::{AsOf, Ledger, Snapshot};
 
 use super::contracts::{contract, read_period};
@@ -13,6 +14,28 @@ pub(crate) fn closed_statement(snapshot: &Snapshot, number: i64) -> Answer<v1::S
         Failure::NotFound(format!("there is no statement {number}; the last is {}", snapshot.last_number()))
     };
     snapshot.closed_statement(number)?.ok_or_else(unknown)
+}
+
+/// The contract's drafts from `first` through `last`, or its forecasts.
+pub(crate) fn open_statements(
+    snapshot: &Snapshot,
+    contract: &Contract,
+    (first, last): (Period, Period),
+    is_forecast: bool,
+) -> Answer<Vec<v1::Statement>> {
+    let reconciler = snapshot.reconciler();
+    let (statements, state) = if is_forecast {
+        if let Some(closed) = snapshot.book.closed_from(&contract.id, first).last() {
+            let problem = format!("{} is closed through {}", contract.id, closed.period);
+            return Err(Invalid::new(problem, "ask for the forecast of later periods").at("period").into());
+        }
+        (reconciler.forecast(contract, first, last)?, v1::StatementState::Forecast)
+    } else {
+        (reconciler.statements(contract, first, last)?, v1::StatementState::Draft)
+    };
+    let message =
+        |statement| v1::Statement { state: state.into(), ..statement_message(statement, snapshot.position) };
+    Ok(statements.iter().map(message).collect())
 }
 
 /// Finds a statement by its number, or by its contract and period. A draft is calculated anew.
@@ -26,16 +49,21 @@ pub(crate) fn find_statement(
                 .at("number")
                 .into());
         }
+        if request.forecast {
+            return Err(Invalid::new("a forecast has no number", "give a contract and a period")
+                .at("number")
+                .into());
+        }
         return closed_statement(snapshot, request.number);
     }
 
     let contract = contract(snapshot, &request.contract)?;
     let period = read_period("period", &request.period)?;
-    if let Some(number) = snapshot.book.closed_number(&contract.id, period) {
+    if let Some(number) = snapshot.book.closed_number(&contract.id, period).filter(|_| !request.forecast) {
         return closed_statement(snapshot, number);
     }
-    if let Some(draft) = snapshot.reconciler().statements(contract, period, period)?.pop() {
-        return Ok(statement_message(&draft, snapshot.position));
+    if let Some(draft) = open_statements(snapshot, contract, (period, period), request.forecast)?.pop() {
+        return Ok(draft);
     }
 
     let why = if contract.bills(period) {

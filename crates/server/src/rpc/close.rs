@@ -1,7 +1,7 @@
 //! The close of a period.
 
 use gpuledger_api::v1::{self, Role};
-use gpuledger_core::{Invalid, Rules};
+use gpuledger_core::{Invalid, Period, Rules};
 use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::call::{Call, Rpc, Unary};
@@ -9,7 +9,7 @@ use crate::access::{Caller, OPERATORS, STAFF, WRITERS, require_role, set_actor};
 use crate::closing::prepare_close;
 use crate::failure::Answer;
 use crate::labels::check_remark;
-use crate::lookup::{read_period, snapshot};
+use crate::lookup::{contract, read_period, snapshot};
 
 impl Rpc for v1::ClosePeriodRequest {
     const ROLES: &[Role] = STAFF;
@@ -38,7 +38,11 @@ impl Unary for v1::ClosePeriodRequest {
 
     fn handle(mut self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         self.strict |= shared.closes_strictly;
-        let period = read_period("period", &self.period)?;
+        let period = if self.corrections {
+            corrected_period(ledger, &self)?
+        } else {
+            read_period("period", &self.period)?
+        };
         if !self.waiver_reason.is_empty() {
             check_waiver(&self)?;
         }
@@ -65,6 +69,24 @@ impl Unary for v1::ClosePeriodRequest {
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
+}
+
+/// The period that a statement of corrections only is filed under: the contract's last closed one.
+fn corrected_period(ledger: &Ledger, request: &v1::ClosePeriodRequest) -> Answer<Period> {
+    let refuse = |field, problem, remedy| Err(Invalid::new(problem, remedy).at(field).into());
+    if request.contract.is_empty() {
+        return refuse("contract", "corrections are issued for one contract at a time", "name it");
+    }
+    if !request.period.is_empty() {
+        return refuse("period", "corrections are issued for all closed periods together", "leave it out");
+    }
+    if !request.waiver_reason.is_empty() {
+        return refuse("waiver_reason", "no finding blocks corrections", "leave it out");
+    }
+    let snapshot = snapshot(ledger, None)?;
+    let contract = contract(&snapshot, &request.contract)?;
+    let last = snapshot.book.closed_periods(&contract.id).last();
+    Ok(last.map_or(contract.first_period(), |closed| closed.period))
 }
 
 fn check_waiver(request: &v1::ClosePeriodRequest) -> Result<(), Invalid> {

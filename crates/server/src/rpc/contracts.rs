@@ -47,6 +47,7 @@ fn summary(snapshot: &Snapshot, contract: &Contract) -> v1::ContractSummary {
         period: closed.period.to_string(),
         number: Some(closed.number),
         due: Some(closed.currency.print(closed.issued.money.due())),
+        corrections_only: closed.is_corrections_only,
     });
 
     let last_closed = snapshot.book.closed_periods(&contract.id).last();

@@ -1,19 +1,22 @@
 //! Statements with their days and outages, and as files.
 
+use std::collections::BTreeSet;
+
 use gpuledger_api::fields::{missing, parsed, stamp};
 use gpuledger_api::usage_message;
+use gpuledger_api::v1::ExportFormat::{Focus, Html, Pdf, Text, Xlsx};
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::facts::Contract;
 use gpuledger_core::reconcile::audit::printed;
 use gpuledger_core::reconcile::{Granularity, Outage, UsageScope};
-use gpuledger_core::{Period, Span};
+use gpuledger_core::{Invalid, Period, Span};
 use gpuledger_ledger::Ledger;
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, READERS};
 use crate::failure::{Answer, Failure};
 use crate::letterhead::Letterhead;
-use crate::lookup::{at_close, contract, find_statement, snapshot};
+use crate::lookup::{at_close, contract, snapshot, statement_as_asked};
 
 const DAYS_MAX: usize = 32;
 const PLACES_MAX: usize = 100;
@@ -60,7 +63,14 @@ impl Unary for v1::ExportStatementRequest {
             return Err(missing("format").into());
         }
 
-        let asked = v1::GetStatementDocumentRequest { statement: self.statement, audience: self.audience };
+        let mut statement = self.statement.ok_or_else(|| missing("statement"))?;
+        statement.with_incidents |= matches!(format, Text | Html | Pdf | Xlsx);
+        if statement.forecast && format == Focus {
+            return Err(Invalid::new("FOCUS has no place for a forecast", "choose another format")
+                .at("format")
+                .into());
+        }
+        let asked = v1::GetStatementDocumentRequest { statement: Some(statement), audience: self.audience };
         let document = document(ledger, letterhead, asked)?;
         let file = gpuledger_render::export(&[document], format, &letterhead.fonts)
             .map_err(|error| Failure::Internal(error.to_string()))?;
@@ -87,12 +97,15 @@ fn outage_message(outage: Outage) -> v1::Outage {
 
 /// The spans of the statement's own period, and of each period that it corrects.
 fn period_spans(statement: &v1::Statement, contract: &Contract) -> Answer<Vec<v1::PeriodSpan>> {
-    let corrected = statement.corrections.iter().map(|correction| &correction.period);
+    let shares = statement.breakdown.iter().flat_map(|part| &part.lines).map(|share| &share.id);
+    let ids = statement.lines.iter().map(|line| &line.id).chain(shares);
+    let corrected: BTreeSet<&str> = ids.filter_map(|id| id.strip_prefix("correction/")).collect();
+    let others = corrected.into_iter().filter(|period| *period != statement.period);
     let mut spans = Vec::new();
-    for name in [&statement.period].into_iter().chain(corrected) {
+    for name in [statement.period.as_str()].into_iter().chain(others) {
         let span = contract.period_span(parsed("period", name)?);
         spans.push(v1::PeriodSpan {
-            period: name.clone(),
+            period: name.to_owned(),
             start_time: stamp(span.start),
             end_time: stamp(span.end),
         });
@@ -109,32 +122,34 @@ fn document(
 ) -> Answer<v1::StatementDocument> {
     let asked = request.statement.as_ref().ok_or_else(|| missing("statement"))?;
     let present = snapshot(ledger, asked.as_of)?;
-    let mut statement = find_statement(&present, asked)?;
+    let mut statement = statement_as_asked(ledger, &present, asked)?;
     let basis = at_close(ledger, &statement)?.unwrap_or(present);
     let contract = contract(&basis, &statement.contract)?;
     let period: Period = parsed("period", &statement.period)?;
-    let reconciler = basis.reconciler();
 
-    let month = contract.period_span(period);
-    let so_far = Span::new(month.start, month.end.min(basis.time).max(month.start));
-    let day_spans = Granularity::Day.buckets(so_far, &contract.zone, DAYS_MAX);
-    let days = reconciler.usage(UsageScope::Contract(contract), &day_spans)?;
-
-    let mut audience = v1::Audience::Provider;
+    let mut document = v1::StatementDocument {
+        periods: period_spans(&statement, contract)?,
+        provider: letterhead.provider_or(statement.provider()),
+        audience: v1::Audience::Provider.into(),
+        ..Default::default()
+    };
     if request.audience() == v1::Audience::Customer {
-        audience = v1::Audience::Customer;
+        document.set_audience(v1::Audience::Customer);
         statement.hide_costs();
     }
 
-    let periods = period_spans(&statement, contract)?;
-    let unused_hours = reconciler.unused_hours(contract, period)?;
-    Ok(v1::StatementDocument {
-        periods,
-        unused_hours: unused_hours.into_iter().map(|(id, hours)| (id, printed(&hours))).collect(),
-        statement: Some(statement),
-        provider: letterhead.provider.clone(),
-        audience: audience.into(),
-        days: days.iter().map(|day| usage_message(day, true)).collect(),
-        outages: reconciler.felt_outages(contract, period)?.into_iter().map(outage_message).collect(),
-    })
+    let is_of_all_use = !statement.corrections_only && statement.part.is_none() && !asked.forecast;
+    if is_of_all_use {
+        let reconciler = basis.reconciler();
+        let month = contract.period_span(period);
+        let so_far = Span::new(month.start, month.end.min(basis.time).max(month.start));
+        let day_spans = Granularity::Day.buckets(so_far, &contract.zone, DAYS_MAX);
+        let days = reconciler.usage(UsageScope::Contract(contract), &day_spans)?;
+        document.days = days.iter().map(|day| usage_message(day, true)).collect();
+        document.outages =
+            reconciler.felt_outages(contract, period)?.into_iter().map(outage_message).collect();
+        let unused_hours = reconciler.unused_hours(contract, period)?;
+        document.unused_hours = unused_hours.into_iter().map(|(id, hours)| (id, printed(&hours))).collect();
+    }
+    Ok(v1::StatementDocument { statement: Some(statement), ..document })
 }

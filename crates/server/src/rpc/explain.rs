@@ -19,6 +19,9 @@ impl Rpc for v1::ExplainLineRequest {
     const ROLES: &[Role] = READERS;
 
     fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()> {
+        if caller.contracts().is_some() {
+            self.audience = v1::Audience::Customer.into();
+        }
         self.statement.as_mut().map_or(Ok(()), |statement| statement.admit(ledger, caller))
     }
 }
@@ -39,6 +42,12 @@ impl Unary for v1::ExplainLineRequest {
         if page.cursor.is_none() {
             response.facts.clone_from(&whole.facts);
         }
+        if self.audience() == v1::Audience::Customer {
+            for change in response.facts.iter_mut().filter_map(|version| version.change.as_mut()) {
+                change.reason.clear();
+                change.reference.clear();
+            }
+        }
         let room = PAGE_BYTES_MAX.saturating_sub(response.encoded_len()).max(DETAIL_BYTES_MIN);
         let (details, next_page_token) = page.part_of(&whole.details, room, Detail::size)?;
         for detail in details {
@@ -56,12 +65,5 @@ impl Unary for v1::ExplainLineRequest {
             })
         };
         response.facts.retain(|version| version.change.as_ref().is_some_and(is_seen));
-        for change in response.facts.iter_mut().filter_map(|version| version.change.as_mut()) {
-            // A file's name may be about anyone.
-            let kind = change.fact.as_ref().and_then(|fact| fact.kind.as_ref());
-            if matches!(kind, Some(v1::fact::Kind::SampleImport(_))) {
-                change.reference.clear();
-            }
-        }
     }
 }

@@ -9,13 +9,13 @@ use gpuledger_api::v1::export_backup_response::Part;
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::facts::{Fact, Kind};
 use gpuledger_core::{GpuId, Period, Span, counted_times};
-use gpuledger_ledger::Ledger;
+use gpuledger_ledger::{Ledger, Snapshot};
 use tonic::Status;
 
 use super::call::Rpc;
-use crate::access::{Caller, OVERSEERS, READERS, STAFF, check_contract};
+use crate::access::{Caller, OVERSEERS, READERS, STAFF, check_contract, check_number};
 use crate::failure::{Answer, Failure};
-use crate::lookup::{contract, snapshot};
+use crate::lookup::{contract, find_statement, snapshot};
 use crate::streams::{Export, Sink};
 
 const PART_BYTES_MAX: usize = 1 << 20;
@@ -25,8 +25,9 @@ const PART_SAMPLES_MAX: usize = 10_000;
 impl Rpc for v1::ExportBundleRequest {
     const ROLES: &[Role] = READERS;
 
-    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
-        check_contract(&self.contract, caller)
+    fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()> {
+        check_contract(&self.contract, caller)?;
+        check_number(self.number, ledger, caller)
     }
 }
 
@@ -34,14 +35,7 @@ impl Export for v1::ExportBundleRequest {
     type Part = v1::ExportBundleResponse;
 
     fn export(self, ledger: &Ledger, send: Sink<Self::Part>) -> Answer<()> {
-        let snapshot = snapshot(ledger, None)?;
-        let id = &contract(&snapshot, &self.contract)?.id;
-        let period: Period = parsed("period", &self.period)?;
-        let Some(number) = snapshot.book.closed_number(id, period) else {
-            return Err(Failure::NotFound(format!(
-                "{id} has no closed statement for {period}; close the period first"
-            )));
-        };
+        let number = bundled_number(&snapshot(ledger, None)?, self)?;
 
         // A failure to send is kept here, since the bundle's own error would lose its status code.
         let mut sent = Ok(());
@@ -55,6 +49,20 @@ impl Export for v1::ExportBundleRequest {
         sent?;
         Ok(exported?)
     }
+}
+
+/// The number of the closed statement that `request` names.
+fn bundled_number(snapshot: &Snapshot, request: v1::ExportBundleRequest) -> Answer<i64> {
+    let v1::ExportBundleRequest { contract: id, period, number } = request;
+    if number != 0 {
+        let asked = v1::GetStatementRequest { contract: id, period, number, ..Default::default() };
+        return Ok(find_statement(snapshot, &asked)?.number());
+    }
+    let id = &contract(snapshot, &id)?.id;
+    let period: Period = parsed("period", &period)?;
+    let still_open =
+        || Failure::NotFound(format!("{id} has no closed statement for {period}; close the period first"));
+    snapshot.book.closed_number(id, period).ok_or_else(still_open)
 }
 
 /// Sends some of a bundle's file in parts. With no bytes, one empty part still names the file.

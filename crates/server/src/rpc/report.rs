@@ -45,7 +45,8 @@ impl Unary for v1::GetReportRequest {
             .or(contract.map(|contract| contract.zone.clone()))
             .unwrap_or_default();
         let site = Some(self.site).filter(|site| !site.is_empty());
-        let filter = Filter { model, site, contract, hides_fleet: false };
+        let currency = optional("currency_code", &self.currency_code)?;
+        let filter = Filter { model, site, contract, hides_fleet: false, currency };
         let stress = StressAxes {
             utilizations: axis("stress_utilizations", self.stress_utilizations, 100)?,
             rates: axis("stress_rates", self.stress_rates, 10_000)?,

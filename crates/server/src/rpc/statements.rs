@@ -1,6 +1,6 @@
 //! Statements, closed and draft.
 
-use gpuledger_api::statement_message;
+use gpuledger_api::fields::missing;
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::facts::Contract;
 use gpuledger_core::{ContractId, Period, Telemetry};
@@ -12,12 +12,15 @@ use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, READERS, check_contract, check_number, visible_contracts};
 use crate::failure::Answer;
 use crate::lookup::{
-    PAGE_BYTES_MAX, PageSizes, Paging, as_of, closed_statement, find_statement, fitting_count, foreign_token,
-    months, snapshot,
+    Extras, PAGE_BYTES_MAX, PageSizes, Paging, as_of, closed_statement, fitting_count, foreign_token, months,
+    open_statements, snapshot, statement_as_asked,
 };
 
 const PAGE_SIZES: PageSizes = PageSizes { default: 20, max: 1000 };
 const CONTRACTS_AT_ONCE: usize = 128;
+
+/// One or more periods of one contract, in order.
+type Run<'a> = [(&'a Contract, Period)];
 
 impl Rpc for v1::GetStatementRequest {
     const ROLES: &[Role] = READERS;
@@ -34,7 +37,7 @@ impl Unary for v1::GetStatementRequest {
     fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
         let snapshot = snapshot(ledger, self.as_of)?;
         Ok(v1::GetStatementResponse {
-            statement: Some(find_statement(&snapshot, &self)?),
+            statement: Some(statement_as_asked(ledger, &snapshot, &self)?),
             as_of: as_of(&snapshot),
         })
     }
@@ -63,6 +66,10 @@ impl Unary for v1::ListStatementsRequest {
             .open(ledger, &self, PAGE_SIZES)?;
         let snapshot = &page.snapshot;
         let (first, last) = months(&self.first_period, &self.last_period)?;
+        let extras = Extras::read(&self.by, &self.part, self.with_incidents, self.forecast)?;
+        if self.forecast && self.contract.is_empty() {
+            return Err(missing("contract").into());
+        }
         let contracts = visible_contracts(snapshot, caller, &self.contract)?;
         let after = match &page.cursor {
             Some(cursor) => Some(read_cursor(cursor).ok_or_else(foreign_token)?),
@@ -84,8 +91,18 @@ impl Unary for v1::ListStatementsRequest {
         let (wanted, mut next_page_token) =
             page.fill(wanted.map(Ok), |(contract, period)| format!("{period} {}", contract.id))?;
 
-        let mut statements = statements_to_fill_a_page(snapshot, &wanted)?;
-        let fitting_count = fitting_count(statements.iter().map(Message::encoded_len), PAGE_BYTES_MAX);
+        let of_run = |run: &Run| {
+            let snapshot = snapshot.clone();
+            let plain = statements_of_run(&snapshot, run, self.forecast)?.into_iter();
+            plain.filter_map(|statement| extras.add_to(ledger, &snapshot, statement).transpose()).collect()
+        };
+        let mut statements = statements_to_fill_a_page(&wanted, of_run)?;
+        // The cursor names a period, so a page ends between two.
+        let periods = || {
+            statements.chunk_by(|one, next| (&one.contract, &one.period) == (&next.contract, &next.period))
+        };
+        let period_count = fitting_count(periods().map(size_of_all), PAGE_BYTES_MAX);
+        let fitting_count: usize = periods().take(period_count).map(<[_]>::len).sum();
         let is_cut = fitting_count < statements.len() || size_of_all(&statements) > PAGE_BYTES_MAX;
         statements.truncate(fitting_count);
         if let Some(last) = statements.last().filter(|_| is_cut) {
@@ -113,14 +130,13 @@ fn size_of_all(statements: &[v1::Statement]) -> usize {
 
 /// The `wanted` statements in order. It stops soon after they are too large for one page.
 fn statements_to_fill_a_page(
-    snapshot: &Snapshot,
     wanted: &[(&Contract, Period)],
+    of_run: impl Fn(&Run) -> Answer<Vec<v1::Statement>> + Sync,
 ) -> Answer<Vec<v1::Statement>> {
     let runs = Vec::from_iter(wanted.chunk_by(|(one, _), (next, _)| one.id == next.id));
     let mut statements = Vec::new();
     for some in runs.chunks(CONTRACTS_AT_ONCE) {
-        let by_contract: Vec<Vec<_>> =
-            some.par_iter().map(|run| statements_of_run(&snapshot.clone(), run)).collect::<Answer<_>>()?;
+        let by_contract: Vec<Vec<_>> = some.par_iter().map(|run| of_run(run)).collect::<Answer<_>>()?;
         statements.extend(by_contract.into_iter().flatten());
         if size_of_all(&statements) > PAGE_BYTES_MAX {
             break;
@@ -129,19 +145,15 @@ fn statements_to_fill_a_page(
     Ok(statements)
 }
 
-/// The closed statements and then the drafts for `run`, which is one or more periods of one
-/// contract, in order.
-fn statements_of_run(snapshot: &Snapshot, run: &[(&Contract, Period)]) -> Answer<Vec<v1::Statement>> {
+/// The closed statements of `run`, and then its drafts or forecasts.
+fn statements_of_run(snapshot: &Snapshot, run: &Run, is_forecast: bool) -> Answer<Vec<v1::Statement>> {
     snapshot.check_wanted()?;
     let (contract, first) = run[0];
     let (_, last) = run[run.len() - 1];
-    let mut statements = Vec::new();
-    for (_, period) in run {
-        if let Some(number) = snapshot.book.closed_number(&contract.id, *period) {
-            statements.push(closed_statement(snapshot, number)?);
-        }
-    }
-    let drafts = snapshot.reconciler().statements(contract, first, last)?;
-    statements.extend(drafts.iter().map(|draft| statement_message(draft, snapshot.position)));
+    let closed =
+        snapshot.book.closed_from(&contract.id, first).iter().take_while(|closed| closed.period <= last);
+    let mut statements: Vec<_> =
+        closed.map(|closed| closed_statement(snapshot, closed.number)).collect::<Answer<_>>()?;
+    statements.extend(open_statements(snapshot, contract, (first, last), is_forecast)?);
     Ok(statements)
 }

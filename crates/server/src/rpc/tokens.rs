@@ -35,8 +35,10 @@ impl Unary for v1::GetCallerRequest {
         false
     }
 
-    fn handle(self, Call { caller, shared, .. }: Call) -> Answer<Self::Response> {
-        Ok(v1::GetCallerResponse { token: caller.token(), provider: shared.letterhead.provider.clone() })
+    fn handle(self, Call { ledger, caller, shared }: Call) -> Answer<Self::Response> {
+        let snapshot = crate::lookup::snapshot(ledger, None)?;
+        let recorded = snapshot.book.provider().map_or("", |provider| &provider.name);
+        Ok(v1::GetCallerResponse { token: caller.token(), provider: shared.letterhead.provider_or(recorded) })
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}

@@ -5,10 +5,11 @@ use rust_decimal::Decimal;
 use super::fields::{
     AMOUNT_MAX, Checked, GPU_COUNT_MAX, RATE_MAX, check_dates, check_text, check_up_to, refuse,
 };
-use crate::facts::business::{Asset, Business, Cost, Debt, Demand, Power, Spec};
+use crate::facts::business::{Asset, Business, Cost, Debt, Demand, ExchangeRate, Power, Spec};
 use crate::values::NodeId;
 
 const MONTHS_MAX: u32 = 600;
+const EXCHANGE_RATE_MAX: i64 = 1_000_000_000;
 
 impl Business {
     pub(super) fn check(&self) -> Checked {
@@ -20,6 +21,7 @@ impl Business {
             Self::Demand(demand) => demand.check(),
             Self::Output(output) => check_up_to("count", output.count.into(), i64::MAX),
             Self::Spec(spec) => spec.check(),
+            Self::ExchangeRate(rate) => rate.check(),
         }
     }
 }
@@ -83,6 +85,22 @@ impl Spec {
         check_from_one("memory_gib", self.memory_gib.into(), 1_000_000)?;
         check_up_to("speed", self.speed, RATE_MAX)?;
         check_up_to("slices", self.slice_count.into(), 64)
+    }
+}
+
+impl ExchangeRate {
+    fn check(&self) -> Checked {
+        if self.from == self.to {
+            return refuse("to", "it is the same currency as from", "give two different ones");
+        }
+        if self.rate < Decimal::new(1, 9) {
+            return refuse(
+                "rate",
+                "it is not above 0",
+                &format!("give what one {} is worth in {}", self.from, self.to),
+            );
+        }
+        check_up_to("rate", self.rate, EXCHANGE_RATE_MAX)
     }
 }
 

@@ -5,8 +5,9 @@ use super::fields::{
     check_list, check_minor_units, check_opening_allowed, check_optional_amount, check_part, check_text,
     check_up_to, refuse,
 };
-use crate::facts::contract::{Amendment, Commitment, Contract, Fee, Reservation};
+use crate::facts::contract::{Amendment, Commitment, Contract, Fee, Provider, References, Reservation};
 use crate::facts::sla::{Remedy, Sla, SlaUnit};
+use crate::values::FactId;
 
 const MULTIPLIER_MAX: i64 = 10_000;
 /// The limit of a multiplier, for a credit that is given in percent.
@@ -15,6 +16,7 @@ const CREDIT_PERCENT_MAX: i64 = MULTIPLIER_MAX * 100;
 impl Contract {
     pub(super) fn check(&self) -> Checked {
         check_text("customer", &self.customer)?;
+        self.references.check()?;
         self.term.check_order()?;
         check_duration("increment", self.increment)?;
         check_duration("minimum", self.minimum)?;
@@ -45,17 +47,44 @@ impl Contract {
             |commitment| Some(&commitment.id),
             |commitment| commitment.check(self),
         )?;
-        check_keyed_list(
-            "price",
-            &self.prices,
-            "model and start",
-            |price| Some((&price.model, price.start, price.kind)),
-            |price| check_up_to("rate", price.rate, RATE_MAX),
-        )?;
+        self.check_prices()?;
         if let Some(sla) = &self.sla {
             sla.check().map_err(|invalid| invalid.at("sla"))?;
         }
         Ok(())
+    }
+
+    fn check_prices(&self) -> Checked {
+        check_keyed_list(
+            "price",
+            &self.prices,
+            "model and start",
+            |price| Some((&price.model, price.start, price.kind, &price.site)),
+            |price| price.rates.check(price.kind),
+        )?;
+        check_keyed_list(
+            "item_price",
+            &self.item_prices,
+            "item and start",
+            |price| Some((&price.item, price.start)),
+            |price| price.check(),
+        )
+    }
+}
+
+impl References {
+    fn check(&self) -> Checked {
+        check_text("external_id", &self.external_id)?;
+        check_text("purchase_order", &self.purchase_order)?;
+        check_text("legal_name", &self.legal_name)?;
+        check_text("address", &self.address)
+    }
+}
+
+impl Provider {
+    pub(super) fn check(&self) -> Checked {
+        self.name.parse::<FactId>().map_err(|invalid| invalid.at("name"))?;
+        check_text("address", &self.address)
     }
 }
 

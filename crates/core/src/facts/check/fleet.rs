@@ -30,6 +30,13 @@ impl Allocation {
             let problem = format!("a {} row is never rounded", self.kind);
             return refuse("session", &problem, "leave the session out");
         }
+        if self.replaces.is_some() && self.kind != AllocationKind::Use {
+            return refuse("replaces", &format!("a {} row is under no SLA", self.kind), "leave it out");
+        }
+        if self.requested > Some(self.span.start) {
+            return refuse("requested", "it is after the start", "correct one of the two");
+        }
+        self.labels.check()?;
         self.span.check_order()?;
         check_text("workload", &self.workload)
     }

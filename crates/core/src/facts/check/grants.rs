@@ -56,6 +56,7 @@ impl Prepayment {
         check_up_to("amount", self.amount, AMOUNT_MAX)?;
         check_part("per_period", self.per_period, self.amount)?;
         check_part("opening", self.opening, self.amount)?;
+        check_dates(self.start, self.end)?;
         for (field, instalments) in [("schedule", &self.schedule), ("refund", &self.refunds)] {
             check_list(field, instalments, |instalment| {
                 check_up_to("amount", instalment.amount, AMOUNT_MAX)
@@ -68,6 +69,10 @@ impl Prepayment {
 
     pub(super) fn check_against(&self, contract: &Contract) -> Checked {
         let currency = contract.currency;
+        if contract.has_wallet && (self.per_period.is_some() || !self.schedule.is_empty()) {
+            let field = if self.per_period.is_some() { "per_period" } else { "schedule" };
+            return refuse(field, "a wallet pays every bill in full", "remove it, or the contract's wallet");
+        }
         check_minor_units("amount", [self.amount], currency)?;
         check_minor_units("per_period", self.per_period, currency)?;
         check_minor_units("schedule", amounts(&self.schedule), currency)?;

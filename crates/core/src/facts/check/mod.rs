@@ -7,12 +7,14 @@ mod contract;
 mod fields;
 mod fleet;
 mod grants;
+mod items;
+mod prices;
 
 use super::Fact;
 use super::change::Change;
 use super::contract::Contract;
 
-use fields::{Checked, RATE_MAX, check_gpu_count, check_text, check_up_to, refuse};
+use fields::{Checked, check_gpu_count, check_text, refuse};
 
 pub(crate) use fields::check_account;
 
@@ -43,7 +45,10 @@ impl Fact {
     fn check(&self) -> Checked {
         match self {
             Self::Contract(contract) => contract.check(),
-            Self::Price(price) => check_up_to("rate", price.rate, RATE_MAX),
+            Self::Price(price) => price.rates.check(price.kind),
+            Self::ListedItem(listed) => listed.price.check(),
+            Self::Provider(provider) => provider.check(),
+            Self::ItemUse(used) => used.check(),
             Self::Credit(credit) => credit.check(),
             Self::Concession(concession) => concession.check(),
             Self::Prepayment(prepayment) => prepayment.check(),
@@ -77,6 +82,9 @@ impl Fact {
             Self::Claim(claim) => claim.check_against(contract),
             Self::Contract(_)
             | Self::Price(_)
+            | Self::ListedItem(_)
+            | Self::Provider(_)
+            | Self::ItemUse(_)
             | Self::Gpu(_)
             | Self::Registration(_)
             | Self::Instance(_)

@@ -68,7 +68,7 @@ pub(super) fn at_list_price(
     let currency =
         currency.or_else(|| context.book.list_prices(model).next().map(|(_, price)| price.currency))?;
     let share_of = |part: Span| exact::fraction(part.length().into(), span.length().max(1).into());
-    let value = tariffs(context.book, None, currency, model, span)
+    let value = tariffs(context.book, None, currency, (model, None), span)
         .into_iter()
         .filter_map(|tariff| Some(priced(hours * share_of(tariff.span), tariff.list?.per_hour)))
         .reduce(|sum, value| sum + value)?;

@@ -15,7 +15,7 @@ use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holding, Holdings, RowIndex, observe_gpu};
 use crate::reconcile::pricing::{Accrual, Charges};
 use crate::values::exact::{self, Exact};
-use crate::values::{Amount, ContractId, GpuId, GpuTime, Span, SpanSet, cut};
+use crate::values::{Amount, ContractId, GpuId, GpuTime, Span, SpanSet};
 
 /// Where one contract's reserved hours went, if they were not active:
 /// `reserved - active = in_findings + below_thresholds + credited_down - overage`.
@@ -280,15 +280,18 @@ fn audit_reservation(
     gap.overage += hours.overage;
     let limits = &scope.thresholds;
     if gap.count(&unused, limits.counts_as_part(&unused, limits.unallocated_percent, &reserved.hours)) {
-        let pieces = cut(window, levels.reserved.edges(window).chain(levels.allocated.edges(window)));
-        let short = pieces
-            .into_iter()
-            .filter(|piece| levels.reserved.at(piece.start) > levels.allocated.at(piece.start));
+        let is_sited = levels.tranches.iter().any(|tranche| tranche.site().is_some());
+        let value = if is_sited {
+            let by_tranche = charges.unused_by_tranche().into_iter().zip(&levels.tranches);
+            by_tranche.map(|(hours, tranche)| hours * charges.rate_of(tranche.reservation)).sum()
+        } else {
+            &unused * reserved.average_rate()
+        };
         found
             .note(Kind::ReservedUnallocated, Some(&contract.id), charges.model)
-            .during(short.reduce(Span::hull))
+            .during(levels.unfilled(window).reduce(Span::hull))
             .hours(&unused)
-            .worth((contract.currency, &unused * reserved.average_rate()))
+            .worth((contract.currency, value))
             .facts([&FactName::of_contract(&contract.id)])
             .say(format!(
                 "{} hours were reserved, and {} of them allocated.",

@@ -27,6 +27,9 @@ keyword_enum! {
         LeftOut = "left_out",
         Guessed = "guessed",
         AwaitingApproval = "awaiting_approval",
+        UnpricedItem = "unpriced_item",
+        ItemOutsideTerm = "item_outside_term",
+        LikelySwap = "likely_swap",
     }
 }
 
@@ -45,6 +48,7 @@ impl DiscrepancyKind {
             self,
             Self::ActiveUnallocated
                 | Self::OutsideTerm
+                | Self::ItemOutsideTerm
                 | Self::UnknownGpu
                 | Self::NotInService
                 | Self::LeftOut
@@ -84,6 +88,14 @@ impl DiscrepancyKind {
             Self::ConflictingSamples => format!("Samples of {subject} disagree about {hours} hours."),
             Self::SkewedClock => {
                 format!("The clock of {subject} was off, so its samples may be in the wrong hours.")
+            }
+            Self::UnpricedItem => format!("Some use of {subject} has no price."),
+            Self::ItemOutsideTerm => {
+                format!("Some use of {subject} is outside any contract's term, and is not billed.")
+            }
+            Self::LikelySwap => {
+                "Hardware that was out seems to have been swapped, and the SLA measures each apart."
+                    .to_owned()
             }
             Self::Backdated => format!("{subject} was changed after it closed."),
             Self::LargeConcession => "Concessions are a large part of gross.".to_owned(),
@@ -128,6 +140,9 @@ impl DiscrepancyKind {
             }
             Self::OutsideTerm => "Extend or add the contract, or correct the allocations.",
             Self::UnpricedUse => "Add a price for the model, in the contract or the price list.",
+            Self::UnpricedItem => "Add a price for the item, in the contract or the price list.",
+            Self::ItemOutsideTerm => "Extend or add the contract, or correct the rows.",
+            Self::LikelySwap => "Say in the SLA how swaps count, or give the new allocations a replaces.",
             Self::UnknownGpu => "Add it to the inventory, or correct the name.",
             Self::InvalidSamples => "Check the exporter or the driver on those nodes.",
             Self::ConflictingSamples => "Find the second source, and stop it or withdraw its import.",

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::discrepancy::{Discrepancies, Discrepancy, subject_of};
+use super::discrepancy::{Discrepancies, Discrepancy, printed, subject_of};
 use super::fleet::at_list_price;
 use super::guesses::{Overbooked, audit_count};
 use super::kinds::DiscrepancyKind as Kind;
@@ -11,11 +11,11 @@ use super::scope::{Scope, fleet_window, window_of};
 use super::unallocated::audit_unallocated;
 use crate::book::{Recorded, RowFilter};
 use crate::derive::jobs::EVENT_PREFIX;
-use crate::facts::{self, Allocation, Caveat, CaveatKind, Contract, Fact, FactName, Incident};
+use crate::facts::{self, Allocation, Caveat, CaveatKind, Contract, Fact, FactName, Incident, ItemUse};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{counted_units, out_of_service, portions_of};
 use crate::reconcile::views::fleet_currency;
-use crate::values::{Currency, DAY, GpuTime, Period, Share, Span, SpanSet, Zone};
+use crate::values::{Currency, DAY, GpuTime, Millis, Period, Share, Span, SpanSet, Zone};
 
 /// How many months back a late fact is looked at.
 const LATE_MONTHS_MAX: usize = 24;
@@ -105,6 +105,15 @@ fn late_facts(context: &Context, scope: &Scope, first_entry: u64) -> Result<Vec<
         });
     }
     let resident = resident_candidates(context).filter(|recorded| recorded.entry >= first_entry);
+    let earliest = reach_of(scope.period, &scope.zone).start + -(LATE_MONTHS_MAX as Millis * 31 * DAY);
+    for (name, used) in book.item_users().flat_map(|user| book.item_uses(user, earliest)) {
+        // Nearly all uses lie within their term, and need not be looked up.
+        let is_stray =
+            book.contract(&used.contract).is_none_or(|contract| !contract.term.encloses(used.span()));
+        if is_stray && book.entry_of(name) >= Some(first_entry) {
+            late.push((name.clone(), Fact::ItemUse(used.clone())));
+        }
+    }
     late.extend(resident.map(|recorded| (recorded.name.clone(), recorded.fact.clone())));
     Ok(late)
 }
@@ -147,6 +156,11 @@ fn find_strays(context: &Context, shared: &Shared) -> Result<Discrepancies> {
             audit_fact(context, name, fact, shared, &mut found)?;
         }
     }
+    let mut item_users = Vec::from_iter(context.book.item_users());
+    item_users.sort();
+    for (name, used) in item_users.into_iter().flat_map(|user| context.book.item_uses(user, reach.start)) {
+        audit_item_use(context, name, used, scope, &mut found);
+    }
     keep_large_enough(&mut found, scope);
     Ok(found)
 }
@@ -168,6 +182,7 @@ fn audit_fact(
             let window = window_of(context, context.book.contract(&row.contract), scope);
             audit_allocation(context, name, row, window, shared, found)?;
         }
+        Fact::ItemUse(used) => audit_item_use(context, name, used, scope, found),
         Fact::Incident(incident) if scope.only.is_none() => {
             audit_incident(context, name, incident, scope, found)?
         }
@@ -176,6 +191,27 @@ fn audit_fact(
         _ => {}
     }
     Ok(())
+}
+
+/// Reports the part of an item's use that is outside its contract's term.
+fn audit_item_use(
+    context: &Context,
+    name: &FactName,
+    used: &ItemUse,
+    scope: &Scope,
+    found: &mut Discrepancies,
+) {
+    let contract = context.book.contract(&used.contract);
+    let term = contract.map_or(Span::default(), |contract| contract.term);
+    if term.encloses(used.span()) || scope.only.is_some_and(|only| only.id != used.contract) {
+        return;
+    }
+    for outside in SpanSet::from_iter([term]).outside(used.span().clip(window_of(context, contract, scope))) {
+        let entry = found.note(Kind::ItemOutsideTerm, Some(&used.contract), &used.item).during(outside);
+        entry
+            .facts([name])
+            .say(format!("{name} has a quantity of {} there.", printed(&used.quantity_in(outside))));
+    }
 }
 
 /// Reports an incident on hardware that nothing describes.
@@ -307,6 +343,7 @@ pub(super) fn claimed_span(context: &Context, row: &Allocation) -> Span {
 fn span_of(fact: &Fact) -> Option<Span> {
     match fact {
         Fact::Allocation(row) => Some(row.span),
+        Fact::ItemUse(used) => Some(used.span()),
         Fact::Incident(incident) => Some(incident.span),
         Fact::Caveat(caveat) => Some(caveat.span),
         _ => None,

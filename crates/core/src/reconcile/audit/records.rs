@@ -16,16 +16,20 @@ use crate::values::{Amount, Currency, Period, exact};
 
 pub(super) fn audit_bill(holdings: &Holdings, bill: &Bill, scope: &Scope, found: &mut Discrepancies) {
     audit_unpriced_use(holdings, bill, found);
+    audit_unpriced_items(bill, found);
+    audit_swaps(bill, found);
     audit_concessions(bill, scope, found);
 }
 
 fn audit_unpriced_use(holdings: &Holdings, bill: &Bill, found: &mut Discrepancies) {
     let currency = bill.contract.currency;
     for charges in &bill.charges {
-        for tariff in &charges.tariffs {
+        for (place, tariff) in
+            charges.places.iter().flat_map(|place| place.tariffs.iter().map(move |tariff| (place, tariff)))
+        {
             let uses = [
-                ("on-demand", &tariff.on_demand, charges.on_demand_in(tariff.span)),
-                ("spot", &tariff.spot, charges.spot_in(tariff.span)),
+                ("on-demand", &tariff.on_demand, place.on_demand_in(tariff.span)),
+                ("spot", &tariff.spot, place.spot_in(tariff.span)),
             ];
             for (name, rate, hours) in &uses {
                 if rate.is_some() || !hours.is_positive() {
@@ -46,6 +50,28 @@ fn audit_unpriced_use(holdings: &Holdings, bill: &Bill, found: &mut Discrepancie
                 ));
             }
         }
+    }
+}
+
+fn audit_unpriced_items(bill: &Bill, found: &mut Discrepancies) {
+    let contract = bill.contract;
+    let unpriced = bill.lines.iter().filter(|line| line.rate.is_none());
+    for used in unpriced.filter_map(|line| line.item.as_ref()) {
+        let quantity = printed(&used.quantity);
+        let entry = found.note(Kind::UnpricedItem, Some(&contract.id), &used.item).during(bill.window);
+        entry.say(format!(
+            "A quantity of {quantity} is billed at nothing: no {} price covers it.",
+            contract.currency
+        ));
+    }
+}
+
+fn audit_swaps(bill: &Bill, found: &mut Discrepancies) {
+    for swap in &bill.swap_doubts.likely {
+        let entry = found.note(Kind::LikelySwap, Some(&bill.contract.id), "").during(bill.window);
+        entry
+            .facts([&FactName::of_contract(&bill.contract.id)])
+            .say(format!("It seems to have swapped in {swap}."));
     }
 }
 
@@ -79,32 +105,45 @@ pub(super) fn audit_corrections<'a>(
     else {
         return Ok(());
     };
-    let mut note = |corrected: Period, carrier: Period, change: &Issued, facts: &[FactName]| {
-        let currency = contract.currency;
-        let due = change.money.due();
-        let hours = Currency::GPU_HOURS.exact(change.hours[HourKind::Billable]);
-        if [corrected, carrier].contains(&period) && (!facts.is_empty() || due != Amount::ZERO) {
-            found
-                .note(Kind::Backdated, Some(&contract.id), corrected)
-                .during(contract.period_span(corrected))
-                .hours(&hours.abs())
-                .worth((currency, currency.exact(due).abs()))
-                .facts(facts)
-                .say(format!(
-                    "The statement for {carrier} corrects it by {} {currency} and {} billable hours.",
-                    currency.print(due),
-                    printed(&hours)
-                ));
-        }
-    };
+    let mut note =
+        |corrected: Period, (carrier, name): (Period, &str), change: &Issued, facts: &[FactName]| {
+            let currency = contract.currency;
+            let due = change.money.due();
+            let hours = Currency::GPU_HOURS.exact(change.hours[HourKind::Billable]);
+            if [corrected, carrier].contains(&period) && (!facts.is_empty() || due != Amount::ZERO) {
+                found
+                    .note(Kind::Backdated, Some(&contract.id), corrected)
+                    .during(contract.period_span(corrected))
+                    .hours(&hours.abs())
+                    .worth((currency, currency.exact(due).abs()))
+                    .facts(facts)
+                    .say(format!(
+                        "{name} corrects it by {} {currency} and {} billable hours.",
+                        currency.print(due),
+                        printed(&hours)
+                    ));
+            }
+        };
 
-    for closed in context.book.closed_through(&contract.id, period, last.period) {
+    for closed in context.book.closed_through(&contract.id, period.previous(), last.period) {
+        // A statement of corrections alone stands in for the next period's.
+        let (carrier, name) = if closed.is_corrections_only {
+            (closed.period.next(), format!("Statement {}", closed.number))
+        } else {
+            (closed.period, format!("The statement for {}", closed.period))
+        };
         for ((corrected, change), facts) in closed.corrections.iter().zip(&closed.late_facts) {
-            note(*corrected, closed.period, change, facts);
+            note(*corrected, (carrier, &name), change, facts);
         }
     }
     for pending in corrections_of(context, holdings, last, &mut Findings::default())? {
-        note(pending.period, last.period.next(), &pending.change, &pending.facts);
+        let carrier = last.period.next();
+        note(
+            pending.period,
+            (carrier, &format!("The statement for {carrier}")),
+            &pending.change,
+            &pending.facts,
+        );
     }
     Ok(())
 }

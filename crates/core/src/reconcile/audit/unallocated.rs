@@ -112,8 +112,9 @@ fn audit_free_time(
             entry.say(format!("{id} was active in {} hours that nobody held it.", printed(&hours)));
             // Pricing each hour alone is slow, and only matters if the price changed.
             let hull = busy.span.unwrap_or_default();
-            let has_one_price = currency
-                .is_some_and(|currency| tariffs(context.book, None, currency, &model, hull).len() == 1);
+            let has_one_price = currency.is_some_and(|currency| {
+                tariffs(context.book, None, currency, (&model, None), hull).len() == 1
+            });
             let parts = if has_one_price { vec![(hull, busy.length())] } else { busy.parts };
             for (part, length) in parts {
                 entry.worth(at_list_price(context, &model, currency, part, &hours_of(length)));

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use num_traits::{Signed, Zero};
 
 use crate::facts::Credit;
-use crate::reconcile::pricing::{Accrual, Charges};
-use crate::values::exact::Exact;
+use crate::reconcile::pricing::{Accrual, Charges, ItemCharges, items_value_in};
+use crate::values::exact::{self, Exact};
 use crate::values::{Instant, Model, Span};
 
 /// Each model has a reserved accrual and then an unreserved one, as [`Charges::accruals_in`] gives them.
@@ -15,7 +15,7 @@ const ACCRUALS_PER_MODEL: usize = 2;
 /// A stretch of the period, with the charges in it that no credit has taken.
 struct Piece {
     span: Span,
-    /// The accruals of each model in turn.
+    /// The accruals of each model in turn, and then one of all items, which has no hours.
     uncovered: Vec<Accrual>,
 }
 
@@ -25,12 +25,13 @@ struct Piece {
 /// accrual is either all taken or all left.
 pub(crate) struct Uncovered<'a> {
     charges: &'a [Charges<'a>],
+    items: &'a [ItemCharges],
     /// The pieces before the place where the last credit stopped. The next one mostly begins near there.
     passed: Vec<Piece>,
     ahead: VecDeque<Piece>,
 }
 
-/// What a credit took of one model's charges.
+/// What a credit took of one model's charges, or of the items'.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Taken {
     pub(crate) accrual: Accrual,
@@ -40,7 +41,7 @@ pub(crate) struct Taken {
 
 impl Taken {
     fn add(&mut self, accrual: Accrual, span: Span) {
-        if accrual.hours.is_positive() {
+        if !accrual.is_empty() {
             self.span = Some(self.span.map_or(span, |so_far| so_far.hull(span)));
             self.accrual.hours += accrual.hours;
             self.accrual.value += accrual.value;
@@ -49,8 +50,10 @@ impl Taken {
 }
 
 impl Credit {
-    /// The indexes of the accruals that this credit may cover, in a list with two for each of `models`.
-    pub(crate) fn eligible<'m>(&self, models: impl Iterator<Item = &'m Model>) -> Vec<usize> {
+    /// The indexes of the accruals that this credit may cover, in a list with two for each of `models` and a
+    /// last one for the items.
+    pub(crate) fn eligible<'m>(&self, models: impl ExactSizeIterator<Item = &'m Model>) -> Vec<usize> {
+        let of_items = ACCRUALS_PER_MODEL * models.len();
         let mut indexes = Vec::new();
         for (model_index, model) in models.enumerate() {
             if self.models.is_empty() || self.models.contains(model) {
@@ -62,6 +65,9 @@ impl Credit {
                 indexes.push(unreserved);
             }
         }
+        if self.models.is_empty() && !self.is_in_hours {
+            indexes.push(of_items);
+        }
         indexes
     }
 
@@ -71,17 +77,22 @@ impl Credit {
     }
 }
 
+fn accruals_in(charges: &[Charges], items: &[ItemCharges], span: Span) -> impl Iterator<Item = Accrual> {
+    let of_items = Accrual { hours: exact::zero(), value: items_value_in(items, span) };
+    charges.iter().flat_map(move |of_model| of_model.accruals_in(span)).chain([of_items])
+}
+
 impl<'a> Uncovered<'a> {
-    pub(crate) fn new(charges: &'a [Charges<'a>], window: Span) -> Self {
-        let uncovered = charges.iter().flat_map(|of_model| of_model.accruals_in(window)).collect();
-        Self { charges, passed: Vec::new(), ahead: VecDeque::from([Piece { span: window, uncovered }]) }
+    pub(crate) fn new(charges: &'a [Charges<'a>], items: &'a [ItemCharges], window: Span) -> Self {
+        let whole = Piece { span: window, uncovered: accruals_in(charges, items, window).collect() };
+        Self { charges, items, passed: Vec::new(), ahead: VecDeque::from([whole]) }
     }
 
     /// Takes the earliest charges in `valid` that `credit` may cover, up to `limit` in the credit's own
-    /// unit. Returns what was taken of each model.
+    /// unit. Returns what was taken of each model, and then of the items.
     pub(crate) fn take(&mut self, credit: &Credit, valid: Span, mut limit: Exact) -> Vec<Taken> {
         let eligible = credit.eligible(self.charges.iter().map(|charges| charges.model));
-        let mut taken = vec![Taken::default(); self.charges.len()];
+        let mut taken = vec![Taken::default(); self.charges.len() + 1];
         self.go_to(valid.start);
 
         while limit.is_positive() {
@@ -99,8 +110,7 @@ impl<'a> Uncovered<'a> {
                 }
                 limit -= coverable;
                 // A piece with nothing left is dropped, or every later credit would pass over it.
-                if piece.uncovered.iter().any(|accrual| !accrual.hours.is_zero() || !accrual.value.is_zero())
-                {
+                if piece.uncovered.iter().any(|accrual| !accrual.is_empty()) {
                     self.passed.push(piece);
                 }
             } else {
@@ -140,9 +150,9 @@ impl<'a> Uncovered<'a> {
             piece.span.start = edge.unwrap_or(whole.start + whole.length() / 2);
 
             let span = Span::new(whole.start, piece.span.start);
-            let accrued = self.charges.iter().flat_map(|charges| charges.accruals_in(span));
+            let accrued = accruals_in(self.charges, self.items, span);
             let unless_taken = |(left, accrued): (&Accrual, Accrual)| {
-                if left.hours.is_zero() { Accrual::default() } else { accrued }
+                if left.is_empty() { Accrual::default() } else { accrued }
             };
             Piece { span, uncovered: piece.uncovered.iter().zip(accrued).map(unless_taken).collect() }
         };

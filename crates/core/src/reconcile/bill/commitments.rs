@@ -3,12 +3,12 @@
 use super::line::{Line, LineKind, rounded};
 use super::running::Bill;
 use crate::facts::Commitment;
-use crate::reconcile::balances::{Purse, Wallet};
+use crate::reconcile::balances::{Purse, Purses};
 use crate::values::exact::{self, Exact};
 use crate::values::{Amount, Span, describe_duration};
 
-pub(super) fn add_shortfalls<'a>(mut bill: Bill<'a>, wallet: &mut Wallet) -> Bill<'a> {
-    for (commitment, purse) in &mut wallet.commitments {
+pub(super) fn add_shortfalls<'a>(mut bill: Bill<'a>, purses: &mut Purses) -> Bill<'a> {
+    for (commitment, purse) in &mut purses.commitments {
         for line in shortfall_lines(&bill, commitment, purse) {
             bill.money.shortfall += line.amount;
             bill.lines.push(line);
@@ -58,7 +58,8 @@ fn shortfall_lines(bill: &Bill, commitment: &Commitment, purse: &mut Purse) -> V
     }
     if true_up > Amount::ZERO {
         let total = currency.print_rate(commitment.amount.unwrap_or_default());
-        let clause = format!("At least {total} is spent from {} to {}.", purse.valid.start, purse.valid.end);
+        let [start, end] = [purse.valid.start, purse.valid.end].map(|time| bill.contract.zone.describe(time));
+        let clause = format!("At least {total} is spent from {start} to {end}.");
         let step = format!(
             "{} was left to spend, less this period's {} = {}.",
             print(left),
@@ -77,8 +78,7 @@ fn spend_in(bill: &Bill, committed: Span) -> Amount {
     if committed == bill.window {
         return bill.money.gross + bill.money.undelivered;
     }
-    let values = bill.charges.iter().map(|charges| {
-        charges.value_in(committed) + charges.tranche_value(|tranche| &tranche.undelivered, committed)
-    });
-    bill.contract.currency.round(&values.sum::<Exact>())
+    let undelivered =
+        bill.charges.iter().map(|charges| charges.tranche_value(|tranche| &tranche.undelivered, committed));
+    bill.contract.currency.round(&(bill.value_in(committed) + undelivered.sum::<Exact>()))
 }

@@ -17,12 +17,15 @@ pub(super) fn apply_concessions<'a>(mut bill: Bill<'a>, book: &Book) -> Bill<'a>
         if concession.period != bill.period {
             continue;
         }
-        // Hours of one model come off that model alone. Anything else is shared by gross.
+        // Hours come off their model, or off all models. Anything else is shared by gross, with the items.
         let weight = |(charges, money): (&Charges, &Money)| match &concession.value {
             ConcessionValue::Hours(_, Some(model)) if model != charges.model => exact::zero(),
             _ => contract.currency.exact(money.gross),
         };
-        let weights: Vec<Exact> = bill.charges.iter().zip(&bill.money_by_model).map(weight).collect();
+        let mut weights: Vec<Exact> = bill.charges.iter().zip(&bill.money_by_model).map(weight).collect();
+        if !matches!(concession.value, ConcessionValue::Hours(..)) {
+            weights.push(contract.currency.exact(bill.money.items));
+        }
         let line = concession_line(contract, name, concession, bill.money.gross, &bill.charges);
         bill.deduct(line, |money| &mut money.concessions, &weights);
     }

@@ -5,26 +5,26 @@ use num_traits::{Signed, Zero};
 use super::line::{Line, drawn_line, rounded, unrounded};
 use super::running::Bill;
 use crate::facts::Credit;
-use crate::reconcile::balances::{Purse, Uncovered, Wallet};
+use crate::reconcile::balances::{Purse, Purses, Uncovered};
 use crate::values::exact::{self, Exact};
-use crate::values::{Amount, Model};
+use crate::values::{Amount, Model, Zone};
 
-pub(super) fn burn_free_credits<'a>(mut bill: Bill<'a>, wallet: &mut Wallet) -> Bill<'a> {
-    for (line, weights) in free_credit_lines(&bill, wallet) {
+pub(super) fn burn_free_credits<'a>(mut bill: Bill<'a>, purses: &mut Purses) -> Bill<'a> {
+    for (line, weights) in free_credit_lines(&bill, purses) {
         bill.deduct(line, |money| &mut money.free_credits, &weights);
     }
     bill
 }
 
 /// Draws on each credit in turn. Returns a line for each credit that covered anything, with the value
-/// that it covered of each model.
-fn free_credit_lines(bill: &Bill, wallet: &mut Wallet) -> Vec<(Line, Vec<Exact>)> {
-    if wallet.credits.is_empty() {
+/// that it covered of each model, and then of the items.
+fn free_credit_lines(bill: &Bill, purses: &mut Purses) -> Vec<(Line, Vec<Exact>)> {
+    if purses.credits.is_empty() {
         return Vec::new();
     }
     let currency = bill.contract.currency;
     let left = bill.money.net();
-    let charged: Exact = bill.charges.iter().map(|charges| charges.value_in(bill.window)).sum();
+    let charged = bill.value_in(bill.window);
     if charged.is_zero() || left <= Amount::ZERO {
         return Vec::new();
     }
@@ -34,12 +34,12 @@ fn free_credit_lines(bill: &Bill, wallet: &mut Wallet) -> Vec<(Line, Vec<Exact>)
     // Hours shrink too, but against the rounded gross, so the scale is exactly 1 where nothing was taken off.
     let hours_scale = currency.exact(left) / currency.exact(bill.money.gross);
 
-    let mut uncovered = Uncovered::new(&bill.charges, bill.window);
+    let mut uncovered = Uncovered::new(&bill.charges, &bill.items, bill.window);
     // The credits are rounded as a running total, so that together they never exceed what is left.
     let mut running = exact::zero();
     let mut rounded_so_far = Amount::ZERO;
     let mut lines = Vec::new();
-    for (credit, purse) in &mut wallet.credits {
+    for (credit, purse) in &mut purses.credits {
         let unit = purse.balance.unit;
         let scale = if credit.is_in_hours { &hours_scale } else { &value_scale };
         // `uncovered` holds the charges unscaled, so the balance is scaled the other way.
@@ -48,7 +48,7 @@ fn free_credit_lines(bill: &Bill, wallet: &mut Wallet) -> Vec<(Line, Vec<Exact>)
         let weights: Vec<Exact> = taken.iter().map(|of_model| of_model.accrual.value.clone()).collect();
         let value: Exact = weights.iter().sum();
         let hours: Exact = taken.iter().map(|of_model| &of_model.accrual.hours).sum();
-        if !hours.is_positive() {
+        if !hours.is_positive() && !value.is_positive() {
             continue;
         }
 
@@ -57,8 +57,13 @@ fn free_credit_lines(bill: &Bill, wallet: &mut Wallet) -> Vec<(Line, Vec<Exact>)
         let amount = currency.round(&running) - rounded_so_far;
         purse.balance.used = if credit.is_in_hours { unit.round(&(&hours * &hours_scale)) } else { amount };
 
-        let mut line = credit_line(credit, purse, amount)
-            .step(format!("It covers {} GPU-hours, charged {}.", unrounded(&hours), unrounded(&value)))
+        let and_items = if weights.last().is_some_and(Signed::is_positive) { " and other items" } else { "" };
+        let mut line = credit_line(credit, purse, amount, &bill.contract.zone)
+            .step(format!(
+                "It covers {} GPU-hours{and_items}, charged {}.",
+                unrounded(&hours),
+                unrounded(&value)
+            ))
             .step(format!(
                 "× {} left after other credits ÷ {} of all charges = {}.",
                 currency.print(left),
@@ -86,10 +91,15 @@ fn free_credit_lines(bill: &Bill, wallet: &mut Wallet) -> Vec<(Line, Vec<Exact>)
     lines
 }
 
-fn credit_line(credit: &Credit, purse: &Purse, amount: Amount) -> Line {
+fn credit_line(credit: &Credit, purse: &Purse, amount: Amount, zone: &Zone) -> Line {
     let models: Vec<&str> = credit.models.iter().map(Model::as_str).collect();
-    let what = if credit.overage_only { "unreserved charges" } else { "charges" };
+    let what = if credit.overage_only { "charges other than reservations" } else { "charges" };
     let on = if models.is_empty() { String::new() } else { format!(" on {}", models.join(", ")) };
-    let until = purse.valid.end.bounded().map_or(String::new(), |end| format!(" until {end}"));
-    drawn_line(purse, amount, &format!("Covers the earliest {what}{on} from {}{until}", purse.valid.start))
+    let until =
+        purse.valid.end.bounded().map_or(String::new(), |end| format!(" until {}", zone.describe(end)));
+    drawn_line(
+        purse,
+        amount,
+        &format!("Covers the earliest {what}{on} from {}{until}", zone.describe(purse.valid.start)),
+    )
 }

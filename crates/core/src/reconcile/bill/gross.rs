@@ -1,35 +1,43 @@
 //! The first stage of a bill: the charges, rounded into lines, and the gross that they add up to.
 
 use super::hour_lines::charge_lines;
+use super::item_lines::item_lines;
 use super::running::{Bill, MoneyField};
-use crate::book::Book;
 use crate::figures::Money;
+use crate::reconcile::context::Context;
 use crate::reconcile::holdings::Holdings;
-use crate::reconcile::pricing::{Charges, priced};
+use crate::reconcile::pricing::{Charges, item_charges, period_charges, priced};
+use crate::reconcile::sla::SwapDoubts;
 use crate::values::Period;
 use crate::values::exact::{self, Exact};
 
-/// Starts a bill from the period's `charges`. With no charges, it is the empty bill of a period that the
-/// contract does not bill.
-pub(crate) fn gross_bill<'a>(
-    book: &Book,
-    holdings: &Holdings<'a>,
-    period: Period,
-    charges: Vec<Charges<'a>>,
-) -> Bill<'a> {
-    let contract = holdings.contract;
-    let window = holdings.window(period);
-    let mut bill = Bill {
-        contract,
+/// The bill of a period that the contract does not bill.
+pub(crate) fn empty_bill<'a>(holdings: &Holdings<'a>, period: Period) -> Bill<'a> {
+    Bill {
+        contract: holdings.contract,
         period,
-        window,
-        charges,
+        window: holdings.window(period),
+        charges: Vec::new(),
+        items: Vec::new(),
         lines: Vec::new(),
         money: Money::default(),
         money_by_model: Vec::new(),
         balances: Vec::new(),
         claim: None,
+        swap_doubts: SwapDoubts::default(),
+    }
+}
+
+/// Starts a bill from the period's charges.
+pub(super) fn gross_bill<'a>(context: &Context, holdings: &'a Holdings<'a>, period: Period) -> Bill<'a> {
+    let book = context.book;
+    let contract = holdings.contract;
+    let mut bill = Bill {
+        charges: period_charges(context, holdings, period),
+        items: item_charges(context, holdings, period),
+        ..empty_bill(holdings, period)
     };
+    let window = bill.window;
 
     for charges in &bill.charges {
         let lines = charge_lines(book, contract, charges);
@@ -42,6 +50,12 @@ pub(crate) fn gross_bill<'a>(
         bill.money += money;
         bill.money_by_model.push(money);
         bill.lines.extend(lines);
+    }
+
+    for line in bill.items.iter().flat_map(|charges| item_lines(contract, charges)) {
+        let amount = line.amount;
+        bill.money += Money { gross: amount, items: amount, items_net: amount, ..Money::default() };
+        bill.lines.push(line);
     }
 
     let discount = |charges: &Charges| charges.list_value() - charges.value_in(window);

@@ -6,24 +6,29 @@ use std::collections::{BTreeMap, BTreeSet};
 use num_traits::{Signed, Zero};
 use rust_decimal::Decimal;
 
-use super::line::{Line, LineKind, rounded, unrounded};
+use super::line::{Line, LineKind, rounded, tiers_in_words, unrounded};
 use crate::book::Book;
 use crate::facts::{Cause, Contract, FactName, Fee, Netting, Terms};
 use crate::reconcile::holdings::Tranche;
-use crate::reconcile::pricing::{Charges, Rate, Tariff, priced};
+use crate::reconcile::pricing::{Charges, Place, Rate, priced};
 use crate::values::exact::{self, Exact};
-use crate::values::{Amount, GpuTime, HOUR, describe_duration};
+use crate::values::{Amount, HOUR, describe_duration};
 
 /// One model's lines: one for each reservation, one for what was not delivered, and then one for each
-/// on-demand and spot rate.
+/// on-demand and spot rate at each place.
 pub(super) fn charge_lines(book: &Book, contract: &Contract, charges: &Charges) -> Vec<Line> {
     let tranches = charges.levels.tranches.iter().enumerate();
     let mut lines: Vec<Line> =
         tranches.filter_map(|tranche| reservation_line(contract, charges, tranche)).collect();
     lines.extend(undelivered_line(book, contract, charges));
     for kind in [LineKind::OnDemand, LineKind::Spot] {
-        for (rate, metered) in metered_by_rate(charges, kind) {
-            lines.push(metered.line(contract, charges, kind, rate));
+        for place in &charges.places {
+            let by_rate = if kind == LineKind::Spot { spot_by_rate(place) } else { on_demand_by_rate(place) };
+            lines.extend(
+                by_rate
+                    .into_iter()
+                    .map(|(rate, metered)| metered.line(contract, (charges, place), kind, rate)),
+            );
         }
     }
 
@@ -33,32 +38,36 @@ pub(super) fn charge_lines(book: &Book, contract: &Contract, charges: &Charges) 
     lines
 }
 
-/// The on-demand or spot hours at each rate. Hours with no price are under `None`.
-fn metered_by_rate(charges: &Charges, kind: LineKind) -> BTreeMap<Option<Decimal>, Metered> {
-    let mut by_rate: BTreeMap<Option<Decimal>, Metered> = BTreeMap::new();
-    for tariff in &charges.tariffs {
-        let (hours, roundings) = match kind {
-            // Spot time has no minimum or increment.
-            LineKind::Spot => (charges.spot_in(tariff.span), [].as_slice()),
-            _ => (charges.overage.hours_in(tariff.span), charges.roundings_in(tariff.span)),
-        };
+/// Hours by their rate. Those with no price are under `None`.
+type ByRate<'p> = BTreeMap<Option<Decimal>, Metered<'p>>;
+
+fn on_demand_by_rate<'p>(place: &'p Place) -> ByRate<'p> {
+    let mut by_rate = ByRate::new();
+    for band in &place.bands {
+        let hours = band.part_of(place.overage.hours_in(band.span));
+        let roundings = place.roundings_in(band.span);
         if hours.is_positive() || !roundings.is_empty() {
-            let rate = tariff.rate(kind);
-            let metered = by_rate.entry(rate.map(|rate| rate.per_hour)).or_default();
-            metered.hours += hours;
-            metered.rounding_hours += roundings.iter().map(|rounding| rounding.time).sum::<GpuTime>().hours();
+            let metered = by_rate.entry(band.rate).or_default();
+            metered.add(hours, place.tariffs[band.tariff].on_demand.as_ref());
+            metered.tiers.insert(band.tier);
+            metered.rounding_hours += band.part_of(place.rounding_in(band.span));
             metered.rounded_allocations.extend(roundings.iter().map(|rounding| rounding.allocation.clone()));
-            metered.price_facts.extend(rate.map(|rate| rate.fact.clone()));
         }
     }
     by_rate
 }
 
-impl Tariff {
-    /// The spot rate for a spot line, and the on-demand rate for any other.
-    pub(crate) fn rate(&self, kind: LineKind) -> Option<&Rate> {
-        if kind == LineKind::Spot { self.spot.as_ref() } else { self.on_demand.as_ref() }
+/// Spot time has no tiers, minimum or increment.
+fn spot_by_rate<'p>(place: &'p Place) -> ByRate<'p> {
+    let mut by_rate = ByRate::new();
+    for tariff in &place.tariffs {
+        let hours = place.spot_in(tariff.span);
+        if hours.is_positive() {
+            let price = tariff.spot.as_ref();
+            by_rate.entry(price.map(|price| price.per_hour)).or_default().add(hours, price);
+        }
     }
+    by_rate
 }
 
 /// The line for one reservation, or `None` if none of it was delivered in the period. `index` is its
@@ -77,7 +86,8 @@ pub(crate) fn reservation_line(
     }
 
     let held = contract.span_of(reservation).clip(charges.window);
-    let mut clause = format!("Take-or-pay from {} to {}: billed whether used or not.", held.start, held.end);
+    let [start, end] = [held.start, held.end].map(|time| contract.zone.describe(time));
+    let mut clause = format!("Reserved from {start} to {end}, and billed whether used or not.");
     let (rate, pricing) = match reservation.fee {
         Fee::PerGpuHour(rate) => (Some(rate), format!("× {}", currency.print_rate(rate))),
         Fee::PerPeriod(fee) => {
@@ -95,10 +105,12 @@ pub(crate) fn reservation_line(
         None => vec![model.as_str(), &ordinal],
     };
     let value = &hours * charges.rate_of(reservation);
-    let description = format!("{} × {model} reserved", reservation.gpu_count);
+    let site = reservation.site.clone();
+    let at_site = site.as_ref().map(|site| format!(" at {site}")).unwrap_or_default();
+    let description = format!("{} × {model} reserved{at_site}", reservation.gpu_count);
     let line = Line::new(LineKind::Reservation, &key, currency.round(&value), description, clause)
         .step(format!("{} GPU-hours {pricing} = {}.", unrounded(&hours), rounded(currency, &value)));
-    Some(Line { hours: Some(hours), rate, ..line }.resting_on([FactName::of_contract(&contract.id)]))
+    Some(Line { hours: Some(hours), rate, site, ..line }.resting_on([FactName::of_contract(&contract.id)]))
 }
 
 /// The facts behind a line about undelivered GPUs: the model's incidents in the period whose cause
@@ -143,7 +155,7 @@ fn undelivered_line(book: &Book, contract: &Contract, charges: &Charges) -> Opti
 
 /// The hours at one on-demand or spot rate.
 #[derive(Default)]
-struct Metered {
+struct Metered<'p> {
     /// The hours of use, without `rounding_hours`.
     hours: Exact,
     /// The hours that a minimum or an increment added to `rounded_allocations`.
@@ -151,15 +163,36 @@ struct Metered {
     rounded_allocations: BTreeSet<FactName>,
     /// The list prices or the contract that set the rate.
     price_facts: BTreeSet<FactName>,
+    /// The latest of the prices that have this rate, and which of its tiers do.
+    price: Option<&'p Rate>,
+    tiers: BTreeSet<usize>,
 }
 
-impl Metered {
-    fn line(self, contract: &Contract, charges: &Charges, kind: LineKind, rate: Option<Decimal>) -> Line {
+impl<'p> Metered<'p> {
+    fn add(&mut self, hours: Exact, price: Option<&'p Rate>) {
+        self.hours += hours;
+        self.price_facts.extend(price.map(|price| price.fact.clone()));
+        if self.price != price {
+            self.price = price;
+            self.tiers.clear();
+        }
+    }
+
+    fn line(
+        self,
+        contract: &Contract,
+        (charges, place): (&Charges, &Place),
+        kind: LineKind,
+        rate: Option<Decimal>,
+    ) -> Line {
         let model = charges.model;
         let currency = contract.currency;
+        let fillable = [Some(place.reserved.as_ref()), charges.reserved_for(None)];
+        let is_unreserved =
+            fillable.into_iter().flatten().all(|level| charges.hours(level, charges.window).is_zero());
         let (name, what) = match charges.terms.netting {
             _ if kind == LineKind::Spot => ("spot", "spot use"),
-            _ if charges.reserved_in(charges.window).is_zero() => ("on demand", "use"),
+            _ if is_unreserved => ("on demand", "use"),
             Netting::Instant => ("overage", "use above the reservation, compared at each instant"),
             Netting::Hour => ("overage", "use above the reservation, compared within each clock hour"),
             Netting::Period => ("overage", "use above the reservation, compared over the period"),
@@ -175,17 +208,25 @@ impl Metered {
             Some(_) if is_contract_price => ", at the contract's price.",
             Some(_) => ", at the list price.",
         };
+        if let Some(price) = self.price {
+            clause += &tiers_in_words(&price.rates, &self.tiers, "on-demand hours");
+        }
 
         let hours = self.hours + self.rounding_hours;
         let value = priced(hours.clone(), rate.unwrap_or_default());
         let printed_rate = rate.map_or("unpriced".to_owned(), |rate| currency.print_rate(rate));
-        let key = [model.as_str(), &printed_rate];
-        let mut line = Line::new(kind, &key, currency.round(&value), format!("{model} {name}"), clause);
+        let mut key = vec![model.as_str(), &printed_rate];
+        let mut description = format!("{model} {name}");
+        if let Some(site) = &place.site {
+            key.push(site.as_str());
+            description += &format!(" at {site}");
+        }
+        let mut line = Line::new(kind, &key, currency.round(&value), description, clause);
         if rate.is_some() {
             let result = rounded(currency, &value);
             line = line.step(format!("{} GPU-hours × {printed_rate} = {result}.", unrounded(&hours)));
         }
-        Line { hours: Some(hours), rate, ..line }.resting_on(self.price_facts)
+        Line { hours: Some(hours), rate, site: place.site.clone(), ..line }.resting_on(self.price_facts)
     }
 
     /// The part of the clause that says what the minimum and the increment added.

@@ -1,13 +1,15 @@
 //! The last stage of a bill: prepayments pay what they can of net.
 
+use num_traits::Zero;
+
 use super::line::{Line, drawn_line};
 use super::running::Bill;
-use crate::reconcile::balances::{Purse, Wallet};
-use crate::values::Amount;
+use crate::reconcile::balances::{Purse, Purses};
+use crate::values::{Amount, Instant, Span};
 
-pub(super) fn draw_prepayments<'a>(mut bill: Bill<'a>, wallet: &mut Wallet) -> Bill<'a> {
-    for (prepayment, purse) in &mut wallet.prepayments {
-        let unpaid = bill.money.net() - bill.money.prepaid;
+pub(super) fn draw_prepayments<'a>(mut bill: Bill<'a>, purses: &mut Purses) -> Bill<'a> {
+    for (prepayment, purse) in &mut purses.prepayments {
+        let unpaid = payable_before(&bill, purse.valid.end) - bill.money.prepaid;
         let drawable = purse.drawable(bill.contract, prepayment, bill.period).min(purse.balance.closing());
         let drawn = unpaid.min(drawable);
         if drawn > Amount::ZERO {
@@ -17,6 +19,22 @@ pub(super) fn draw_prepayments<'a>(mut bill: Bill<'a>, wallet: &mut Wallet) -> B
         }
     }
     bill
+}
+
+/// The part of net that a prepayment may pay if it expires at `end`. Charges count by when they accrued, and
+/// shortfalls and one-off charges at the end of the period.
+pub(super) fn payable_before(bill: &Bill, end: Instant) -> Amount {
+    let net = bill.money.net();
+    if end >= bill.window.end {
+        return net;
+    }
+    let whole = bill.value_in(bill.window);
+    if whole.is_zero() {
+        return net.min(Amount::ZERO);
+    }
+    let currency = bill.contract.currency;
+    let of_charges = currency.exact(net - bill.money.shortfall - bill.money.one_off);
+    currency.round(&(of_charges * bill.value_in(Span::new(Instant::EPOCH, end)) / whole)).min(net)
 }
 
 /// The line for a draw that is already recorded in the purse's balance.

@@ -7,10 +7,10 @@ use super::hour_lines::delay_line;
 use super::line::{Line, LineKind, rounded, unrounded};
 use super::running::Bill;
 use crate::book::Book;
-use crate::facts::{Contract, Excused, FactName, Remedy, Sla, SlaUnit, Unobserved};
+use crate::facts::{Contract, Excused, FactName, Remedy, Sla, SlaUnit, Swaps, Unobserved};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::Holdings;
-use crate::reconcile::sla::{ClaimStatus, Exposure, UnitCredit, exposure_of, unit_credits};
+use crate::reconcile::sla::{ClaimStatus, Exposure, UnitCredit, exposure_of, slots_of, unit_credits};
 use crate::values::exact::{self, Exact};
 use crate::values::{Amount, Millis, describe_duration};
 
@@ -38,13 +38,15 @@ pub(super) fn credit_downtime<'a, 'b>(
     let contract = bill.contract;
     let Some(sla) = contract.terms(bill.period).sla else { return Ok(bill) };
     let exposure = exposures.under(context, holdings, sla)?;
-    let units = unit_credits(sla, exposure, &bill.charges, bill.window);
+    let (slots, swap_doubts) = slots_of(context, holdings, (sla, exposure), bill.window);
+    let units = unit_credits(sla, (exposure, &slots), &bill.charges, bill.window);
+    bill.swap_doubts = swap_doubts;
 
     let earned_by = |model: usize| units.iter().map(|unit| &unit.credit_by_model[model]).sum();
     let weights: Vec<Exact> = (0..bill.charges.len()).map(earned_by).collect();
     let spot_lines = bill.lines.iter().filter(|line| line.kind == LineKind::Spot);
     let spot: Amount = spot_lines.map(|line| line.amount).sum();
-    let mut line = downtime_line(contract, sla, bill.money.gross - spot, units);
+    let mut line = downtime_line(contract, sla, bill.money.gross - bill.money.items - spot, units);
 
     if let Some(claim_window) = sla.claim_window {
         let earned = -line.amount;
@@ -73,11 +75,11 @@ pub(super) fn credit_delays<'a>(mut bill: Bill<'a>, book: &Book) -> Bill<'a> {
 /// Makes the downtime credit's `line` pay what was approved and no more.
 fn limit_to_claim(mut line: Line, claim: &ClaimStatus, book: &Book, contract: &Contract) -> Line {
     let earned = contract.currency.print(claim.earned);
-    let claimed = contract.currency.print(claim.claimed());
+    let claimed = contract.currency.print(claim.claimed() + claim.unearned);
     let approved = contract.currency.print(claim.approved);
     line.amount = -claim.approved;
-    line.clause += &format!(" It is paid on a claim made before {}.", claim.deadline);
-    line.steps.push(format!("Of the {earned} earned, {claimed} is claimed in time and {approved} approved."));
+    line.clause += &format!(" It is paid on a claim made before {}.", contract.zone.describe(claim.deadline));
+    line.steps.push(format!("{earned} is earned, {claimed} claimed in time and {approved} approved."));
 
     let claim_name = FactName::of_claim(&contract.id, claim.period);
     if book.get(&claim_name).is_some() {
@@ -87,7 +89,7 @@ fn limit_to_claim(mut line: Line, claim: &ClaimStatus, book: &Book, contract: &C
 }
 
 /// The line for what `units` earn together, up to the SLA's cap. The cap is a percentage of `gross`,
-/// which must leave out spot.
+/// which must leave out spot and items.
 fn downtime_line(contract: &Contract, sla: &Sla, gross: Amount, units: Vec<UnitCredit>) -> Line {
     let currency = contract.currency;
     let earned: Exact = units.iter().map(|unit| &unit.credit).sum();
@@ -140,6 +142,9 @@ fn sla_in_words(sla: &Sla) -> String {
     }
     if sla.unobserved == Unobserved::Down {
         words += " Unobserved time counts as down.";
+    }
+    if sla.swaps == Some(Swaps::SameUnit) {
+        words += " Replacement hardware continues what it replaces.";
     }
     words
 }

@@ -9,36 +9,38 @@ use super::one_off::add_one_off_charges;
 use super::prepayments::draw_prepayments;
 use super::running::Bill;
 use super::service_credits::{Exposures, credit_delays, credit_downtime};
-use crate::reconcile::balances::Wallet;
+use super::wallet::draw_wallet;
+use crate::reconcile::balances::Purses;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holdings, ResumePoint};
-use crate::reconcile::pricing::period_charges;
 use crate::values::Period;
 
-/// Bills one period. `wallet` must be as the period before left it, and is updated for the next.
+/// Bills one period. `purses` must be as the period before left them, and are updated for the next.
 fn bill_period<'a, 'b>(
     context: &Context<'a>,
     holdings: &'b Holdings<'b>,
     period: Period,
-    wallet: &mut Wallet,
+    purses: &mut Purses,
     exposures: &mut Exposures<'a>,
 ) -> Result<Bill<'b>> {
     let book = context.book;
     let contract = holdings.contract;
-    wallet.open(contract, period);
+    purses.open(contract, period);
 
-    let charges = period_charges(context, holdings, period);
-    let bill = gross_bill(book, holdings, period, charges);
+    let bill = gross_bill(context, holdings, period);
     let bill = credit_downtime(bill, context, holdings, exposures)?;
     let bill = credit_delays(bill, book);
     let bill = apply_concessions(bill, book);
-    let bill = burn_free_credits(bill, wallet);
+    let bill = burn_free_credits(bill, purses);
     // These two come after the free credits, which cover neither.
-    let bill = add_shortfalls(bill, wallet);
+    let bill = add_shortfalls(bill, purses);
     let bill = add_one_off_charges(bill, book);
-    let bill = draw_prepayments(bill, wallet);
+    let bill = match &mut purses.wallet {
+        Some(wallet) => draw_wallet(bill, &mut purses.prepayments, wallet),
+        None => draw_prepayments(bill, purses),
+    };
 
-    let balances = wallet.close(contract.period_span(period).end.min(context.now));
+    let balances = purses.close(contract.period_span(period).end.min(context.billed_until));
     Ok(Bill { balances, ..bill })
 }
 
@@ -49,24 +51,24 @@ pub(crate) fn bills_of<'b>(
     first: Period,
     last: Period,
 ) -> Result<Vec<Bill<'b>>> {
-    let mut wallet = Wallet::new(context.book, holdings.contract);
-    bills_with_wallet(context, &mut wallet, holdings, (first, last))
+    let mut purses = Purses::new(context.book, holdings.contract);
+    bills_with_purses(context, &mut purses, holdings, (first, last))
 }
 
-/// Like [`bills_of`], for a caller that wants the balances too. `wallet` must be new, and is left as the
-/// last period leaves it.
-pub(crate) fn bills_with_wallet<'b>(
+/// Like [`bills_of`], for a caller that wants the balances too. `purses` must be new, and are left as the
+/// last period leaves them.
+pub(crate) fn bills_with_purses<'b>(
     context: &Context,
-    wallet: &mut Wallet,
+    purses: &mut Purses,
     holdings: &'b Holdings<'b>,
     (first, last): (Period, Period),
 ) -> Result<Vec<Bill<'b>>> {
     let contract = holdings.contract;
     // Only balances carry over between periods, so earlier ones are billed only if there are balances.
     let start = match &holdings.resume_point {
-        _ if wallet.is_empty() => first.max(contract.first_period()),
+        _ if purses.is_empty() => first.max(contract.first_period()),
         Some(ResumePoint { resumption, openings }) => {
-            wallet.resume(contract, resumption.period, openings);
+            purses.resume(contract, resumption.period, openings);
             resumption.period
         }
         None => contract.first_period(),
@@ -76,7 +78,7 @@ pub(crate) fn bills_with_wallet<'b>(
     let mut bills = Vec::new();
     for period in start.through(last).take_while(|period| contract.bills(*period)) {
         context.telemetry.check_wanted()?;
-        let bill = bill_period(context, holdings, period, wallet, &mut exposures)?;
+        let bill = bill_period(context, holdings, period, purses, &mut exposures)?;
         if period >= first {
             bills.push(bill);
         }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::impact::{Impact, LateInput, impacts_since};
+use super::resume_point::open_holdings;
 use crate::facts::{Contract, FactName};
 use crate::figures::{Closed, Issued, Money, PrintedHours};
-use crate::reconcile::bill::{Bill, bills_of, gross_bill};
+use crate::reconcile::bill::{Bill, bills_of, empty_bill};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{FindingKind, Findings};
 use crate::reconcile::holdings::{Holdings, holdings_of};
@@ -22,8 +23,7 @@ fn issued_for<'a>(
     period: Period,
 ) -> impl Iterator<Item = &'a Issued> {
     let own = context.book.closed_period(&contract.id, period).map(|closed| &closed.issued);
-    let later =
-        context.book.figures_of(&contract.id, context.book.closed_from(&contract.id, period.next())).rev();
+    let later = context.book.figures_of(&contract.id, context.book.closed_from(&contract.id, period)).rev();
     let corrections =
         later.flat_map(|closed| &closed.corrections).filter(move |(corrected, _)| *corrected == period);
     own.into_iter().chain(corrections.map(|(_, change)| change))
@@ -38,6 +38,29 @@ fn first_stated(context: &Context, contract: &Contract) -> Period {
     stated.fold(contract.first_period(), Period::min)
 }
 
+/// The periods up to `last` that `impacts` reach.
+fn affected_periods(
+    context: &Context,
+    holdings: &Holdings,
+    last: &Closed,
+    impacts: &[Impact],
+) -> Vec<Period> {
+    let contract = holdings.contract;
+    let earliest = holdings.resumed_period().unwrap_or_else(|| first_stated(context, contract));
+    let is_reached = |period: &Period| {
+        let month = contract.period_span(*period);
+        impacts.iter().any(|impact| impact.reach.overlaps(month))
+    };
+    earliest.through(last.period).filter(is_reached).collect()
+}
+
+/// The closed periods that anything since the contract's last statement can have changed, if only in its labels.
+pub(crate) fn reached_periods<'a>(context: &Context<'a>, contract: &'a Contract) -> Result<Vec<Period>> {
+    let Some(last) = context.book.last_closed(&contract.id) else { return Ok(Vec::new()) };
+    let holdings = open_holdings(context, contract)?;
+    Ok(affected_periods(context, &holdings, last, &impacts_since(context, &holdings, last)?))
+}
+
 /// Fresh bills for the periods up to `last` that `impacts` reach, and for no others.
 fn affected_bills<'b>(
     context: &Context,
@@ -45,13 +68,7 @@ fn affected_bills<'b>(
     last: &Closed,
     impacts: &[Impact],
 ) -> Result<Vec<Bill<'b>>> {
-    let contract = holdings.contract;
-    let earliest = holdings.resumed_period().unwrap_or_else(|| first_stated(context, contract));
-    let is_reached = |period: &Period| {
-        let month = contract.period_span(*period);
-        impacts.iter().any(|impact| impact.reach.overlaps(month))
-    };
-    let periods: Vec<Period> = earliest.through(last.period).filter(is_reached).collect();
+    let periods = affected_periods(context, holdings, last, impacts);
     let (Some(&first_reached), Some(&last_reached)) = (periods.first(), periods.last()) else {
         return Ok(Vec::new());
     };
@@ -62,7 +79,7 @@ fn affected_bills<'b>(
         let bill = match billed.iter().position(|bill| bill.period == period) {
             Some(index) => billed.swap_remove(index),
             // The contract does not bill this period, so its fresh figures are all 0.
-            None => gross_bill(context.book, holdings, period, Vec::new()),
+            None => empty_bill(holdings, period),
         };
         affected.push(bill);
     }

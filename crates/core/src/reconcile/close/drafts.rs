@@ -3,14 +3,14 @@
 use super::corrections::{corrections_amount, corrections_of};
 use super::resume_point::open_holdings;
 use crate::book::only;
-use crate::facts::Contract;
-use crate::figures::{Balance, BalanceKind, follow_on};
-use crate::reconcile::bill::{Bill, bills_of, gross_bill};
+use crate::facts::{Contract, Prepayment};
+use crate::figures::{Balance, BalanceKind, Closed, follow_on};
+use crate::reconcile::bill::{Bill, bills_of, empty_bill};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::Findings;
 use crate::reconcile::holdings::Holdings;
 use crate::reconcile::statement::{Statement, statement_of};
-use crate::values::{Amount, Period};
+use crate::values::{Amount, Period, Span};
 
 /// The contract's drafts from `first` through `last`. There is one for each period that the contract
 /// bills after its last closed one. Once all of those are closed, there is at most one, which carries
@@ -34,11 +34,13 @@ pub(crate) fn open_statements<'a>(
 /// A refund changes no line, but still belongs on record.
 pub(super) fn has_something_to_state(context: &Context, draft: &Statement) -> bool {
     let is_refunded = |balance: &Balance| {
+        let is_in_balance = |prepayment: &Prepayment| match balance.kind {
+            BalanceKind::Prepayment => prepayment.id == balance.id,
+            kind => kind == BalanceKind::Wallet,
+        };
         let mut prepayments = only!(Prepayment, context.book.grants(&draft.contract.id));
-        balance.kind == BalanceKind::Prepayment
-            && balance.corrected != Amount::ZERO
-            && prepayments
-                .any(|(_, prepayment)| prepayment.id == balance.id && !prepayment.refunds.is_empty())
+        balance.corrected != Amount::ZERO
+            && prepayments.any(|(_, prepayment)| is_in_balance(prepayment) && !prepayment.refunds.is_empty())
     };
     draft.contract.bills(draft.period)
         || !draft.corrections.is_empty()
@@ -62,18 +64,57 @@ pub(super) fn drafts_of<'a>(
         if let Some(closed) = last_closed
             && carrier == Some(draft.period)
         {
-            let mut findings = Findings::default();
-            draft.corrections = corrections_of(context, holdings, closed, &mut findings)?;
-            draft.findings.extend(findings.into_list());
-            for correction in &draft.corrections {
-                draft.total.money.corrections += correction.amount();
-                draft.lines.push(correction.line(contract));
-            }
-            follow_on(&mut draft.balances, &closed.balances);
+            carry_corrections(context, holdings, closed, &mut draft)?;
         }
         drafts.push(draft);
     }
     Ok(drafts)
+}
+
+/// Adds to `draft` what has changed since `last`, the contract's last statement.
+fn carry_corrections<'a>(
+    context: &Context<'a>,
+    holdings: &Holdings<'a>,
+    last: &Closed,
+    draft: &mut Statement<'a>,
+) -> Result<()> {
+    let mut findings = Findings::default();
+    draft.corrections = corrections_of(context, holdings, last, &mut findings)?;
+    draft.findings.extend(findings.into_list());
+    for correction in &draft.corrections {
+        draft.total.money.corrections += correction.amount();
+        draft.lines.push(correction.line(holdings.contract));
+    }
+    follow_on(&mut draft.balances, &last.balances);
+    Ok(())
+}
+
+/// A statement of the waiting corrections alone, which may be none. It is filed under the last closed period.
+/// `None` if nothing is closed.
+pub(crate) fn corrections_statement<'a>(
+    context: &Context<'a>,
+    holdings: &Holdings<'a>,
+) -> Result<Option<Statement<'a>>> {
+    let contract = holdings.contract;
+    let Some(last) = context.book.last_closed(&contract.id) else { return Ok(None) };
+    let end = contract.period_span(last.period).end;
+    let mut draft = Statement {
+        is_corrections_only: true,
+        balances: balances_after(context, holdings, last.period)?,
+        ..Statement::blank(context, contract, last.period, Span::new(end, end))
+    };
+    carry_corrections(context, holdings, last, &mut draft)?;
+    Ok(Some(draft))
+}
+
+/// The balances that are carried out of `period` or, if the term ends before that, out of the term.
+fn balances_after(context: &Context, holdings: &Holdings, period: Period) -> Result<Vec<Balance>> {
+    let end = holdings.contract.last_period().map_or(period, |last| last.min(period));
+    if let Some(point) = holdings.resume_point.as_ref().filter(|point| point.resumption.period > end) {
+        return Ok(point.openings.clone());
+    }
+    let balances = bills_of(context, holdings, end, end)?.into_iter().flat_map(|bill| bill.balances);
+    Ok(balances.map(|balance| balance.carried()).collect())
 }
 
 /// The period whose statement carries the corrections, or `None` if the contract has no closed period.
@@ -109,16 +150,8 @@ pub(crate) fn open_bills<'b>(
     let Some(carrier) = carrying_period(context, contract, first).filter(|carrier| *carrier <= last) else {
         return Ok(Vec::new());
     };
-    let end = contract.last_period().unwrap_or(carrier);
-    let balances = match holdings.resume_point.as_ref().filter(|point| point.resumption.period > end) {
-        Some(point) => point.openings.clone(),
-        None => {
-            let final_balances =
-                bills_of(context, holdings, end, end)?.into_iter().flat_map(|bill| bill.balances);
-            final_balances.map(|balance| balance.carried()).collect()
-        }
-    };
-    Ok(vec![Bill { balances, ..gross_bill(context.book, holdings, carrier, Vec::new()) }])
+    let balances = balances_after(context, holdings, contract.last_period().unwrap_or(carrier))?;
+    Ok(vec![Bill { balances, ..empty_bill(holdings, carrier) }])
 }
 
 /// The amount due on each of the contract's drafts, up to the present. The first includes the

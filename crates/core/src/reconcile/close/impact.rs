@@ -8,7 +8,7 @@ use super::scope::{FactScope, scope_of};
 use crate::book::Revision;
 use crate::facts::{Allocation, Contract, Fact, FactName, Incident, Kind, Undelivered, Unobserved};
 use crate::figures::Closed;
-use crate::reconcile::balances::Wallet;
+use crate::reconcile::balances::Purses;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::Holdings;
 use crate::telemetry::{LateSamples, Telemetry};
@@ -83,11 +83,13 @@ impl Impacts<'_> {
 }
 
 /// For an allocation or an incident: its end, and the rest of it without that end or any remarks.
-fn split_off_end(fact: &Fact) -> Option<(Instant, Fact)> {
+fn split_off_end(fact: &Fact, rules: Rules) -> Option<(Instant, Fact)> {
     match fact {
         Fact::Allocation(row) => {
+            // From version 4 of the rules, a breakdown can go by workload.
+            let workload = if rules >= Rules::V4 { row.workload.clone() } else { String::new() };
             let rest =
-                Allocation { span: onwards_from(row.span.start), workload: String::new(), ..row.clone() };
+                Allocation { span: onwards_from(row.span.start), workload, requested: None, ..row.clone() };
             Some((row.span.end, Fact::Allocation(rest)))
         }
         Fact::Incident(incident) => {
@@ -120,6 +122,7 @@ fn contract_difference(old: &Contract, new: &Contract) -> Span {
         term: Span::new(new.term.start, old.term.end),
         amendments: old.amendments.clone(),
         customer: old.customer.clone(),
+        references: old.references.clone(),
         support_cost: old.support_cost,
         cancellation_notice: old.cancellation_notice,
         ..new.clone()
@@ -141,12 +144,12 @@ fn contract_difference(old: &Contract, new: &Contract) -> Span {
 
 /// The time in which two versions of a fact can differ, where comparing them tells: for a contract, and
 /// for an allocation or incident of which only the end or the remarks changed.
-fn difference(old: &Fact, new: &Fact) -> Option<Span> {
+fn difference(old: &Fact, new: &Fact, rules: Rules) -> Option<Span> {
     if let (Fact::Contract(old), Fact::Contract(new)) = (old, new) {
         return Some(contract_difference(old, new));
     }
-    let (old_end, old_rest) = split_off_end(old)?;
-    let (new_end, new_rest) = split_off_end(new)?;
+    let (old_end, old_rest) = split_off_end(old, rules)?;
+    let (new_end, new_rest) = split_off_end(new, rules)?;
     (old_rest == new_rest).then(|| between_ends(old_end, new_end))
 }
 
@@ -155,7 +158,7 @@ pub(super) fn impacts_since(context: &Context, holdings: &Holdings, since: &Clos
     if holdings.resumed_period() > Some(since.period) {
         return Ok(Vec::new());
     }
-    let scope = scope_of(context, holdings)?;
+    let scope = scope_of(context, holdings, since.period)?;
     let uses_model = |model: &Model| holdings.levels.contains_key(model);
     impacts_within(context, context.telemetry, holdings.contract, &scope, uses_model, since)
 }
@@ -172,7 +175,7 @@ pub(super) fn impacts_within(
 ) -> Result<Vec<Impact>> {
     let margin = contract.slas().map(|sla| sla.minimum_outage).max();
     let has_sla = margin.is_some();
-    let carries = has_sla || !Wallet::new(context.book, contract).is_empty();
+    let carries = has_sla || !Purses::new(context.book, contract).is_empty();
     let mut impacts = Impacts { contract, carries, margin: margin.unwrap_or(0), all: Vec::new() };
     impacts.add(LateInput::Time, onwards_from(since.time));
 
@@ -200,7 +203,7 @@ fn add_fact_impact(
     let contract = impacts.contract;
     let sides = scope.sides(revision);
     let narrowed = match sides {
-        [Some(old), Some(new)] => difference(&old.fact, &new.fact),
+        [Some(old), Some(new)] => difference(&old.fact, &new.fact, context.book.rules()),
         _ => None,
     };
 
@@ -230,7 +233,9 @@ fn add_fact_impact(
         let direct = narrowed.unwrap_or_else(|| span_of_fact(&side.fact, contract, &uses_model));
         if is_far_reaching(context, contract, &side.fact, position) {
             impacts.add_far_reaching(source, direct);
-        } else if matches!(side.fact, Fact::Allocation(_)) && !counts_silence(contract) {
+        } else if matches!(side.fact, Fact::ItemUse(_))
+            || (matches!(side.fact, Fact::Allocation(_)) && !counts_silence(contract))
+        {
             // An outage is as long whoever holds the GPU, so a job on the 1st leaves the month before alone.
             impacts.add_with_margin(source, direct, 0);
         } else {
@@ -245,6 +250,10 @@ fn span_of_fact(fact: &Fact, contract: &Contract, uses_model: impl Fn(&Model) ->
     match fact {
         Fact::Contract(_) => Span::ALWAYS,
         Fact::Allocation(row) => row.span,
+        Fact::ItemUse(used) => used.span(),
+        Fact::ListedItem(listed) if listed.currency == contract.currency => {
+            onwards_from(listed.price.start.unwrap_or_default())
+        }
         Fact::Incident(incident) => incident.span,
         Fact::Undelivered(incident) => incident.span,
         Fact::Gpu(gpu) => gpu.service,
@@ -262,6 +271,8 @@ fn span_of_fact(fact: &Fact, contract: &Contract, uses_model: impl Fn(&Model) ->
             onwards_from(price.start.unwrap_or_default())
         }
         Fact::Price(_)
+        | Fact::ListedItem(_)
+        | Fact::Provider(_)
         | Fact::ModelName(_)
         | Fact::Fault(_)
         | Fact::SampleImport(_)
@@ -277,6 +288,9 @@ fn is_far_reaching(context: &Context, contract: &Contract, fact: &Fact, position
         // These can change what a GPU is, or where it was, at any time.
         Fact::Gpu(_) | Fact::Registration(_) | Fact::Instance(_) | Fact::ModelName(_) => true,
         // Whether a product name that has a mapping has a list price decides which model it is billed as.
+        Fact::Price(price) if book.rules() >= Rules::V4 => {
+            book.is_mapped_to_another(&price.model) && !book.has_stayed_priced(&price.model, position)
+        }
         Fact::Price(price) => {
             book.mapped_model(&price.model, book.rules()).is_some()
                 && (book.rules() < Rules::V3 || !book.has_stayed_priced(&price.model, position))
@@ -285,6 +299,9 @@ fn is_far_reaching(context: &Context, contract: &Contract, fact: &Fact, position
         Fact::Allocation(row) => row.session.is_some(),
         Fact::Contract(_) => book.has_sessions(&contract.id),
         Fact::Credit(_)
+        | Fact::ListedItem(_)
+        | Fact::Provider(_)
+        | Fact::ItemUse(_)
         | Fact::Concession(_)
         | Fact::Prepayment(_)
         | Fact::Charge(_)

@@ -1,6 +1,6 @@
 //! Whether a contract's period can be closed.
 
-use super::drafts::{drafts_of, has_something_to_state, next_to_close};
+use super::drafts::{corrections_statement, drafts_of, has_something_to_state, next_to_close};
 use super::resume_point::open_holdings;
 use super::scope::{FactsUsed, facts_used_by};
 use crate::facts::{AllocationKind, Contract};
@@ -33,14 +33,11 @@ pub(crate) fn readiness_to_close<'a>(
     }
 
     let holdings = open_holdings(context, contract)?;
-    let mut blockers = Findings::default();
-    if let Some(closed) =
-        context.book.closed_periods(&contract.id).iter().find(|closed| !closed.rules.is_known())
-    {
-        blockers.note(FindingKind::NewerRules, format!("statement {}", closed.number));
-        return Ok(Readiness::TooEarly(blockers.into_list()));
+    if let Some(blockers) = newer_rules(context, contract) {
+        return Ok(Readiness::TooEarly(blockers));
     }
 
+    let mut blockers = Findings::default();
     let earlier = next_to_close(context, contract).filter(|next| *next < period);
     let draft = match earlier {
         Some(earlier) => {
@@ -54,18 +51,53 @@ pub(crate) fn readiness_to_close<'a>(
         blockers.note(FindingKind::PeriodRunning, format!("it ends at {end}"));
     }
 
-    let draft_findings = draft.iter().flat_map(|draft| &draft.findings);
-    let mut warnings: Vec<Finding> =
-        draft_findings.filter(|finding| finding.kind == FindingKind::ClosedPeriodBlocker).cloned().collect();
+    let mut warnings = draft.as_ref().map(warnings_in).unwrap_or_default();
     match draft.filter(|draft| has_something_to_state(context, draft)) {
         None if earlier.is_none() => Ok(Readiness::NoStatement(warnings)),
         Some(draft) if context.now >= end => {
             warnings.extend(collectors_behind(context, &holdings, &draft)?);
-            let facts_used = facts_used_by(context, &holdings)?;
+            let facts_used = facts_used_by(context, &holdings, period)?;
             Ok(Readiness::Ready(Box::new(draft), warnings, facts_used))
         }
         _ => Ok(Readiness::TooEarly(blockers.into_list())),
     }
+}
+
+/// Whether the contract's waiting corrections can be issued by themselves.
+pub(crate) fn readiness_to_correct<'a>(
+    context: &Context<'a>,
+    contract: &'a Contract,
+) -> Result<Readiness<'a>> {
+    if let Some(blockers) = newer_rules(context, contract) {
+        return Ok(Readiness::TooEarly(blockers));
+    }
+    let holdings = open_holdings(context, contract)?;
+    let Some(draft) = corrections_statement(context, &holdings)? else {
+        return Ok(Readiness::NoStatement(Vec::new()));
+    };
+    let warnings = warnings_in(&draft);
+    if draft.corrections.is_empty() {
+        return Ok(Readiness::NoStatement(warnings));
+    }
+    let facts_used = facts_used_by(context, &holdings, draft.period)?;
+    Ok(Readiness::Ready(Box::new(draft), warnings, facts_used))
+}
+
+/// The blocker of a contract that has a statement which this release cannot work out again.
+fn newer_rules(context: &Context, contract: &Contract) -> Option<Vec<Finding>> {
+    let closed = context.book.closed_periods(&contract.id).iter().find(|closed| !closed.rules.is_known())?;
+    let mut blockers = Findings::default();
+    blockers.note(FindingKind::NewerRules, format!("statement {}", closed.number));
+    Some(blockers.into_list())
+}
+
+/// The findings of `draft` that do not block its close, and may mean that its amount is wrong.
+fn warnings_in(draft: &Statement) -> Vec<Finding> {
+    use FindingKind::{ClosedPeriodBlocker, LikelySwap, UnknownSite, UnmatchedReplacement};
+    let is_warning = |finding: &&Finding| {
+        matches!(finding.kind, ClosedPeriodBlocker | LikelySwap | UnmatchedReplacement | UnknownSite)
+    };
+    draft.findings.iter().filter(is_warning).cloned().collect()
 }
 
 /// Warns of the collectors that may still hold samples of the draft's period. A spool is sent in order,

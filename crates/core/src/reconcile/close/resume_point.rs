@@ -6,7 +6,7 @@ use super::impact::{counts_silence, impacts_within};
 use super::scope::{FactScope, own_scope, widest_scope};
 use crate::facts::Contract;
 use crate::figures::{Balance, Closed};
-use crate::reconcile::balances::Wallet;
+use crate::reconcile::balances::Purses;
 use crate::reconcile::context::{Context, Result, Resuming, Resumption};
 use crate::reconcile::holdings::{Holdings, ResumePoint, holdings_from, rounds_sessions};
 use crate::values::{Instant, Period, Rules, SpanSet};
@@ -86,7 +86,7 @@ fn sound_period(
     scope: &FactScope,
     latest: Period,
 ) -> Result<Option<Period>> {
-    let has_balances = !Wallet::new(context.book, contract).is_empty();
+    let has_balances = !Purses::new(context.book, contract).is_empty();
     let mut period = latest.min(contract.last_period().unwrap_or(latest));
     while is_mid_term(contract, period) {
         if !has_balances {

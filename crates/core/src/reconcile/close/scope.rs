@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::drafts::next_to_close;
+use super::price_scope::{PriceScope, Witness};
 use super::resume_point::open_holdings;
 use crate::book::{Book, Recorded, Revision, Topic};
 use crate::facts::{Contract, Fact, FactName, Kind, Target};
 use crate::figures::Closed;
 use crate::reconcile::context::{Context, Result, Resumption};
 use crate::reconcile::holdings::Holdings;
-use crate::values::{ContractId, GpuId, Instant, NodeId, Rules, Span, SpanSet};
+use crate::values::{ContractId, GpuId, Instant, NodeId, Period, Rules, Span, SpanSet};
 
 /// Decides which facts bear on one contract.
 pub(super) struct FactScope<'a> {
@@ -24,6 +26,8 @@ pub(super) struct FactScope<'a> {
     /// For each target, the time in which an incident on it matters: when the contract held it, and the
     /// incidents that run on into that time. With `None`, every incident on `targets` matters.
     exposures: Option<BTreeMap<Target, SpanSet>>,
+    /// With `None`, every list price and model name matters.
+    prices: Option<PriceScope<'a>>,
 }
 
 /// What a statement rests on, beside samples and the contract's earlier statements.
@@ -68,7 +72,12 @@ impl<'a> FactScope<'a> {
 
     fn includes(&self, fact: &Fact) -> bool {
         match fact {
-            Fact::Price(_) | Fact::ModelName(_) | Fact::SampleImport(_) => true,
+            Fact::Price(price) => self.prices.as_ref().is_none_or(|scope| scope.has_price(price)),
+            Fact::ListedItem(listed) => self.prices.as_ref().is_none_or(|scope| scope.has_item_price(listed)),
+            Fact::ModelName(entry) => {
+                self.prices.as_ref().is_none_or(|scope| scope.has_product_name(&entry.product_name))
+            }
+            Fact::Provider(_) | Fact::SampleImport(_) => true,
             Fact::Gpu(gpu) => self.has_gpu(&gpu.id) || self.has_node(&gpu.node),
             Fact::Registration(registration) => {
                 self.has_gpu(&registration.gpu)
@@ -88,6 +97,7 @@ impl<'a> FactScope<'a> {
             | Fact::Charge(_)
             | Fact::Claim(_)
             | Fact::Allocation(_)
+            | Fact::ItemUse(_)
             | Fact::Undelivered(_)
             | Fact::Business(_) => fact.contract() == Some(self.contract),
             Fact::Fault(_) | Fact::Caveat(_) => false,
@@ -121,7 +131,13 @@ impl<'a> FactScope<'a> {
 
 /// The contract's own facts and the price list, without any hardware.
 pub(super) fn own_scope(contract: &ContractId) -> FactScope<'_> {
-    FactScope { contract, targets: BTreeSet::new(), held_nodes: BTreeSet::new(), exposures: None }
+    FactScope {
+        contract,
+        targets: BTreeSet::new(),
+        held_nodes: BTreeSet::new(),
+        exposures: None,
+        prices: None,
+    }
 }
 
 /// The contract's scope with every incident on hardware that it has ever held, whenever that was.
@@ -165,14 +181,22 @@ fn scope_around<'c, 't>(
     for gpu in targets.clone().iter().filter(|target| matches!(target, Target::Gpu(_))) {
         targets.extend(context.inventory.stays(gpu)?.iter().flat_map(|stay| stay.places()));
     }
-    Ok(FactScope { contract, targets, held_nodes, exposures: None })
+    Ok(FactScope { contract, targets, held_nodes, exposures: None, prices: None })
 }
 
-/// The contract's scope with only the incidents that can affect `holdings`.
-pub(super) fn scope_of<'c>(context: &Context, holdings: &Holdings<'c>) -> Result<FactScope<'c>> {
+/// The contract's scope with only the incidents that can affect `holdings`, and only the prices and model names
+/// that bear on periods up to `last`.
+pub(super) fn scope_of<'c>(
+    context: &Context<'c>,
+    holdings: &Holdings<'c>,
+    last: Period,
+) -> Result<FactScope<'c>> {
     // Before version 3 of the rules, the evidence took in all hardware that the contract had ever held.
     let since = if context.book.rules() >= Rules::V3 { holdings.horizon } else { Instant::EPOCH };
     let scope = scope_since(context, &holdings.contract.id, since)?;
+    let until = holdings.contract.period_span(last).end;
+    // Before version 4 of the rules, the evidence took in the whole price list.
+    let mut prices = (context.book.rules() >= Rules::V4).then(|| PriceScope::new(context, holdings, until));
     let mut exposures: BTreeMap<Target, Vec<Span>> = BTreeMap::new();
     for gpu in scope.gpus() {
         let held: SpanSet =
@@ -184,6 +208,9 @@ pub(super) fn scope_of<'c>(context: &Context, holdings: &Holdings<'c>) -> Result
 
         let target = Target::Gpu(gpu.clone());
         for stay in context.inventory.stays(&target)?.iter() {
+            if let Some(prices) = prices.as_mut().filter(|_| stay.service.start < until) {
+                prices.add_product_name(&stay.model_name);
+            }
             for place in stay.places() {
                 let there = exposed.iter().filter_map(|span| span.overlap(stay.service));
                 // Without an incident there, the spans of a whole site would be sorted for nothing.
@@ -196,24 +223,34 @@ pub(super) fn scope_of<'c>(context: &Context, holdings: &Holdings<'c>) -> Result
     }
 
     let exposures = exposures.into_iter().map(|(target, spans)| (target, spans.into_iter().collect()));
-    Ok(FactScope { exposures: Some(exposures.collect()), ..scope })
+    Ok(FactScope { exposures: Some(exposures.collect()), prices, ..scope })
 }
 
-/// The facts that the contract's next statement rests on.
-pub(crate) fn facts_used<'a>(context: &Context<'a>, contract: &'a Contract) -> Result<FactsUsed> {
-    facts_used_by(context, &open_holdings(context, contract)?)
+/// The facts that the contract's statement for `period` rests on, which must be its next. That is the default.
+pub(crate) fn facts_used<'a>(
+    context: &Context<'a>,
+    contract: &'a Contract,
+    period: Option<Period>,
+) -> Result<FactsUsed> {
+    let period = period.or(next_to_close(context, contract)).unwrap_or(contract.period_at(context.now));
+    facts_used_by(context, &open_holdings(context, contract)?, period)
 }
 
 /// Like [`facts_used`], for a caller that already has the contract's holdings.
-pub(super) fn facts_used_by<'a>(context: &Context<'a>, holdings: &Holdings<'a>) -> Result<FactsUsed> {
+pub(super) fn facts_used_by<'a>(
+    context: &Context<'a>,
+    holdings: &Holdings<'a>,
+    period: Period,
+) -> Result<FactsUsed> {
     let book = context.book;
     let contract = holdings.contract;
-    let scope = scope_of(context, holdings)?;
+    let scope = scope_of(context, holdings, period)?;
 
     let standing = book
         .facts_of(&contract.id, holdings.horizon)
         .chain(book.of_kind(Kind::Price))
         .chain(book.of_kind(Kind::ModelName))
+        .chain(book.of_kind(Kind::Provider))
         .chain(scope.targets.iter().flat_map(|target| book.facts_on(target)));
     let entries =
         standing.filter(|recorded| scope.includes(&recorded.fact)).map(|recorded| recorded.entry).collect();
@@ -227,6 +264,13 @@ pub(super) fn facts_used_by<'a>(context: &Context<'a>, holdings: &Holdings<'a>) 
     for revision in late.iter().map(AsRef::as_ref).chain(book.withdrawal_of(&contract.id)) {
         add_revision(&scope, revision, &mut used);
     }
+
+    for Witness { name, entry, replaced } in scope.prices.iter().flat_map(PriceScope::witnesses) {
+        used.entries.insert(entry);
+        used.removals.extend(replaced.map(|(entry, position)| (entry, (position, name.clone()))));
+    }
+    // A witness that was amended is replaced by its new version, if that is shown.
+    used.removals.retain(|entry, _| !used.entries.contains(entry));
 
     for gpu in scope.gpus() {
         let is_only_registered =

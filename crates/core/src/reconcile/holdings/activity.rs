@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::contract::Holdings;
-use super::holding::Holding;
+use super::holding::{Holding, Tag};
 use crate::derive::{GpuIncident, Stay};
 use crate::facts::{AllocationKind, Cause};
 use crate::figures::Activity;
@@ -171,20 +171,20 @@ fn unread_holdings<'g>(
     slot: impl Fn(usize, usize) -> usize,
     totals: &mut [Activity],
 ) -> Result<Vec<Unread<'g>>> {
-    // Kinds and instances may hold the GPU at once, so each is read apart to keep its slices disjoint.
-    let mut parts: BTreeMap<(AllocationKind, Option<&GpuId>), Vec<Slice>> = BTreeMap::new();
+    // Kinds, instances and tags may hold the GPU at once, so each is read apart to keep its slices disjoint.
+    let mut parts: BTreeMap<(AllocationKind, Option<&GpuId>, Tag), Vec<Slice>> = BTreeMap::new();
     for (index, holding) in gpu_holdings.iter().enumerate() {
         if holding.kind == AllocationKind::Spare {
             continue;
         }
         for (bucket, span) in spread(holding.span, buckets) {
             let slice = Slice { span, share_units: holding.share_units, slot: slot(bucket, index) };
-            parts.entry((holding.kind, holding.instance.as_ref())).or_default().push(slice);
+            parts.entry((holding.kind, holding.instance.as_ref(), holding.tag)).or_default().push(slice);
         }
     }
 
     let mut unread = Vec::new();
-    for ((_, instance), slices) in parts {
+    for ((_, instance, _), slices) in parts {
         let incidents = context.inventory.incidents(gpu)?;
         unread.extend(Unread::new(gpu, instance, &incidents, &slices, totals));
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::counts::{Counts, counted_units, portions_of, spread_counts};
+use super::counts::{Counts, counted_units, fill, portions_of, spread_counts};
 use super::eras::Eras;
-use super::holding::{Holding, holding_maker};
+use super::holding::{Holding, Tag, holding_maker};
 use super::levels::{Levels, levels_by_model};
 use super::rounding::{Rounder, rounds_sessions};
-use crate::facts::Contract;
+use crate::facts::{Allocation, Contract, FactName};
 use crate::figures::Balance;
 use crate::reconcile::context::{Context, Result, Resumption};
 use crate::values::{GpuId, Instant, Model, Period, Rules, Share, Span, cut};
@@ -74,10 +74,35 @@ fn holdings_since<'a>(
     contract: &'a Contract,
     horizon: Instant,
 ) -> Result<Holdings<'a>> {
+    let elapsed = contract.term.clip(Span::new(Instant::EPOCH, context.billed_until));
+    let mut rounder = Rounder::new(context.book, contract, horizon, context.now);
+    let by_gpu = held_by_gpu(context, contract, horizon, &mut rounder, |_, _| 0)?;
+    let roundings = rounder.map(Rounder::finish).unwrap_or_default();
+    let levels = levels_by_model(context, contract, &by_gpu, roundings);
+    Ok(Holdings { contract, elapsed, by_gpu, levels, horizon, resume_point: None })
+}
+
+/// What the contract held from `since` on, with each allocation's time under its tag. Holdings with different
+/// tags may overlap.
+pub(crate) fn tagged_holdings<'a>(
+    context: &Context<'a>,
+    contract: &'a Contract,
+    since: Instant,
+    tag_of: impl FnMut(&FactName, &Allocation) -> Tag,
+) -> Result<BTreeMap<GpuId, Vec<Holding>>> {
+    held_by_gpu(context, contract, since, &mut None, tag_of)
+}
+
+fn held_by_gpu<'a>(
+    context: &Context<'a>,
+    contract: &'a Contract,
+    horizon: Instant,
+    rounder: &mut Option<Rounder<'a>>,
+    mut tag_of: impl FnMut(&FactName, &Allocation) -> Tag,
+) -> Result<BTreeMap<GpuId, Vec<Holding>>> {
     let elapsed = contract.term.clip(context.past());
     let eras = Eras::of(context.book, contract);
     let mut make_holdings = holding_maker(context, contract, &eras);
-    let mut rounder = Rounder::new(context.book, contract, horizon, context.now);
 
     // What the allocations ask for on each GPU. It may overlap, and add up to more than the GPU.
     let mut requested: HashMap<GpuId, Vec<Holding>> = HashMap::default();
@@ -86,12 +111,13 @@ fn holdings_since<'a>(
     for (name, row) in rows.filter(|(_, row)| row.span.overlaps(elapsed)) {
         context.telemetry.check_wanted()?;
         let held = row.span.clip(elapsed);
+        let tag = tag_of(name, row);
         for placed in context.book.placements(row) {
             if let Some(units) = counted_units(context, row)? {
-                counts.add(row, held, units);
+                counts.add(row, held, units, tag);
             }
             for (stay, span, share_units) in portions_of(context, row, &placed, held.clip(placed.span))? {
-                if let Some(rounder) = &mut rounder {
+                if let Some(rounder) = rounder {
                     rounder.see(name, row, &stay, span, share_units);
                 }
                 // A row that only counts GPUs gets its GPUs below, once the named ones are known.
@@ -103,7 +129,12 @@ fn holdings_since<'a>(
                     // Rules version 1 did not add up two rows on one MIG instance.
                     let may_add_up = eras.over(holding.span).all(|(_, rules)| rules >= Rules::V2);
                     let instance_units = if may_add_up { placed.instance_units } else { 0 };
-                    on_gpu.push(Holding { instance: placed.instance.cloned(), instance_units, ..holding });
+                    on_gpu.push(Holding {
+                        instance: placed.instance.cloned(),
+                        instance_units,
+                        tag,
+                        ..holding
+                    });
                 }
             }
         }
@@ -111,10 +142,7 @@ fn holdings_since<'a>(
 
     let unplaced = spread_counts(context, contract, &eras, counts, &mut requested)?;
     let settled = requested.into_iter().map(|(gpu, holdings)| (gpu, settle_overlaps(holdings)));
-    let by_gpu = settled.chain(unplaced).collect();
-    let roundings = rounder.map(Rounder::finish).unwrap_or_default();
-    let levels = levels_by_model(context, contract, &by_gpu, roundings);
-    Ok(Holdings { contract, elapsed, by_gpu, levels, horizon, resume_point: None })
+    Ok(settled.chain(unplaced).collect())
 }
 
 /// Turns requests for one GPU, which may overlap, into holdings that never exceed the GPU. `use` gets its
@@ -148,12 +176,26 @@ fn settle_overlaps(mut requested: Vec<Holding>) -> Vec<Holding> {
             };
             let share_units = shares.sum::<i64>().min(most).min(free);
             free -= share_units;
-            if share_units > 0 {
-                settled.push(Holding { span: piece, share_units, ..alike[0].clone() });
+            for (tag, share_units) in by_tag(alike, share_units).into_iter().filter(|(_, units)| *units > 0) {
+                settled.push(Holding { span: piece, share_units, tag, ..alike[0].clone() });
             }
         }
     }
     settled
+}
+
+/// Divides the `share_units` that overlapping `requests` get among their tags, by what each asked for.
+fn by_tag(requests: &[Holding], share_units: i64) -> Vec<(Tag, i64)> {
+    let tags = requests.iter().map(|request| request.tag);
+    if tags.clone().all(|tag| tag == requests[0].tag) {
+        return vec![(requests[0].tag, share_units)];
+    }
+    let asked: Vec<i64> = requests.iter().map(|request| request.share_units).collect();
+    let mut shares: BTreeMap<Tag, i64> = BTreeMap::new();
+    for (tag, units) in tags.zip(fill(share_units, &asked)) {
+        *shares.entry(tag).or_default() += units;
+    }
+    shares.into_iter().collect()
 }
 
 /// Where the work on a contract begins, with the balances there.

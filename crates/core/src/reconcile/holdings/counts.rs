@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::eras::Eras;
-use super::holding::{Holding, Portion, holding_maker};
+use super::holding::{Holding, Portion, Tag, holding_maker};
 use crate::derive::{Placement, Stay};
 use crate::facts::{Allocation, AllocationKind, Contract, Target};
 use crate::reconcile::context::{Context, Result};
-use crate::values::{Fit, GpuId, Instant, Model, Share, Span, Steps, cut, mig};
+use crate::values::{Fit, GpuId, Instant, Model, Rules, Share, Span, Steps, cut, mig};
 
 /// A contract's counts, as share units over time.
 #[derive(Default)]
@@ -25,15 +25,25 @@ struct Group<'a> {
     is_of_any_type: bool,
     gpu_type: Option<&'a Model>,
     billed_as: Option<&'a Model>,
+    tag: Tag,
 }
 
-/// The counted share units that are on no GPU that can be named, by the GPUs' model, the kind of
-/// allocation, and the model that they are billed as.
-type Unplaced<'a> = BTreeMap<(Model, AllocationKind, Option<&'a Model>), Vec<(Span, i64)>>;
+/// What is known of counted GPUs that cannot be named.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Unnamed<'a> {
+    model: Model,
+    kind: AllocationKind,
+    billed_as: Option<&'a Model>,
+    site: String,
+    tag: Tag,
+}
+
+/// The counted share units that are on no GPU that can be named.
+type Unplaced<'a> = BTreeMap<Unnamed<'a>, Vec<(Span, i64)>>;
 
 /// Divides `wanted` share units among GPUs in proportion to the `room` on each, and never beyond that room.
 /// The running total is what is rounded down, so no unit is lost.
-fn fill(wanted: i64, room: &[i64]) -> Vec<i64> {
+pub(super) fn fill(wanted: i64, room: &[i64]) -> Vec<i64> {
     let total_room = i128::from(room.iter().sum::<i64>());
     let to_give = i128::from(wanted).min(total_room);
 
@@ -54,7 +64,7 @@ fn service_edges(stays: &[Rc<Stay>]) -> impl Iterator<Item = Instant> {
 }
 
 impl<'a> Counts<'a> {
-    pub(super) fn add(&mut self, row: &'a Allocation, span: Span, units: i64) {
+    pub(super) fn add(&mut self, row: &'a Allocation, span: Span, units: i64, tag: Tag) {
         let group = Group {
             target: &row.target,
             is_split_estimated: row.job().is_some(),
@@ -62,6 +72,7 @@ impl<'a> Counts<'a> {
             is_of_any_type: row.gpu_type().is_none(),
             gpu_type: row.gpu_type(),
             billed_as: row.billed_as.as_ref(),
+            tag,
         };
         self.0.entry(group).or_default().push((span, units));
     }
@@ -166,7 +177,8 @@ pub(super) fn spread_counts(
             for (&index, units) in alike.iter().zip(shares).filter(|(_, units)| *units > 0) {
                 let stay = &stays[index];
                 let holdings = make_holdings((stay.clone(), span, units), group.kind, group.billed_as);
-                requested.entry(stay.gpu.clone()).or_default().extend(holdings);
+                let tagged = holdings.into_iter().map(|holding| Holding { tag: group.tag, ..holding });
+                requested.entry(stay.gpu.clone()).or_default().extend(tagged);
                 left -= units;
             }
 
@@ -175,7 +187,10 @@ pub(super) fn spread_counts(
             let Some(stay) = alike.first().map(|&index| &stays[index]) else { continue };
             let may_be_elsewhere = stay.is_unplaced || group.is_split_estimated || !group.is_of_any_type;
             if may_be_elsewhere && left > 0 {
-                let key = (stay.model_name.clone(), group.kind, group.billed_as);
+                // A job's other nodes are taken to be at the same site.
+                let site = if context.book.rules() >= Rules::V4 { stay.site.clone() } else { String::new() };
+                let Group { kind, billed_as, tag, .. } = group;
+                let key = Unnamed { model: stay.model_name.clone(), kind, billed_as, site, tag };
                 unplaced.entry(key).or_default().push((span, left));
             }
         }
@@ -189,11 +204,12 @@ fn unplaced_holdings(
     mut make_holdings: impl FnMut(Portion, AllocationKind, Option<&Model>) -> Vec<Holding>,
 ) -> BTreeMap<GpuId, Vec<Holding>> {
     let mut by_gpu: BTreeMap<GpuId, Vec<Holding>> = BTreeMap::new();
-    for ((model, kind, billed_as), parts) in unplaced {
-        let stay = Rc::new(Stay::unplaced(&model, kind, billed_as));
+    for (Unnamed { model, kind, billed_as, site, tag }, parts) in unplaced {
+        let stay = Rc::new(Stay::unplaced(&model, kind, billed_as).at_site(&site));
         for (span, units) in Steps::from_iter(parts).pieces(Span::ALWAYS) {
             let holdings = make_holdings((stay.clone(), span, units), kind, billed_as);
-            by_gpu.entry(stay.gpu.clone()).or_default().extend(holdings);
+            let tagged = holdings.into_iter().map(|holding| Holding { tag, ..holding });
+            by_gpu.entry(stay.gpu.clone()).or_default().extend(tagged);
         }
     }
     by_gpu

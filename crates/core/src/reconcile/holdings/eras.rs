@@ -13,6 +13,7 @@ impl Eras {
         let closed_ends = book
             .closed_periods(&contract.id)
             .iter()
+            .filter(|closed| !closed.is_corrections_only)
             .map(|closed| (contract.period_span(closed.period).end, closed.rules));
         let open_end = (Instant::NEVER, book.rules());
 

@@ -10,6 +10,10 @@ use crate::facts::{AllocationKind, Contract};
 use crate::reconcile::context::Context;
 use crate::values::{GpuId, GpuTime, Model, Rules, Span};
 
+/// A number that keeps the time of some allocations apart from that of others, for a breakdown. A bill has no use
+/// for it, and gives every holding 0.
+pub(crate) type Tag = u32;
+
 /// A constant share of one GPU, which a contract holds over a span.
 #[derive(Debug, Clone)]
 pub(crate) struct Holding {
@@ -24,6 +28,7 @@ pub(crate) struct Holding {
     /// The most that overlapping allocations of `instance` can add up to, in share units. If it is 0,
     /// they hold only the largest of their shares.
     pub(crate) instance_units: i64,
+    pub(crate) tag: Tag,
 }
 
 impl Holding {
@@ -51,7 +56,16 @@ pub(super) fn holding_maker(
                 .entry((stay.model_name.clone(), rules))
                 .or_insert_with(|| context.book.resolve_model_under(rules, &stay.model_name, Some(contract)));
             let model = billed_as.unwrap_or(own_model).clone();
-            Holding { span, stay: stay.clone(), model, kind, share_units, instance: None, instance_units: 0 }
+            Holding {
+                span,
+                stay: stay.clone(),
+                model,
+                kind,
+                share_units,
+                instance: None,
+                instance_units: 0,
+                tag: 0,
+            }
         };
         eras.over(span).map(holding_in_era).collect()
     }

@@ -5,13 +5,15 @@ use std::cell::OnceCell;
 use num_traits::Zero;
 use rust_decimal::Decimal;
 
-use super::netting::Overage;
-use super::prices::{Rate, Tariff, tariffs};
+use super::netting::Netter;
+use super::place::{Place, places};
+use super::prices::Rate;
 use super::running_value::RunningValue;
+use crate::derive::Stay;
 use crate::facts::{Fee, Reservation, Terms};
 use crate::figures::Hours;
 use crate::reconcile::context::Context;
-use crate::reconcile::holdings::{Holdings, Levels, Rounding, Tranche};
+use crate::reconcile::holdings::{Holdings, Levels, Tranche};
 use crate::values::exact::{self, Exact};
 use crate::values::{GpuTime, Model, Period, Share, Span, Steps};
 
@@ -23,11 +25,10 @@ pub(crate) struct Charges<'a> {
     pub(crate) window: Span,
     /// The whole period, whatever the term and the present moment.
     pub(crate) month: Span,
-    /// The prices in force over `window`, in order of time.
-    pub(crate) tariffs: Vec<Tariff>,
     pub(crate) terms: Terms<'a>,
     pub(crate) levels: &'a Levels<'a>,
-    pub(crate) overage: Overage,
+    /// The sites that have terms of their own, and then everywhere else.
+    pub(crate) places: Vec<Place<'a>>,
     /// What the delivered reservations cost over time. It is worked out when it is first needed.
     reserved_value: OnceCell<RunningValue>,
 }
@@ -40,6 +41,10 @@ pub(crate) struct Accrual {
 }
 
 impl Accrual {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.hours.is_zero() && self.value.is_zero()
+    }
+
     /// The value per hour, or 0 if there are no hours.
     pub(crate) fn average_rate(&self) -> Exact {
         if self.hours.is_zero() { exact::zero() } else { &self.value / &self.hours }
@@ -55,6 +60,7 @@ pub(crate) fn period_charges<'a>(
     let contract = holdings.contract;
     let window = holdings.window(period);
     let terms = contract.terms(period);
+    let netter = Netter { billed: window, netting: terms.netting, zone: &contract.zone };
 
     let is_present = |levels: &Levels| {
         [&levels.reserved, &levels.undelivered, &levels.allocated, &levels.spot, &levels.spare]
@@ -65,10 +71,9 @@ pub(crate) fn period_charges<'a>(
         model,
         window,
         month: contract.period_span(period),
-        tariffs: tariffs(context.book, Some(contract), contract.currency, model, window),
         terms,
         levels,
-        overage: Overage::new(levels, window, terms.netting, &contract.zone),
+        places: places(context.book, holdings, (model, levels), netter),
         reserved_value: OnceCell::new(),
     };
     holdings.levels.iter().filter(|(_, levels)| is_present(levels)).map(of_model).collect()
@@ -82,6 +87,10 @@ pub(crate) fn priced(hours: Exact, rate: Decimal) -> Exact {
 /// Like [`priced`], but hours with no rate are worth 0.
 fn priced_if_any(hours: Exact, rate: Option<&Rate>) -> Exact {
     priced(hours, rate.map_or(Decimal::ZERO, |rate| rate.per_hour))
+}
+
+fn spot_value_in(place: &Place, span: Span) -> Exact {
+    place.by_tariff(span, |tariff, part| priced_if_any(place.spot_in(part), tariff.spot.as_ref()))
 }
 
 impl<'a> Charges<'a> {
@@ -112,10 +121,16 @@ impl<'a> Charges<'a> {
     }
 
     fn reserved_value_in(&self, span: Span) -> Exact {
-        let rated = |tranche: &'a Tranche<'a>| (&tranche.delivered, self.rate_of(tranche.reservation));
+        let paces = |tranche: &'a Tranche<'a>| {
+            let rate = self.rate_of(tranche.reservation);
+            tranche
+                .delivered
+                .pieces(self.window)
+                .map(move |(span, units)| (span, GpuTime::new(units, 1).hours() * &rate))
+        };
         let running = self
             .reserved_value
-            .get_or_init(|| RunningValue::new(self.levels.tranches.iter().map(rated), self.window));
+            .get_or_init(|| RunningValue::new(self.levels.tranches.iter().flat_map(paces)));
         running.value_in(span.clip(self.window))
     }
 
@@ -136,41 +151,38 @@ impl<'a> Charges<'a> {
         self.hours(&self.levels.spare, span)
     }
 
-    pub(crate) fn roundings_in(&self, span: Span) -> &'a [Rounding<'a>] {
+    /// The index of the place where the GPU of `stay` is.
+    pub(crate) fn place_of(&self, stay: &Stay) -> usize {
+        let is_there = |place: &Place| place.site.as_ref().is_none_or(|site| stay.is_at(site));
+        self.places.iter().position(is_there).unwrap_or_default()
+    }
+
+    /// Adds up `figure` over the places, for the part of `span` that is billed.
+    fn by_place(&self, span: Span, figure: impl Fn(&Place<'a>, Span) -> Exact) -> Exact {
         let span = span.clip(self.window);
-        let roundings = &self.levels.roundings;
-        let first = roundings.partition_point(|rounding| rounding.moment < span.start);
-        let end = roundings.partition_point(|rounding| rounding.moment < span.end);
-        &roundings[first..end]
+        self.places.iter().map(|place| figure(place, span)).reduce(|sum, next| sum + next).unwrap_or_default()
     }
 
     pub(crate) fn rounding_in(&self, span: Span) -> Exact {
-        self.roundings_in(span).iter().map(|rounding| rounding.time).sum::<GpuTime>().hours()
+        self.by_place(span, Place::rounding_in)
     }
 
     /// The hours that are billed at the on-demand rate: overage other than spot, and rounding time.
     pub(crate) fn on_demand_in(&self, span: Span) -> Exact {
-        self.overage.hours_in(span) + self.rounding_in(span)
+        self.by_place(span, Place::on_demand_in)
     }
 
     pub(crate) fn billable_in(&self, span: Span) -> Exact {
         self.reserved_in(span) + self.on_demand_in(span) + self.spot_in(span)
     }
 
-    /// Adds up `value` over each tariff's part of `span`.
-    fn by_tariff(&self, span: Span, value: impl Fn(&Tariff, Span) -> Exact) -> Exact {
-        self.tariffs.iter().filter_map(|tariff| Some(value(tariff, tariff.span.overlap(span)?))).sum()
-    }
-
     pub(crate) fn spot_value_in(&self, span: Span) -> Exact {
-        self.by_tariff(span, |tariff, part| priced_if_any(self.spot_in(part), tariff.spot.as_ref()))
+        self.by_place(span, spot_value_in)
     }
 
     /// Two accruals: first the reservations, and then on-demand and spot use together.
     pub(crate) fn accruals_in(&self, span: Span) -> [Accrual; 2] {
-        let on_demand_value = self.by_tariff(span, |tariff, part| {
-            priced_if_any(self.on_demand_in(part), tariff.on_demand.as_ref())
-        });
+        let on_demand_value = self.by_place(span, Place::on_demand_value_in);
         let reserved = Accrual { hours: self.reserved_in(span), value: self.reserved_value_in(span) };
         let unreserved = Accrual {
             hours: self.on_demand_in(span) + self.spot_in(span),
@@ -193,17 +205,56 @@ impl<'a> Charges<'a> {
         }
     }
 
+    /// Like [`Self::under_sla`], for the use at one place and the reservations that it can fill.
+    pub(crate) fn under_sla_at(&self, place: &Place) -> Accrual {
+        let window = self.window;
+        let mut accrual =
+            Accrual { hours: place.on_demand_in(window), value: place.on_demand_value_in(window) };
+        for tranche in &self.levels.tranches {
+            if tranche.site().is_none() || tranche.site() == place.site.as_ref() {
+                let hours = self.hours(&tranche.delivered, window);
+                accrual.value += &hours * self.rate_of(tranche.reservation);
+                accrual.hours += hours;
+            }
+        }
+        accrual
+    }
+
+    fn billable_at(&self, place: &Place, span: Span) -> Exact {
+        self.hours(&place.reserved, span) + place.on_demand_in(span) + place.spot_in(span)
+    }
+
+    fn billed_in(&self, place: &Place, span: Span) -> Accrual {
+        let own = self.levels.tranches.iter().filter(|tranche| tranche.site() == place.site.as_ref());
+        let reserved: Exact =
+            own.map(|tranche| self.hours(&tranche.delivered, span) * self.rate_of(tranche.reservation)).sum();
+        let value = reserved + place.on_demand_value_in(span) + spot_value_in(place, span);
+        Accrual { hours: self.billable_at(place, span), value }
+    }
+
+    /// The period's charges at one place. Reservations with no site count under the place with none.
+    pub(crate) fn billed_at(&self, place: &Place) -> Accrual {
+        self.billed_in(place, self.window)
+    }
+
     /// The value of the billable hours at list prices. An hour with no list price counts at its own rate.
     pub(crate) fn list_value(&self) -> Exact {
-        self.by_tariff(self.window, |tariff, part| match &tariff.list {
-            Some(list) => priced(self.billable_in(part), list.per_hour),
-            None => self.value_in(part),
-        })
+        let of_place = |place: &Place, window: Span| {
+            place.by_tariff(window, |tariff, part| match &tariff.list {
+                Some(list) => priced(self.billable_at(place, part), list.per_hour),
+                None => self.billed_in(place, part).value,
+            })
+        };
+        self.by_place(self.window, of_place)
     }
 
     /// The value of the spare hours at list prices. An hour with no list price is worth 0.
     pub(crate) fn spare_list_value(&self) -> Exact {
-        self.by_tariff(self.window, |tariff, part| priced_if_any(self.spare_in(part), tariff.list.as_ref()))
+        self.by_place(self.window, |place, window| {
+            place.by_tariff(window, |tariff, part| {
+                priced_if_any(self.hours(&place.spare, part), tariff.list.as_ref())
+            })
+        })
     }
 
     /// The hours that do not depend on what the GPUs did.
@@ -211,7 +262,7 @@ impl<'a> Charges<'a> {
         Hours {
             reserved: self.reserved_in(span),
             allocated: self.allocated_in(span),
-            overage: self.overage.hours_in(span) + self.spot_in(span),
+            overage: self.by_place(span, |place, span| place.overage.hours_in(span)) + self.spot_in(span),
             rounding: self.rounding_in(span),
             spare: self.spare_in(span),
             spot: self.spot_in(span),

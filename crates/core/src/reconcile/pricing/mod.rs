@@ -1,9 +1,16 @@
-//! Stage 2: billable hours at their rates, for each model. Nothing is rounded here.
+//! Stage 2: billable hours at their rates, for each model, and the other items at theirs. Nothing is rounded here.
 
 mod charges;
+mod items;
 mod netting;
+mod place;
 mod prices;
 mod running_value;
+mod tiers;
+mod unused;
 
 pub(crate) use charges::{Accrual, Charges, period_charges, priced};
-pub(crate) use prices::{Rate, Tariff, tariffs};
+pub(crate) use items::{ItemCharges, item_charges, items_value_in};
+pub(crate) use place::Place;
+pub(crate) use prices::{Rate, tariffs};
+pub(crate) use tiers::Band;

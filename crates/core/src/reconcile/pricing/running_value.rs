@@ -1,11 +1,11 @@
-//! The cost of many levels at many rates, added up over time, so that any span's cost takes two lookups.
+//! A cost or a quantity that accrues at many paces, added up over time, so that any span's takes two lookups.
 
 use std::collections::BTreeMap;
 
 use crate::values::exact::{self, Exact};
-use crate::values::{GpuTime, Instant, Span, Steps};
+use crate::values::{Instant, Span};
 
-/// From `since` on, the cost grows by `pace` in each millisecond.
+/// From `since` on, the value grows by `pace` in each millisecond.
 struct Change {
     since: Instant,
     pace: Exact,
@@ -22,15 +22,12 @@ impl Change {
 pub(super) struct RunningValue(Vec<Change>);
 
 impl RunningValue {
-    /// Each of `levels` is in share units, and comes with its rate for a GPU-hour.
-    pub(super) fn new<'s>(levels: impl Iterator<Item = (&'s Steps, Exact)>, window: Span) -> Self {
+    /// Each of `paces` is what accrues in each millisecond of its span.
+    pub(super) fn new(paces: impl Iterator<Item = (Span, Exact)>) -> Self {
         let mut differences: BTreeMap<Instant, Exact> = BTreeMap::new();
-        for (level, rate) in levels {
-            for (span, units) in level.pieces(window) {
-                let pace = GpuTime::new(units, 1).hours() * &rate;
-                *differences.entry(span.start).or_default() += &pace;
-                *differences.entry(span.end).or_default() -= pace;
-            }
+        for (span, pace) in paces {
+            *differences.entry(span.start).or_default() += &pace;
+            *differences.entry(span.end).or_default() -= pace;
         }
 
         let mut changes: Vec<Change> = Vec::with_capacity(differences.len());

@@ -4,7 +4,7 @@ use rust_decimal::Decimal;
 
 use crate::book::Book;
 use crate::facts::{Contract, Decision, Fact, FactName};
-use crate::values::{Amount, Instant, Millis, Period};
+use crate::values::{Amount, Instant, Millis, Period, Rules};
 
 /// What has become of one period's downtime credit, under an SLA that pays only on a claim.
 ///
@@ -23,6 +23,10 @@ pub struct ClaimStatus {
     /// What was claimed in time and is neither pending nor approved.
     pub rejected: Amount,
     pub approved: Amount,
+    /// What was claimed in time beyond what was earned. It is never paid.
+    pub unearned: Amount,
+    /// What a claim that does not count asked for.
+    pub untimely: Amount,
     /// Whether there is a claim that does not count, being dated before the period or from the deadline
     /// on.
     pub(crate) is_untimely: bool,
@@ -56,6 +60,8 @@ impl ClaimStatus {
             pending: Amount::ZERO,
             rejected: Amount::ZERO,
             approved: Amount::ZERO,
+            unearned: Amount::ZERO,
+            untimely: Amount::ZERO,
             is_untimely,
         };
         if let Some(claim) = claim
@@ -75,6 +81,16 @@ impl ClaimStatus {
             status.rejected = claimed - status.pending - status.approved;
         }
 
+        // Before version 4 of the rules, a statement showed no more of a claim than was earned.
+        if let Some(claim) = claim.filter(|_| book.rules() >= Rules::V4) {
+            let asked = claim.amount.map_or(earned, |amount| contract.currency.amount(amount));
+            if is_untimely {
+                status.untimely = asked;
+            } else {
+                status.unearned = (asked - earned).max(Amount::ZERO);
+            }
+        }
+
         let unclaimed = earned - status.claimed();
         if now < deadline {
             status.claimable = unclaimed;
@@ -84,7 +100,7 @@ impl ClaimStatus {
         Some(status)
     }
 
-    /// What was claimed in time, whatever the decision.
+    /// What was earned and claimed in time, whatever the decision.
     pub fn claimed(&self) -> Amount {
         self.pending + self.rejected + self.approved
     }

@@ -6,18 +6,20 @@ use crate::derive::GpuIncident;
 use crate::facts::{AllocationKind, FactName, Sla, Unobserved};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holding, Holdings, Levels};
-use crate::values::{GpuId, Instant, Millis, Model, Span, SpanIndex, SpanSet, cut};
+use crate::values::{GpuId, Instant, Millis, Model, Site, Span, SpanIndex, SpanSet, cut};
 
 /// One GPU's incidents, and the outages and excused time that they come to.
 pub(crate) struct Health<'a> {
     /// The names of the incidents that count against an SLA.
     pub(crate) causes: SpanIndex<&'a FactName>,
     /// The merged outages that last at least the SLA's `minimum_outage`.
-    outages: SpanSet,
+    pub(crate) outages: SpanSet,
     /// The outages, less the time for which they are suspended.
     pub(crate) out: SpanSet,
     /// The time under maintenance, force majeure or customer incidents.
     pub(super) excused: SpanSet,
+    /// The time under any incident or outage, whether or not it counts.
+    pub(super) troubled: SpanSet,
 }
 
 impl<'a> Health<'a> {
@@ -26,6 +28,8 @@ impl<'a> Health<'a> {
         let reported = incidents.iter().filter(|incident| incident.cause.is_outage());
         let merged: SpanSet = reported.map(|incident| incident.span).chain(silences.iter()).collect();
         let outages: SpanSet = merged.iter().filter(|outage| outage.length() >= minimum_outage).collect();
+
+        let troubled = incidents.iter().map(|incident| incident.span).chain(outages.iter()).collect();
 
         // An outage that starts inside an excusing incident is suspended until that incident ends.
         let (causes, excuses): (Vec<GpuIncident>, Vec<GpuIncident>) =
@@ -40,7 +44,7 @@ impl<'a> Health<'a> {
         let out = outages.iter().map(unsuspended).collect();
         let excused = excuses.iter().map(|excuse| excuse.span).collect();
         let causes = causes.iter().map(|cause| (cause.span, cause.name)).collect();
-        Self { causes, outages, out, excused }
+        Self { causes, outages, out, excused, troubled }
     }
 }
 
@@ -50,10 +54,12 @@ pub(crate) struct Exposure<'a> {
     /// The `use` holdings. A GPU that is *drained*, by a use that ends during an outage, has a further
     /// holding for as long as the SLA goes on treating it as in use.
     pub(crate) uses: Vec<Holding>,
+    /// The index in `uses` from which the holdings are those of drained GPUs.
+    pub(super) first_drained: usize,
 }
 
 pub(crate) fn exposure_of<'a>(context: &Context<'a>, holdings: &Holdings, sla: &Sla) -> Result<Exposure<'a>> {
-    let mut exposure = Exposure { health: BTreeMap::new(), uses: Vec::new() };
+    let mut exposure = Exposure { health: BTreeMap::new(), uses: Vec::new(), first_drained: 0 };
     let mut drained: BTreeMap<Model, Vec<Holding>> = BTreeMap::new();
     for (gpu, gpu_holdings) in &holdings.by_gpu {
         context.telemetry.check_wanted()?;
@@ -87,6 +93,7 @@ pub(crate) fn exposure_of<'a>(context: &Context<'a>, holdings: &Holdings, sla: &
         exposure.health.insert(gpu.clone(), health);
     }
 
+    exposure.first_drained = exposure.uses.len();
     for (model, levels) in &holdings.levels {
         let of_model = drained.remove(model).unwrap_or_default();
         exposure.uses.extend(while_there_is_room(of_model, levels));
@@ -107,8 +114,7 @@ fn while_there_is_room(mut drained: Vec<Holding>, levels: &Levels) -> Vec<Holdin
     drained.sort_by_key(|holding| holding.span.start);
     let busy: SpanSet = drained.iter().map(|holding| holding.span).collect();
     let own_edges = drained.iter().flat_map(|holding| [holding.span.start, holding.span.end]);
-    let level_edges =
-        busy.iter().flat_map(|span| levels.reserved.edges(span).chain(levels.allocated.edges(span)));
+    let level_edges = busy.iter().flat_map(|span| levels.room_edges(span));
     let edges: Vec<Instant> = own_edges.chain(level_edges).collect();
 
     let mut waiting = (0..drained.len()).peekable();
@@ -120,12 +126,10 @@ fn while_there_is_room(mut drained: Vec<Holding>, levels: &Levels) -> Vec<Holdin
         }
         current.sort_by(|a, b| drained[*a].stay.gpu.cmp(&drained[*b].stay.gpu));
 
-        let mut room = levels.reserved.at(piece.start) - levels.allocated.at(piece.start);
+        let mut room = levels.room_at(piece.start);
         for index in &current {
             let holding = &mut drained[*index];
-            if holding.share_units <= room {
-                room -= holding.share_units;
-            } else {
+            if !room.fill(Site::named(&holding.stay.site).as_ref(), holding.share_units) {
                 holding.span.end = piece.start;
             }
         }

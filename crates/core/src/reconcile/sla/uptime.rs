@@ -6,17 +6,20 @@ use std::sync::Arc;
 use num_traits::Signed;
 
 use super::exposure::{Exposure, Health};
+use super::swaps::Slots;
 use crate::facts::{Excused, FactName, Remedy, Sla, SlaUnit, Tier};
 use crate::reconcile::holdings::Holding;
 use crate::reconcile::pricing::Charges;
 use crate::values::exact::{self, Exact};
-use crate::values::{GpuId, GpuTime, HOUR, Millis, Model, Span, SpanSet, Steps};
+use crate::values::{GpuId, GpuTime, HOUR, Millis, Span, SpanSet, Steps};
 
 /// The downtime of one SLA unit in a period, and the credit that it earns before the cap.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct UnitCredit {
     /// The name of the GPU, node or rack, or else `cluster` or `pool`.
     pub unit: String,
+    /// The hardware that was swapped in, and continued the unit.
+    pub continued_by: BTreeSet<String>,
     /// The time that was lost, in clock hours or, for a pool, in GPU-hours.
     pub down_hours: Exact,
     /// The denominator of uptime, in the same unit.
@@ -52,9 +55,8 @@ impl Member<'_> {
         self.health.out.inside(self.span)
     }
 
-    /// The GPU's node. A GPU with no node counts as a node of its own.
     fn node(&self) -> &str {
-        self.holding.stay.node.as_ref().map_or(self.holding.stay.gpu.as_str(), |node| node.as_str())
+        self.holding.stay.node_or_gpu()
     }
 
     fn time(&self, length: Millis) -> GpuTime {
@@ -76,14 +78,13 @@ struct Downtime {
 /// The units that were down in `window`, in order of name.
 pub(crate) fn unit_credits(
     sla: &Sla,
-    exposure: &Exposure,
+    (exposure, slots): (&Exposure, &Slots),
     charges: &[Charges],
     window: Span,
 ) -> Vec<UnitCredit> {
-    let mut units = members_by_unit(sla, exposure, window);
+    let mut units = members_by_unit(sla, exposure, slots, window);
     units.retain(|_, members| members.iter().any(|member| member.out().next().is_some()));
-    let rates: Vec<(&Model, Exact)> =
-        charges.iter().map(|of_model| (of_model.model, of_model.under_sla().average_rate())).collect();
+    let rates: Vec<HourValues> = charges.iter().map(HourValues::new).collect();
 
     let mut credits = Vec::new();
     for (unit, members) in units {
@@ -96,27 +97,30 @@ pub(crate) fn unit_credits(
             let down = Arc::new(down);
             let out = counted_down(sla, &members, &down);
             let incidents = incidents_behind(&members, &down);
-            credits.push(UnitCredit { out, ..earned_credit(unit, sla, downtime, incidents) });
+            let continued_by = slots.successors.get(unit).cloned().unwrap_or_default();
+            credits.push(UnitCredit {
+                out,
+                continued_by,
+                ..earned_credit(unit.to_owned(), sla, downtime, incidents)
+            });
         }
     }
     credits
 }
 
-/// Groups the uses in `window` by the name of their SLA unit. A GPU with no rack is in no `rack` unit.
-fn members_by_unit<'a>(sla: &Sla, exposure: &'a Exposure, window: Span) -> BTreeMap<String, Vec<Member<'a>>> {
-    let mut units: BTreeMap<String, Vec<Member>> = BTreeMap::new();
-    for holding in &exposure.uses {
+/// Groups the uses in `window` by the name of their SLA unit.
+fn members_by_unit<'a>(
+    sla: &Sla,
+    exposure: &'a Exposure,
+    slots: &'a Slots,
+    window: Span,
+) -> BTreeMap<&'a str, Vec<Member<'a>>> {
+    let mut units: BTreeMap<&str, Vec<Member>> = BTreeMap::new();
+    for holding in exposure.uses.iter().chain(&slots.bridges) {
         let Some(span) = holding.span.overlap(window) else { continue };
         let Some(health) = exposure.health.get(&holding.stay.gpu) else { continue };
-        let member = Member { holding, span, health };
-        let unit = match sla.unit {
-            SlaUnit::Gpu => Some(holding.stay.gpu.as_str()),
-            SlaUnit::Node => Some(member.node()),
-            SlaUnit::Rack => holding.stay.rack.as_ref().map(|rack| rack.as_str()),
-            SlaUnit::Cluster | SlaUnit::Pool => Some(sla.unit.as_str()),
-        };
-        if let Some(unit) = unit.map(str::to_owned) {
-            units.entry(unit).or_default().push(member);
+        for (span, unit) in slots.units_of(sla.unit, holding, span) {
+            units.entry(unit).or_default().push(Member { holding, span, health });
         }
     }
     units
@@ -135,21 +139,35 @@ fn counted_down(sla: &Sla, members: &[Member], down: &Arc<SpanSet>) -> BTreeMap<
     out.into_iter().map(|(gpu, spans)| (gpu, Arc::new(spans.into_iter().collect()))).collect()
 }
 
-/// The value of the members' `time` at each model's rate, in the order of `rates`.
-fn value_by_model(
-    members: &[Member],
-    rates: &[(&Model, Exact)],
-    time: impl Fn(&Member) -> GpuTime,
-) -> Vec<Exact> {
-    let value_of = |(model, rate): &(&Model, Exact)| {
-        let of_model = members.iter().filter(|member| member.holding.model == **model);
-        of_model.map(&time).sum::<GpuTime>().hours() * rate
+/// What an hour of one model is worth under the SLA, at each of its places.
+struct HourValues<'c> {
+    charges: &'c Charges<'c>,
+    by_place: Vec<Exact>,
+}
+
+impl<'c> HourValues<'c> {
+    fn new(charges: &'c Charges<'c>) -> Self {
+        Self {
+            charges,
+            by_place: charges.places.iter().map(|place| charges.under_sla_at(place).average_rate()).collect(),
+        }
+    }
+}
+
+/// The value of the members' `time` for each model, in the order of `rates`.
+fn value_by_model(members: &[Member], rates: &[HourValues], time: impl Fn(&Member) -> GpuTime) -> Vec<Exact> {
+    let value_of = |HourValues { charges, by_place }: &HourValues| {
+        let mut times = vec![GpuTime::ZERO; by_place.len()];
+        for member in members.iter().filter(|member| member.holding.model == *charges.model) {
+            times[charges.place_of(&member.holding.stay)] += time(member);
+        }
+        times.into_iter().zip(by_place).map(|(time, rate)| time.hours() * rate).sum()
     };
     rates.iter().map(value_of).collect()
 }
 
 /// The downtime of any unit but a pool, and the time for which the unit was down.
-fn unit_downtime(sla: &Sla, members: &[Member], rates: &[(&Model, Exact)]) -> (Downtime, SpanSet) {
+fn unit_downtime(sla: &Sla, members: &[Member], rates: &[HourValues]) -> (Downtime, SpanSet) {
     let mut out_by_node: BTreeMap<&str, Vec<Span>> = BTreeMap::new();
     for member in members {
         out_by_node.entry(member.node()).or_default().extend(member.out());
@@ -176,7 +194,7 @@ fn unit_downtime(sla: &Sla, members: &[Member], rates: &[(&Model, Exact)]) -> (D
 }
 
 /// The downtime of a pool, which is measured in GPU-hours against the billable hours.
-fn pool_downtime(sla: &Sla, members: &[Member], charges: &[Charges], rates: &[(&Model, Exact)]) -> Downtime {
+fn pool_downtime(sla: &Sla, members: &[Member], charges: &[Charges], rates: &[HourValues]) -> Downtime {
     let out = |member: &Member| member.time(member.health.out.length_inside(member.span));
     let removed = |member: &Member| match sla.excused {
         Excused::Removed => {
@@ -205,11 +223,12 @@ fn incidents_behind(members: &[Member], down: &SpanSet) -> BTreeSet<FactName> {
     names
 }
 
-/// Applies the SLA's remedy to a unit's downtime. The caller fills in `out`.
+/// Applies the SLA's remedy to a unit's downtime. The caller fills in `out` and `continued_by`.
 fn earned_credit(unit: String, sla: &Sla, downtime: Downtime, incidents: BTreeSet<FactName>) -> UnitCredit {
     let Downtime { down_hours, counted_hours, whole_value, lost_value } = downtime;
     let mut earned = UnitCredit {
         out: BTreeMap::new(),
+        continued_by: BTreeSet::new(),
         unit,
         down_hours,
         counted_hours,

@@ -2,7 +2,7 @@
 
 use super::correction::Correction;
 use super::review::review_bill;
-use crate::facts::Contract;
+use crate::facts::{Contract, Provider};
 use crate::figures::{Activity, Balance, Figures, Issued, IssuedLine};
 use crate::reconcile::bill::{Bill, Line};
 use crate::reconcile::context::{Context, Result};
@@ -17,6 +17,10 @@ pub struct Statement<'a> {
     pub contract: &'a Contract,
     pub period: Period,
     pub rules: Rules,
+    /// Whether it only carries corrections up to `period`, whose own statement came before it.
+    pub is_corrections_only: bool,
+    /// Who issues it, if the ledger says.
+    pub provider: Option<&'a Provider>,
     /// The part of the period that is billed: within the term, and up to the present.
     pub window: Span,
     pub total: Figures,
@@ -57,26 +61,43 @@ pub(crate) fn statement_of<'a>(
     }
 
     Ok(Statement {
-        contract: holdings.contract,
-        period: bill.period,
-        rules: context.book.rules(),
-        window: bill.window,
         total,
         models,
         lines: bill.lines,
         balances: bill.balances,
         findings: findings.into_list(),
-        corrections: Vec::new(),
         claim: bill.claim,
+        ..Statement::blank(context, holdings.contract, bill.period, bill.window)
     })
 }
 
-impl Statement<'_> {
+impl<'a> Statement<'a> {
+    /// A statement with no figures.
+    pub(crate) fn blank(context: &Context<'a>, contract: &'a Contract, period: Period, window: Span) -> Self {
+        Self {
+            contract,
+            period,
+            rules: context.book.rules(),
+            is_corrections_only: false,
+            provider: context.book.provider(),
+            window,
+            total: Figures::default(),
+            models: Vec::new(),
+            lines: Vec::new(),
+            balances: Vec::new(),
+            findings: Vec::new(),
+            corrections: Vec::new(),
+            claim: None,
+        }
+    }
+
     /// The figures as they are printed. Corrections are differences between these.
     pub(crate) fn printed(&self) -> Issued {
         let printed_line = |line: &Line| {
-            let hours = line.hours.as_ref().map(|hours| Currency::GPU_HOURS.round(hours)).unwrap_or_default();
-            let issued = IssuedLine { description: line.description.clone(), hours, amount: line.amount };
+            let hours = line.quantity().map(|hours| Currency::GPU_HOURS.round(hours)).unwrap_or_default();
+            let unit = line.item.as_ref().map(|item| item.unit.clone());
+            let issued =
+                IssuedLine { description: line.description.clone(), hours, unit, amount: line.amount };
             (line.id.clone(), issued)
         };
         Issued {

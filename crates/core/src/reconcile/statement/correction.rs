@@ -37,7 +37,7 @@ impl Correction {
         let period = self.period.to_string();
         let clause = match self.number {
             Some(number) => format!(
-                "Net less prepaid as it stands now, less what statement {number} and any earlier corrections issued."
+                "What the period costs as things stand now, less what statement {number} and any earlier corrections billed."
             ),
             None => "The period was added after a later one had closed.".to_owned(),
         };
@@ -48,7 +48,8 @@ impl Correction {
             let hours = if change.hours == Amount::ZERO {
                 String::new()
             } else {
-                format!("{} GPU-hours and ", Currency::GPU_HOURS.print(change.hours))
+                let unit = change.unit.as_deref().unwrap_or("GPU-hours");
+                format!("{} {unit} and ", Currency::GPU_HOURS.print(change.hours))
             };
             line = line.step(format!("{id} changes by {hours}{}.", contract.currency.print(change.amount)));
         }

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use num_traits::Signed;
-
 use super::review_counts::review_counts;
+use super::review_terms::{review_prices, review_sites, review_swaps};
 use crate::book::{Recorded, only};
 use crate::facts::{AllocationKind, ConcessionValue, Contract, Fact, FactName, SlaUnit, Target};
 use crate::reconcile::bill::Bill;
@@ -24,36 +23,14 @@ pub(super) fn review_bill(
 ) -> Result<()> {
     review_counts(context, holdings, bill.window, findings)?;
     review_prices(bill, findings);
-    review_targets(context, &holdings.contract.id, bill.window, findings)?;
+    review_sites(context, holdings, bill, findings);
+    review_swaps(bill, findings);
+    review_targets(context, &holdings.contract.id, bill.window.clip(context.past()), findings)?;
     review_model_names(context, holdings, findings);
     review_grant_periods(context, holdings.contract, findings);
     review_claim(context, bill, findings);
     review_undelivered(context, holdings, bill.window, findings);
     review_gpus(context, holdings, bill, findings)
-}
-
-/// Notes the hours that have no price.
-fn review_prices(bill: &Bill, findings: &mut Findings) {
-    for charges in &bill.charges {
-        for tariff in &charges.tariffs {
-            let on_demand = charges.on_demand_in(tariff.span);
-            if tariff.on_demand.is_none() && on_demand.is_positive() {
-                findings.note(FindingKind::UnpricedUse, charges.model).hours(on_demand);
-            }
-
-            if tariff.spot.is_none() {
-                let spot = charges.spot_in(tariff.span);
-                if spot.is_positive() {
-                    findings.note(FindingKind::UnpricedUse, format!("{} spot", charges.model)).hours(spot);
-                }
-            }
-
-            let spare = charges.spare_in(tariff.span);
-            if tariff.list.is_none() && spare.is_positive() {
-                findings.note(FindingKind::NoListPrice, charges.model).hours(spare);
-            }
-        }
-    }
 }
 
 /// Notes the GPUs in use that lack a rack that the SLA needs, or that are oversubscribed.

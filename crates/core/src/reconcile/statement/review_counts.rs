@@ -17,7 +17,7 @@ pub(super) fn review_counts(
     window: Span,
     findings: &mut Findings,
 ) -> Result<()> {
-    let window = window.clip(holdings.elapsed);
+    let window = window.clip(holdings.elapsed).clip(context.past());
     let counts = review_each_count(context, holdings, window, findings)?;
     review_unplaced(holdings, window, findings);
     review_crowding(context, counts, window, findings)

@@ -11,7 +11,7 @@ use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::Holdings;
 use crate::reconcile::pricing::priced;
 use crate::values::exact::{self, Exact};
-use crate::values::{Currency, GpuTime, Instant, Millis, Share, Span};
+use crate::values::{Amount, Currency, GpuTime, Instant, Millis, Share, Span};
 
 /// A part of the backlog: money that is contracted and not yet billed.
 #[derive(Debug, Clone)]
@@ -92,7 +92,14 @@ pub(super) fn add_backlog(
             continue;
         }
         let latest = Span::moment_before(moment);
-        for (pool, share) in site_shares(context, holdings, &reservation.model, latest, &survey.supply) {
+        let shares = match &reservation.site {
+            Some(site) => {
+                let model = context.book.resolve_model(&reservation.model, None);
+                vec![(Pool { model, site: site.to_string() }, exact::whole(1))]
+            }
+            None => site_shares(context, holdings, &reservation.model, latest, &survey.supply),
+        };
+        for (pool, share) in shares {
             backlog.push(Owed {
                 pool: Some(pool),
                 currency: contract.currency,
@@ -112,8 +119,8 @@ pub(super) fn add_backlog(
     if firm.is_positive() {
         let prepaid: Exact = balances_at(context, holdings, moment)?
             .into_iter()
-            .filter(|balance| balance.kind == BalanceKind::Prepayment)
-            .map(|balance| balance.unit.exact(balance.closing()))
+            .filter(|balance| matches!(balance.kind, BalanceKind::Prepayment | BalanceKind::Wallet))
+            .map(|balance| balance.unit.exact(balance.closing().max(Amount::ZERO)))
             .sum();
         let unpaid_part = (exact::whole(1) - prepaid / firm).max(exact::zero());
         for owed in &mut backlog {

@@ -1,10 +1,10 @@
-//! The statements' money, by pool. A statement knows no sites, so a model's money is shared among them
-//! by the hours that the contract held in each.
+//! The statements' money, by pool. A site keeps what its own terms bill, and the rest of a model's money is
+//! shared among the sites by the hours that the contract held in each.
 
 use num_traits::Zero;
 
 use super::backlog::unspent_commitment;
-use super::pools::{Filter, Pool, site_shares};
+use super::pools::{Filter, Pool, place_shares, site_shares};
 use super::survey::Survey;
 use crate::facts::Contract;
 use crate::figures::{HourKind, Money};
@@ -110,7 +110,12 @@ fn add_statement<'a>(
         let [reserved, on_demand, spot] = model_charges.map(charges_by_kind).unwrap_or_default();
         let kind_weights = [reserved + &on_demand * &committed, &on_demand - &on_demand * &committed, spot];
 
-        let shares = site_shares(context, holdings, &model, holdings.window(period), &survey.supply);
+        let shares = match model_charges {
+            Some(charges) => place_shares(context, holdings, charges, &survey.supply, |place| {
+                charges.billed_at(place).value
+            }),
+            None => site_shares(context, holdings, &model, holdings.window(period), &survey.supply),
+        };
         let (pools, weights): (Vec<_>, Vec<_>) = shares.into_iter().unzip();
         for ((pool, money), weight) in pools.into_iter().zip(money.apportion(&weights)).zip(&weights) {
             if filter.takes(&pool) {

@@ -61,9 +61,14 @@ pub(super) fn smaller_than(
     let slices = slices.map(|size| (exact::fraction(size, count), format!("a slice of {size}/{count}")));
 
     let price = |model: &Model| {
-        let tariff =
-            tariffs(context.book, Some(contract), contract.currency, model, Span::moment_before(moment))
-                .pop()?;
+        let tariff = tariffs(
+            context.book,
+            Some(contract),
+            contract.currency,
+            (model, None),
+            Span::moment_before(moment),
+        )
+        .pop()?;
         Some(exact::from_decimal(tariff.on_demand?.per_hour)).filter(Signed::is_positive)
     };
     let models = all_specs(context).filter(|spec| holds(spec, exact::whole(1), exact::whole(1)));
@@ -92,7 +97,6 @@ pub(super) struct Reserving {
 
 impl Reserving {
     pub(super) fn add(&mut self, charges: &Charges, contract: &Contract) {
-        let levels = charges.levels;
         let [reserved, _] = charges.accruals_in(charges.window);
         let rate = reserved.average_rate();
         let unused = charges.hours_in(charges.window).reserved_unused();
@@ -102,23 +106,32 @@ impl Reserving {
             return;
         }
 
-        for tariff in charges.tariffs.iter() {
+        // Use can fill a reservation that has no site from anywhere, so it is compared with all of it.
+        let has_sites = charges
+            .places
+            .iter()
+            .any(|place| place.site.is_some() && place.reserved.time_in(charges.window) > GpuTime::ZERO);
+        let places =
+            charges.places.iter().filter(|place| place.reserved.time_in(charges.window) > GpuTime::ZERO);
+        for (place, tariff) in
+            places.flat_map(|place| place.tariffs.iter().map(move |tariff| (place, tariff)))
+        {
+            let allocated = if has_sites { place.allocated.as_ref() } else { &charges.levels.allocated };
             let Some(on_demand) = &tariff.on_demand else {
                 self.lacks_price = true;
                 continue;
             };
             let spans = match charges.terms.netting {
-                Netting::Instant => cut(
-                    tariff.span,
-                    levels.reserved.edges(tariff.span).chain(levels.allocated.edges(tariff.span)),
-                ),
+                Netting::Instant => {
+                    cut(tariff.span, place.reserved.edges(tariff.span).chain(allocated.edges(tariff.span)))
+                }
                 Netting::Hour => Granularity::Hour.buckets(tariff.span, &contract.zone, 1000),
                 Netting::Period => vec![tariff.span],
             };
             let windows = spans.into_iter().map(|span| Window {
                 length: span.length(),
-                reserved: levels.reserved.time_in(span),
-                allocated: levels.allocated.time_in(span),
+                reserved: place.reserved.time_in(span),
+                allocated: allocated.time_in(span),
             });
             self.windows.entry((rate.clone(), on_demand.per_hour)).or_default().extend(windows);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::backlog::{Owed, add_backlog};
 use super::pools::{Filter, Pool};
+use super::queues::{Queue, Waiting};
 use super::ramp::{Billed, Ramp, add_billed, ramps_of};
 use super::sales::{Sale, add_sales};
 use super::supply::add_supply;
@@ -24,12 +25,14 @@ pub struct Survey<'a> {
     pub uses: Tallies,
     pub sales: Vec<Sale<'a>>,
     pub backlog: Vec<Owed>,
-    /// The statements' currency, or `None` where they are in several.
+    /// The currency of the supply's list value: the statements' or, where they are in several, the filter's.
     pub currency: Option<Currency>,
     /// The time from installation to service, for each GPU whose inventory gives the two apart.
     pub commissioning: BTreeMap<Pool, Vec<Millis>>,
     /// The ramp of each asset that states an economic utilization. Empty for one contract.
     pub ramps: BTreeMap<FactId, Ramp>,
+    /// Empty for a buyer, who must not learn what stood free.
+    pub queues: Vec<Queue>,
 }
 
 /// Takes money from the statements for `periods`, and hours from the sorted, disjoint `buckets`.
@@ -42,7 +45,7 @@ pub(crate) fn survey_pools<'a>(
     let (first, last) = periods;
     let currency = match filter.contract {
         Some(contract) => Some(contract.currency),
-        None => fleet_currency(context, first, last),
+        None => fleet_currency(context, first, last).or(filter.currency),
     };
     let mut survey = Survey { currency, ..Survey::default() };
     let mut billed = Billed::new(context.book, filter);
@@ -50,6 +53,8 @@ pub(crate) fn survey_pools<'a>(
         add_supply(context, filter, buckets, &mut survey)?;
     }
 
+    let window = buckets.iter().copied().reduce(Span::hull).filter(|_| !filter.hides_fleet);
+    let mut waiting = Waiting::default();
     let contracts = match filter.contract {
         Some(only) => vec![only],
         None => context.book.billed_contracts().collect(),
@@ -61,11 +66,15 @@ pub(crate) fn survey_pools<'a>(
         // The backlog starts where the contract's own statements end, so that nothing is also revenue.
         let billed_to = contract.period_span(last).end.min(context.now);
         add_backlog(context, &holdings, filter, billed_to, &mut survey)?;
+        if let Some(window) = window {
+            waiting.add(context, &holdings, filter, window)?;
+        }
         if let Some(billed) = &mut billed {
             add_billed(context, &holdings, &survey.supply, billed);
         }
     }
 
+    survey.queues = waiting.queues(context, filter, window.unwrap_or_default())?;
     if let Some(billed) = &billed {
         let end = buckets.last().map_or(context.now, |bucket| bucket.end);
         survey.ramps = ramps_of(context, billed, end)?;

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::pools::{Filter, Pool, held_pool, pool_of, site_shares};
+use super::pools::{Filter, Pool, held_pool, place_shares, pool_of};
 use super::survey::Survey;
 use super::tally::{Tallies, Tally};
 use crate::facts::{AllocationKind, Contract};
@@ -30,7 +30,9 @@ pub(super) fn add_uses(
     let contract = holdings.contract;
     for period in contract.period_at(window.start).through(contract.period_at(window.end + -1)) {
         for charges in period_charges(context, holdings, period) {
-            let shares = site_shares(context, holdings, charges.model, charges.window, &survey.supply);
+            let shares = place_shares(context, holdings, &charges, &survey.supply, |place| {
+                charges.billed_at(place).hours
+            });
             for (bucket, span) in spread(charges.window, buckets) {
                 let whole = charges.hours_in(span);
                 for (pool, share) in shares.iter().filter(|(pool, _)| filter.takes(pool)) {

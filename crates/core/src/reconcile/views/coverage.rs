@@ -44,7 +44,7 @@ impl Reach {
 
 /// The first and last month that there is something to show for.
 ///
-/// They run from the first to the last month with an allocation, a sample or a concession, and on to the
+/// They run from the first to the last month with any use, a sample or a concession, and on to the
 /// last in which an incident began. With a `contract`, only the months that it bills are kept. Closed
 /// periods always count, and so does the next to close. Failing all that, the contracts' terms so far count.
 pub(crate) fn covered_periods(
@@ -80,7 +80,7 @@ pub(crate) fn covered_periods(
     Ok(reach.months)
 }
 
-/// The months that allocations, samples, concessions and incidents reach, whatever their contract.
+/// The months that allocations, items, samples, concessions and incidents reach, whatever their contract.
 fn months_with_data(context: &Context, zone: &Zone) -> Result<Reach> {
     let in_zone = |instant: Instant| Period::containing(instant, zone);
     let mut reach = Reach::default();
@@ -92,6 +92,11 @@ fn months_with_data(context: &Context, zone: &Zone) -> Result<Reach> {
             context.telemetry.check_wanted()?;
             context.book.scan_rows(&holder, &filter, |_, row| reach.include_row(context, row, zone));
         }
+    }
+    for (_, used) in only!(ItemUse, context.book.of_kind(Kind::ItemUse)) {
+        let owner = context.book.contract(&used.contract);
+        let period_at = |instant| owner.map_or_else(|| in_zone(instant), |owner| owner.period_at(instant));
+        reach.include_span(used.span(), context.now, period_at);
     }
     for (_, concession) in only!(Concession, context.book.of_kind(Kind::Concession)) {
         if concession.period <= in_zone(context.now) {

@@ -8,11 +8,11 @@ use crate::reconcile::bill::{Line, LineKind, reservation_line, unrounded};
 use crate::reconcile::close::open_holdings;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holding, Holdings, RowIndex};
-use crate::reconcile::pricing::{Charges, period_charges};
+use crate::reconcile::pricing::{Band, Charges, ItemCharges, Place, item_charges, period_charges};
 use crate::reconcile::sla::{UnitCredit, exposure_of};
 use crate::reconcile::statement::Statement;
 use crate::values::exact::Exact;
-use crate::values::{GpuId, Model, NodeId, Span, SpanSet, Steps};
+use crate::values::{GpuId, ItemName, Model, NodeId, Span, SpanSet, Steps};
 
 keyword_enum! {
     /// What an interval has to do with its line.
@@ -32,7 +32,9 @@ keyword_enum! {
 pub struct Interval {
     pub role: Role,
     pub span: Span,
-    pub model: Model,
+    /// `None` for an item, whose quantity `hours` then is.
+    pub model: Option<Model>,
+    pub item: Option<ItemName>,
     pub gpu: Option<GpuId>,
     pub node: Option<NodeId>,
     pub hours: Exact,
@@ -41,7 +43,16 @@ pub struct Interval {
 
 impl Interval {
     fn new(role: Role, span: Span, model: &Model, hours: Exact) -> Self {
-        Self { role, span, model: model.clone(), gpu: None, node: None, hours, facts: BTreeSet::new() }
+        Self {
+            role,
+            span,
+            model: Some(model.clone()),
+            item: None,
+            gpu: None,
+            node: None,
+            hours,
+            facts: BTreeSet::new(),
+        }
     }
 
     /// The same interval, tied to the GPU and node of `stay`.
@@ -86,14 +97,15 @@ pub(crate) fn explain_line<'a>(
     if let Some(charges) = all_charges.iter().find(|charges| Some(charges.model) == line.model.as_ref()) {
         intervals = billed_intervals(context, &holdings, charges, line);
     }
+    if let Some(used) = &line.item {
+        let items = item_charges(context, &holdings, statement.period);
+        let own = items.iter().filter(|charges| charges.item == used.item);
+        intervals = own.flat_map(|charges| item_intervals(context, &holdings, charges, line)).collect();
+    }
     if let Some(sla) = statement.contract.terms(statement.period).sla
         && line.kind == LineKind::DowntimeCredit
     {
-        steps.extend(all_charges.iter().map(|charges| {
-            let billed = charges.under_sla();
-            let [value, hours, rate] = [&billed.value, &billed.hours, &billed.average_rate()].map(unrounded);
-            format!("An hour of {} is worth {value} charged ÷ {hours} billable = {rate}.", charges.model)
-        }));
+        steps.extend(all_charges.iter().flat_map(hour_value_steps));
         steps.extend(line.sla_units.iter().map(|unit| unit_step(sla, unit)));
         intervals = outage_intervals(context, &holdings, sla, statement.window)?;
     }
@@ -102,15 +114,52 @@ pub(crate) fn explain_line<'a>(
     Ok(Explanation { steps, intervals })
 }
 
+/// What an hour of the model is worth under the SLA, at each place where anything is billed.
+fn hour_value_steps(charges: &Charges) -> Vec<String> {
+    let mut steps = Vec::new();
+    for place in &charges.places {
+        let billed = charges.under_sla_at(place);
+        if charges.places.len() == 1 || !billed.is_empty() {
+            let [value, hours, rate] = [&billed.value, &billed.hours, &billed.average_rate()].map(unrounded);
+            let what = place.describe(charges.model);
+            steps.push(format!("An hour of {what} is worth {value} charged ÷ {hours} billable = {rate}."));
+        }
+    }
+    steps
+}
+
+/// Each row's part of the line's quantity of an item.
+fn item_intervals(
+    context: &Context,
+    holdings: &Holdings,
+    charges: &ItemCharges,
+    line: &Line,
+) -> Vec<Interval> {
+    let mut intervals = Vec::new();
+    for band in charges.bands.iter().filter(|band| band.rate == line.rate) {
+        for (name, used) in charges.uses(context, holdings, band.span) {
+            intervals.push(Interval {
+                role: Role::Charged,
+                span: used.span().clip(band.span),
+                model: None,
+                item: Some(charges.item.clone()),
+                gpu: None,
+                node: None,
+                hours: band.part_of(used.quantity_in(band.span)),
+                facts: [name.clone()].into(),
+            });
+        }
+    }
+    intervals
+}
+
 /// The time behind a line of one model: what it charges for, the GPUs held meanwhile, and any rounding.
 fn billed_intervals(context: &Context, holdings: &Holdings, charges: &Charges, line: &Line) -> Vec<Interval> {
-    let at_line_rate: SpanSet = charges
-        .tariffs
-        .iter()
-        .filter(|tariff| tariff.rate(line.kind).map(|rate| rate.per_hour) == line.rate)
-        .map(|tariff| tariff.span)
-        .collect();
-    let mut intervals = quantity_intervals(holdings, charges, line, &at_line_rate);
+    let Some(place_index) = charges.places.iter().position(|place| place.site == line.site) else {
+        return Vec::new();
+    };
+    let place = &charges.places[place_index];
+    let mut intervals = quantity_intervals(holdings, (charges, place), line);
 
     let held_kind = match line.kind {
         LineKind::Reservation | LineKind::OnDemand => AllocationKind::Use,
@@ -125,29 +174,35 @@ fn billed_intervals(context: &Context, holdings: &Holdings, charges: &Charges, l
     };
     let rows = RowIndex::new(context, holdings, charges.window);
     let billed: SpanSet = intervals.iter().map(|interval| interval.span).collect();
+    let is_filled_from_anywhere = line.kind == LineKind::Reservation && line.site.is_none();
     for holding in holdings.by_gpu.values().flatten() {
-        if holding.kind == held_kind && holding.model == *charges.model {
+        let is_there = || is_filled_from_anywhere || charges.place_of(&holding.stay) == place_index;
+        if holding.kind == held_kind && holding.model == *charges.model && is_there() {
             let held = billed.inside(holding.span);
             intervals.extend(held.map(|span| held_interval(&rows, holding, span)));
         }
     }
 
-    if line.kind == LineKind::OnDemand {
-        for rounding in at_line_rate.iter().flat_map(|span| charges.roundings_in(span)) {
+    for band in bands_of(place, line).filter(|_| line.kind == LineKind::OnDemand) {
+        for rounding in place.roundings_in(band.span) {
             let moment = Span::moment_before(rounding.moment + 1);
-            let interval = Interval::new(Role::Rounding, moment, charges.model, rounding.time.hours());
+            let interval =
+                Interval::new(Role::Rounding, moment, charges.model, band.part_of(rounding.time.hours()));
             intervals.push(interval.on(&rounding.stay, [rounding.allocation.clone()]));
         }
     }
     intervals
 }
 
+fn bands_of<'p>(place: &'p Place, line: &'p Line) -> impl Iterator<Item = &'p Band> {
+    place.bands.iter().filter(|band| band.rate == line.rate)
+}
+
 /// The intervals that make up the line's quantity, apart from rounding.
 fn quantity_intervals(
     holdings: &Holdings,
-    charges: &Charges,
+    (charges, place): (&Charges, &Place),
     line: &Line,
-    at_line_rate: &SpanSet,
 ) -> Vec<Interval> {
     let levels = charges.levels;
     let window = charges.window;
@@ -163,12 +218,23 @@ fn quantity_intervals(
             intervals
         }
         LineKind::OnDemand => {
-            let stretches = at_line_rate.iter().flat_map(|span| charges.overage.stretches(span));
-            let interval =
-                |span| Interval::new(Role::Charged, span, charges.model, charges.overage.hours_in(span));
-            stretches.map(interval).collect()
+            let interval = |band: &Band, span| {
+                Interval::new(Role::Charged, span, charges.model, band.part_of(place.overage.hours_in(span)))
+            };
+            let mut intervals = Vec::new();
+            for band in bands_of(place, line) {
+                intervals.extend(place.overage.stretches(band.span).map(|span| interval(band, span)));
+            }
+            intervals
         }
-        LineKind::Spot => at_line_rate.iter().flat_map(|span| charged(charges, &levels.spot, span)).collect(),
+        LineKind::Spot => {
+            let at_rate = place
+                .tariffs
+                .iter()
+                .filter(|tariff| tariff.spot.as_ref().map(|spot| spot.per_hour) == line.rate);
+            let spans: SpanSet = at_rate.map(|tariff| tariff.span).collect();
+            spans.iter().flat_map(|span| charged(charges, &place.spot, span)).collect()
+        }
         LineKind::Undelivered => charged(charges, &levels.undelivered, window),
         _ => levels.tranches.iter().flat_map(|tranche| charged(charges, &tranche.delayed, window)).collect(),
     }
@@ -216,5 +282,12 @@ fn unit_step(sla: &Sla, unit: &UnitCredit) -> String {
         ),
         (_, None) => "That is below no tier".to_owned(),
     };
-    format!("{}: uptime is 1 − {down} ÷ {counted} {hours} = {uptime}. {earns}.", unit.unit)
+    let mut name = unit.unit.clone();
+    if !unit.continued_by.is_empty() {
+        name += &format!(
+            ", continued by {}",
+            Vec::from_iter(unit.continued_by.iter().map(String::as_str)).join(", ")
+        );
+    }
+    format!("{name}: uptime is 1 − {down} ÷ {counted} {hours} = {uptime}. {earns}.")
 }

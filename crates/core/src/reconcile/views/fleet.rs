@@ -293,7 +293,7 @@ pub(crate) fn available_list_value(
     findings: &mut Findings,
 ) -> Exact {
     let mut value = exact::zero();
-    for tariff in tariffs(context.book, None, currency, model, month) {
+    for tariff in tariffs(context.book, None, currency, (model, None), month) {
         let time = available.time_in(tariff.span);
         match tariff.list {
             Some(list) => value += priced(time.hours(), list.per_hour),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::derive::GpuIncident;
 use crate::facts::{AllocationKind, Cause, Contract, FactName};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holding, holdings_around};
@@ -17,6 +18,28 @@ pub struct Outage {
     pub places: BTreeSet<String>,
     pub gpus: BTreeSet<GpuId>,
     pub time: GpuTime,
+}
+
+impl Outage {
+    pub(super) fn new(incident: &GpuIncident, span: Span) -> Self {
+        let GpuIncident { name, cause, .. } = *incident;
+        Self {
+            incident: name.clone(),
+            cause,
+            span,
+            places: BTreeSet::new(),
+            gpus: BTreeSet::new(),
+            time: GpuTime::ZERO,
+        }
+    }
+
+    /// Adds `span` of a GPU's `holding`.
+    pub(super) fn add(&mut self, holding: &Holding, span: Span) {
+        self.span = self.span.hull(span);
+        self.places.insert(holding.stay.node_or_gpu().to_owned());
+        self.gpus.insert(holding.stay.gpu.clone());
+        self.time += GpuTime::new(holding.share_units, span.length());
+    }
 }
 
 /// The contract's outages in `period`, in order of start. Spares are left out.
@@ -37,18 +60,10 @@ pub(crate) fn felt_outages<'a>(
                 else {
                     continue;
                 };
-                let outage = by_incident.entry(incident.name).or_insert_with(|| Outage {
-                    incident: incident.name.clone(),
-                    cause: incident.cause,
-                    span,
-                    places: BTreeSet::new(),
-                    gpus: BTreeSet::new(),
-                    time: GpuTime::ZERO,
-                });
-                outage.span = outage.span.hull(span);
-                outage.places.insert(holding.stay.node.as_ref().map_or(gpu.to_string(), ToString::to_string));
-                outage.gpus.insert(gpu.clone());
-                outage.time += GpuTime::new(holding.share_units, span.length());
+                by_incident
+                    .entry(incident.name)
+                    .or_insert_with(|| Outage::new(incident, span))
+                    .add(holding, span);
             }
         }
     }

@@ -11,6 +11,7 @@ mod projection;
 mod strays;
 mod unused;
 mod usage;
+mod verdicts;
 
 pub(crate) use coverage::covered_periods;
 pub(crate) use explain::explain_line;
@@ -27,3 +28,5 @@ pub use projection::{LiveBalance, Outlook};
 pub(crate) use unused::unused_hours;
 pub use usage::{Granularity, Usage, UsageScope};
 pub(crate) use usage::{knows_target, usage_by_bucket};
+pub(crate) use verdicts::judged_incidents;
+pub use verdicts::{JudgedIncident, Verdict};

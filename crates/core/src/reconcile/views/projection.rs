@@ -4,12 +4,12 @@ use num_traits::{Signed, Zero};
 
 use crate::facts::Contract;
 use crate::figures::{Balance, BalanceKind};
-use crate::reconcile::balances::{Purse, Wallet};
-use crate::reconcile::bill::bills_with_wallet;
+use crate::reconcile::balances::{Purse, Purses};
+use crate::reconcile::bill::bills_with_purses;
 use crate::reconcile::close::holdings_to_bill;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holdings, holdings_of};
-use crate::reconcile::pricing::{Accrual, period_charges};
+use crate::reconcile::pricing::{Accrual, item_charges, items_value_in, period_charges};
 use crate::reconcile::sla::ClaimStatus;
 use crate::values::exact::{self, Exact};
 use crate::values::{Amount, DAY, Instant, Millis, Span};
@@ -43,21 +43,21 @@ pub(crate) fn balance_outlook<'a>(context: &Context<'a>, contract: &'a Contract)
         let recent = contract.period_at((context.now + -RECENT).max(Instant::EPOCH));
         holdings_to_bill(context, contract, recent.min(contract.last_period().unwrap_or(recent)))?
     };
-    let mut wallet = Wallet::new(context.book, contract);
+    let mut purses = Purses::new(context.book, contract);
     let periods =
         (holdings.resumed_period().unwrap_or(contract.first_period()), contract.period_at(context.now));
-    let bills = bills_with_wallet(context, &mut wallet, &holdings, periods)?;
+    let bills = bills_with_purses(context, &mut purses, &holdings, periods)?;
 
     // A grant that ends after the term has no later period to expire in.
-    for purse in wallet.purses() {
+    for purse in purses.all() {
         purse.balance = purse.balance.carried();
     }
-    wallet.close(context.now);
+    purses.close(context.now);
 
     let future = Span::new(context.now, context.now + HORIZON).clip(contract.term);
-    let mut run_outs = project(&mut wallet, &holdings, &recent_pace(context, &holdings), future);
+    let mut run_outs = project(&mut purses, &holdings, &recent_pace(context, &holdings), future);
     for ((prepayment, purse), runs_out) in
-        wallet.prepayments.iter().zip(&mut run_outs[wallet.credits.len()..])
+        purses.prepayments.iter().zip(&mut run_outs[purses.credits.len()..])
     {
         // A prepayment lasts at least until its schedule has released all of it.
         let mut periods = contract.period_at(future.start).through(contract.period_at(future.end + -1));
@@ -72,7 +72,7 @@ pub(crate) fn balance_outlook<'a>(context: &Context<'a>, contract: &'a Contract)
         left: purse.left(),
         runs_out,
     };
-    let mut balances: Vec<LiveBalance> = wallet.purses().zip(run_outs).map(live).collect();
+    let mut balances: Vec<LiveBalance> = purses.all().zip(run_outs).map(live).collect();
     // A monthly minimum alone has nothing to run out of.
     let has_total = |balance: &Balance| {
         contract
@@ -81,17 +81,39 @@ pub(crate) fn balance_outlook<'a>(context: &Context<'a>, contract: &'a Contract)
             .any(|commitment| commitment.id == balance.id && commitment.amount.is_some())
     };
     balances.retain(|live| live.balance.kind != BalanceKind::Commitment || has_total(&live.balance));
+    if contract.has_wallet {
+        balances = with_one_wallet(balances);
+    }
     Ok(Outlook { balances, claims: bills.iter().filter_map(|bill| bill.claim).collect() })
 }
 
+/// Takes the prepayments into the wallet, which comes after them. It runs out when the last of its money is spent
+/// or expires.
+fn with_one_wallet(mut balances: Vec<LiveBalance>) -> Vec<LiveBalance> {
+    let top_ups =
+        Vec::from_iter(balances.extract_if(.., |live| live.balance.kind == BalanceKind::Prepayment));
+    for wallet in balances.iter_mut().filter(|live| live.balance.kind == BalanceKind::Wallet) {
+        let parts = || top_ups.iter().chain([&*wallet]);
+        let left = parts().map(|part| part.left).sum();
+        let ends = parts()
+            .filter(|part| part.left > Amount::ZERO)
+            .map(|part| part.runs_out.unwrap_or(part.balance.expires));
+        wallet.runs_out = ends.max().and_then(Instant::bounded).filter(|_| left > Amount::ZERO);
+        wallet.left = left;
+    }
+    balances
+}
+
 /// What has lately accrued in each millisecond. Each of the contract's models has two entries: what is
-/// reserved, then all the rest.
+/// reserved, then all the rest. The last entry is for the items.
 fn recent_pace(context: &Context, holdings: &Holdings) -> Vec<Accrual> {
     let contract = holdings.contract;
     let recent = Span::new(context.now + -RECENT, context.now).clip(holdings.elapsed);
-    let mut pace = vec![Accrual::default(); 2 * holdings.levels.len()];
+    let mut pace = vec![Accrual::default(); 2 * holdings.levels.len() + 1];
     let length = exact::whole(recent.length().max(1).into());
     for period in contract.period_at(recent.start).through(contract.period_at(recent.end)) {
+        let of_items = items_value_in(&item_charges(context, holdings, period), recent);
+        pace[2 * holdings.levels.len()].value += of_items / &length;
         for charges in period_charges(context, holdings, period) {
             let first = 2 * holdings.levels.keys().take_while(|model| *model != charges.model).count();
             for (pace, accrual) in pace[first..].iter_mut().zip(charges.accruals_in(recent)) {
@@ -103,17 +125,17 @@ fn recent_pace(context: &Context, holdings: &Holdings) -> Vec<Accrual> {
     pace
 }
 
-/// When each purse runs out within `future`, in the wallet's order. It steps from one start,
+/// When each purse runs out within `future`, in the order of the purses. It steps from one start,
 /// expiry or run-out to the next.
-fn project(wallet: &mut Wallet, holdings: &Holdings, pace: &[Accrual], future: Span) -> Vec<Option<Instant>> {
+fn project(purses: &mut Purses, holdings: &Holdings, pace: &[Accrual], future: Span) -> Vec<Option<Instant>> {
     let (valid, mut left): (Vec<Span>, Vec<Exact>) =
-        wallet.purses().map(|purse| (purse.valid, purse.balance.unit.exact(purse.spendable()))).unzip();
+        purses.all().map(|purse| (purse.valid, purse.balance.unit.exact(purse.spendable()))).unzip();
     let mut run_outs = vec![None; left.len()];
     let mut now = future.start;
     while now < future.end {
         let is_open: Vec<bool> =
             valid.iter().zip(&left).map(|(valid, left)| valid.contains(now) && left.is_positive()).collect();
-        let drains = drains(wallet, holdings, pace, &is_open);
+        let drains = drains(purses, holdings, pace, &is_open);
 
         let edges = valid.iter().flat_map(|span| [span.start, span.end]).filter(|edge| *edge > now);
         let mut next = edges.fold(future.end, Instant::min);
@@ -136,13 +158,13 @@ fn project(wallet: &mut Wallet, holdings: &Holdings, pace: &[Accrual], future: S
 }
 
 /// What each purse loses in a millisecond, in its own unit.
-fn drains(wallet: &Wallet, holdings: &Holdings, pace: &[Accrual], is_open: &[bool]) -> Vec<Exact> {
+fn drains(purses: &Purses, holdings: &Holdings, pace: &[Accrual], is_open: &[bool]) -> Vec<Exact> {
     let mut uncovered = pace.to_vec();
     let mut drains = Vec::new();
     let mut is_open = is_open.iter().copied();
 
     // The first open credit that may cover an accrual takes all of it.
-    for ((credit, _), is_open) in wallet.credits.iter().zip(&mut is_open) {
+    for ((credit, _), is_open) in purses.credits.iter().zip(&mut is_open) {
         let mut drain = exact::zero();
         if is_open {
             for index in credit.eligible(holdings.levels.keys()) {
@@ -155,7 +177,7 @@ fn drains(wallet: &Wallet, holdings: &Holdings, pace: &[Accrual], is_open: &[boo
 
     // The first open prepayment pays for what the credits leave.
     let mut unpaid: Exact = uncovered.iter().map(|accrual| &accrual.value).sum();
-    for (_, is_open) in wallet.prepayments.iter().zip(&mut is_open) {
+    for is_open in is_open.by_ref().take(purses.prepayments.len() + usize::from(purses.wallet.is_some())) {
         drains.push(if is_open { std::mem::take(&mut unpaid) } else { exact::zero() });
     }
 

@@ -6,7 +6,7 @@ use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{FindingKind, Findings};
 use crate::values::{ContractId, Period, Span};
 
-/// Adds a finding for each allocation, concession and incident of the month that reaches no statement.
+/// Adds a finding for each allocation, item, concession and incident of the month that reaches no statement.
 pub(super) fn review_strays(
     context: &Context,
     period: Period,
@@ -19,6 +19,16 @@ pub(super) fn review_strays(
         context.afresh(|context| review_rows(context, &holder, window, findings))?;
     }
 
+    for (name, used) in context.book.item_users().flat_map(|user| context.book.item_uses(user, window.start))
+    {
+        let Some(span) = used.span().overlap(window) else { continue };
+        let kind = match context.book.contract(&used.contract) {
+            Some(contract) if contract.term.encloses(span) => continue,
+            Some(_) => FindingKind::OutsideTerm,
+            None => FindingKind::UnknownContract,
+        };
+        findings.note(kind, &used.contract).fact(name);
+    }
     for (name, concession) in only!(Concession, context.book.of_kind(Kind::Concession)) {
         let kind = match context.book.contract(&concession.contract) {
             _ if concession.period != period => continue,

@@ -4,7 +4,7 @@ use crate::options::Options;
 use crate::tables::{PREAMBLE_LINES_MAX, split};
 
 /// The remedy for an export that cannot be read.
-pub(crate) const SACCT_FORMAT: &str = "run sacct --allusers --allocations --duplicates --parsable2 --format JobID,DBIndex,Account,State,Start,End,Elapsed,NodeList,AllocTRES";
+pub(crate) const SACCT_FORMAT: &str = "run sacct --allusers --allocations --duplicates --parsable2 --format JobID,DBIndex,Account,User,State,Eligible,Start,End,Elapsed,NodeList,AllocTRES";
 /// The columns that may give a job's resources.
 pub(super) const RESOURCES: &[&str] = &["alloctres", "allocgres"];
 

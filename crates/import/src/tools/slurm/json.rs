@@ -8,8 +8,19 @@ use super::reader::Reader;
 use crate::options::Options;
 use crate::outcome::{Diagnostic, Diagnostics};
 
-const COLUMNS: [&str; 9] =
-    ["jobid", "account", "state", "submit", "start", "end", "elapsedraw", "nodelist", "alloctres"];
+const COLUMNS: [&str; 11] = [
+    "jobid",
+    "account",
+    "user",
+    "eligible",
+    "state",
+    "submit",
+    "start",
+    "end",
+    "elapsedraw",
+    "nodelist",
+    "alloctres",
+];
 
 pub(crate) fn is_sacct(value: &Value) -> bool {
     let is_job = |job: &Value| job["tres"].is_object() && job["time"].is_object();
@@ -55,6 +66,8 @@ fn cells(job: &Value) -> [String; COLUMNS.len()] {
     [
         job_id(job).unwrap_or_default(),
         text(&job["account"]),
+        text(&job["user"]),
+        time("eligible"),
         text(state.get(0).unwrap_or(state)),
         time("submission"),
         time("start"),

@@ -1,7 +1,7 @@
 //! One run of a job: its times, and the count of GPUs that it held on each of its nodes.
 
 use gpuledger_core::accounts::{id_part, unmapped};
-use gpuledger_core::facts::{Allocation, Caveat, CaveatKind, Change, CountDetails, Fact, Target};
+use gpuledger_core::facts::{Allocation, Caveat, CaveatKind, Change, CountDetails, Fact, Labels, Target};
 use gpuledger_core::jobs::{ENDED_REVISION, ENDED_WITH_GRES_REVISION, run_id};
 use gpuledger_core::{Instant, Invalid, Millis, SECOND, Span};
 
@@ -28,6 +28,9 @@ pub(super) struct Run<'r> {
     pub(super) job: &'r str,
     pub(super) id: String,
     pub(super) account: &'r str,
+    user: &'r str,
+    /// When the job could first have started, had there been GPUs for it.
+    requested: Option<Instant>,
     pub(super) span: Span,
     /// How long it had run, if the row says.
     pub(super) elapsed: Option<Millis>,
@@ -63,6 +66,8 @@ impl<'r> Run<'r> {
             job,
             id: run_id(job, span.start),
             account: record.cell(&["account"]),
+            user: record.cell(&["user"]),
+            requested: requested(record, span.start, options),
             span,
             elapsed,
             doubt,
@@ -123,6 +128,7 @@ impl<'r> Run<'r> {
         let job = if nodes.len() > 1 { Some(self.id.parse()?) } else { None };
         let suffix = if type_index == 0 { String::new() } else { format!(".type{}", type_index + 1) };
         let node_count = nodes.len() as u32;
+        let labels = Labels::from_iter([("user".to_owned(), self.user.to_owned())]);
 
         let mut rows = Vec::new();
         for (index, node) in (0..held.count).zip(nodes) {
@@ -134,6 +140,8 @@ impl<'r> Run<'r> {
                 gpu_count: Some(held.count / node_count + u32::from(index < held.count % node_count)),
                 count_details: CountDetails { job: job.clone(), ..each.details.clone() }.boxed(),
                 account: self.account.to_owned(),
+                labels: labels.clone(),
+                requested: self.requested,
                 ..Allocation::new(unmapped(self.account)?, target, self.span)
             };
             let mut change = self.version(Fact::Allocation(row));
@@ -144,6 +152,13 @@ impl<'r> Run<'r> {
         }
         Ok(rows)
     }
+}
+
+/// The record's Eligible time, which leaves out waiting for other jobs, or else its Submit time. It sets no
+/// charge, so one that cannot be read refuses no row.
+fn requested(record: &Record, start: Instant, options: &Options) -> Option<Instant> {
+    let times = ["eligible", "submit"].into_iter().filter_map(|name| record.time(name, options).ok()?);
+    times.map(|[earlier, _]| earlier).find(|requested| *requested <= start)
 }
 
 /// Reads seconds, or `[DAYS-]HH:MM:SS`.

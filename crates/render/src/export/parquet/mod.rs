@@ -9,6 +9,8 @@ use gpuledger_api::fields::optional_instant;
 use gpuledger_api::v1;
 use parquet::errors::Result;
 
+use super::rows::{hours_or_units, lines_by_part};
+use crate::text::heading::label_key;
 use file::{Kind, ParquetFile, Value};
 
 const HOURS: Kind = Kind::Decimal(6);
@@ -45,12 +47,26 @@ impl ParquetTable<v1::Statement> {
             ("rate", Kind::Decimal(18)),
             ("amount", Kind::Decimal(4)),
             ("statement_number", Kind::Whole),
+            ("item", Kind::Text),
+            ("quantity", HOURS),
+            ("unit", Kind::Text),
+            ("site", Kind::Text),
+            ("label_key", Kind::Text),
+            ("label_value", Kind::Text),
         ];
         Self::with_columns(file, &columns)
     }
 
     pub fn push(&mut self, statement: &v1::Statement) -> Result<()> {
-        for line in &statement.lines {
+        for (part, lines) in lines_by_part(statement) {
+            self.push_lines(statement, &lines, part.map_or("", |part| &part.value))?;
+        }
+        Ok(())
+    }
+
+    fn push_lines(&mut self, statement: &v1::Statement, lines: &[v1::Line], label_value: &str) -> Result<()> {
+        for line in lines {
+            let (hours, units) = hours_or_units(line.quantity(), line.unit.as_ref());
             self.file.push(&[
                 Value::Text(&statement.contract),
                 Value::Text(&statement.customer),
@@ -60,10 +76,16 @@ impl ParquetTable<v1::Statement> {
                 Value::Text(&line.kind),
                 Value::Text(&line.description),
                 Value::Text(line.model()),
-                Value::Text(line.quantity()),
+                Value::Text(hours),
                 Value::Text(line.rate()),
                 Value::Text(&line.amount),
                 Value::Whole(statement.number),
+                Value::Text(line.item()),
+                Value::Text(units),
+                Value::Text(line.unit()),
+                Value::Text(line.site()),
+                Value::Text(label_key(statement)),
+                Value::Text(label_value),
             ])?;
         }
         Ok(())

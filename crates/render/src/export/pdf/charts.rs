@@ -52,7 +52,7 @@ impl Layout<'_> {
         let step = WIDTH / chart.days.len().max(28) as i64;
         self.reserve(PLOT_HEIGHT + 4600);
         self.write(Days::TITLE, MARGIN, self.y, STRONG, INK);
-        self.days_legend();
+        self.days_legend(chart.has_reservations());
         self.write(&chart.top, MARGIN, self.y + 1600, SMALL, FAINT);
 
         let base = self.y + 2700 + PLOT_HEIGHT;
@@ -63,7 +63,15 @@ impl Layout<'_> {
             let [reserved, allocated, active] = hours.map(|thousandths| thousandths * PLOT_HEIGHT / 1000);
             self.fill(x + step / 10, base - allocated, step * 8 / 10, allocated, ALLOCATED);
             self.fill(x + step * 3 / 10, base - active, step * 4 / 10, active, colour(Tone::Active));
-            self.fill(x, base - reserved - RESERVED_LINE_HEIGHT / 2, step + 20, RESERVED_LINE_HEIGHT, INK);
+            if chart.has_reservations() {
+                self.fill(
+                    x,
+                    base - reserved - RESERVED_LINE_HEIGHT / 2,
+                    step + 20,
+                    RESERVED_LINE_HEIGHT,
+                    INK,
+                );
+            }
 
             let label_left = x + (step - self.ruler.width(day, SMALL)) / 2;
             self.write(day, label_left, base + PAD, SMALL, FAINT);
@@ -71,13 +79,13 @@ impl Layout<'_> {
         self.y = base + 2000;
     }
 
-    fn days_legend(&mut self) {
+    fn days_legend(&mut self, has_reservations: bool) {
         let keys = [
             ("Reserved", 1200, RESERVED_LINE_HEIGHT, INK),
             ("Allocated", 1200, 800, ALLOCATED),
             ("Active", 600, 800, colour(Tone::Active)),
         ];
-        for (index, (label, width, height, colour)) in (0..).zip(keys) {
+        for (index, (label, width, height, colour)) in (0..).zip(keys).skip(usize::from(!has_reservations)) {
             let x = MARGIN + WIDTH - 17_000 + index * 6400;
             self.fill(x + 1200 - width, self.y + 500 - height / 2, width, height, colour);
             self.write(label, x + 1600, self.y, SMALL, FAINT);

@@ -7,7 +7,7 @@ use rust_decimal::Decimal;
 use crate::book::{Book, only};
 use crate::facts::{Commitment, Contract, Credit, FactName, Prepayment};
 use crate::figures::{Balance, BalanceKind};
-use crate::values::{Amount, Instant, Period, Span};
+use crate::values::{Amount, FactId, Instant, Period, Span};
 
 /// The running balance of one free credit, prepayment or commitment.
 pub(crate) struct Purse {
@@ -19,6 +19,8 @@ pub(crate) struct Purse {
     pending: Amount,
     /// The refunds that are yet to be paid, each with its period.
     refunds: Vec<(Period, Amount)>,
+    /// A wallet sets nothing aside for a refund. It pays one in full, and goes into debt if it must.
+    is_in_wallet: bool,
 }
 
 impl Purse {
@@ -39,7 +41,7 @@ impl Purse {
                 balance.opening = balance.unit.amount(opening);
             }
         }
-        Self { balance, fact: fact.clone(), valid, pending, refunds: Vec::new() }
+        Self { balance, fact: fact.clone(), valid, pending, refunds: Vec::new(), is_in_wallet: false }
     }
 
     fn of_credit(contract: &Contract, name: &FactName, credit: &Credit) -> Self {
@@ -63,10 +65,30 @@ impl Purse {
             }
         }
 
-        let balance = Balance::empty(BalanceKind::Prepayment, &prepayment.id, currency, Instant::NEVER);
-        let valid = Span::open_ended(prepayment.start.unwrap_or(contract.term.start), None);
+        let valid = Span::open_ended(prepayment.start.unwrap_or(contract.term.start), prepayment.end);
+        let balance = Balance::empty(BalanceKind::Prepayment, &prepayment.id, currency, valid.end);
         let opening = prepayment.opening.unwrap_or(unrefunded);
-        Self { refunds, ..Self::new(contract, balance, name, valid, prepayment.amount, opening) }
+        Self {
+            refunds,
+            is_in_wallet: contract.has_wallet,
+            ..Self::new(contract, balance, name, valid, prepayment.amount, opening)
+        }
+    }
+
+    /// The part of a wallet that is in no prepayment.
+    fn of_wallet(contract: &Contract) -> Self {
+        let kind = BalanceKind::Wallet;
+        let balance =
+            Balance::empty(kind, &FactId::made_up(kind.as_str()), contract.currency, Instant::NEVER);
+        let fact = FactName::of_contract(&contract.id);
+        Self {
+            balance,
+            fact,
+            valid: Span::ALWAYS,
+            pending: Amount::ZERO,
+            refunds: Vec::new(),
+            is_in_wallet: false,
+        }
     }
 
     /// Returns `None` if none of the commitment lies within the term.
@@ -88,8 +110,12 @@ impl Purse {
 
     /// What is left, less what is to be refunded later.
     pub(crate) fn spendable(&self) -> Amount {
-        let to_refund: Amount = self.refunds.iter().map(|(_, amount)| *amount).sum();
-        (self.left() - to_refund).max(Amount::ZERO)
+        (self.left() - self.set_aside()).max(Amount::ZERO)
+    }
+
+    /// What is kept for later refunds.
+    fn set_aside(&self) -> Amount {
+        if self.is_in_wallet { Amount::ZERO } else { self.refunds.iter().map(|(_, amount)| *amount).sum() }
     }
 
     /// What a prepayment's schedule lets `period` draw. The term's last period may draw it all, or a
@@ -113,14 +139,16 @@ impl Purse {
 }
 
 /// All of a contract's purses. Each list is in the order in which its purses are drawn on.
-pub(crate) struct Wallet<'a> {
+pub(crate) struct Purses<'a> {
     pub(crate) credits: Vec<(&'a Credit, Purse)>,
     pub(crate) prepayments: Vec<(&'a Prepayment, Purse)>,
+    /// With a wallet, what it has beside its prepayments: a debt, or money that was credited back.
+    pub(crate) wallet: Option<Purse>,
     pub(crate) commitments: Vec<(&'a Commitment, Purse)>,
 }
 
-impl<'a> Wallet<'a> {
-    /// The wallet as it stands before the contract's first period.
+impl<'a> Purses<'a> {
+    /// The purses as they stand before the contract's first period.
     pub(crate) fn new(book: &'a Book, contract: &'a Contract) -> Self {
         let mut credits: Vec<(&Credit, Purse)> = only!(Credit, book.grants(&contract.id))
             .map(|(name, credit)| (credit, Purse::of_credit(contract, name, credit)))
@@ -130,33 +158,40 @@ impl<'a> Wallet<'a> {
         let mut prepayments: Vec<(&Prepayment, Purse)> = only!(Prepayment, book.grants(&contract.id))
             .map(|(name, prepayment)| (prepayment, Purse::of_prepayment(contract, name, prepayment)))
             .collect();
-        prepayments.sort_by_key(|(prepayment, purse)| (purse.valid.start, &prepayment.id));
+        prepayments.sort_by_key(|(prepayment, purse)| (purse.valid.end, purse.valid.start, &prepayment.id));
 
         let commitments = contract
             .commitments
             .iter()
             .filter_map(|commitment| Some((commitment, Purse::of_commitment(contract, commitment)?)))
             .collect();
-        Self { credits, prepayments, commitments }
+        let wallet = contract.has_wallet.then(|| Purse::of_wallet(contract));
+        Self { credits, prepayments, wallet, commitments }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.credits.is_empty() && self.prepayments.is_empty() && self.commitments.is_empty()
+        self.credits.is_empty()
+            && self.prepayments.is_empty()
+            && self.wallet.is_none()
+            && self.commitments.is_empty()
     }
 
-    pub(crate) fn purses(&mut self) -> impl Iterator<Item = &mut Purse> {
+    pub(crate) fn all(&mut self) -> impl Iterator<Item = &mut Purse> {
         let credits = self.credits.iter_mut().map(|(_, purse)| purse);
         let prepayments = self.prepayments.iter_mut().map(|(_, purse)| purse);
         let commitments = self.commitments.iter_mut().map(|(_, purse)| purse);
-        credits.chain(prepayments).chain(commitments)
+        credits.chain(prepayments).chain(&mut self.wallet).chain(commitments)
     }
 
-    /// Brings a new wallet to the start of `period`, which opens with `openings`.
+    /// Brings new purses to the start of `period`, which opens with `openings`.
     pub(crate) fn resume(&mut self, contract: &Contract, period: Period, openings: &[Balance]) {
         self.open(contract, period.previous());
+        let beside_top_ups =
+            |balance: &Balance| balance.opening - balance.top_ups.iter().map(|top_up| top_up.opening).sum();
+        let each = openings.iter().flat_map(|balance| balance.top_ups.iter().chain([balance]));
         let openings: BTreeMap<_, Amount> =
-            openings.iter().map(|balance| (balance.subject(), balance.opening)).collect();
-        for Purse { balance, .. } in self.purses() {
+            each.map(|balance| (balance.subject(), beside_top_ups(balance))).collect();
+        for Purse { balance, .. } in self.all() {
             let opening = openings.get(&balance.subject()).copied().unwrap_or(Amount::ZERO);
             *balance = Balance { opening, ..balance.carried() };
         }
@@ -165,28 +200,52 @@ impl<'a> Wallet<'a> {
     /// Carries every balance into `period`, grants what starts before it ends, and pays its refunds.
     pub(crate) fn open(&mut self, contract: &Contract, period: Period) {
         let end = contract.period_span(period).end;
-        for Purse { balance, valid, pending, refunds, .. } in self.purses() {
+        let mut overdrawn = Amount::ZERO;
+        for Purse { balance, valid, pending, refunds, .. } in self.all() {
             *balance = balance.carried();
             if valid.start < end {
                 balance.granted = std::mem::take(pending);
                 let due_refunds = refunds.extract_if(.., |(refund_period, _)| *refund_period <= period);
                 let due: Amount = due_refunds.map(|(_, amount)| amount).sum();
-                balance.refunded = due.min(balance.closing());
+                balance.refunded = due.min(balance.closing().max(Amount::ZERO));
+                overdrawn += due - balance.refunded;
             }
+        }
+        if let Some(wallet) = &mut self.wallet {
+            wallet.balance.refunded = overdrawn;
         }
     }
 
     /// Expires what has ended by `until`, and returns the balances that the period has to show.
     pub(crate) fn close(&mut self, until: Instant) -> Vec<Balance> {
         let mut shown = Vec::new();
-        for Purse { balance, .. } in self.purses() {
-            if balance.expires <= until {
-                balance.expired = balance.closing();
+        let mut top_ups = Vec::new();
+        for purse in self.all() {
+            if purse.balance.expires <= until {
+                purse.balance.expired = (purse.balance.closing() - purse.set_aside()).max(Amount::ZERO);
             }
+            let balance = match purse.balance.kind {
+                BalanceKind::Wallet => whole_wallet(&purse.balance, std::mem::take(&mut top_ups)),
+                _ => purse.balance.clone(),
+            };
             if !balance.is_blank() {
-                shown.push(balance.clone());
+                if purse.is_in_wallet { &mut top_ups } else { &mut shown }.push(balance);
             }
         }
         shown
+    }
+}
+
+/// A wallet's one balance: its `top_ups`, and the `rest` that is in none of them.
+fn whole_wallet(rest: &Balance, top_ups: Vec<Balance>) -> Balance {
+    let total = |figure: fn(&Balance) -> Amount| top_ups.iter().chain([rest]).map(figure).sum();
+    Balance {
+        opening: total(|balance| balance.opening),
+        granted: total(|balance| balance.granted),
+        used: total(|balance| balance.used),
+        expired: total(|balance| balance.expired),
+        refunded: total(|balance| balance.refunded),
+        top_ups,
+        ..rest.clone()
     }
 }

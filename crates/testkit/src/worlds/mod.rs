@@ -1,15 +1,20 @@
 //! Small, seeded, awkward fleets: three months around a clock change, with everything overlapping.
 
+mod deals;
+mod world;
+
 use gpuledger_core::facts::*;
-use gpuledger_core::reconcile::{Reconciler, Statement};
 use gpuledger_core::{
-    Book, DAY, Device, GpuId, HOUR, Instant, MINUTE, MemoryTelemetry, Millis, Model, Period, Sample, Series,
-    Span, Utilization, Zone,
+    ContractId, DAY, Device, GpuId, HOUR, Instant, MINUTE, Millis, Model, Period, Sample, Series, Span,
+    Utilization, Zone,
 };
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rust_decimal::Decimal;
+
+use deals::SITES;
+pub use world::World;
 
 pub const CONTRACTS: [&str; 2] = ["acme", "borealis"];
 pub const GPU_COUNT: usize = 6;
@@ -29,6 +34,11 @@ pub fn gpu(index: usize) -> GpuId {
 
 pub fn beginning() -> Instant {
     months().0.span(&Zone::default()).start
+}
+
+/// A wallet allows no schedule, so only one contract ever has either.
+fn may_have_wallet(contract: &str) -> bool {
+    contract == CONTRACTS[1]
 }
 
 pub struct Dice(pub ChaCha8Rng);
@@ -111,6 +121,7 @@ impl Dice {
             cap: self.pick(&[100, 20]).into(),
             claim_window: self.one_in(4).then_some(20 * DAY),
             unobserved: if self.one_in(5) { Unobserved::Down } else { Unobserved::Up },
+            swaps: self.pick(&[None, Some(Swaps::SameUnit), Some(Swaps::SameUnit), Some(Swaps::Separate)]),
         }
     }
 
@@ -139,7 +150,7 @@ impl Dice {
             service,
             installed: service.start,
             rack: Some(name(format!("rack-{}", node / 2))),
-            site: String::new(),
+            site: SITES[node % 2].to_owned(),
             serial: String::new(),
         })
     }
@@ -162,14 +173,14 @@ impl Dice {
                 } else {
                     Fee::PerGpuHour(rate)
                 };
-                Reservation { id: None, model, gpu_count, fee, start, end }
+                Reservation { id: None, model, gpu_count, fee, site: dice.site(), start, end }
             }),
-            prices: self.some(1, |dice, _| ContractPrice {
-                model: dice.model(),
-                start: dice.maybe(Self::instant),
-                rate: dice.rate(),
-                kind: dice.pick(PriceKind::ALL),
+            prices: self.some(1, |dice, _| {
+                let Price { model, start, rates, kind, site, .. } = dice.price();
+                ContractPrice { model, start: start.filter(|_| dice.one_in(2)), rates, kind, site }
             }),
+            item_prices: self.some(1, |dice, _| dice.item_price()),
+            has_wallet: may_have_wallet(id) && self.one_in(2),
             sla: (!self.one_in(4)).then(|| self.sla()),
             amendments: self.some(1, |dice, _| dice.amendment()),
             commitments: self.some(1, |dice, _| {
@@ -192,17 +203,13 @@ impl Dice {
 
     /// Ids are few, so that many of these amend an earlier one.
     pub fn fact(&mut self) -> Fact {
-        let contract = name(self.pick(&CONTRACTS));
+        let contract: ContractId = name(self.pick(&CONTRACTS));
         let (few, many) = (name(self.below(2).to_string()), Some(name(self.below(20).to_string())));
         let (amount, period, note) = (self.amount(), self.period(), String::new());
-        match self.below(16) {
-            0 => Fact::Price(Price {
-                model: self.model(),
-                currency: Default::default(),
-                start: Some(self.instant()),
-                rate: self.rate(),
-                kind: self.pick(PriceKind::ALL),
-            }),
+        match self.below(19) {
+            0 => Fact::Price(self.price()),
+            16 => Fact::ListedItem(ListedItem { currency: Default::default(), price: self.item_price() }),
+            17 | 18 => Fact::ItemUse(self.item_use(contract)),
             1 => {
                 let (start, end) =
                     self.maybe(|dice| dice.span(50 * DAY)).map(|it| (it.start, it.end)).unzip();
@@ -237,12 +244,16 @@ impl Dice {
                 let (start, third) = (self.maybe(Self::instant), (amount / Decimal::from(3)).trunc());
                 let [schedule, refunds] = [(); 2]
                     .map(|()| self.some(1, |dice, _| Instalment { period: dice.period(), amount: third }));
-                let per_period = self.one_in(3).then_some(third);
+                let is_drawn_freely = may_have_wallet(contract.as_str());
+                let per_period = (self.one_in(3) && !is_drawn_freely).then_some(third);
+                let schedule = if is_drawn_freely { Vec::new() } else { schedule };
+                let end = self.one_in(3).then(|| start.unwrap_or(beginning()) + DAY + self.length(60 * DAY));
                 Fact::Prepayment(Prepayment {
                     contract,
                     id: few,
                     amount,
                     start,
+                    end,
                     per_period,
                     schedule,
                     refunds,
@@ -263,6 +274,7 @@ impl Dice {
                     contract,
                     model,
                     gpu_count,
+                    site: self.site(),
                     span,
                     cause: self.pick(Cause::ALL),
                     note,
@@ -296,6 +308,10 @@ impl Dice {
                     gpu_count,
                     account: String::new(),
                     count_details: Default::default(),
+                    labels: self.labels(),
+                    requested: None,
+                    replaces: (kind == AllocationKind::Use && self.one_in(5))
+                        .then(|| name(self.below(20).to_string())),
                 })
             }
         }
@@ -312,8 +328,9 @@ impl Dice {
                 model: name(model),
                 currency: Default::default(),
                 start: None,
-                rate: self.rate(),
+                rates: self.rates(kind),
                 kind,
+                site: None,
             }));
         }
         for index in 0..self.pick(&[GPU_COUNT, GPU_COUNT - 2]) {
@@ -321,7 +338,7 @@ impl Dice {
             facts.extend(self.one_in(4).then(|| self.stay(index, None)));
         }
         facts.extend(CONTRACTS.map(|id| Fact::Contract(Box::new(self.contract(id)))));
-        facts.extend((0..30).map(|_| self.fact()));
+        facts.extend((0..36).map(|_| self.fact()));
         facts.into_iter().map(Change::from).collect()
     }
 
@@ -336,38 +353,5 @@ impl Dice {
         let index = self.below(GPU_COUNT as i64) as usize;
         let device = Device { product_name: Some(name(MODELS[index / 4])), ..Device::default() };
         Series { gpu: gpu(index), node: Some(name(format!("node-{}", index / 2))), device, samples }
-    }
-}
-
-/// One seed's facts and samples, ready to be reconciled.
-pub struct World {
-    pub seed: u64,
-    pub book: Book,
-    pub series: Vec<Series>,
-}
-
-impl World {
-    pub fn new(seed: u64) -> Self {
-        let mut dice = Dice::new(seed);
-        let mut book = Book::default();
-        dice.facts().iter().for_each(|change| book.apply(change, 1, 0));
-        Self { seed, book, series: (0..15).map(|_| dice.series()).collect() }
-    }
-
-    /// Reconciles the world's facts with `series`, which need not be its own.
-    pub fn with<T>(&self, series: &[Series], work: impl FnOnce(&Reconciler<'_>) -> T) -> T {
-        let mut telemetry = MemoryTelemetry::default();
-        series.iter().for_each(|series| telemetry.record(&series.gpu, &series.samples));
-        // Some worlds are in their last month, and some past it.
-        work(&Reconciler::new(&self.book, &telemetry, beginning() + (70 + self.seed as i64 % 40) * DAY))
-    }
-
-    pub fn each_statement(&self, series: &[Series], mut look: impl FnMut(&Statement)) {
-        let (first, last) = months();
-        self.with(series, |reconciler| {
-            for contract in self.book.contracts() {
-                reconciler.statements(contract, first, last).unwrap().iter().for_each(&mut look);
-            }
-        });
     }
 }

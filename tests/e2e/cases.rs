@@ -14,7 +14,10 @@ fn reconcile(path: &Path, flags: &str) -> Value {
 }
 
 fn check(case: &Path) -> Vec<String> {
-    cases::mistakes(case, |period| reconcile(case, &format!("--period {period}")))
+    cases::mistakes(case, |period, by| {
+        let by = by.map(|label| format!("--by {label}")).unwrap_or_default();
+        reconcile(case, &format!("--period {period} {by}"))
+    })
 }
 
 #[test]

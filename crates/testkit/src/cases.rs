@@ -1,5 +1,6 @@
 //! Worked cases. Each folder of `tests/cases` holds input files, and in `expected.json` some of the figures that
-//! `reconcile --format json` must give for each period.
+//! `reconcile --format json` must give for each period. A period whose first statement expects a `breakdown_by` is
+//! run with that `--by`.
 
 use std::path::{Path, PathBuf};
 
@@ -15,21 +16,23 @@ pub fn folders() -> Vec<PathBuf> {
     folders
 }
 
-/// A sentence for each figure of the case in `folder` that `reconcile`, given a period, gets wrong.
-pub fn mistakes(folder: &Path, reconcile: impl Fn(&str) -> Value) -> Vec<String> {
+/// A sentence for each figure of the case in `folder` that `reconcile`, given a period and perhaps a label to break
+/// it down by, gets wrong.
+pub fn mistakes(folder: &Path, reconcile: impl Fn(&str, Option<&str>) -> Value) -> Vec<String> {
     let expected: Value =
         serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
     compare(&folder.display().to_string(), &expected, reconcile)
 }
 
-fn compare(case: &str, expected: &Value, reconcile: impl Fn(&str) -> Value) -> Vec<String> {
+fn compare(case: &str, expected: &Value, reconcile: impl Fn(&str, Option<&str>) -> Value) -> Vec<String> {
     let periods = expected.as_object().unwrap();
     let mut found = Vec::new();
     if periods.is_empty() || !periods.values().all(expects_something) {
         found.push(format!("{case}: expected.json has no period, or a period with no figure"));
     }
     for (period, want) in periods {
-        differences(want, &reconcile(period), &format!("{case} {period}"), &mut found);
+        let by = want["statements"][0]["breakdown_by"].as_str();
+        differences(want, &reconcile(period, by), &format!("{case} {period}"), &mut found);
     }
     found
 }
@@ -70,7 +73,7 @@ mod tests {
     use super::*;
 
     fn mistake_count(expected: Value) -> usize {
-        compare("case", &expected, |_| json!({ "statements": [{ "due": "1.50" }], "fleet": {} })).len()
+        compare("case", &expected, |_, _| json!({ "statements": [{ "due": "1.50" }], "fleet": {} })).len()
     }
 
     #[test]

@@ -1,9 +1,11 @@
 //! The utilization report, and what its tests share.
 
 mod buyers;
+mod currencies;
 mod figures;
 mod formats;
 mod money;
+mod queues;
 
 use rust_decimal::Decimal;
 use serde_json::Value;

@@ -77,6 +77,8 @@ fn money(message: Option<v1::Money>, ratios: Option<v1::Utilization>, currency: 
         [Some(before), Some(after)] => currency.read(&before)? - currency.read(&after)?,
         _ => Amount::ZERO,
     };
+    let zero_if_absent =
+        |text: &Option<String>| text.as_ref().map_or(Ok(Amount::ZERO), |text| currency.read(text));
     Ok(Money {
         gross: currency.read(&message.gross)?,
         discount: currency.read(&message.discount)?,
@@ -90,8 +92,8 @@ fn money(message: Option<v1::Money>, ratios: Option<v1::Utilization>, currency: 
         undelivered: currency.read(&message.undelivered)?,
         spare_list_value: Amount::ZERO,
         support_cost,
-        items: currency.read(message.items.as_deref().unwrap_or("0"))?,
-        items_net: currency.read(message.items_net.as_deref().unwrap_or("0"))?,
+        items: zero_if_absent(&message.items)?,
+        items_net: zero_if_absent(&message.items_net)?,
     })
 }
 

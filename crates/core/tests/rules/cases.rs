@@ -50,15 +50,24 @@ fn load(folder: &Path) -> (Book, MemoryTelemetry) {
 }
 
 /// In the form that `reconcile --format json` prints.
-fn reconcile(book: &Book, telemetry: &MemoryTelemetry, periods: &str) -> Value {
+fn reconcile(book: &Book, telemetry: &MemoryTelemetry, periods: &str, by: Option<&str>) -> Value {
     let (first, last) = periods.split_once("..").unwrap_or((periods, periods));
     let [first, last]: [Period; 2] = [first, last].map(|period| period.parse().unwrap());
     let zone = Zone::default();
     let reconciler = Reconciler::new(book, telemetry, parse_time(NOW, &zone).unwrap());
 
-    let drafts = book.contracts().flat_map(|contract| reconciler.statements(contract, first, last).unwrap());
-    let statements: Vec<Value> =
-        drafts.map(|draft| to_json(&statement_message(&draft, 1)).unwrap()).collect();
+    let mut statements = Vec::new();
+    for contract in book.contracts() {
+        for draft in reconciler.statements(contract, first, last).unwrap() {
+            let mut message = statement_message(&draft, 1);
+            if let Some(by) = by {
+                let breakdown = reconciler.breakdown(contract, draft.period, &by.parse().unwrap()).unwrap();
+                message.breakdown_by = Some(by.to_owned());
+                message.set_breakdown(&breakdown, contract.currency);
+            }
+            statements.push(to_json(&message).unwrap());
+        }
+    }
     let fleet = fleet_message(&reconciler.fleet(first, last, &zone).unwrap(), (first, last), &zone, 1);
     json!({ "statements": statements, "fleet": to_json(&fleet).unwrap() })
 }
@@ -68,7 +77,7 @@ fn every_worked_case_gives_its_figures() {
     let mut mistakes = Vec::new();
     for folder in cases::folders() {
         let (book, telemetry) = load(&folder);
-        mistakes.extend(cases::mistakes(&folder, |periods| reconcile(&book, &telemetry, periods)));
+        mistakes.extend(cases::mistakes(&folder, |periods, by| reconcile(&book, &telemetry, periods, by)));
     }
     assert_eq!(mistakes, [""; 0]);
 }

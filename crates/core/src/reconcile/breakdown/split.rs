@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use num_traits::Signed;
 
 use super::parts::{Breakdown, Dimension};
+use super::shares::{Amounts, Charged, all_to, as_weights, divide, scaled_to};
+use super::totals::divide_totals;
 use super::usage::{Filling, UNLABELLED, UNUSED, Usage, Weights, add_weights, held_hours, hours_by_tag};
 use crate::facts::{AllocationKind, Contract, Remedy, SlaUnit};
 use crate::figures::{Hours, Issued, IssuedLine, Money};
@@ -13,52 +15,9 @@ use crate::reconcile::close::holdings_to_bill;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holdings, Tag};
 use crate::reconcile::pricing::Charges;
-use crate::reconcile::statement::{Statement, statement_of};
+use crate::reconcile::statement::statement_of;
 use crate::values::exact::{self, Exact};
 use crate::values::{Amount, Currency, GpuTime, Period};
-
-type Amounts = BTreeMap<Tag, Amount>;
-
-/// Divides `whole` by the positive `weights`. With none, it is all unlabelled.
-fn divide(whole: Amount, weights: &Weights) -> Amounts {
-    let (tags, weights): (Vec<Tag>, Vec<Exact>) = weights
-        .iter()
-        .filter(|(_, weight)| weight.is_positive())
-        .map(|(tag, weight)| (*tag, weight.clone()))
-        .unzip();
-    if tags.is_empty() {
-        [(UNLABELLED, whole)].into()
-    } else {
-        tags.into_iter().zip(whole.apportion(&weights)).collect()
-    }
-}
-
-fn as_weights(amounts: &Amounts) -> Weights {
-    amounts.iter().map(|(tag, amount)| (*tag, Currency::GPU_HOURS.exact(*amount))).collect()
-}
-
-fn all_to(tag: Tag) -> Weights {
-    [(tag, exact::whole(1))].into()
-}
-
-/// `weights`, scaled so that they add up to `total`.
-fn scaled_to(total: &Exact, weights: Weights) -> Weights {
-    let sum: Exact = weights.values().sum();
-    let mut scaled = Weights::new();
-    if sum.is_positive() {
-        add_weights(&mut scaled, weights, &(total / sum));
-    }
-    scaled
-}
-
-/// What each part is charged for one model, or for all items.
-#[derive(Default, Clone)]
-struct Charged {
-    hours: Weights,
-    gross: Amounts,
-    /// What the credits so far leave of `gross`.
-    left: Amounts,
-}
 
 /// The breakdown of `period` as the facts stand, whether or not it is closed, and without corrections.
 pub(crate) fn breakdown_of<'a>(
@@ -366,37 +325,4 @@ fn money_of(kind: LineKind, amount: Amount) -> Money {
         LineKind::Correction => money.corrections = amount,
     }
     money
-}
-
-/// Divides the figures that have no line: the hours, the value at list prices, and what was not delivered.
-fn divide_totals(
-    statement: &Statement,
-    hours: &BTreeMap<Tag, Hours>,
-    charged: &[Charged],
-    parts: &mut BTreeMap<Tag, Issued>,
-) {
-    let figures = Vec::from_iter(hours.iter().map(|(tag, hours)| (*tag, hours.each(Exact::clone))));
-    for (index, total) in statement.total.hours.printed().into_iter().enumerate() {
-        let mut weights: Weights = figures.iter().map(|(tag, all)| (*tag, all[index].clone())).collect();
-        // No part holds undelivered hours.
-        if !weights.values().any(Signed::is_positive) {
-            weights = all_to(UNUSED);
-        }
-        for (tag, share) in divide(total, &weights) {
-            parts.entry(tag).or_default().hours.as_mut_slice()[index] = share;
-        }
-    }
-
-    for ((_, figures), charged) in statement.models.iter().zip(charged) {
-        for (tag, list) in divide(figures.money.list(), &charged.hours) {
-            parts.entry(tag).or_default().money.discount += list;
-        }
-        for (tag, gross) in &charged.gross {
-            parts.entry(*tag).or_default().money.discount += -*gross;
-        }
-    }
-    for (tag, left) in charged.last().iter().flat_map(|items| &items.left) {
-        parts.entry(*tag).or_default().money.items_net = *left;
-    }
-    parts.entry(UNUSED).or_default().money.undelivered = statement.total.money.undelivered;
 }

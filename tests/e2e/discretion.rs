@@ -1,0 +1,119 @@
+//! A customer sees only what its bill rests on.
+
+use gpuledger_api::v1;
+
+use crate::deals::import;
+use crate::support::{Sandbox, assert_says, files_under, in_project};
+
+const TERMS: &str = r#"
+[[price]]
+model = "H100"
+rate = "3.00"
+reason = "secret-margin"
+
+[[price]]
+model = "H100"
+start = 2027-02-01
+rate = "7.77"
+
+[[price]]
+model = "Unannounced"
+rate = "8.88"
+
+[[price]]
+item = "unannounced-storage"
+unit = "GB"
+rate = "0.99"
+
+[[model]]
+product_name = "NVIDIA Unannounced"
+model = "Unannounced"
+
+[[contract]]
+id = "acme"
+customer = "Acme"
+start = 2026-09-01
+reason = "secret-churn-risk"
+reference = "secret-ticket"
+concession = [{ id = "sorry", period = "2026-09", amount = "5", reason = "Goodwill" }]
+"#;
+
+const SECRETS: [&str; 6] = ["secret", "2027-02", "7.77", "unannounced", "8.88", "0.99"];
+
+/// All that a bundle holds, with its entries decoded.
+fn text_of_bundle(sandbox: &Sandbox, folder: &str) -> String {
+    let mut text = String::new();
+    for path in files_under(&sandbox.path(folder)) {
+        let content = String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into_owned();
+        for line in content.lines().filter(|_| path.ends_with("entries.jsonl")) {
+            let proven: v1::ProvenEntry = gpuledger_api::json::from_json(line.as_bytes()).unwrap();
+            text += &String::from_utf8_lossy(&proven.entry);
+        }
+        text += &content;
+    }
+    text
+}
+
+#[track_caller]
+fn assert_keeps_secrets(text: &str) {
+    let text = text.to_lowercase();
+    assert_eq!(Vec::from_iter(SECRETS.iter().filter(|secret| text.contains(**secret))), [&""; 0]);
+}
+
+fn september() -> Sandbox {
+    let sandbox = Sandbox::new();
+    import(
+        &sandbox,
+        "gpus.csv",
+        "gpu,node,model,start\ng0,n0,H100,2026-01-01\nx0,n1,Unannounced,2026-01-01\n",
+    );
+    import(&sandbox, "contracts.toml", TERMS);
+    import(
+        &sandbox,
+        "use.csv",
+        "contract,gpu,start,end,reason\nacme,g0,2026-09-01,2026-09-02,secret-remark\n",
+    );
+    sandbox.ok("close --data ledger --period 2026-09");
+    sandbox
+}
+
+#[test]
+fn a_bundle_has_no_coming_price_no_other_model_and_no_remark() {
+    let sandbox = september();
+    sandbox.write("key", sandbox.ok("key --data ledger"));
+    sandbox.ok("bundle --data ledger --contract acme --period 2026-09 --out bundle");
+    sandbox.ok("verify bundle --key key");
+
+    let text = text_of_bundle(&sandbox, "bundle");
+    assert_says(&text, &["3.00", "Goodwill"]);
+    assert_keeps_secrets(&text);
+}
+
+#[test]
+fn remarks_stay_with_the_provider_in_explanations_and_in_backups() {
+    let sandbox = september();
+    let explain = "explain --contract acme --period 2026-09 --line on_demand/H100/3.00 --format json";
+    assert_keeps_secrets(&sandbox.ok(&format!("{explain} --data ledger --audience customer")));
+
+    sandbox.ok("backup --data ledger --to backups");
+    sandbox.ok("restore --from backups --data restored");
+    for data in ["ledger", "restored"] {
+        assert_says(&sandbox.ok(&format!("{explain} --data {data}")), &["secret-margin", "secret-remark"]);
+    }
+}
+
+/// Up to format 3, an entry of the journal held its fact's remarks.
+#[test]
+fn remarks_that_an_earlier_release_stored_stay_out_of_new_bundles() {
+    let sandbox = Sandbox::new();
+    sandbox.copy(in_project("tests/released/format-3-remarks/."), "");
+    sandbox.ok("key --data ledger --rotate --lost");
+    sandbox.write("key", sandbox.ok("key --data ledger"));
+    sandbox.ok("close --data ledger --period 2026-09");
+    sandbox.ok("bundle --data ledger --contract acme --period 2026-09 --out bundle");
+
+    assert_eq!(sandbox.json("verify bundle --key key")["copy_count"], 4);
+    assert_keeps_secrets(&text_of_bundle(&sandbox, "bundle"));
+    assert_says(&sandbox.ok("facts contracts --data ledger --format json"), &["secret-churn-risk"]);
+    assert_eq!(sandbox.json("verify --data ledger")["statement_count"], 1);
+}

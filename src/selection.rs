@@ -33,6 +33,9 @@ pub(crate) struct Selection {
     /// Print only the part that has this value, as a document of its own; it needs `--by`
     #[arg(long, value_name = "VALUE", requires = "by")]
     part: Option<String>,
+    /// List each statement's incidents in JSON too; the formats for reading always do
+    #[arg(long)]
+    with_incidents: bool,
     #[command(flatten)]
     pub(crate) form: Form,
     #[command(flatten)]
@@ -182,7 +185,7 @@ impl Selection {
             as_of,
             by: self.by.key(),
             part: self.part.clone().unwrap_or_default(),
-            with_incidents: self.form.format == Format::Text,
+            with_incidents: self.with_incidents || self.form.format == Format::Text,
             ..Default::default()
         };
         let statements = Vec::from_iter(client.get_statement(request).await?.into_inner().statement);
@@ -222,7 +225,7 @@ impl Selection {
             as_of,
             by: self.by.key(),
             part: self.part.clone().unwrap_or_default(),
-            with_incidents: self.form.format == Format::Text,
+            with_incidents: self.with_incidents || self.form.format == Format::Text,
             ..Default::default()
         };
         let v1::ListStatementsResponse { statements, as_of, .. } =

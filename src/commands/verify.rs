@@ -92,7 +92,7 @@ impl Args {
         ];
         if bundle.copy_count > 0 {
             let count = bundle.copy_count;
-            lines.push(format!("Of the facts, {count} are signed copies without the provider's remarks, and have no proof of their own."));
+            lines.push(format!("Facts that are signed copies, without the provider's remarks or a proof of their own: {count}."));
         }
         if let Some(earlier) = &earlier {
             lines.push(format!("The log was only appended to since it had {} entries.", earlier.size));

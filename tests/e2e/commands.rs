@@ -18,7 +18,7 @@ fn the_demo_shows_an_outage_each_credit_and_an_idle_reservation() {
     );
     let shown = [
         "Amount due: USD 12,714.68",
-        "node-2: down 9.000000 of 720.000000 hours",
+        "node-2 9.000000 98.7500%",
         "Downtime credit -1,212.52",
         "Concession: Lost training run -500.00",
         "Free credit: welcome -1,000.00",

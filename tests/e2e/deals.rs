@@ -43,7 +43,9 @@ fn a_quarter_that_is_paid_from_its_forecast_leaves_only_the_overage_due() {
     let far_ahead = far_ahead["statements"].as_array().unwrap();
     assert_eq!(dues(far_ahead), ["1488.00", "1392.00", "1488.00"]);
     assert!(
-        far_ahead.iter().all(|statement| statement["state"] == "forecast" && statement["number"].is_null())
+        far_ahead.iter().all(
+            |statement| statement["state"] == "STATEMENT_STATE_FORECAST" && statement["number"].is_null()
+        )
     );
     assert_says(&sandbox.ok("forecast --data ledger --contract acme --period 2040-01"), &["FORECAST"]);
 
@@ -80,6 +82,12 @@ fn a_credit_note_is_numbered_and_signed_and_month_end_does_not_repeat_it() {
     let all = statements(&sandbox, "--period 2026-06..2026-07");
     assert_eq!(dues(&all), ["144.00", "-72.00", "0.00"]);
     assert_eq!((&all[1]["number"], &all[1]["corrections_only"]), (&"2".into(), &true.into()));
+
+    for (invoices, is_right) in [("acme,144.00\nacme,-72.00\n", true), ("acme,144.00\n", false)] {
+        sandbox.write("invoices.csv", format!("contract,amount\n{invoices}"));
+        let audit = sandbox.ok("audit --data ledger --period 2026-06 --against invoices.csv");
+        assert_eq!(audit.contains("invoice_differs"), !is_right, "{audit}");
+    }
 
     sandbox.write("key", sandbox.ok("key --data ledger"));
     sandbox.ok("bundle --data ledger --number 2 --out note");
@@ -168,4 +176,28 @@ fn an_item_with_no_price_blocks_the_close() {
         Some(3)
     );
     assert_says(&sandbox.ok("audit --data ledger --period 2026-06"), &["unpriced_item", "egress"]);
+}
+
+#[test]
+fn items_that_name_a_node_are_not_gpus_and_must_be_in_the_prices_unit() {
+    let sandbox = ledger_with(r#"price = [{ item = "storage", unit = "GB", rate = "1" }]"#);
+    let rows = "id,contract,item,quantity,unit,start,node\n1,acme,storage,5,gb,2026-06-02,n0\n2,acme,storage,5,TB,2026-07-02,n0\n";
+    import(&sandbox, "items.csv", rows);
+
+    let [june, july] = &statements(&sandbox, "--period 2026-06..2026-07")[..] else { panic!() };
+    assert_eq!((&june["money"]["due"], june["findings"].as_array().unwrap().len()), (&"5.00".into(), 0));
+    assert_eq!(
+        (&july["findings"][0]["kind"], &july["findings"][0]["blocks_close"]),
+        (&"unit_mismatch".into(), &true.into())
+    );
+}
+
+#[test]
+fn a_reservation_at_a_site_that_was_never_used_verifies() {
+    let sandbox =
+        ledger_with(r#"reservation = [{ model = "H100", gpus = 1, rate = "2.00", site = "dallas" }]"#);
+    sandbox.ok("close --data ledger --period 2026-06");
+    sandbox.write("key", sandbox.ok("key --data ledger"));
+    sandbox.ok("bundle --data ledger --number 1 --out bundle");
+    assert_says(&sandbox.ok("verify bundle --key key"), &["statement 1 for acme"]);
 }

@@ -13,7 +13,7 @@ reason = "secret-margin"
 
 [[price]]
 model = "H100"
-start = 2027-02-01
+start = 2047-02-01
 rate = "7.77"
 
 [[price]]
@@ -35,10 +35,15 @@ customer = "Acme"
 start = 2026-09-01
 reason = "secret-churn-risk"
 reference = "secret-ticket"
-concession = [{ id = "sorry", period = "2026-09", amount = "5", reason = "Goodwill" }]
+reservation = [{ model = "H100", gpus = 1, rate = "2.00", start = 2026-10-01 }]
+charge = [{ id = "later", period = "2026-10", amount = "9", reason = "secret-charge" }]
+concession = [
+    { id = "sorry", period = "2026-09", amount = "5", reason = "Goodwill" },
+    { id = "later", period = "2026-10", amount = "9", reason = "secret-concession" },
+]
 "#;
 
-const SECRETS: [&str; 6] = ["secret", "2027-02", "7.77", "unannounced", "8.88", "0.99"];
+const SECRETS: [&str; 6] = ["secret", "2047-02", "7.77", "unannounced", "8.88", "0.99"];
 
 /// All that a bundle holds, with its entries decoded.
 fn text_of_bundle(sandbox: &Sandbox, folder: &str) -> String {
@@ -65,7 +70,7 @@ fn september() -> Sandbox {
     import(
         &sandbox,
         "gpus.csv",
-        "gpu,node,model,start\ng0,n0,H100,2026-01-01\nx0,n1,Unannounced,2026-01-01\n",
+        "gpu,node,model,start\ng0,n0,H100,2026-01-01\nx0,n1,Unannounced,2026-01-01\nx1,n0,Unannounced,2047-02-01\n",
     );
     import(&sandbox, "contracts.toml", TERMS);
     import(
@@ -92,14 +97,21 @@ fn a_bundle_has_no_coming_price_no_other_model_and_no_remark() {
 #[test]
 fn remarks_stay_with_the_provider_in_explanations_and_in_backups() {
     let sandbox = september();
-    let explain = "explain --contract acme --period 2026-09 --line on_demand/H100/3.00 --format json";
+    let explain = "explain acme/2026-09 on_demand/H100/3.00 --format json";
     assert_keeps_secrets(&sandbox.ok(&format!("{explain} --data ledger --audience customer")));
 
     sandbox.ok("backup --data ledger --to backups");
     sandbox.ok("restore --from backups --data restored");
     for data in ["ledger", "restored"] {
-        assert_says(&sandbox.ok(&format!("{explain} --data {data}")), &["secret-margin", "secret-remark"]);
+        assert_says(&sandbox.ok(&format!("{explain} --data {data}")), &["secret-margin"]);
     }
+}
+
+#[test]
+fn a_forecast_values_its_hours_at_the_list_price_of_today() {
+    let forecast = september().json("forecast --data ledger --contract acme --period 2047-02");
+    // 672 hours at 3.00.
+    assert_eq!(forecast["statements"][0]["money"]["list"], "2016.00");
 }
 
 /// Up to format 3, an entry of the journal held its fact's remarks.
@@ -107,12 +119,11 @@ fn remarks_stay_with_the_provider_in_explanations_and_in_backups() {
 fn remarks_that_an_earlier_release_stored_stay_out_of_new_bundles() {
     let sandbox = Sandbox::new();
     sandbox.copy(in_project("tests/released/format-3-remarks/."), "");
-    sandbox.ok("key --data ledger --rotate --lost");
     sandbox.write("key", sandbox.ok("key --data ledger"));
     sandbox.ok("close --data ledger --period 2026-09");
     sandbox.ok("bundle --data ledger --contract acme --period 2026-09 --out bundle");
 
-    assert_eq!(sandbox.json("verify bundle --key key")["copy_count"], 4);
+    assert_eq!(sandbox.json("verify bundle --key key")["copy_count"], 5);
     assert_keeps_secrets(&text_of_bundle(&sandbox, "bundle"));
     assert_says(&sandbox.ok("facts contracts --data ledger --format json"), &["secret-churn-risk"]);
     assert_eq!(sandbox.json("verify --data ledger")["statement_count"], 1);

@@ -64,6 +64,12 @@ fn the_month_end_guide_works_as_written() {
 }
 
 #[test]
+fn the_guide_to_common_deals_works_as_written() {
+    let checked_count = follow(&Sandbox::new(), "docs/guides/common-deals.md");
+    assert!(checked_count > 5);
+}
+
+#[test]
 fn the_guide_to_checking_a_bill_works_as_written() {
     follow(&Sandbox::new(), "docs/guides/check-a-bill.md");
 }

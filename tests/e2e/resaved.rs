@@ -97,7 +97,7 @@ fn every_container_gives_the_clean_files_figures() {
         );
     }
     let reservation = json!({ "model": "H100", "gpus": 2, "end": null, "rate": 2.1 });
-    let sla = json!({ "unit": "node", "tiers": [{ "below": "99.5", "credit": 10 }] });
+    let sla = json!({ "unit": "node", "swaps": "same_unit", "tiers": [{ "below": "99.5", "credit": 10 }] });
     let contract = json!({ "id": "example", "customer": "Example Customer", "start": "2026-06-01", "through": "2026-06-30", "reservation": [reservation], "sla": sla, "end": null });
     let terms =
         format!("{:#}", json!({ "price": [{ "model": "H100", "rate": "3.00" }], "contract": [contract] }));

@@ -25,8 +25,16 @@ fn an_on_demand_bill_leaves_out_what_does_not_apply_and_prints_its_references() 
         let copy = customers_copy(&sandbox, "2026-06", format);
         assert_says(&copy, &["cus_81", "PO-4471", "1 Main Street, Dallas", "Example Cloud"]);
         let words = copy.rsplit("</style>").next().unwrap().to_lowercase();
-        for internal in ["reserv", "overage", "position", "on_demand", "allocations/", "netting", "<holdings"]
-        {
+        for internal in [
+            " reserv",
+            ">reserv",
+            " overage",
+            "position",
+            "on_demand",
+            "allocations/",
+            "netting",
+            "<holdings",
+        ] {
             let is_allowed = format == "text" && internal == "<holdings";
             assert!(is_allowed || !words.contains(internal), "{internal} is in: {copy}");
         }

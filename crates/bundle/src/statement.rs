@@ -11,9 +11,14 @@ use serde_json::Value;
 use crate::{Error, Result, about, ensure, unreadable};
 
 const DIFFERENCES_SHOWN_MAX: usize = 5;
-/// These findings follow from other contracts' rows, or from the whole inventory, and set no figure.
-const FLEET_FINDINGS: [FindingKind; 3] =
-    [FindingKind::OversubscribedGpu, FindingKind::UnknownModel, FindingKind::ClosedPeriodBlocker];
+/// These findings follow from other contracts' rows, or from the whole inventory or price list, and set no figure.
+const FLEET_FINDINGS: [FindingKind; 5] = [
+    FindingKind::MissingSite,
+    FindingKind::UnknownSite,
+    FindingKind::OversubscribedGpu,
+    FindingKind::UnknownModel,
+    FindingKind::ClosedPeriodBlocker,
+];
 
 /// Whose facts the figures are worked out from.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -256,7 +256,7 @@ fn buyer_message(books: &Books, contract: &Contract, money: &Money, habits: Habi
         cost_per_billed_hour: books.per_hour(
             &net,
             &books.stated_hours(),
-            "net, without one-off charges ÷ billable GPU-hours",
+            "net, without one-off charges and items ÷ billable GPU-hours",
         ),
         cost_per_active_hour: quotient(
             books.cash(&net),

@@ -63,7 +63,8 @@ async fn the_money_ties_to_the_statements_to_the_cent_in_random_worlds() {
             if is_placed {
                 assert_eq!(
                     sum(&mut sites.iter().map(|it| &it["money"][currency]), "gross"),
-                    sum(&mut own(), "gross"),
+                    // Items are at no site.
+                    sum(&mut own(), "gross") - sum(&mut own(), "items"),
                     "seed {seed}"
                 );
             }

@@ -24,7 +24,7 @@ paired_enums!(
 paired! {
     ModelName => ModelName { product_name, model }
     Fault => Fault { gpu, evidence; ; span }
-    ItemUse => ItemUse { id, contract, item, quantity, labels; start = start_time, end = end_time }
+    ItemUse => ItemUse { id, contract, item, quantity, unit, labels; start = start_time, end = end_time }
     SampleImport => SampleImport { id, sample_count; ; extent }
 }
 

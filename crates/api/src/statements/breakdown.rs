@@ -63,7 +63,12 @@ impl v1::Statement {
                     description: line.description.clone(),
                     model: line.model.clone(),
                     rate: line.rate.clone(),
-                    clause: line.clause.clone(),
+                    // These clauses give the quantity of the whole line.
+                    clause: if ["on_demand", "spot", "item"].contains(&line.kind.as_str()) {
+                        "This part's share of the contract's use.".to_owned()
+                    } else {
+                        line.clause.clone()
+                    },
                     site: line.site.clone(),
                     item: line.item.clone(),
                     unit: line.unit.clone(),

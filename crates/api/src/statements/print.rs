@@ -252,7 +252,7 @@ fn claim_message(claim: &ClaimStatus, currency: Currency) -> v1::ClaimStatus {
         earned: currency.print(claim.earned),
         claimable: currency.print(claim.claimable),
         lapsed: currency.print(claim.lapsed),
-        claimed: currency.print(claim.claimed() + claim.unearned + claim.untimely),
+        claimed: currency.print(claim.claimed() + claim.unearned),
         pending: currency.print(claim.pending),
         rejected: currency.print(claim.rejected),
         approved: currency.print(claim.approved),

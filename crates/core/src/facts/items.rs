@@ -12,6 +12,8 @@ pub struct ItemUse {
     pub item: ItemName,
     /// In the unit of the item's price.
     pub quantity: Decimal,
+    /// If it is not empty, a price in another unit blocks the close.
+    pub unit: String,
     pub start: Instant,
     /// If given, the quantity is spread evenly up to here.
     pub end: Option<Instant>,

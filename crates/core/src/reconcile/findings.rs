@@ -39,6 +39,9 @@ keyword_enum! {
         UnmatchedReplacement = "unmatched_replacement",
         MissingSite = "missing_site",
         UnknownSite = "unknown_site",
+        CostlySwap = "costly_swap",
+        UnitMismatch = "unit_mismatch",
+        UnknownItem = "unknown_item",
     }
 }
 
@@ -52,6 +55,7 @@ impl FindingKind {
                 | Self::UnknownTarget
                 | Self::MissingRack
                 | Self::MissingSite
+                | Self::UnitMismatch
                 | Self::PeriodRunning
                 | Self::EarlierPeriodOpen
                 | Self::NewerRules
@@ -62,7 +66,7 @@ impl FindingKind {
         match self {
             Self::UnpricedUse => (
                 "Use has no price and is not in the amount due",
-                "Add a list price in the contract's currency or a contract price, or map the product name to a priced model.",
+                "Add a list price in the contract's currency or a contract price, or map a GPU's product name to a priced model.",
             ),
             Self::OversubscribedGpu => (
                 "Shares in use add up to more than the whole GPU, or one instance, across contracts",
@@ -113,7 +117,7 @@ impl FindingKind {
                 "Add the contract, or correct or withdraw the fact.",
             ),
             Self::OutsideTerm => (
-                "An allocation, item, concession or charge falls outside what its contract bills, and that part is on no statement",
+                "An allocation, item, concession, charge or prepayment falls outside what its contract bills, and that part is on no statement",
                 "Extend the term, or correct the fact.",
             ),
             Self::UndeliveredTooMany => (
@@ -142,20 +146,32 @@ impl FindingKind {
                 "Bring it back. What arrives after the close comes as a correction.",
             ),
             Self::LikelySwap => (
-                "Hardware seems to have been swapped for some that was out, and the SLA measures each apart",
-                "Give the SLA swaps = \"same_unit\" or \"separate\", or give the new allocation a replaces.",
+                "Hardware that had an incident seems to have been swapped, and the SLA measures each apart",
+                "Give the new allocation a replaces, or say in the SLA's swaps how such hardware counts.",
             ),
             Self::UnmatchedReplacement => (
                 "An allocation replaces nothing that the contract used before it in the period, so it is measured apart",
                 "Name the allocation, node or GPU that it replaces.",
             ),
             Self::MissingSite => (
-                "The contract reserves or prices a model by site, but a GPU in use has no site",
+                "A model is reserved or priced by site, but a GPU in use has no site",
                 "Give it a site in the inventory. For a count of GPUs, name their node.",
             ),
             Self::UnknownSite => (
                 "A reservation or price names a site that has no GPU",
                 "Unless such GPUs are yet to come, spell the site as the inventory does.",
+            ),
+            Self::CostlySwap => (
+                "Use is billed on demand, and a swap of hardware may be the cause",
+                "End the old allocation at the swap, give the new one a billed_as, or move the reservation.",
+            ),
+            Self::UnitMismatch => (
+                "An item's prices and uses name different units, and quantities are never converted",
+                "Give its prices one unit, or give each use the unit of the price that applies to it.",
+            ),
+            Self::UnknownItem => (
+                "The contract prices an item whose name differs only slightly from one that is billed at the list price",
+                "Spell the item as its uses do.",
             ),
             Self::UnmatchedIncident => (
                 "An incident names a GPU or node that is not in the inventory, so it earns no credit",

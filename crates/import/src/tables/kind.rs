@@ -53,7 +53,7 @@ impl TableKind {
             Self::Incidents => {
                 (&["start"], &["gpu", "node", "end", "id", "cause", "note", "contract", "model", "gpus"])
             }
-            Self::Items => (&["id", "contract", "item", "quantity", "start"], &["end"]),
+            Self::Items => (&["id", "contract", "item", "quantity", "start"], &["end", "unit"]),
             Self::Samples => (
                 &["gpu", "start", "end", "utilization"],
                 &["node", "model", "sm_activity", "tensor_activity", "memory_used_mib", "energy_joules"],
@@ -108,7 +108,7 @@ impl TableKind {
         }
 
         let names_hardware = has(&["gpu", "node", "gpus", "cause"]);
-        let kind = if has(&["item"]) && !names_hardware {
+        let kind = if has(&["item"]) && (has(&["quantity"]) || !names_hardware) {
             Self::Items
         } else if has(&["cause"])
             || (has(&["gpus"]) && has(&["model"]) && !has(&["gpu", "node", "account", "kind", "workload"]))

@@ -267,6 +267,7 @@ fn item_use(row: &Row) -> Result<ItemUse, Invalid> {
         contract: row.required("contract")?,
         item: row.required("item")?,
         quantity: row.measure("quantity", "")?.ok_or_else(no_quantity)?,
+        unit: row.text("unit").into_owned(),
         start,
         end: end.bounded(),
         labels: row.labels(),

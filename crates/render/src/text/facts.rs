@@ -56,7 +56,7 @@ fn fields(object: &Value) -> String {
     let mut pairs = Vec::new();
     for (name, value) in object.as_object().into_iter().flatten() {
         let text = describe(value);
-        if matches!(text.as_str(), "" | "[]" | "false" | "null") {
+        if matches!(text.as_str(), "" | "[]" | "{}" | "false" | "null") || text.ends_with("_UNSPECIFIED") {
             continue;
         }
         // An enum's value repeats its type's name, so `cause=CAUSE_PROVIDER` becomes `cause=provider`.

@@ -214,8 +214,11 @@ pub(crate) fn claims(page: &mut impl Surface, claims: &[v1::ClaimStatus], zone: 
                 grouped(unearned)
             ));
         }
-        if claim.untimely.is_some() {
-            notes.push("The claim was not made in that time, and is not paid.".to_owned());
+        if let Some(untimely) = &claim.untimely {
+            notes.push(format!(
+                "A claim of {} was not made in that time, and is not paid.",
+                grouped(untimely)
+            ));
         }
         Row { notes, ..row }
     };

@@ -3,6 +3,7 @@
 use gpuledger_api::v1;
 
 use super::figures;
+use crate::page::grouped;
 
 fn is_forecast(statement: &v1::Statement) -> bool {
     statement.state() == v1::StatementState::Forecast
@@ -21,7 +22,10 @@ pub(crate) fn mark(statement: &v1::Statement) -> Option<&'static str> {
 pub(crate) fn title(statement: &v1::Statement) -> String {
     let period = &statement.period;
     let number = statement.number.map(|number| format!(" {number}")).unwrap_or_default();
-    let mut title = if statement.corrections_only {
+    let is_credit = statement.money.as_ref().is_some_and(|money| money.due.starts_with('-'));
+    let mut title = if statement.corrections_only && is_credit {
+        format!("Statement{number}, a credit note for corrections up to {period}")
+    } else if statement.corrections_only {
         format!("Statement{number}, of corrections up to {period}")
     } else {
         format!("Statement{number} for {period}")
@@ -68,6 +72,14 @@ pub(crate) fn notices(statement: &v1::Statement) -> Vec<String> {
     }
     if statement.part.is_some() {
         notices.push("This is one part of the contract's statement. The parts add up to it.".to_owned());
+    }
+    for wallet in statement.balances.iter().filter(|balance| balance.kind == "wallet") {
+        let amount = format!("{} {}", wallet.unit, grouped(wallet.closing.trim_start_matches('-')));
+        notices.push(if wallet.closing.starts_with('-') {
+            format!("The wallet is {amount} in debt. The next top-up pays that.")
+        } else {
+            format!("The wallet has {amount} left.")
+        });
     }
     if let Some(v1::Waiver { actor, reason, finding_kinds }) = &statement.waiver {
         let mut kinds = finding_kinds.join(", ");

@@ -57,7 +57,17 @@ pub(crate) fn correction_table(
         } else {
             quantity(&change.quantity, change.unit.as_deref())
         };
-        Row::from_iter([change.description.clone(), quantity, grouped(&change.amount)])
+        // A change of rate or tier moves hours between two lines that differ in nothing else.
+        let has_twin = correction
+            .lines
+            .iter()
+            .any(|other| other.id != change.id && other.description == change.description);
+        let is_metered = ["on_demand/", "spot/", "item/"].iter().any(|kind| change.id.starts_with(kind));
+        let description = match change.id.split('/').nth(2).filter(|_| has_twin && is_metered) {
+            Some(rate) => format!("{} ({rate})", change.description),
+            None => change.description.clone(),
+        };
+        Row::from_iter([description, quantity, grouped(&change.amount)])
     };
     let title = format!("Correction of {}", correction.period);
     let has_items = correction.lines.iter().any(|change| change.unit.is_some());

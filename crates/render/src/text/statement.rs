@@ -69,7 +69,11 @@ fn head(page: &mut Page, statement: &v1::Statement) {
         page.paragraph(0, &format!("{label}: {value}"));
     }
     if let Some(actor) = &statement.closed_by {
-        let by = if actor.is_empty() { String::new() } else { format!(" by {actor}") };
+        let by = if actor.is_empty() || statement.is_customers_copy() {
+            String::new()
+        } else {
+            format!(" by {actor}")
+        };
         page.paragraph(0, &format!("Closed {}{by}", local_time(statement.close_time, time_zone)));
     }
     if let Some(attestation) = &statement.attestation {

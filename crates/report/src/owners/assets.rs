@@ -170,7 +170,7 @@ impl<'e> Assets<'e> {
             revenue_per_available_hour: books.per_hour(
                 &books.net_without_items(),
                 available,
-                "net revenue ÷ available GPU-hours",
+                "net revenue without items ÷ available GPU-hours",
             ),
             gross_profit_per_available_hour: books
                 .per_hour(&profit_less(&books.items_net()), available, "gross profit ÷ available GPU-hours")

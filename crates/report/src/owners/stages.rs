@@ -215,13 +215,13 @@ fn clearing_stage(books: &Books) -> v1::Stage {
         measure: books.per_hour(
             &books.net_without_items(),
             &books.offered.available,
-            "net revenue ÷ available GPU-hours",
+            "net revenue without items ÷ available GPU-hours",
         ),
         conversion: quotient(
             books.cash(&books.net_without_items()),
             known(&active_hours(hours)),
             &format!("{} per GPU-hour", books.code()),
-            "net revenue ÷ active GPU-hours",
+            "net revenue without items ÷ active GPU-hours",
         )
         .bound(Bound::Upper, hours.unobserved.is_positive()),
         coverage: books.money_ratio(

@@ -12,7 +12,7 @@ use gpuledger_ledger::Snapshot;
 
 use crate::failure::{Answer, Failure};
 use crate::labels::check_label;
-use crate::lookup::find_statement;
+use crate::lookup::{closed_statement, find_statement};
 
 /// Adds to `found` each difference between the invoices' `lines` and the statements.
 pub(super) fn compare_invoices(
@@ -68,6 +68,13 @@ fn stated(snapshot: &Snapshot, contract: &ContractId, period: Period) -> Answer<
     let money = statement.money.unwrap_or_default();
     let mut stated =
         Stated { whole: figures(statement.hours, &money, &money.due), by_model: BTreeMap::new() };
+
+    // Corrections that were issued by themselves carry the period of the statement before them.
+    let from_period = snapshot.book.closed_from(contract, period).iter();
+    for note in from_period.filter(|closed| closed.period == period && closed.is_corrections_only) {
+        let due = closed_statement(snapshot, note.number)?.money.unwrap_or_default().due;
+        stated.whole.amount = Some(stated.whole.amount.unwrap_or_default() + exact::parse_decimal(&due)?);
+    }
     for part in statement.models {
         // Nothing is due of one model, so an invoice's amount for it is compared with its net.
         let money = part.money.unwrap_or_default();

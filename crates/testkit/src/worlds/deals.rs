@@ -51,6 +51,7 @@ impl Dice {
             contract,
             item: name(self.pick(&ITEMS)),
             quantity: Decimal::new(self.below(900_000), 3),
+            unit: String::new(),
             start: span.start,
             end: self.one_in(2).then_some(span.end),
             labels: self.labels(),

@@ -63,7 +63,7 @@ impl Contract {
             |price| price.rates.check(price.kind),
         )?;
         check_keyed_list(
-            "item_price",
+            "price of items",
             &self.item_prices,
             "item and start",
             |price| Some((&price.item, price.start)),

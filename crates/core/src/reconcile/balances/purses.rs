@@ -113,9 +113,13 @@ impl Purse {
         (self.left() - self.set_aside()).max(Amount::ZERO)
     }
 
-    /// What is kept for later refunds.
+    /// What may not be drawn, since it is kept for later refunds.
     fn set_aside(&self) -> Amount {
-        if self.is_in_wallet { Amount::ZERO } else { self.refunds.iter().map(|(_, amount)| *amount).sum() }
+        if self.is_in_wallet { Amount::ZERO } else { self.later_refunds() }
+    }
+
+    fn later_refunds(&self) -> Amount {
+        self.refunds.iter().map(|(_, amount)| *amount).sum()
     }
 
     /// What a prepayment's schedule lets `period` draw. The term's last period may draw it all, or a
@@ -222,7 +226,7 @@ impl<'a> Purses<'a> {
         let mut top_ups = Vec::new();
         for purse in self.all() {
             if purse.balance.expires <= until {
-                purse.balance.expired = (purse.balance.closing() - purse.set_aside()).max(Amount::ZERO);
+                purse.balance.expired = (purse.balance.closing() - purse.later_refunds()).max(Amount::ZERO);
             }
             let balance = match purse.balance.kind {
                 BalanceKind::Wallet => whole_wallet(&purse.balance, std::mem::take(&mut top_ups)),

@@ -11,6 +11,7 @@ pub(super) fn add_shortfalls<'a>(mut bill: Bill<'a>, purses: &mut Purses) -> Bil
     for (commitment, purse) in &mut purses.commitments {
         for line in shortfall_lines(&bill, commitment, purse) {
             bill.money.shortfall += line.amount;
+            bill.shortfalls.push((purse.valid.end.min(bill.window.end), line.amount));
             bill.lines.push(line);
         }
     }

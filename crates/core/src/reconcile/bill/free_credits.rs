@@ -93,7 +93,7 @@ fn free_credit_lines(bill: &Bill, purses: &mut Purses) -> Vec<(Line, Vec<Exact>)
 
 fn credit_line(credit: &Credit, purse: &Purse, amount: Amount, zone: &Zone) -> Line {
     let models: Vec<&str> = credit.models.iter().map(Model::as_str).collect();
-    let what = if credit.overage_only { "charges other than reservations" } else { "charges" };
+    let what = if credit.overage_only { "charges for use on demand" } else { "charges" };
     let on = if models.is_empty() { String::new() } else { format!(" on {}", models.join(", ")) };
     let until =
         purse.valid.end.bounded().map_or(String::new(), |end| format!(" until {}", zone.describe(end)));

@@ -24,6 +24,7 @@ pub(crate) fn empty_bill<'a>(holdings: &Holdings<'a>, period: Period) -> Bill<'a
         money_by_model: Vec::new(),
         balances: Vec::new(),
         claim: None,
+        shortfalls: Vec::new(),
         swap_doubts: SwapDoubts::default(),
     }
 }

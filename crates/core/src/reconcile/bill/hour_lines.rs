@@ -12,7 +12,7 @@ use crate::facts::{Cause, Contract, FactName, Fee, Netting, Terms};
 use crate::reconcile::holdings::Tranche;
 use crate::reconcile::pricing::{Charges, Place, Rate, priced};
 use crate::values::exact::{self, Exact};
-use crate::values::{Amount, HOUR, describe_duration};
+use crate::values::{Amount, HOUR, Rules, describe_duration};
 
 /// One model's lines: one for each reservation, one for what was not delivered, and then one for each
 /// on-demand and spot rate at each place.
@@ -24,8 +24,10 @@ pub(super) fn charge_lines(book: &Book, contract: &Contract, charges: &Charges) 
     for kind in [LineKind::OnDemand, LineKind::Spot] {
         for place in &charges.places {
             let by_rate = if kind == LineKind::Spot { spot_by_rate(place) } else { on_demand_by_rate(place) };
+            let mut in_order = Vec::from_iter(by_rate);
+            in_order.sort_by_key(|(_, metered)| metered.tiers.first().copied());
             lines.extend(
-                by_rate
+                in_order
                     .into_iter()
                     .map(|(rate, metered)| metered.line(contract, (charges, place), kind, rate)),
             );
@@ -87,7 +89,12 @@ pub(crate) fn reservation_line(
 
     let held = contract.span_of(reservation).clip(charges.window);
     let [start, end] = [held.start, held.end].map(|time| contract.zone.describe(time));
-    let mut clause = format!("Reserved from {start} to {end}, and billed whether used or not.");
+    let mut clause = if charges.rules >= Rules::V4 {
+        format!("Reserved from {start} to {end}, and billed whether used or not.")
+    } else {
+        // A draft that is read as of an earlier position says what it said then.
+        format!("Take-or-pay from {} to {}: billed whether used or not.", held.start, held.end)
+    };
     let (rate, pricing) = match reservation.fee {
         Fee::PerGpuHour(rate) => (Some(rate), format!("× {}", currency.print_rate(rate))),
         Fee::PerPeriod(fee) => {

@@ -36,7 +36,9 @@ pub(super) fn item_lines(contract: &Contract, charges: &ItemCharges) -> Vec<Line
             rated.price_facts.extend(price.map(|price| price.fact.clone()));
         }
     }
-    by_rate.into_iter().map(|(rate, rated)| item_line(contract, charges, rate, rated)).collect()
+    let mut in_order = Vec::from_iter(by_rate);
+    in_order.sort_by_key(|(_, rated)| rated.tiers.first().copied());
+    in_order.into_iter().map(|(rate, rated)| item_line(contract, charges, rate, rated)).collect()
 }
 
 fn item_line(contract: &Contract, charges: &ItemCharges, rate: Option<Decimal>, rated: Rated) -> Line {

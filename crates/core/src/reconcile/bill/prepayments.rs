@@ -21,20 +21,23 @@ pub(super) fn draw_prepayments<'a>(mut bill: Bill<'a>, purses: &mut Purses) -> B
     bill
 }
 
-/// The part of net that a prepayment may pay if it expires at `end`. Charges count by when they accrued, and
-/// shortfalls and one-off charges at the end of the period.
+/// The part of net that a prepayment may pay if it expires at `end`. Charges count by when they accrued, a
+/// shortfall as its commitment ends, and one-off charges at the end of the period.
 pub(super) fn payable_before(bill: &Bill, end: Instant) -> Amount {
     let net = bill.money.net();
     if end >= bill.window.end {
         return net;
     }
+    let fallen_due = bill.shortfalls.iter().filter(|(committed_until, _)| *committed_until <= end);
+    let shortfall: Amount = fallen_due.map(|(_, amount)| *amount).sum();
     let whole = bill.value_in(bill.window);
     if whole.is_zero() {
-        return net.min(Amount::ZERO);
+        return net.min(shortfall);
     }
     let currency = bill.contract.currency;
     let of_charges = currency.exact(net - bill.money.shortfall - bill.money.one_off);
-    currency.round(&(of_charges * bill.value_in(Span::new(Instant::EPOCH, end)) / whole)).min(net)
+    let accrued = currency.round(&(of_charges * bill.value_in(Span::new(Instant::EPOCH, end)) / whole));
+    (accrued + shortfall).min(net)
 }
 
 /// The line for a draw that is already recorded in the purse's balance.

@@ -6,7 +6,7 @@ use crate::figures::{Balance, Money};
 use crate::reconcile::pricing::{Charges, ItemCharges, items_value_in};
 use crate::reconcile::sla::{ClaimStatus, SwapDoubts};
 use crate::values::exact::Exact;
-use crate::values::{Amount, Period, Span};
+use crate::values::{Amount, Instant, Period, Span};
 
 /// The money of one contract in one period.
 pub(crate) struct Bill<'a> {
@@ -22,6 +22,8 @@ pub(crate) struct Bill<'a> {
     pub(crate) money: Money,
     /// Each model's part of `money`, in the order of `charges`.
     pub(crate) money_by_model: Vec<Money>,
+    /// The parts of `money.shortfall`, each with the end of the committed time that it is for.
+    pub(crate) shortfalls: Vec<(Instant, Amount)>,
     pub(crate) balances: Vec<Balance>,
     pub(crate) claim: Option<ClaimStatus>,
     pub(crate) swap_doubts: SwapDoubts,

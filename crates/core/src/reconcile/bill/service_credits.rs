@@ -15,13 +15,13 @@ use crate::values::exact::{self, Exact};
 use crate::values::{Amount, Millis, describe_duration};
 
 /// A cache of the contract's exposures, shared by its periods. An exposure covers the whole term, and
-/// depends only on the SLA's `minimum_outage` and `unobserved`.
+/// depends only on the SLA's `minimum_outage`, `unobserved` and `swaps`.
 #[derive(Default)]
-pub(super) struct Exposures<'a>(BTreeMap<(Millis, Unobserved), Exposure<'a>>);
+pub(super) struct Exposures<'a>(BTreeMap<(Millis, Unobserved, Option<Swaps>), Exposure<'a>>);
 
 impl<'a> Exposures<'a> {
     fn under(&mut self, context: &Context<'a>, holdings: &Holdings, sla: &Sla) -> Result<&Exposure<'a>> {
-        Ok(match self.0.entry((sla.minimum_outage, sla.unobserved)) {
+        Ok(match self.0.entry((sla.minimum_outage, sla.unobserved, sla.swaps)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => unknown.insert(exposure_of(context, holdings, sla)?),
         })

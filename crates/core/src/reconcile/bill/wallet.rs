@@ -20,7 +20,8 @@ pub(super) fn draw_wallet<'a>(
 
     let mut paid = Amount::ZERO;
     let mut facts = vec![rest.fact.clone()];
-    for (_, purse) in top_ups {
+    // What is left of a top-up that has expired is there only to be refunded.
+    for (_, purse) in top_ups.iter_mut().filter(|(_, purse)| purse.valid.end > bill.window.start) {
         let unpaid = debt + payable_before(&bill, purse.valid.end) - paid;
         purse.balance.used = unpaid.clamp(Amount::ZERO, purse.balance.closing());
         paid += purse.balance.used;
@@ -38,13 +39,14 @@ pub(super) fn draw_wallet<'a>(
     if net != Amount::ZERO || called_in != Amount::ZERO {
         let print = |amount: Amount| bill.contract.currency.print(amount);
         let mut clause =
-            format!("The wallet had {}, and pays net even if it goes below zero.", print(before));
+            format!("The wallet had {}, and pays the bill even if it goes below zero.", print(before));
         let mut step = format!("Net is {}.", print(net));
         if called_in > Amount::ZERO {
             clause += &format!(" The term has ended, so its debt of {} is due.", print(called_in));
             step += &format!(" Less the debt of {} = {}.", print(called_in), print(bill.money.prepaid));
         }
-        let description = "Paid from the wallet".to_owned();
+        let is_debt = called_in > Amount::ZERO && bill.money.prepaid < Amount::ZERO;
+        let description = if is_debt { "Debt of the wallet" } else { "Paid from the wallet" }.to_owned();
         let line = Line::new(
             LineKind::Prepayment,
             &[rest.balance.id.as_str()],

@@ -48,6 +48,8 @@ pub(super) fn scaled_to(total: &Exact, weights: Weights) -> Weights {
 pub(super) struct Charged {
     pub(super) hours: Weights,
     pub(super) gross: Amounts,
+    /// The part of `gross` that is for no reservation.
+    pub(super) unreserved: Amounts,
     /// What the credits so far leave of `gross`.
     pub(super) left: Amounts,
 }

@@ -8,7 +8,7 @@ use super::parts::{Breakdown, Dimension};
 use super::shares::{Amounts, Charged, all_to, as_weights, divide, scaled_to};
 use super::totals::divide_totals;
 use super::usage::{Filling, UNLABELLED, UNUSED, Usage, Weights, add_weights, held_hours, hours_by_tag};
-use crate::facts::{AllocationKind, Contract, Remedy, SlaUnit};
+use crate::facts::{AllocationKind, Contract, Fact, Remedy, SlaUnit};
 use crate::figures::{Hours, Issued, IssuedLine, Money};
 use crate::reconcile::bill::{Bill, Line, LineKind, bills_of, reservation_line};
 use crate::reconcile::close::holdings_to_bill;
@@ -87,6 +87,9 @@ impl Split<'_> {
         let charged = &mut self.charged[slot];
         for (tag, amount) in amounts {
             *charged.gross.entry(tag).or_default() += amount;
+            if line.kind != LineKind::Reservation {
+                *charged.unreserved.entry(tag).or_default() += amount;
+            }
             *charged.left.entry(tag).or_default() += amount;
         }
         add_weights(&mut charged.hours, weights, &exact::whole(1));
@@ -206,6 +209,10 @@ impl Split<'_> {
                     all_to(UNUSED)
                 }
                 LineKind::Undelivered | LineKind::MonthlyMinimum | LineKind::TrueUp => all_to(UNUSED),
+                LineKind::Prepayment if self.bill.contract.has_wallet => {
+                    self.pay_from_wallet(line);
+                    continue;
+                }
                 LineKind::Prepayment => {
                     let unpaid = |(tag, part): (&Tag, &Issued)| (*tag, part.money.due());
                     as_weights(&self.parts.iter().map(unpaid).collect())
@@ -220,6 +227,22 @@ impl Split<'_> {
         }
     }
 
+    /// The wallet pays each part's net. At the end of the term its debt falls due: on the parts as far as this
+    /// period ran it up, and otherwise on none of them.
+    fn pay_from_wallet(&mut self, line: &Line) {
+        let nets: Amounts = self.parts.iter().map(|(tag, part)| (*tag, part.money.due())).collect();
+        let net = self.bill.money.net();
+        let debt = line.amount + net;
+        let own_debt = debt.min(net).max(Amount::ZERO);
+
+        let mut amounts = divide(own_debt, &as_weights(&nets));
+        *amounts.entry(UNLABELLED).or_default() += debt - own_debt;
+        for (tag, net) in nets {
+            *amounts.entry(tag).or_default() += -net;
+        }
+        self.record(line, &amounts, &Weights::new());
+    }
+
     /// Divides what a line takes off each model, and off the items.
     fn deduct(&mut self, line: &Line) {
         let mut amounts = Amounts::new();
@@ -228,6 +251,12 @@ impl Split<'_> {
             let charged = &self.charged[slot];
             let weights = match line.kind {
                 LineKind::DowntimeCredit => self.downtime_weights(slot, line),
+                LineKind::FreeCredit if self.is_for_overage(line) => {
+                    let covered = |(tag, left): (&Tag, &Amount)| {
+                        (*tag, charged.unreserved.get(tag).copied().unwrap_or_default().min(*left))
+                    };
+                    as_weights(&charged.left.iter().map(covered).collect())
+                }
                 LineKind::FreeCredit => as_weights(&charged.left),
                 _ => as_weights(&charged.gross),
             };
@@ -238,6 +267,11 @@ impl Split<'_> {
             add_weights(&mut all_weights, weights, &exact::whole(1));
         }
         self.record(line, &amounts, &all_weights);
+    }
+
+    fn is_for_overage(&self, credit_line: &Line) -> bool {
+        let mut facts = credit_line.facts.iter().filter_map(|name| self.context.book.get(name));
+        facts.any(|fact| matches!(fact, Fact::Credit(credit) if credit.overage_only))
     }
 
     /// What a unit earns goes to those who held its GPUs: under a multiplier while it was down, and under tiers at

@@ -1,6 +1,6 @@
 //! Measures what each part held and used. These figures are only weights: the statement's own are what is divided.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -65,6 +65,10 @@ impl<'u> Usage<'u> {
     ) -> Result<Self> {
         let mut tags =
             Tags { names: vec![PartName::Unlabelled, PartName::Unused], by_value: HashMap::default() };
+        // A cent that rounding leaves goes by the order of the tags, which must not depend on the order of the rows.
+        for value in values_in(context, holdings, window, by) {
+            tags.of(Some(value));
+        }
         let tag_of = |name: &FactName, row: &Allocation| {
             if by.is_site() || !row.span.overlaps(window) {
                 UNLABELLED
@@ -143,6 +147,26 @@ impl<'u> Usage<'u> {
         }
         Ok(by_tag)
     }
+}
+
+/// The values that the period's use has for `by`.
+fn values_in<'v>(
+    context: &Context<'v>,
+    holdings: &'v Holdings,
+    window: Span,
+    by: &Dimension,
+) -> BTreeSet<&'v str> {
+    let id = &holdings.contract.id;
+    let items = context.book.item_uses(id, window.start).filter_map(|(_, used)| by.of_labels(&used.labels));
+    let mut values = BTreeSet::from_iter(items);
+    if by.is_site() {
+        values.extend(holdings.by_gpu.values().flatten().map(|holding| holding.stay.site.trim()));
+    } else {
+        values.extend(
+            context.book.allocations_of(id, window.start).filter_map(|(name, row)| by.of_row(name, row)),
+        );
+    }
+    values
 }
 
 pub(super) fn hours_by_tag(times: impl IntoIterator<Item = (Tag, GpuTime)>) -> Weights {

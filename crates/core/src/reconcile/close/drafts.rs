@@ -83,7 +83,7 @@ fn carry_corrections<'a>(
     draft.findings.extend(findings.into_list());
     for correction in &draft.corrections {
         draft.total.money.corrections += correction.amount();
-        draft.lines.push(correction.line(holdings.contract));
+        draft.lines.push(correction.line(holdings.contract, context.book.rules()));
     }
     follow_on(&mut draft.balances, &last.balances);
     Ok(())

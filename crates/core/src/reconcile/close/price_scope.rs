@@ -1,10 +1,10 @@
 //! Which list prices and model names bear on a contract's statement. A customer sees no others, so neither a
-//! coming price nor a model that is not yet announced.
+//! coming price nor a model that is not yet announced, nor what is planned for its later statements.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::book::{Book, Recorded, Topic};
-use crate::facts::{AllocationKind, Contract, Fact, FactName, ListedItem, Price, PriceKind};
+use crate::facts::{AllocationKind, Contract, Fact, FactName, Gpu, ListedItem, Price, PriceKind};
 use crate::reconcile::context::Context;
 use crate::reconcile::holdings::Holdings;
 use crate::values::{Instant, ItemName, Model, Site, Span};
@@ -14,6 +14,9 @@ pub(super) struct PriceScope<'a> {
     book: &'a Book,
     contract: &'a Contract,
     worked_out: Span,
+    /// The end of the statement's period.
+    until: Instant,
+    now: Instant,
     /// For each model and kind of price, the sites at which it was wanted.
     wanted: BTreeMap<(Model, PriceKind), BTreeSet<Site>>,
     items: BTreeSet<&'a ItemName>,
@@ -54,7 +57,16 @@ impl<'a> PriceScope<'a> {
         let uses = context.book.item_uses(&contract.id, worked_out.start).map(|(_, used)| used);
         let items = uses.filter(|used| used.span().overlaps(worked_out)).map(|used| &used.item).collect();
         let product_names = product_names.into_iter().cloned().collect();
-        Self { book: context.book, contract, worked_out, wanted, items, product_names }
+        Self {
+            book: context.book,
+            contract,
+            worked_out,
+            until,
+            now: context.now,
+            wanted,
+            items,
+            product_names,
+        }
     }
 
     /// Takes in the name of a GPU that the contract's counts could have been on.
@@ -66,6 +78,29 @@ impl<'a> PriceScope<'a> {
 
     pub(super) fn has_product_name(&self, name: &Model) -> bool {
         self.product_names.contains(name)
+    }
+
+    /// Whether the inventory's `row` is of a GPU that has not come yet, and that changes nothing by being listed.
+    pub(super) fn is_still_to_come(&self, row: &Gpu) -> bool {
+        let book = self.book;
+        let has_come = |gpu| book.inventory_rows(gpu).any(|other| other.service.start <= self.now);
+        let is_in_node = |other: &Gpu| other.node == row.node && other.service.start <= self.now;
+        // Any row sets a GPU's registrations aside, and a node's first makes its registered GPUs unlisted.
+        row.service.start > self.now
+            && !has_come(&row.id)
+            && book.registrations(&row.id).next().is_none()
+            && book.gpus_of(&row.node).any(|gpu| book.inventory_rows(gpu).any(is_in_node))
+    }
+
+    /// Whether `fact` is a concession or a charge that a later statement bills.
+    pub(super) fn is_for_later(&self, fact: &Fact) -> bool {
+        let contract = self.contract;
+        let billed_in = match fact {
+            Fact::Concession(concession) => Some(concession.period).filter(|period| contract.bills(*period)),
+            Fact::Charge(charge) => contract.nearest_period(charge.period),
+            _ => None,
+        };
+        billed_in.is_some_and(|period| contract.period_span(period).start >= self.until)
     }
 
     /// Whether `price` sets a rate, or since the contract's last close has decided what its GPUs are billed as.

@@ -3,7 +3,7 @@
 use super::drafts::{corrections_statement, drafts_of, has_something_to_state, next_to_close};
 use super::resume_point::open_holdings;
 use super::scope::{FactsUsed, facts_used_by};
-use crate::facts::{AllocationKind, Contract};
+use crate::facts::{AllocationKind, Contract, Kind};
 use crate::figures::Closed;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{Finding, FindingKind, Findings};
@@ -93,9 +93,18 @@ fn newer_rules(context: &Context, contract: &Contract) -> Option<Vec<Finding>> {
 
 /// The findings of `draft` that do not block its close, and may mean that its amount is wrong.
 fn warnings_in(draft: &Statement) -> Vec<Finding> {
-    use FindingKind::{ClosedPeriodBlocker, LikelySwap, UnknownSite, UnmatchedReplacement};
-    let is_warning = |finding: &&Finding| {
-        matches!(finding.kind, ClosedPeriodBlocker | LikelySwap | UnmatchedReplacement | UnknownSite)
+    let is_warning = |finding: &&Finding| match finding.kind {
+        FindingKind::ClosedPeriodBlocker
+        | FindingKind::LikelySwap
+        | FindingKind::UnmatchedReplacement
+        | FindingKind::CostlySwap
+        | FindingKind::UnknownSite
+        | FindingKind::UnknownItem => true,
+        // Concessions and charges outside the term are loose ends.
+        FindingKind::OutsideTerm => {
+            finding.facts.iter().any(|name| name.is(Kind::ItemUse) || name.is(Kind::Prepayment))
+        }
+        _ => false,
     };
     draft.findings.iter().filter(is_warning).cloned().collect()
 }

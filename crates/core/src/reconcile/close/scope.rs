@@ -23,6 +23,8 @@ pub(super) struct FactScope<'a> {
     targets: BTreeSet<Target>,
     /// The nodes that the contract's allocations name.
     held_nodes: BTreeSet<NodeId>,
+    /// The GPUs that they name, directly or through an instance.
+    named_gpus: BTreeSet<GpuId>,
     /// For each target, the time in which an incident on it matters: when the contract held it, and the
     /// incidents that run on into that time. With `None`, every incident on `targets` matters.
     exposures: Option<BTreeMap<Target, SpanSet>>,
@@ -78,7 +80,16 @@ impl<'a> FactScope<'a> {
                 self.prices.as_ref().is_none_or(|scope| scope.has_product_name(&entry.product_name))
             }
             Fact::Provider(_) | Fact::SampleImport(_) => true,
-            Fact::Gpu(gpu) => self.has_gpu(&gpu.id) || self.has_node(&gpu.node),
+            Fact::Gpu(gpu) => {
+                let is_to_come = !self.named_gpus.contains(&gpu.id)
+                    && self.prices.as_ref().is_some_and(|scope| scope.is_still_to_come(gpu));
+                (self.has_gpu(&gpu.id) || self.has_node(&gpu.node)) && !is_to_come
+            }
+            Fact::Concession(_) | Fact::Charge(_)
+                if self.prices.as_ref().is_some_and(|scope| scope.is_for_later(fact)) =>
+            {
+                false
+            }
             Fact::Registration(registration) => {
                 self.has_gpu(&registration.gpu)
                     || registration.node.iter().any(|node| self.held_nodes.contains(node))
@@ -135,6 +146,7 @@ pub(super) fn own_scope(contract: &ContractId) -> FactScope<'_> {
         contract,
         targets: BTreeSet::new(),
         held_nodes: BTreeSet::new(),
+        named_gpus: BTreeSet::new(),
         exposures: None,
         prices: None,
     }
@@ -163,6 +175,7 @@ fn scope_around<'c, 't>(
 ) -> Result<FactScope<'c>> {
     let mut targets = BTreeSet::new();
     let mut held_nodes = BTreeSet::new();
+    let mut named_gpus = BTreeSet::new();
     for target in named {
         targets.insert(target.clone());
         match target {
@@ -173,15 +186,16 @@ fn scope_around<'c, 't>(
             Target::Rack(_) | Target::Site(_) | Target::Model(_) => {}
             Target::Gpu(id) => {
                 let instances = context.book.instances(id);
-                targets.extend(instances.map(|instance| Target::Gpu(instance.partition.gpu.clone())));
+                named_gpus.extend(instances.map(|instance| &instance.partition.gpu).chain([id]).cloned());
             }
         }
     }
 
+    targets.extend(named_gpus.iter().cloned().map(Target::Gpu));
     for gpu in targets.clone().iter().filter(|target| matches!(target, Target::Gpu(_))) {
         targets.extend(context.inventory.stays(gpu)?.iter().flat_map(|stay| stay.places()));
     }
-    Ok(FactScope { contract, targets, held_nodes, exposures: None, prices: None })
+    Ok(FactScope { contract, targets, held_nodes, named_gpus, exposures: None, prices: None })
 }
 
 /// The contract's scope with only the incidents that can affect `holdings`, and only the prices and model names

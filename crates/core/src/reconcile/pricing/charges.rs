@@ -9,13 +9,14 @@ use super::netting::Netter;
 use super::place::{Place, places};
 use super::prices::Rate;
 use super::running_value::RunningValue;
+use super::tiers::{Band, bands_of};
 use crate::derive::Stay;
 use crate::facts::{Fee, Reservation, Terms};
 use crate::figures::Hours;
 use crate::reconcile::context::Context;
 use crate::reconcile::holdings::{Holdings, Levels, Tranche};
 use crate::values::exact::{self, Exact};
-use crate::values::{GpuTime, Model, Period, Share, Span, Steps};
+use crate::values::{GpuTime, Model, Period, Rules, Share, Span, Steps};
 
 /// What one contract is charged for one model in one period. Methods that end in `_in` give the GPU-hours
 /// or the value that accrue in a span, and ignore any of the span that is outside `window`.
@@ -26,6 +27,7 @@ pub(crate) struct Charges<'a> {
     /// The whole period, whatever the term and the present moment.
     pub(crate) month: Span,
     pub(crate) terms: Terms<'a>,
+    pub(crate) rules: Rules,
     pub(crate) levels: &'a Levels<'a>,
     /// The sites that have terms of their own, and then everywhere else.
     pub(crate) places: Vec<Place<'a>>,
@@ -72,8 +74,9 @@ pub(crate) fn period_charges<'a>(
         window,
         month: contract.period_span(period),
         terms,
+        rules: context.book.rules(),
         levels,
-        places: places(context.book, holdings, (model, levels), netter),
+        places: places(context, holdings, (model, levels), netter),
         reserved_value: OnceCell::new(),
     };
     holdings.levels.iter().filter(|(_, levels)| is_present(levels)).map(of_model).collect()
@@ -237,13 +240,18 @@ impl<'a> Charges<'a> {
         self.billed_in(place, self.window)
     }
 
-    /// The value of the billable hours at list prices. An hour with no list price counts at its own rate.
+    /// The value of the billable hours at list prices, whose tiers they all count toward. An hour with no list price
+    /// counts at its own rate.
     pub(crate) fn list_value(&self) -> Exact {
         let of_place = |place: &Place, window: Span| {
-            place.by_tariff(window, |tariff, part| match &tariff.list {
-                Some(list) => priced(self.billable_at(place, part), list.per_hour),
-                None => self.billed_in(place, part).value,
-            })
+            let bands = bands_of(&place.tariffs, |tariff| tariff.list.as_ref(), window, &|span| {
+                self.billable_in(span)
+            });
+            let of_band = |band: &Band| match band.rate {
+                Some(_) => band.value_in(window, |part| self.billable_at(place, part)),
+                None => self.billed_in(place, band.span).value,
+            };
+            bands.iter().map(of_band).sum()
         };
         self.by_place(self.window, of_place)
     }

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use super::netting::{Demand, Netter, Overage};
 use super::prices::{Tariff, tariffs};
 use super::tiers::{Band, bands};
-use crate::book::Book;
-use crate::facts::AllocationKind;
+use crate::facts::{AllocationKind, PriceKind};
+use crate::reconcile::context::Context;
 use crate::reconcile::holdings::{Holding, Holdings, Levels, Rounding, add_up, level_of_kind};
 use crate::values::exact::Exact;
 use crate::values::{GpuTime, Model, Site, Span, Steps};
@@ -98,34 +98,41 @@ impl<'a> Place<'a> {
 
 /// The places of `model` in the billed part of a period: the sites in order, and then everywhere else.
 pub(super) fn places<'a>(
-    book: &Book,
+    context: &Context,
     holdings: &Holdings,
     (model, levels): (&Model, &'a Levels<'a>),
     netter: Netter,
 ) -> Vec<Place<'a>> {
+    let book = context.book;
     let contract = holdings.contract;
     let window = netter.billed;
     let listed =
         book.list_prices(model).map(|(_, price)| price).filter(|price| price.currency == contract.currency);
     let agreed = contract.prices.iter().filter(|price| price.model == *model);
-    let dated_sites =
-        listed.map(|price| (price.start, &price.site)).chain(agreed.map(|price| (price.start, &price.site)));
-    let mut sites: BTreeSet<&Site> = dated_sites
-        .filter(|(start, _)| *start < Some(window.end))
-        .filter_map(|(_, site)| site.as_ref())
+    let dated_sites = listed
+        .map(|price| (price.start, &price.site, price.kind))
+        .chain(agreed.map(|price| (price.start, &price.site, price.kind)));
+    let priced_sites: BTreeSet<(&Site, PriceKind)> = dated_sites
+        .filter(|(start, ..)| *start < Some(window.end))
+        .filter_map(|(_, site, kind)| Some((site.as_ref()?, kind)))
         .collect();
     let reserving =
         levels.tranches.iter().filter(|tranche| contract.span_of(tranche.reservation).overlaps(window));
     let reserved_sites: BTreeSet<&Site> = reserving.filter_map(|tranche| tranche.site()).collect();
 
     let mut places = vec![Place::everywhere(levels)];
-    if !sites.is_empty() || !reserved_sites.is_empty() {
+    if !priced_sites.is_empty() || !reserved_sites.is_empty() {
         let all_held = holdings.by_gpu.values().flatten();
         let held = Vec::from_iter(
             all_held.filter(|holding| holding.model == *model && holding.span.overlaps(window)),
         );
-        // The price of a site where the contract held nothing has no bearing on its bill.
-        sites.retain(|site| held.iter().any(|holding| holding.stay.is_at(site)));
+        // A site's price has no bearing on the bill unless the contract held something there that it could price.
+        let bears = |(site, kind): &(&Site, PriceKind)| {
+            let mut there = held.iter().filter(|holding| holding.stay.is_at(site));
+            there.any(|holding| *kind == PriceKind::OnDemand || holding.kind == AllocationKind::Spot)
+        };
+        let mut sites: BTreeSet<&Site> =
+            priced_sites.into_iter().filter(bears).map(|(site, _)| site).collect();
         sites.extend(reserved_sites);
         let each = sites.iter().copied().map(Some).chain([None]);
         places = each.map(|site| Place::at(site, &sites, levels, &held)).collect();
@@ -136,6 +143,12 @@ pub(super) fn places<'a>(
         place.overage = overage;
         place.tariffs =
             tariffs(book, Some(contract), contract.currency, (model, place.site.as_ref()), window);
+        // A forecast would otherwise tell its customer of a list price that is still to come.
+        for tariff in place.tariffs.iter_mut().filter(|tariff| tariff.span.end > context.now) {
+            let at_present = Span::moment_before(context.now);
+            let listed = tariffs(book, None, contract.currency, (model, place.site.as_ref()), at_present);
+            tariff.list = listed.into_iter().next().and_then(|present| present.list);
+        }
     }
     // Tiers count the model's on-demand hours at all places.
     let on_demand_in = |span: Span| places.iter().map(|place| place.on_demand_in(span)).sum();

@@ -56,11 +56,22 @@ impl Crossing {
 /// The bands of the on-demand prices in `tariffs`. `used_in` gives what counts toward the tiers in any span, and
 /// the count runs from the start of `window`, across changes of price.
 pub(super) fn bands(tariffs: &[Tariff], window: Span, used_in: &dyn Fn(Span) -> Exact) -> Vec<Band> {
+    bands_of(tariffs, |tariff| tariff.on_demand.as_ref(), window, used_in)
+}
+
+/// Like [`bands`], for any one `price` of each tariff.
+pub(super) fn bands_of(
+    tariffs: &[Tariff],
+    price: fn(&Tariff) -> Option<&Rate>,
+    window: Span,
+    used_in: &dyn Fn(Span) -> Exact,
+) -> Vec<Band> {
     let used_until = |instant: Instant| used_in(Span::new(window.start, instant));
     let mut bands = Vec::new();
-    for (index, Tariff { span, on_demand, .. }) in tariffs.iter().enumerate() {
+    for (index, tariff) in tariffs.iter().enumerate() {
+        let span = &tariff.span;
         let whole = |tier: usize, rate| Band { span: *span, part: None, tariff: index, tier, rate };
-        let Some(Rate { rates, .. }) = on_demand else {
+        let Some(Rate { rates, .. }) = price(tariff) else {
             bands.push(whole(0, None));
             continue;
         };

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::vacancies::{Drained, end_when_replaced};
 use crate::derive::GpuIncident;
-use crate::facts::{AllocationKind, FactName, Sla, Unobserved};
+use crate::facts::{AllocationKind, FactName, Sla, Swaps, Unobserved};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holding, Holdings, Levels};
 use crate::values::{GpuId, Instant, Millis, Model, Site, Span, SpanIndex, SpanSet, cut};
@@ -60,7 +61,7 @@ pub(crate) struct Exposure<'a> {
 
 pub(crate) fn exposure_of<'a>(context: &Context<'a>, holdings: &Holdings, sla: &Sla) -> Result<Exposure<'a>> {
     let mut exposure = Exposure { health: BTreeMap::new(), uses: Vec::new(), first_drained: 0 };
-    let mut drained: BTreeMap<Model, Vec<Holding>> = BTreeMap::new();
+    let mut drained: Vec<Drained> = Vec::new();
     for (gpu, gpu_holdings) in &holdings.by_gpu {
         context.telemetry.check_wanted()?;
         let incidents = context.inventory.incidents(gpu)?;
@@ -84,8 +85,8 @@ pub(crate) fn exposure_of<'a>(context: &Context<'a>, holdings: &Holdings, sla: &
         if !health.outages.is_empty() {
             for holding in &uses {
                 if let Some(span) = drained_span(holding.span.end, &in_use, &health.outages) {
-                    let continued = Holding { span, ..(*holding).clone() };
-                    drained.entry(holding.model.clone()).or_default().push(continued);
+                    let outage_start = health.outages.member_at(span.start).unwrap_or(span).start;
+                    drained.push(Drained { holding: Holding { span, ..(*holding).clone() }, outage_start });
                 }
             }
         }
@@ -93,9 +94,23 @@ pub(crate) fn exposure_of<'a>(context: &Context<'a>, holdings: &Holdings, sla: &
         exposure.health.insert(gpu.clone(), health);
     }
 
+    if !drained.is_empty() {
+        end_when_replaced(
+            context,
+            holdings,
+            &exposure.uses,
+            &mut drained,
+            sla.swaps == Some(Swaps::SameUnit),
+        );
+    }
+    let mut by_model: BTreeMap<Model, Vec<Holding>> = BTreeMap::new();
+    for Drained { holding, .. } in drained {
+        by_model.entry(holding.model.clone()).or_default().push(holding);
+    }
+
     exposure.first_drained = exposure.uses.len();
     for (model, levels) in &holdings.levels {
-        let of_model = drained.remove(model).unwrap_or_default();
+        let of_model = by_model.remove(model).unwrap_or_default();
         exposure.uses.extend(while_there_is_room(of_model, levels));
     }
     Ok(exposure)

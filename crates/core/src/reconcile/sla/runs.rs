@@ -33,6 +33,23 @@ pub(super) struct Departure<'e> {
     pub(super) kept_until: Instant,
 }
 
+/// The name of the unit that `holding` is in by itself. A GPU with no rack is in no `rack` unit.
+pub(super) fn own_unit(unit: SlaUnit, holding: &Holding) -> Option<&str> {
+    match unit {
+        SlaUnit::Gpu => Some(holding.stay.gpu.as_str()),
+        SlaUnit::Node => Some(holding.stay.node_or_gpu()),
+        SlaUnit::Rack => holding.stay.rack.as_ref().map(|rack| rack.as_str()),
+        SlaUnit::Cluster | SlaUnit::Pool => Some(unit.as_str()),
+    }
+}
+
+impl Run<'_> {
+    /// When the contract's own use of the GPU ends.
+    pub(super) fn use_end(&self) -> Instant {
+        if self.ends_drained { self.last.span.start } else { self.span.end }
+    }
+}
+
 pub(super) fn runs_in<'e>(exposure: &'e Exposure, window: Span) -> Runs<'e> {
     let mut uses = Vec::from_iter(exposure.uses.iter().enumerate());
     uses.retain(|(_, holding)| holding.span.overlaps(window) && !holding.stay.is_unplaced);

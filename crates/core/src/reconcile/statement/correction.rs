@@ -4,7 +4,7 @@ use crate::facts::{Contract, FactName};
 use crate::figures::{Issued, Ratios};
 use crate::reconcile::bill::{Line, LineKind};
 use crate::reconcile::findings::Finding;
-use crate::values::{Amount, Currency, Period};
+use crate::values::{Amount, Currency, Period, Rules};
 
 /// The difference between a closed period's figures as the facts stand and those that were issued for it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,9 +33,13 @@ impl Correction {
     }
 
     /// The correction's line on the statement that carries it.
-    pub(crate) fn line(&self, contract: &Contract) -> Line {
+    pub(crate) fn line(&self, contract: &Contract, rules: Rules) -> Line {
         let period = self.period.to_string();
         let clause = match self.number {
+            // A draft that is read as of an earlier position says what it said then.
+            Some(number) if rules < Rules::V4 => format!(
+                "Net less prepaid as it stands now, less what statement {number} and any earlier corrections issued."
+            ),
             Some(number) => format!(
                 "What the period costs as things stand now, less what statement {number} and any earlier corrections billed."
             ),

@@ -4,6 +4,7 @@ mod assemble;
 mod correction;
 mod review;
 mod review_counts;
+mod review_items;
 mod review_terms;
 
 pub use assemble::Statement;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::review_counts::review_counts;
+use super::review_items::review_items;
 use super::review_terms::{review_prices, review_sites, review_swaps};
 use crate::book::{Recorded, only};
 use crate::facts::{AllocationKind, ConcessionValue, Contract, Fact, FactName, SlaUnit, Target};
@@ -24,6 +25,7 @@ pub(super) fn review_bill(
     review_counts(context, holdings, bill.window, findings)?;
     review_prices(bill, findings);
     review_sites(context, holdings, bill, findings);
+    review_items(context, holdings, bill, findings);
     review_swaps(bill, findings);
     review_targets(context, &holdings.contract.id, bill.window.clip(context.past()), findings)?;
     review_model_names(context, holdings, findings);
@@ -118,12 +120,19 @@ fn review_model_names(context: &Context, holdings: &Holdings, findings: &mut Fin
     }
 }
 
-/// Notes the concessions and one-off charges whose period puts them on no statement.
+/// Notes the concessions and one-off charges whose period puts them on no statement, and the prepayments that can
+/// pay none.
 fn review_grant_periods(context: &Context, contract: &Contract, findings: &mut Findings) {
     for Recorded { name, fact, .. } in context.book.grants(&contract.id) {
         let is_stated = match fact {
             Fact::Concession(concession) => contract.bills(concession.period),
             Fact::Charge(charge) => contract.nearest_period(charge.period).is_some(),
+            Fact::Prepayment(prepayment) => {
+                let last_end = contract.last_period().map(|last| contract.period_span(last).end);
+                let is_too_early = prepayment.end.is_some_and(|end| end <= contract.term.start);
+                let is_too_late = contract.has_wallet && last_end.is_some() && prepayment.start >= last_end;
+                !is_too_early && !is_too_late
+            }
             _ => true,
         };
         if !is_stated {

@@ -1,12 +1,15 @@
 //! The findings about prices, sites and swaps.
 
+use std::collections::BTreeSet;
+
 use num_traits::Signed;
 
-use crate::facts::{AllocationKind, FactName};
-use crate::reconcile::bill::Bill;
+use crate::facts::{AllocationKind, FactName, Kind, Price, PriceKind};
+use crate::reconcile::bill::{Bill, LineKind};
 use crate::reconcile::context::Context;
 use crate::reconcile::findings::{FindingKind, Findings};
 use crate::reconcile::holdings::Holdings;
+use crate::values::Model;
 
 /// Notes the hours and the items that have no price.
 pub(super) fn review_prices(bill: &Bill, findings: &mut Findings) {
@@ -55,7 +58,9 @@ pub(super) fn review_sites(context: &Context, holdings: &Holdings, bill: &Bill, 
             .filter_map(|reservation| Some((&reservation.model, reservation.site.as_ref()?)))
             .chain(pricing.filter_map(|price| Some((&price.model, price.site.as_ref()?)))),
     );
-    if sited.is_empty() {
+    let mut by_site = listed_by_site(context, bill);
+    by_site.extend(sited.iter().map(|(model, _)| *model));
+    if by_site.is_empty() {
         return;
     }
 
@@ -66,12 +71,30 @@ pub(super) fn review_sites(context: &Context, holdings: &Holdings, bill: &Bill, 
     for holding in
         in_use.filter(|holding| holding.stay.site.trim().is_empty() && holding.span.overlaps(bill.window))
     {
-        if sited.iter().any(|(model, _)| **model == holding.model) {
+        if by_site.contains(&holding.model) {
             findings
                 .note(FindingKind::MissingSite, &holding.stay.gpu)
                 .hours(holding.time_in(bill.window).hours());
         }
     }
+}
+
+/// The models that the bill charges at a list price of which some site has its own.
+fn listed_by_site<'b>(context: &Context, bill: &'b Bill) -> BTreeSet<&'b Model> {
+    let mut models = BTreeSet::new();
+    for line in bill.lines.iter().filter(|line| line.facts.iter().any(|name| name.is(Kind::Price))) {
+        let Some(model) = &line.model else { continue };
+        let kind = if line.kind == LineKind::Spot { PriceKind::Spot } else { PriceKind::OnDemand };
+        let is_of_site = |price: &Price| {
+            price.site.is_some()
+                && (price.currency, price.kind) == (bill.contract.currency, kind)
+                && price.start < Some(bill.window.end)
+        };
+        if context.book.list_prices(model).any(|(_, price)| is_of_site(price)) {
+            models.insert(model);
+        }
+    }
+    models
 }
 
 pub(super) fn review_swaps(bill: &Bill, findings: &mut Findings) {
@@ -80,5 +103,10 @@ pub(super) fn review_swaps(bill: &Bill, findings: &mut Findings) {
     }
     for name in &bill.swap_doubts.unmatched {
         findings.note(FindingKind::UnmatchedReplacement, name).fact(name);
+    }
+    if bill.lines.iter().any(|line| line.kind == LineKind::OnDemand) {
+        for swap in &bill.swap_doubts.costly {
+            findings.note(FindingKind::CostlySwap, swap);
+        }
     }
 }

@@ -35,6 +35,8 @@ struct Wait {
 #[derive(Default)]
 pub(super) struct Waiting {
     waits: BTreeMap<Model, Vec<Wait>>,
+    /// The share units that counts held on no node, and that no GPU therefore shows as in use.
+    unplaced: BTreeMap<Model, Vec<(Span, i64)>>,
 }
 
 /// The contract's allocations that waited in `window`, each with the name of its job and its wait.
@@ -60,6 +62,14 @@ impl Waiting {
         filter: &Filter,
         window: Span,
     ) -> Result<()> {
+        let held = holdings.by_gpu.values().flatten().filter(|holding| holding.span.overlaps(window));
+        for holding in held.filter(|holding| holding.stay.is_unplaced) {
+            let pool = pool_of(context, &holding.stay);
+            if filter.takes(&pool) {
+                self.unplaced.entry(pool.model).or_default().push((holding.span, holding.share_units));
+            }
+        }
+
         let mut by_job: BTreeMap<(Model, &str, Span), i64> = BTreeMap::new();
         for (job, row, wait) in requests(context, holdings, window) {
             let first_moment = Span::new(row.span.start, row.span.start + 1);
@@ -96,7 +106,10 @@ impl Waiting {
             for wait in waits {
                 by_size.entry((wait.share_units + whole - 1) / whole).or_default().push(wait);
             }
-            let free = free.get(model).cloned().unwrap_or_default();
+            let unplaced =
+                self.unplaced.get(model).into_iter().flatten().map(|(span, units)| (*span, -units));
+            let unused: Steps = free.get(model).into_iter().flatten().copied().chain(unplaced).collect();
+            let free: Steps = unused.pieces(window).map(|(span, units)| (span, units.max(0))).collect();
             for (job_gpus, waits) in by_size {
                 let waiting: Steps = waits.iter().map(|wait| (wait.span, wait.share_units)).collect();
                 let queued = waiting.above(0);
@@ -120,13 +133,13 @@ impl Waiting {
     }
 }
 
-/// For each of `models`, the share units that were in service, not down, and allocated to nobody.
+/// For each of `models`, the share units that were in service, not down, and that no allocation names.
 fn free_levels(
     context: &Context,
     filter: &Filter,
     models: &BTreeSet<&Model>,
     window: Span,
-) -> Result<BTreeMap<Model, Steps>> {
+) -> Result<BTreeMap<Model, Vec<(Span, i64)>>> {
     let mut free: BTreeMap<Model, Vec<(Span, i64)>> = BTreeMap::new();
     for gpu in context.book.gpus().filter(|_| !models.is_empty()) {
         for stay in context.inventory.stays(&Target::Gpu(gpu.clone()))?.iter() {
@@ -147,5 +160,5 @@ fn free_levels(
             free.entry(pool.model).or_default().extend(unused);
         }
     }
-    Ok(free.into_iter().map(|(model, pieces)| (model, pieces.into_iter().collect())).collect())
+    Ok(free)
 }

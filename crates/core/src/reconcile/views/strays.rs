@@ -38,6 +38,14 @@ pub(super) fn review_strays(
         };
         findings.note(kind, &concession.contract).fact(name);
     }
+    for (name, price) in only!(Price, context.book.of_kind(Kind::Price)) {
+        if let Some(site) = &price.site
+            && price.start < Some(window.end)
+            && !context.book.knows_site(site)
+        {
+            findings.note(FindingKind::UnknownSite, site).fact(name);
+        }
+    }
     for (name, incident) in only!(Incident, context.book.of_kind(Kind::Incident)) {
         if incident.span.overlaps(window) && context.inventory.stays(&incident.target)?.is_empty() {
             findings.note(FindingKind::UnmatchedIncident, &incident.target).fact(name);

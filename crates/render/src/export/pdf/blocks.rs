@@ -7,7 +7,7 @@ use super::layout::{
 };
 use crate::sheet::{Answer, Block, Sheet, Tone};
 
-const FACT_LABEL_WIDTH: i64 = 5000;
+const FACT_LABEL_WIDTH: i64 = 8200;
 const FOOTER_TOP: i64 = BOTTOM + 1800;
 
 /// The marks of each page of `sheet`.

@@ -95,6 +95,21 @@ fn a_ledger_a_backup_and_a_bundle_of_format_3_open_whole() {
     sandbox.ok("verify bundle --key provider.key");
 }
 
+/// It has the terms of version 4 of the rules, remarks, and a credit note between its June and its July.
+#[test]
+fn a_ledger_a_backup_and_a_bundle_of_format_4_open_whole() {
+    let sandbox = copy_of("released/format-4");
+    let then: Value = serde_json::from_str(&sandbox.read("statements.json")).unwrap();
+    sandbox.ok("restore --from backups --data restored --key provider.key");
+    for data in ["ledger", "restored"] {
+        assert_eq!(sandbox.json(&format!("verify --data {data} --key provider.key"))["statement_count"], 5);
+        let line = format!("statement --period 2026-06..2026-07 --by team --audience customer --data {data}");
+        assert_kept(&then, &sandbox.json(&line), "statements.json");
+        assert_says(&sandbox.ok(&format!("facts allocations --data {data}")), &["Handed back early"]);
+    }
+    sandbox.ok("verify bundle --key provider.key");
+}
+
 /// Version 1 did not know that an "NVIDIA T4" is a T4, and closed June with its day unpriced.
 #[test]
 fn newer_rules_do_not_correct_a_closed_period() {

@@ -1,5 +1,7 @@
 //! The terms of common deals through a ledger: what the worked cases cannot show, since they never close.
 
+use gpuledger_testkit::worlds::name;
+use rust_decimal::Decimal;
 use serde_json::Value;
 
 use crate::support::{Sandbox, assert_says};
@@ -17,9 +19,9 @@ pub(crate) fn ledger_with(terms: &str) -> Sandbox {
 }
 
 #[track_caller]
-pub(crate) fn import(sandbox: &Sandbox, name: &str, content: &str) {
-    sandbox.write(name, content);
-    sandbox.ok(&format!("import --data ledger {name}"));
+pub(crate) fn import(sandbox: &Sandbox, file: &str, content: &str) {
+    sandbox.write(file, content);
+    sandbox.ok(&format!("import --data ledger {file}"));
 }
 
 fn statements(sandbox: &Sandbox, flags: &str) -> Vec<Value> {
@@ -200,4 +202,25 @@ fn a_reservation_at_a_site_that_was_never_used_verifies() {
     sandbox.write("key", sandbox.ok("key --data ledger"));
     sandbox.ok("bundle --data ledger --number 1 --out bundle");
     assert_says(&sandbox.ok("verify bundle --key key"), &["statement 1 for acme"]);
+}
+
+#[test]
+fn items_of_many_different_lengths_are_billed_in_full_over_their_months() {
+    let sandbox = ledger_with(r#"price = [{ item = "storage", unit = "GB", rate = "1000000" }]"#);
+    let row = |index: usize| {
+        format!(
+            "{index},acme,storage,0.7,2026-06-30T00:00:00.{:03},2026-07-02T00:{:02}\n",
+            index % 1000,
+            index / 1000
+        )
+    };
+    import(
+        &sandbox,
+        "items.csv",
+        &format!("id,contract,item,quantity,start,end\n{}", String::from_iter((0..5000).map(row))),
+    );
+
+    let months = statements(&sandbox, "--period 2026-06..2026-07");
+    let total: Decimal = dues(&months).into_iter().map(name::<Decimal>).sum();
+    assert_eq!(total, Decimal::from(3_500_000_000_i64));
 }

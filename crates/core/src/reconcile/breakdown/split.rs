@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use num_bigint::BigInt;
 use num_traits::Signed;
 
 use super::parts::{Breakdown, Dimension};
@@ -169,11 +170,12 @@ impl Split<'_> {
         for charges in &bill.items {
             let mut by_rate: BTreeMap<_, Weights> = BTreeMap::new();
             for (index, tariff) in charges.tariffs.iter().enumerate() {
-                let mut used = Weights::new();
+                let mut grains: BTreeMap<Tag, BigInt> = BTreeMap::new();
                 for (_, row) in charges.uses(self.context, holdings, tariff.span) {
-                    *used.entry(self.usage.tag_of_labels(&row.labels)).or_default() +=
-                        row.quantity_in(tariff.span);
+                    *grains.entry(self.usage.tag_of_labels(&row.labels)).or_default() +=
+                        row.grains_in(tariff.span);
                 }
+                let used: Weights = grains.into_iter().map(|(tag, grains)| (tag, grains.into())).collect();
                 for band in charges.bands.iter().filter(|band| band.tariff == index) {
                     let weights = scaled_to(&band.part_of(charges.quantity_in(band.span)), used.clone());
                     add_weights(by_rate.entry(band.rate).or_default(), weights, &exact::whole(1));

@@ -32,7 +32,7 @@ pub(crate) struct Charges<'a> {
     /// The sites that have terms of their own, and then everywhere else.
     pub(crate) places: Vec<Place<'a>>,
     /// What the delivered reservations cost over time. It is worked out when it is first needed.
-    reserved_value: OnceCell<RunningValue>,
+    reserved_value: OnceCell<RunningValue<Exact>>,
 }
 
 /// Billable hours and their unrounded charges.

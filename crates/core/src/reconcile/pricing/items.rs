@@ -2,30 +2,63 @@
 
 use std::collections::BTreeMap;
 
+use num_bigint::BigInt;
+use num_integer::Integer;
+use num_traits::Zero;
+use rust_decimal::Decimal;
+
 use super::prices::{Tariff, item_tariffs};
 use super::running_value::RunningValue;
 use super::tiers::{Band, bands};
 use crate::facts::{FactName, ItemUse};
 use crate::reconcile::context::Context;
 use crate::reconcile::holdings::Holdings;
-use crate::values::exact::{self, Exact};
-use crate::values::{ItemName, Period, Span};
+use crate::values::exact::Exact;
+use crate::values::{DAY, ItemName, Period, Span};
+
+/// The least common multiple of 1 to 31.
+const DAYS_MULTIPLE: i128 = 72_201_776_446_800;
+
+/// How many *grains* make the last digit of a decimal with this `scale`.
+///
+/// A quantity accrues in whole grains, since exact sums over rows of many different lengths grow without bound. Any
+/// quantity divides evenly over any number of days or hours up to 31.
+fn grains_per_digit(scale: u32) -> BigInt {
+    BigInt::from(10_i128.pow(Decimal::MAX_SCALE - scale)) * (DAYS_MULTIPLE * i128::from(DAY))
+}
+
+fn in_units(grains: BigInt) -> Exact {
+    Exact::new(grains, grains_per_digit(0))
+}
 
 /// What one contract is charged for one item in one period.
 pub(crate) struct ItemCharges {
     pub(crate) item: ItemName,
     pub(crate) tariffs: Vec<Tariff>,
     pub(crate) bands: Vec<Band>,
-    /// The quantity that accrues within the billed part of the period.
-    used: RunningValue,
+    /// The grains that accrue within the billed part of the period.
+    used: RunningValue<BigInt>,
 }
 
 impl ItemUse {
+    /// The grains that accrue in each millisecond, within `span`. What does not divide evenly accrues in the last.
+    fn paces_in(&self, span: Span) -> impl Iterator<Item = (Span, BigInt)> + use<> {
+        let whole = self.span();
+        let grains = grains_per_digit(self.quantity.scale()) * self.quantity.mantissa();
+        let (pace, remainder) = grains.div_rem(&whole.length().into());
+        let paces = [(whole, pace), (Span::moment_before(whole.end), remainder)].into_iter();
+        paces
+            .filter(|(_, pace)| !pace.is_zero())
+            .filter_map(move |(own, pace)| Some((own.overlap(span)?, pace)))
+    }
+
+    pub(crate) fn grains_in(&self, span: Span) -> BigInt {
+        self.paces_in(span).map(|(part, pace)| pace * part.length()).sum()
+    }
+
     /// The part of the quantity that accrues in `span`.
     pub(crate) fn quantity_in(&self, span: Span) -> Exact {
-        let whole = self.span();
-        exact::from_decimal(self.quantity)
-            * exact::fraction(whole.clip(span).length().into(), whole.length().into())
+        in_units(self.grains_in(span))
     }
 }
 
@@ -33,18 +66,17 @@ impl ItemUse {
 pub(crate) fn item_charges(context: &Context, holdings: &Holdings, period: Period) -> Vec<ItemCharges> {
     let contract = holdings.contract;
     let window = holdings.window(period);
-    let mut by_item: BTreeMap<&ItemName, Vec<(Span, Exact)>> = BTreeMap::new();
+    let mut by_item: BTreeMap<&ItemName, Vec<(Span, BigInt)>> = BTreeMap::new();
     for (_, used) in context.book.item_uses(&contract.id, window.start) {
-        if let Some(span) = used.span().overlap(window) {
-            let pace = used.quantity_in(Span::moment_before(span.end));
-            by_item.entry(&used.item).or_default().push((span, pace));
+        if used.span().overlaps(window) {
+            by_item.entry(&used.item).or_default().extend(used.paces_in(window));
         }
     }
 
-    let of_item = |(item, paces): (&ItemName, Vec<(Span, Exact)>)| {
+    let of_item = |(item, paces): (&ItemName, Vec<(Span, BigInt)>)| {
         let used = RunningValue::new(paces.into_iter());
         let tariffs = item_tariffs(context.book, contract, item, window);
-        let bands = bands(&tariffs, window, &|span| used.value_in(span));
+        let bands = bands(&tariffs, window, &|span| in_units(used.value_in(span)));
         ItemCharges { item: item.clone(), tariffs, bands, used }
     };
     by_item.into_iter().map(of_item).collect()
@@ -52,7 +84,7 @@ pub(crate) fn item_charges(context: &Context, holdings: &Holdings, period: Perio
 
 impl ItemCharges {
     pub(crate) fn quantity_in(&self, span: Span) -> Exact {
-        self.used.value_in(span)
+        in_units(self.used.value_in(span))
     }
 
     /// The contract's uses of this item that accrue in `window`.

@@ -2,50 +2,56 @@
 
 use std::collections::BTreeMap;
 
-use crate::values::exact::{self, Exact};
+use num_traits::{FromPrimitive, NumAssignRef, NumRef};
+
 use crate::values::{Instant, Span};
 
+/// A number that loses nothing in sums and products.
+pub(super) trait Number: Default + Clone + NumRef + NumAssignRef + FromPrimitive {}
+
+impl<N: Default + Clone + NumRef + NumAssignRef + FromPrimitive> Number for N {}
+
 /// From `since` on, the value grows by `pace` in each millisecond.
-struct Change {
+struct Change<N> {
     since: Instant,
-    pace: Exact,
-    value_before: Exact,
+    pace: N,
+    value_before: N,
 }
 
-impl Change {
-    fn value_until(&self, instant: Instant) -> Exact {
-        &self.value_before + &self.pace * exact::whole((instant - self.since).into())
+impl<N: Number> Change<N> {
+    fn value_until(&self, instant: Instant) -> N {
+        N::from_i64(instant - self.since).unwrap_or_default() * &self.pace + &self.value_before
     }
 }
 
 /// The changes of pace, in order of time.
-pub(super) struct RunningValue(Vec<Change>);
+pub(super) struct RunningValue<N>(Vec<Change<N>>);
 
-impl RunningValue {
+impl<N: Number> RunningValue<N> {
     /// Each of `paces` is what accrues in each millisecond of its span.
-    pub(super) fn new(paces: impl Iterator<Item = (Span, Exact)>) -> Self {
-        let mut differences: BTreeMap<Instant, Exact> = BTreeMap::new();
+    pub(super) fn new(paces: impl Iterator<Item = (Span, N)>) -> Self {
+        let mut differences: BTreeMap<Instant, N> = BTreeMap::new();
         for (span, pace) in paces {
             *differences.entry(span.start).or_default() += &pace;
             *differences.entry(span.end).or_default() -= pace;
         }
 
-        let mut changes: Vec<Change> = Vec::with_capacity(differences.len());
+        let mut changes: Vec<Change<N>> = Vec::with_capacity(differences.len());
         for (since, difference) in differences {
             changes.push(match changes.last() {
                 Some(last) => {
-                    Change { since, pace: &last.pace + difference, value_before: last.value_until(since) }
+                    Change { since, pace: difference + &last.pace, value_before: last.value_until(since) }
                 }
-                None => Change { since, pace: difference, value_before: exact::zero() },
+                None => Change { since, pace: difference, value_before: N::zero() },
             });
         }
         Self(changes)
     }
 
-    pub(super) fn value_in(&self, span: Span) -> Exact {
+    pub(super) fn value_in(&self, span: Span) -> N {
         let value_until = |instant: Instant| {
             let begun = &self.0[..self.0.partition_point(|change| change.since <= instant)];
-            begun.last().map_or_else(exact::zero, |change| change.value_until(instant))
+            begun.last().map_or_else(N::zero, |change| change.value_until(instant))
         };
         value_until(span.end) - value_until(span.start)
     }

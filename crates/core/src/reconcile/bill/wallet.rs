@@ -16,7 +16,7 @@ pub(super) fn draw_wallet<'a>(
     let net = bill.money.net();
     let debt = (-rest.balance.closing()).max(Amount::ZERO);
     let before: Amount =
-        top_ups.iter().map(|(_, purse)| &*purse).chain([&*rest]).map(|purse| purse.balance.closing()).sum();
+        top_ups.iter().map(|(_, purse)| purse).chain([&*rest]).map(|purse| purse.balance.closing()).sum();
 
     let mut paid = Amount::ZERO;
     let mut facts = vec![rest.fact.clone()];

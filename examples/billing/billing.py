@@ -20,6 +20,7 @@ from datetime import UTC, datetime
 import grpc
 from gpuledger.v1 import facts_pb2 as facts
 from gpuledger.v1 import ledger_service_pb2 as calls
+from gpuledger.v1 import live_pb2 as live
 from gpuledger.v1.ledger_service_pb2_grpc import LedgerServiceStub
 from gpuledger.v1.statements_pb2 import Statement
 
@@ -54,8 +55,13 @@ def enter_contract(ledger: LedgerServiceStub) -> None:
 
 def report_use(ledger: LedgerServiceStub) -> None:
     # Both GPUs for ten days, of which one is reserved: 720 h x 2.10 + 240 h x 3.00.
-    job = facts.Allocation(id="job-1", contract=CONTRACT, node="example", start_time=june(1), end_time=june(11))
-    write(ledger, "example-job-1", [facts.Fact(allocation=job)])
+    start = facts.Allocation(id="job-1", contract=CONTRACT, node="example", start_time=june(1))
+    stop = facts.Allocation(id="job-1", end_time=june(11))
+    # Any order and any repeat give the same result, so send a message until it is answered.
+    for message in (start, stop):
+        answer = ledger.ReportUse(live.ReportUseRequest(allocations=[message], actor="billing"), metadata=METADATA)
+        for problem in answer.problems:
+            print(f"{problem.id}: {problem.message}", file=sys.stderr)
 
 
 def close_month(ledger: LedgerServiceStub) -> int:

@@ -41,6 +41,10 @@ enum Role {
     Admin,
     /// Reads /metrics, and nothing of the ledger
     Monitor,
+    /// Reports use and reads what is spendable, for any contract
+    Reporter,
+    /// Creates customers' tokens, and revokes those that it created
+    Signup,
 }
 
 /// Create a token, and print its secret once
@@ -128,6 +132,8 @@ impl Create {
             Role::Customer => v1::Role::Customer,
             Role::Admin => v1::Role::Admin,
             Role::Monitor => v1::Role::Monitor,
+            Role::Reporter => v1::Role::Reporter,
+            Role::Signup => v1::Role::Signup,
         };
         let token = v1::Token {
             name: self.name,

@@ -11,8 +11,10 @@ use crate::guarded::{ROLES, ledger_with_tokens};
 use crate::support::{Sandbox, Server, assert_says, eventually, reason};
 
 /// Written apart from the server's table, so that a change to either shows.
-const ALLOWED: [(&str, &str); 10] = [
-    ("GetCaller", "collector billing operator auditor customer admin monitor"),
+const ALLOWED: [(&str, &str); 13] = [
+    ("GetCaller", "collector billing operator auditor customer admin monitor reporter signup"),
+    ("ReportUse", "reporter billing operator admin"),
+    ("GetSpendable", "reporter billing operator auditor customer admin"),
     (
         "GetStatementDocument ExportStatement ListContracts GetHeatMap GetReport",
         "billing operator auditor customer admin",
@@ -21,7 +23,7 @@ const ALLOWED: [(&str, &str); 10] = [
     ("ListCollectors", "collector billing operator auditor admin"),
     ("WriteFacts Import ClosePeriod", "billing operator admin"),
     (
-        "GetFact ListFacts ListFactVersions GetFleet GetAudit ListApprovals ExportSamples",
+        "GetFact ListFacts ListFactVersions GetFleet GetAudit ListApprovals ExportSamples ListPostings",
         "billing operator auditor admin",
     ),
     (
@@ -31,7 +33,8 @@ const ALLOWED: [(&str, &str); 10] = [
     ),
     ("AcknowledgeFinding DecideApproval", "operator admin"),
     ("ListTokens ExportBackup", "auditor admin"),
-    ("CreateToken RevokeToken RotateKey ResumeLedger", "admin"),
+    ("CreateToken RevokeToken", "signup admin"),
+    ("RotateKey ResumeLedger", "admin"),
 ];
 
 /// An empty message is a valid one of every type.
@@ -125,6 +128,7 @@ fn a_customer_sees_its_own_contracts_and_no_costs() {
             "GetStatement",
             "ListStatements",
             "ListBalances",
+            "GetSpendable",
             "GetCoverage",
             "ListUsage",
             "ListContracts",
@@ -239,4 +243,29 @@ fn an_open_server_refuses_foreign_hosts_and_origins_and_closes_with_its_first_to
     assert_says(&sandbox.refusal(&format!("{create} auditor")), &["create an admin's token first"]);
     let secret = sandbox.ok(&format!("{create} admin"));
     assert_eq!([status("Host: localhost"), server.post("GetKeys", &secret, &json!({})).0], [401, 200]);
+}
+
+#[test]
+fn a_sign_up_service_issues_and_revokes_only_its_own_customers_tokens() {
+    let sandbox = ledger_with_tokens();
+    let listed = sandbox.json("token list --data ledger")["tokens"].take();
+    let server = sandbox.serve();
+    let signup = server.flags("signup");
+
+    for role in ROLES.into_iter().filter(|role| *role != "customer") {
+        let node = if role == "collector" { "--node node-1" } else { "" };
+        let line = format!("token create --name mine --role {role} {node} {signup}");
+        assert_says(&sandbox.refusal(&line), &["may not create a token for anyone but a customer"]);
+    }
+    for other in listed.as_array().unwrap() {
+        let line = format!("token revoke {} {signup}", other["id"].as_str().unwrap());
+        assert_says(&sandbox.refusal(&line), &["may not revoke"]);
+    }
+
+    let made = sandbox.json(&format!("token create --name new --role customer --contract acme {signup}"));
+    let ask =
+        || server.post("GetSpendable", made["secret"].as_str().unwrap(), &json!({ "contract": "acme" })).0;
+    assert_eq!(ask(), 200);
+    sandbox.ok(&format!("token revoke {} {signup}", made["token"]["id"].as_str().unwrap()));
+    assert_eq!(ask(), 401);
 }

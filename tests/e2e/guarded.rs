@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use crate::support::{Sandbox, Server};
 
-pub(crate) const ROLES: [&str; 7] =
-    ["collector", "billing", "operator", "auditor", "customer", "admin", "monitor"];
+pub(crate) const ROLES: [&str; 9] =
+    ["collector", "billing", "operator", "auditor", "customer", "admin", "monitor", "reporter", "signup"];
 
 /// The demo's files, as `ledger`. Each token is named for its role, and so is the file that holds it.
 pub(crate) fn ledger_with_tokens() -> Sandbox {

@@ -12,6 +12,7 @@ use tokio_stream::StreamExt;
 
 use crate::audit::assert_gaps_are_accounted_for;
 use crate::exports::assert_exports_add_up;
+use crate::postings::assert_postings_tie_to_the_statements;
 use crate::support::{Client, Sandbox, Server};
 use gpuledger_testkit::worlds::{CONTRACTS, Dice, GPU_COUNT, months, name};
 
@@ -247,6 +248,7 @@ fn assert_outsiders_agree([sandbox, fresh]: &[Sandbox; 2], servers: [Server; 2],
     sandbox.ok(&format!("audit {month}"));
     let all = format!("statement --data ledger --period {}..2026-09", months().0);
     assert_exports_add_up(sandbox, &all);
+    assert_postings_tie_to_the_statements(sandbox);
     assert_exports_add_up(sandbox, &format!("{all} --by team"));
     let statements = fresh.json(&format!("statement {month}"))["statements"].take();
     assert_gaps_are_accounted_for(&fresh.json(&format!("audit {month}")), statements.as_array().unwrap());

@@ -87,7 +87,7 @@ pub fn stamp(instant: Instant) -> Option<Timestamp> {
 }
 
 /// Reads a duration in milliseconds. One that is absent reads as zero.
-pub(crate) fn length(field: &str, duration: Option<Duration>) -> Checked<Millis> {
+pub fn length(field: &str, duration: Option<Duration>) -> Checked<Millis> {
     let duration = duration.unwrap_or_default();
     millis(duration.seconds, duration.nanos)
         .ok_or_else(|| Invalid::new("the duration is out of range", "give a positive one").at(field))
@@ -102,7 +102,7 @@ pub(crate) fn duration_of(length: Millis) -> Duration {
 }
 
 /// The reverse of [`length`]: zero is written as no duration.
-pub(crate) fn duration(length: Millis) -> Option<Duration> {
+pub fn duration(length: Millis) -> Option<Duration> {
     (length != 0).then(|| duration_of(length))
 }
 

@@ -17,7 +17,7 @@ pub use book::{
     Book, ClosedPeriod, Footprint, Owner, Recorded, Replay, RowFilter, STILL_STANDING, Saved, SavedRow,
     Successor,
 };
-pub use derive::{accounts, jobs, pods};
+pub use derive::{accounts, jobs, pods, reports, running};
 pub use facts::Partition;
 pub use figures::{Closed, Issued, IssuedLine};
 pub use telemetry::{

@@ -73,7 +73,10 @@ impl Visit {
     /// This only chooses the links to offer. The API decides what may be seen.
     pub(crate) fn is_staff(&self) -> bool {
         self.caller.token.as_ref().is_none_or(|token| {
-            !matches!(token.role(), v1::Role::Customer | v1::Role::Collector | v1::Role::Monitor)
+            matches!(
+                token.role(),
+                v1::Role::Billing | v1::Role::Operator | v1::Role::Auditor | v1::Role::Admin
+            )
         })
     }
 

@@ -11,11 +11,11 @@ pub mod report;
 pub mod sheet;
 mod text;
 
-pub use export::{Fonts, ParquetTable, XLSX_MEDIA_TYPE, export};
+pub use export::{Fonts, ParquetTable, XLSX_MEDIA_TYPE, export, postings_csv, postings_journal};
 pub use page::plain;
 pub use text::statement;
 pub use text::{
     approvals, audit, audit_finding, audit_gaps, balances, close, explanation, facts, feed_entry, fleet,
-    fleet_figures, import, method_name, node_table, nodes, rental, rental_json, tokens, usage, what_if,
-    what_if_json, whole_close, write,
+    fleet_figures, import, method_name, node_table, nodes, rental, rental_json, reported_use, spendable,
+    tokens, usage, what_if, what_if_json, whole_close, write,
 };

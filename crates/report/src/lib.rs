@@ -12,6 +12,7 @@ mod exchange;
 mod measure;
 mod notes;
 mod owners;
+pub mod postings;
 mod question;
 pub mod rental;
 pub mod what_if;

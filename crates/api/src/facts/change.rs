@@ -76,6 +76,7 @@ impl From<&Fact> for v1::Fact {
             Fact::Caveat(caveat) => Kind::Caveat(caveat.into()),
             Fact::Business(inner) => inner.as_ref().into(),
             Fact::Allocation(allocation) => Kind::Allocation(allocation.into()),
+            Fact::PartialAllocation(partial) => Kind::PartialAllocation(partial.as_ref().into()),
             Fact::Incident(incident) => Kind::Incident(incident.into()),
             Fact::SampleImport(import) => Kind::SampleImport(import.into()),
         };
@@ -101,6 +102,9 @@ impl TryFrom<v1::Fact> for Fact {
             Kind::Registration(inner) => ("registration", inner.try_into().map(Self::Registration)),
             Kind::ModelName(inner) => ("model_name", inner.try_into().map(Self::ModelName)),
             Kind::Allocation(inner) => ("allocation", inner.try_into().map(Self::Allocation)),
+            Kind::PartialAllocation(inner) => {
+                ("partial_allocation", inner.try_into().map(Box::new).map(Self::PartialAllocation))
+            }
             Kind::Incident(inner) => ("incident", incident(inner)),
             Kind::Instance(inner) => ("instance", inner.try_into().map(Self::Instance)),
             Kind::Fault(inner) => ("fault", inner.try_into().map(Self::Fault)),

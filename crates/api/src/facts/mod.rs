@@ -11,4 +11,5 @@ mod feeds;
 mod fleet;
 mod grants;
 mod pairing;
+mod partial;
 mod prices;

@@ -128,6 +128,7 @@ impl Book {
             | Fact::Provider(_)
             | Fact::SampleImport(_)
             | Fact::Business(_)
+            | Fact::PartialAllocation(_)
             | Fact::Caveat(_) => {}
         }
     }

@@ -34,7 +34,11 @@ impl Book {
                 Fact::Price(_) | Fact::ListedItem(_) | Fact::ModelName(_) | Fact::SampleImport(_) => {
                     return None;
                 }
-                Fact::Fault(_) | Fact::Provider(_) | Fact::Business(_) | Fact::Caveat(_) => {}
+                Fact::Fault(_)
+                | Fact::Provider(_)
+                | Fact::Business(_)
+                | Fact::PartialAllocation(_)
+                | Fact::Caveat(_) => {}
                 Fact::Contract(_)
                 | Fact::Credit(_)
                 | Fact::Concession(_)

@@ -44,7 +44,11 @@ fn topics_of(fact: &Fact) -> Vec<Topic> {
             [Some(Target::Gpu(registration.gpu.clone())), registration.node.clone().map(Target::Node)]
         }
         Fact::Instance(instance) => [Some(Target::Gpu(instance.id.clone())), None],
-        Fact::Fault(_) | Fact::Provider(_) | Fact::Business(_) | Fact::Caveat(_) => [None, None],
+        Fact::Fault(_)
+        | Fact::Provider(_)
+        | Fact::Business(_)
+        | Fact::PartialAllocation(_)
+        | Fact::Caveat(_) => [None, None],
         Fact::Price(_) | Fact::ListedItem(_) | Fact::ModelName(_) | Fact::SampleImport(_) => {
             return vec![Topic::Everyone];
         }

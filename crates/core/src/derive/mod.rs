@@ -8,6 +8,8 @@ mod inventory;
 pub mod jobs;
 pub mod pods;
 mod registrations;
+pub mod reports;
+pub mod running;
 
 pub(crate) use instances::Placement;
 pub(crate) use inventory::{GpuIncident, Inventory, Stay};

@@ -12,6 +12,7 @@ mod items;
 mod keyword;
 mod labels;
 mod name;
+mod partial;
 mod prices;
 mod sla;
 
@@ -34,6 +35,7 @@ pub(crate) use keyword::keyword_enum;
 pub use labels::Labels;
 pub(crate) use name::escape;
 pub use name::{FactName, Kind};
+pub use partial::{Disagreement, PartialAllocation};
 pub use prices::{ContractPrice, ItemPrice, ListedItem, Price, PriceKind, PriceTier, Rates, Tiering};
 pub use sla::{Claim, Decision, Excused, Remedy, Sla, SlaUnit, Swaps, Tier, Unobserved};
 
@@ -55,6 +57,7 @@ pub enum Fact {
     Fault(Fault),
     ModelName(ModelName),
     Allocation(Allocation),
+    PartialAllocation(Box<PartialAllocation>),
     ItemUse(ItemUse),
     Incident(Incident),
     Undelivered(Undelivered),
@@ -90,6 +93,7 @@ impl Fact {
             | Self::ModelName(_)
             | Self::Incident(_)
             | Self::Caveat(_)
+            | Self::PartialAllocation(_)
             | Self::SampleImport(_) => None,
         }
     }

@@ -40,6 +40,7 @@ keyword_enum! {
         ItemUse = "items",
         Provider = "providers",
         ExchangeRate = "exchange_rates",
+        PartialAllocation = "partial_allocations",
     }
 }
 
@@ -195,6 +196,7 @@ impl Fact {
             }
             Self::ModelName(entry) => FactName::new(Kind::ModelName, &[entry.product_name.as_str()]),
             Self::Allocation(row) => allocation_name(row),
+            Self::PartialAllocation(partial) => FactName::with_id(Kind::PartialAllocation, &partial.id),
             Self::Incident(incident) => incident_name(incident),
             Self::Caveat(caveat) => FactName::new(Kind::Caveat, &[caveat.id.as_str(), caveat.topic.as_str()]),
             Self::SampleImport(import) => FactName::with_id(Kind::SampleImport, &import.id),

@@ -31,8 +31,8 @@ pub use reconciler::Reconciler;
 pub use sla::{ClaimStatus, UnitCredit};
 pub use statement::{Correction, Statement};
 pub use views::{
-    Explanation, Fleet, FleetFigures, FleetHours, Granularity, Heat, HeatBand, HeatCell, Interval,
-    JudgedIncident, LiveBalance, Outage, Outlook, Seat, Usage, UsageScope, Verdict,
+    Explanation, Fleet, FleetFigures, FleetHours, Funds, Granularity, Heat, HeatBand, HeatCell, Interval,
+    JudgedIncident, LaunchCheck, LiveBalance, Outage, Outlook, Seat, Usage, UsageScope, Verdict,
 };
 
 /// The name of [`crate::Rules::CURRENT`].

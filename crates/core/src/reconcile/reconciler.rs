@@ -17,9 +17,9 @@ use super::findings::Finding;
 use super::statement::Statement;
 use super::utilization::{CoarseTime, Filter, Habits, Survey, idle_habits, survey_pools};
 use super::views::{
-    Explanation, Fleet, Heat, JudgedIncident, Outage, Outlook, Usage, UsageScope, balance_outlook,
-    covered_periods, explain_line, felt_outages, fleet_view, heat_map, judged_incidents, knows_target,
-    sampled_hours, unused_hours, usage_by_bucket,
+    Explanation, Fleet, Funds, Heat, JudgedIncident, Outage, Outlook, Usage, UsageScope, balance_outlook,
+    covered_periods, explain_line, felt_outages, fleet_view, funds_of, heat_map, judged_incidents,
+    knows_target, sampled_hours, undecided_credits, unused_hours, usage_by_bucket,
 };
 use crate::book::Book;
 use crate::facts::{Contract, Target};
@@ -202,6 +202,16 @@ impl<'a> Reconciler<'a> {
     /// status of its claims for downtime credits.
     pub fn outlook(&self, contract: &'a Contract) -> Result<Outlook> {
         balance_outlook(&self.context, contract)
+    }
+
+    /// What the contract can still spend. `invoiced` is the sum of what its closed statements had due.
+    pub fn funds(&self, contract: &'a Contract, invoiced: Amount) -> Result<Funds> {
+        funds_of(&self.context, contract, invoiced)
+    }
+
+    /// The downtime credits of periods up to `last` that are earned, and can still be claimed or approved.
+    pub fn undecided_credits(&self, contract: &'a Contract, last: Period) -> Result<Amount> {
+        undecided_credits(&self.context, contract, last)
     }
 
     /// The unused GPU-hours of each of the contract's reservations in `period`, by the id of the

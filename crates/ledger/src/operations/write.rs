@@ -83,6 +83,8 @@ impl Ledger {
         }
 
         let outcomes = plan.apply_write(&write)?;
+        plan.settle_pending(&write.changes, now)?;
+        let problems = plan.merge_reports(&write.reports, now)?;
         let pod_outcomes = plan.merge_sightings(&write.sightings, now)?;
         plan.records.extend(write.note.clone().map(Record::from));
         if !write.request_id.is_empty() {
@@ -104,7 +106,7 @@ impl Ledger {
             }
         }
         let position = plan.end_write(author) as Position;
-        Ok(Planned::New(Written { position, outcomes, pod_outcomes }))
+        Ok(Planned::New(Written { position, outcomes, pod_outcomes, problems }))
     }
 
     /// Records those of `caveats` whose names are new, so that none comes back once it is withdrawn.
@@ -125,6 +127,8 @@ impl Ledger {
         let mut plan = Plan::new(&self.storage);
         let before = Snapshot::new(&self.storage, plan.position, now, plan.book.clone());
         let outcomes = plan.apply_write(write)?;
+        plan.settle_pending(&write.changes, now)?;
+        let problems = plan.merge_reports(&write.reports, now)?;
         let pod_outcomes = plan.merge_sightings(&write.sightings, now)?;
 
         let mut after = Snapshot::new(&self.storage, plan.position, now, plan.book);
@@ -135,8 +139,12 @@ impl Ledger {
             }
         }
 
-        let written =
-            self.first_answer(write)?.unwrap_or(Written { position: plan.position, outcomes, pod_outcomes });
+        let written = self.first_answer(write)?.unwrap_or(Written {
+            position: plan.position,
+            outcomes,
+            pod_outcomes,
+            problems,
+        });
         Ok((written, [before, after]))
     }
 
@@ -155,7 +163,12 @@ impl Ledger {
                     .iter()
                     .filter_map(|outcome| v1::WriteOutcome::read("", *outcome).ok())
                     .collect();
-                Ok(Some(Written { position: tick.position, outcomes, pod_outcomes: Vec::new() }))
+                Ok(Some(Written {
+                    position: tick.position,
+                    outcomes,
+                    pod_outcomes: Vec::new(),
+                    problems: Vec::new(),
+                }))
             }
             _ => Err(Error::RequestIdReused(write.request_id.clone())),
         }

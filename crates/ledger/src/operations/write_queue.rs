@@ -51,8 +51,8 @@ impl WriteQueue {
         let mut ids = HashSet::default();
         let mut change_count = 0;
         let fits = |next: &&WaitingWrite| {
-            let Write { changes, request_id, .. } = &next.write;
-            change_count += changes.len();
+            let Write { changes, reports, request_id, .. } = &next.write;
+            change_count += changes.len() + reports.len();
             change_count < LONG_RECORD_COUNT && (request_id.is_empty() || ids.insert(request_id.clone()))
         };
         let length = waiting.iter().take_while(fits).count();

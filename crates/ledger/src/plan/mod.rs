@@ -6,6 +6,7 @@ mod inventory;
 mod items;
 mod jobs;
 mod pods;
+mod reports;
 mod request;
 
 use std::collections::BTreeSet;

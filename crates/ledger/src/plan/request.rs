@@ -3,6 +3,7 @@
 use gpuledger_api::v1;
 use gpuledger_core::facts::{Change, Outcome};
 use gpuledger_core::pods::Sighting;
+use gpuledger_core::reports::{Problem, Report};
 use gpuledger_samples::{Position, StagedFile};
 use prost::Message;
 use sha2::{Digest, Sha256};
@@ -18,6 +19,8 @@ pub struct Write {
     pub files: Vec<(Change, StagedFile)>,
     /// These are merged with the pods' allocations, once the files have registered their instances.
     pub sightings: Vec<Sighting>,
+    /// Messages about use, which are merged by id. They need no request id, and take no part in one.
+    pub reports: Vec<Report>,
     /// The id by which a retry is known, or empty for none.
     pub request_id: String,
     pub actor: String,
@@ -33,6 +36,8 @@ pub struct Written {
     pub outcomes: Vec<Outcome>,
     /// The outcomes of the allocations that sightings added, amended or withdrew. A retry gives none.
     pub pod_outcomes: Vec<Outcome>,
+    /// What was wrong with the reports.
+    pub problems: Vec<Problem>,
 }
 
 impl Write {
@@ -42,7 +47,9 @@ impl Write {
 
     /// Whether it is quick to plan, and reads nothing that a write just before it in the same plan would change.
     pub(crate) fn is_small(&self) -> bool {
-        self.changes.len() < LONG_RECORD_COUNT && self.files.is_empty() && self.sightings.is_empty()
+        self.changes.len() + self.reports.len() < LONG_RECORD_COUNT
+            && self.files.is_empty()
+            && self.sightings.is_empty()
     }
 
     /// Tells a retry from another write under the same request id.

@@ -4,6 +4,7 @@ mod focus;
 mod outcome;
 mod parquet;
 mod pdf;
+mod postings;
 mod rows;
 mod tables;
 mod xlsx;
@@ -15,6 +16,7 @@ use crate::sheet::{self, Sheet};
 pub(crate) use outcome::Outcome;
 pub use parquet::ParquetTable;
 pub use pdf::Fonts;
+pub use postings::{postings_csv, postings_journal};
 pub(crate) use tables::{Cell, Grid, number, text};
 pub(crate) use xlsx::{LineChart, workbook_file};
 

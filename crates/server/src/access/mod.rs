@@ -13,7 +13,8 @@ pub(crate) use caller::Caller;
 pub(crate) use gate::{Gate, guard};
 pub(crate) use nodes::{Territory, check_own};
 pub(crate) use roles::{
-    ADMINS, EVERYONE, OPERATORS, OVERSEERS, READERS, SENDERS, STAFF, WATCHERS, WRITERS, require_role,
+    ADMINS, EVERYONE, ISSUERS, OPERATORS, OVERSEERS, READERS, REPORTERS, SENDERS, SPENDERS, STAFF, WATCHERS,
+    WRITERS, require_role,
 };
 pub(crate) use scope::{check_contract, check_number, set_actor, visible_contracts};
 pub use tokens::has_valid_token;

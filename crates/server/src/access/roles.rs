@@ -1,17 +1,26 @@
 //! The groups of roles that calls are open to.
 
-use gpuledger_api::v1::Role::{self, Admin, Auditor, Billing, Collector, Customer, Monitor, Operator};
+use gpuledger_api::v1::Role::{
+    self, Admin, Auditor, Billing, Collector, Customer, Monitor, Operator, Reporter, Signup,
+};
 
 use super::caller::Caller;
 use crate::failure::{Answer, Failure};
 
-pub(crate) const EVERYONE: &[Role] = &[Collector, Billing, Operator, Auditor, Customer, Admin, Monitor];
+pub(crate) const EVERYONE: &[Role] =
+    &[Collector, Billing, Operator, Auditor, Customer, Admin, Monitor, Reporter, Signup];
 /// Those who read bills. A customer is among them, so the call must hold it to its own contracts.
 pub(crate) const READERS: &[Role] = &[Billing, Operator, Auditor, Customer, Admin];
 /// The provider's people, who may see every contract.
 pub(crate) const STAFF: &[Role] = &[Billing, Operator, Auditor, Admin];
 /// Those who write facts and close periods.
 pub(crate) const WRITERS: &[Role] = &[Billing, Operator, Admin];
+/// Those who report starts, stops and items.
+pub(crate) const REPORTERS: &[Role] = &[Reporter, Billing, Operator, Admin];
+/// Those who read what is spendable. A customer is among them.
+pub(crate) const SPENDERS: &[Role] = &[Reporter, Billing, Operator, Auditor, Customer, Admin];
+/// Those who create and revoke tokens. The call must hold a sign-up service to customers' tokens.
+pub(crate) const ISSUERS: &[Role] = &[Signup, Admin];
 /// Those who send samples and heartbeats.
 pub(crate) const SENDERS: &[Role] = &[Collector, Operator, Admin];
 /// Those who read the server's metrics.

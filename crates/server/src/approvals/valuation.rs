@@ -243,6 +243,7 @@ fn face_value(fact: &Fact) -> Option<Decimal> {
         | Fact::Undelivered(_)
         | Fact::SampleImport(_)
         | Fact::Business(_)
+        | Fact::PartialAllocation(_)
         | Fact::Caveat(_) => Some(Decimal::ZERO),
     }
 }

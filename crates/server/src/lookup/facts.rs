@@ -17,7 +17,7 @@ pub(crate) fn read_changes(messages: Vec<v1::FactChange>, changes: &mut Vec<Chan
 }
 
 pub(crate) fn result_message(name: &FactName, outcome: Outcome) -> v1::WriteResult {
-    v1::WriteResult { name: name.to_string(), outcome: v1::WriteOutcome::from(outcome).into() }
+    v1::WriteResult { name: name.to_string(), outcome: v1::WriteOutcome::from(outcome).into(), message: None }
 }
 
 pub(crate) fn version_message(version: &Version) -> v1::FactVersion {

@@ -5,6 +5,7 @@ mod explanation;
 mod extras;
 mod facts;
 mod incidents;
+mod invoiced;
 mod paging;
 mod statements;
 
@@ -12,6 +13,7 @@ pub(crate) use contracts::{contract, months, optional_contract, read_period};
 pub(crate) use explanation::{Detail, WholeExplanation, whole_explanation};
 pub(crate) use extras::{Extras, statement_as_asked};
 pub(crate) use facts::{read_changes, result_message, version_message};
+pub(crate) use invoiced::Invoiced;
 pub(crate) use paging::{
     ListId, PAGE_BYTES_MAX, Page, PageSizes, Paging, as_of, fitting_count, foreign_token, snapshot,
 };

@@ -12,7 +12,7 @@ use crate::closing::ClockWatch;
 use crate::failure::Answer;
 use crate::ingest::{Collectors, Ingest};
 use crate::letterhead::Letterhead;
-use crate::lookup::WholeExplanation;
+use crate::lookup::{Invoiced, WholeExplanation};
 use crate::reads::{Calculations, PageCache};
 use crate::streams::{Exports, Feed};
 
@@ -30,6 +30,7 @@ pub(crate) struct Shared {
     pub(crate) calculations: Calculations,
     pub(crate) audits: PageCache<v1::GetAuditResponse>,
     pub(crate) explanations: PageCache<WholeExplanation>,
+    pub(crate) invoiced: Invoiced,
 }
 
 impl Shared {
@@ -48,6 +49,7 @@ impl Shared {
             calculations: Calculations::default(),
             audits: PageCache::default(),
             explanations: PageCache::default(),
+            invoiced: Invoiced::default(),
         }
     }
 }

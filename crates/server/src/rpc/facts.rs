@@ -3,7 +3,7 @@
 use gpuledger_api::fields::{optional, parsed};
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::ContractId;
-use gpuledger_core::facts::{Fact, FactName, Kind};
+use gpuledger_core::facts::{Fact, FactName, Kind, Outcome};
 use gpuledger_ledger::{Ledger, Snapshot, Version, Write, Written};
 
 use super::call::{Call, Rpc, Unary};
@@ -34,15 +34,41 @@ impl Unary for v1::WriteFactsRequest {
     fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         let mut write = Write { request_id: self.request_id, actor: self.actor, ..Write::default() };
         read_changes(self.changes, &mut write.changes)?;
-        let names: Vec<FactName> = write.changes.iter().map(|change| change.name.clone()).collect();
+        let sent: Vec<(FactName, i64)> =
+            write.changes.iter().map(|change| (change.name.clone(), change.revision)).collect();
         let (Written { position, outcomes, .. }, Preview { due_changes, approval_reasons }) =
             write_or_preview(ledger, &shared.approvals, write, self.validate_only)?;
-        let results =
-            names.iter().zip(outcomes).map(|(name, outcome)| result_message(name, outcome)).collect();
+        let mut results = Vec::new();
+        for ((name, revision), outcome) in sent.iter().zip(outcomes) {
+            let message = why_ignored(ledger, name, *revision, outcome)?;
+            results.push(v1::WriteResult { message, ..result_message(name, outcome) });
+        }
         Ok(v1::WriteFactsResponse { results, position, due_changes, approval_reasons })
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
+}
+
+/// Why a change at this `revision` did not do what its sender will expect, and how to make it stand.
+fn why_ignored(ledger: &Ledger, name: &FactName, revision: i64, outcome: Outcome) -> Answer<Option<String>> {
+    Ok(match outcome {
+        Outcome::Superseded => {
+            let versions = snapshot(ledger, None)?.versions(name)?;
+            let current = versions.last().map_or(revision, |version| version.change.revision);
+            let why = if revision < current {
+                format!("its revision {revision} is lower than the {current} that stands")
+            } else {
+                "it repeats a version that has been replaced since".to_owned()
+            };
+            let needed = current.max(revision).saturating_add(1);
+            Some(format!("It was ignored, because {why}. To make it stand, send it with revision {needed}."))
+        }
+        Outcome::WithdrawnUnknown => Some(
+            "No fact had that name, so nothing was withdrawn. Check the name in the list of facts."
+                .to_owned(),
+        ),
+        Outcome::Added | Outcome::Amended | Outcome::Withdrawn | Outcome::Unchanged => None,
+    })
 }
 
 impl Rpc for v1::GetFactRequest {

@@ -17,9 +17,12 @@ mod fleet;
 mod heat;
 mod import;
 mod keys;
+mod postings;
 mod proofs;
 mod report;
+mod report_use;
 mod service;
+mod spendable;
 mod statement_stream;
 mod statements;
 #[cfg(test)]

@@ -9,7 +9,10 @@ use gpuledger_ledger::{AdminRecord, Ledger};
 use sha2::{Digest, Sha256};
 
 use super::call::{Call, Rpc, Unary};
-use crate::access::{ADMINS, Caller, EVERYONE, OVERSEERS, find_token, id_in_secret, new_secret, set_actor};
+use crate::access::{
+    ADMINS, Caller, EVERYONE, ISSUERS, OVERSEERS, find_token, id_in_secret, new_secret, require_role,
+    set_actor,
+};
 use crate::failure::Answer;
 use crate::labels::check_label;
 use crate::lookup::{PageSizes, Paging};
@@ -45,9 +48,12 @@ impl Unary for v1::GetCallerRequest {
 }
 
 impl Rpc for v1::CreateTokenRequest {
-    const ROLES: &[Role] = ADMINS;
+    const ROLES: &[Role] = ISSUERS;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        if self.token.as_ref().is_some_and(|token| token.role() != Role::Customer) {
+            require_role(caller, ADMINS, "create a token for anyone but a customer")?;
+        }
         set_actor(&mut self.actor, caller)
     }
 }
@@ -105,9 +111,13 @@ impl Unary for v1::CreateTokenRequest {
 }
 
 impl Rpc for v1::RevokeTokenRequest {
-    const ROLES: &[Role] = ADMINS;
+    const ROLES: &[Role] = ISSUERS;
 
-    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+    fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()> {
+        let token = find_token(ledger, &self.id)?;
+        if token.role() != Role::Customer || Some(token.created_by.as_str()) != caller.name() {
+            require_role(caller, ADMINS, "revoke a token that it did not create")?;
+        }
         set_actor(&mut self.actor, caller)
     }
 }

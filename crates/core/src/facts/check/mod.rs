@@ -56,6 +56,11 @@ impl Fact {
             Self::Claim(claim) => claim.check(),
             Self::Undelivered(undelivered) => undelivered.check(),
             Self::Allocation(row) => row.check(),
+            Self::PartialAllocation(partial) => {
+                partial.row.labels.check()?;
+                check_text("account", &partial.row.account)?;
+                check_text("workload", &partial.row.workload)
+            }
             Self::Gpu(gpu) => gpu.check(),
             Self::Registration(registration) => check_text("serial", &registration.serial),
             Self::Caveat(caveat) => {
@@ -95,6 +100,7 @@ impl Fact {
             | Self::Undelivered(_)
             | Self::SampleImport(_)
             | Self::Business(_)
+            | Self::PartialAllocation(_)
             | Self::Caveat(_) => Ok(()),
         }
     }

@@ -126,7 +126,9 @@ pub(super) fn add_loose_ends(context: &Context, scope: &Scope, found: &mut Discr
 /// The facts other than allocations that [`find_strays`] can report.
 fn resident_candidates<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Recorded> + use<'a> {
     let book = context.book;
-    [facts::Kind::Incident, facts::Kind::Caveat].into_iter().flat_map(|kind| book.of_kind(kind))
+    [facts::Kind::Incident, facts::Kind::Caveat, facts::Kind::PartialAllocation]
+        .into_iter()
+        .flat_map(|kind| book.of_kind(kind))
 }
 
 /// Finds the caveats, and the allocations and incidents that no statement takes in.
@@ -188,6 +190,18 @@ fn audit_fact(
         }
         Fact::Caveat(caveat) if is_about_void_event(context, caveat)? => {}
         Fact::Caveat(caveat) => audit_caveat(context, name, caveat, shared, found),
+        Fact::PartialAllocation(partial) => {
+            let message =
+                format!("{} was reported with no {}; report its start.", partial.id, partial.lacking());
+            let caveat = Caveat::new(
+                CaveatKind::LeftOut,
+                "no_start",
+                partial.id.as_str(),
+                partial.known_span(),
+                message,
+            );
+            audit_caveat(context, name, &caveat, shared, found);
+        }
         _ => {}
     }
     Ok(())
@@ -346,6 +360,7 @@ fn span_of(fact: &Fact) -> Option<Span> {
         Fact::ItemUse(used) => Some(used.span()),
         Fact::Incident(incident) => Some(incident.span),
         Fact::Caveat(caveat) => Some(caveat.span),
+        Fact::PartialAllocation(partial) => Some(partial.known_span()),
         _ => None,
     }
 }

@@ -276,6 +276,7 @@ fn span_of_fact(fact: &Fact, contract: &Contract, uses_model: impl Fn(&Model) ->
         | Fact::ModelName(_)
         | Fact::Fault(_)
         | Fact::SampleImport(_)
+        | Fact::PartialAllocation(_)
         | Fact::Caveat(_)
         | Fact::Business(_) => Span::default(),
     }
@@ -311,6 +312,7 @@ fn is_far_reaching(context: &Context, contract: &Contract, fact: &Fact, position
         | Fact::Fault(_)
         | Fact::SampleImport(_)
         | Fact::Business(_)
+        | Fact::PartialAllocation(_)
         | Fact::Caveat(_) => false,
     }
 }

@@ -111,7 +111,7 @@ impl<'a> FactScope<'a> {
             | Fact::ItemUse(_)
             | Fact::Undelivered(_)
             | Fact::Business(_) => fact.contract() == Some(self.contract),
-            Fact::Fault(_) | Fact::Caveat(_) => false,
+            Fact::Fault(_) | Fact::PartialAllocation(_) | Fact::Caveat(_) => false,
         }
     }
 

@@ -5,14 +5,14 @@ use num_traits::{Signed, Zero};
 use crate::facts::Contract;
 use crate::figures::{Balance, BalanceKind};
 use crate::reconcile::balances::{Purse, Purses};
-use crate::reconcile::bill::bills_with_purses;
+use crate::reconcile::bill::{bills_of, bills_with_purses};
 use crate::reconcile::close::holdings_to_bill;
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holdings, holdings_of};
 use crate::reconcile::pricing::{Accrual, item_charges, items_value_in, period_charges};
 use crate::reconcile::sla::ClaimStatus;
 use crate::values::exact::{self, Exact};
-use crate::values::{Amount, DAY, Instant, Millis, Span};
+use crate::values::{Amount, DAY, Instant, Millis, Period, Span};
 
 /// The pace of charges is their mean over this much of the latest time.
 const RECENT: Millis = 30 * DAY;
@@ -85,6 +85,20 @@ pub(crate) fn balance_outlook<'a>(context: &Context<'a>, contract: &'a Contract)
         balances = with_one_wallet(balances);
     }
     Ok(Outlook { balances, claims: bills.iter().filter_map(|bill| bill.claim).collect() })
+}
+
+/// The downtime credits of periods up to `last` that are earned, and can still be claimed or approved.
+pub(crate) fn undecided_credits<'a>(
+    context: &Context<'a>,
+    contract: &'a Contract,
+    last: Period,
+) -> Result<Amount> {
+    if contract.slas().all(|sla| sla.claim_window.is_none()) {
+        return Ok(Amount::ZERO);
+    }
+    let holdings = holdings_of(context, contract)?;
+    let bills = bills_of(context, &holdings, contract.first_period(), last)?;
+    Ok(bills.iter().filter_map(|bill| bill.claim).map(|claim| claim.claimable + claim.pending).sum())
 }
 
 /// Takes the prepayments into the wallet, which comes after them. It runs out when the last of its money is spent

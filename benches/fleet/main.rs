@@ -12,6 +12,7 @@ mod live;
 mod month;
 mod peers;
 mod report;
+mod reports;
 #[path = "../running.rs"]
 mod running;
 mod samples;
@@ -21,7 +22,8 @@ mod streams;
 
 use anyhow::{Result, ensure};
 
-const PARTS: [&str; 8] = ["backlog", "month", "history", "close", "dense", "customers", "shapes", "live"];
+const PARTS: [&str; 9] =
+    ["backlog", "month", "history", "close", "dense", "customers", "reports", "shapes", "live"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -46,6 +48,7 @@ async fn main() -> Result<()> {
             "close" => close::run(folder.path()).await?,
             "dense" => close::dense(folder.path()).await?,
             "customers" => customers::run(folder.path()).await?,
+            "reports" => reports::run(folder.path()).await?,
             "shapes" => shapes::run(folder.path()).await?,
             _ => live::run(folder.path()).await?,
         }

@@ -47,7 +47,7 @@ pub(crate) async fn write_folder<T>(
     names: &[&str],
     fill: impl AsyncFnOnce(&Path) -> Result<T>,
 ) -> Result<T> {
-    let unusable = || format!("{} cannot be written; give --out another folder", out.display());
+    let unusable = || format!("{} cannot be written; give another folder", out.display());
     let stop = crate::signals::stop_request()?;
     let draft = hidden_folder_for(out).with_context(unusable)?;
     let filled = stop

@@ -15,6 +15,7 @@ mod selection;
 mod settings;
 mod signals;
 mod upload;
+mod webhooks;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -79,6 +80,7 @@ enum Command {
     Balances(commands::balances::Args),
     ReportUse(commands::report_use::Args),
     Spendable(commands::spendable::Args),
+    Events(commands::events::Args),
     Postings(commands::postings::Args),
     Feed(commands::feed::Args),
     Facts(commands::facts::Args),
@@ -122,6 +124,7 @@ impl Command {
             Self::ReportUse(args) => args.run().await,
             Self::Spendable(args) => args.run().await,
             Self::Postings(args) => args.run().await,
+            Self::Events(args) => args.run().await,
             Self::Feed(args) => args.run().await,
             Self::Facts(args) => args.run().await,
             Self::History(args) => args.run().await,

@@ -26,6 +26,18 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// Prints one message of a stream as one line. Returns whether anyone still reads.
+    pub(crate) fn offer_line<M: prost::Message>(
+        &self,
+        message: &M,
+        text: impl FnOnce(&M) -> String,
+    ) -> Result<bool> {
+        offer(&match self.format {
+            Format::Text => text(message),
+            Format::Json => format!("{}\n", json(message)?),
+        })
+    }
+
     /// Prints `lines` or `value`, as `--format` asks.
     pub(crate) fn show_lines(self, lines: &[String], value: &Value) -> Result<()> {
         match self.format {

@@ -1,12 +1,15 @@
 //! Which statements a command prints, and how.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use gpuledger_api::v1::{self, ExportFormat};
 use serde_json::{Value, json};
 
 use crate::connection::{Client, all_pages};
+use crate::drafts::write_folder;
 use crate::files::ZoneFlag;
 use crate::flags::{Audience, ByFlag, Months};
 use crate::letterhead::LetterheadFlags;
@@ -51,6 +54,9 @@ pub(crate) struct Form {
     /// Write to this file, and print nothing
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Write each statement to a file of its own in this folder, named by its contract and period
+    #[arg(long, value_name = "DIR", conflicts_with = "out")]
+    out_dir: Option<PathBuf>,
     /// Who the statements are for; a customer's copy leaves out the provider's costs, the fleet and internal names
     #[arg(long, value_enum, default_value_t)]
     audience: Audience,
@@ -108,6 +114,15 @@ fn request_for(statement: v1::Statement) -> v1::GetStatementRequest {
     }
 }
 
+/// `text` as a part of a file's name, which can lead to no other folder. No two texts give the same.
+fn escaped(text: &str) -> String {
+    let escape = |letter: char| match letter {
+        _ if letter.is_alphanumeric() || "-_".contains(letter) => letter.to_string(),
+        _ => letter.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
+    };
+    text.chars().map(escape).collect()
+}
+
 impl Form {
     pub(crate) async fn deliver(&self, client: &mut Client, mut report: Report) -> Result<()> {
         if self.audience == Audience::Customer {
@@ -115,7 +130,61 @@ impl Form {
                 statement.hide_costs();
             }
         }
-        let content = match self.format {
+        if let Some(folder) = &self.out_dir {
+            return self.write_each(client, report, folder).await;
+        }
+        let content = self.content(client, report).await?;
+        output::deliver(&content, !matches!(self.format, Format::Pdf | Format::Xlsx), self.out.as_deref())
+    }
+
+    /// The files appear together or not at all, so that nobody sends out half of a month.
+    async fn write_each(&self, client: &mut Client, report: Report, folder: &Path) -> Result<()> {
+        let Report { statements, as_of, .. } = report;
+        ensure!(!statements.is_empty(), "there is no statement; check --period and --contract");
+        let names = Vec::from_iter(statements.iter().map(|statement| self.file_name(statement)));
+        let fill = async |draft: &Path| {
+            for (statement, name) in statements.into_iter().zip(&names) {
+                let alone = Report { statements: vec![statement], fleet: None, as_of };
+                let content = self.content(client, alone).await?;
+                // Two ids that differ only in case would share a file on some systems.
+                let written =
+                    File::create_new(draft.join(name)).and_then(|mut file| file.write_all(&content));
+                written.with_context(|| format!("{name} cannot be written"))?;
+            }
+            Ok(())
+        };
+        write_folder(folder, &Vec::from_iter(names.iter().map(String::as_str)), fill).await?;
+        output::print(&format!("Wrote {} files to {}.\n", names.len(), folder.display()))
+    }
+
+    fn file_name(&self, statement: &v1::Statement) -> String {
+        let mut name = format!("{}_{}", escaped(&statement.contract), statement.period);
+        if statement.corrections_only {
+            name += &format!("_corrections-{}", statement.number());
+        }
+        if let Some(part) = &statement.part {
+            name += &format!("_{}", escaped(part));
+        }
+        // A draft must not pass for a bill, nor take the place of one.
+        let state = match statement.state() {
+            v1::StatementState::Closed => "",
+            v1::StatementState::Forecast => "_forecast",
+            _ => "_draft",
+        };
+        let extension = match self.format {
+            Format::Text => "txt",
+            Format::Json => "json",
+            Format::Html => "html",
+            Format::Pdf => "pdf",
+            Format::Csv => "csv",
+            Format::Xlsx => "xlsx",
+            Format::Focus => "focus.csv",
+        };
+        format!("{name}{state}.{extension}")
+    }
+
+    async fn content(&self, client: &mut Client, report: Report) -> Result<Vec<u8>> {
+        Ok(match self.format {
             Format::Text => report.text().into_bytes(),
             Format::Json => report.json()?.into_bytes(),
             Format::Html => self.export(client, report, ExportFormat::Html).await?,
@@ -123,8 +192,7 @@ impl Form {
             Format::Csv => self.export(client, report, ExportFormat::Csv).await?,
             Format::Xlsx => self.export(client, report, ExportFormat::Xlsx).await?,
             Format::Focus => self.export(client, report, ExportFormat::Focus).await?,
-        };
-        output::deliver(&content, !matches!(self.format, Format::Pdf | Format::Xlsx), self.out.as_deref())
+        })
     }
 
     /// The file is made here and not by the server, so that it can hold several statements and use local
@@ -245,6 +313,7 @@ impl Selection {
                 ));
             }
             None if self.form.audience == Audience::Provider
+                && self.form.out_dir.is_none()
                 && matches!(self.form.format, Format::Text | Format::Json) =>
             {
                 let request = v1::GetFleetRequest { first_period, last_period, time_zone, as_of };

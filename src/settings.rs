@@ -97,15 +97,31 @@ impl Setting {
     }
 }
 
-/// The configuration file.
-struct Source<'a> {
+/// A file of settings.
+pub(crate) struct Source<'a> {
     path: &'a Path,
     text: &'a str,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub(crate) fn parse(path: &'a Path, bytes: &'a [u8]) -> Result<(Self, Document<&'a str>)> {
+        let text = str::from_utf8(bytes)
+            .ok()
+            .filter(|text| !text.contains('\0'))
+            .with_context(|| format!("{} is not UTF-8; save it as that", path.display()))?;
+        let source = Source { path, text };
+        let document = Document::parse(text).map_err(|error| {
+            anyhow!(
+                "{}: {}; correct the TOML, in which text goes in straight quotes",
+                source.place(error.span()),
+                error.message().replace('\n', ", ")
+            )
+        })?;
+        Ok((source, document))
+    }
+
     /// The path and the line on which `span` begins, for messages.
-    fn place(&self, span: Option<Range<usize>>) -> String {
+    pub(crate) fn place(&self, span: Option<Range<usize>>) -> String {
         let start = span.map_or(0, |span| span.start);
         let line = 1 + self.text.bytes().take(start).filter(|byte| *byte == b'\n').count();
         format!("{}:{line}", self.path.display())
@@ -121,7 +137,7 @@ impl Source<'_> {
     }
 
     /// The values of a key. `None` unless it holds one plain value, or a list of them.
-    fn values(&self, item: &Item) -> Option<Vec<OsString>> {
+    pub(crate) fn values(&self, item: &Item) -> Option<Vec<OsString>> {
         match item.as_value()? {
             Value::Array(values) => values.iter().map(|value| self.typed(value)).collect(),
             value => Some(vec![self.typed(value)?]),
@@ -132,18 +148,7 @@ impl Source<'_> {
 /// The whole file is checked, whichever command runs.
 fn read_file(cli: &Command, path: &Path) -> Result<Vec<Setting>> {
     let bytes = read_small(path)?;
-    let text = str::from_utf8(&bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'))
-        .with_context(|| format!("{} is not UTF-8; save it as that", path.display()))?;
-    let source = Source { path, text };
-    let document = Document::parse(text).map_err(|error| {
-        anyhow!(
-            "{}: {}; correct the TOML, in which text goes in straight quotes",
-            source.place(error.span()),
-            error.message().replace('\n', ", ")
-        )
-    })?;
+    let (source, document) = Source::parse(path, &bytes)?;
 
     let mut settings: Vec<Setting> = Vec::new();
     for (table, item) in document.iter() {

@@ -1,4 +1,4 @@
-//! Starts and stops as a billing system reports them, and what is spendable meanwhile.
+//! Starts and stops as a billing system reports them, what is spendable meanwhile, and how soon events come.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use gpuledger_api::fields::stamp;
+use gpuledger_api::fields::{instant, stamp};
 use gpuledger_api::{clock, v1};
 use gpuledger_core::{HOUR, Period, Zone};
 use tokio::task::JoinSet;
@@ -97,6 +97,42 @@ async fn spendable_times(server: &Server) -> Result<[Vec<Duration>; 2]> {
     Ok(times)
 }
 
+/// The longest time from an empty wallet to its event, of a few that a report empties and a few that time does.
+/// It uses the contracts from `first` on.
+async fn longest_event_delay(server: &Server, first: usize) -> Result<f64> {
+    let mut client = server.client().await?;
+    let mut longest = 0;
+    for index in first..first + 6 {
+        let contract = contract_id(index);
+        let kinds = vec!["balance_empty".to_owned()];
+        let asked =
+            v1::StreamEventsRequest { contract: contract.clone(), kinds, follow: true, after_number: 0 };
+        let mut events = client.stream_events(asked).await?.into_inner();
+
+        // These GPUs spend the wallet in a few seconds, so one that began an hour ago has spent it already.
+        let reported = clock::now();
+        let start = v1::Allocation {
+            id: format!("spree-{index}"),
+            contract: contract.clone(),
+            target: Some(v1::allocation::Target::AnyOfModel("H100".to_owned())),
+            gpu_count: Some(500_000),
+            start_time: stamp(reported + if index % 2 == 0 { -HOUR } else { 0 }),
+            ..Default::default()
+        };
+        let request = v1::ReportUseRequest { allocations: vec![start], ..Default::default() };
+        ensure!(
+            client.report_use(request).await?.into_inner().problems.is_empty(),
+            "the start is not billed"
+        );
+        let funds = client.get_spendable(v1::GetSpendableRequest { contract, ..Default::default() }).await?;
+        let cause = if index % 2 == 0 { reported } else { instant("", funds.into_inner().run_out_time)? };
+
+        ensure!(events.message().await?.is_some(), "the stream ended");
+        longest = longest.max(clock::now() - cause);
+    }
+    Ok(longest as f64 / 1000.0)
+}
+
 pub(crate) async fn run(folder: &Path) -> Result<()> {
     let present = Period::containing(clock::now(), &Zone::default());
     let last = present.previous();
@@ -145,5 +181,19 @@ pub(crate) async fn run(folder: &Path) -> Result<()> {
             Goal::Under(5.0),
         );
     }
+
+    let (rate, delay) = tokio::join!(
+        send_singly(&server, 4, "busy", present.next()),
+        longest_event_delay(&server, OLD_COUNT)
+    );
+    rate?;
+    goal("An event's delay while use is reported flat out", delay?, "s", Goal::Under(5.0));
+    let server = Server::start(&server.stop()?)?;
+    goal(
+        "An event's delay just after a start",
+        longest_event_delay(&server, OLD_COUNT + 10).await?,
+        "s",
+        Goal::Under(5.0),
+    );
     Ok(())
 }

@@ -26,6 +26,8 @@ tests:
       - { series: 'gpuledger_damaged{instance="well"}', values: 0+0x60 }
       - { series: 'gpuledger_held{instance="well"}', values: 0+0x60 }
       - { series: 'gpuledger_tokens_expiring{instance="well"}', values: 0+0x60 }
+      - { series: 'gpuledger_events_search_timestamp_seconds{instance="well"}', values: 0+180x60 }
+      - { series: 'gpuledger_webhook_lag_seconds{instance="well"}', values: 0+0x60 }
       - { series: 'up{job="gpuledger",instance="sick"}', values: 0+0x60 }
       - { series: 'gpuledger_sync_failures_total{instance="sick"}', values: 0+1x60 }
       - { series: 'gpuledger_disk_size_bytes{instance="sick"}', values: 1000+0x60 }
@@ -48,8 +50,10 @@ tests:
       - { series: 'gpuledger_damaged{instance="sick"}', values: 1+0x60 }
       - { series: 'gpuledger_held{instance="sick"}', values: 1+0x60 }
       - { series: 'gpuledger_tokens_expiring{instance="sick"}', values: 1+0x60 }
+      - { series: 'gpuledger_events_search_timestamp_seconds{instance="sick"}', values: 0+0x60 }
+      - { series: 'gpuledger_webhook_lag_seconds{instance="sick"}', values: 0+180x60 }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 3h
         exp_samples:
-          - { labels: '{instance="sick"}', value: 16 }
+          - { labels: '{instance="sick"}', value: 18 }

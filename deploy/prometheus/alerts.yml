@@ -97,3 +97,15 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "A token expires within 14 days. Replace and revoke it; `gpuledger token list` shows which."
+      - alert: GpuledgerEventsStalled
+        expr: time() - gpuledger_events_search_timestamp_seconds > 300
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No event is being raised, so an empty balance stops nobody. The log says why."
+      - alert: GpuledgerWebhookBehind
+        expr: gpuledger_webhook_lag_seconds > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A webhook's endpoint is not taking its events. The log says why."

@@ -1,79 +1,98 @@
-"""What a billing system does: enter a contract, report its use, close the month, and invoice once.
+"""A self-serve GPU cloud's billing system: sign up, top up, check, launch, stop, be warned, close and post.
 
-From the repository's root, with a server running:
-
-    pip install -r examples/billing/requirements.txt
-    mkdir -p stubs
-    python -m grpc_tools.protoc -I proto --python_out=stubs --pyi_out=stubs --grpc_python_out=stubs \\
-        proto/gpuledger/v1/*.proto
-    PYTHONPATH=stubs python examples/billing/billing.py 127.0.0.1:7420 invoices.db
-
-It is safe to run again. GPULEDGER_TOKEN holds a billing token, if the server needs one. Beyond loopback,
-use grpc.secure_channel.
+`examples/billing/run` starts a server and runs this beside it. Beyond loopback, use grpc.secure_channel.
 """
 
 import os
 import sqlite3
 import sys
-from datetime import UTC, datetime
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import grpc
+from gpuledger.v1 import access_pb2 as access
 from gpuledger.v1 import facts_pb2 as facts
 from gpuledger.v1 import ledger_service_pb2 as calls
 from gpuledger.v1 import live_pb2 as live
+from gpuledger.v1 import postings_pb2 as postings
 from gpuledger.v1.ledger_service_pb2_grpc import LedgerServiceStub
 from gpuledger.v1.statements_pb2 import Statement
+from inbox import Inbox
 
-CONTRACT = "example"
+CONTRACT = "nova"
 PERIOD = "2026-06"
-TOKEN = os.environ.get("GPULEDGER_TOKEN")
-METADATA = (("authorization", f"Bearer {TOKEN}"),) if TOKEN else ()
+MODEL = "H100"
+DATABASE = "billing.db"
+
+Metadata = tuple[tuple[str, str], ...]
 
 
-def june(day: int) -> datetime:
-    return datetime(2026, 6, day, tzinfo=UTC)
+def bearer(secret: str) -> Metadata:
+    return (("authorization", f"Bearer {secret}"),)
 
 
-def write(ledger: LedgerServiceStub, request_id: str, entries: list[facts.Fact]) -> None:
+def token_of(role: str) -> Metadata:
+    """Each service has only the role that it needs. The one that reports use can grant nothing."""
+    return bearer(Path(f"{role}.token").read_text().strip())
+
+
+def write(ledger: LedgerServiceStub, request_id: str, fact: facts.Fact) -> None:
     """A retry under the same request id gets the first answer, and stores nothing twice."""
-    changes = [facts.FactChange(fact=fact) for fact in entries]
-    request = calls.WriteFactsRequest(changes=changes, request_id=request_id, actor="billing")
-    ledger.WriteFacts(request, metadata=METADATA)
+    request = calls.WriteFactsRequest(changes=[facts.FactChange(fact=fact)], request_id=request_id)
+    for result in ledger.WriteFacts(request, metadata=token_of("billing")).results:
+        if result.message:
+            sys.exit(f"{result.name}: {result.message}")
 
 
-def enter_contract(ledger: LedgerServiceStub) -> None:
+def sign_up(ledger: LedgerServiceStub, start: datetime) -> Metadata:
+    """Returns the customer's own token, which reads its contract and nothing else."""
     contract = facts.Contract(
         id=CONTRACT,
-        customer="Example Labs",
-        start_time=june(1),
-        reservations=[facts.Reservation(model="H100", gpu_count=1, rate="2.10")],
-        prices=[facts.ContractPrice(model="H100", rate="3.00")],
+        customer="Nova Labs",
+        start_time=start,
+        wallet=True,
+        low_balance="20",
+        minimum=timedelta(hours=1),
+        prices=[facts.ContractPrice(model=MODEL, rate="3.00")],
     )
-    gpus = [facts.Gpu(id=f"example-{n}", node="example", model="H100", start_time=june(1)) for n in range(2)]
-    write(ledger, "example-contract", [facts.Fact(contract=contract), *(facts.Fact(gpu=gpu) for gpu in gpus)])
+    write(ledger, f"sign-up-{CONTRACT}", facts.Fact(contract=contract))
+    token = access.Token(name="Nova Labs", role=access.ROLE_CUSTOMER, contracts=[CONTRACT])
+    return bearer(ledger.CreateToken(access.CreateTokenRequest(token=token), metadata=token_of("signup")).secret)
 
 
-def report_use(ledger: LedgerServiceStub) -> None:
-    # Both GPUs for ten days, of which one is reserved: 720 h x 2.10 + 240 h x 3.00.
-    start = facts.Allocation(id="job-1", contract=CONTRACT, node="example", start_time=june(1))
-    stop = facts.Allocation(id="job-1", end_time=june(11))
-    # Any order and any repeat give the same result, so send a message until it is answered.
-    for message in (start, stop):
-        answer = ledger.ReportUse(live.ReportUseRequest(allocations=[message], actor="billing"), metadata=METADATA)
-        for problem in answer.problems:
-            print(f"{problem.id}: {problem.message}", file=sys.stderr)
+def top_up(ledger: LedgerServiceStub, payment_id: str, amount: str, paid: datetime) -> None:
+    """Amounts are decimal strings. Never make floats of them."""
+    prepayment = facts.Prepayment(contract=CONTRACT, id=payment_id, amount=amount, start_time=paid)
+    write(ledger, payment_id, facts.Fact(prepayment=prepayment))
 
 
-def close_month(ledger: LedgerServiceStub) -> int:
-    """Returns the statement's number."""
-    request = calls.ClosePeriodRequest(period=PERIOD, contract=CONTRACT, actor="billing", strict=True)
-    answer = ledger.ClosePeriod(request, metadata=METADATA)
-    (result,) = answer.results
-    if result.outcome == calls.CLOSE_OUTCOME_BLOCKED:
+def report(ledger: LedgerServiceStub, message: facts.Allocation) -> None:
+    """Any order and any repeat give the same result, so send a message until it is answered."""
+    answer = ledger.ReportUse(live.ReportUseRequest(allocations=[message]), metadata=token_of("reporter"))
+    for problem in answer.problems:
+        print(f"Problem with {problem.id}: {problem.message}")
+
+
+def launch(ledger: LedgerServiceStub, job: str, gpu_count: int, hours: int) -> None:
+    wanted = live.Launch(model=MODEL, gpu_count=gpu_count, duration=timedelta(hours=hours))
+    request = live.GetSpendableRequest(contract=CONTRACT, launch=wanted)
+    check = ledger.GetSpendable(request, metadata=token_of("reporter")).launch
+    print(f"{'Launched' if check.covered else 'Refused'} {job}: {check.reason}")
+    if check.covered:
+        now = datetime.now(UTC)
+        report(
+            ledger, facts.Allocation(id=job, contract=CONTRACT, any_of_model=MODEL, gpu_count=gpu_count, start_time=now)
+        )
+
+
+def close_month(ledger: LedgerServiceStub) -> None:
+    request = calls.ClosePeriodRequest(period=PERIOD, strict=True, skip_empty=True)
+    answer = ledger.ClosePeriod(request, metadata=token_of("billing"))
+    if any(result.outcome == calls.CLOSE_OUTCOME_BLOCKED for result in answer.results):
         # A blocker with no remedy only points to the loose ends that belong to no contract.
-        blockers = [it for it in (*result.blockers, *answer.loose_ends) if it.remedy]
-        sys.exit("\n".join(f"{blocker.message} {blocker.remedy}" for blocker in blockers))
-    return int(result.number)
+        blockers = [blocker for result in answer.results for blocker in result.blockers if blocker.remedy]
+        sys.exit("\n".join(f"{blocker.message} {blocker.remedy}" for blocker in (*blockers, *answer.loose_ends)))
 
 
 def invoice(books: sqlite3.Connection, statement: Statement) -> None:
@@ -87,36 +106,61 @@ def invoice(books: sqlite3.Connection, statement: Statement) -> None:
             )
         row = (statement.number, statement.contract, statement.period, statement.money.due, statement.currency_code)
         books.execute("INSERT INTO invoices VALUES (?, ?, ?, ?, ?, NULL)", row)
-    print("Invoice {}: {}, {}, {} {}".format(*row))
+    print("Invoice {}: {}, {}, {} {} due".format(*row))
 
 
-def follow(ledger: LedgerServiceStub, books: sqlite3.Connection, until: int) -> None:
-    """A real one would never stop, and would come back here after any error."""
-    (last,) = books.execute("SELECT coalesce(max(number), 0) FROM invoices").fetchone()
-    if last >= until:
-        return
-    request = calls.StreamStatementsRequest(after_number=last, follow=True)
-    for answer in ledger.StreamStatements(request, metadata=METADATA):
-        invoice(books, answer.statement)
-        if answer.statement.number >= until:
-            return
-
-
-def main(address: str, path: str) -> None:
-    books = sqlite3.connect(path)
-    # Amounts are decimal strings. Never make floats of them.
+def invoice_new_statements(ledger: LedgerServiceStub) -> None:
+    books = sqlite3.connect(DATABASE)
     books.execute(
         "CREATE TABLE IF NOT EXISTS invoices "
         "(number INTEGER PRIMARY KEY, contract TEXT, period TEXT, due TEXT, currency TEXT, replaced_by INTEGER)"
     )
-    with grpc.insecure_channel(address) as channel:
-        ledger = LedgerServiceStub(channel)
-        enter_contract(ledger)
-        report_use(ledger)
-        follow(ledger, books, until=close_month(ledger))
+    (last,) = books.execute("SELECT coalesce(max(number), 0) FROM invoices").fetchone()
+    request = calls.StreamStatementsRequest(after_number=last)
+    for answer in ledger.StreamStatements(request, metadata=token_of("billing")):
+        invoice(books, answer.statement)
+
+
+def post(ledger: LedgerServiceStub, after_number: int) -> None:
+    request = postings.ListPostingsRequest(after_number=after_number)
+    while True:
+        page = ledger.ListPostings(request, metadata=token_of("billing"))
+        for entry in page.entries:
+            for posting in entry.postings:
+                print(f"Posted {posting.amount} to {posting.account}")
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
+
+
+def main(ledger: LedgerServiceStub, inbox: Inbox) -> None:
+    # The customer came in June, so that there is a month to close.
+    june = datetime(2026, 6, 1, tzinfo=UTC)
+    customer = sign_up(ledger, june)
+    top_up(ledger, "payment-1", "100", june)
+    end = june + timedelta(hours=20)
+    report(
+        ledger,
+        facts.Allocation(id="job-1", contract=CONTRACT, any_of_model=MODEL, gpu_count=1, start_time=june, end_time=end),
+    )
+    print("Spendable:", ledger.GetSpendable(live.GetSpendableRequest(contract=CONTRACT), metadata=customer).spendable)
+
+    launch(ledger, "job-2", gpu_count=8, hours=2)
+    launch(ledger, "job-3", gpu_count=8, hours=1)
+    time.sleep(1)
+    report(ledger, facts.Allocation(id="job-3", end_time=datetime.now(UTC)))
+    print("Warned:", inbox.wait_for("balance_low")["message"])
+
+    close_month(ledger)
+    inbox.wait_for("statement_closed")
+    # An event may come twice, so the second call must do nothing.
+    invoice_new_statements(ledger)
+    invoice_new_statements(ledger)
+    post(ledger, after_number=0)
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    main(sys.argv[1], sys.argv[2])
+    with grpc.insecure_channel(sys.argv[1]) as channel:
+        main(LedgerServiceStub(channel), Inbox(DATABASE, int(sys.argv[2]), os.environ["WEBHOOK_SECRET"]))

@@ -9,7 +9,7 @@ use crate::output::Output;
 
 /// List, approve and reject the writes that wait for a second person
 ///
-/// See docs/reference/access.md#approvals.
+/// See docs/reference/approvals.md.
 #[derive(clap::Args)]
 #[command(after_long_help = "Examples:\n  gpuledger approvals --data ledger")]
 pub(crate) struct Args {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use gpuledger_api::fields::text_of;
 use gpuledger_api::v1;
+use gpuledger_core::reconcile::audit::DiscrepancyKind;
 use gpuledger_core::{ContractId, Period, Zone};
 use gpuledger_import::{Invoice, read_invoices};
 
@@ -12,9 +13,9 @@ use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::flags::{Actor, AsOfFlag};
 use crate::output::{self, Output, flag};
 
-/// List a period's discrepancies, largest first
+/// List a period's discrepancies by kind, with the money at risk first
 ///
-/// Also prints each contract's gap between reserved and active hours, and the thresholds that were applied.
+/// Of more than 30 findings, it prints the three largest of each kind. It also prints each contract's gap between reserved and active hours, and the thresholds that were applied.
 /// See docs/reference/auditing.md.
 #[derive(clap::Args)]
 #[command(after_long_help = "Examples:\n  gpuledger audit --period 2026-06 --data ledger")]
@@ -25,6 +26,12 @@ pub(crate) struct Args {
     /// Only what concerns this contract
     #[arg(long, value_name = "ID", value_parser = flag::<ContractId>)]
     contract: Option<ContractId>,
+    /// Only findings of this kind, such as rate_cut, and all of those; may be repeated
+    #[arg(long, value_name = "KIND", value_parser = flag::<DiscrepancyKind>)]
+    kind: Vec<DiscrepancyKind>,
+    /// Print every finding and every gap, however many there are
+    #[arg(long)]
+    all: bool,
     /// The time zone of printed times, and of the month for whatever belongs to no contract
     #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = flag::<Zone>)]
     time_zone: Zone,
@@ -70,6 +77,9 @@ struct Thresholds {
     /// Report a period's concessions when together they reach this share of gross [default: 10]
     #[arg(long, value_name = "PERCENT")]
     concession_percent: Option<String>,
+    /// Report a free credit from this size, in money [default: 1000]
+    #[arg(long, value_name = "AMOUNT")]
+    grant_amount: Option<String>,
     /// Report a collector whose clock is off by this much [default: 5]
     #[arg(long, value_name = "SECONDS")]
     skew_seconds: Option<String>,
@@ -106,6 +116,7 @@ impl From<Thresholds> for v1::Thresholds {
             unobserved_percent: flags.unobserved_percent,
             active_percent: flags.active_percent,
             concession_percent: flags.concession_percent,
+            grant_amount: flags.grant_amount,
             skew_seconds: flags.skew_seconds,
             invoice_hours: flags.invoice_hours,
             invoice_amount: flags.invoice_amount,
@@ -128,6 +139,7 @@ impl Args {
             contract: text_of(self.contract.as_ref()),
             time_zone: self.time_zone.to_string(),
             thresholds: Some(self.thresholds.into()),
+            kinds: self.kind.iter().map(ToString::to_string).collect(),
             compare_invoices: self.against.is_some(),
             invoices: invoices.into_iter().map(invoice_line).collect(),
             as_of: self.as_of.read(&self.time_zone)?,
@@ -136,7 +148,11 @@ impl Args {
         let work = async |mut client: Client| {
             let Some((finding_id, note)) = self.acknowledge.zip(self.note) else {
                 let audit = all_pages!(client.get_audit(request).findings);
-                return self.output.show(&audit, gpuledger_render::audit);
+                let is_whole = self.all || !self.kind.is_empty();
+                return self.output.show(
+                    &audit,
+                    if is_whole { gpuledger_render::audit } else { gpuledger_render::brief_audit },
+                );
             };
             let request = v1::AcknowledgeFindingRequest {
                 finding_id,

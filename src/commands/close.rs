@@ -9,8 +9,9 @@ use crate::output::{self, Format, Output, flag};
 
 /// Freeze and number a period's statements
 ///
-/// Prints each contract's outcome, statement number and amount due, with its blockers and warnings. Exits
-/// with 3 if any contract is blocked. See docs/reference/close.md.
+/// Prints each contract's outcome, statement number and amount due, with its blockers and warnings; of more
+/// than 20 contracts, only those that need attention. Then it prints the totals, and what moved against last month.
+/// Exits with 3 if any contract is blocked. See docs/reference/close.md.
 #[derive(clap::Args)]
 #[command(after_long_help = "Examples:\n  gpuledger close --data ledger --period 2026-06 --strict")]
 pub(crate) struct Args {
@@ -35,6 +36,12 @@ pub(crate) struct Args {
     /// this flag, loose ends are warnings.
     #[arg(long)]
     strict: bool,
+    /// Issue no statement that would be empty, and go past earlier months that were left out so
+    #[arg(long, conflicts_with = "corrections")]
+    skip_empty: bool,
+    /// List every contract, even if there are more than 20
+    #[arg(long)]
+    all: bool,
     /// Say that the server's clock is right, after a close was refused because it may not be
     #[arg(long)]
     trust_clock: bool,
@@ -77,15 +84,19 @@ impl Args {
                     actor: self.actor.name(),
                     strict: self.strict,
                     trust_clock: self.trust_clock,
+                    skip_empty: self.skip_empty,
                 };
                 let answer = client.close_period(request).await?.into_inner();
                 if self.output.format == Format::Text {
                     let gap = if index == 0 { "" } else { "\n" };
-                    let text = gpuledger_render::whole_close(period, &answer, self.dry_run);
+                    let render =
+                        if self.all { gpuledger_render::whole_close } else { gpuledger_render::brief_close };
+                    let text = render(period, &answer, self.dry_run);
                     output::print(&format!("{gap}{text}"))?;
                 }
                 all.results.extend(answer.results);
                 all.loose_ends.extend(answer.loose_ends);
+                all.totals.extend(answer.totals);
             }
             Ok(all)
         };

@@ -4,7 +4,7 @@ use anyhow::Result;
 use gpuledger_api::v1;
 
 use crate::connection::{Client, IfAbsent, Place};
-use crate::output::{self, Format, Output};
+use crate::output::Output;
 
 /// Print closed statements in order of number, for a billing system
 ///
@@ -37,15 +37,9 @@ impl Args {
         };
         let print = async |mut client: Client| {
             let mut stream = client.stream_statements(request).await?.into_inner();
-            while let Some(statement) = stream.message().await?.and_then(|answer| answer.statement) {
-                let line = match self.output.format {
-                    Format::Text => gpuledger_render::feed_entry(&statement),
-                    Format::Json => format!("{}\n", output::json(&statement)?),
-                };
-                if !output::offer(&line)? {
-                    break;
-                }
-            }
+            while let Some(statement) = stream.message().await?.and_then(|answer| answer.statement)
+                && self.output.offer_line(&statement, gpuledger_render::feed_entry)?
+            {}
             Ok(())
         };
         self.place.with(IfAbsent::Refuse, print).await

@@ -10,7 +10,7 @@ use gpuledger_bucket::{Bucket, Target};
 use gpuledger_core::Millis;
 use gpuledger_import::metrics::Settings;
 use gpuledger_ledger::{Ledger, Options};
-use gpuledger_server::{Admission, ApprovalLimit, Backups, Policy, Tls, has_valid_token};
+use gpuledger_server::{Admission, ApprovalLimit, ApprovalScope, Backups, Policy, Tls, has_valid_token};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
@@ -20,6 +20,7 @@ use crate::credentials::{read_private, read_small};
 use crate::files::MetricsFlags;
 use crate::flags::{check_folder, long_length};
 use crate::letterhead::LetterheadFlags;
+use crate::webhooks::read_webhooks;
 use crate::{connection, observability, output, signals};
 
 /// How long a server that is starting waits to read its newest backup.
@@ -57,6 +58,12 @@ pub(crate) struct Args {
     /// each currency
     #[arg(long, value_name = "[CURRENCY=]AMOUNT", value_parser = output::flag::<ApprovalLimit>)]
     approval_above: Vec<ApprovalLimit>,
+    /// Which writes `--approval-above` applies to
+    #[arg(long, value_enum, value_name = "SCOPE", default_value_t)]
+    approval_scope: Scope,
+    /// A TOML file of the endpoints that events are sent to, and their secrets; see docs/reference/events.md
+    #[arg(long, value_name = "FILE")]
+    webhooks: Option<PathBuf>,
     /// Make every close strict, as `close --strict` does
     #[arg(long)]
     strict_close: bool,
@@ -86,6 +93,15 @@ pub(crate) struct Args {
     letterhead: LetterheadFlags,
     #[command(flatten, next_help_heading = "Reading remote-write")]
     remote_write: MetricsFlags,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Scope {
+    /// Concessions, withdrawals and waivers
+    #[default]
+    Standard,
+    /// Also any other write that lowers what a customer owes or will owe
+    All,
 }
 
 /// The usual soft limit of 1,024 open files would turn away all but that many collectors.
@@ -138,6 +154,15 @@ impl Args {
         Ok(Admission::Tokens)
     }
 
+    fn approval_scope(&self) -> Result<ApprovalScope> {
+        let Scope::All = self.approval_scope else { return Ok(ApprovalScope::Standard) };
+        ensure!(
+            !self.approval_above.is_empty(),
+            "--approval-scope all has no limit to apply; give --approval-above too"
+        );
+        Ok(ApprovalScope::All)
+    }
+
     fn backups(&self) -> Result<Option<Backups>> {
         let Some(target) = &self.backup_to else { return Ok(None) };
         let data = std::path::absolute(&self.data)?;
@@ -167,6 +192,8 @@ impl Args {
         let letterhead = self.letterhead.read()?;
         let admission = self.admission(&addresses)?;
         let backups = self.backups()?;
+        let approval_scope = self.approval_scope()?;
+        let webhooks = self.webhooks.as_deref().map(read_webhooks).transpose()?.unwrap_or_default();
         let remote_write = Settings {
             table: self.remote_write.table()?,
             reads_pods: self.remote_write.pods,
@@ -205,6 +232,8 @@ impl Args {
         let policy = Policy {
             admission,
             approval_limits: self.approval_above,
+            approval_scope,
+            webhooks,
             letterhead,
             has_tls: tls.is_some() || self.tls_by_proxy,
             backups,

@@ -27,7 +27,7 @@ const ALLOWED: [(&str, &str); 13] = [
         "billing operator auditor admin",
     ),
     (
-        "GetStatement ListStatements StreamStatements ExplainLine ListBalances GetCoverage ListUsage GetKeys \
+        "GetStatement ListEvents StreamEvents ListStatements StreamStatements ExplainLine ListBalances GetCoverage ListUsage GetKeys \
          GetCheckpoint GetInclusionProof GetConsistencyProof ExportBundle",
         "billing operator auditor customer admin",
     ),

@@ -33,11 +33,11 @@ fn ledger_with_a_contract() -> Sandbox {
     sandbox
 }
 
-fn set_lead(sandbox: &Sandbox, lead: Millis) {
+pub(crate) fn set_lead(sandbox: &Sandbox, lead: Millis) {
     sandbox.write("lead", (lead / SECOND).to_string());
 }
 
-fn under_the_clock(sandbox: &Sandbox, line: &str) -> Command {
+pub(crate) fn under_the_clock(sandbox: &Sandbox, line: &str) -> Command {
     let mut command = sandbox.command(line);
     command.env("LD_PRELOAD", &*LIBRARY).env("CLOCK_LEAD", sandbox.path("lead"));
     command

@@ -161,20 +161,32 @@ impl Twins {
         }
     }
 
-    /// Every period that is open up to `last`, waiving whatever blocks it.
-    async fn close_through(&mut self, last: Period) {
+    /// Every period that is open up to `last`, waiving whatever blocks it. Returns how many were left out as empty.
+    async fn close_through(&mut self, last: Period, skip_empty: bool) -> usize {
+        let mut skipped_count = 0;
         for (contract, period) in
             CONTRACTS.iter().flat_map(|id| name::<Period>("2026-01").through(last).map(move |it| (id, it)))
         {
             let (contract, period) = (contract.to_string(), period.to_string());
             let (waiver_reason, actor) = ("a test".to_owned(), "tester".to_owned());
-            let request =
-                v1::ClosePeriodRequest { contract, period, waiver_reason, actor, ..Default::default() };
+            let request = v1::ClosePeriodRequest {
+                contract,
+                period,
+                waiver_reason,
+                actor,
+                skip_empty,
+                ..Default::default()
+            };
             match self.clients[0].close_period(request).await {
-                Ok(answer) => assert_ne!(answer.into_inner().results[0].outcome(), v1::CloseOutcome::Blocked),
+                Ok(answer) => {
+                    let outcome = answer.into_inner().results[0].outcome();
+                    assert_ne!(outcome, v1::CloseOutcome::Blocked);
+                    skipped_count += usize::from(outcome == v1::CloseOutcome::Skipped);
+                }
                 Err(status) => assert_eq!(status.code(), tonic::Code::NotFound, "withdrawn before any close"),
             }
         }
+        skipped_count
     }
 }
 
@@ -258,6 +270,7 @@ fn assert_outsiders_agree([sandbox, fresh]: &[Sandbox; 2], servers: [Server; 2],
 async fn what_was_issued_adds_up_to_a_fresh_calculation_and_never_changes() {
     let seeds = std::env::var("GPULEDGER_SEEDS").map_or(SEEDS, name);
     let (mut up, mut down, mut after_the_term, mut credit_notes) = (0, 0, 0, 0);
+    let mut skipped = 0;
     for seed in 0..seeds {
         let sandboxes = [Sandbox::new(), Sandbox::new()];
         let [mut server, fresh_server] = sandboxes.each_ref().map(Sandbox::serve);
@@ -277,8 +290,11 @@ async fn what_was_issued_adds_up_to_a_fresh_calculation_and_never_changes() {
                 server = sandboxes[0].serve();
                 twins.clients[0] = server.client().await;
             }
-            twins.close_through(period).await;
-            let (all, fresh) = (twins.statements(0, period, "").await, twins.statements(1, period, "").await);
+            let skips_empty = seed % 2 == 1;
+            skipped += twins.close_through(period, skips_empty).await;
+            let (mut all, fresh) =
+                (twins.statements(0, period, "").await, twins.statements(1, period, "").await);
+            all.retain(|statement| !skips_empty || statement.number.is_some() || !statement.lines.is_empty());
             let (closed, fresh): (Vec<_>, Vec<_>) = (all.iter().collect(), fresh.iter().collect());
             for statement in &closed {
                 let bytes = statement.encode_to_vec();
@@ -309,7 +325,7 @@ async fn what_was_issued_adds_up_to_a_fresh_calculation_and_never_changes() {
         assert_outsiders_agree(&sandboxes, [server, fresh_server], frozen.len(), seed);
     }
     assert!(
-        up > 10 && down > 10 && after_the_term > 10 && credit_notes > 10,
-        "{up} {down} {after_the_term} {credit_notes}"
+        up > 10 && down > 10 && after_the_term > 10 && credit_notes > 10 && skipped > 10,
+        "{up} {down} {after_the_term} {credit_notes} {skipped}"
     );
 }

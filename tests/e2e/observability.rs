@@ -134,8 +134,11 @@ fn the_metrics_page_has_all_that_the_alerts_and_the_dashboard_ask_for() {
         "samples.csv",
         "gpu,start,end,utilization\n".to_owned() + &(0..7).map(recent).collect::<String>(),
     );
+    let endpoint = crate::mocks::serve_http(|_| (200, String::new()));
+    crate::webhooks::configure(&sandbox, &crate::webhooks::entry("billing", &format!("http://{endpoint}/")));
     let server = Server::start(
-        &mut sandbox.command("serve --data ledger --listen 127.0.0.1:0 --backup-to backups"),
+        &mut sandbox
+            .command("serve --data ledger --listen 127.0.0.1:0 --backup-to backups --webhooks hooks.toml"),
         std::process::Stdio::null(),
     );
     sandbox.ok(&format!("collect --spool spool --replay samples.csv {}", server.flags("operator")));
@@ -156,7 +159,9 @@ fn the_metrics_page_has_all_that_the_alerts_and_the_dashboard_ask_for() {
         );
     }
     let page = eventually("a backup is done", || {
-        Some(get("monitor").1).filter(|it| it.contains("gpuledger_backup_failures_total 0"))
+        Some(get("monitor").1).filter(|it| {
+            it.contains("gpuledger_backup_failures_total 0") && it.contains("gpuledger_events_search")
+        })
     });
     let parts = [
         "gpuledger_ingest_samples_total{outcome=\"accepted\"} 7 ",

@@ -110,6 +110,19 @@ fn a_ledger_a_backup_and_a_bundle_of_format_4_open_whole() {
     sandbox.ok("verify bundle --key provider.key");
 }
 
+#[test]
+fn the_events_and_a_waiting_report_of_format_4_open_whole() {
+    let sandbox = copy_of("released/format-4-events");
+    let lines = |text: String| {
+        Value::from_iter(text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()))
+    };
+    let listed = sandbox.ok("events --data ledger --format json");
+    assert_kept(&lines(sandbox.read("events.jsonl")), &lines(listed), "events.jsonl");
+    sandbox.ok("approvals --approve 1 --actor bob --data ledger");
+    assert_eq!(sandbox.json("spendable --contract acme --data ledger")["spendable"], "64.00");
+    sandbox.ok("verify --data ledger");
+}
+
 /// Version 1 did not know that an "NVIDIA T4" is a T4, and closed June with its day unpriced.
 #[test]
 fn newer_rules_do_not_correct_a_closed_period() {

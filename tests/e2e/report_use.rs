@@ -7,7 +7,8 @@ use gpuledger_testkit::worlds::{Dice, name};
 use serde_json::{Value, json};
 
 use crate::deals::{import, ledger_with};
-use crate::support::{Sandbox, Server, assert_says, figures};
+use crate::events::events;
+use crate::support::{Sandbox, Server, assert_says, eventually, figures};
 
 const START: &str = "2026-06-02T00:00:00Z";
 const STOP: &str = "2026-06-02T08:00:00Z";
@@ -99,9 +100,55 @@ fn no_message_undoes_a_correction_or_a_withdrawal() {
     assert_eq!(june(&server)["money"]["due"], "30.00");
 
     sandbox.ok(&format!("withdraw allocations/vm {place}"));
-    assert_eq!(report(&server, start("vm")), [""; 0]);
+    assert_eq!(report(&server, start("vm")), ["vm withdrawn"]);
     assert_eq!(report(&server, stop("vm", "2026-06-02T02:00:00Z")), ["vm withdrawn"]);
     assert_eq!(june(&server)["money"]["due"], "0.00");
+}
+
+#[test]
+fn a_stop_is_lost_neither_to_a_later_write_nor_over_a_label_or_a_correction() {
+    let sandbox = ledger_with("");
+    let server = sandbox.serve();
+    let write = |row: Value| {
+        let request = json!({ "changes": [{ "fact": { "allocation": row }, "revision": 1 }] });
+        server.post("WriteFacts", "", &request).1["results"][0]["message"].take()
+    };
+    problems(&server, json!({ "allocations": [start("erased"), stop("erased", STOP)] }));
+    assert_says(write(start("erased")).as_str().unwrap(), &["erases the stop"]);
+    assert_eq!(report(&server, stop("erased", STOP)), ["erased stop_restored"]);
+
+    let mut relabelled = stop("labelled", STOP);
+    relabelled["labels"] = json!({ "team": "labs" });
+    assert_eq!(
+        problems(&server, json!({ "allocations": [start("labelled"), relabelled] })),
+        ["labelled label_conflict"]
+    );
+
+    let [mut moved, mut both] = [start("moved"), start("moved")];
+    report(&server, start("moved"));
+    moved["gpu"] = "g1".into();
+    write(moved);
+    both["end_time"] = STOP.into();
+    assert_eq!(report(&server, both), [""; 0]);
+    assert_eq!(june(&server)["money"]["due"], "48.00");
+}
+
+#[test]
+fn no_later_message_lowers_a_bill_in_silence() {
+    let sandbox = ledger_with("");
+    let server = sandbox.serve();
+    problems(&server, json!({ "allocations": [start("vm"), stop("vm", STOP)] }));
+    assert_eq!(report(&server, json!({ "id": "vm", "share": "0.5" })), ["vm changed_terms"]);
+    assert_says(&close_warnings(&sandbox, &server), &["changed_terms"]);
+
+    sandbox.write(
+        "fix.csv",
+        format!("id,contract,gpu,start,end,share,label:team\nvm,acme,g0,{START},2026-06-02T06:00Z,0.5,ads\n"),
+    );
+    sandbox.ok(&format!("import fix.csv --server {}", server.url));
+    assert_eq!(report(&server, stop("vm", "2026-06-02T01:00:00Z")), ["vm conflict"]);
+    assert_eq!(report(&server, json!({ "id": "vm", "kind": "ALLOCATION_KIND_SPARE" })), ["vm conflict"]);
+    assert_eq!(june(&server)["money"]["due"], "9.00");
 }
 
 #[test]
@@ -173,6 +220,10 @@ fn a_list_of_what_runs_shows_lost_stops_and_lost_starts() {
         ["elsewhere lost_stop"]
     );
     assert_eq!(problems(&server, json!({ "running": { "time": "2026-06-01T00:00:00Z" } })), [""; 0]);
+    assert_eq!(problems(&server, json!({ "running": { "contract": "acne" } })), [" unknown_contract"]);
+    assert_eq!(problems(&server, json!({ "running": { "node": "n7" } })), [" unknown_target"]);
+    report(&server, stop("elsewhere", "2999-01-01T00:00:00Z"));
+    assert_eq!(problems(&server, json!({ "running": { "node": "n1" } })), ["elsewhere lost_stop"]);
 }
 
 #[test]
@@ -257,10 +308,54 @@ async fn send(mut client: crate::support::Client, batch: Vec<Message>) -> Result
     client.write_facts(v1::WriteFactsRequest { changes, ..Default::default() }).await.map(drop)
 }
 
+/// Which balances were ever seen to be low depends on the order. Top-ups and closes do not.
+fn assert_each_event_is_there_once(sandbox: &Sandbox, server: &mut Server, messages: &[Message]) {
+    let is_over_limit =
+        |event: &Value| event["kind"] == "spending_limit_reached" && event["period"] == "2026-06";
+    eventually("June is over its limit", || events(server, "").into_iter().find(is_over_limit));
+    for period in ["2026-06", "2026-07", "2026-08"] {
+        let line =
+            format!("close --period {period} --contract acme --waive overlaps --server {}", server.url);
+        sandbox.ok(&line);
+        server.process.signal(rustix::process::Signal::KILL);
+        server.process.wait();
+        *server = sandbox.serve();
+    }
+    let of_kind = |all: &[Value], kind: &str, field: &str| {
+        let mut found = Vec::from_iter(
+            all.iter()
+                .filter(|event| event["kind"] == kind)
+                .map(|event| event[field].as_str().unwrap().to_owned()),
+        );
+        found.sort();
+        found
+    };
+    let has_last =
+        |all: &Vec<Value>| of_kind(all, "statement_closed", "period").contains(&"2026-08".to_owned());
+    let all = eventually("the last close has its event", || Some(events(server, "")).filter(has_last));
+    assert!(all.iter().zip(1..).all(|(event, number)| event["number"] == json!(number.to_string())));
+    assert_eq!(of_kind(&all, "statement_closed", "statement_number"), ["1", "2", "3"]);
+
+    let mut top_ups = Vec::from_iter(messages.iter().filter_map(|message| match message {
+        Message::TopUp(paid) => Some(format!("prepayments/acme/{}", paid.id)),
+        _ => None,
+    }));
+    top_ups.sort();
+    assert_eq!(of_kind(&all, "balance_topped_up", "subject"), top_ups);
+    assert_eq!(
+        of_kind(&all, "spending_limit_reached", "period")
+            .iter()
+            .filter(|period| *period == "2026-06")
+            .count(),
+        1
+    );
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn shuffled_repeated_and_interrupted_messages_give_the_orderly_statements() {
     let terms = r#"wallet = true
         minimum = "1h"
+        spending_limit = "0.01"
         price = [{ model = "H100", kind = "spot", rate = "1" }, { item = "egress", unit = "GB", rate = "0.07" }]"#;
     let mut kill_count = 0;
     for seed in 0..6 {
@@ -307,6 +402,7 @@ async fn shuffled_repeated_and_interrupted_messages_give_the_orderly_statements(
             figures(sandbox.json(&format!("statement --period 2026-06..2026-08 --by team {place}")))
         });
         assert_eq!(found, expected, "seed {seed}");
+        assert_each_event_is_there_once(&chaotic, &mut server, &messages);
         server.kill();
         chaotic.ok("verify --data ledger");
     }

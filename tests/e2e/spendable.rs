@@ -124,3 +124,47 @@ fn a_launch_within_the_reservation_costs_nothing() {
     assert_eq!(launch(&sandbox, "--model H100 --gpus 2 --for 10h"), json!([true, "0.00"]));
     assert_eq!(launch(&sandbox, "--model H100 --gpus 3 --for 10h"), json!([false, "30.00"]));
 }
+
+#[test]
+fn a_launch_is_not_covered_by_money_that_is_spoken_for_or_has_not_come() {
+    let sandbox = ledger_with("minimum = \"10h\"\nprepayment = [{ id = \"a\", amount = \"45\" }]");
+    assert_eq!(launch(&sandbox, "--node n0 --for 1m"), json!([true, "30.00"]));
+    sandbox.ok("report-use --id vm --contract acme --gpu g1 --start now --data ledger");
+    assert_eq!(launch(&sandbox, "--node n0 --for 1m"), json!([false, "30.00"]));
+
+    let tomorrow = gpuledger_api::clock::now() + gpuledger_core::DAY;
+    let sandbox = ledger_with(&format!(
+        "wallet = true\nprepayment = [{{ id = \"a\", amount = \"900\", start = {tomorrow} }}]"
+    ));
+    assert_eq!(launch(&sandbox, "--node n0 --for 48h"), json!([false, "144.00"]));
+}
+
+#[test]
+fn a_launch_that_would_not_be_billed_in_full_is_not_covered() {
+    let sandbox = running("prepayment = [{ id = \"a\", amount = \"9000000\" }]", "acme,g0,2026-06-01,");
+    assert_eq!(launch(&sandbox, "--node n0 --for 1h")[0], false);
+    assert_eq!(launch(&sandbox, "--node n1 --gpus 2 --for 1h")[0], false);
+    assert_eq!(launch(&sandbox, "--node n1 --for 1h")[0], true);
+    assert_eq!(launch(&ledger_with("billing_start = \"2099-01\""), "--node n1 --for 1h")[0], false);
+}
+
+#[test]
+fn credit_for_such_use_covers_a_launch_in_spite_of_an_old_debt() {
+    let terms = r#"credit = [{ id = "h", amount = "50", models = ["H100"], start = 2026-07-01 }]"#;
+    let sandbox = running(terms, "acme,g0,2026-06-01,2026-06-02T00:00");
+    assert_eq!(launch(&sandbox, "--node n0 --for 10h"), json!([true, "30.00"]));
+    assert_eq!(launch(&sandbox, "--node n0 --for 20h"), json!([false, "60.00"]));
+}
+
+#[test]
+fn it_says_when_use_has_no_price_and_refuses_a_withdrawn_contract() {
+    let sandbox = ledger_with("prepayment = [{ id = \"a\", amount = \"20\" }]");
+    import(&sandbox, "use.csv", "contract,gpu,start,kind\nacme,g0,2026-06-01,spot\n");
+    assert_says(
+        &sandbox.ok("spendable --contract acme --data ledger"),
+        &["Warning: Some GPU time has no price"],
+    );
+    sandbox.ok("close --period 2026-06 --contract acme --waive free --data ledger");
+    sandbox.ok("withdraw contracts/acme --data ledger");
+    assert_says(&sandbox.refusal("spendable --contract acme --data ledger"), &["withdrawn"]);
+}

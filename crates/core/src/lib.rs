@@ -14,10 +14,10 @@ mod telemetry;
 mod values;
 
 pub use book::{
-    Book, ClosedPeriod, Footprint, Owner, Recorded, Replay, RowFilter, STILL_STANDING, Saved, SavedRow,
-    Successor,
+    Book, Changes, ClosedPeriod, Footprint, Owner, Reach, Recorded, Replay, RowFilter, STILL_STANDING, Saved,
+    SavedRow, Successor,
 };
-pub use derive::{accounts, jobs, pods, reports, running};
+pub use derive::{Weight, accounts, jobs, pods, reports, running};
 pub use facts::Partition;
 pub use figures::{Closed, Issued, IssuedLine};
 pub use telemetry::{

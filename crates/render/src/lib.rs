@@ -15,7 +15,7 @@ pub use export::{Fonts, ParquetTable, XLSX_MEDIA_TYPE, export, postings_csv, pos
 pub use page::plain;
 pub use text::statement;
 pub use text::{
-    approvals, audit, audit_finding, audit_gaps, balances, close, explanation, facts, feed_entry, fleet,
-    fleet_figures, import, method_name, node_table, nodes, rental, rental_json, reported_use, spendable,
-    tokens, usage, what_if, what_if_json, whole_close, write,
+    approvals, audit, audit_finding, audit_gaps, balances, brief_audit, brief_close, close, event_entry,
+    explanation, facts, feed_entry, fleet, fleet_figures, import, method_name, node_table, nodes, rental,
+    rental_json, reported_use, spendable, tokens, usage, what_if, what_if_json, whole_close, write,
 };

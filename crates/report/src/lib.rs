@@ -10,6 +10,7 @@ mod books;
 mod buyer;
 mod exchange;
 mod measure;
+pub mod movement;
 mod notes;
 mod owners;
 pub mod postings;

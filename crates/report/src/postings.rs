@@ -65,6 +65,10 @@ impl Chart {
             // In a journal, two spaces end a name, and a sign before it makes another kind of posting.
             let is_plain = name.starts_with(|first: char| first.is_alphanumeric() || first == '{')
                 && name.split(' ').all(|word| !word.is_empty() && !word.contains(is_unsafe));
+            if name.replace(CONTRACT_PLACEHOLDER, "").contains(['{', '}']) {
+                let remedy = format!("use braces only in {CONTRACT_PLACEHOLDER}");
+                return Err(Invalid::expected("the name of an account", name, remedy).at("accounts"));
+            }
             if !is_plain || name.len() > NAME_BYTES_MAX {
                 let remedy = "begin it with a letter or digit, and use single spaces and no semicolon";
                 return Err(Invalid::expected("the name of an account", name, remedy).at("accounts"));

@@ -23,6 +23,8 @@ pub(crate) enum Failure {
         "statement {0} has not been issued; if this ledger was restored from a backup, it is behind its reader"
     )]
     NotIssued(i64),
+    #[error("there is no event {0} yet; check that this is the ledger that gave you the number")]
+    NoSuchEvent(i64),
     #[error("{0}")]
     NoRoute(String),
     #[error("{0}")]
@@ -133,7 +135,7 @@ impl From<Failure> for Status {
                 (Code::PermissionDenied, "PERMISSION_DENIED")
             }
             Failure::Denied(_) => (Code::PermissionDenied, "PERMISSION_DENIED"),
-            Failure::NotIssued(_) => (Code::OutOfRange, "NO_SUCH_NUMBER"),
+            Failure::NotIssued(_) | Failure::NoSuchEvent(_) => (Code::OutOfRange, "NO_SUCH_NUMBER"),
             Failure::NotFound(_) => (Code::NotFound, "NOT_FOUND"),
             Failure::Ledger(error) => code_of(error),
             Failure::Telemetry(TelemetryError::Damaged(_)) => (Code::DataLoss, "STORAGE_DAMAGED"),

@@ -22,6 +22,8 @@ pub(crate) struct Meters {
     pub(crate) sync_failures: Counter<u64>,
     pub(crate) backup_time: Gauge<i64>,
     pub(crate) backup_failures: Counter<u64>,
+    pub(crate) event_search_time: Gauge<i64>,
+    pub(crate) webhook_failures: Counter<u64>,
 }
 
 pub(crate) fn meter() -> Meter {
@@ -62,6 +64,12 @@ pub(crate) static METERS: LazyLock<Meters> = LazyLock::new(|| {
             .with_unit("s")
             .build(),
         backup_failures: counter("gpuledger.backup.failures", "Backups and moves to the archive that failed"),
+        event_search_time: meter()
+            .i64_gauge("gpuledger.events.search.timestamp")
+            .with_description("When the search for events last finished a round")
+            .with_unit("s")
+            .build(),
+        webhook_failures: counter("gpuledger.webhook.failures", "Attempts to deliver an event that failed"),
     }
 });
 

@@ -10,19 +10,21 @@ use gpuledger_api::v1::Role;
 use gpuledger_api::v1::ledger_service_server::{LedgerServiceServer, SERVICE_NAME};
 use gpuledger_ledger::Ledger;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::JoinSet;
 use tokio_stream::Stream;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::server::Connected;
 
 use crate::access::{Admission, EVERYONE, Gate, SENDERS, WATCHERS, guard};
-use crate::approvals::{ApprovalLimit, Approvals};
+use crate::approvals::{ApprovalLimit, ApprovalScope, Approvals};
 use crate::ingest::{Ingest, REMOTE_WRITE_PATH, RemoteWrite, receive_remote_write};
 use crate::letterhead::Letterhead;
 use crate::reads::let_samples_go_first;
 use crate::rpc::{Service, Shared, roles_of};
-use crate::tasks::{Backups, METRICS_PATH, maintain, metrics_page, register_gauges, tidy};
+use crate::tasks::{Backups, METRICS_PATH, maintain, metrics_page, register_gauges, tidy, watch};
 use crate::transport::{ByteBudget, JSON_PREFIX, limit_request, with_json_routes};
+use crate::webhooks::{Webhook, deliver};
 
 /// How long calls in progress may take to finish at shutdown.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
@@ -42,6 +44,8 @@ const REFLECTION_SERVICES: [&str; 2] =
 pub struct Policy {
     pub admission: Admission,
     pub approval_limits: Vec<ApprovalLimit>,
+    pub approval_scope: ApprovalScope,
+    pub webhooks: Vec<Webhook>,
     pub letterhead: Letterhead,
     /// Whether browsers reach the server over TLS, its own or a proxy's.
     pub has_tls: bool,
@@ -59,6 +63,8 @@ impl From<Admission> for Policy {
         Self {
             admission,
             approval_limits: Vec::new(),
+            approval_scope: ApprovalScope::default(),
+            webhooks: Vec::new(),
             letterhead: Letterhead::default(),
             has_tls: false,
             backups: None,
@@ -92,13 +98,16 @@ where
     let backups = policy.backups.map(|backups| tokio::spawn(backups.run(ledger.clone(), drained.clone())));
 
     let shared = Arc::new(Shared {
-        approvals: Approvals::new(policy.approval_limits),
+        approvals: Approvals::new(policy.approval_limits, policy.approval_scope),
+        // The owner of a folder runs one command, which must write nothing that it was not asked to.
+        is_watched: policy.admission != Admission::Owner,
         letterhead: policy.letterhead,
         closes_strictly: policy.closes_strictly,
         ..Shared::new(ledger, ingest, &stop)
     });
     let tidying = tokio::spawn(tidy(shared.clone(), stop.clone()));
     register_gauges(&shared);
+    let announcing = announce_events(&shared, policy.webhooks, &stop);
 
     let grpc = grpc_routes(shared).await?;
     let routes = all_routes(grpc, gate, remote_write, policy.metrics, policy.has_tls);
@@ -108,11 +117,25 @@ where
     ingesting.await?;
     maintenance.await?;
     tidying.await?;
+    announcing.join_all().await;
     drained.cancel();
     if let Some(backups) = backups {
         backups.await?;
     }
     Ok(served?)
+}
+
+/// Starts the search for events, and their delivery to each endpoint.
+fn announce_events(shared: &Arc<Shared>, webhooks: Vec<Webhook>, stop: &CancellationToken) -> JoinSet<()> {
+    let mut tasks = JoinSet::new();
+    let endpoints = webhooks.iter().map(|webhook| webhook.name().to_owned()).collect();
+    for webhook in webhooks {
+        tasks.spawn(deliver(shared.ledger.clone(), webhook, shared.event_feed.subscribe(), stop.clone()));
+    }
+    if shared.is_watched {
+        tasks.spawn(watch(shared.clone(), endpoints, stop.clone()));
+    }
+    tasks
 }
 
 /// The ledger's service, health checks and reflection, with the limits on the ledger's requests.

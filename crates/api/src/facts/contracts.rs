@@ -10,8 +10,8 @@ use rust_decimal::Decimal;
 use super::pairing::paired;
 use super::prices::AnyPrice;
 use crate::fields::{
-    Checked, count, decimal, duration, duration_of, each, length, missing, optional, optional_decimal,
-    optional_instant, optional_length, paired_enums, parsed, span, stamp, text_of,
+    Checked, count, decimal, decimal_text, duration, duration_of, each, length, missing, optional,
+    optional_decimal, optional_instant, optional_length, paired_enums, parsed, span, stamp, text_of,
 };
 use crate::v1;
 
@@ -53,6 +53,8 @@ impl From<&Contract> for v1::Contract {
             delay_credit: Some(contract.delay_credit.to_string()),
             cancellation_notice: contract.cancellation_notice.map(duration_of),
             wallet: contract.has_wallet,
+            low_balance: decimal_text(contract.low_balance),
+            spending_limit: decimal_text(contract.spending_limit),
             external_id,
             purchase_order,
             legal_name,
@@ -89,6 +91,8 @@ impl TryFrom<v1::Contract> for Contract {
             prices,
             item_prices,
             has_wallet: message.wallet,
+            low_balance: optional_decimal("low_balance", message.low_balance)?,
+            spending_limit: optional_decimal("spending_limit", message.spending_limit)?,
             references: References {
                 external_id: message.external_id,
                 purchase_order: message.purchase_order,

@@ -6,6 +6,10 @@ use super::{Book, Recorded, Revision, Topic, WithdrawnContract};
 use crate::facts::{Change, Contract, Fact, Kind};
 use crate::values::{ContractId, Site, Span};
 
+/// These are later than anything that a ledger holds.
+const SUPPOSED_POSITION: i64 = 1 << 62;
+const SUPPOSED_ENTRY: u64 = 1 << 62;
+
 impl Book {
     /// Makes `change`, recorded at `position` in the journal's `entry`, the fact's current version.
     pub fn apply(&mut self, change: &Change, position: i64, entry: u64) {
@@ -39,6 +43,18 @@ impl Book {
                 self.track_withdrawal(contract, Some(&revision));
             }
         }
+    }
+
+    /// A copy in which `changes` were written after all else. The book must not be one of the past.
+    #[must_use]
+    pub(crate) fn supposing(&self, changes: impl IntoIterator<Item = Change>) -> Self {
+        let latest = [self.revisions.log.back(), self.recent.log.back()].into_iter().flatten();
+        let first_entry = latest.map(|revision| revision.entry + 1).fold(SUPPOSED_ENTRY, u64::max);
+        let mut book = self.clone();
+        for (entry, change) in (first_entry..).zip(changes) {
+            book.apply_owned(change, SUPPOSED_POSITION, entry);
+        }
+        book
     }
 
     /// Takes back the latest revision of a resident fact that is still in force. It stays in the lists of revisions.

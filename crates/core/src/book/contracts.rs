@@ -1,7 +1,7 @@
 //! Queries by contract: its terms, and the facts that belong to it.
 
-use super::{Book, Recorded, Revision, only};
-use crate::facts::{Contract, FactName, ItemUse, Undelivered};
+use super::{Book, Recorded, Revision, Topic, only};
+use crate::facts::{Contract, Fact, FactName, ItemUse, Undelivered};
 use crate::values::{ContractId, Instant};
 
 impl Book {
@@ -76,6 +76,13 @@ impl Book {
     /// The contract's credits, concessions, prepayments, charges and claims.
     pub fn grants<'a>(&'a self, contract: &ContractId) -> impl Iterator<Item = &'a Recorded> + use<'a> {
         self.grants.get(contract)
+    }
+
+    /// Whether the contract has a credit or a prepayment, or had one that was withdrawn, as after a chargeback.
+    pub(crate) fn has_had_grant(&self, contract: &ContractId) -> bool {
+        let is_grant = |recorded: &Recorded| matches!(recorded.fact, Fact::Credit(_) | Fact::Prepayment(_));
+        let mut revisions = self.revisions_after(i64::MIN, &Topic::Contract(contract.clone()));
+        self.grants(contract).any(is_grant) || revisions.any(|revision| revision.sides().any(is_grant))
     }
 
     pub(crate) fn undelivered<'a>(

@@ -35,9 +35,11 @@ use crate::values::{ContractId, GpuId, Instant, ItemName, Model, NodeId, Rules, 
 
 use index::{ByEnd, ByKey, Tally};
 use loaded::Loaded;
+use reach::JustSaved;
 use recent::Recent;
 use revisions::Revisions;
 
+pub use reach::{Changes, Reach};
 pub use replay::Replay;
 pub(crate) use revisions::{Revision, Topic};
 pub use saved::{Footprint, Owner, RowFilter, STILL_STANDING, Saved, SavedRow, Successor};
@@ -75,6 +77,7 @@ pub struct Book {
     saved: Option<Arc<dyn Saved>>,
     loaded: Loaded,
     recent: Recent,
+    just_saved: Option<Arc<JustSaved>>,
     /// Every resident fact, in order of name, which keeps each kind together.
     by_kind: OrdMap<FactName, Arc<Recorded>>,
     contracts: ByKey<ContractId>,

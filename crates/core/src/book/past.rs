@@ -48,7 +48,8 @@ impl Book {
 
         let figures = self.recent_figures.iter().filter(|(_, (position, _))| is_unsaved(*position));
         let recent_figures = figures.map(|(key, figures)| (key.clone(), figures.clone())).collect();
-        Self { recent, recent_figures, saved: Some(saved), ..self.clone() }
+        let just_saved = Some(Arc::new(self.leaving_memory(saved.position())));
+        Self { recent, recent_figures, just_saved, saved: Some(saved), ..self.clone() }
     }
 
     /// The last position whose writes show.

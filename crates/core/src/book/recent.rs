@@ -20,8 +20,9 @@ pub(super) struct Recent {
     hidden: OverlayMap<u64, ()>,
     /// Every revision, in order of position.
     pub(super) log: Vector<Arc<Revision>>,
-    /// The same revisions, under the contract of either side.
-    revisions: OverlayMap<ContractId, Vector<Arc<Revision>>>,
+    /// The same revisions, under the contract of either side. A write copies its neighbours in the map, and an `Arc`
+    /// is much quicker to copy than a `Vector`.
+    revisions: OverlayMap<ContractId, Arc<Vector<Arc<Revision>>>>,
 }
 
 fn contract_of(recorded: &Recorded) -> Option<&ContractId> {
@@ -46,7 +47,7 @@ impl Recent {
         let new_contract =
             revision.new.as_deref().and_then(contract_of).filter(|id| Some(*id) != old_contract);
         for contract in old_contract.into_iter().chain(new_contract) {
-            self.revisions.get_or_default(contract.clone()).push_back(revision.clone());
+            Arc::make_mut(self.revisions.get_or_default(contract.clone())).push_back(revision.clone());
         }
     }
 
@@ -83,7 +84,7 @@ impl Recent {
         &'a self,
         contract: &ContractId,
     ) -> impl DoubleEndedIterator<Item = &'a Arc<Revision>> + use<'a> {
-        self.revisions.get(contract).into_iter().flatten()
+        self.revisions.get(contract).into_iter().flat_map(|revisions| revisions.iter())
     }
 
     /// Adds what the contract's versions up to `position` have named.

@@ -9,7 +9,9 @@ pub mod jobs;
 pub mod pods;
 mod registrations;
 pub mod reports;
+mod routine;
 pub mod running;
 
 pub(crate) use instances::Placement;
 pub(crate) use inventory::{GpuIncident, Inventory, Stay};
+pub use routine::Weight;

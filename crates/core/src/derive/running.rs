@@ -19,6 +19,13 @@ pub struct Running {
 impl Running {
     /// Where the list and `book` differ.
     pub fn differences(&self, book: &Book) -> Vec<Problem> {
+        // A list under a misspelt name would otherwise be found to agree with the ledger.
+        if let Some((kind, name)) = self.unknown_name(book) {
+            let message =
+                format!("The list was not compared, because the ledger has no {name}. Check the name.");
+            return vec![Problem { id: String::new(), kind, message }];
+        }
+
         let time = self.time;
         let open = RowFilter { ends_from: time, starts_before: time, ..book.standing_rows() };
         let holders = self.contract.clone().map_or_else(|| book.holders(&open), |only| [only].into());
@@ -27,7 +34,7 @@ impl Running {
         for holder in holders {
             book.scan_rows(&holder, &open, |_, row| {
                 if let Some(id) = &row.id
-                    && row.span.end == Instant::NEVER
+                    && row.span.end > time
                     && self.covers(book, row)
                     && !self.ids.contains(id)
                 {
@@ -56,6 +63,14 @@ impl Running {
             }
         }
         problems
+    }
+
+    fn unknown_name(&self, book: &Book) -> Option<(ProblemKind, String)> {
+        let contract = self.contract.as_ref().filter(|id| book.contract(id).is_none());
+        let node = self.node.as_ref().filter(|node| book.gpus_of(node).next().is_none());
+        contract
+            .map(|id| (ProblemKind::UnknownContract, format!("contract {id}")))
+            .or(node.map(|node| (ProblemKind::UnknownTarget, format!("node {node}"))))
     }
 
     /// Whether the list would have `row` if that were running. Jobs and pods, which have an account, have feeds of

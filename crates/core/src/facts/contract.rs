@@ -52,6 +52,10 @@ pub struct Contract {
     pub cancellation_notice: Option<Millis>,
     /// Whether the prepayments are one balance, which pays every bill and may go below zero.
     pub has_wallet: bool,
+    /// The balance is low once no more than this is spendable. Only events read this.
+    pub low_balance: Option<Decimal>,
+    /// A period's net from which an event is raised. It stops nothing, and changes no bill.
+    pub spending_limit: Option<Decimal>,
 }
 
 /// Changes terms from a period on. `None` leaves a term as it was.
@@ -112,6 +116,8 @@ impl Contract {
             delay_credit: Decimal::ZERO,
             cancellation_notice: None,
             has_wallet: false,
+            low_balance: None,
+            spending_limit: None,
         }
     }
 

@@ -165,6 +165,11 @@ impl Allocation {
         }
     }
 
+    /// The same row without what only describes it, and changes no amount.
+    pub(crate) fn without_labels(&self) -> Self {
+        Self { labels: Labels::default(), workload: String::new(), requested: None, ..self.clone() }
+    }
+
     pub fn gpu_type(&self) -> Option<&Model> {
         self.count_details.as_ref()?.gpu_type.as_ref()
     }

@@ -48,7 +48,7 @@ fn given<T: Clone + PartialEq + Default>(field: Disagreement, one: &T, other: &T
 
 fn joined_labels(one: &Labels, other: &Labels) -> Result<Labels, Disagreement> {
     if one.iter().any(|(key, value)| other.get(key).is_some_and(|known| known != value)) {
-        return Err("labels");
+        return Err("label");
     }
     Ok(one.iter().chain(other.iter()).map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
 }

@@ -1,5 +1,6 @@
 //! Turns facts and samples into statements. Each part imports only those before it: `holdings`,
-//! `pricing`, `sla`, `balances`, `bill`, `statement`, `close`, `breakdown`, `views`, `audit`, `utilization`.
+//! `pricing`, `sla`, `balances`, `bill`, `statement`, `close`, `breakdown`, `views`, `watch`,
+//! `stakes`, `audit`, `utilization`.
 //!
 //! The stages are plain functions of a `Context`. Other crates reach them through [`Reconciler`].
 
@@ -14,9 +15,11 @@ mod holdings;
 mod pricing;
 mod reconciler;
 mod sla;
+mod stakes;
 mod statement;
 pub mod utilization;
 mod views;
+pub mod watch;
 
 pub use crate::figures::{
     Balance, BalanceKind, Bound, Figures, HourKind, Hours, Money, PrintedHours, Quantity, Ratio, Ratios,
@@ -29,10 +32,11 @@ pub use context::{Resumption, SharedWork};
 pub use findings::{Finding, FindingKind};
 pub use reconciler::Reconciler;
 pub use sla::{ClaimStatus, UnitCredit};
+pub use stakes::{Lowering, Stakes, may_lower};
 pub use statement::{Correction, Statement};
 pub use views::{
-    Explanation, Fleet, FleetFigures, FleetHours, Funds, Granularity, Heat, HeatBand, HeatCell, Interval,
-    JudgedIncident, LaunchCheck, LiveBalance, Outage, Outlook, Seat, Usage, UsageScope, Verdict,
+    EndingGrant, Explanation, Fleet, FleetFigures, FleetHours, Funds, Granularity, Heat, HeatBand, HeatCell,
+    Interval, JudgedIncident, LaunchCheck, LiveBalance, Outage, Outlook, Seat, Usage, UsageScope, Verdict,
 };
 
 /// The name of [`crate::Rules::CURRENT`].

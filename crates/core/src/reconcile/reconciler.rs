@@ -1,9 +1,11 @@
 //! The entry point of reconciliation. Each method hands its question to the part that answers it.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use super::audit::{
-    Discrepancies, Discrepancy, HoursGap, Scope, audit_period, find_loose_ends, late_loose_ends,
+    Discrepancies, Discrepancy, HoursGap, Scope, audit_favours, audit_period, find_loose_ends,
+    late_loose_ends,
 };
 use super::bill::Line;
 use super::breakdown::{Breakdown, Dimension, breakdown_of};
@@ -14,15 +16,18 @@ use super::close::{
 };
 use super::context::{Context, Result, Resuming, Resumption, SharedWork};
 use super::findings::Finding;
+use super::stakes::{Stakes, stakes_of};
 use super::statement::Statement;
 use super::utilization::{CoarseTime, Filter, Habits, Survey, idle_habits, survey_pools};
 use super::views::{
-    Explanation, Fleet, Funds, Heat, JudgedIncident, Outage, Outlook, Usage, UsageScope, balance_outlook,
-    covered_periods, explain_line, felt_outages, fleet_view, funds_of, heat_map, judged_incidents,
-    knows_target, sampled_hours, undecided_credits, unused_hours, usage_by_bucket,
+    Explanation, Fleet, Funds, Heat, JudgedIncident, LaunchCheck, Outage, Outlook, Usage, UsageScope,
+    balance_outlook, check_launch, covered_periods, explain_line, felt_outages, fleet_view, funds_of,
+    heat_map, judged_incidents, knows_target, sampled_hours, undecided_credits, unused_hours,
+    usage_by_bucket,
 };
+use super::watch::{Happening, Look, Marks, happenings_of_fact, look_at};
 use crate::book::Book;
-use crate::facts::{Contract, Target};
+use crate::facts::{Allocation, Contract, Fact, FactName, Target};
 use crate::figures::Money;
 use crate::telemetry::Telemetry;
 use crate::values::exact::Exact;
@@ -144,7 +149,12 @@ impl<'a> Reconciler<'a> {
 
     /// Whether the contract's `period` can be closed and, if it can, the statement that would be issued.
     pub fn readiness(&self, contract: &'a Contract, period: Period) -> Result<Readiness<'a>> {
-        readiness_to_close(&self.context, contract, period)
+        readiness_to_close(&self.context, contract, period, false)
+    }
+
+    /// Like [`Self::readiness`], for a close that issues no empty statement, and goes past those left out before.
+    pub fn readiness_unless_empty(&self, contract: &'a Contract, period: Period) -> Result<Readiness<'a>> {
+        readiness_to_close(&self.context, contract, period, true)
     }
 
     /// The facts that the contract's next statement rests on. An evidence bundle holds these.
@@ -209,6 +219,42 @@ impl<'a> Reconciler<'a> {
         funds_of(&self.context, contract, invoiced)
     }
 
+    /// Whether the contract can pay for `launch`, which starts now, beside all that runs already.
+    pub fn launch_check(
+        &self,
+        contract: &'a Contract,
+        invoiced: Amount,
+        launch: &Allocation,
+    ) -> Result<LaunchCheck> {
+        check_launch(&self.context, contract, invoiced, launch)
+    }
+
+    /// The lines that the contract has crossed, given the `marks` of the last look at it. `invoiced` is as for
+    /// [`Self::funds`].
+    pub fn look_at(
+        &self,
+        contract: &'a Contract,
+        invoiced: impl FnOnce() -> Amount,
+        marks: &Marks,
+    ) -> Result<Look> {
+        look_at(&self.context, contract, invoiced, marks)
+    }
+
+    /// What has happened to the fact `name` since `then`, when it was `old`.
+    pub fn happenings_of(
+        &self,
+        name: &FactName,
+        old: Option<&Fact>,
+        then: Instant,
+    ) -> Result<Vec<Happening>> {
+        happenings_of_fact(&self.context, name, old, then)
+    }
+
+    /// What is given away by the changes since `before`, which is the ledger at `position`.
+    pub fn stakes_since(&self, before: &Reconciler, position: i64) -> Result<Stakes> {
+        stakes_of(&before.context, &self.context, position)
+    }
+
     /// The downtime credits of periods up to `last` that are earned, and can still be claimed or approved.
     pub fn undecided_credits(&self, contract: &'a Contract, last: Period) -> Result<Amount> {
         undecided_credits(&self.context, contract, last)
@@ -248,6 +294,17 @@ impl<'a> Reconciler<'a> {
     /// active hours.
     pub fn audit(&self, scope: &Scope<'a>) -> Result<(Discrepancies, Vec<HoursGap>)> {
         audit_period(&self.context, scope)
+    }
+
+    /// Adds the large grants and the rate cuts of the scope's period to `found`. `written` has the positions of
+    /// that month's writes.
+    pub fn audit_favours(
+        &self,
+        scope: &Scope<'a>,
+        written: RangeInclusive<i64>,
+        found: &mut Discrepancies,
+    ) -> Result<()> {
+        audit_favours(&self.context, scope, &written, found)
     }
 
     /// Looks for patterns of idle time in `window`, on those of the contract's GPUs that `filter` takes.

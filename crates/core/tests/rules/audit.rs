@@ -46,6 +46,7 @@ fn a_busy_instance_that_nobody_holds_is_found_even_if_it_was_seen_just_after_its
         unobserved_percent: 1.into(),
         active_percent: 5.into(),
         concession_percent: 10.into(),
+        grant_amount: 10.into(),
         skew_seconds: 5.into(),
     };
     let scope = Scope { period: name("2026-06"), zone, only: None, thresholds, skews: Vec::new() };

@@ -45,6 +45,8 @@ pub(super) fn contract(fields: &Fields) -> Read<Contract> {
         prices,
         item_prices,
         has_wallet: fields.optional_with("wallet", parse_flag)?.unwrap_or(false),
+        low_balance: fields.optional_with("low_balance", parse_decimal)?,
+        spending_limit: fields.optional_with("spending_limit", parse_decimal)?,
         references: References {
             external_id: fields.text("external_id")?,
             purchase_order: fields.text("purchase_order")?,

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use gpuledger_api::fields::stamp;
-use gpuledger_api::store::{ClockSetBack, ClockSkew, Restored, StoredToken};
+use gpuledger_api::store::{ClockSetBack, ClockSkew, Delivered, Restored, StoredToken};
 use gpuledger_api::v1;
 use gpuledger_core::{Instant, Millis, Rules, Span};
 use gpuledger_samples::{FastStretch, Position, Tick};
 
+use super::event_index::EventIndex;
+use super::lowerings::RecentLowerings;
 use crate::journal::AdminRecord;
 
 /// Statement numbers that a restore lost, and when the ledger was told of them.
@@ -31,6 +33,10 @@ pub(crate) struct Upgrade {
 pub struct AdminState {
     pub tokens: BTreeMap<String, StoredToken>,
     pub approvals: BTreeMap<i64, v1::Approval>,
+    /// Each proposal and each decision, in order: its position, the approval's id, and the state that it gave.
+    pub approval_steps: Vec<(Position, i64, v1::ApprovalState)>,
+    pub lowerings: RecentLowerings,
+    pub events: EventIndex,
     /// The latest acknowledgement of each finding.
     pub acknowledgements: BTreeMap<String, v1::Acknowledgement>,
     /// Each node's clock skews, in order of the server's time.
@@ -48,7 +54,7 @@ pub struct AdminState {
 }
 
 impl AdminState {
-    pub(super) fn apply(&mut self, record: AdminRecord, actor: &str, tick: Tick) {
+    pub(super) fn apply(&mut self, record: AdminRecord, actor: &str, tick: Tick, entry: u64) {
         let Tick { position, recorded } = tick;
         let actor = actor.to_owned();
         let time = stamp(recorded);
@@ -65,9 +71,16 @@ impl AdminState {
                 }
             }
             AdminRecord::Approval(approval) => {
+                self.approval_steps.push((position, approval.id, approval.state()));
+                if approval.state() == v1::ApprovalState::Approved {
+                    self.lowerings.forget(&approval.lowerings);
+                }
                 if let Some(known) = self.approvals.get_mut(&approval.id) {
                     known.state = approval.state;
                     known.note = approval.note;
+                    known.descriptions = approval.descriptions;
+                    known.effects = approval.effects;
+                    known.lowerings = approval.lowerings;
                     known.decided_by = approval.decided_by;
                     known.decide_time = time;
                 } else {
@@ -82,6 +95,7 @@ impl AdminState {
             AdminRecord::Restored(restored) => {
                 self.restored = Some(restored);
                 self.is_held = true;
+                self.events.pass_lost_numbers(recorded);
             }
             AdminRecord::Resumed(numbers) => {
                 self.is_held = false;
@@ -93,12 +107,18 @@ impl AdminState {
                 let earlier_rules = Rules::named(&upgraded.earlier_rules_version);
                 // The upgrade to format 2 did not name its format.
                 let format_version = upgraded.format_version.max(2);
+                self.events.begin_after(tick);
                 self.upgrades.push(Upgrade { position, earlier_rules, format_version });
             }
             AdminRecord::ClockSetBack(ClockSetBack { first_position, earlier_time_ms }) => {
                 let real = Span::new(Instant::EPOCH + earlier_time_ms, recorded);
                 self.fast_stretches.push(FastStretch { positions: first_position..position, real });
             }
+            AdminRecord::Watch(watch) => self.events.apply(watch, entry),
+            AdminRecord::Delivered(Delivered { endpoint, number }) => {
+                self.events.delivered.insert(endpoint, number);
+            }
+            AdminRecord::Lowerings(given) => self.lowerings.add(&given.lowerings, recorded),
             AdminRecord::ClockConfirmed => self.clock_confirmed = position,
             AdminRecord::ClockSkew(ClockSkew { node, skew_ms }) => {
                 self.skews.entry(node).or_default().push((recorded, skew_ms));

@@ -125,7 +125,7 @@ impl Contents {
             Record::Segment(_) | Record::KeyNote(_) | Record::Admin(_) => {
                 additions.others.push((entry, stored))
             }
-            Record::Inputs(_) | Record::Reserved => {}
+            Record::Inputs(_) | Record::Events(_) | Record::Reserved => {}
         }
     }
 

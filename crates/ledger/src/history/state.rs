@@ -71,7 +71,7 @@ impl State {
             let verifier_key = text_of(self.keys.latest());
             self.key_notes.push((entry, v1::Key { verifier_key, note, create_time: stamp(tick.recorded) }));
         } else if let Record::Admin(record) = record {
-            self.admin.apply(*record, &actor, tick);
+            self.admin.apply(*record, &actor, tick, entry);
         }
         Ok(())
     }

@@ -79,6 +79,7 @@ fn bodies(record: &mut Record) -> (Option<ProviderCosts>, Body) {
         Record::Segment(segment) => (None, Body::Segment((**segment).clone())),
         Record::Request(request) => (None, Body::Request((**request).clone())),
         Record::Inputs(inputs) => (None, Body::Inputs(std::mem::take(inputs))),
+        Record::Events(page) => (None, Body::Events(std::mem::take(page))),
         Record::KeyNote(note) => (None, Body::KeyNote(note.clone())),
         Record::Admin(admin) => (None, admin_body((**admin).clone())),
         Record::Reserved => (None, Body::Reserved(Reserved {})),
@@ -96,6 +97,9 @@ fn admin_body(record: AdminRecord) -> Body {
         AdminRecord::Upgraded(upgraded) => Body::Upgraded(upgraded),
         AdminRecord::ClockSetBack(set_back) => Body::ClockSetBack(set_back),
         AdminRecord::ClockConfirmed => Body::ClockConfirmed(ClockConfirmed {}),
+        AdminRecord::Watch(watch) => Body::Watch(watch),
+        AdminRecord::Delivered(delivered) => Body::Delivered(delivered),
+        AdminRecord::Lowerings(lowerings) => Body::Lowerings(lowerings),
     }
 }
 
@@ -104,7 +108,7 @@ fn likely_length(record: &Record) -> usize {
     const ENTRY_BYTES: usize = 400;
     let content_length = match record {
         Record::Statement(closed) => closed.stored.len(),
-        Record::Inputs(inputs) => inputs.len(),
+        Record::Inputs(bytes) | Record::Events(bytes) => bytes.len(),
         _ => 0,
     };
     content_length + ENTRY_BYTES * *record.entry_counts().end()
@@ -189,6 +193,10 @@ fn read_record(
         Body::Upgraded(upgraded) => Record::from(AdminRecord::Upgraded(upgraded)),
         Body::ClockSetBack(set_back) => Record::from(AdminRecord::ClockSetBack(set_back)),
         Body::ClockConfirmed(_) => Record::from(AdminRecord::ClockConfirmed),
+        Body::Events(page) => Record::Events(page),
+        Body::Watch(watch) => Record::from(AdminRecord::Watch(watch)),
+        Body::Delivered(delivered) => Record::from(AdminRecord::Delivered(delivered)),
+        Body::Lowerings(lowerings) => Record::from(AdminRecord::Lowerings(lowerings)),
         Body::Reserved(_) => Record::Reserved,
     }))
 }

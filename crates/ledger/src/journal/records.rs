@@ -2,7 +2,9 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use gpuledger_api::store::{ClockSetBack, ClockSkew, Request, Restored, Segment, StoredToken, Upgraded};
+use gpuledger_api::store::{
+    ClockSetBack, ClockSkew, Delivered, Lowerings, Request, Restored, Segment, StoredToken, Upgraded, Watch,
+};
 use gpuledger_api::v1;
 use gpuledger_core::facts::{Change, Fact};
 use gpuledger_core::{Closed, Instant};
@@ -34,6 +36,7 @@ pub(crate) struct ClosedStatement {
 
 /// A record that changes no figure. Who made it, and when, is taken from its entry.
 #[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "a record is boxed as a whole wherever many are kept")]
 pub enum AdminRecord {
     /// A second one with the same id revokes it.
     Token(StoredToken),
@@ -46,6 +49,9 @@ pub enum AdminRecord {
     Upgraded(Upgraded),
     ClockSetBack(ClockSetBack),
     ClockConfirmed,
+    Watch(Watch),
+    Delivered(Delivered),
+    Lowerings(Lowerings),
 }
 
 /// One thing that a write records. It takes one or two of the journal's entries.
@@ -58,6 +64,8 @@ pub(crate) enum Record {
     Statement(Box<ClosedStatement>),
     /// A statement's list of inputs, encoded.
     Inputs(Vec<u8>),
+    /// A page of events, encoded.
+    Events(Vec<u8>),
     /// The signed note that brings in a key.
     KeyNote(String),
     Admin(Box<AdminRecord>),

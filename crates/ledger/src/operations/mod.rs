@@ -5,6 +5,7 @@ mod append;
 mod backup;
 mod clock;
 mod close;
+mod events;
 mod import;
 mod keys;
 mod maintenance;

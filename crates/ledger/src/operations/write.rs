@@ -12,7 +12,7 @@ use super::open::Ledger;
 use super::write_queue::WaitingWrite;
 use crate::error::{Error, Result, catching};
 use crate::journal::{Record, Stored};
-use crate::plan::{Plan, Write, Written};
+use crate::plan::{Plan, Reported, Write, Written};
 use crate::snapshot::Snapshot;
 
 /// A write that is planned and not yet committed.
@@ -84,7 +84,7 @@ impl Ledger {
 
         let outcomes = plan.apply_write(&write)?;
         plan.settle_pending(&write.changes, now)?;
-        let problems = plan.merge_reports(&write.reports, now)?;
+        let Reported { problems, held_back } = plan.merge_reports(&write, now)?;
         let pod_outcomes = plan.merge_sightings(&write.sightings, now)?;
         plan.records.extend(write.note.clone().map(Record::from));
         if !write.request_id.is_empty() {
@@ -106,7 +106,7 @@ impl Ledger {
             }
         }
         let position = plan.end_write(author) as Position;
-        Ok(Planned::New(Written { position, outcomes, pod_outcomes, problems }))
+        Ok(Planned::New(Written { position, outcomes, pod_outcomes, problems, held_back }))
     }
 
     /// Records those of `caveats` whose names are new, so that none comes back once it is withdrawn.
@@ -128,9 +128,10 @@ impl Ledger {
         let before = Snapshot::new(&self.storage, plan.position, now, plan.book.clone());
         let outcomes = plan.apply_write(write)?;
         plan.settle_pending(&write.changes, now)?;
-        let problems = plan.merge_reports(&write.reports, now)?;
+        let Reported { problems, held_back } = plan.merge_reports(write, now)?;
         let pod_outcomes = plan.merge_sightings(&write.sightings, now)?;
 
+        plan.complete_book();
         let mut after = Snapshot::new(&self.storage, plan.position, now, plan.book);
         for (_, file) in write.files.iter().filter(|(change, _)| after.book.get(&change.name).is_some()) {
             for (gpu, extent) in file.extents() {
@@ -144,6 +145,7 @@ impl Ledger {
             outcomes,
             pod_outcomes,
             problems,
+            held_back,
         });
         Ok((written, [before, after]))
     }
@@ -168,6 +170,7 @@ impl Ledger {
                     outcomes,
                     pod_outcomes: Vec::new(),
                     problems: Vec::new(),
+                    held_back: Vec::new(),
                 }))
             }
             _ => Err(Error::RequestIdReused(write.request_id.clone())),

@@ -24,6 +24,7 @@ use crate::history::{Contents, Tip};
 use crate::journal::{NewWrite, Record};
 use crate::storage::Storage;
 
+pub(crate) use reports::Reported;
 pub use request::{Write, Written};
 
 /// The reason of a version that only gives a row its contract.
@@ -44,6 +45,15 @@ pub(crate) struct Plan<'a> {
     pub(crate) records: Vec<Record>,
     /// Stands in for the index of the next entry. Only the order of entries matters to a plan.
     next_entry: u64,
+    unindexed: Unindexed,
+}
+
+/// Reported allocations that are recorded and not yet in the plan's book, each with its entry. Merging reports reads
+/// only their histories, and indexing them twice, here and at the commit, would nearly double its cost.
+#[derive(Default)]
+struct Unindexed {
+    is_allowed: bool,
+    changes: Vec<(Change, u64)>,
 }
 
 impl<'a> Plan<'a> {
@@ -61,6 +71,7 @@ impl<'a> Plan<'a> {
             writes: Vec::new(),
             records: Vec::new(),
             next_entry: base.entry_count,
+            unindexed: Unindexed::default(),
             base,
         }
     }
@@ -158,9 +169,26 @@ impl<'a> Plan<'a> {
         // Nearly every fact has one version, and an import has a million facts.
         history.reserve_exact(1);
         history.push(change.clone());
-        self.book.apply(change, self.position + 1, self.next_entry);
+        match &change.fact {
+            Some(Fact::Allocation(row)) if self.unindexed.is_allowed && row.account.is_empty() => {
+                self.unindexed.changes.push((change.clone(), self.next_entry));
+            }
+            _ => {
+                if change.name.is(Kind::Allocation) {
+                    self.complete_book();
+                }
+                self.book.apply(change, self.position + 1, self.next_entry);
+            }
+        }
         self.next_entry += 1;
         Ok(())
+    }
+
+    /// Brings the book up to date with all that is recorded.
+    pub(crate) fn complete_book(&mut self) {
+        for (change, entry) in self.unindexed.changes.drain(..) {
+            self.book.apply_owned(change, self.position + 1, entry);
+        }
     }
 
     /// Records the series' GPU or instance, if the book does not know it as described.
@@ -183,6 +211,10 @@ impl<'a> Plan<'a> {
 
     /// Records the write's changes and all that follows from them. Returns an outcome for each change and file.
     pub(crate) fn apply_write(&mut self, write: &Write) -> Result<Vec<Outcome>> {
+        self.unindexed.is_allowed = write.all_changes().next().is_none() && write.sightings.is_empty();
+        if !self.unindexed.is_allowed {
+            self.complete_book();
+        }
         let outcomes = self.apply_changes(write)?;
         self.settle_runs(&write.changes, &outcomes)?;
         self.check_counts(&write.changes)?;

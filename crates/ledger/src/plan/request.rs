@@ -21,6 +21,8 @@ pub struct Write {
     pub sightings: Vec<Sighting>,
     /// Messages about use, which are merged by id. They need no request id, and take no part in one.
     pub reports: Vec<Report>,
+    /// Whether a report that may lower a bill is given back, and not stored.
+    pub holds_back_lowerings: bool,
     /// The id by which a retry is known, or empty for none.
     pub request_id: String,
     pub actor: String,
@@ -38,6 +40,8 @@ pub struct Written {
     pub pod_outcomes: Vec<Outcome>,
     /// What was wrong with the reports.
     pub problems: Vec<Problem>,
+    /// The reports that were not stored, under [`Write::holds_back_lowerings`].
+    pub held_back: Vec<Report>,
 }
 
 impl Write {

@@ -116,7 +116,7 @@ impl<'a> Step<'a> {
                     self.files.reach.last_request = Some(location);
                     false
                 }
-                Record::Inputs(_) => false,
+                Record::Inputs(_) | Record::Events(_) => false,
                 Record::Segment(_) | Record::KeyNote(_) | Record::Admin(_) => true,
             };
             if is_resident {

@@ -91,6 +91,14 @@ impl<'a> Snapshot<'a> {
         self.storage.history.current_versions(kind, after, self.position)
     }
 
+    /// The last position that had been recorded by `time`, up to this snapshot's.
+    pub fn position_at(&self, time: Instant) -> Result<Position> {
+        if time >= self.time {
+            return Ok(self.position);
+        }
+        Ok(self.storage.position_at(time, gpuledger_api::clock::now())?.min(self.position))
+    }
+
     /// The highest statement number that has been issued.
     pub fn last_number(&self) -> i64 {
         self.storage.history.last_number_at(self.position)

@@ -22,7 +22,7 @@ impl Storage {
         self.folder.format_version.load(Ordering::Relaxed).max(recorded.unwrap_or(0))
     }
 
-    pub(super) fn is_upgraded(&self) -> bool {
+    pub(crate) fn is_upgraded(&self) -> bool {
         self.folder.format_version.load(Ordering::Relaxed) == FORMAT_VERSION
     }
 

@@ -56,7 +56,11 @@ fn describe(page: &mut Page, approval: &v1::Approval) {
     }
     if let Some(waiver) = &approval.waiver {
         page.paragraph(2, &format!("Waives {}: {}", waiver.finding_kinds.join(", "), waiver.reason));
-    } else {
+    }
+    for sentence in approval.descriptions.iter().chain(&approval.effects) {
+        page.paragraph(2, sentence);
+    }
+    if !approval.changes.is_empty() {
         page.paragraph(
             2,
             &format!("{}, all carried out if it is approved:", counted(approval.changes.len(), "change")),

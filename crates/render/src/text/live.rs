@@ -1,8 +1,8 @@
-//! What became of reported use, and what a contract can still spend.
+//! What became of reported use, what a contract can still spend, and events.
 
 use gpuledger_api::v1;
 
-use crate::page::{Page, Row, RowStyle, counted, grouped, is_zero, local_time};
+use crate::page::{Page, Row, RowStyle, counted, grouped, is_zero, local_time, plain};
 
 pub fn reported_use(answer: &v1::ReportUseResponse) -> String {
     let mut page = Page::default();
@@ -32,6 +32,9 @@ pub fn spendable(answer: &v1::GetSpendableResponse) -> String {
         let verdict = if launch.covered { "covered" } else { "NOT covered" };
         page.paragraph(0, &format!("The launch is {verdict}. {}", launch.reason));
     }
+    for warning in &answer.warnings {
+        page.paragraph(0, &format!("Warning: {warning}"));
+    }
 
     let parts = [
         ("Free credit", &answer.credit),
@@ -44,4 +47,11 @@ pub fn spendable(answer: &v1::GetSpendableResponse) -> String {
     let total = Row::from_iter(["Spendable", &grouped(&answer.spendable)]).styled(RowStyle::Total);
     page.table("lr", Row::from_iter(["", currency_code]), rows.chain([total]));
     page.into_text()
+}
+
+/// An event in one line.
+pub fn event_entry(event: &v1::Event) -> String {
+    let v1::Event { number, kind, contract, message, .. } = event;
+    let whose = if contract.is_empty() { String::new() } else { format!("{}: ", plain(contract)) };
+    format!("{number:>6}  {}  {kind}  {whose}{}\n", local_time(event.time, "UTC"), plain(message))
 }

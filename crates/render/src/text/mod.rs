@@ -21,14 +21,14 @@ mod what_if;
 mod writes;
 
 pub use access::{approvals, tokens};
-pub use audit::{audit, audit_finding, audit_gaps};
+pub use audit::{audit, audit_finding, audit_gaps, brief_audit};
 pub use balances::balances;
-pub use close::{close, feed_entry, whole_close};
+pub use close::{brief_close, close, feed_entry, whole_close};
 pub use explain::explanation;
 pub use facts::facts;
 pub(crate) use figures::{Figure, HOURS, MONEY, percent, ratio_row, shows_costs};
 pub use fleet::{fleet, fleet_figures};
-pub use live::{reported_use, spendable};
+pub use live::{event_entry, reported_use, spendable};
 pub use nodes::{method_name, node_table, nodes};
 pub use rental::{rental, rental_json};
 pub use statement::statement;

@@ -71,6 +71,6 @@ pub(crate) fn write_or_preview(
         return Ok((approvals.write(ledger, write)?, Preview::default()));
     }
     let (written, [before, after]) = ledger.preview(&write, clock::now())?;
-    let approval_reasons = approvals.limits.reasons_for_write(ledger, &write)?;
+    let approval_reasons = approvals.limits.verdict_on(ledger, &write)?.reasons;
     Ok((written, Preview { due_changes: due_changes(&before, &after)?, approval_reasons }))
 }

@@ -3,15 +3,19 @@
 use gpuledger_api::clock;
 use gpuledger_api::v1::{self, Approval, ApprovalState};
 use gpuledger_core::Invalid;
+use gpuledger_core::reports::{Problem, ProblemKind, Report};
 use gpuledger_ledger::{AdminRecord, Ledger, Write, Written};
 use parking_lot::Mutex;
 use prost::Message;
 
-use super::valuation::{ApprovalLimit, Limits};
+use super::limits::{ApprovalLimit, ApprovalScope, Limits};
+use super::lowerings::Verdict;
+use super::proposal::{proposal_of, proposed_write, reviewed};
 use super::waivers::close_with_approved_waiver;
 use crate::failure::{Answer, Failure};
 use crate::labels::check_remark;
-use crate::lookup::read_changes;
+
+const UNNAMED_REPORTER: &str = "reporter";
 
 // These three bound the memory used.
 const PENDING_MAX: usize = 1000;
@@ -26,21 +30,24 @@ pub(crate) struct Approvals {
 }
 
 impl Approvals {
-    pub(crate) fn new(limits: Vec<ApprovalLimit>) -> Self {
-        Self { limits: Limits::new(limits), turn: Mutex::new(()) }
+    pub(crate) fn new(limits: Vec<ApprovalLimit>, scope: ApprovalScope) -> Self {
+        Self { limits: Limits::new(limits, scope), turn: Mutex::new(()) }
     }
 
     /// Stores `write`. If it needs a second person, proposes it instead and fails with [`Failure::Waiting`].
-    pub(super) fn write(&self, ledger: &Ledger, write: Write) -> Answer<Written> {
-        let _turn = self.limits.watches(&write).then(|| self.turn.lock());
-        let mut reasons = self.limits.reasons_for_write(ledger, &write)?;
+    pub(super) fn write(&self, ledger: &Ledger, mut write: Write) -> Answer<Written> {
+        if !self.limits.must_value(ledger, &write)? {
+            return Ok(ledger.write(write, clock::now())?);
+        }
+        let _turn = self.turn.lock();
+        let Verdict { mut reasons, lowerings } = self.limits.verdict_on(ledger, &write)?;
         if reasons.is_empty() {
+            write.note = (!lowerings.lowerings.is_empty()).then_some(AdminRecord::Lowerings(lowerings));
             return Ok(ledger.write(write, clock::now())?);
         }
 
         reasons.truncate(REASONS_MAX);
-        let changes = write.changes.iter().map(Into::into).collect();
-        let proposal = Approval { reasons, changes, request_id: write.request_id, ..Approval::default() };
+        let proposal = Approval { reasons, ..proposal_of(&write) };
         if !write.files.is_empty()
             || !write.sightings.is_empty()
             || proposal.encoded_len() > PROPOSAL_BYTES_MAX
@@ -51,6 +58,37 @@ impl Approvals {
             )));
         }
         Err(propose(ledger, &write.actor, proposal))
+    }
+
+    /// Stores messages about use. One that would lower a bill is valued by itself, so that it holds up no other.
+    pub(crate) fn report(&self, ledger: &Ledger, reports: Vec<Report>, actor: &str) -> Answer<Written> {
+        let write_of = |reports| Write { reports, actor: actor.to_owned(), ..Write::default() };
+        let batch = Write { holds_back_lowerings: self.limits.cover_all(), ..write_of(reports) };
+        let mut written = ledger.write(batch, clock::now())?;
+        for report in std::mem::take(&mut written.held_back) {
+            let id = report.id().clone();
+            // A proposal needs a proposer, and a stop must not be lost for the lack of one.
+            let actor = if actor.trim().is_empty() { UNNAMED_REPORTER } else { actor };
+            match self.write(ledger, Write { actor: actor.to_owned(), ..write_of(vec![report]) }) {
+                Ok(Written { position, problems, .. }) => {
+                    written.position = position;
+                    written.problems.extend(problems);
+                }
+                Err(
+                    failure @ (Failure::Waiting { .. } | Failure::CannotApprove(_) | Failure::Argument(_)),
+                ) => {
+                    let is_waiting = matches!(failure, Failure::Waiting { .. });
+                    let kind = if is_waiting { ProblemKind::AwaitingApproval } else { ProblemKind::Conflict };
+                    written.problems.push(Problem::new(
+                        &id,
+                        kind,
+                        format!("It changes what {id} is billed: {failure}."),
+                    ));
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(written)
     }
 
     /// Approves or rejects a proposal. Repeating a decision changes nothing.
@@ -82,7 +120,11 @@ impl Approvals {
             )));
         }
 
+        let Approval { descriptions, effects, lowerings, .. } = reviewed(ledger, proposal.clone())?;
         let decision = AdminRecord::Approval(Approval {
+            descriptions,
+            effects,
+            lowerings,
             id: request.id,
             state: request.state,
             note: request.note,
@@ -108,14 +150,7 @@ fn carry_out(ledger: &Ledger, proposal: Approval, decision: AdminRecord) -> Answ
     if let Some(waiver) = &proposal.waiver {
         return close_with_approved_waiver(ledger, waiver, &proposal.proposed_by, decision);
     }
-    let mut write = Write {
-        request_id: proposal.request_id,
-        actor: proposal.proposed_by,
-        note: Some(decision),
-        ..Write::default()
-    };
-    read_changes(proposal.changes, &mut write.changes)?;
-    ledger.write(write, clock::now())?;
+    ledger.write(Write { note: Some(decision), ..proposed_write(&proposal)? }, clock::now())?;
     Ok(())
 }
 
@@ -138,6 +173,8 @@ pub(super) fn propose(ledger: &Ledger, actor: &str, mut proposal: Approval) -> F
         let is_same = |other: &&Approval| {
             other.changes == proposal.changes
                 && other.waiver == proposal.waiver
+                && other.reported_allocation == proposal.reported_allocation
+                && other.reported_item == proposal.reported_item
                 && other.request_id == proposal.request_id
         };
         if let Some(same) = pending.find(is_same) {

@@ -1,70 +1,22 @@
 //! Which concessions, withdrawals and waivers are large enough to need a second person.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::str::FromStr;
 
 use gpuledger_api::{clock, v1};
 use gpuledger_core::facts::{Change, ConcessionValue, Contract, Fact, Kind};
 use gpuledger_core::reconcile::audit::DiscrepancyKind;
 use gpuledger_core::reconcile::{FindingKind, Money};
-use gpuledger_core::{Amount, ContractId, Currency, Invalid, Period};
+use gpuledger_core::{Amount, ContractId, Period};
 use gpuledger_ledger::{Ledger, Snapshot, Write};
 use rust_decimal::Decimal;
 
+use super::limits::Limits;
 use crate::failure::Answer;
 
 /// The findings that mean that hours are on no statement.
 const UNBILLED: [FindingKind; 2] = [FindingKind::UnpricedUse, FindingKind::UnknownTarget];
 
-/// The most that a write may be worth without a second person. It is written `AMOUNT`, for every currency,
-/// or `CURRENCY=AMOUNT`.
-#[derive(Debug, Clone, Copy)]
-pub struct ApprovalLimit {
-    currency: Option<Currency>,
-    amount: Decimal,
-}
-
-impl FromStr for ApprovalLimit {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let (code, amount) = match text.split_once('=') {
-            Some((code, amount)) => (Some(code), amount),
-            None => (None, text),
-        };
-        let amount = Decimal::from_str_exact(amount).ok().filter(|amount| !amount.is_sign_negative());
-        let amount =
-            amount.ok_or_else(|| Invalid::expected("an amount", text, "write it as 5000 or EUR=5000"))?;
-        Ok(Self { currency: code.map(str::parse).transpose()?, amount })
-    }
-}
-
-/// A server's approval limits. With none, nothing waits. With some, a currency that they leave out has a
-/// limit of zero.
-pub(super) struct Limits {
-    given: Vec<ApprovalLimit>,
-}
-
 impl Limits {
-    pub(super) fn new(given: Vec<ApprovalLimit>) -> Self {
-        Self { given }
-    }
-
-    /// The reason to wait, if `stake` is above the limit. `what` is the words that lead up to the amount.
-    fn judge(&self, what: &str, currency: Currency, stake: Amount) -> Option<String> {
-        let last_for =
-            |currency| self.given.iter().rfind(|limit| limit.currency == currency).map(|limit| limit.amount);
-        let limit = currency.amount(last_for(Some(currency)).or(last_for(None)).unwrap_or_default());
-        if self.given.is_empty() || stake <= limit {
-            return None;
-        }
-        Some(format!(
-            "{what} {} {currency}, above the limit of {}",
-            currency.print(stake),
-            currency.print(limit)
-        ))
-    }
-
     /// Why the waiver on `statement` needs a second person, if it does.
     pub(super) fn reason_for_waiver(
         &self,
@@ -72,7 +24,7 @@ impl Limits {
         statement: &v1::Statement,
     ) -> Answer<Option<String>> {
         let mut waived = statement.waiver.iter().flat_map(|waiver| &waiver.finding_kinds);
-        if !self.given.is_empty()
+        if self.are_set()
             && let Some(kind) = waived.find(|kind| leaves_unbilled(kind))
         {
             return Ok(Some(format!(
@@ -90,7 +42,7 @@ impl Limits {
 
     /// Whether `write` is of a kind that may need a second person.
     pub(super) fn watches(&self, write: &Write) -> bool {
-        !self.given.is_empty() && write.changes.iter().any(is_watched)
+        self.are_set() && write.changes.iter().any(is_watched)
     }
 
     /// Why `write` needs a second person. With no reasons, it does not.

@@ -5,8 +5,8 @@ use gpuledger_api::{clock, v1};
 use gpuledger_core::Period;
 use gpuledger_ledger::{AdminRecord, Ledger, Snapshot};
 
+use super::limits::Limits;
 use super::queue::{Approvals, propose};
-use super::valuation::Limits;
 use crate::closing::prepare_close;
 use crate::failure::{Answer, Failure};
 use crate::lookup::contract;
@@ -26,7 +26,7 @@ impl Approvals {
             check(snapshot, &response)?;
             // A waiver is for one contract, so only a first statement can have one.
             let proposal = match closings.first() {
-                Some(closing) => proposal(snapshot, &self.limits, &closing.statement, request.strict)?,
+                Some(closing) => proposal(snapshot, &self.limits, &closing.statement, request)?,
                 None => None,
             };
             // With a proposal, nothing is closed.
@@ -44,7 +44,7 @@ fn proposal(
     snapshot: &Snapshot,
     limits: &Limits,
     statement: &v1::Statement,
-    strict: bool,
+    request: &v1::ClosePeriodRequest,
 ) -> Answer<Option<v1::Approval>> {
     let Some(v1::Waiver { reason, finding_kinds, .. }) = statement.waiver.clone() else { return Ok(None) };
     let contract = contract(snapshot, &statement.contract)?;
@@ -54,7 +54,8 @@ fn proposal(
         period: statement.period.clone(),
         reason,
         finding_kinds,
-        strict,
+        strict: request.strict,
+        skip_empty: request.skip_empty,
     };
     Ok(Some(v1::Approval { reasons: vec![why_it_waits], waiver: Some(waiver), ..Default::default() }))
 }
@@ -72,6 +73,7 @@ pub(super) fn close_with_approved_waiver(
         waiver_reason: waiver.reason.clone(),
         actor: actor.to_owned(),
         strict: waiver.strict,
+        skip_empty: waiver.skip_empty,
         ..Default::default()
     };
     ledger.close((actor, Some(decision)), clock::now, |snapshot, number| {

@@ -1,6 +1,7 @@
 //! Joins core's audit with what only the ledger knows: acknowledgements, waiting approvals and clock skews.
 
 mod findings;
+mod groups;
 mod invoices;
 mod period;
 mod thresholds;

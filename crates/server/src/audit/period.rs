@@ -1,13 +1,16 @@
 //! Runs the audit of one period.
 
-use gpuledger_api::fields::optional;
+use std::collections::BTreeSet;
+
+use gpuledger_api::fields::{optional, parsed};
 use gpuledger_api::v1;
-use gpuledger_core::facts::{Change, Fact};
+use gpuledger_core::facts::{Change, Fact, FactName, Kind};
 use gpuledger_core::reconcile::audit::{Discrepancies, DiscrepancyKind, HoursGap, Scope, printed};
 use gpuledger_core::{ContractId, Instant, Millis, NodeId, Zone};
 use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::findings::acknowledged;
+use super::groups::groups_of;
 use super::invoices::compare_invoices;
 use super::thresholds::read_thresholds;
 use crate::failure::Answer;
@@ -24,6 +27,8 @@ pub(crate) fn whole_audit(
     let (thresholds, tolerance) =
         read_thresholds(&mut applied).map_err(|invalid| invalid.at("thresholds"))?;
     let zone: Zone = optional("time_zone", &request.time_zone)?.unwrap_or_default();
+    let kinds = request.kinds.iter().map(|kind| parsed("kinds", kind));
+    let kinds: BTreeSet<DiscrepancyKind> = kinds.collect::<Result<_, _>>()?;
     let skews = recorded_skews(ledger);
     let only = optional_contract(snapshot, &request.contract)?;
     let scope = Scope { period, zone, only, thresholds, skews };
@@ -33,15 +38,17 @@ pub(crate) fn whole_audit(
         compare_invoices(snapshot, &scope, &request.invoices, tolerance, &mut found)?;
     }
     note_approvals(ledger, snapshot, &scope, &mut found);
+    let month = period.span(&scope.zone);
+    let written = snapshot.position_at(month.start + -1)? + 1..=snapshot.position_at(month.end + -1)?;
+    snapshot.reconciler().audit_favours(&scope, written, &mut found)?;
 
-    let findings = found
-        .largest_first()
-        .into_iter()
-        .map(|discrepancy| acknowledged(ledger, discrepancy, period))
-        .collect();
+    let wanted =
+        found.largest_first().into_iter().filter(|found| kinds.is_empty() || kinds.contains(&found.kind));
+    let findings = Vec::from_iter(wanted.map(|discrepancy| acknowledged(ledger, discrepancy, period)));
     Ok(v1::GetAuditResponse {
         period: period.to_string(),
         thresholds: Some(applied),
+        groups: groups_of(&findings)?,
         findings,
         gaps: gaps.iter().map(gap_message).collect(),
         next_page_token: String::new(),
@@ -82,16 +89,19 @@ pub(crate) fn note_approvals(ledger: &Ledger, snapshot: &Snapshot, scope: &Scope
         approvals.filter(|approval| approval.state() == v1::ApprovalState::Pending).cloned().collect()
     });
     for approval in pending {
-        for change in approval.changes.into_iter().filter_map(|change| Change::try_from(change).ok()) {
-            let fact = change.fact.as_ref().or_else(|| snapshot.book.get(&change.name));
+        let changes = approval.changes.into_iter().filter_map(|change| Change::try_from(change).ok());
+        let allocation = approval.reported_allocation.map(|message| (Kind::Allocation, message.id));
+        let reported = allocation.or(approval.reported_item.map(|message| (Kind::ItemUse, message.id)));
+        let reported =
+            reported.and_then(|(kind, id)| Some((FactName::with_id(kind, &id.parse().ok()?), None)));
+        for (name, proposed) in changes.map(|change| (change.name, change.fact)).chain(reported) {
+            let fact = proposed.as_ref().or_else(|| snapshot.book.get(&name));
             let contract: Option<&ContractId> = fact.and_then(Fact::contract);
             let is_later =
                 matches!(fact, Some(Fact::Concession(concession)) if concession.period > scope.period);
             if !is_later && scope.only.is_none_or(|only| contract == Some(&only.id)) {
                 let entry = found.note(DiscrepancyKind::AwaitingApproval, contract, approval.id);
-                entry
-                    .facts([&change.name])
-                    .say(format!("It waits because {}.", approval.reasons.join(", and ")));
+                entry.facts([&name]).say(format!("It waits because {}.", approval.reasons.join(", and ")));
             }
         }
     }

@@ -4,8 +4,9 @@ use gpuledger_api::fields::stamp;
 use gpuledger_api::{statement_message, v1};
 use gpuledger_core::facts::Contract;
 use gpuledger_core::reconcile::{Finding, Readiness};
-use gpuledger_core::{Period, Telemetry};
+use gpuledger_core::{Issued, Period, Telemetry};
 use gpuledger_ledger::{Closing, EvidenceBuilder, Ledger, Snapshot};
+use gpuledger_report::movement::{Comparison, Totals};
 use prost::Message;
 use rayon::prelude::*;
 
@@ -53,7 +54,8 @@ pub(crate) fn prepare_close(
     let assessed = assessed?;
     let mut closings = Vec::with_capacity(assessed.len());
     let mut results = Vec::with_capacity(assessed.len());
-    for (mut result, closing) in assessed {
+    let mut totals = Totals::default();
+    for Assessed { mut result, closing, comparison } in assessed {
         if result.outcome() != v1::CloseOutcome::AlreadyClosed {
             let has_statement = result.due.is_some();
             let mut findings = loose_ends.take_own(&result.contract);
@@ -69,12 +71,22 @@ pub(crate) fn prepare_close(
             result.number = first_number.map(|first| first + closings.len() as i64);
             closings.push(Closing { statement: frozen(statement, &result, request, snapshot), inputs });
         }
+        if !request.corrections && result.outcome() != v1::CloseOutcome::Blocked {
+            totals.add(&result.contract, result.currency_code.parse()?, &comparison);
+        }
         if only.is_some() || result.outcome() != v1::CloseOutcome::NoStatement || !result.warnings.is_empty()
         {
             results.push(result);
         }
     }
-    Ok((closings, v1::ClosePeriodResponse { results, loose_ends: loose_ends.of_no_contract }))
+    Ok((
+        closings,
+        v1::ClosePeriodResponse {
+            results,
+            loose_ends: loose_ends.of_no_contract,
+            totals: totals.messages(period),
+        },
+    ))
 }
 
 /// Adds loose ends as warnings or, in a strict close, as blockers.
@@ -93,15 +105,21 @@ fn add_loose_ends(
     }
 }
 
-/// Says whether one contract's period can close, leaving loose ends aside. If it can and the close
-/// `is_real`, this also returns the draft and its list of inputs.
+struct Assessed {
+    result: v1::CloseResult,
+    /// The draft and its list of inputs, if it can close and the close is real.
+    closing: Option<Box<Closing>>,
+    comparison: Box<Comparison>,
+}
+
+/// Says whether one contract's period can close, leaving loose ends aside.
 fn assess(
     snapshot: &Snapshot,
     request: &v1::ClosePeriodRequest,
     contract: &Contract,
     period: Period,
     is_real: bool,
-) -> Answer<(v1::CloseResult, Option<Box<Closing>>)> {
+) -> Answer<Assessed> {
     snapshot.check_wanted()?;
     let mut result = v1::CloseResult {
         contract: contract.id.to_string(),
@@ -115,16 +133,21 @@ fn assess(
     let reconciler = evidence.reconciler();
     let readiness = if request.corrections {
         reconciler.readiness_to_correct(contract)?
+    } else if request.skip_empty {
+        reconciler.readiness_unless_empty(contract, period)?
     } else {
         reconciler.readiness(contract, period)?
     };
+    let mut issued = None;
     let outcome = match readiness {
+        Readiness::Empty => v1::CloseOutcome::Skipped,
         Readiness::NoStatement(warnings) => {
             result.warnings = messages(&warnings);
             v1::CloseOutcome::NoStatement
         }
         Readiness::AlreadyClosed(closed) => {
             result.number = Some(closed.number);
+            issued = Some(closed.issued.clone());
             result.due = Some(closed.currency.print(closed.issued.money.due()));
             v1::CloseOutcome::AlreadyClosed
         }
@@ -134,6 +157,7 @@ fn assess(
         }
         Readiness::Ready(draft, warnings, facts_used) => {
             result.period = draft.period.to_string();
+            issued = Some(Issued { money: draft.total.money, ..draft.printed() });
             let may_replace = snapshot.lost_numbers_since(contract.period_span(draft.period).end);
             let statement = v1::Statement { may_replace, ..statement_message(&draft, snapshot.position) };
             result.due = statement.money.as_ref().map(|money| money.due.clone());
@@ -155,7 +179,11 @@ fn assess(
             if can_close { v1::CloseOutcome::Closed } else { v1::CloseOutcome::Blocked }
         }
     };
-    Ok((v1::CloseResult { outcome: outcome.into(), ..result }, closing))
+    let previous = snapshot.book.closed_period(&contract.id, period.previous());
+    let previous =
+        previous.filter(|closed| closed.currency == contract.currency).map(|closed| &closed.issued);
+    let comparison = Box::new(Comparison::new(contract.currency, previous, issued.as_ref()));
+    Ok(Assessed { result: v1::CloseResult { outcome: outcome.into(), ..result }, closing, comparison })
 }
 
 /// The draft as a closed statement. If it has blockers, they were waived, and it records the waiver.

@@ -20,7 +20,7 @@ use crate::lookup::{PageSizes, Paging};
 
 const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 1000 };
 /// A collector is silent once it has sent no heartbeat for this long.
-const SILENCE_MAX: Millis = MINUTE;
+pub(crate) const SILENCE_MAX: Millis = MINUTE;
 /// A silent collector is forgotten after this long, unless it is the last that was heard from a node in service.
 const MEMORY_MAX: Millis = DAY;
 // These three bound the memory used.
@@ -191,11 +191,11 @@ impl Collectors {
 
     /// Counts the nodes by state. A node whose GPUs have all left service is not counted as silent.
     pub(crate) fn census(&self, snapshot: &Snapshot) -> CollectorCensus {
-        let expected: Vec<&NodeId> = snapshot.book.collected_nodes(snapshot.time).collect();
+        let silent_count = self.unheard_nodes(snapshot).len() as u64;
         let nodes = self.by_node.lock();
         let is_recent = |heartbeat: &Heartbeat| snapshot.time - heartbeat.time <= SILENCE_MAX;
 
-        let mut census = CollectorCensus::default();
+        let mut census = CollectorCensus { silent_count, ..CollectorCensus::default() };
         for heartbeats in nodes.values() {
             let recent = heartbeats.iter().filter(|heartbeat| is_recent(heartbeat));
             match recent.map(|heartbeat| heartbeat.skew.abs()).max() {
@@ -208,10 +208,16 @@ impl Collectors {
                 census.backlog_bytes = census.backlog_bytes.saturating_add(backlog_bytes);
             }
         }
-
-        let is_heard = |node: &NodeId| nodes.get(node.as_str()).is_some_and(|all| all.iter().any(is_recent));
-        census.silent_count = expected.into_iter().filter(|node| !is_heard(node)).count() as u64;
         census
+    }
+
+    /// The nodes in service that have had a collector, and have no recent heartbeat.
+    pub(crate) fn unheard_nodes(&self, snapshot: &Snapshot) -> BTreeSet<String> {
+        let expected = Vec::from_iter(snapshot.book.collected_nodes(snapshot.time).map(NodeId::as_str));
+        let nodes = self.by_node.lock();
+        let is_recent = |heartbeat: &Heartbeat| snapshot.time - heartbeat.time <= SILENCE_MAX;
+        let is_heard = |node: &str| nodes.get(node).is_some_and(|all| all.iter().any(is_recent));
+        expected.into_iter().filter(|node| !is_heard(node)).map(str::to_owned).collect()
     }
 
     /// Lists the collectors by node. A page holds all the collectors of each of its nodes.

@@ -5,6 +5,6 @@ mod queue;
 mod remote_write;
 mod writer;
 
-pub(crate) use collectors::{CollectorCensus, Collectors};
+pub(crate) use collectors::{CollectorCensus, Collectors, SILENCE_MAX};
 pub(crate) use queue::Ingest;
 pub(crate) use remote_write::{REMOTE_WRITE_PATH, RemoteWrite, receive_remote_write};

@@ -6,6 +6,6 @@ mod page_cache;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use calculation::{Calculations, let_samples_go_first};
+pub(crate) use calculation::{Calculations, Priority, let_samples_go_first, on_own_thread};
 pub(crate) use fair_pool::FairPool;
 pub(crate) use page_cache::PageCache;

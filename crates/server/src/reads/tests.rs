@@ -58,7 +58,7 @@ async fn a_calculation_stops_once_its_call_is_dropped() {
     let calculations = Calculations::default();
     let anyone = caller("anyone");
     tokio::select! {
-        _ = calculations.run(&anyone, endless) => unreachable!("it ended while it was wanted"),
+        _ = calculations.run(&anyone, super::Priority::Ordinary, endless) => unreachable!("it ended while it was wanted"),
         was_wanted = started => assert!(was_wanted.unwrap()),
     }
     tokio::time::timeout(Duration::from_secs(90), ended).await.unwrap().unwrap();

@@ -5,6 +5,7 @@ use gpuledger_ledger::Ledger;
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, OPERATORS, STAFF, set_actor};
+use crate::approvals::reviewed;
 use crate::failure::Answer;
 use crate::lookup::{PageSizes, Paging};
 
@@ -32,6 +33,8 @@ impl Unary for v1::ListApprovalsRequest {
             let wanted = admin.approvals.values().filter(is_wanted).cloned();
             page.fill(wanted.map(Ok), |approval| approval.id.to_string())
         })?;
+        let approvals =
+            approvals.into_iter().map(|approval| reviewed(ledger, approval)).collect::<Answer<_>>()?;
         Ok(v1::ListApprovalsResponse { approvals, next_page_token })
     }
 

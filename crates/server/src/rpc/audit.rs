@@ -37,8 +37,9 @@ impl Unary for v1::GetAuditRequest {
             period: audit.period.clone(),
             thresholds: audit.thresholds.clone(),
             findings: findings.to_vec(),
-            // Only the first page has the gaps.
+            // Only the first page has the gaps and the groups.
             gaps: if page.cursor.is_none() { audit.gaps.clone() } else { Vec::new() },
+            groups: if page.cursor.is_none() { audit.groups.clone() } else { Vec::new() },
             next_page_token,
             as_of: audit.as_of,
             time_zone: audit.time_zone.clone(),

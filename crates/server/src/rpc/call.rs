@@ -7,13 +7,14 @@ use gpuledger_ledger::Ledger;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Caller;
-use crate::approvals::Approvals;
+use crate::approvals::{ApprovalScope, Approvals};
 use crate::closing::ClockWatch;
+use crate::events::Sources;
 use crate::failure::Answer;
 use crate::ingest::{Collectors, Ingest};
 use crate::letterhead::Letterhead;
 use crate::lookup::{Invoiced, WholeExplanation};
-use crate::reads::{Calculations, PageCache};
+use crate::reads::{Calculations, PageCache, Priority};
 use crate::streams::{Exports, Feed};
 
 /// What all calls share.
@@ -21,6 +22,9 @@ pub(crate) struct Shared {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) ingest: Ingest,
     pub(crate) feed: Feed,
+    pub(crate) event_feed: Feed,
+    /// Whether a task searches for events all the time. If none does, each read of events searches first.
+    pub(crate) is_watched: bool,
     pub(crate) exports: Exports,
     pub(crate) collectors: Collectors,
     pub(crate) approvals: Approvals,
@@ -40,9 +44,11 @@ impl Shared {
             ledger,
             ingest,
             feed: Feed::new(stop.clone()),
+            event_feed: Feed::new(stop.clone()),
+            is_watched: false,
             exports: Exports::new(stop.clone()),
             collectors: Collectors::default(),
-            approvals: Approvals::new(Vec::new()),
+            approvals: Approvals::new(Vec::new(), ApprovalScope::default()),
             letterhead: Letterhead::default(),
             closes_strictly: false,
             clock: ClockWatch::default(),
@@ -51,6 +57,10 @@ impl Shared {
             explanations: PageCache::default(),
             invoiced: Invoiced::default(),
         }
+    }
+
+    pub(crate) fn event_sources(&self) -> Sources<'_> {
+        Sources { ledger: &self.ledger, collectors: &self.collectors, invoiced: &self.invoiced }
     }
 }
 
@@ -79,6 +89,9 @@ pub(crate) trait Unary: Rpc {
     fn is_calculation(&self) -> bool {
         true
     }
+
+    /// The priority of a calculation that staff or their services ask for. A customer's is never urgent.
+    const PRIORITY: Priority = Priority::Ordinary;
 
     fn handle(self, call: Call) -> Answer<Self::Response>;
 

@@ -2,8 +2,8 @@
 
 use gpuledger_api::fields::{optional, parsed};
 use gpuledger_api::v1::{self, Role};
-use gpuledger_core::ContractId;
-use gpuledger_core::facts::{Fact, FactName, Kind, Outcome};
+use gpuledger_core::facts::{Change, Fact, FactName, Kind, Outcome};
+use gpuledger_core::{Book, ContractId, Instant};
 use gpuledger_ledger::{Ledger, Snapshot, Version, Write, Written};
 
 use super::call::{Call, Rpc, Unary};
@@ -34,14 +34,14 @@ impl Unary for v1::WriteFactsRequest {
     fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         let mut write = Write { request_id: self.request_id, actor: self.actor, ..Write::default() };
         read_changes(self.changes, &mut write.changes)?;
-        let sent: Vec<(FactName, i64)> =
-            write.changes.iter().map(|change| (change.name.clone(), change.revision)).collect();
+        let before = snapshot(ledger, None)?.book;
+        let sent = Vec::from_iter(write.changes.iter().map(|change| Sent::new(change, &before)));
         let (Written { position, outcomes, .. }, Preview { due_changes, approval_reasons }) =
             write_or_preview(ledger, &shared.approvals, write, self.validate_only)?;
         let mut results = Vec::new();
-        for ((name, revision), outcome) in sent.iter().zip(outcomes) {
-            let message = why_ignored(ledger, name, *revision, outcome)?;
-            results.push(v1::WriteResult { message, ..result_message(name, outcome) });
+        for (sent, outcome) in sent.iter().zip(outcomes) {
+            let message = sent.surprise(ledger, outcome)?;
+            results.push(v1::WriteResult { message, ..result_message(&sent.name, outcome) });
         }
         Ok(v1::WriteFactsResponse { results, position, due_changes, approval_reasons })
     }
@@ -49,26 +49,58 @@ impl Unary for v1::WriteFactsRequest {
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
-/// Why a change at this `revision` did not do what its sender will expect, and how to make it stand.
-fn why_ignored(ledger: &Ledger, name: &FactName, revision: i64, outcome: Outcome) -> Answer<Option<String>> {
-    Ok(match outcome {
-        Outcome::Superseded => {
-            let versions = snapshot(ledger, None)?.versions(name)?;
-            let current = versions.last().map_or(revision, |version| version.change.revision);
-            let why = if revision < current {
-                format!("its revision {revision} is lower than the {current} that stands")
-            } else {
-                "it repeats a version that has been replaced since".to_owned()
-            };
-            let needed = current.max(revision).saturating_add(1);
-            Some(format!("It was ignored, because {why}. To make it stand, send it with revision {needed}."))
-        }
-        Outcome::WithdrawnUnknown => Some(
-            "No fact had that name, so nothing was withdrawn. Check the name in the list of facts."
-                .to_owned(),
-        ),
-        Outcome::Added | Outcome::Amended | Outcome::Withdrawn | Outcome::Unchanged => None,
-    })
+/// What is kept of a change, so that its outcome can be explained.
+struct Sent {
+    name: FactName,
+    revision: i64,
+    /// The end that its allocation has, if the change has none.
+    omitted_end: Option<Instant>,
+}
+
+impl Sent {
+    fn new(change: &Change, book: &Book) -> Self {
+        let end_of = |fact: Option<&Fact>| match fact {
+            Some(Fact::Allocation(row)) => Some(row.span.end),
+            _ => None,
+        };
+        let is_open = end_of(change.standing()) == Some(Instant::NEVER);
+        let omitted_end =
+            if is_open { end_of(book.get(&change.name)).and_then(Instant::bounded) } else { None };
+        Self { name: change.name.clone(), revision: change.revision, omitted_end }
+    }
+
+    /// How the change did not do what its sender will expect, and what to do about that.
+    fn surprise(&self, ledger: &Ledger, outcome: Outcome) -> Answer<Option<String>> {
+        Ok(match outcome {
+            Outcome::Superseded => Some(self.why_ignored(ledger)?),
+            Outcome::WithdrawnUnknown => Some(
+                "No fact had that name, so nothing was withdrawn. Check the name in the list of facts."
+                    .to_owned(),
+            ),
+            Outcome::Amended => self.omitted_end.map(|end| {
+                format!("It has no end_time, so it erases the stop at {end} and is billed on. ReportUse merges, and erases nothing.")
+            }),
+            Outcome::Added | Outcome::Withdrawn | Outcome::Unchanged => None,
+        })
+    }
+
+    fn why_ignored(&self, ledger: &Ledger) -> Answer<String> {
+        let revision = self.revision;
+        let versions = snapshot(ledger, None)?.versions(&self.name)?;
+        let current = versions.last().map_or(revision, |version| version.change.revision);
+        let why = if revision < current {
+            format!("its revision {revision} is lower than the {current} that stands")
+        } else {
+            "it repeats a version that has been replaced since, or adds only labels to one".to_owned()
+        };
+        let needed = current.max(revision).saturating_add(1);
+        let caution =
+            self.omitted_end.map(|end| format!(" Give it the end_time {end} too, or it erases that stop."));
+        Ok(format!(
+            "It was ignored, because {why}. To make it stand, send it with revision {needed}.{}",
+            caution.unwrap_or_default()
+        ))
+    }
 }
 
 impl Rpc for v1::GetFactRequest {

@@ -10,6 +10,7 @@ mod close;
 mod collectors;
 mod contracts;
 mod documents;
+mod events;
 mod explain;
 mod exports;
 mod facts;

@@ -6,7 +6,7 @@ use gpuledger_api::v1::{self, Role};
 use gpuledger_core::Invalid;
 use gpuledger_core::reports::{Problem, ProblemKind, Report};
 use gpuledger_core::running::Running;
-use gpuledger_ledger::{Ledger, Write, Written};
+use gpuledger_ledger::{Ledger, Written};
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, REPORTERS, set_actor};
@@ -33,14 +33,14 @@ impl Unary for v1::ReportUseRequest {
         false
     }
 
-    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+    fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         if self.allocations.len() + self.items.len() > COUNT_MAX {
             let problem = format!("it has more than {COUNT_MAX} messages");
             return Err(Invalid::new(problem, "split it").at("request").into());
         }
         let running = self.running.map(read_running).transpose().map_err(|invalid| invalid.at("running"))?;
 
-        let mut write = Write { actor: self.actor, ..Write::default() };
+        let mut reports = Vec::new();
         let mut problems = Vec::new();
         let allocations =
             self.allocations.into_iter().map(|message| (message.id.clone(), read_allocation(message)));
@@ -48,7 +48,7 @@ impl Unary for v1::ReportUseRequest {
             self.items.into_iter().map(|message| (message.id.clone(), message.try_into().map(Report::Item)));
         for (id, report) in allocations.chain(items) {
             match report {
-                Ok(report) => write.reports.push(report),
+                Ok(report) => reports.push(report),
                 Err(invalid) => problems.push(Problem {
                     id: id.chars().take(ID_LENGTH_MAX).collect(),
                     kind: ProblemKind::Invalid,
@@ -57,7 +57,8 @@ impl Unary for v1::ReportUseRequest {
             }
         }
 
-        let Written { position, problems: found, .. } = ledger.write(write, clock::now())?;
+        let Written { position, problems: found, .. } =
+            shared.approvals.report(ledger, reports, &self.actor)?;
         problems.extend(found);
         if let Some(running) = running {
             problems.extend(running.differences(&snapshot(ledger, None)?.book));

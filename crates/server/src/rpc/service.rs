@@ -8,11 +8,13 @@ use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::call::{Call, Rpc, Shared, Unary};
+use super::events::follow_events;
 use super::import::import;
 use super::statement_stream::follow;
 use crate::access::{Caller, SENDERS};
 use crate::blocking::blocking;
 use crate::failure::Answer;
+use crate::reads::Priority;
 use crate::streams::Export;
 use crate::transport::Messages;
 
@@ -56,7 +58,8 @@ impl Service {
         let shared = self.shared.clone();
         let asker = caller.clone();
         let calculate = move || admit_and(answer, request.into_inner(), &asker, &shared);
-        Ok(Response::new(self.shared.calculations.run(&caller, calculate).await?))
+        let priority = if caller.contracts().is_some() { Priority::Ordinary } else { Q::PRIORITY };
+        Ok(Response::new(self.shared.calculations.run(&caller, priority, calculate).await?))
     }
 
     /// Admits a request, and starts its export.
@@ -78,7 +81,7 @@ fn admit_and<Q: Rpc, T>(
 }
 
 /// Makes the service, and the gate's table of roles, from one list of RPCs. An RPC that is in the proto and
-/// not in the list does not compile. The four that fit neither shape are written out here.
+/// not in the list does not compile. The five that fit neither shape are written out here.
 macro_rules! rpcs {
     (unary { $($unary:ident: $unary_request:ident,)+ } exports { $($export:ident: $export_request:ident as $stream:ident,)+ }) => {
         /// The roles that may call the RPC of this name. None may call one that does not exist.
@@ -87,6 +90,7 @@ macro_rules! rpcs {
                 ("StreamSamplesRequest", SENDERS),
                 ("ReportStatusRequest", v1::ReportStatusRequest::ROLES),
                 ("ImportRequest", v1::ImportRequest::ROLES),
+                ("StreamEventsRequest", v1::StreamEventsRequest::ROLES),
                 ("StreamStatementsRequest", v1::StreamStatementsRequest::ROLES),
                 $((stringify!($unary_request), v1::$unary_request::ROLES),)+
                 $((stringify!($export_request), v1::$export_request::ROLES),)+
@@ -98,6 +102,7 @@ macro_rules! rpcs {
         #[tonic::async_trait]
         impl LedgerService for Service {
             type StreamSamplesStream = BoxStream<v1::StreamSamplesResponse>;
+            type StreamEventsStream = BoxStream<v1::StreamEventsResponse>;
             type StreamStatementsStream = BoxStream<v1::StreamStatementsResponse>;
             $(type $stream = BoxStream<<v1::$export_request as Export>::Part>;)+
 
@@ -143,6 +148,13 @@ macro_rules! rpcs {
                 Ok(Response::new(blocking(&self.shared, work).await?))
             }
 
+            async fn stream_events(
+                &self,
+                request: Request<v1::StreamEventsRequest>,
+            ) -> Reply<Self::StreamEventsStream> {
+                Ok(Response::new(self.admitted(request, follow_events).await?))
+            }
+
             async fn stream_statements(
                 &self,
                 request: Request<v1::StreamStatementsRequest>,
@@ -182,6 +194,7 @@ rpcs! {
         list_balances: ListBalancesRequest,
         list_collectors: ListCollectorsRequest,
         list_contracts: ListContractsRequest,
+        list_events: ListEventsRequest,
         list_fact_versions: ListFactVersionsRequest,
         list_facts: ListFactsRequest,
         list_postings: ListPostingsRequest,

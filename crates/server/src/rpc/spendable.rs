@@ -3,14 +3,15 @@
 use gpuledger_api::fields::{length, stamp};
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::facts::{Allocation, Change, Contract, Fact, Target};
-use gpuledger_core::reconcile::{Funds, LaunchCheck};
-use gpuledger_core::{DAY, Instant, Invalid, Millis};
-use gpuledger_ledger::{Ledger, Snapshot, Write};
+use gpuledger_core::reconcile::Funds;
+use gpuledger_core::{Amount, DAY, Instant, Invalid, Millis, exact};
+use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, SPENDERS, check_contract};
 use crate::failure::{Answer, Failure};
-use crate::lookup::{Invoiced, as_of, contract, snapshot};
+use crate::lookup::{as_of, contract, snapshot};
+use crate::reads::Priority;
 
 const LAUNCH_LENGTH_MAX: Millis = 366 * DAY;
 
@@ -30,15 +31,24 @@ impl Rpc for v1::GetSpendableRequest {
 impl Unary for v1::GetSpendableRequest {
     type Response = v1::GetSpendableResponse;
 
+    const PRIORITY: Priority = Priority::Urgent;
+
     fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
         if self.launch.is_some() && self.as_of.is_some() {
             return Err(Invalid::new("a launch starts now", "leave it out").at("as_of").into());
         }
         let present = snapshot(ledger, self.as_of)?;
         let terms = contract(&present, &self.contract)?;
-        let funds = funds_in(&present, &self.contract, &shared.invoiced)?;
+        if present.book.contract(&terms.id).is_none() {
+            return Err(Failure::NotFound(format!(
+                "the contract {} was withdrawn, and can spend nothing",
+                terms.id
+            )));
+        }
+        let invoiced = shared.invoiced.of(&present.book, &terms.id);
+        let funds = present.reconciler().funds(terms, invoiced)?;
 
-        let check = |launch| check_launch(ledger, &present, (terms, &funds), launch, &shared.invoiced);
+        let check = |launch| check_launch(&present, terms, invoiced, launch);
         let print = |amount| terms.currency.print(amount);
         Ok(v1::GetSpendableResponse {
             launch: self.launch.map(check).transpose()?,
@@ -52,24 +62,28 @@ impl Unary for v1::GetSpendableRequest {
             burn_per_hour: print(funds.burn_per_hour),
             run_out_time: funds.runs_out.and_then(stamp),
             as_of: as_of(&present),
+            warnings: warnings(terms, &funds, present.time),
         })
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
-fn funds_in(snapshot: &Snapshot, id: &str, invoiced: &Invoiced) -> Answer<Funds> {
-    let terms = contract(snapshot, id)?;
-    Ok(snapshot.reconciler().funds(terms, invoiced.of(&snapshot.book, &terms.id))?)
+/// Why the figures may mislead.
+fn warnings(terms: &Contract, funds: &Funds, now: Instant) -> Vec<String> {
+    let all = [
+        (funds.unpriced_hours > exact::zero(), "Some GPU time has no price, and is counted as free."),
+        (funds.has_unpriced_items, "Some use of an item has no price, and is counted as free."),
+        (now >= terms.term.end, "The contract's term has ended, so no more use is billed to it."),
+    ];
+    all.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned()).collect()
 }
 
-/// Bills the contract up to the launch's end, once with it and once without. So every term counts as it will.
 fn check_launch(
-    ledger: &Ledger,
     present: &Snapshot,
-    (terms, funds): (&Contract, &Funds),
+    terms: &Contract,
+    invoiced: Amount,
     launch: v1::Launch,
-    invoiced: &Invoiced,
 ) -> Answer<v1::LaunchCheck> {
     let row = allocation_of(launch, terms, present.time).map_err(|invalid| invalid.at("launch"))?;
     let is_counted = matches!(row.target, Target::Model(_));
@@ -77,17 +91,7 @@ fn check_launch(
         let problem = format!("the inventory has no {}", row.target);
         return Err(Invalid::new(problem, "check its name").at("launch.node").into());
     }
-    let span = row.span;
-    let write = Write { changes: vec![Change::from(Fact::Allocation(row))], ..Write::default() };
-    let (_, [without, with]) = ledger.preview(&write, span.end)?;
-
-    let id = terms.id.as_str();
-    let [without, with] = [funds_in(&without, id, invoiced)?, funds_in(&with, id, invoiced)?];
-    let mut check = LaunchCheck::new(terms.currency, funds, &without, &with);
-    if !terms.term.encloses(span) || present.book.contract(&terms.id).is_none() {
-        check.is_covered = false;
-        check.reason = "Some of it is outside the contract's term, and would not be billed.".to_owned();
-    }
+    let check = present.reconciler().launch_check(terms, invoiced, &row)?;
     Ok(v1::LaunchCheck {
         covered: check.is_covered,
         cost: terms.currency.print(check.cost),
@@ -106,7 +110,12 @@ fn allocation_of(launch: v1::Launch, terms: &Contract, now: Instant) -> Result<A
         (true, false) => v1::allocation::Target::Node(launch.node),
         _ => return Err(Invalid::new("it needs a model or a node", "give one of the two").at("model")),
     };
+    if launch.gpu_count < 0 {
+        return Err(Invalid::new("it is negative", "give 1 or more").at("gpu_count"));
+    }
     let row = Allocation::try_from(v1::Allocation {
+        // No other allocation has this id, so the launch replaces none.
+        id: format!("launch-{:032x}", rand::random::<u128>()),
         contract: terms.id.to_string(),
         target: Some(target),
         gpu_count: Some(if launch.gpu_count == 0 { 1 } else { launch.gpu_count }),

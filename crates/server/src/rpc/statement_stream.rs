@@ -2,14 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::Invalid;
 use gpuledger_ledger::Ledger;
-use tokio::sync::{mpsc, watch};
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::Status;
 use tonic::codegen::BoxStream;
 
 use super::call::Rpc;
@@ -17,14 +13,9 @@ use crate::access::{Caller, READERS, check_contract, visible_contracts};
 use crate::blocking::blocking;
 use crate::failure::{Answer, Failure};
 use crate::lookup::snapshot;
-use crate::streams::Feed;
+use crate::streams::{Cursor, Feed};
 
-/// A reader that stops reading holds up this many statements, and no thread.
 const READ_AHEAD_MAX: usize = 8;
-
-const STALL_MAX: Duration = Duration::from_secs(60);
-
-type Outgoing = mpsc::Sender<Result<v1::StreamStatementsResponse, Status>>;
 
 impl Rpc for v1::StreamStatementsRequest {
     const ROLES: &[Role] = READERS;
@@ -42,50 +33,34 @@ pub(super) fn follow(
     caller: Caller,
     request: v1::StreamStatementsRequest,
 ) -> BoxStream<v1::StreamStatementsResponse> {
-    let (outgoing, stream) = mpsc::channel(1);
-    let closes = feed.subscribe();
-    let stop = feed.stop.clone();
-    tokio::spawn(async move {
-        let outcome = tokio::select! {
-            outcome = send_all(&ledger, &caller, request, closes, &outgoing) => outcome,
-            () = outgoing.closed() => Ok(()),
-            () = stop.cancelled() => Err(Failure::Stopping),
-        };
-        if let Err(failure) = outcome {
-            let _ = outgoing.send(Err(failure.into())).await;
-        }
-    });
-    Box::pin(ReceiverStream::new(stream))
+    let follows = request.follow;
+    feed.stream(StatementCursor { ledger, caller, request }, follows)
 }
 
-/// Sends statements until there are no more or, for a follower, until the stream fails.
-async fn send_all(
-    ledger: &Arc<Ledger>,
-    caller: &Caller,
-    mut request: v1::StreamStatementsRequest,
-    mut closes: watch::Receiver<()>,
-    outgoing: &Outgoing,
-) -> Answer<()> {
-    loop {
-        let asked = request.clone();
-        let reader = caller.clone();
-        let statements = blocking(ledger, move |ledger| next_statements(ledger, &reader, &asked)).await?;
-        if statements.is_empty() && (!request.follow || closes.changed().await.is_err()) {
-            return Ok(());
-        }
-        for mut statement in statements {
-            if caller.contracts().is_some() {
+struct StatementCursor {
+    ledger: Arc<Ledger>,
+    caller: Caller,
+    request: v1::StreamStatementsRequest,
+}
+
+impl Cursor for StatementCursor {
+    type Item = v1::StreamStatementsResponse;
+
+    async fn advance(&mut self) -> Answer<Option<Vec<Self::Item>>> {
+        let asked = self.request.clone();
+        let reader = self.caller.clone();
+        let statements =
+            blocking(&self.ledger, move |ledger| next_statements(ledger, &reader, &asked)).await?;
+        let Some(last) = statements.last() else { return Ok(None) };
+        self.request.after_number = last.number();
+
+        let response = |mut statement: v1::Statement| {
+            if self.caller.contracts().is_some() {
                 statement.hide_costs();
             }
-            request.after_number = statement.number();
-            let response = v1::StreamStatementsResponse { statement: Some(statement) };
-            let sent = outgoing.send_timeout(Ok(response), STALL_MAX).await;
-            sent.map_err(|_| {
-                Status::deadline_exceeded(
-                    "the stream was not read for 60 s; follow it again after the last number that you have",
-                )
-            })?;
-        }
+            v1::StreamStatementsResponse { statement: Some(statement) }
+        };
+        Ok(Some(statements.into_iter().map(response).collect()))
     }
 }
 

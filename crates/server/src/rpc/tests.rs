@@ -21,7 +21,7 @@ async fn service(folder: &tempfile::TempDir) -> Service {
     let ledger = Arc::new(Ledger::open(folder.path(), Options::default()).unwrap());
     let stop = CancellationToken::new();
     let (ingest, _) = Ingest::start(ledger.clone(), stop.clone());
-    let approvals = Approvals::new(vec!["100".parse().unwrap()]);
+    let approvals = Approvals::new(vec!["100".parse().unwrap()], Default::default());
     let service = Service::new(Arc::new(Shared { approvals, ..Shared::new(ledger, ingest, &stop) }));
     for id in CONTRACTS {
         let contract = serde_json::json!({ "contract": {

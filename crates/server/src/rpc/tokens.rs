@@ -75,6 +75,9 @@ impl Unary for v1::CreateTokenRequest {
                 .at("token.expire_time")
                 .into());
         }
+        if caller.role() == Role::Signup {
+            check_for_signup(ledger, &asked, expiry - now).map_err(|invalid| invalid.at("token"))?;
+        }
         if caller.is_anonymous() && asked.role() != Role::Admin {
             let problem = format!("once {} has a token, every call needs one", quote(&asked.name));
             return Err(Invalid::new(problem, "create an admin's token first").at("token.role").into());
@@ -143,6 +146,25 @@ impl Unary for v1::RevokeTokenRequest {
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
+}
+
+/// A sign-up service faces the public, so what it issues must neither last for ever nor pass for staff.
+fn check_for_signup(ledger: &Ledger, asked: &Token, life: Millis) -> Result<(), Invalid> {
+    if life > DEFAULT_LIFE {
+        return Err(Invalid::new("a sign-up service gives at most 365 days", "give an earlier time")
+            .at("expire_time"));
+    }
+    let is_taken = ledger.admin_state(|admin| {
+        let mut tokens = admin.tokens.values().filter_map(|stored| stored.token.as_ref());
+        tokens
+            .any(|other| other.role() != Role::Customer && other.name.eq_ignore_ascii_case(asked.name.trim()))
+    });
+    if is_taken {
+        return Err(
+            Invalid::new("it is the name of a token that is not a customer's", "choose another").at("name")
+        );
+    }
+    Ok(())
 }
 
 impl Rpc for v1::ListTokensRequest {

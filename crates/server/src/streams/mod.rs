@@ -4,4 +4,4 @@ mod exports;
 mod feed;
 
 pub(crate) use exports::{Export, Exports, Sink};
-pub(crate) use feed::Feed;
+pub(crate) use feed::{Cursor, Feed};

@@ -22,6 +22,10 @@ impl Contract {
         check_duration("minimum", self.minimum)?;
         check_duration("cancellation_notice", self.cancellation_notice.unwrap_or(0))?;
         check_up_to("support_cost", self.support_cost, RATE_MAX)?;
+        for (field, amount) in [("low_balance", self.low_balance), ("spending_limit", self.spending_limit)] {
+            check_optional_amount(field, amount)?;
+            check_minor_units(field, amount, self.currency)?;
+        }
         check_keyed_list(
             "reservation",
             &self.reservations,

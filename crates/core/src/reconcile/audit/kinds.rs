@@ -30,6 +30,8 @@ keyword_enum! {
         UnpricedItem = "unpriced_item",
         ItemOutsideTerm = "item_outside_term",
         LikelySwap = "likely_swap",
+        LargeGrant = "large_grant",
+        RateCut = "rate_cut",
     }
 }
 
@@ -39,6 +41,19 @@ impl DiscrepancyKind {
         matches!(
             self,
             Self::ReservedUnallocated | Self::AllocatedIdle | Self::Unobserved | Self::DownUncredited
+        )
+    }
+
+    /// Whether it may mean a wrong bill, or money given away. The others explain hours that are rightly billed.
+    pub fn is_at_risk(self) -> bool {
+        !matches!(
+            self,
+            Self::ReservedUnallocated
+                | Self::AllocatedIdle
+                | Self::Unobserved
+                | Self::InvalidSamples
+                | Self::ConflictingSamples
+                | Self::SkewedClock
         )
     }
 
@@ -99,6 +114,8 @@ impl DiscrepancyKind {
             }
             Self::Backdated => format!("{subject} was changed after it closed."),
             Self::LargeConcession => "Concessions are a large part of gross.".to_owned(),
+            Self::LargeGrant => format!("The free credit {subject} is large."),
+            Self::RateCut => "A rate was lowered.".to_owned(),
             Self::InvoiceDiffers => "The invoice differs from the statement.".to_owned(),
             Self::InvoiceMissing => "There is a statement and no invoice.".to_owned(),
             Self::InvoiceUnmatched => "There is an invoice and no statement.".to_owned(),
@@ -149,6 +166,7 @@ impl DiscrepancyKind {
             Self::SkewedClock => "Synchronize the node's clock.",
             Self::Backdated => "Check who made the changes and why, with `gpuledger history`.",
             Self::LargeConcession => "Check their reasons, and who approved them.",
+            Self::LargeGrant | Self::RateCut => "Check who wrote it and why, with `gpuledger history`.",
             Self::InvoiceDiffers => "Compare the two line by line, with `gpuledger explain`.",
             Self::InvoiceMissing => "Check whether the other system billed it, perhaps under another id.",
             Self::InvoiceUnmatched => "Check the contract's id and term, and import it if it is missing.",

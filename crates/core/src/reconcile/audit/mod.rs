@@ -5,6 +5,7 @@
 
 mod busy;
 mod discrepancy;
+mod favours;
 mod fleet;
 mod gap;
 mod guesses;
@@ -18,6 +19,7 @@ mod scope;
 mod unallocated;
 
 pub use discrepancy::{Discrepancies, Discrepancy, printed};
+pub(crate) use favours::audit_favours;
 pub use gap::HoursGap;
 pub use invoices::{InvoiceFigures, InvoiceLine, Invoices, Stated, Tolerance};
 pub use kinds::DiscrepancyKind;

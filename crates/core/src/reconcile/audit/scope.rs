@@ -16,6 +16,7 @@ pub struct Thresholds {
     pub unobserved_percent: Decimal,
     pub active_percent: Decimal,
     pub concession_percent: Decimal,
+    pub grant_amount: Decimal,
     pub skew_seconds: Decimal,
 }
 

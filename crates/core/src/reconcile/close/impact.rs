@@ -125,6 +125,8 @@ fn contract_difference(old: &Contract, new: &Contract) -> Span {
         references: old.references.clone(),
         support_cost: old.support_cost,
         cancellation_notice: old.cancellation_notice,
+        low_balance: old.low_balance,
+        spending_limit: old.spending_limit,
         ..new.clone()
     };
     if *old != new_but_for_those {

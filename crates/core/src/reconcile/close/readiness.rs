@@ -4,7 +4,7 @@ use super::drafts::{corrections_statement, drafts_of, has_something_to_state, ne
 use super::resume_point::open_holdings;
 use super::scope::{FactsUsed, facts_used_by};
 use crate::facts::{AllocationKind, Contract, Kind};
-use crate::figures::Closed;
+use crate::figures::{Closed, Hours};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{Finding, FindingKind, Findings};
 use crate::reconcile::holdings::Holdings;
@@ -16,6 +16,8 @@ pub enum Readiness<'a> {
     AlreadyClosed(&'a Closed),
     /// The period is not billed, and there is nothing to correct. The findings are warnings.
     NoStatement(Vec<Finding>),
+    /// The statement would say nothing, and the close leaves such statements out.
+    Empty,
     /// The period cannot close yet. The findings are the blockers, which no waiver lifts.
     TooEarly(Vec<Finding>),
     /// The draft, the warnings, and the facts that the draft rests on. The draft's own findings may still
@@ -23,10 +25,12 @@ pub enum Readiness<'a> {
     Ready(Box<Statement<'a>>, Vec<Finding>, FactsUsed),
 }
 
+/// If the close `skips_empty` statements, earlier periods may be open as long as theirs are empty.
 pub(crate) fn readiness_to_close<'a>(
     context: &Context<'a>,
     contract: &'a Contract,
     period: Period,
+    skips_empty: bool,
 ) -> Result<Readiness<'a>> {
     if let Some(closed) = context.book.closed_period(&contract.id, period) {
         return Ok(Readiness::AlreadyClosed(closed));
@@ -38,7 +42,11 @@ pub(crate) fn readiness_to_close<'a>(
     }
 
     let mut blockers = Findings::default();
-    let earlier = next_to_close(context, contract).filter(|next| *next < period);
+    let mut earlier = next_to_close(context, contract).filter(|next| *next < period);
+    if let Some(first) = earlier.filter(|_| skips_empty) {
+        let skipped = drafts_of(context, &holdings, first, period.previous())?;
+        earlier = skipped.iter().find(|draft| !is_empty(draft)).map(|draft| draft.period);
+    }
     let draft = match earlier {
         Some(earlier) => {
             blockers.note(FindingKind::EarlierPeriodOpen, earlier);
@@ -54,6 +62,7 @@ pub(crate) fn readiness_to_close<'a>(
     let mut warnings = draft.as_ref().map(warnings_in).unwrap_or_default();
     match draft.filter(|draft| has_something_to_state(context, draft)) {
         None if earlier.is_none() => Ok(Readiness::NoStatement(warnings)),
+        Some(draft) if context.now >= end && skips_empty && is_empty(&draft) => Ok(Readiness::Empty),
         Some(draft) if context.now >= end => {
             warnings.extend(collectors_behind(context, &holdings, &draft)?);
             let facts_used = facts_used_by(context, &holdings, period)?;
@@ -61,6 +70,15 @@ pub(crate) fn readiness_to_close<'a>(
         }
         _ => Ok(Readiness::TooEarly(blockers.into_list())),
     }
+}
+
+/// Whether the draft has no hours, lines, corrections or findings, and no balance moves in it. The next statement
+/// then follows on from the last one just as well.
+fn is_empty(draft: &Statement) -> bool {
+    draft.lines.is_empty()
+        && draft.findings.is_empty()
+        && draft.total.hours == Hours::default()
+        && draft.balances.iter().all(|balance| *balance == balance.carried())
 }
 
 /// Whether the contract's waiting corrections can be issued by themselves.

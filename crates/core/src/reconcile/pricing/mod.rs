@@ -12,5 +12,5 @@ mod unused;
 pub(crate) use charges::{Accrual, Charges, period_charges, priced};
 pub(crate) use items::{ItemCharges, item_charges, items_value_in};
 pub(crate) use place::Place;
-pub(crate) use prices::{Rate, tariffs};
+pub(crate) use prices::{Rate, Tariff, item_tariffs, tariffs};
 pub(crate) use tiers::Band;

@@ -76,7 +76,7 @@ pub(crate) fn tariffs(
 }
 
 /// Like [`tariffs`], for an item. Its price is each tariff's `on_demand`.
-pub(super) fn item_tariffs(book: &Book, contract: &Contract, item: &ItemName, span: Span) -> Vec<Tariff> {
+pub(crate) fn item_tariffs(book: &Book, contract: &Contract, item: &ItemName, span: Span) -> Vec<Tariff> {
     let dated = |price: &ItemPrice, fact: &FactName| DatedRate {
         kind: PriceKind::OnDemand,
         is_of_site: false,

@@ -92,7 +92,7 @@ impl<'a> Statement<'a> {
     }
 
     /// The figures as they are printed. Corrections are differences between these.
-    pub(crate) fn printed(&self) -> Issued {
+    pub fn printed(&self) -> Issued {
         let printed_line = |line: &Line| {
             let hours = line.quantity().map(|hours| Currency::GPU_HOURS.round(hours)).unwrap_or_default();
             let unit = line.item.as_ref().map(|item| item.unit.clone());

@@ -2,7 +2,7 @@
 
 use num_traits::{Signed, Zero};
 
-use crate::facts::{Contract, Credit};
+use crate::facts::{Contract, Credit, FactName};
 use crate::reconcile::balances::Purses;
 use crate::reconcile::bill::{Bill, LineKind, bills_with_purses};
 use crate::reconcile::close::{corrections_amount, open_holdings};
@@ -10,7 +10,7 @@ use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::Holdings;
 use crate::reconcile::pricing::{Accrual, item_charges, items_value_in, period_charges};
 use crate::values::exact::{self, Exact};
-use crate::values::{Amount, DAY, HOUR, Instant, Millis, Span};
+use crate::values::{Amount, Currency, DAY, HOUR, Instant, Millis, Period, Span};
 
 /// Money that would last longer than this is taken never to run out.
 const HORIZON: Millis = 36_500 * DAY;
@@ -20,6 +20,8 @@ pub struct Funds {
     /// The free credit that can be used now, and the part of it that is not limited to some use.
     pub credit: Amount,
     pub general_credit: Amount,
+    /// Whether a credit in hours has some left. It adds to `credit` only while such hours are being used.
+    pub has_hours_left: bool,
     /// What prepayments can pay now, or the wallet's balance.
     pub prepaid: Amount,
     /// What the drafts have due, with their corrections.
@@ -31,9 +33,24 @@ pub struct Funds {
     pub downtime_credits: Amount,
     /// The drafts' GPU-hours that have no price.
     pub unpriced_hours: Exact,
+    /// Whether the drafts have use of an item that has no price.
+    pub has_unpriced_items: bool,
+    /// Each draft's net.
+    pub spent: Vec<(Period, Amount)>,
+    /// The credits and prepayments that are in force, have something left, and end.
+    pub ending: Vec<EndingGrant>,
     pub burn_per_hour: Amount,
     /// When something that runs now would no longer be paid for, if ever.
     pub runs_out: Option<Instant>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct EndingGrant {
+    pub fact: FactName,
+    pub left: Amount,
+    /// A currency, or GPU-hours.
+    pub unit: Currency,
+    pub end: Instant,
 }
 
 impl Funds {
@@ -61,6 +78,15 @@ impl Pot<'_> {
 
 /// `invoiced` is the sum of what the contract's closed statements had due.
 pub(crate) fn funds_of<'a>(context: &Context<'a>, contract: &'a Contract, invoiced: Amount) -> Result<Funds> {
+    funds_and_holdings(context, contract, invoiced).map(|(funds, _)| funds)
+}
+
+/// The funds, and the holdings up to the present.
+pub(crate) fn funds_and_holdings<'a>(
+    context: &Context<'a>,
+    contract: &'a Contract,
+    invoiced: Amount,
+) -> Result<(Funds, Holdings<'a>)> {
     let now = context.now;
     // The pace is what accrues in the next millisecond, so that a start at this very instant counts.
     let context = &Context::new(context.book, context.telemetry, now + 1, context.shared.clone());
@@ -77,6 +103,8 @@ pub(crate) fn funds_of<'a>(context: &Context<'a>, contract: &'a Contract, invoic
         funds.unpaid += corrections_amount(context, &holdings, closed)?;
     }
 
+    funds.ending = ending_grants(&purses, now);
+
     let pace = present_pace(context, &mut holdings, now);
     let burn: Exact = pace.iter().map(|accrual| &accrual.value).sum();
     funds.burn_per_hour = contract.currency.round(&(&burn * exact::whole(HOUR.into())));
@@ -85,6 +113,7 @@ pub(crate) fn funds_of<'a>(context: &Context<'a>, contract: &'a Contract, invoic
     for pot in &pots {
         let worth = contract.currency.round(&worth_of(pot, &pace));
         funds.credit += worth;
+        funds.has_hours_left |= pot.is_in_hours() && pot.left.is_positive();
         if pot.credit.is_some_and(|credit| credit.models.is_empty() && !credit.overage_only)
             && !pot.is_in_hours()
         {
@@ -121,16 +150,29 @@ pub(crate) fn funds_of<'a>(context: &Context<'a>, contract: &'a Contract, invoic
         settle(&mut pots, contract.currency.exact(owed.max(Amount::ZERO)));
         funds.runs_out = first_unpaid(pots, &pace, Span::new(now, now + HORIZON).clip(contract.term));
     }
-    Ok(funds)
+    Ok((funds, holdings))
 }
 
 fn add_bill(funds: &mut Funds, bill: &Bill) {
     funds.unpaid += bill.money.due();
+    funds.spent.push((bill.period, bill.money.net()));
+    funds.has_unpriced_items |= bill.lines.iter().any(|line| line.item.is_some() && line.rate.is_none());
     funds.charged += bill.money.gross + bill.money.shortfall;
     funds.downtime_credits += bill.money.downtime_credits;
     let metered = bill.lines.iter().filter(|line| matches!(line.kind, LineKind::OnDemand | LineKind::Spot));
     funds.unpriced_hours +=
         metered.filter(|line| line.rate.is_none()).flat_map(|line| &line.hours).sum::<Exact>();
+}
+
+fn ending_grants(purses: &Purses, now: Instant) -> Vec<EndingGrant> {
+    let credits = purses.credits.iter().map(|(_, purse)| purse);
+    let grants = credits.chain(purses.prepayments.iter().map(|(_, purse)| purse));
+    let in_force = grants.filter(|purse| purse.valid.contains(now) && purse.spendable() > Amount::ZERO);
+    let ending = in_force.filter_map(|purse| {
+        let end = purse.valid.end.bounded()?;
+        Some(EndingGrant { fact: purse.fact.clone(), left: purse.spendable(), unit: purse.balance.unit, end })
+    });
+    ending.collect()
 }
 
 /// What the millisecond from `now` adds to the bill, which is the last that `holdings` have. Each of the contract's

@@ -77,7 +77,7 @@ struct Thresholds {
     /// Report a period's concessions when together they reach this share of gross [default: 10]
     #[arg(long, value_name = "PERCENT")]
     concession_percent: Option<String>,
-    /// Report a free credit from this size, in money [default: 1000]
+    /// Report a free credit from this size, in money [default: 5000]
     #[arg(long, value_name = "AMOUNT")]
     grant_amount: Option<String>,
     /// Report a collector whose clock is off by this much [default: 5]

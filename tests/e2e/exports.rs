@@ -31,6 +31,10 @@ pub(crate) fn assert_exports_add_up(sandbox: &Sandbox, command: &str) {
     let [mut lines, mut charges] =
         ["csv", "focus"].map(|format| records(&sandbox.ok(&format!("{command} --format {format}"))));
     for statement in sandbox.json(command)["statements"].as_array().unwrap() {
+        // Such a draft was left out of its close, and has no rows.
+        if statement["number"].is_null() && statement["lines"] == serde_json::json!([]) {
+            continue;
+        }
         let of = |pointer: &str| figure(statement, pointer);
         let is_own =
             |it: &mut Record| statement["contract"] == it["contract"] && statement["number"] == it["number"];
@@ -145,12 +149,16 @@ async fn the_customers_copy_has_no_costs_in_any_format() {
             .map(|it| sandbox.ok(&format!("statement --data ledger --format {format} --audience {it}")));
         assert!(own.contains(cost) && !theirs.contains(cost) && !theirs.contains("The fleet"), "{format}");
     }
+    // A draft prints its position, which moves as the server stores events.
+    let position = sandbox.json("spendable --contract acme --data ledger")["as_of"]["position"].take();
+    let as_of = Some(v1::AsOf { position: position.as_str().unwrap().parse().ok(), time: None });
     let server = sandbox.serve();
     for format in 1..=7 {
         let export = async |role: &str, audience: v1::Audience| {
             let statement = Some(v1::GetStatementRequest {
                 contract: "acme".into(),
                 period: "2026-06".into(),
+                as_of,
                 ..Default::default()
             });
             let request = v1::ExportStatementRequest { statement, format, audience: audience.into() };

@@ -22,7 +22,7 @@ pub(crate) fn read_thresholds(given: &mut v1::Thresholds) -> Result<(Thresholds,
         unobserved_percent: read("unobserved_percent", &mut given.unobserved_percent, "1")?,
         active_percent: read("active_percent", &mut given.active_percent, "5")?,
         concession_percent: read("concession_percent", &mut given.concession_percent, "10")?,
-        grant_amount: read("grant_amount", &mut given.grant_amount, "1000")?,
+        grant_amount: read("grant_amount", &mut given.grant_amount, "5000")?,
         skew_seconds: read("skew_seconds", &mut given.skew_seconds, "5")?,
     };
     let tolerance = Tolerance {

@@ -99,6 +99,8 @@ fn every_backup_restores_what_was_there_while_old_ones_are_deleted_and_pieces_st
 fn a_backup_copies_only_what_is_new_and_no_key_and_a_restore_refuses_any_damage() {
     let sandbox = ledger();
     sandbox.ok("close --data ledger --period 2026-06");
+    // The server would otherwise store these between the two backups.
+    sandbox.ok("events --data ledger");
     let server = sandbox.serve();
     let backup = format!("backup --to backups --server {}", server.url);
     let first = sandbox.json(&backup)["copied_bytes"].as_u64().unwrap();

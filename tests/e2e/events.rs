@@ -232,11 +232,14 @@ fn a_collector_that_falls_silent_is_reported_once_until_it_is_heard_again() {
     let mut june = June::new("");
     let registration = json!({ "gpu": "g0", "node": "n0", "start_time": in_june("01T00:00"), "live": true });
     june.write(json!({ "registration": registration }));
-    let beat = |june: &June, time: &str| {
-        let status = json!({ "status": { "node": "n0", "run_id": "r", "send_time": in_june(time) } });
+    let present = |june: &June| {
+        june.server().post("GetSpendable", "", &json!({ "contract": "acme" })).1["as_of"].take()
+    };
+    let beat = |june: &June| {
+        let status = json!({ "status": { "node": "n0", "run_id": "r", "send_time": present(june)["time"] } });
         assert_eq!(june.server().post("ReportStatus", "", &status).0, 200);
     };
-    beat(&june, "01T00:00");
+    beat(&june);
     june.expect(&[]);
     june.at("01T00:05");
     assert_eq!(june.expect(&["collector_silent"])[0]["subject"], "n0");
@@ -244,12 +247,9 @@ fn a_collector_that_falls_silent_is_reported_once_until_it_is_heard_again() {
     june.at("01T00:10");
     june.expect(&[]);
 
-    let position = |june: &June| {
-        june.server().post("GetSpendable", "", &json!({ "contract": "acme" })).1["as_of"]["position"].take()
-    };
-    beat(&june, "01T00:10");
-    let before = position(&june);
-    eventually("its mark is cleared", || (position(&june) != before).then_some(()));
+    let before = present(&june)["position"].take();
+    beat(&june);
+    eventually("its mark is cleared", || (present(&june)["position"] != before).then_some(()));
     june.at("01T00:15");
     june.expect(&["collector_silent"]);
 }

@@ -116,11 +116,7 @@ fn request_for(statement: v1::Statement) -> v1::GetStatementRequest {
 
 /// `text` as a part of a file's name, which can lead to no other folder. No two texts give the same.
 fn escaped(text: &str) -> String {
-    let escape = |letter: char| match letter {
-        _ if letter.is_alphanumeric() || "-_".contains(letter) => letter.to_string(),
-        _ => letter.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
-    };
-    text.chars().map(escape).collect()
+    gpuledger_core::percent_encoded(text, "-_")
 }
 
 impl Form {

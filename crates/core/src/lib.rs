@@ -27,8 +27,8 @@ pub use telemetry::{
 pub use values::{
     Amount, ContractId, Currency, DAY, FactId, GpuId, GpuTime, HARDWARE_XIDS, HARMLESS_XIDS, HOUR, Instant,
     Invalid, ItemName, KILOWATTS_MAX, MINUTE, Millis, Model, NodeId, Period, Rack, Rules, SECOND, Share,
-    Site, Span, SpanSet, Steps, StreamId, Utilization, Zone, cut, describe_duration, exact, mig, quote,
-    unknown_model,
+    Site, Span, SpanSet, Steps, StreamId, Utilization, Zone, cut, describe_duration, exact, mig,
+    percent_encoded, quote, unknown_model,
 };
 
 /// The former name of [`LateSamples`].

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gpuledger_api::fields::{instant, parsed};
 use gpuledger_api::v1;
 use gpuledger_core::reconcile::{BalanceKind, LineKind};
-use gpuledger_core::{Amount, Closed, Invalid, Zone, quote};
+use gpuledger_core::{Amount, Closed, Invalid, Zone, percent_encoded, quote};
 
 const CONTRACT_PLACEHOLDER: &str = "{contract}";
 const NAME_BYTES_MAX: usize = 200;
@@ -84,15 +84,7 @@ fn is_unsafe(letter: char) -> bool {
 
 /// A contract's id as one part of an account's name. No two ids give the same.
 fn name_part(id: &str) -> String {
-    let mut part = String::new();
-    for letter in id.chars() {
-        if letter.is_alphanumeric() || "-_.@/".contains(letter) {
-            part.push(letter);
-        } else {
-            part.extend(letter.to_string().bytes().map(|byte| format!("%{byte:02X}")));
-        }
-    }
-    part
+    percent_encoded(id, "-_.@/")
 }
 
 /// What a statement's entry needs to know beside the statement.

@@ -64,6 +64,14 @@ impl<'a> Context<'a> {
         Self { book, telemetry, now, billed_until: now, inventory, resuming: Resuming::Search, shared }
     }
 
+    /// The same moment, with what is promised accruing up to `end`.
+    pub(super) fn billing_until(&self, end: Instant) -> Self {
+        Self {
+            billed_until: end.max(self.now),
+            ..Self::new(self.book, self.telemetry, self.now, self.shared.clone())
+        }
+    }
+
     /// All time up to the present moment.
     pub(super) fn past(&self) -> Span {
         Span::new(Instant::EPOCH, self.now)

@@ -21,7 +21,9 @@ pub use models::unknown_model;
 pub(crate) use models::{Fit, built_in_model};
 pub use money::{Amount, Currency};
 pub(crate) use names::has_control;
-pub use names::{ContractId, FactId, GpuId, ItemName, Model, NodeId, Rack, Site, StreamId, id_part};
+pub use names::{
+    ContractId, FactId, GpuId, ItemName, Model, NodeId, Rack, Site, StreamId, id_part, percent_encoded,
+};
 pub use period::{Period, Zone};
 pub use quantity::{GpuTime, Share, Utilization};
 pub use rules::Rules;

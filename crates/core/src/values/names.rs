@@ -119,3 +119,16 @@ pub fn id_part(text: &str) -> String {
     let checksum = text.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(257).wrapping_add(byte.into()));
     if kept == text { kept } else { format!("{kept}-{checksum:08x}") }
 }
+
+/// `text` with any character but a letter, a digit or one of `kept` percent-encoded. No two texts give the same.
+pub fn percent_encoded(text: &str, kept: &str) -> String {
+    let mut encoded = String::new();
+    for letter in text.chars() {
+        if letter.is_alphanumeric() || kept.contains(letter) {
+            encoded.push(letter);
+        } else {
+            encoded.extend(letter.to_string().bytes().map(|byte| format!("%{byte:02X}")));
+        }
+    }
+    encoded
+}

@@ -12,7 +12,7 @@ use super::open::Ledger;
 use super::write_queue::WaitingWrite;
 use crate::error::{Error, Result, catching};
 use crate::journal::{Record, Stored};
-use crate::plan::{Plan, Reported, Write, Written};
+use crate::plan::{Plan, Write, Written};
 use crate::snapshot::Snapshot;
 
 /// A write that is planned and not yet committed.
@@ -82,10 +82,8 @@ impl Ledger {
             return Ok(Planned::Repeated(first_answer));
         }
 
-        let outcomes = plan.apply_write(&write)?;
-        plan.settle_pending(&write.changes, now)?;
-        let Reported { problems, held_back } = plan.merge_reports(&write, now)?;
-        let pod_outcomes = plan.merge_sightings(&write.sightings, now)?;
+        let written = plan.carry_out(&write, now)?;
+        let outcomes = &written.outcomes;
         plan.records.extend(write.note.clone().map(Record::from));
         if !write.request_id.is_empty() {
             plan.records.push(Record::Request(Box::new(Request {
@@ -106,7 +104,7 @@ impl Ledger {
             }
         }
         let position = plan.end_write(author) as Position;
-        Ok(Planned::New(Written { position, outcomes, pod_outcomes, problems, held_back }))
+        Ok(Planned::New(Written { position, ..written }))
     }
 
     /// Records those of `caveats` whose names are new, so that none comes back once it is withdrawn.
@@ -126,11 +124,7 @@ impl Ledger {
     pub fn preview(&self, write: &Write, now: Instant) -> Result<(Written, [Snapshot<'_>; 2])> {
         let mut plan = Plan::new(&self.storage);
         let before = Snapshot::new(&self.storage, plan.position, now, plan.book.clone());
-        let outcomes = plan.apply_write(write)?;
-        plan.settle_pending(&write.changes, now)?;
-        let Reported { problems, held_back } = plan.merge_reports(write, now)?;
-        let pod_outcomes = plan.merge_sightings(&write.sightings, now)?;
-
+        let planned = plan.carry_out(write, now)?;
         plan.complete_book();
         let mut after = Snapshot::new(&self.storage, plan.position, now, plan.book);
         for (_, file) in write.files.iter().filter(|(change, _)| after.book.get(&change.name).is_some()) {
@@ -140,13 +134,7 @@ impl Ledger {
             }
         }
 
-        let written = self.first_answer(write)?.unwrap_or(Written {
-            position: plan.position,
-            outcomes,
-            pod_outcomes,
-            problems,
-            held_back,
-        });
+        let written = self.first_answer(write)?.unwrap_or(planned);
         Ok((written, [before, after]))
     }
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use gpuledger_core::accounts::part_id;
 use gpuledger_core::facts::{Allocation, Caveat, Change, Fact, FactName, Kind, Outcome, Target};
-use gpuledger_core::{Book, Invalid, Model, Series, unknown_model};
+use gpuledger_core::{Book, Instant, Invalid, Model, Series, unknown_model};
 use gpuledger_samples::Position;
 
 use crate::error::{Error, Result};
@@ -24,7 +24,7 @@ use crate::history::{Contents, Tip};
 use crate::journal::{NewWrite, Record};
 use crate::storage::Storage;
 
-pub(crate) use reports::Reported;
+use reports::Reported;
 pub use request::{Write, Written};
 
 /// The reason of a version that only gives a row its contract.
@@ -207,6 +207,15 @@ impl<'a> Plan<'a> {
             .filter_map(|fact| if let Fact::Gpu(gpu) = fact { Some(&gpu.model) } else { None })
             .collect();
         models.pop_first().filter(|_| models.is_empty()).cloned()
+    }
+
+    /// Records all of `write` but its note and its samples. The answer has the position that the plan builds on.
+    pub(crate) fn carry_out(&mut self, write: &Write, now: Instant) -> Result<Written> {
+        let outcomes = self.apply_write(write)?;
+        self.settle_pending(&write.changes, now)?;
+        let Reported { problems, held_back } = self.merge_reports(write, now)?;
+        let pod_outcomes = self.merge_sightings(&write.sightings, now)?;
+        Ok(Written { position: self.position, outcomes, pod_outcomes, problems, held_back })
     }
 
     /// Records the write's changes and all that follows from them. Returns an outcome for each change and file.

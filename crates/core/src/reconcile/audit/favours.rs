@@ -81,7 +81,7 @@ fn audit_grant(
     let worth = credit_worth(book, contract, credit, exact::from_decimal(credit.size));
     let is_due = is_new || contract.period_at(start.max(contract.term.start)) == scope.period;
     if is_due && reaches(&worth, &exact::from_decimal(scope.thresholds.grant_amount)) {
-        let unit = if credit.is_in_hours { "GPU-hours".to_owned() } else { contract.currency.to_string() };
+        let unit = credit.unit(contract.currency);
         found
             .note(Kind::LargeGrant, Some(&contract.id), &credit.id)
             .worth((contract.currency, worth))

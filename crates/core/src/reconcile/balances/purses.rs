@@ -220,6 +220,15 @@ impl<'a> Purses<'a> {
         }
     }
 
+    /// Leaves each balance as it stands at `now`, once the periods up to then are billed. A grant that ends after the
+    /// term has no later period to expire in.
+    pub(crate) fn bring_to(&mut self, now: Instant) {
+        for purse in self.all() {
+            purse.balance = purse.balance.carried();
+        }
+        self.close(now);
+    }
+
     /// Expires what has ended by `until`, and returns the balances that the period has to show.
     pub(crate) fn close(&mut self, until: Instant) -> Vec<Balance> {
         let mut shown = Vec::new();

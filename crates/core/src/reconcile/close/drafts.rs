@@ -126,6 +126,11 @@ pub(crate) fn carrying_period(context: &Context, contract: &Contract, asked: Per
     Some(next_to_close(context, contract).unwrap_or(after.max(asked)))
 }
 
+/// The period after the contract's last closed one, whether or not it is billed, or else the contract's first.
+pub(crate) fn first_open_period(context: &Context, contract: &Contract) -> Period {
+    context.book.last_closed_period(&contract.id).map_or(contract.first_period(), Period::next)
+}
+
 /// The contract's next period to close, or `None` if it bills no more periods.
 pub(crate) fn next_to_close(context: &Context, contract: &Contract) -> Option<Period> {
     let after = context.book.last_closed_period(&contract.id).map(Period::next);
@@ -162,7 +167,7 @@ pub(crate) fn amounts_due<'a>(
 ) -> Result<Vec<(Period, Amount)>> {
     let holdings = open_holdings(context, contract)?;
     let closed = context.book.last_closed(&contract.id);
-    let first = closed.map_or(contract.first_period(), |closed| closed.period.next());
+    let first = first_open_period(context, contract);
     let carrier = carrying_period(context, contract, first);
     let last = contract.period_at(context.now).max(carrier.unwrap_or(first.previous()));
 

@@ -15,11 +15,7 @@ pub(crate) fn forecast<'a>(
     first: Period,
     last: Period,
 ) -> Result<Vec<Statement<'a>>> {
-    let billed_until = contract.period_span(last).end.max(context.now);
-    let ahead = Context {
-        billed_until,
-        ..Context::new(context.book, context.telemetry, context.now, context.shared.clone())
-    };
+    let ahead = context.billing_until(contract.period_span(last).end);
     let holdings = open_holdings(&ahead, contract)?;
     let bills =
         open_bills(&ahead, &holdings, first, last)?.into_iter().filter(|bill| contract.bills(bill.period));

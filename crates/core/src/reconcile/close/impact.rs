@@ -59,7 +59,7 @@ fn onwards_from(start: Instant) -> Span {
 
 /// Whether any of the contract's SLAs treats unobserved time as down, so that samples can affect the
 /// bill.
-pub(super) fn counts_silence(contract: &Contract) -> bool {
+pub(crate) fn counts_silence(contract: &Contract) -> bool {
     contract.slas().any(|sla| sla.unobserved == Unobserved::Down)
 }
 

@@ -5,7 +5,7 @@ use crate::book::Book;
 use crate::facts::{Contract, Credit, Fact, Fee, Kind, Reservation};
 use crate::reconcile::balances::Purses;
 use crate::reconcile::bill::{Bill, bills_of, bills_with_purses};
-use crate::reconcile::close::{corrections_amount, open_holdings};
+use crate::reconcile::close::{corrections_amount, first_open_period, open_holdings};
 use crate::reconcile::context::{Context, Result};
 use crate::values::exact::{self, Exact};
 use crate::values::{Amount, Instant, Model};
@@ -43,7 +43,7 @@ pub(super) fn owed_by<'a>(
 ) -> Result<Amount> {
     let holdings = open_holdings(context, contract)?;
     let last_closed = context.book.last_closed(&contract.id);
-    let first_open = last_closed.map_or(contract.first_period(), |closed| closed.period.next());
+    let first_open = first_open_period(context, contract);
     let mut purses = Purses::new(context.book, contract);
     let bills =
         bills_with_purses(context, &mut purses, &holdings, (first_open, contract.period_at(context.now)))?;
@@ -56,20 +56,14 @@ pub(super) fn owed_by<'a>(
         // Free credits are left out here, since all that is left of them is taken off below.
         let charged =
             |bills: &[Bill]| bills.iter().map(|bill| bill.money.net() + bill.money.free_credits).sum();
-        let ahead = &Context {
-            billed_until: yardstick.horizon.max(context.now),
-            ..Context::new(context.book, context.telemetry, context.now, context.shared.clone())
-        };
+        let ahead = &context.billing_until(yardstick.horizon);
         let promised = open_holdings(ahead, contract)?;
         let so_far: Amount = charged(&bills);
         owed += charged(&bills_of(ahead, &promised, first_open, contract.period_at(ahead.billed_until))?)
             - so_far;
     }
 
-    for purse in purses.all() {
-        purse.balance = purse.balance.carried();
-    }
-    purses.close(context.now);
+    purses.bring_to(context.now);
     let paid =
         purses.prepayments.iter().map(|(_, purse)| purse).chain(&purses.wallet).map(|purse| purse.left());
     let free = purses

@@ -5,7 +5,7 @@ use num_traits::{Signed, Zero};
 use crate::facts::{Contract, Credit, FactName};
 use crate::reconcile::balances::Purses;
 use crate::reconcile::bill::{Bill, LineKind, bills_with_purses};
-use crate::reconcile::close::{corrections_amount, open_holdings};
+use crate::reconcile::close::{corrections_amount, first_open_period, open_holdings};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::Holdings;
 use crate::reconcile::pricing::{Accrual, item_charges, items_value_in, period_charges};
@@ -92,7 +92,7 @@ pub(crate) fn funds_and_holdings<'a>(
     let context = &Context::new(context.book, context.telemetry, now + 1, context.shared.clone());
     let mut holdings = open_holdings(context, contract)?;
     let last_closed = context.book.last_closed(&contract.id);
-    let first_open = last_closed.map_or(contract.first_period(), |closed| closed.period.next());
+    let first_open = first_open_period(context, contract);
 
     let mut purses = Purses::new(context.book, contract);
     let mut funds = Funds { invoiced, ..Funds::default() };

@@ -48,11 +48,7 @@ pub(crate) fn balance_outlook<'a>(context: &Context<'a>, contract: &'a Contract)
         (holdings.resumed_period().unwrap_or(contract.first_period()), contract.period_at(context.now));
     let bills = bills_with_purses(context, &mut purses, &holdings, periods)?;
 
-    // A grant that ends after the term has no later period to expire in.
-    for purse in purses.all() {
-        purse.balance = purse.balance.carried();
-    }
-    purses.close(context.now);
+    purses.bring_to(context.now);
 
     let future = Span::new(context.now, context.now + HORIZON).clip(contract.term);
     let mut run_outs = project(&mut purses, &holdings, &recent_pace(context, &holdings), future);

@@ -89,6 +89,5 @@ impl Look {
 
 /// An amount with its unit, for a sentence.
 pub(super) fn in_words(unit: Currency, amount: Amount) -> String {
-    let name = if unit == Currency::GPU_HOURS { "GPU-hours".to_owned() } else { unit.to_string() };
-    format!("{} {name}", unit.print(amount))
+    format!("{} {unit}", unit.print(amount))
 }

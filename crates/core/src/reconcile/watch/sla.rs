@@ -3,9 +3,9 @@
 use num_traits::Signed;
 
 use super::happening::{EventKind, Happening, Look, Marks};
-use crate::facts::{Contract, Remedy, Sla, SlaUnit, Unobserved};
+use crate::facts::{Contract, Remedy, Sla, SlaUnit};
 use crate::reconcile::bill::{Bill, bills_of};
-use crate::reconcile::close::{next_to_close, open_holdings};
+use crate::reconcile::close::{counts_silence, next_to_close, open_holdings};
 use crate::reconcile::context::{Context, Result, SharedWork};
 use crate::reconcile::holdings::Holdings;
 use crate::reconcile::sla::UnitCredit;
@@ -32,7 +32,7 @@ pub(super) fn watch_sla<'a>(
         periods.map(line_of).filter(|line| marks.contains_key(line)).map(|line| (line, String::new())),
     );
 
-    let counts_silence = contract.slas().any(|sla| sla.unobserved == Unobserved::Down);
+    let counts_silence = counts_silence(contract);
     let mut last_end = None;
     for gpu in holdings.by_gpu.keys() {
         let incidents = context.inventory.incidents(gpu)?;

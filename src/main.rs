@@ -2,17 +2,21 @@
 
 #![forbid(unsafe_code)]
 
+mod against;
 mod commands;
 mod connection;
 mod credentials;
 mod drafts;
 mod files;
 mod flags;
+mod keys;
 mod letterhead;
+mod living_demo;
 mod observability;
 mod output;
 mod selection;
 mod settings;
+mod sign_in;
 mod signals;
 mod upload;
 mod webhooks;
@@ -90,13 +94,18 @@ enum Command {
     Report(commands::report::Args),
     WhatIf(commands::what_if::Args),
     Audit(commands::audit::Args),
+    Sample(commands::sample::Args),
+    Changes(commands::changes::Args),
     Bundle(commands::bundle::Args),
     Verify(commands::verify::Args),
     Key(commands::key::Args),
     Checkpoint(commands::checkpoint::Args),
     #[command(subcommand)]
     Token(commands::token::Command),
+    Link(commands::link::Args),
     Approvals(commands::approvals::Args),
+    #[command(subcommand)]
+    Disputes(commands::disputes::Command),
     Serve(commands::serve::Args),
     Collect(commands::collect::Args),
     Doctor(commands::doctor::Args),
@@ -138,6 +147,10 @@ impl Command {
             Self::Checkpoint(args) => args.run().await,
             Self::Token(args) => args.run().await,
             Self::Approvals(args) => args.run().await,
+            Self::Disputes(args) => args.run().await,
+            Self::Sample(args) => args.run().await,
+            Self::Changes(args) => args.run().await,
+            Self::Link(args) => args.run().await,
             Self::Verify(args) => args.run(),
             Self::Serve(args) => args.run().await,
             Self::Collect(args) => args.run().await,

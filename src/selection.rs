@@ -210,6 +210,7 @@ impl Form {
             let request = v1::GetStatementDocumentRequest {
                 statement: Some(statement),
                 audience: self.audience.into(),
+                ..Default::default()
             };
             let mut document =
                 client.get_statement_document(request).await?.into_inner().document.unwrap_or_default();

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use gpuledger_server::Webhook;
 use toml_edit::Table;
 
 use crate::credentials::read_private;
+use crate::keys::Keys;
 use crate::settings::Source;
 
 const KEYS: [&str; 5] = ["name", "url", "secret", "kinds", "allow_http"];
@@ -38,21 +39,13 @@ pub(crate) fn read_webhooks(path: &Path) -> Result<Vec<Webhook>> {
 }
 
 fn read_webhook(source: &Source, table: &Table) -> Result<Webhook> {
-    if let Some((key, _)) = table.iter().find(|(key, _)| !KEYS.contains(key)) {
-        bail!("there is no key {key:?}; [[webhook]] takes {}", KEYS.join(", "));
-    }
-    let list = |key: &str| -> Result<Vec<String>> {
-        let Some(item) = table.get(key) else { return Ok(Vec::new()) };
-        let values = source
-            .values(item)
-            .with_context(|| format!("{key}: it holds a table; write it as key = value"))?;
-        Ok(values.iter().map(|value| value.to_string_lossy().trim().to_owned()).collect())
-    };
-    let one = |key: &str| -> Result<String> {
-        let [value] = list(key)?.try_into().map_err(|_| anyhow!("{key}: it needs one value; give that"))?;
-        Ok(value)
-    };
-    let allows_http = table.get("allow_http").map_or(Some(false), |item| item.as_bool());
-    let allows_http = allows_http.context("allow_http: it is on or off; write true or false")?;
-    Ok(Webhook::new(&one("name")?, &one("url")?, &list("secret")?, &list("kinds")?, allows_http)?)
+    let keys = Keys::new(source, table, "[[webhook]]", &KEYS)?;
+    let allows_http = keys.is_on("allow_http")?;
+    Ok(Webhook::new(
+        &keys.one("name")?,
+        &keys.one("url")?,
+        &keys.list("secret")?,
+        &keys.list("kinds")?,
+        allows_http,
+    )?)
 }

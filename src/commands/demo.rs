@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gpuledger_api::client::{Bearer, Remote};
+use gpuledger_api::client::Remote;
 use gpuledger_api::v1;
 use gpuledger_collector::Collector;
 use gpuledger_ledger::{Ledger, Options};
@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::Endpoint;
 
 use crate::connection::{self, Client, temporary_folder};
+use crate::living_demo::LivingDemo;
 use crate::output::{self, Output, note};
 use crate::selection::{Format, Selection};
 use crate::upload::Upload;
@@ -35,10 +36,10 @@ pub(crate) struct Args {
     /// Keep the ledger in this new folder, to try the other commands on it
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// Close the month, and keep the server and its portal running
+    /// Serve the portal of a larger simulated cloud, whose months run up to today
     ///
-    /// Prints the portal's address and tokens in place of the statements. A ledger kept with `--data` needs
-    /// those tokens when it is served again.
+    /// Prints the portal's address and a token for each role, in place of the statements. A ledger kept with
+    /// `--data` needs those tokens when it is served again.
     #[arg(long)]
     serve: bool,
     /// The loopback address on which `--serve` listens
@@ -63,31 +64,30 @@ impl Args {
         let server = Remote::from(Endpoint::from_shared(format!("http://{}", listener.local_addr()?))?);
         let mut policy = Policy::from(Admission::OpenUntilTokens);
         PROVIDER.clone_into(&mut policy.letterhead.provider);
+        let living = self.serve.then(|| LivingDemo::new(&mut policy, &server)).transpose()?;
         let stop = crate::signals::stop_request()?;
         let serving = tokio::spawn(connection::serve(ledger, policy, listener, None, stop.clone()));
         let work = async {
-            let mut client = load(&server, scratch.path()).await?;
-            if self.serve {
-                return open_portal(client, &server).await;
+            note("This fleet is simulated: its GPUs, customers and outages are made up.");
+            if let Some(living) = living {
+                return living.run(scratch.path(), stop.clone()).await;
             }
+            let mut client = load(&server, scratch.path()).await?;
             let mut selection = Selection::default();
             selection.form.format =
                 if self.output.format == output::Format::Json { Format::Json } else { Format::Text };
             selection.print(&mut client, None).await
         };
         let shown = stop.run_until_cancelled(work).await;
-        if self.serve && matches!(shown, Some(Ok(()))) {
-            stop.cancelled().await;
-        }
         stop.cancel();
         serving.await??;
-        shown.context("interrupted")?
+        // Being stopped is how the served demo ends.
+        if self.serve { shown.unwrap_or(Ok(())) } else { shown.context("interrupted")? }
     }
 }
 
 /// Imports the demo's files, and streams its samples through a collector for each node.
 async fn load(server: &Remote, scratch: &Path) -> Result<Client> {
-    note("This fleet is simulated: its GPUs, customers and outage are made up.");
     let mut client = connection::connect(server).await?;
     let mut paths = Vec::new();
     for (name, content) in FILES {
@@ -117,39 +117,4 @@ async fn load(server: &Remote, scratch: &Path) -> Result<Client> {
         server.endpoint.uri()
     ));
     Ok(client)
-}
-
-/// Closes the month for all but one contract, so that there is a draft to see too.
-async fn open_portal(mut client: Client, server: &Remote) -> Result<()> {
-    let period = client.get_coverage(v1::GetCoverageRequest::default()).await?.into_inner().first_period;
-    for contract in ["acme", "borealis"] {
-        let request = v1::ClosePeriodRequest {
-            period: period.clone(),
-            contract: contract.to_owned(),
-            actor: "demo".to_owned(),
-            ..Default::default()
-        };
-        client.close_period(request).await?;
-    }
-
-    let mut text = format!(
-        "Portal: {}portal/?period={period}\nSign in with one of these tokens, and press Ctrl-C to stop.\n",
-        server.endpoint.uri()
-    );
-    for (name, role) in
-        [("admin", v1::Role::Admin), ("auditor", v1::Role::Auditor), ("customer", v1::Role::Customer)]
-    {
-        let contracts = if role == v1::Role::Customer { vec!["acme".to_owned()] } else { Vec::new() };
-        let token =
-            Some(v1::Token { name: name.to_owned(), role: role.into(), contracts, ..Default::default() });
-        let request = v1::CreateTokenRequest { token, actor: "demo".to_owned(), secret: String::new() };
-        let secret = client.create_token(request).await?.into_inner().secret;
-        // With its first token the server is no longer open.
-        if role == v1::Role::Admin {
-            let bearer = Bearer::new(&secret).unwrap_or_default();
-            client = connection::connect(&Remote { bearer, ..server.clone() }).await?;
-        }
-        text += &format!("  {name:<9} {secret}\n");
-    }
-    output::print(&text)
 }

@@ -15,11 +15,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
+use tonic::transport::Uri;
 
 use crate::credentials::{read_private, read_small};
 use crate::files::MetricsFlags;
 use crate::flags::{check_folder, long_length};
 use crate::letterhead::LetterheadFlags;
+use crate::sign_in::read_sign_in;
 use crate::webhooks::read_webhooks;
 use crate::{connection, observability, output, signals};
 
@@ -64,6 +66,13 @@ pub(crate) struct Args {
     /// A TOML file of the endpoints that events are sent to, and their secrets; see docs/reference/events.md
     #[arg(long, value_name = "FILE")]
     webhooks: Option<PathBuf>,
+    /// The address at which people reach the server, such as https://ledger.example.com, for links and statements
+    #[arg(long, value_name = "URL", value_parser = public_url)]
+    public_url: Option<String>,
+    /// A TOML file of the OpenID Connect provider that people sign in with, and their roles; see
+    /// docs/reference/sign-in.md
+    #[arg(long, value_name = "FILE")]
+    oidc: Option<PathBuf>,
     /// Make every close strict, as `close --strict` does
     #[arg(long)]
     strict_close: bool,
@@ -102,6 +111,22 @@ enum Scope {
     Standard,
     /// Also any other write that lowers what a customer owes or will owe
     All,
+}
+
+/// Reads `--public-url`. The portal's own paths begin at the root, so it may have none.
+fn public_url(text: &str) -> Result<String, &'static str> {
+    let url = text.trim_end_matches('/');
+    let is_origin = |uri: Uri| {
+        let has_no_user = uri.authority().is_some_and(|authority| !authority.as_str().contains('@'));
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && has_no_user
+            && uri.path() == "/"
+            && uri.query().is_none()
+    };
+    url.parse()
+        .is_ok_and(is_origin)
+        .then(|| url.to_owned())
+        .ok_or("write it as https://HOST or https://HOST:PORT, with no path")
 }
 
 /// The usual soft limit of 1,024 open files would turn away all but that many collectors.
@@ -144,7 +169,8 @@ impl Args {
 
     fn admission(&self, addresses: &[SocketAddr]) -> Result<Admission> {
         if !self.tls_by_proxy && addresses.iter().all(|address| address.ip().to_canonical().is_loopback()) {
-            return Ok(Admission::OpenUntilTokens);
+            // Signing in would mean nothing if everyone were let in without it.
+            return Ok(if self.oidc.is_some() { Admission::Tokens } else { Admission::OpenUntilTokens });
         }
         ensure!(
             self.tls_by_proxy || self.tls_cert.is_some(),
@@ -161,6 +187,12 @@ impl Args {
             "--approval-scope all has no limit to apply; give --approval-above too"
         );
         Ok(ApprovalScope::All)
+    }
+
+    fn portal(&self) -> Result<gpuledger_portal::Settings> {
+        let public_url = self.public_url.clone().unwrap_or_default();
+        let open_id = self.oidc.as_deref().map(|path| read_sign_in(path, &public_url)).transpose()?;
+        Ok(gpuledger_portal::Settings { public_url, open_id, guests: Vec::new() })
     }
 
     fn backups(&self) -> Result<Option<Backups>> {
@@ -194,6 +226,7 @@ impl Args {
         let backups = self.backups()?;
         let approval_scope = self.approval_scope()?;
         let webhooks = self.webhooks.as_deref().map(read_webhooks).transpose()?.unwrap_or_default();
+        let portal = self.portal()?;
         let remote_write = Settings {
             table: self.remote_write.table()?,
             reads_pods: self.remote_write.pods,
@@ -209,7 +242,7 @@ impl Args {
         let ledger = Ledger::open(&self.data, options)?;
         ledger.save_history_after(self.save_after);
         ensure!(
-            admission != Admission::Tokens || has_valid_token(&ledger),
+            admission != Admission::Tokens || has_valid_token(&ledger) || portal.open_id.is_some(),
             "other machines can reach this server, so it needs tokens; run `gpuledger token create --data {} --name NAME --role admin`",
             self.data.display()
         );
@@ -236,6 +269,7 @@ impl Args {
             webhooks,
             letterhead,
             has_tls: tls.is_some() || self.tls_by_proxy,
+            portal,
             backups,
             metrics: observability::METRICS.clone(),
             closes_strictly: self.strict_close,

@@ -1,17 +1,27 @@
 //! `gpuledger verify`: the one command that asks no server, since it trusts none.
 
-use std::io::{BufWriter, Write};
+use std::fs::File;
+use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gpuledger_bundle::{FILES, MANIFEST, VerifiedBundle, verify_bundle, verify_ledger};
 use gpuledger_core::{Sample, Utilization};
 use gpuledger_ledger::Ledger;
 use gpuledger_proof::VerifierKey;
 use serde_json::{Value, json};
+use tempfile::TempDir;
+use zip::ZipArchive;
 
+use crate::against::Against;
+use crate::connection::temporary_folder;
 use crate::credentials::{read_small, trimmed};
 use crate::output::{self, Output};
+
+/// The text lists this many differences. The JSON has them all.
+const DIFFERENCES_SHOWN_MAX: usize = 50;
+/// A bundle's files are mostly packed already, so a zip file that swells more than this is no bundle.
+const SWELLING_MAX: u64 = 200;
 
 /// Check a bundle or a whole ledger, and recompute its statements
 ///
@@ -21,8 +31,13 @@ use crate::output::{self, Output};
   gpuledger verify acme-06 --key provider.key
   gpuledger verify --data ledger --key provider.key")]
 pub(crate) struct Args {
-    /// A bundle's folder
-    #[arg(value_name = "DIR", required_unless_present = "data", conflicts_with = "data", requires = "key")]
+    /// A bundle's folder, or its zip file from the portal
+    #[arg(
+        value_name = "BUNDLE",
+        required_unless_present = "data",
+        conflicts_with = "data",
+        requires = "key"
+    )]
     bundle: Option<PathBuf>,
     /// A public key that you trust, as `gpuledger key` prints it, or a file that holds one
     ///
@@ -40,6 +55,8 @@ pub(crate) struct Args {
     data: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    against: Against,
 }
 
 /// Reads `--key`, which is a key or the name of a file that holds one.
@@ -48,6 +65,23 @@ pub(super) fn key(text: &str) -> Result<VerifierKey, String> {
     let bytes =
         if path.is_file() { read_small(path).map_err(|error| error.to_string())? } else { text.into() };
     trimmed(&bytes).parse().map_err(|error| format!("{error}"))
+}
+
+/// If `path` is a zip file, a temporary folder with the bundle that is in it.
+fn unzipped(path: &Path) -> Result<Option<TempDir>> {
+    let file = File::open(path).ok().filter(|_| path.is_file());
+    let Some(mut archive) = file.and_then(|file| ZipArchive::new(file).ok()) else { return Ok(None) };
+    let folder = temporary_folder()?;
+    let mut room = path.metadata()?.len().saturating_mul(SWELLING_MAX);
+    // Only the bundle's own names are taken, so the zip file does not choose where to write.
+    for name in FILES.into_iter().chain([MANIFEST]) {
+        let unreadable = || format!("{name} cannot be read from {}; download it again", path.display());
+        let mut entry = archive.by_name(name).with_context(unreadable)?.take(room);
+        room -= std::io::copy(&mut entry, &mut File::create(folder.path().join(name))?)
+            .with_context(unreadable)?;
+        ensure!(room > 0, "{} unpacks to far more than a bundle would; download it again", path.display());
+    }
+    Ok(Some(folder))
 }
 
 impl Args {
@@ -60,13 +94,19 @@ impl Args {
     }
 
     fn bundle(&self, path: &Path) -> Result<(Vec<String>, Value)> {
+        let unpacked = unzipped(path)?;
+        let path = unpacked.as_ref().map_or(path, TempDir::path);
         let bundle = verify_bundle(path, &self.key)?;
         for name in path.read_dir()?.flatten().map(|entry| entry.file_name()) {
             if name != MANIFEST && FILES.iter().all(|known| name != *known) {
                 output::note(&format!("{} is no part of the bundle, and was not checked", name.display()));
             }
         }
-        let earlier = self.earlier.as_deref().map(|earlier| bundle.check_follows(earlier)).transpose()?;
+        let follows = |earlier: &Path| {
+            let unpacked = unzipped(earlier)?;
+            anyhow::Ok(bundle.check_follows(unpacked.as_ref().map_or(earlier, TempDir::path))?)
+        };
+        let earlier = self.earlier.as_deref().map(follows).transpose()?;
         if let Some(file) = &self.samples {
             crate::drafts::write_file(file, |draft| write_samples(&bundle, draft))
                 .with_context(|| format!("{} cannot be written", file.display()))?;
@@ -97,7 +137,7 @@ impl Args {
         if let Some(earlier) = &earlier {
             lines.push(format!("The log was only appended to since it had {} entries.", earlier.size));
         }
-        let value = json!({
+        let mut value = json!({
             "statement": output::json(statement)?,
             "tree_size": size,
             "earlier_tree_size": earlier.map(|earlier| earlier.size),
@@ -105,6 +145,19 @@ impl Args {
             "copy_count": bundle.copy_count,
             "sample_count": sample_count,
         });
+        if let Some(comparison) = self.against.compare(&bundle)? {
+            lines.push(String::new());
+            lines.extend(
+                gpuledger_render::comparison(&comparison, DIFFERENCES_SHOWN_MAX).lines().map(str::to_owned),
+            );
+            let fields = output::json(&comparison)?;
+            if let Some(file) = &self.against.out {
+                output::deliver(format!("{fields:#}\n").as_bytes(), true, Some(file))?;
+            }
+            if let (Value::Object(all), Value::Object(fields)) = (&mut value, fields) {
+                all.extend(fields);
+            }
+        }
         Ok((lines, value))
     }
 

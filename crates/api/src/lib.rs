@@ -6,6 +6,7 @@
 
 pub mod client;
 pub mod clock;
+mod disputes;
 mod facts;
 pub mod fields;
 pub mod json;
@@ -15,6 +16,7 @@ mod statements;
 mod tests;
 pub mod traces;
 
+pub use disputes::ATTACHED_DIFFERENCES_MAX;
 pub use generated::store::v1 as store;
 pub use generated::v1;
 pub use samples::{BATCH_SAMPLES_MAX, REMARK_BYTES_MAX};

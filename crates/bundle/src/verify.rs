@@ -7,8 +7,9 @@ use gpuledger_api::fields::parsed;
 use gpuledger_api::store::Inputs;
 use gpuledger_api::v1;
 use gpuledger_core::facts::Change;
+use gpuledger_core::reconcile::compare::{Comparison, Logs, Tolerances};
 use gpuledger_core::reconcile::{Reconciler, Resumption};
-use gpuledger_core::{Book, Closed, GpuId, Rules, Sample};
+use gpuledger_core::{Book, Closed, GpuId, Instant, Rules, Sample};
 use gpuledger_ledger::read_resumption;
 use gpuledger_proof::{Checkpoint, KeyChain, Note, VerifierKey, is_included, is_prefix, leaf_hash};
 
@@ -32,6 +33,9 @@ pub struct VerifiedBundle {
     first_listed_number: i64,
     samples: Samples,
     history: History,
+    /// The facts that the statement was closed on.
+    book: Book,
+    resumption: Option<Resumption>,
 }
 
 /// Proofs that the log at each of some sizes is the beginning of the bundle's.
@@ -133,12 +137,7 @@ fn check_contents(folder: Folder, keys: KeyChain) -> Result<VerifiedBundle> {
 
     let samples = Samples::open(folder, &inputs.gpus)?;
     let book = book.under(rules);
-    let mut reconciler = Reconciler::new(&book, &samples, time);
-    if rules >= Rules::V3 {
-        reconciler = reconciler.resuming(resumption);
-    }
-    recompute(&book, &reconciler, &statement, Scope::OneContract)?;
-    drop(reconciler);
+    recompute(&book, &reconciler_of(&book, &samples, time, resumption), &statement, Scope::OneContract)?;
 
     let earlier_statements = hashes.drain(1..statements.len()).collect();
     Ok(VerifiedBundle {
@@ -151,7 +150,20 @@ fn check_contents(folder: Folder, keys: KeyChain) -> Result<VerifiedBundle> {
         first_listed_number,
         samples,
         history,
+        book,
+        resumption,
     })
+}
+
+/// The reconciler that gives the statement which was closed at `time`.
+fn reconciler_of<'a>(
+    book: &'a Book,
+    samples: &'a Samples,
+    time: Instant,
+    resumption: Option<Resumption>,
+) -> Reconciler<'a> {
+    let reconciler = Reconciler::new(book, samples, time);
+    if book.rules() >= Rules::V3 { reconciler.resuming(resumption) } else { reconciler }
 }
 
 /// Where the work on the statement began, if not at its contract's first period.
@@ -233,6 +245,19 @@ impl VerifiedBundle {
     /// Each GPU's samples, in the order in which they stand.
     pub fn samples(&self) -> impl Iterator<Item = Result<(&GpuId, Vec<Sample>)>> {
         self.samples.gpus().map(|gpu| Ok((gpu, self.samples.of(gpu, std::iter::empty())?)))
+    }
+
+    /// How a customer's own `logs` differ from the facts and samples that the statement was closed on.
+    pub fn compare(&self, logs: &Logs, tolerances: &Tolerances) -> Result<Comparison> {
+        let Closed { contract, period, time, .. } = figures_of(&self.statement)?;
+        let contract = self.book.billed_contract(&contract).filter(|_| !self.statement.corrections_only);
+        let contract = contract.ok_or_else(|| {
+            Error::Failed(
+                "this statement has only corrections; compare the bundle of the period itself".to_owned(),
+            )
+        })?;
+        let reconciler = reconciler_of(&self.book, &self.samples, time, self.resumption);
+        Ok(reconciler.compare(contract, period, logs, tolerances)?)
     }
 
     /// Proves that the log was only appended to since `path`, a bundle or a checkpoint. Returns that checkpoint.

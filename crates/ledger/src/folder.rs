@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::error::{Error, Result};
 use crate::journal;
 
-pub const FORMAT_VERSION: u32 = 4;
+pub const FORMAT_VERSION: u32 = 5;
 const FORMAT_PREFIX: &str = "gpuledger ledger format ";
 
 /// A ledger's folder, locked for as long as this is held.

@@ -22,13 +22,14 @@ pub use folder::{FORMAT_VERSION, write_format, write_format_version};
 pub use gpuledger_samples::{
     Appended, PackedBatch, PieceReader, Position, SEGMENTS, SampleCounts, StagedFile,
 };
-pub use history::AdminState;
+pub use history::{AdminState, RecordedDispute};
 pub use journal::{AdminRecord, OWN_ACTOR, StatementLocation, Version, read_statement};
 pub use operations::{Appending, BackupContent, Ledger, Options, Staging};
 pub use plan::{Write, Written};
 pub use signing::Closing;
 pub use snapshot::{
-    AsOf, EvidenceBuilder, EvidenceInputs, Snapshot, read_resumption, read_spans, read_steps, while_wanted,
+    AsOf, EvidenceBuilder, EvidenceInputs, Snapshot, TrailContent, TrailEntry, read_resumption, read_spans,
+    read_steps, while_wanted,
 };
 pub use storage::SAVED_BYTES_MIN;
 

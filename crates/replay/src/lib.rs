@@ -5,5 +5,6 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cloud;
 pub mod recording;
 pub mod simulation;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use gpuledger_api::v1;
 use gpuledger_core::facts::{Allocation, Fact, Gpu, Incident, Target};
 use gpuledger_core::{
-    DAY, Device, HOUR, Instant, MINUTE, Method, Millis, NodeId, Period, SECOND, Sample, Series, Span,
+    DAY, Device, GpuId, HOUR, Instant, MINUTE, Method, Millis, NodeId, Period, SECOND, Sample, Series, Span,
     Utilization, Zone,
 };
 use gpuledger_import::{Item, expand};
@@ -25,8 +25,7 @@ pub const FILES: [(&str, &str); 5] = [
 ];
 
 const MONTH: &str = "2026-06";
-const SAMPLE_LENGTH: Millis = MINUTE;
-const BATCH_LENGTH: Millis = 12 * HOUR;
+const SAMPLES_PER_SERIES: i64 = 720;
 
 /// A simulated node.
 pub struct Node {
@@ -71,6 +70,15 @@ pub fn nodes(paths: &[PathBuf]) -> Result<Vec<Node>> {
     Ok(nodes)
 }
 
+/// Cuts `span` into the stretches that one batch each has the samples of.
+pub fn batch_spans(span: Span, sample_length: Millis) -> impl Iterator<Item = Span> {
+    let length = SAMPLES_PER_SERIES * sample_length;
+    let starts = std::iter::successors(Some(span.start), move |start| Some(*start + length));
+    starts
+        .take_while(move |start| *start < span.end)
+        .map(move |start| Span::new(start, span.end.min(start + length)))
+}
+
 fn reaches(target: &Target, gpu: &Gpu) -> bool {
     match target {
         Target::Gpu(id) => *id == gpu.id,
@@ -95,17 +103,27 @@ fn load(workload: &str, time: Instant) -> std::ops::RangeInclusive<i64> {
 }
 
 impl Node {
+    /// The demo's month, by the minute.
     pub fn batches(mut self) -> impl Iterator<Item = Vec<v1::Series>> {
         let month = self.month;
-        (0..month.length() / BATCH_LENGTH).map(move |index| {
-            let start = month.start + index * BATCH_LENGTH;
-            self.gpus.clone().iter().map(|gpu| (&self.series(gpu, start)).into()).collect()
-        })
+        batch_spans(month, MINUTE).map(move |span| self.batch(span, MINUTE))
     }
 
-    fn series(&mut self, gpu: &Gpu, start: Instant) -> Series {
-        let held: Vec<&Allocation> =
-            self.allocations.iter().filter(|allocation| reaches(&allocation.target, gpu)).collect();
+    pub fn gpus(&self) -> impl Iterator<Item = &GpuId> {
+        self.gpus.iter().map(|gpu| &gpu.id)
+    }
+
+    /// The samples of `span`, which must be a whole number of them.
+    pub fn batch(&mut self, span: Span, sample_length: Millis) -> Vec<v1::Series> {
+        self.gpus.clone().iter().map(|gpu| (&self.series(gpu, span, sample_length)).into()).collect()
+    }
+
+    fn series(&mut self, gpu: &Gpu, span: Span, sample_length: Millis) -> Series {
+        let held: Vec<&Allocation> = self
+            .allocations
+            .iter()
+            .filter(|allocation| allocation.span.overlaps(span) && reaches(&allocation.target, gpu))
+            .collect();
         let outages: Vec<Span> = self
             .incidents
             .iter()
@@ -117,19 +135,19 @@ impl Node {
                 .iter()
                 .find(|allocation| allocation.span.contains(time))
                 .map_or("", |allocation| &allocation.workload);
-            let percent = self.random.random_range(load(workload, time));
+            let percent = self.random.random_range(load(workload, time + sample_length / 2));
             Sample {
-                energy_joules: ((70 + 6 * percent) * SAMPLE_LENGTH / SECOND).try_into().ok(),
+                energy_joules: ((70 + 6 * percent) * sample_length / SECOND).try_into().ok(),
                 memory_used_mib: Some(if workload.is_empty() { 0 } else { 30_000 }),
                 method: Method::Polling,
                 ..Sample::new(
-                    Span::new(time, time + SAMPLE_LENGTH),
+                    Span::new(time, time + sample_length),
                     Utilization::from_basis_points(percent * 100),
                 )
             }
         };
         // A node that is down reports nothing.
-        let times = (0..BATCH_LENGTH / SAMPLE_LENGTH).map(|index| start + index * SAMPLE_LENGTH);
+        let times = (0..span.length() / sample_length).map(|index| span.start + index * sample_length);
         let samples =
             times.filter(|time| !outages.iter().any(|outage| outage.contains(*time))).map(sample).collect();
         Series { gpu: gpu.id.clone(), node: Some(self.name.clone()), device: Device::default(), samples }

@@ -42,6 +42,8 @@ pub(crate) enum Failure {
     Waiting { id: i64, reasons: Vec<String> },
     #[error("{0}")]
     CannotApprove(String),
+    #[error("{0}")]
+    CannotDispute(String),
     #[error(
         "nothing was closed, because the server's clock may be wrong: it says {now}, but {evidence}; correct the clock or, if it is right, close with --trust-clock"
     )]
@@ -126,6 +128,7 @@ impl From<Failure> for Status {
                 (Code::FailedPrecondition, "APPROVAL_REQUIRED")
             }
             Failure::CannotApprove(_) => (Code::FailedPrecondition, "CANNOT_APPROVE"),
+            Failure::CannotDispute(_) => (Code::FailedPrecondition, "CANNOT_DISPUTE"),
             Failure::ClockInDoubt { .. } => (Code::FailedPrecondition, "CLOCK_IN_DOUBT"),
             Failure::TooManyReads(_) => (Code::ResourceExhausted, "TOO_MANY_READS"),
             Failure::NoRoute(_) => (Code::Unimplemented, "NO_SUCH_ROUTE"),

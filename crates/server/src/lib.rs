@@ -12,6 +12,7 @@ mod approvals;
 mod audit;
 mod blocking;
 mod closing;
+mod disputes;
 mod events;
 mod failure;
 mod ingest;
@@ -27,7 +28,7 @@ mod tasks;
 mod transport;
 mod webhooks;
 
-pub use access::{Admission, has_valid_token};
+pub use access::{Admission, has_valid_token, new_secret};
 pub use approvals::{ApprovalLimit, ApprovalScope};
 pub use letterhead::Letterhead;
 pub use serve::{Policy, serve};

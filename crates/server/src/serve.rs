@@ -9,6 +9,7 @@ use axum::middleware::from_fn_with_state;
 use gpuledger_api::v1::Role;
 use gpuledger_api::v1::ledger_service_server::{LedgerServiceServer, SERVICE_NAME};
 use gpuledger_ledger::Ledger;
+use gpuledger_portal::OpenId;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 use tokio_stream::Stream;
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::server::Connected;
 
-use crate::access::{Admission, EVERYONE, Gate, SENDERS, WATCHERS, guard};
+use crate::access::{Admission, EVERYONE, Gate, LedgerSessions, SENDERS, WATCHERS, guard};
 use crate::approvals::{ApprovalLimit, ApprovalScope, Approvals};
 use crate::ingest::{Ingest, REMOTE_WRITE_PATH, RemoteWrite, receive_remote_write};
 use crate::letterhead::Letterhead;
@@ -49,6 +50,7 @@ pub struct Policy {
     pub letterhead: Letterhead,
     /// Whether browsers reach the server over TLS, its own or a proxy's.
     pub has_tls: bool,
+    pub portal: gpuledger_portal::Settings,
     pub backups: Option<Backups>,
     /// What `/metrics` shows.
     pub metrics: prometheus::Registry,
@@ -67,6 +69,7 @@ impl From<Admission> for Policy {
             webhooks: Vec::new(),
             letterhead: Letterhead::default(),
             has_tls: false,
+            portal: gpuledger_portal::Settings::default(),
             backups: None,
             metrics: prometheus::Registry::default(),
             closes_strictly: false,
@@ -91,7 +94,7 @@ where
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
     let maintenance = tokio::spawn(maintain(ledger.clone(), stop.clone()));
     let remote_write = RemoteWrite::new(ledger.clone(), ingest.clone(), policy.remote_write);
-    let gate = Gate { ledger: ledger.clone(), admission: policy.admission, roles_for };
+    let gate = Gate { ledger: ledger.clone(), admission: policy.admission, roles_for, sessions: None };
 
     // The backups stop last, so that the final one has everything that was acknowledged.
     let drained = CancellationToken::new();
@@ -102,6 +105,7 @@ where
         // The owner of a folder runs one command, which must write nothing that it was not asked to.
         is_watched: policy.admission != Admission::Owner,
         letterhead: policy.letterhead,
+        public_url: policy.portal.public_url.clone(),
         closes_strictly: policy.closes_strictly,
         ..Shared::new(ledger, ingest, &stop)
     });
@@ -110,7 +114,8 @@ where
     let announcing = announce_events(&shared, policy.webhooks, &stop);
 
     let grpc = grpc_routes(shared).await?;
-    let routes = all_routes(grpc, gate, remote_write, policy.metrics, policy.has_tls);
+    let portal = portal_routes(grpc.clone(), gate.clone(), policy.portal, policy.has_tls);
+    let routes = all_routes(grpc, gate, remote_write, policy.metrics, portal);
     let served = serve_routes(routes, connections, &stop).await;
 
     stop.cancel();
@@ -158,22 +163,27 @@ async fn grpc_routes(shared: Arc<Shared>) -> Result<Router, tonic_reflection::se
     Ok(routes.into_axum_router().layer(from_fn_with_state(ByteBudget::default(), limit_request)))
 }
 
+/// The portal's pages. The calls that they make pass a gate too, which also takes their sessions.
+fn portal_routes(grpc: Router, gate: Gate, settings: gpuledger_portal::Settings, has_tls: bool) -> Router {
+    let rules_sha256 = settings.open_id.as_ref().map(OpenId::rules_sha256).unwrap_or_default();
+    let sessions = Arc::new(LedgerSessions { ledger: gate.ledger.clone(), rules_sha256 });
+    let api = grpc.layer(from_fn_with_state(Gate { sessions: Some(sessions.clone()), ..gate }, guard));
+    gpuledger_portal::routes_with(api, sessions, settings, has_tls)
+}
+
 /// Adds JSON, remote-write, the metrics and the portal to `grpc`, and puts them all behind the gate.
 fn all_routes(
     grpc: Router,
     gate: Gate,
     remote_write: Arc<RemoteWrite>,
     metrics: prometheus::Registry,
-    has_tls: bool,
+    portal: Router,
 ) -> Router {
-    let gate = from_fn_with_state(gate, guard);
-    // The calls that the portal makes pass the gate too.
-    let portal = gpuledger_portal::routes(grpc.clone().layer(gate.clone()), has_tls);
     with_json_routes(grpc)
         .route(REMOTE_WRITE_PATH, axum::routing::post(receive_remote_write).with_state(remote_write))
         .route(METRICS_PATH, axum::routing::get(metrics_page).with_state(metrics))
         .merge(portal)
-        .layer(gate)
+        .layer(from_fn_with_state(gate, guard))
 }
 
 /// Answers requests until the connections end, or until at most [`DRAIN_TIME`] after `stop` is cancelled.

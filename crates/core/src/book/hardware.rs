@@ -13,7 +13,7 @@ impl Book {
     }
 
     /// Every node that the inventory or telemetry has named, in order.
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = &NodeId> {
+    pub fn nodes(&self) -> impl Iterator<Item = &NodeId> {
         self.stays_by_node.keys()
     }
 

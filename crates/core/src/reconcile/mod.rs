@@ -1,6 +1,6 @@
 //! Turns facts and samples into statements. Each part imports only those before it: `holdings`,
 //! `pricing`, `sla`, `balances`, `bill`, `statement`, `close`, `breakdown`, `views`, `watch`,
-//! `stakes`, `audit`, `utilization`.
+//! `stakes`, `compare`, `audit`, `utilization`.
 //!
 //! The stages are plain functions of a `Context`. Other crates reach them through [`Reconciler`].
 
@@ -9,6 +9,7 @@ mod balances;
 mod bill;
 mod breakdown;
 mod close;
+pub mod compare;
 mod context;
 mod findings;
 mod holdings;

@@ -1,6 +1,6 @@
 //! The entry point of reconciliation. Each method hands its question to the part that answers it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use super::audit::{
@@ -14,6 +14,7 @@ use super::close::{
     name_facts, open_holdings, open_statements, reached_periods, readiness_to_close, readiness_to_correct,
     restated_money,
 };
+use super::compare::{Comparison, Logs, Tolerances, compare_logs};
 use super::context::{Context, Result, Resuming, Resumption, SharedWork};
 use super::findings::Finding;
 use super::stakes::{Stakes, stakes_of};
@@ -22,16 +23,16 @@ use super::utilization::{CoarseTime, Filter, Habits, Survey, idle_habits, survey
 use super::views::{
     Explanation, Fleet, Funds, Heat, JudgedIncident, LaunchCheck, Outage, Outlook, Usage, UsageScope,
     balance_outlook, check_launch, covered_periods, explain_line, felt_outages, fleet_view, funds_of,
-    heat_map, judged_incidents, knows_target, sampled_hours, undecided_credits, unused_hours,
-    usage_by_bucket,
+    gross_by_bucket, heat_map, judged_incidents, knows_target, label_keys, restated_lines, sampled_hours,
+    undecided_credits, unused_hours, usage_by_bucket,
 };
-use super::watch::{Happening, Look, Marks, happenings_of_fact, look_at};
+use super::watch::{Happening, Look, Marks, happenings_of_fact, holders_of, look_at};
 use crate::book::Book;
 use crate::facts::{Allocation, Contract, Fact, FactName, Target};
 use crate::figures::Money;
 use crate::telemetry::Telemetry;
 use crate::values::exact::Exact;
-use crate::values::{Amount, Instant, Period, Span, Zone};
+use crate::values::{Amount, ContractId, Instant, Period, Span, Zone};
 
 /// Works figures out from a book, its samples and a present moment. The same three always give the same
 /// figures.
@@ -264,6 +265,42 @@ impl<'a> Reconciler<'a> {
     /// reservation's line. Reservations that are in force together share the unused time pro rata.
     pub fn unused_hours(&self, contract: &'a Contract, period: Period) -> Result<BTreeMap<String, Exact>> {
         unused_hours(&self.context, contract, period)
+    }
+
+    /// The gross of `period`, divided among `buckets` by what accrued in each.
+    pub fn gross_by_bucket(
+        &self,
+        contract: &'a Contract,
+        period: Period,
+        buckets: &[Span],
+    ) -> Result<Vec<Amount>> {
+        gross_by_bucket(&self.context, contract, period, buckets)
+    }
+
+    /// The keys that the contract's `period` can be broken down by.
+    pub fn label_keys(&self, contract: &Contract, period: Period) -> BTreeSet<String> {
+        label_keys(&self.context, contract, period)
+    }
+
+    /// The lines of `period` as the facts stand, whether or not it is closed.
+    pub fn restated_lines(&self, contract: &'a Contract, period: Period) -> Result<Vec<Line>> {
+        restated_lines(&self.context, contract, period)
+    }
+
+    /// How a customer's own `logs` differ from what the contract's open `period` is billed on.
+    pub fn compare(
+        &self,
+        contract: &'a Contract,
+        period: Period,
+        logs: &Logs,
+        tolerances: &Tolerances,
+    ) -> Result<Comparison> {
+        compare_logs(&self.context, contract, period, logs, tolerances)
+    }
+
+    /// The contracts that held any of `hardware` in `span`.
+    pub fn holders_of(&self, hardware: &Target, span: Span) -> Result<BTreeSet<ContractId>> {
+        holders_of(&self.context, hardware, span)
     }
 
     /// Whether the inventory or telemetry has ever described `target`.

@@ -8,8 +8,10 @@ use gpuledger_api::v1;
 use gpuledger_core::{Instant, Millis, Rules, Span};
 use gpuledger_samples::{FastStretch, Position, Tick};
 
+use super::disputes::Disputes;
 use super::event_index::EventIndex;
 use super::lowerings::RecentLowerings;
+use super::sessions::Sessions;
 use crate::journal::AdminRecord;
 
 /// Statement numbers that a restore lost, and when the ledger was told of them.
@@ -37,6 +39,8 @@ pub struct AdminState {
     pub approval_steps: Vec<(Position, i64, v1::ApprovalState)>,
     pub lowerings: RecentLowerings,
     pub events: EventIndex,
+    pub disputes: Disputes,
+    pub sessions: Sessions,
     /// The latest acknowledgement of each finding.
     pub acknowledgements: BTreeMap<String, v1::Acknowledgement>,
     /// Each node's clock skews, in order of the server's time.
@@ -83,8 +87,10 @@ impl AdminState {
                     known.lowerings = approval.lowerings;
                     known.decided_by = approval.decided_by;
                     known.decide_time = time;
+                    self.disputes.follow(known, tick);
                 } else {
                     let proposal = v1::Approval { proposed_by: actor, propose_time: time, ..approval };
+                    self.disputes.follow(&proposal, tick);
                     self.approvals.insert(proposal.id, proposal);
                 }
             }
@@ -95,6 +101,8 @@ impl AdminState {
             AdminRecord::Restored(restored) => {
                 self.restored = Some(restored);
                 self.is_held = true;
+                // The backup may be from before a sign-out, or before a link was used.
+                self.sessions = Sessions::default();
                 self.events.pass_lost_numbers(recorded);
             }
             AdminRecord::Resumed(numbers) => {
@@ -107,7 +115,10 @@ impl AdminState {
                 let earlier_rules = Rules::named(&upgraded.earlier_rules_version);
                 // The upgrade to format 2 did not name its format.
                 let format_version = upgraded.format_version.max(2);
-                self.events.begin_after(tick);
+                // Events came with format 4, and so with version 4 of the rules.
+                if earlier_rules < Rules::V4 {
+                    self.events.begin_after(tick);
+                }
                 self.upgrades.push(Upgrade { position, earlier_rules, format_version });
             }
             AdminRecord::ClockSetBack(ClockSetBack { first_position, earlier_time_ms }) => {
@@ -119,6 +130,8 @@ impl AdminState {
                 self.events.delivered.insert(endpoint, number);
             }
             AdminRecord::Lowerings(given) => self.lowerings.add(&given.lowerings, recorded),
+            AdminRecord::Dispute(dispute) => self.disputes.apply(dispute, actor, tick),
+            AdminRecord::Session(session) => self.sessions.apply(session, recorded),
             AdminRecord::ClockConfirmed => self.clock_confirmed = position,
             AdminRecord::ClockSkew(ClockSkew { node, skew_ms }) => {
                 self.skews.entry(node).or_default().push((recorded, skew_ms));

@@ -56,21 +56,25 @@ impl Log<'_> {
     /// The ticks of the last entry that `is_before` takes, and of the entry after it. It must take all the entries up to some
     /// index, and no others.
     pub(crate) fn ticks_around(&self, is_before: impl Fn(Tick) -> bool) -> Result<[Option<Tick>; 2]> {
-        let [mut last_before, mut first_after] = [None; 2];
+        let first_after = self.count_before(is_before)?;
+        let last_before = first_after.checked_sub(1).map(|index| self.leaf(index)).transpose()?.flatten();
+        Ok([last_before, self.leaf(first_after)?].map(|leaf| leaf.map(|leaf| leaf.tick)))
+    }
+
+    /// How many entries `is_before` takes. It must take all the entries up to some index, and no others.
+    pub(crate) fn count_before(&self, is_before: impl Fn(Tick) -> bool) -> Result<u64> {
         let mut unknown = 0..self.size();
         // Most questions are about the present, so the last entry is tried first.
         let mut index = unknown.end.saturating_sub(1);
         while let Some(Leaf { tick, .. }) = self.leaf(index)?.filter(|_| !unknown.is_empty()) {
             if is_before(tick) {
-                last_before = Some(tick);
                 unknown.start = index + 1;
             } else {
-                first_after = Some(tick);
                 unknown.end = index;
             }
             index = unknown.start.midpoint(unknown.end);
         }
-        Ok([last_before, first_after])
+        Ok(unknown.start)
     }
 
     /// The position of each write, in order.

@@ -100,6 +100,8 @@ fn admin_body(record: AdminRecord) -> Body {
         AdminRecord::Watch(watch) => Body::Watch(watch),
         AdminRecord::Delivered(delivered) => Body::Delivered(delivered),
         AdminRecord::Lowerings(lowerings) => Body::Lowerings(lowerings),
+        AdminRecord::Dispute(dispute) => Body::Dispute(dispute),
+        AdminRecord::Session(session) => Body::Session(session),
     }
 }
 
@@ -197,6 +199,8 @@ fn read_record(
         Body::Watch(watch) => Record::from(AdminRecord::Watch(watch)),
         Body::Delivered(delivered) => Record::from(AdminRecord::Delivered(delivered)),
         Body::Lowerings(lowerings) => Record::from(AdminRecord::Lowerings(lowerings)),
+        Body::Dispute(dispute) => Record::from(AdminRecord::Dispute(dispute)),
+        Body::Session(session) => Record::from(AdminRecord::Session(session)),
         Body::Reserved(_) => Record::Reserved,
     }))
 }

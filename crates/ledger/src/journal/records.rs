@@ -3,7 +3,8 @@
 use std::ops::{Range, RangeInclusive};
 
 use gpuledger_api::store::{
-    ClockSetBack, ClockSkew, Delivered, Lowerings, Request, Restored, Segment, StoredToken, Upgraded, Watch,
+    ClockSetBack, ClockSkew, Delivered, Lowerings, Request, Restored, Segment, Session, StoredToken,
+    Upgraded, Watch,
 };
 use gpuledger_api::v1;
 use gpuledger_core::facts::{Change, Fact};
@@ -52,6 +53,9 @@ pub enum AdminRecord {
     Watch(Watch),
     Delivered(Delivered),
     Lowerings(Lowerings),
+    /// One step of a dispute.
+    Dispute(v1::Dispute),
+    Session(Session),
 }
 
 /// One thing that a write records. It takes one or two of the journal's entries.

@@ -11,7 +11,7 @@ use gpuledger_samples::Position;
 use super::open::Ledger;
 use super::write_queue::WaitingWrite;
 use crate::error::{Error, Result, catching};
-use crate::journal::{Record, Stored};
+use crate::journal::{AdminRecord, Record, Stored};
 use crate::plan::{Plan, Write, Written};
 use crate::snapshot::Snapshot;
 
@@ -85,6 +85,7 @@ impl Ledger {
         let written = plan.carry_out(&write, now)?;
         let outcomes = &written.outcomes;
         plan.records.extend(write.note.clone().map(Record::from));
+        plan.records.extend(write.dispute.clone().map(AdminRecord::Dispute).map(Record::from));
         if !write.request_id.is_empty() {
             plan.records.push(Record::Request(Box::new(Request {
                 request_id: write.request_id.clone(),

@@ -28,6 +28,8 @@ pub struct Write {
     pub actor: String,
     /// A record that is committed with the write, such as the approval that lets it through.
     pub note: Option<AdminRecord>,
+    /// The step of a dispute that the changes carry out, which is committed with them too.
+    pub dispute: Option<v1::Dispute>,
 }
 
 /// The answer to a write.

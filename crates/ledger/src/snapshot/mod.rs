@@ -3,9 +3,11 @@
 mod copies;
 mod evidence;
 mod samples;
+mod trail;
 mod view;
 mod wanted;
 
 pub use evidence::{EvidenceBuilder, EvidenceInputs, read_resumption, read_spans, read_steps};
+pub use trail::{TrailContent, TrailEntry};
 pub use view::{AsOf, Snapshot};
 pub use wanted::while_wanted;

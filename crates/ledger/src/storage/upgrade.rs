@@ -36,7 +36,7 @@ impl Storage {
         })
     }
 
-    /// Each format so far came with the rules of the same number.
+    /// Formats up to 4 came with the rules of the same number, and format 5 kept those.
     fn latest_rules(&self) -> Rules {
         [Rules::V1, Rules::V2, Rules::V3]
             .into_iter()

@@ -1,67 +1,133 @@
 //! The utilization report, with its filters and its files.
 
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
-use axum::response::IntoResponse;
+use axum::http::StatusCode;
 use gpuledger_api::v1;
-use gpuledger_render::sheet::html::{blocks, title};
+use gpuledger_render::sheet::html::blocks;
+use gpuledger_render::sheet::{Block, Row, Sheet};
 use gpuledger_render::{XLSX_MEDIA_TYPE, report};
-use maud::html;
-use tonic::Status;
+use maud::{Markup, html};
+use tonic::{Code, Status};
 
-use crate::frame;
-use crate::visit::{Shown, Visit, address};
+use super::files::attachment;
+use crate::layout::Frame;
+use crate::layout::parts::age;
+use crate::layout::words::{count, sentence};
+use crate::web::{Figures, Shown, Visit, address};
 
-/// Each filter's field in the query, and its label.
-const FILTERS: [(&str, &str); 5] = [
-    ("period", "From month"),
-    ("last", "To month"),
-    ("model", "Model"),
-    ("site", "Site"),
-    ("contract", "Contract"),
+/// Each filter's field in the query, its label, and what it means when it is empty.
+const FILTERS: [(&str, &str, &str); 5] = [
+    ("period", "From month", ""),
+    ("last", "To month", "the same"),
+    ("model", "Model", "all"),
+    ("site", "Site", "all"),
+    ("contract", "Contract", "all"),
 ];
-/// Each download's extension, and its media type.
-const FORMATS: [(&str, &str); 4] = [
-    ("xlsx", XLSX_MEDIA_TYPE),
-    ("html", "text/html; charset=utf-8"),
-    ("json", "application/json"),
-    ("txt", "text/plain; charset=utf-8"),
+/// Each download's extension, label and media type.
+const FORMATS: [(&str, &str, &str); 4] = [
+    ("xlsx", "Excel", XLSX_MEDIA_TYPE),
+    ("html", "HTML", "text/html; charset=utf-8"),
+    ("json", "JSON", "application/json"),
+    ("txt", "Text", "text/plain; charset=utf-8"),
 ];
+// The files have all that the page leaves out.
+const ROWS_MAX: usize = 40;
+const NOTES_MAX: usize = 10;
+const OWN_BUYERS_MAX: usize = 3;
 
-pub(super) async fn page(visit: &mut Visit) -> Shown {
-    let mut asked = FILTERS.map(|(field, _)| visit.asked(field).trim().to_owned());
-    // The first month is the present one unless it is given.
-    asked[0] = visit.period()?.to_string();
-    let [first_period, last_period, model, site, contract] = asked.clone();
+/// The values of the filters, in their order.
+fn asked(visit: &Visit) -> [String; 5] {
+    let mut values = FILTERS.map(|(field, ..)| visit.asked(field).to_owned());
+    let [period, .., contract] = &mut values;
+    if period.is_empty() {
+        *period = Visit::month_with_data().to_string();
+    }
+    // A report on one contract follows that contract's own billing months.
+    if let Some([only]) =
+        visit.caller.token.as_ref().map(|token| token.contracts.as_slice()).filter(|_| contract.is_empty())
+    {
+        contract.clone_from(only);
+    }
+    values
+}
+
+pub(super) fn figures(visit: &Visit, values: [String; 5]) -> Figures<v1::Report> {
+    let [first_period, last_period, model, site, contract] = values.clone();
     let request =
         v1::GetReportRequest { first_period, last_period, model, site, contract, ..Default::default() };
-    let report = visit.api.get_report(request).await?.into_inner().report.unwrap_or_default();
+    visit.figures(&format!("report {values:?}"), move |mut api| {
+        let request = request.clone();
+        async move { Ok(api.get_report(request).await?.into_inner().report.unwrap_or_default()) }
+    })
+}
 
-    let format = visit.asked("format");
-    if let Some((extension, media_type)) = FORMATS.into_iter().find(|(extension, _)| *extension == format) {
-        return download(&report, extension, media_type);
+pub(super) async fn page(visit: &Visit) -> Shown {
+    let values = asked(visit);
+    let frame = Frame::new("report", "Utilization");
+    let filters = filter_form(visit, &values);
+    let found = match figures(visit, values.clone()).get().await {
+        Err(status) if status.code() == Code::InvalidArgument => {
+            let problem = sentence(
+                &status
+                    .message()
+                    .replace("first_period", "the first month")
+                    .replace("last_period", "the last month"),
+            );
+            let content = html! { (filters) p.notice.bad role="alert" { (problem) } };
+            return frame.code(StatusCode::BAD_REQUEST).show(visit, &content);
+        }
+        other => other?,
+    };
+    if let Some((extension, _, media_type)) =
+        FORMATS.into_iter().find(|(extension, ..)| *extension == visit.asked("format"))
+    {
+        return download(&found.value, extension, media_type);
     }
 
-    let sheet = report::sheet(&report);
-    let query: Vec<(&str, &str)> =
-        FILTERS.iter().zip(&asked).map(|((field, _), value)| (*field, value.as_str())).collect();
-    let download_link = |extension| address("report", &[&query[..], &[("format", extension)]].concat());
+    let buyer_count_max =
+        if visit.is_staff() { usize::from(!visit.asked("contract").is_empty()) } else { OWN_BUYERS_MAX };
+    let sheet = shortened(&found.value, buyer_count_max);
     let content = html! {
-        (title(&sheet))
-        form.filters method="get" action=(address("report", &[])) {
-            @for ((field, label), value) in FILTERS.iter().zip(&asked) {
-                @let placeholder = if *field == "last" { "the same" } else { "all" };
-                label { (label) input name=(field) value=(value) placeholder=(placeholder); }
+        (filters)
+        (age(visit, &found))
+        article.card.sheet {
+            h2 { (gpuledger_render::plain(&sheet.title)) }
+            (blocks(&sheet.blocks))
+            @if found.value.buyers.len() > buyer_count_max { p.note { "Name a contract above to see its buyer's view." } }
+        }
+    };
+    let actions = html! {
+        span.files { @for (extension, label, _) in FORMATS { a.button href=(visit.here(&[("format", extension)])) { (label) } } }
+    };
+    frame.actions(actions).show(visit, &content)
+}
+
+fn filter_form(visit: &Visit, values: &[String; 5]) -> Markup {
+    html! {
+        form.filters action=(address("report", &[])) {
+            @for ((field, label, placeholder), value) in FILTERS.iter().zip(values) {
+                @let has_one = visit.caller.token.as_ref().is_some_and(|token| token.contracts.len() == 1);
+                @if *field != "contract" || !has_one { label { (label) input name=(field) value=(value) placeholder=(placeholder); } }
             }
             button { "Show" }
         }
-        p.actions {
-            @for (extension, _) in FORMATS {
-                a.button href=(download_link(extension)) { "Download " (extension) }
-            }
-        }
-        (blocks(&sheet.blocks))
-    };
-    Ok(frame::page(visit, "report", &sheet.title, &[], &content))
+    }
+}
+
+/// The report's sheet, with no more rows and buyers than a page can hold.
+fn shortened(whole: &v1::Report, buyer_count_max: usize) -> Sheet {
+    let mut short = whole.clone();
+    short.buyers.truncate(buyer_count_max);
+    short.notes.truncate(NOTES_MAX);
+    let mut sheet = report::sheet(&short);
+    for block in &mut sheet.blocks {
+        let Block::Table(table) = block else { continue };
+        let rest = table.rows.len().saturating_sub(ROWS_MAX);
+        table.rows.truncate(ROWS_MAX);
+        table
+            .rows
+            .extend((rest > 0).then(|| Row::from_iter([format!("And {} more, in the files", count(rest))])));
+    }
+    sheet
 }
 
 fn download(report: &v1::Report, extension: &str, media_type: &str) -> Shown {
@@ -71,7 +137,6 @@ fn download(report: &v1::Report, extension: &str, media_type: &str) -> Shown {
         "json" => gpuledger_api::json::to_json(report).map(|json| format!("{json:#}\n").into()),
         _ => Ok(report::text(report).into()),
     };
-    let content = content.map_err(|error| Status::internal(error.to_string()))?;
-    let disposition = format!("attachment; filename=\"utilization-{}.{extension}\"", report.first_period);
-    Ok(([(CONTENT_TYPE, media_type), (CONTENT_DISPOSITION, &disposition)], content).into_response())
+    let content: Vec<u8> = content.map_err(|error| Status::internal(error.to_string()))?;
+    attachment(&format!("utilization-{}.{extension}", report.first_period), media_type, content)
 }

@@ -5,6 +5,7 @@ mod outcome;
 mod parquet;
 mod pdf;
 mod postings;
+mod review;
 mod rows;
 mod tables;
 mod xlsx;
@@ -17,6 +18,7 @@ pub(crate) use outcome::Outcome;
 pub use parquet::ParquetTable;
 pub use pdf::Fonts;
 pub use postings::{postings_csv, postings_journal};
+pub use review::{changes_workbook, sample_workbook};
 pub(crate) use tables::{Cell, Grid, number, text};
 pub(crate) use xlsx::{LineChart, workbook_file};
 

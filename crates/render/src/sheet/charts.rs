@@ -44,7 +44,8 @@ pub struct Days {
     pub days: Vec<(String, [i64; 3])>,
 }
 
-fn thousandths(part: &Exact, whole: &Exact) -> i64 {
+/// How many thousandths of `whole` `part` is.
+pub fn thousandths(part: &Exact, whole: &Exact) -> i64 {
     if *whole == exact::zero() { 0 } else { exact::round(&(part / whole), 3) as i64 }
 }
 
@@ -206,7 +207,7 @@ impl Trend {
 }
 
 /// The top of a scale: the smallest round whole number that is at least `most`.
-fn round_top(most: &Exact) -> Option<Exact> {
+pub fn round_top(most: &Exact) -> Option<Exact> {
     let tops = (0..18).flat_map(|power| [1, 2, 3, 4, 5, 6, 8].map(|digit| digit * 10_i128.pow(power)));
     tops.map(exact::whole).find(|top| top >= most)
 }

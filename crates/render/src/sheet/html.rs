@@ -10,6 +10,8 @@ pub const STYLE: &str = include_str!("sheet.css");
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 const TREND_LABELS_MAX: usize = 6;
+/// On a phone, a row of a table with more columns is set as a block, so that none is out of sight.
+const UNSTACKED_COLUMNS_MAX: usize = 3;
 
 /// One self-contained HTML file that holds all of `sheets`.
 pub(crate) fn file(sheets: &[Sheet]) -> String {
@@ -101,7 +103,7 @@ fn table(table: &Table) -> Markup {
     let is_number = |column: usize| table.is_number.get(column).copied().unwrap_or(false);
     html! {
         div.scroll tabindex="0" role="group" aria-label=[table.header.first()] {
-            table {
+            table.stacks[table.header.len() > UNSTACKED_COLUMNS_MAX] {
                 thead {
                     tr {
                         @for (column, title) in table.header.iter().enumerate() {
@@ -116,7 +118,7 @@ fn table(table: &Table) -> Markup {
                                 @if column == 0 {
                                     (row_heading(row, cell))
                                 } @else {
-                                    td.number[is_number(column)] { (plain(cell)) }
+                                    td.number[is_number(column)] data-label=[table.header.get(column)] { (plain(cell)) }
                                 }
                             }
                         }

@@ -9,10 +9,10 @@ mod statement;
 use gpuledger_api::v1;
 use gpuledger_core::exact;
 
-pub use charts::{Bar, Bridge, Days, Tone, Trend};
+pub use charts::{Bar, Bridge, Days, Tone, Trend, round_top, thousandths};
 pub use glance::glance;
 pub(crate) use ratios::{DefinedRatio, defined_ratios};
-pub use statement::statement;
+pub use statement::{evidence_files, statement};
 
 pub use crate::page::{Row, RowStyle, Surface, brief, counted, grouped, local_time, number, some_of, window};
 

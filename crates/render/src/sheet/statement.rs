@@ -60,7 +60,7 @@ pub fn statement(document: &v1::StatementDocument, link: &dyn Fn(&str) -> Option
         figures::own_findings(&mut sheet, statement, &statement.findings, blocking_label);
     }
     if statement.part.is_none() && statement.state() != v1::StatementState::Forecast {
-        verification(&mut sheet, statement);
+        verification(&mut sheet, statement, &document.public_url);
     }
     sheet
 }
@@ -128,7 +128,13 @@ fn outages(sheet: &mut Sheet, statement: &v1::Statement) {
     figures::claims(sheet, statement.claim.as_slice(), &statement.time_zone);
 }
 
-fn verification(sheet: &mut Sheet, statement: &v1::Statement) {
+/// The names under which the portal offers a closed statement's bundle, and the provider's key.
+pub fn evidence_files(number: i64) -> [String; 2] {
+    [format!("evidence-{number}.zip"), "provider.key".to_owned()]
+}
+
+/// `public_url` is the server's, and may be empty.
+fn verification(sheet: &mut Sheet, statement: &v1::Statement, public_url: &str) {
     sheet.heading("How to verify this statement");
     if !statement.is_customers_copy() {
         figures::method(sheet, statement.method.as_ref());
@@ -140,30 +146,25 @@ fn verification(sheet: &mut Sheet, statement: &v1::Statement) {
         );
         return;
     };
-    sheet.text(
-        "It is signed, and recorded in a log that can only be added to. Get the provider's public key and \
-         this statement's bundle of facts and samples, with your token in GPULEDGER_TOKEN. The last command \
-         needs no server: it checks the signatures and recomputes every figure. It cannot show that the \
-         collectors told the truth.",
-    );
-
-    let contract = shell_quoted(&statement.contract);
-    let which = if statement.corrections_only {
-        format!("--number {}", statement.number())
+    let number = statement.number();
+    let [bundle, key] = evidence_files(number);
+    let address = if public_url.is_empty() {
+        String::new()
     } else {
-        format!("--contract {contract} --period {}", statement.period)
+        format!(", {public_url}/portal/statement?number={number}")
     };
+    sheet.text(&format!(
+        "It is signed, and recorded in a log that can only be added to. Download its evidence and the provider's \
+         public key from its page in the portal{address}. The command below needs no server: it checks the \
+         signatures and recomputes every figure."
+    ));
+    sheet.blocks.push(Block::Code(format!("gpuledger verify {bundle} --key {key}")));
+    sheet.text(
+        "That cannot show that the collectors told the truth, but your own logs can. Put your telemetry or job \
+         logs in a folder named logs, and run:",
+    );
     sheet.blocks.push(Block::Code(format!(
-        "gpuledger key --server URL > provider.key\n\
-         gpuledger bundle --server URL {which} --out evidence\n\
-         gpuledger verify evidence --key provider.key"
+        "gpuledger verify {bundle} --key {key} --against logs --out differences.json"
     )));
     sheet.text(&format!("The statement's signed SHA-256 is {}.", attestation.sha256));
-}
-
-/// Quotes `word` if a shell could take it for anything but one word.
-fn shell_quoted(word: &str) -> String {
-    let is_plain =
-        word.chars().all(|character| character.is_ascii_alphanumeric() || "._-".contains(character));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', "'\\''")) }
 }

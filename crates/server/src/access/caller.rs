@@ -6,6 +6,7 @@ use gpuledger_api::clock;
 use gpuledger_api::v1::{Role, Token};
 use gpuledger_ledger::Ledger;
 
+use super::sessions::current_session;
 use super::tokens::{any_issued, check_valid, find_token};
 use crate::failure::{Answer, Failure};
 
@@ -34,11 +35,17 @@ impl Admission {
 pub(crate) struct Caller {
     admission: Admission,
     token: Option<Arc<Token>>,
+    /// The id of the portal's session, if the call is of one.
+    session_id: Option<Arc<str>>,
 }
 
 impl Caller {
     pub(crate) fn new(admission: Admission, token: Option<Token>) -> Self {
-        Self { admission, token: token.map(Arc::new) }
+        Self { admission, token: token.map(Arc::new), session_id: None }
+    }
+
+    pub(super) fn of_session(admission: Admission, token: Token, session_id: &str) -> Self {
+        Self { session_id: Some(session_id.into()), ..Self::new(admission, Some(token)) }
     }
 
     /// The caller that the gate attached to `request`.
@@ -88,6 +95,9 @@ impl Caller {
     /// Checks that the caller may still call. A stream outlives the gate's check, so it repeats this for
     /// each message.
     pub(crate) fn check_current(&self, ledger: &Ledger) -> Answer<()> {
+        if let Some(id) = &self.session_id {
+            return current_session(ledger, id).map(drop);
+        }
         match &self.token {
             Some(token) => check_valid(&find_token(ledger, &token.id)?, clock::now()),
             None if self.admission.needs_token(ledger) => Err(Failure::Unauthenticated(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::header::{AUTHORIZATION, HOST, HeaderValue, ORIGIN};
 use axum::http::uri::Authority;
 use axum::middleware::Next;
 use axum::response::Response;
@@ -17,6 +17,7 @@ use tracing::{Instrument, Span};
 
 use super::caller::{Admission, Caller};
 use super::roles::require_role;
+use super::sessions::LedgerSessions;
 use super::tokens::authenticate;
 use crate::failure::{Answer, Failure};
 use crate::transport::{JSON_PREFIX, refusal};
@@ -30,6 +31,8 @@ pub(crate) struct Gate {
     pub(crate) admission: Admission,
     /// The roles that may use a path. None may use a path that does not exist.
     pub(crate) roles_for: fn(&str) -> &'static [Role],
+    /// Set only for the portal's own calls, since the API takes no session from outside.
+    pub(crate) sessions: Option<Arc<LedgerSessions>>,
 }
 
 /// The middleware that refuses a request, or passes it on with its [`Caller`] attached.
@@ -74,11 +77,16 @@ impl Gate {
             return Ok(());
         }
 
-        let token = match credentials {
-            Some(header) => Some(authenticate(&self.ledger, header.as_bytes())?),
-            None => None,
+        let header = credentials.as_ref().map(HeaderValue::as_bytes);
+        let of_session =
+            self.sessions.as_ref().zip(header).and_then(|(sessions, header)| sessions.holder(header));
+        let caller = match of_session.transpose()? {
+            Some((token, session_id)) => Caller::of_session(self.admission, token, &session_id),
+            None => {
+                let token = header.map(|header| authenticate(&self.ledger, header)).transpose()?;
+                Caller::new(self.admission, token)
+            }
         };
-        let caller = Caller::new(self.admission, token);
         caller.check_current(&self.ledger)?;
 
         let allowed = (self.roles_for)(path);

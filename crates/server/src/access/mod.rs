@@ -6,6 +6,7 @@ mod gate;
 mod nodes;
 mod roles;
 mod scope;
+mod sessions;
 mod tokens;
 
 pub use caller::Admission;
@@ -13,9 +14,10 @@ pub(crate) use caller::Caller;
 pub(crate) use gate::{Gate, guard};
 pub(crate) use nodes::{Territory, check_own};
 pub(crate) use roles::{
-    ADMINS, EVERYONE, ISSUERS, OPERATORS, OVERSEERS, READERS, REPORTERS, SENDERS, SPENDERS, STAFF, WATCHERS,
-    WRITERS, require_role,
+    ADMINS, DISPUTANTS, EVERYONE, ISSUERS, OPERATORS, OVERSEERS, READERS, REPORTERS, SENDERS, SPENDERS,
+    STAFF, WATCHERS, WRITERS, require_role,
 };
 pub(crate) use scope::{check_contract, check_number, set_actor, visible_contracts};
-pub use tokens::has_valid_token;
-pub(crate) use tokens::{find_token, id_in_secret, new_secret};
+pub(crate) use sessions::{LedgerSessions, create_link};
+pub(crate) use tokens::{find_token, id_in_secret};
+pub use tokens::{has_valid_token, new_secret};

@@ -15,6 +15,8 @@ pub(crate) const READERS: &[Role] = &[Billing, Operator, Auditor, Customer, Admi
 pub(crate) const STAFF: &[Role] = &[Billing, Operator, Auditor, Admin];
 /// Those who write facts and close periods.
 pub(crate) const WRITERS: &[Role] = &[Billing, Operator, Admin];
+/// Those who open disputes and write in them. A customer is among them.
+pub(crate) const DISPUTANTS: &[Role] = &[Billing, Operator, Customer, Admin];
 /// Those who report starts, stops and items.
 pub(crate) const REPORTERS: &[Role] = &[Reporter, Billing, Operator, Admin];
 /// Those who read what is spendable. A customer is among them.

@@ -15,11 +15,11 @@ use crate::failure::{Answer, Failure};
 const PREFIX: &str = "glt_";
 
 /// A secret is the prefix, the token's id, an underscore and 256 random bits.
-pub(crate) fn new_secret() -> String {
+pub fn new_secret() -> String {
     format!("{PREFIX}{}_{}", random_hex::<8>(), random_hex::<32>())
 }
 
-fn random_hex<const BYTES: usize>() -> String {
+pub(super) fn random_hex<const BYTES: usize>() -> String {
     let mut bytes = [0; BYTES];
     rand::rng().fill_bytes(&mut bytes);
     hex::encode(bytes)

@@ -13,9 +13,9 @@ use crate::failure::Answer;
 
 /// What is to become of a write.
 #[derive(Default)]
-pub(super) struct Verdict {
+pub(crate) struct Verdict {
     /// Why it must wait. With none, it need not.
-    pub(super) reasons: Vec<String>,
+    pub(crate) reasons: Vec<String>,
     /// What to store with it if it does not wait, so that later writes count together with it.
     pub(super) lowerings: Lowerings,
 }

@@ -11,5 +11,5 @@ mod waivers;
 
 pub use limits::{ApprovalLimit, ApprovalScope};
 pub(crate) use preview::{Preview, write_or_preview};
-pub(crate) use proposal::reviewed;
+pub(crate) use proposal::{effects_of, reviewed};
 pub(crate) use queue::Approvals;

@@ -1,28 +1,22 @@
 //! A write that waits, as it is stored and as its approver reads it.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use gpuledger_api::clock;
 use gpuledger_api::v1::{self, Approval};
-use gpuledger_api::{clock, json};
-use gpuledger_core::facts::{Fact, FactName};
 use gpuledger_core::reconcile::{Lowering, Stakes};
 use gpuledger_core::reports::Report;
 use gpuledger_core::{Amount, Telemetry};
-use gpuledger_ledger::{Ledger, Snapshot, Write};
-use serde_json::Value;
+use gpuledger_ledger::{Ledger, Write};
 
 use super::lowerings::{lowering_message, stakes_between};
 use crate::failure::{Answer, Failure};
-use crate::lookup::read_changes;
-
-/// The most sentences in a list, the most lowerings, and the most fields that one sentence names.
-const LISTED_MAX: usize = 100;
+use crate::lookup::{LISTED_MAX, describe_change, listed, read_changes};
 
 /// `write` must have no more than one report.
 pub(super) fn proposal_of(write: &Write) -> Approval {
     let mut proposal = Approval {
         changes: write.changes.iter().map(Into::into).collect(),
         request_id: write.request_id.clone(),
+        dispute: write.dispute.clone(),
         ..Approval::default()
     };
     match write.reports.first() {
@@ -33,6 +27,7 @@ pub(super) fn proposal_of(write: &Write) -> Approval {
     proposal
 }
 
+/// The step of a dispute is left out, since the ledger takes that from the approval itself.
 pub(super) fn proposed_write(proposal: &Approval) -> Answer<Write> {
     let mut write = Write {
         request_id: proposal.request_id.clone(),
@@ -67,7 +62,8 @@ pub(crate) fn reviewed(ledger: &Ledger, mut proposal: Approval) -> Answer<Approv
 
     let names =
         write.changes.iter().map(|change| change.name.clone()).chain(write.reports.iter().map(Report::name));
-    proposal.descriptions = listed(names.map(|name| describe(&name, &before, &after)));
+    proposal.descriptions =
+        listed(names.map(|name| describe_change(&name, before.book.get(&name), after.book.get(&name))));
 
     let Stakes { lowerings, open_ended } = stakes_between(&before, &after)?;
     let unvalued = open_ended.iter().map(|clause| format!("Beyond the amounts here, {clause}."));
@@ -80,11 +76,10 @@ pub(crate) fn reviewed(ledger: &Ledger, mut proposal: Approval) -> Answer<Approv
     Ok(proposal)
 }
 
-fn listed(mut sentences: impl Iterator<Item = String>) -> Vec<String> {
-    let mut first = Vec::from_iter(sentences.by_ref().take(LISTED_MAX));
-    let rest = sentences.count();
-    first.extend((rest > 0).then(|| format!("And {rest} more.")));
-    first
+/// What `write` would do to the customers' money, in the words that an approver would read.
+pub(crate) fn effects_of(ledger: &Ledger, write: &Write) -> Answer<Vec<String>> {
+    let proposal = Approval { state: v1::ApprovalState::Pending.into(), ..proposal_of(write) };
+    Ok(reviewed(ledger, proposal)?.effects)
 }
 
 fn effect_in_words(Lowering { contract, currency, amount, .. }: &Lowering) -> String {
@@ -93,52 +88,4 @@ fn effect_in_words(Lowering { contract, currency, amount, .. }: &Lowering) -> St
         "{contract} would owe {} {currency} {direction}, now and to come.",
         currency.print((*amount).max(-*amount))
     )
-}
-
-fn describe(name: &FactName, before: &Snapshot, after: &Snapshot) -> String {
-    let [old, new] = [before, after].map(|side| side.book.get(name).map(fields_of));
-    let all = |fields: BTreeMap<String, String>| {
-        listed(fields.into_iter().map(|(field, value)| format!("{field} {value}"))).join(", ")
-    };
-    match (old, new) {
-        (old, new) if old == new => format!("Leaves {name} as it is."),
-        (Some(old), Some(new)) => {
-            let fields = BTreeSet::from_iter(old.keys().chain(new.keys()));
-            let changed =
-                fields.into_iter().filter(|field| old.get(*field) != new.get(*field)).map(|field| {
-                    let [was, is] =
-                        [&old, &new].map(|side| side.get(field).map_or("nothing", String::as_str));
-                    format!("{field} from {was} to {is}")
-                });
-            format!("Amends {name}: {}.", listed(changed).join(", "))
-        }
-        (Some(old), None) => format!("Withdraws {name}, which has {}.", all(old)),
-        (None, new) => format!("Adds {name}, with {}.", all(new.unwrap_or_default())),
-    }
-}
-
-/// The fields that are set, by their paths in the API's JSON, such as `prices[0].rate`.
-fn fields_of(fact: &Fact) -> BTreeMap<String, String> {
-    let message = json::to_json(&v1::Fact::from(fact)).unwrap_or_default();
-    let content = message.as_object().into_iter().flat_map(|kinds| kinds.values());
-    let mut to_visit = Vec::from_iter(content.map(|value| (String::new(), value)));
-    let mut fields = BTreeMap::new();
-    while let Some((path, value)) = to_visit.pop() {
-        match value {
-            Value::Object(inner) => {
-                let dot = if path.is_empty() { "" } else { "." };
-                to_visit.extend(inner.iter().map(|(key, value)| (format!("{path}{dot}{key}"), value)));
-            }
-            Value::Array(items) => {
-                to_visit.extend(
-                    items.iter().enumerate().map(|(index, value)| (format!("{path}[{index}]"), value)),
-                );
-            }
-            Value::Null | Value::Bool(false) => {}
-            Value::String(text) if text.is_empty() || text.ends_with("_UNSPECIFIED") => {}
-            Value::String(text) => _ = fields.insert(path, text.clone()),
-            other => _ = fields.insert(path, other.to_string()),
-        }
-    }
-    fields
 }

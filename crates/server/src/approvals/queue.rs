@@ -2,10 +2,11 @@
 
 use gpuledger_api::clock;
 use gpuledger_api::v1::{self, Approval, ApprovalState};
-use gpuledger_core::Invalid;
+use gpuledger_core::facts::Outcome;
 use gpuledger_core::reports::{Problem, ProblemKind, Report};
+use gpuledger_core::{Amount, Currency, Invalid};
 use gpuledger_ledger::{AdminRecord, Ledger, Write, Written};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use prost::Message;
 
 use super::limits::{ApprovalLimit, ApprovalScope, Limits};
@@ -35,12 +36,41 @@ impl Approvals {
     }
 
     /// Stores `write`. If it needs a second person, proposes it instead and fails with [`Failure::Waiting`].
-    pub(super) fn write(&self, ledger: &Ledger, mut write: Write) -> Answer<Written> {
+    pub(super) fn write(&self, ledger: &Ledger, write: Write) -> Answer<Written> {
         if !self.limits.must_value(ledger, &write)? {
             return Ok(ledger.write(write, clock::now())?);
         }
-        let _turn = self.turn.lock();
-        let Verdict { mut reasons, lowerings } = self.limits.verdict_on(ledger, &write)?;
+        let turn = self.turn();
+        let verdict = self.limits.verdict_on(ledger, &write)?;
+        Self::write_or_propose(&turn, ledger, write, verdict)
+    }
+
+    /// Keeps out every other write that is valued, and every decision, for as long as it is held.
+    pub(crate) fn turn(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock()
+    }
+
+    /// What is to become of a `write` that upholds a dispute for `amount`.
+    pub(crate) fn verdict_on_upholding(
+        &self,
+        ledger: &Ledger,
+        write: &Write,
+        (currency, amount): (Currency, Amount),
+    ) -> Answer<Verdict> {
+        let mut verdict = self.limits.verdict_on(ledger, write)?;
+        if verdict.reasons.is_empty() {
+            verdict.reasons.extend(self.limits.judge("the dispute is upheld for", currency, amount));
+        }
+        Ok(verdict)
+    }
+
+    /// The turn must have been held since before `verdict` was reached.
+    pub(crate) fn write_or_propose(
+        _turn: &MutexGuard<()>,
+        ledger: &Ledger,
+        mut write: Write,
+        Verdict { mut reasons, lowerings }: Verdict,
+    ) -> Answer<Written> {
         if reasons.is_empty() {
             write.note = (!lowerings.lowerings.is_empty()).then_some(AdminRecord::Lowerings(lowerings));
             return Ok(ledger.write(write, clock::now())?);
@@ -150,7 +180,16 @@ fn carry_out(ledger: &Ledger, proposal: Approval, decision: AdminRecord) -> Answ
     if let Some(waiver) = &proposal.waiver {
         return close_with_approved_waiver(ledger, waiver, &proposal.proposed_by, decision);
     }
-    ledger.write(Write { note: Some(decision), ..proposed_write(&proposal)? }, clock::now())?;
+    let write = Write { note: Some(decision), ..proposed_write(&proposal)? };
+    // A dispute must not count as upheld if its credit would be passed over.
+    if proposal.dispute.is_some()
+        && ledger.preview(&write, clock::now())?.0.outcomes.contains(&Outcome::Superseded)
+    {
+        return Err(Failure::CannotApprove(
+            "what it would change has been changed since; reject it, and decide the dispute again".to_owned(),
+        ));
+    }
+    ledger.write(write, clock::now())?;
     Ok(())
 }
 
@@ -173,6 +212,7 @@ pub(super) fn propose(ledger: &Ledger, actor: &str, mut proposal: Approval) -> F
         let is_same = |other: &&Approval| {
             other.changes == proposal.changes
                 && other.waiver == proposal.waiver
+                && other.dispute == proposal.dispute
                 && other.reported_allocation == proposal.reported_allocation
                 && other.reported_item == proposal.reported_item
                 && other.request_id == proposal.request_id

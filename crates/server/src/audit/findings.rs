@@ -58,6 +58,11 @@ fn message(found: Discrepancy, period: Period) -> v1::AuditFinding {
         next_step: kind.next_step().to_owned(),
         acknowledgement: None,
         grown: false,
+        worst_gpus: found
+            .worst
+            .iter()
+            .map(|part| v1::GpuHours { gpu: part.gpu.to_string(), hours: printed(&part.hours) })
+            .collect(),
         caveat_count: found.facts.iter().filter(|name| name.is(Kind::Caveat)).count() as i64,
     }
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use gpuledger_api::fields::{optional, parsed};
 use gpuledger_api::v1;
-use gpuledger_core::facts::{Change, Fact, FactName, Kind};
-use gpuledger_core::reconcile::audit::{Discrepancies, DiscrepancyKind, HoursGap, Scope, printed};
-use gpuledger_core::{ContractId, Instant, Millis, NodeId, Zone};
+use gpuledger_core::facts::{Change, Contract, Fact, FactName, Kind};
+use gpuledger_core::reconcile::audit::{
+    Bridge, BridgeStep, Discrepancies, DiscrepancyKind, HoursGap, Scope, printed,
+};
+use gpuledger_core::{Amount, ContractId, Instant, Millis, NodeId, Zone};
 use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::findings::acknowledged;
@@ -44,7 +46,14 @@ pub(crate) fn whole_audit(
 
     let wanted =
         found.largest_first().into_iter().filter(|found| kinds.is_empty() || kinds.contains(&found.kind));
-    let findings = Vec::from_iter(wanted.map(|discrepancy| acknowledged(ledger, discrepancy, period)));
+    let findings = Vec::from_iter(wanted.map(|mut discrepancy| {
+        discrepancy.worst.retain(|_| request.with_details);
+        acknowledged(ledger, discrepancy, period)
+    }));
+    let gap_message = |gap: &HoursGap| {
+        let contract = snapshot.book.billed_contract(&gap.contract).filter(|_| request.with_details);
+        gap_message(gap, contract.map(|contract| bridge_message(gap, contract)))
+    };
     Ok(v1::GetAuditResponse {
         period: period.to_string(),
         thresholds: Some(applied),
@@ -69,8 +78,31 @@ fn recorded_skews(ledger: &Ledger) -> Vec<(NodeId, Instant, Millis)> {
     })
 }
 
-fn gap_message(gap: &HoursGap) -> v1::HoursGap {
+fn bridge_message(gap: &HoursGap, contract: &Contract) -> v1::Bridge {
+    let currency = contract.currency;
+    let Bridge { reserved, overage, unallocated, idle, unobserved, down } = &gap.bridge;
+    let money = |step: &BridgeStep| currency.round(&step.value);
+    let lost: Amount = [unallocated, idle, unobserved, down].map(money).into_iter().sum();
+    let left = money(reserved) + money(overage) - lost;
+    let step = |step: &BridgeStep| {
+        Some(v1::BridgeStep { hours: printed(&step.hours), amount: currency.print(money(step)) })
+    };
+    v1::Bridge {
+        customer: contract.customer.clone(),
+        currency_code: currency.to_string(),
+        reserved: step(reserved),
+        overage: step(overage),
+        unallocated: step(unallocated),
+        idle: step(idle),
+        unobserved: step(unobserved),
+        down: step(down),
+        active: Some(v1::BridgeStep { hours: printed(&gap.active), amount: currency.print(left) }),
+    }
+}
+
+fn gap_message(gap: &HoursGap, bridge: Option<v1::Bridge>) -> v1::HoursGap {
     v1::HoursGap {
+        bridge,
         contract: gap.contract.to_string(),
         reserved: printed(&gap.reserved),
         active: printed(&gap.active),

@@ -1,11 +1,13 @@
-//! The events that are not of facts: those of statements, approvals and collectors.
+//! The events that are not of facts: those of statements, approvals, disputes and collectors.
 
 use std::collections::BTreeSet;
 
-use gpuledger_api::v1::{self, ApprovalState};
+use gpuledger_api::fields::text_of;
+use gpuledger_api::v1::{self, ApprovalState, DisputeAction};
 use gpuledger_core::Currency;
+use gpuledger_core::facts::FactName;
 use gpuledger_core::reconcile::watch::{EventKind, Happening, Marks};
-use gpuledger_ledger::{Ledger, Position, Snapshot};
+use gpuledger_ledger::{Ledger, Position, RecordedDispute, Snapshot};
 
 use super::found::Found;
 use crate::failure::Answer;
@@ -62,6 +64,56 @@ pub(super) fn find_approvals(ledger: &Ledger, snapshot: &Snapshot, since: Positi
             found.add(Happening::new(kind, None, message)).approval_id = Some(*id);
         }
     });
+}
+
+/// Returns the names of the claims that these disputes' steps wrote, so that they get no second event.
+pub(super) fn find_disputes(
+    ledger: &Ledger,
+    snapshot: &Snapshot,
+    since: Position,
+    found: &mut Found,
+) -> Answer<BTreeSet<FactName>> {
+    ledger.admin_state(|admin| {
+        let mut claims = BTreeSet::new();
+        let steps = &admin.disputes.steps;
+        let new = steps[steps.partition_point(|(position, ..)| *position <= since)..].iter();
+        for (_, id, index) in new.take_while(|(position, ..)| *position <= snapshot.position) {
+            let Some(RecordedDispute { dispute, .. }) = admin.disputes.by_id.get(id) else { continue };
+            let Some(step) = dispute.history.get(*index) else { continue };
+            let (kind, what) = match step.action() {
+                DisputeAction::Opened => (EventKind::DisputeWaiting, "was opened"),
+                DisputeAction::Replied if step.by_customer => {
+                    (EventKind::DisputeWaiting, "has a new message")
+                }
+                DisputeAction::Replied => (EventKind::DisputeAnswered, "was answered"),
+                DisputeAction::Upheld => (EventKind::DisputeDecided, "was upheld"),
+                DisputeAction::PartlyUpheld => (EventKind::DisputeDecided, "was upheld in part"),
+                DisputeAction::Rejected => (EventKind::DisputeDecided, "was rejected"),
+                DisputeAction::Withdrawn => (EventKind::DisputeDecided, "was withdrawn"),
+                DisputeAction::Proposed | DisputeAction::ProposalRejected | DisputeAction::Unspecified => {
+                    continue;
+                }
+            };
+            let contract = dispute.contract.parse()?;
+            let period = dispute.period.parse()?;
+            let currency: Currency = dispute.currency_code.parse()?;
+            let printed =
+                if kind == EventKind::DisputeDecided { step.amount.as_ref() } else { Some(&dispute.amount) };
+            let claim = dispute.sla_claim.then(|| FactName::of_claim(&contract, period));
+            let happening = Happening {
+                period: Some(period),
+                amount: printed
+                    .map(|amount| currency.read(amount))
+                    .transpose()?
+                    .map(|amount| (currency, amount)),
+                subject: text_of(claim.as_ref()),
+                ..Happening::new(kind, Some(&contract), format!("Dispute {id}, about {period}, {what}."))
+            };
+            found.add(happening).dispute_id = Some(*id);
+            claims.extend(claim.filter(|_| step.action() != DisputeAction::Replied));
+        }
+        Ok(claims)
+    })
 }
 
 /// Heartbeats are kept only in memory, so a server that has just started knows of no silence yet.

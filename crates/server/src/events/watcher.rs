@@ -11,7 +11,7 @@ use gpuledger_ledger::{Ledger, Position, Snapshot};
 
 use super::agenda::Agenda;
 use super::found::Found;
-use super::sources::{find_approvals, find_silences, find_statements};
+use super::sources::{find_approvals, find_disputes, find_silences, find_statements};
 use crate::failure::Answer;
 use crate::ingest::{Collectors, SILENCE_MAX};
 use crate::lookup::{Invoiced, snapshot};
@@ -81,7 +81,8 @@ impl Watcher {
         let mut found = Found::up_to(present.position, present.time);
         find_statements(ledger, &present, self.position, &mut found)?;
         find_approvals(ledger, &present, self.position, &mut found);
-        self.search_facts(&present, &mut found)?;
+        let claims = find_disputes(ledger, &present, self.position, &mut found)?;
+        self.search_facts(&present, &claims, &mut found)?;
         if (present.time - self.last_search_for_silence).abs() >= SILENCE_INTERVAL {
             self.last_search_for_silence = present.time;
             let has_listened = present.time - self.started > SILENCE_MAX;
@@ -109,8 +110,13 @@ impl Watcher {
     }
 
     /// Finds the events of the facts that were written since the last round, or whose time has come. Puts the
-    /// contracts that they may concern on the agenda.
-    fn search_facts(&mut self, present: &Snapshot, found: &mut Found) -> Answer<()> {
+    /// contracts that they may concern on the agenda. The facts that are `announced` have had their events.
+    fn search_facts(
+        &mut self,
+        present: &Snapshot,
+        announced: &BTreeSet<FactName>,
+        found: &mut Found,
+    ) -> Answer<()> {
         let book = &present.book;
         let changes = book.changes_after(self.position);
         let mut as_they_were: BTreeMap<FactName, Option<&Fact>> = BTreeMap::new();
@@ -129,7 +135,7 @@ impl Watcher {
 
         let Reach { mut contracts, may_be_anyone } = book.reach_after(self.position);
         let reconciler = present.reconciler();
-        for (name, old) in as_they_were {
+        for (name, old) in as_they_were.into_iter().filter(|(name, _)| !announced.contains(name)) {
             for happening in reconciler.happenings_of(&name, old, self.time)? {
                 contracts.extend(happening.contract.iter().chain(&happening.affected).cloned());
                 found.add(happening);

@@ -45,6 +45,7 @@ impl Heartbeat {
             skew_ms: Some(self.skew),
             skewed: self.skew.abs() > SKEW_MAX,
             silent: now - self.time > SILENCE_MAX,
+            uncollected: false,
         }
     }
 }
@@ -236,7 +237,18 @@ impl Collectors {
         // A node that the ledger expects a collector on is listed as silent, unless a
         // heartbeat replaces that.
         let mut listed: BTreeMap<String, Vec<v1::Collector>> = BTreeMap::new();
-        let expected = page.snapshot.book.collected_nodes(now).map(NodeId::as_str);
+        let book = &page.snapshot.book;
+        let in_service = book.nodes().filter(|node| {
+            request.show_uncollected && is_wanted(node.as_str()) && book.listed_count(node, now) > 0
+        });
+        for node in in_service.take(page.size + 1) {
+            let status = Some(v1::CollectorStatus { node: node.to_string(), ..Default::default() });
+            listed.insert(
+                node.to_string(),
+                vec![v1::Collector { status, uncollected: true, ..Default::default() }],
+            );
+        }
+        let expected = book.collected_nodes(now).map(NodeId::as_str);
         for node in expected.filter(|node| is_wanted(node)).take(page.size + 1) {
             let status = Some(v1::CollectorStatus { node: node.to_owned(), ..Default::default() });
             listed

@@ -12,6 +12,8 @@ use super::statements::{at_close, find_statement};
 use crate::failure::{Answer, Failure};
 
 const FACTS_MAX: usize = 1000;
+/// The most lines that are given of a corrected period, and the most steps of each.
+const RESTATED_MAX: usize = 20;
 /// A line's `fact_names` and its intervals have the rest.
 const INCIDENTS_PER_UNIT_MAX: usize = 1000;
 
@@ -93,6 +95,16 @@ pub(crate) fn whole_explanation(
     }
 
     let facts = versions(basis, &line, corrected_since(&shown, &line))?;
+    let correction = draft.corrections.iter().find(|each| line.id == format!("correction/{}", each.period));
+    let mut restated_lines = Vec::new();
+    if let Some(correction) = correction {
+        let all = reconciler.restated_lines(contract, correction.period)?;
+        let changed = all.iter().filter(|restated| correction.change.lines.contains_key(&restated.id));
+        restated_lines.extend(changed.take(RESTATED_MAX).map(|restated| v1::RestatedLine {
+            line: Some(without_lists(line_message(restated, contract.currency))),
+            steps: restated.steps.iter().take(RESTATED_MAX).cloned().collect(),
+        }));
+    }
     let heading = v1::ExplainLineResponse {
         contract: shown.contract,
         period: shown.period,
@@ -101,9 +113,14 @@ pub(crate) fn whole_explanation(
         currency_code: shown.currency_code,
         line: Some(line),
         steps: explanation.steps,
+        restated_lines,
         ..Default::default()
     };
     Ok(WholeExplanation { heading, facts, details })
+}
+
+pub(crate) fn without_lists(line: v1::Line) -> v1::Line {
+    v1::Line { facts: Vec::new(), incidents: Vec::new(), sla_units: Vec::new(), abridged: false, ..line }
 }
 
 /// A customer's copy prints no ids, so a description names a line too, if no other line has it.

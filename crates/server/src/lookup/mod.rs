@@ -1,6 +1,8 @@
 //! Finds what a request names: a moment, a page, a contract, a statement. It knows nothing of callers.
 
 mod contracts;
+mod corrections;
+mod descriptions;
 mod explanation;
 mod extras;
 mod facts;
@@ -10,7 +12,9 @@ mod paging;
 mod statements;
 
 pub(crate) use contracts::{contract, months, optional_contract, read_period};
-pub(crate) use explanation::{Detail, WholeExplanation, whole_explanation};
+pub(crate) use corrections::later_corrections;
+pub(crate) use descriptions::{LISTED_MAX, describe_change, listed};
+pub(crate) use explanation::{Detail, WholeExplanation, whole_explanation, without_lists};
 pub(crate) use extras::{Extras, statement_as_asked};
 pub(crate) use facts::{read_changes, result_message, version_message};
 pub(crate) use invoiced::Invoiced;

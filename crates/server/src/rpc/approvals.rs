@@ -4,6 +4,7 @@ use gpuledger_api::v1::{self, Approval, ApprovalState, Role};
 use gpuledger_ledger::Ledger;
 
 use super::call::{Call, Rpc, Unary};
+use super::disputes::with_credit_note;
 use crate::access::{Caller, OPERATORS, STAFF, set_actor};
 use crate::approvals::reviewed;
 use crate::failure::Answer;
@@ -28,13 +29,20 @@ impl Unary for v1::ListApprovalsRequest {
         let seen = page.number()?.unwrap_or(0);
         let (approvals, next_page_token) = ledger.admin_state(|admin| {
             let is_wanted = |approval: &&Approval| {
-                approval.id > seen && (self.show_decided || approval.state() == ApprovalState::Pending)
+                let is_listed = self.show_decided || approval.state() == ApprovalState::Pending;
+                approval.id > seen && if self.id == 0 { is_listed } else { approval.id == self.id }
             };
             let wanted = admin.approvals.values().filter(is_wanted).cloned();
             page.fill(wanted.map(Ok), |approval| approval.id.to_string())
         })?;
-        let approvals =
-            approvals.into_iter().map(|approval| reviewed(ledger, approval)).collect::<Answer<_>>()?;
+        let shown = |approval| {
+            if self.brief {
+                Ok(Approval { changes: Vec::new(), ..approval })
+            } else {
+                reviewed(ledger, approval)
+            }
+        };
+        let approvals = approvals.into_iter().map(shown).collect::<Answer<_>>()?;
         Ok(v1::ListApprovalsResponse { approvals, next_page_token })
     }
 
@@ -56,10 +64,13 @@ impl Unary for v1::DecideApprovalRequest {
         false
     }
 
-    fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
-        let response = shared.approvals.decide(ledger, self)?;
+    fn handle(self, call: Call) -> Answer<Self::Response> {
+        let response = call.shared.approvals.decide(call.ledger, self)?;
         // An approved waiver closes a period.
-        shared.feed.wake();
+        call.shared.feed.wake();
+        if let Some(Approval { dispute: Some(dispute), decided_by, .. }) = &response.approval {
+            with_credit_note(call, dispute.id, decided_by)?;
+        }
         Ok(response)
     }
 

@@ -85,15 +85,20 @@ impl Unary for v1::AcknowledgeFindingRequest {
         };
 
         // The finding's size is recorded, so that a later audit can tell whether it has grown.
-        let record = AdminRecord::Acknowledgement(v1::Acknowledgement {
+        let given = v1::Acknowledgement {
             finding_id,
             note,
             hours: finding.hours.clone(),
             amount: finding.amount.clone(),
             caveat_count: finding.caveat_count,
             ..Default::default()
-        });
-        ledger.write_admin((&actor, clock::now()), |_| Answer::Ok(Some(record)))?;
+        };
+        ledger.write_admin((&actor, clock::now()), |admin| {
+            let is_repeat = admin.acknowledgements.get(&given.finding_id).is_some_and(|last| {
+                *last == v1::Acknowledgement { actor: actor.clone(), time: last.time, ..given.clone() }
+            });
+            Answer::Ok((!is_repeat).then_some(AdminRecord::Acknowledgement(given)))
+        })?;
         attach_acknowledgement(ledger, &mut finding);
         Ok(v1::AcknowledgeFindingResponse { finding: Some(finding) })
     }

@@ -29,11 +29,14 @@ pub(crate) struct Shared {
     pub(crate) collectors: Collectors,
     pub(crate) approvals: Approvals,
     pub(crate) letterhead: Letterhead,
+    /// The address at which people reach the server, with no slash at its end. May be empty.
+    pub(crate) public_url: String,
     pub(crate) closes_strictly: bool,
     pub(crate) clock: ClockWatch,
     pub(crate) calculations: Calculations,
     pub(crate) audits: PageCache<v1::GetAuditResponse>,
     pub(crate) explanations: PageCache<WholeExplanation>,
+    pub(crate) changes: PageCache<Vec<v1::ManualChange>>,
     pub(crate) invoiced: Invoiced,
 }
 
@@ -50,11 +53,13 @@ impl Shared {
             collectors: Collectors::default(),
             approvals: Approvals::new(Vec::new(), ApprovalScope::default()),
             letterhead: Letterhead::default(),
+            public_url: String::new(),
             closes_strictly: false,
             clock: ClockWatch::default(),
             calculations: Calculations::default(),
             audits: PageCache::default(),
             explanations: PageCache::default(),
+            changes: PageCache::default(),
             invoiced: Invoiced::default(),
         }
     }

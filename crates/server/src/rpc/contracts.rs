@@ -1,4 +1,4 @@
-//! The contracts, each with a list of its statements.
+//! The contracts, each with a list of its statements, and one contract's terms.
 
 use gpuledger_api::v1::{self, Role};
 use gpuledger_core::Period;
@@ -8,7 +8,7 @@ use gpuledger_ledger::{Ledger, Snapshot};
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, READERS, check_contract, visible_contracts};
 use crate::failure::Answer;
-use crate::lookup::{PageSizes, Paging};
+use crate::lookup::{PageSizes, Paging, contract, snapshot};
 
 const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 1000 };
 
@@ -35,6 +35,26 @@ impl Unary for v1::ListContractsRequest {
             .map(|contract| Ok(summary(&snapshot.clone(), contract)));
         let (contracts, next_page_token) = page.fill(summaries, |summary| summary.contract.clone())?;
         Ok(v1::ListContractsResponse { contracts, next_page_token })
+    }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
+}
+
+impl Rpc for v1::GetTermsRequest {
+    const ROLES: &[Role] = READERS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        check_contract(&self.contract, caller)
+    }
+}
+
+impl Unary for v1::GetTermsRequest {
+    type Response = v1::GetTermsResponse;
+
+    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
+        let snapshot = snapshot(ledger, None)?;
+        let terms = v1::Contract::from(contract(&snapshot, &self.contract)?);
+        Ok(v1::GetTermsResponse { contract: Some(v1::Contract { support_cost: None, ..terms }) })
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}

@@ -12,14 +12,14 @@ use gpuledger_core::reconcile::{Granularity, Outage, UsageScope};
 use gpuledger_core::{Invalid, Period, Span};
 use gpuledger_ledger::Ledger;
 
-use super::call::{Call, Rpc, Unary};
+use super::call::{Call, Rpc, Shared, Unary};
 use crate::access::{Caller, READERS};
 use crate::failure::{Answer, Failure};
-use crate::letterhead::Letterhead;
-use crate::lookup::{at_close, contract, snapshot, statement_as_asked};
+use crate::lookup::{at_close, contract, later_corrections, snapshot, statement_as_asked};
 
 const DAYS_MAX: usize = 32;
 const PLACES_MAX: usize = 100;
+const LABEL_KEYS_MAX: usize = 100;
 
 impl Rpc for v1::GetStatementDocumentRequest {
     const ROLES: &[Role] = READERS;
@@ -36,7 +36,7 @@ impl Unary for v1::GetStatementDocumentRequest {
     type Response = v1::GetStatementDocumentResponse;
 
     fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
-        Ok(v1::GetStatementDocumentResponse { document: Some(document(ledger, &shared.letterhead, self)?) })
+        Ok(v1::GetStatementDocumentResponse { document: Some(document(ledger, shared, self)?) })
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
@@ -57,7 +57,6 @@ impl Unary for v1::ExportStatementRequest {
     type Response = v1::ExportStatementResponse;
 
     fn handle(self, Call { ledger, shared, .. }: Call) -> Answer<Self::Response> {
-        let letterhead = &shared.letterhead;
         let format = self.format();
         if format == v1::ExportFormat::Unspecified {
             return Err(missing("format").into());
@@ -70,9 +69,13 @@ impl Unary for v1::ExportStatementRequest {
                 .at("format")
                 .into());
         }
-        let asked = v1::GetStatementDocumentRequest { statement: Some(statement), audience: self.audience };
-        let document = document(ledger, letterhead, asked)?;
-        let file = gpuledger_render::export(&[document], format, &letterhead.fonts)
+        let asked = v1::GetStatementDocumentRequest {
+            statement: Some(statement),
+            audience: self.audience,
+            ..Default::default()
+        };
+        let document = document(ledger, shared, asked)?;
+        let file = gpuledger_render::export(&[document], format, &shared.letterhead.fonts)
             .map_err(|error| Failure::Internal(error.to_string()))?;
         for warning in &file.warnings {
             tracing::warn!(file = file.file_name, "{warning}");
@@ -117,19 +120,23 @@ fn period_spans(statement: &v1::Statement, contract: &Contract) -> Answer<Vec<v1
 /// when it closed.
 fn document(
     ledger: &Ledger,
-    letterhead: &Letterhead,
+    shared: &Shared,
     request: v1::GetStatementDocumentRequest,
 ) -> Answer<v1::StatementDocument> {
     let asked = request.statement.as_ref().ok_or_else(|| missing("statement"))?;
     let present = snapshot(ledger, asked.as_of)?;
     let mut statement = statement_as_asked(ledger, &present, asked)?;
+    let later =
+        if request.with_later_corrections { later_corrections(&present, &statement)? } else { Vec::new() };
     let basis = at_close(ledger, &statement)?.unwrap_or(present);
     let contract = contract(&basis, &statement.contract)?;
     let period: Period = parsed("period", &statement.period)?;
 
     let mut document = v1::StatementDocument {
         periods: period_spans(&statement, contract)?,
-        provider: letterhead.provider_or(statement.provider()),
+        provider: shared.letterhead.provider_or(statement.provider()),
+        public_url: shared.public_url.clone(),
+        later_corrections: later,
         audience: v1::Audience::Provider.into(),
         ..Default::default()
     };
@@ -150,6 +157,13 @@ fn document(
             reconciler.felt_outages(contract, period)?.into_iter().map(outage_message).collect();
         let unused_hours = reconciler.unused_hours(contract, period)?;
         document.unused_hours = unused_hours.into_iter().map(|(id, hours)| (id, printed(&hours))).collect();
+        if request.with_spending {
+            let charges = reconciler.gross_by_bucket(contract, period, &day_spans)?;
+            document.daily_charges =
+                charges.into_iter().map(|gross| contract.currency.print(gross)).collect();
+            document.label_keys =
+                reconciler.label_keys(contract, period).into_iter().take(LABEL_KEYS_MAX).collect();
+        }
     }
     Ok(v1::StatementDocument { statement: Some(statement), ..document })
 }

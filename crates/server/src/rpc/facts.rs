@@ -8,7 +8,7 @@ use gpuledger_ledger::{Ledger, Snapshot, Version, Write, Written};
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, STAFF, WRITERS, set_actor};
-use crate::approvals::{Preview, write_or_preview};
+use crate::approvals::{Preview, effects_of, write_or_preview};
 use crate::failure::{Answer, Failure};
 use crate::lookup::{
     PageSizes, Paging, foreign_token, read_changes, result_message, snapshot, version_message,
@@ -36,6 +36,8 @@ impl Unary for v1::WriteFactsRequest {
         read_changes(self.changes, &mut write.changes)?;
         let before = snapshot(ledger, None)?.book;
         let sent = Vec::from_iter(write.changes.iter().map(|change| Sent::new(change, &before)));
+        let effects =
+            if self.validate_only && self.with_effects { effects_of(ledger, &write)? } else { Vec::new() };
         let (Written { position, outcomes, .. }, Preview { due_changes, approval_reasons }) =
             write_or_preview(ledger, &shared.approvals, write, self.validate_only)?;
         let mut results = Vec::new();
@@ -43,7 +45,7 @@ impl Unary for v1::WriteFactsRequest {
             let message = sent.surprise(ledger, outcome)?;
             results.push(v1::WriteResult { message, ..result_message(&sent.name, outcome) });
         }
-        Ok(v1::WriteFactsResponse { results, position, due_changes, approval_reasons })
+        Ok(v1::WriteFactsResponse { results, position, due_changes, approval_reasons, effects })
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}

@@ -1,11 +1,14 @@
 //! The heat map: what a contract's GPUs, or the fleet's, did in each hour of a period.
 
-use gpuledger_api::fields::{optional, stamp, text_of};
+use std::collections::BTreeSet;
+
+use gpuledger_api::fields::{optional, parsed, stamp, text_of};
 use gpuledger_api::v1::{self, Role};
+use gpuledger_core::facts::Target;
 use gpuledger_core::reconcile::audit::printed;
 use gpuledger_core::reconcile::{Granularity, Heat, HeatBand, Seat};
-use gpuledger_core::{GpuId, GpuTime, Invalid, NodeId, Span, Zone};
-use gpuledger_ledger::Ledger;
+use gpuledger_core::{ContractId, GpuId, GpuTime, Invalid, NodeId, Span, Zone};
+use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, READERS, check_contract};
@@ -13,6 +16,7 @@ use crate::failure::{Answer, Failure};
 use crate::lookup::{as_of, optional_contract, read_period, snapshot};
 
 const HOURS_MAX: usize = 1000;
+const HOLDERS_MAX: usize = 100;
 
 impl Rpc for v1::GetHeatMapRequest {
     const ROLES: &[Role] = READERS;
@@ -36,7 +40,9 @@ impl Unary for v1::GetHeatMapRequest {
             .or(contract.map(|contract| contract.zone.clone()))
             .unwrap_or_default();
         let only_node: Option<NodeId> = optional("node", &self.node)?;
-        let only_gpu: Option<GpuId> = optional("gpu", &self.gpu)?;
+        let mut only_gpus: BTreeSet<GpuId> =
+            self.gpus.iter().map(|gpu| parsed("gpus", gpu)).collect::<Result<_, _>>()?;
+        only_gpus.extend(optional::<GpuId>("gpu", &self.gpu)?);
         let offset = read_count("offset", self.offset)?;
         let gpu_count = read_count("gpu_count", self.gpu_count)?;
 
@@ -47,15 +53,17 @@ impl Unary for v1::GetHeatMapRequest {
         let heat = reconciler.heat(contract, &hours)?;
 
         let is_wanted = |(node, gpu): &Seat| {
-            (only_node.is_none() || *node == only_node) && only_gpu.as_ref().is_none_or(|only| gpu == only)
+            (only_node.is_none() || *node == only_node) && (only_gpus.is_empty() || only_gpus.contains(gpu))
         };
         let seats = heat.seats()?.into_iter().filter(is_wanted).skip(offset);
         let seats: Vec<Seat> = seats.take(if gpu_count == 0 { usize::MAX } else { gpu_count }).collect();
         let rows = heat.bands(&seats)?.iter().map(|band| row_message(band, offset)).collect();
 
         // Reserved time with no allocation is on no GPU, so only the whole map shows it.
-        let is_whole = only_node.is_none() && only_gpu.is_none() && offset == 0 && gpu_count == 0;
+        let is_whole = only_node.is_none() && only_gpus.is_empty() && offset == 0 && gpu_count == 0;
         let reservations = if is_whole { reserved_hours(&heat)? } else { Vec::new() };
+        let is_of_hardware = contract.is_none() && (only_node.is_some() || only_gpus.len() == 1);
+        let holders = if is_of_hardware { holders_of(&snapshot, &seats, so_far)? } else { Vec::new() };
         Ok(v1::GetHeatMapResponse {
             hour_start_times: hours.iter().filter_map(|hour| stamp(hour.start)).collect(),
             time_zone: zone.to_string(),
@@ -65,10 +73,24 @@ impl Unary for v1::GetHeatMapRequest {
                 .map(|(unused, reserved)| unused.percent_of(reserved))
                 .collect(),
             as_of: as_of(&snapshot),
+            holders,
         })
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
+}
+
+fn holders_of(snapshot: &Snapshot, seats: &[Seat], span: Span) -> Answer<Vec<v1::Holder>> {
+    let reconciler = snapshot.reconciler();
+    let mut ids = BTreeSet::new();
+    for (_, gpu) in seats {
+        ids.extend(reconciler.holders_of(&Target::Gpu(gpu.clone()), span)?);
+    }
+    let holder = |id: ContractId| {
+        let customer = snapshot.book.last_terms(&id).map(|contract| contract.customer.clone());
+        v1::Holder { contract: id.to_string(), customer: customer.unwrap_or_default() }
+    };
+    Ok(ids.into_iter().take(HOLDERS_MAX).map(holder).collect())
 }
 
 fn read_count(field: &str, given: i64) -> Result<usize, Invalid> {

@@ -1,23 +1,25 @@
-//! Creating, listing and revoking tokens.
+//! Creating, listing and revoking tokens, and links that sign a customer in to the portal.
 
 use gpuledger_api::clock;
 use gpuledger_api::fields::{missing, optional_instant, parsed, stamp};
 use gpuledger_api::store::StoredToken;
 use gpuledger_api::v1::{self, Role, Token};
-use gpuledger_core::{ContractId, DAY, Invalid, Millis, NodeId, quote};
+use gpuledger_core::{ContractId, DAY, HOUR, Invalid, MINUTE, Millis, NodeId, quote};
 use gpuledger_ledger::{AdminRecord, Ledger};
 use sha2::{Digest, Sha256};
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{
-    ADMINS, Caller, EVERYONE, ISSUERS, OVERSEERS, find_token, id_in_secret, new_secret, require_role,
-    set_actor,
+    ADMINS, Caller, EVERYONE, ISSUERS, OVERSEERS, create_link, find_token, id_in_secret, new_secret,
+    require_role, set_actor,
 };
 use crate::failure::Answer;
 use crate::labels::check_label;
 use crate::lookup::{PageSizes, Paging};
 
 const DEFAULT_LIFE: Millis = 365 * DAY;
+const LINK_LIFE: Millis = 5 * MINUTE;
+const LINK_LIFE_MAX: Millis = HOUR;
 
 const CONTRACTS_MAX: usize = 1000;
 
@@ -143,6 +145,47 @@ impl Unary for v1::RevokeTokenRequest {
             Ok(Some(AdminRecord::Token(StoredToken { token, secret_sha256: Vec::new() })))
         })?;
         Ok(v1::RevokeTokenResponse { token: Some(find_token(ledger, &self.id)?) })
+    }
+
+    fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
+}
+
+impl Rpc for v1::CreatePortalLinkRequest {
+    const ROLES: &[Role] = ISSUERS;
+
+    fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
+        set_actor(&mut self.actor, caller)
+    }
+}
+
+impl Unary for v1::CreatePortalLinkRequest {
+    type Response = v1::CreatePortalLinkResponse;
+
+    fn is_calculation(&self) -> bool {
+        false
+    }
+
+    fn handle(self, Call { ledger, caller, shared }: Call) -> Answer<Self::Response> {
+        let name = self.name.trim().to_owned();
+        let person =
+            Token { name, role: Role::Customer.into(), contracts: self.contracts, ..Token::default() };
+        check_new(&person)?;
+        let now = clock::now();
+        let expiry = optional_instant("expire_time", self.expire_time)?.unwrap_or(now + LINK_LIFE);
+        if expiry <= now || expiry - now > LINK_LIFE_MAX {
+            return Err(Invalid::new("a link lasts for at most an hour from now", "give such a time")
+                .at("expire_time")
+                .into());
+        }
+        check_for_signup(ledger, &person, expiry - now)?;
+        if caller.is_anonymous() {
+            let problem = "a server without tokens shows everyone everything, so a link would limit nobody";
+            return Err(Invalid::new(problem, "create an admin's token first").into());
+        }
+
+        let secret = create_link(ledger, (&self.actor, caller.token_id()), person, expiry)?;
+        let url = format!("{}{}", shared.public_url, gpuledger_portal::link_address(&secret));
+        Ok(v1::CreatePortalLinkResponse { url, expire_time: stamp(expiry) })
     }
 
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}

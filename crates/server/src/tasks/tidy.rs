@@ -16,6 +16,7 @@ pub(crate) async fn tidy(shared: Arc<Shared>, stop: CancellationToken) {
     let forget = |shared: &Shared| {
         shared.audits.forget_abandoned();
         shared.explanations.forget_abandoned();
+        shared.changes.forget_abandoned();
         shared.collectors.forget_gone(&snapshot(&shared.ledger, None)?)
     };
     while stop.run_until_cancelled(tokio::time::sleep(INTERVAL)).await.is_some() {

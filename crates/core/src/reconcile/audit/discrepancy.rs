@@ -28,6 +28,16 @@ pub struct Discrepancy {
     pub value: Option<(Currency, Exact)>,
     pub evidence: Vec<String>,
     pub facts: BTreeSet<FactName>,
+    /// The GPUs that have the most of `hours`, worst first.
+    pub worst: Vec<GpuPart>,
+}
+
+/// One GPU's part of a discrepancy.
+#[derive(Debug, Clone)]
+pub struct GpuPart {
+    pub gpu: GpuId,
+    pub hours: Exact,
+    sentence: String,
 }
 
 /// What an audit has found so far, by kind, contract and subject.
@@ -52,6 +62,7 @@ impl Discrepancies {
             value: None,
             evidence: Vec::new(),
             facts: BTreeSet::new(),
+            worst: Vec::new(),
         })
     }
 
@@ -91,6 +102,11 @@ impl Discrepancies {
     /// Most money first, then most hours. Currencies are not converted.
     pub fn largest_first(self) -> Vec<Discrepancy> {
         let mut all: Vec<Discrepancy> = self.0.into_values().collect();
+        for discrepancy in &mut all {
+            let sentences = discrepancy.worst.iter().map(|part| part.sentence.clone());
+            discrepancy.evidence.splice(..0, sentences);
+            discrepancy.evidence.truncate(SENTENCES_MAX);
+        }
         all.sort_by_cached_key(|discrepancy| {
             let money = discrepancy.value.as_ref().map_or_else(exact::zero, |(_, value)| value.abs());
             Reverse((money, discrepancy.hours.abs()))
@@ -101,12 +117,16 @@ impl Discrepancies {
 
 impl Discrepancy {
     fn absorb(&mut self, later: Self) {
-        let Self { kind: _, contract: _, subject: _, gpus, span, hours, value, evidence, facts } = later;
+        let Self { kind: _, contract: _, subject: _, gpus, span, hours, value, evidence, facts, worst } =
+            later;
         self.during(span).hours(&hours).worth(value);
         self.gpus.extend(gpus);
         self.facts.extend(facts);
         for sentence in evidence {
             self.say(sentence);
+        }
+        for GpuPart { gpu, hours, sentence } in worst {
+            self.say_of(&gpu, &hours, sentence);
         }
     }
 
@@ -138,6 +158,13 @@ impl Discrepancy {
     pub fn facts<'n>(&mut self, names: impl IntoIterator<Item = &'n FactName>) -> &mut Self {
         self.facts.extend(names.into_iter().cloned());
         self
+    }
+
+    /// Adds a sentence about one GPU's `hours`. Only those of the worst GPUs are kept, and they come first.
+    pub(super) fn say_of(&mut self, gpu: &GpuId, hours: &Exact, sentence: String) {
+        let place = self.worst.partition_point(|part| part.hours >= *hours);
+        self.worst.insert(place, GpuPart { gpu: gpu.clone(), hours: hours.clone(), sentence });
+        self.worst.truncate(SENTENCES_MAX);
     }
 
     /// Adds a sentence of evidence. Only the first few distinct ones are kept.

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
+use super::bridge::Bridge;
 use super::busy::busy_time;
 use super::discrepancy::{Discrepancies, Discrepancy, printed};
 use super::kinds::DiscrepancyKind as Kind;
@@ -13,7 +14,7 @@ use crate::figures::Activity;
 use crate::reconcile::bill::{Bill, Line, LineKind};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::holdings::{Holding, Holdings, RowIndex, observe_gpu};
-use crate::reconcile::pricing::{Accrual, Charges};
+use crate::reconcile::pricing::Charges;
 use crate::values::exact::{self, Exact};
 use crate::values::{Amount, ContractId, GpuId, GpuTime, Span, SpanSet};
 
@@ -29,6 +30,7 @@ pub struct HoursGap {
     pub credited_down: Exact,
     /// The hours allocated above the reservation, including spot hours.
     pub overage: Exact,
+    pub bridge: Bridge,
 }
 
 impl HoursGap {
@@ -109,17 +111,13 @@ pub(super) fn audit_gap(
         below_thresholds: exact::zero(),
         credited_down: exact::zero(),
         overage: exact::zero(),
+        bridge: Bridge::default(),
     };
 
     let mut rates = Vec::new();
     for charges in &bill.charges {
         audit_reservation(bill, charges, scope, &mut gap, found);
-        let firm = charges.under_sla();
-        let spot = Accrual {
-            hours: charges.spot_in(bill.window),
-            value: charges.value_in(bill.window) - &firm.value,
-        };
-        rates.extend([(charges, false, firm.average_rate()), (charges, true, spot.average_rate())]);
+        rates.extend([false, true].map(|is_spot| (charges, is_spot, charges.average_rate(is_spot))));
     }
 
     let rows = &RowIndex::new(context, holdings, bill.window);
@@ -168,13 +166,19 @@ fn audit_activity(
     let observed = &active + &idle;
     let allocated = &observed + &unobserved + held.sum(|activity| activity.down);
     gap.active += active;
+    gap.bridge.idle.add(&idle, &idle * held.rate);
+    gap.bridge.unobserved.add(&unobserved, &unobserved * held.rate);
 
     if gap.count(&idle, limits.counts_as_part(&idle, limits.idle_percent, &observed)) {
         let with_idle = held.gpu_holdings.iter().filter(|(_, activity)| activity.idle > GpuTime::ZERO);
         let span = with_idle.map(|(holding, _)| held.span_of(holding)).reduce(Span::hull);
         let entry = held.note(Kind::AllocatedIdle, &idle, found);
         entry.during(span).facts(rows_behind(held, span));
-        entry.say(format!("{gpu} was idle for {} of {} observed hours.", printed(&idle), printed(&observed)));
+        entry.say_of(
+            gpu,
+            &idle,
+            format!("{gpu} was idle for {} of {} observed hours.", printed(&idle), printed(&observed)),
+        );
     }
 
     if gap.count(&unobserved, limits.counts_as_part(&unobserved, limits.unobserved_percent, &allocated)) {
@@ -190,11 +194,15 @@ fn audit_activity(
         let span = blind.into_iter().reduce(Span::hull);
         let entry = held.note(Kind::Unobserved, &unobserved, found);
         entry.during(span).facts(rows_behind(held, span));
-        entry.say(format!(
-            "{gpu} has no samples for {} of {} allocated hours.",
-            printed(&unobserved),
-            printed(&allocated)
-        ));
+        entry.say_of(
+            gpu,
+            &unobserved,
+            format!(
+                "{gpu} has no samples for {} of {} allocated hours.",
+                printed(&unobserved),
+                printed(&allocated)
+            ),
+        );
     }
     Ok(())
 }
@@ -227,16 +235,21 @@ fn audit_outages(
 
     let down_hours = held.sum(|activity| activity.down);
     let uncredited_hours = uncredited_time.hours();
+    gap.bridge.down.add(&down_hours, &down_hours * held.rate);
     gap.credited_down += &down_hours - &uncredited_hours;
     if gap.count(&uncredited_hours, scope.thresholds.counts(&uncredited_hours)) {
         let span = uncredited_spans.into_iter().reduce(Span::hull);
         let entry = held.note(Kind::DownUncredited, &uncredited_hours, found);
         entry.during(span).facts(held.incidents_in(span));
-        entry.say(format!(
-            "{gpu} was down for {} hours, and no SLA credit covers {}.",
-            printed(&down_hours),
-            printed(&uncredited_hours)
-        ));
+        entry.say_of(
+            gpu,
+            &uncredited_hours,
+            format!(
+                "{gpu} was down for {} hours, and no SLA credit covers {}.",
+                printed(&down_hours),
+                printed(&uncredited_hours)
+            ),
+        );
     }
 
     let busy_hours = busy_while_down.hours();
@@ -244,11 +257,15 @@ fn audit_outages(
         let span = busy_spans.into_iter().reduce(Span::hull);
         let entry = held.note(Kind::ActiveInOutage, &busy_hours, found);
         entry.during(span).facts(held.incidents_in(span));
-        entry.say(format!(
-            "{gpu} was active in {} of the {} hours that it was down.",
-            printed(&busy_hours),
-            printed(&down_hours)
-        ));
+        entry.say_of(
+            gpu,
+            &busy_hours,
+            format!(
+                "{gpu} was active in {} of the {} hours that it was down.",
+                printed(&busy_hours),
+                printed(&down_hours)
+            ),
+        );
     }
     Ok(())
 }
@@ -277,16 +294,21 @@ fn audit_reservation(
     let used = hours.reserved_used();
     let unused = hours.reserved_unused();
     gap.reserved += &reserved.hours;
-    gap.overage += hours.overage;
+    gap.overage += &hours.overage;
+
+    let is_sited = levels.tranches.iter().any(|tranche| tranche.site().is_some());
+    let value: Exact = if is_sited {
+        let by_tranche = charges.unused_by_tranche().into_iter().zip(&levels.tranches);
+        by_tranche.map(|(hours, tranche)| hours * charges.rate_of(tranche.reservation)).sum()
+    } else {
+        &unused * reserved.average_rate()
+    };
+    gap.bridge.reserved.add(&reserved.hours, reserved.value.clone());
+    gap.bridge.overage.add(&hours.overage, charges.value_in(window) - &reserved.value);
+    gap.bridge.unallocated.add(&unused, value.clone());
+
     let limits = &scope.thresholds;
     if gap.count(&unused, limits.counts_as_part(&unused, limits.unallocated_percent, &reserved.hours)) {
-        let is_sited = levels.tranches.iter().any(|tranche| tranche.site().is_some());
-        let value = if is_sited {
-            let by_tranche = charges.unused_by_tranche().into_iter().zip(&levels.tranches);
-            by_tranche.map(|(hours, tranche)| hours * charges.rate_of(tranche.reservation)).sum()
-        } else {
-            &unused * reserved.average_rate()
-        };
         found
             .note(Kind::ReservedUnallocated, Some(&contract.id), charges.model)
             .during(levels.unfilled(window).reduce(Span::hull))

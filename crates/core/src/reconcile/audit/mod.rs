@@ -3,6 +3,7 @@
 //! [`Scope`] says what to audit, and the checks gather what they find in [`Discrepancies`].
 //! `docs/reference/auditing.md` defines each kind of discrepancy.
 
+mod bridge;
 mod busy;
 mod discrepancy;
 mod favours;
@@ -18,6 +19,8 @@ mod records;
 mod scope;
 mod unallocated;
 
+pub use bridge::{Bridge, BridgeStep};
+pub use discrepancy::GpuPart;
 pub use discrepancy::{Discrepancies, Discrepancy, printed};
 pub(crate) use favours::audit_favours;
 pub use gap::HoursGap;

@@ -49,7 +49,7 @@ pub struct Line {
     /// For a downtime credit: the SLA units that were down.
     pub sla_units: Vec<UnitCredit>,
     /// The arithmetic, for an explanation.
-    pub(crate) steps: Vec<String>,
+    pub steps: Vec<String>,
     /// For a free credit: the hours of each model that it covered, and when.
     pub(crate) covered: Vec<(Model, Span, Exact)>,
     /// For a line that lowers net: how much it takes off each model, and then off the items if there are any.

@@ -5,9 +5,9 @@ use num_traits::Zero;
 use super::line::{Line, drawn_line};
 use super::running::Bill;
 use crate::reconcile::balances::{Purse, Purses};
-use crate::values::{Amount, Instant, Span};
+use crate::values::{Amount, Instant, Rules, Span};
 
-pub(super) fn draw_prepayments<'a>(mut bill: Bill<'a>, purses: &mut Purses) -> Bill<'a> {
+pub(super) fn draw_prepayments<'a>(mut bill: Bill<'a>, purses: &mut Purses, rules: Rules) -> Bill<'a> {
     for (prepayment, purse) in &mut purses.prepayments {
         let unpaid = payable_before(&bill, purse.valid.end) - bill.money.prepaid;
         let drawable = purse.drawable(bill.contract, prepayment, bill.period).min(purse.balance.closing());
@@ -15,7 +15,7 @@ pub(super) fn draw_prepayments<'a>(mut bill: Bill<'a>, purses: &mut Purses) -> B
         if drawn > Amount::ZERO {
             purse.balance.used = drawn;
             bill.money.prepaid += drawn;
-            bill.lines.push(prepayment_line(purse, unpaid, drawable));
+            bill.lines.push(prepayment_line(purse, unpaid, drawable, rules));
         }
     }
     bill
@@ -41,10 +41,12 @@ pub(super) fn payable_before(bill: &Bill, end: Instant) -> Amount {
 }
 
 /// The line for a draw that is already recorded in the purse's balance.
-fn prepayment_line(purse: &Purse, unpaid: Amount, drawable: Amount) -> Line {
+fn prepayment_line(purse: &Purse, unpaid: Amount, drawable: Amount, rules: Rules) -> Line {
     let balance = &purse.balance;
     let is_held_back = drawable < balance.closing() + balance.used;
-    let how = if is_held_back { "Pays net as far as its schedule and refunds allow" } else { "Pays net" };
+    // A draft that is read as of an earlier position says what it said then.
+    let pays = if rules < Rules::V4 { "Pays net" } else { "Pays what is left after credits" };
+    let how = if is_held_back { &format!("{pays} as far as its schedule and refunds allow") } else { pays };
 
     let unpaid = balance.unit.print(unpaid);
     let drawable = balance.unit.print(drawable);

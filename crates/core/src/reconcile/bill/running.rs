@@ -34,7 +34,7 @@ pub(super) type MoneyField = fn(&mut Money) -> &mut Amount;
 
 impl Bill<'_> {
     /// The unrounded charges for all models and items that accrue in `span`.
-    pub(super) fn value_in(&self, span: Span) -> Exact {
+    pub(crate) fn value_in(&self, span: Span) -> Exact {
         self.charges.iter().map(|charges| charges.value_in(span)).sum::<Exact>()
             + items_value_in(&self.items, span)
     }

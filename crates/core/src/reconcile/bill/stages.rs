@@ -37,7 +37,7 @@ fn bill_period<'a, 'b>(
     let bill = add_one_off_charges(bill, book);
     let bill = match &mut purses.wallet {
         Some(wallet) => draw_wallet(bill, &mut purses.prepayments, wallet),
-        None => draw_prepayments(bill, purses),
+        None => draw_prepayments(bill, purses, book.rules()),
     };
 
     let balances = purses.close(contract.period_span(period).end.min(context.billed_until));

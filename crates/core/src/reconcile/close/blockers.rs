@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::resume_point::open_holdings;
-use crate::facts::{AllocationKind, Contract, Fact, FactName};
+use crate::facts::{AllocationKind, Contract, Fact, FactName, Gpu};
 use crate::reconcile::context::{Context, Result};
 use crate::reconcile::findings::{Finding, FindingKind, LISTED_MAX};
 use crate::reconcile::holdings::{
@@ -25,7 +25,14 @@ pub(crate) fn name_facts<'a>(
         let mut facts = match blocker.kind {
             FindingKind::OversubscribedGpu => clashing_rows(context, &holdings, window)?,
             FindingKind::UnpricedUse => unpriced_rows(context, &holdings, window, &blocker.subjects),
-            FindingKind::MissingRack => rackless_rows(context, &holdings, window, &blocker.subjects),
+            FindingKind::MissingRack => {
+                inventory_rows(context, &holdings, window, &blocker.subjects, |row| row.rack.is_none())
+            }
+            FindingKind::MissingSite => {
+                inventory_rows(context, &holdings, window, &blocker.subjects, |row| {
+                    row.site.trim().is_empty()
+                })
+            }
             _ => BTreeSet::new(),
         };
 
@@ -59,17 +66,18 @@ fn unpriced_rows(
     facts
 }
 
-/// The inventory rows with no rack, of the GPUs held in `window` that are among the blocker's `subjects`.
-fn rackless_rows(
+/// The inventory rows that lack something, of the GPUs held in `window` that are among the blocker's `subjects`.
+fn inventory_rows(
     context: &Context,
     holdings: &Holdings,
     window: Span,
     subjects: &[String],
+    is_lacking: fn(&Gpu) -> bool,
 ) -> BTreeSet<FactName> {
     let in_window = holdings.by_gpu.values().flatten().filter(|holding| holding.span.overlaps(window));
     let named = in_window.filter(|holding| subjects.contains(&holding.stay.gpu.to_string()));
     let rows = named.flat_map(|holding| context.book.inventory_rows(&holding.stay.gpu));
-    rows.filter(|row| row.rack.is_none()).map(|row| Fact::Gpu(row.clone()).name()).collect()
+    rows.filter(|row| is_lacking(row)).map(|row| Fact::Gpu(row.clone()).name()).collect()
 }
 
 /// The allocations, of any contract, that oversubscribe this contract's GPUs or their nodes in `window`.

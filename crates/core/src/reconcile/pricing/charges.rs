@@ -199,6 +199,16 @@ impl<'a> Charges<'a> {
         self.accruals_in(span).into_iter().map(|accrual| accrual.value).sum()
     }
 
+    /// What an hour of spot use, or of any other, was charged on average in the period.
+    pub(crate) fn average_rate(&self, is_spot: bool) -> Exact {
+        let firm = self.under_sla();
+        if !is_spot {
+            return firm.average_rate();
+        }
+        Accrual { hours: self.spot_in(self.window), value: self.value_in(self.window) - firm.value }
+            .average_rate()
+    }
+
     /// The period's billable hours and charges without spot, which has no SLA.
     pub(crate) fn under_sla(&self) -> Accrual {
         let window = self.window;

@@ -112,8 +112,13 @@ fn of_incident(
 fn holders_during(context: &Context, incident: &Incident) -> Result<BTreeSet<ContractId>> {
     // A scheduler may end its jobs at the very instant at which the incident begins.
     let span = Span::new(incident.span.start + -1, incident.span.end.min(context.now + 1));
-    let stays = context.inventory.stays(&incident.target)?;
-    let mut targets = BTreeSet::from([incident.target.clone()]);
+    holders_of(context, &incident.target, span)
+}
+
+/// The contracts that held any of `hardware` in `span`.
+pub(crate) fn holders_of(context: &Context, hardware: &Target, span: Span) -> Result<BTreeSet<ContractId>> {
+    let stays = context.inventory.stays(hardware)?;
+    let mut targets = BTreeSet::from([hardware.clone()]);
     for stay in stays.iter().filter(|stay| stay.service.overlaps(span)) {
         targets.insert(Target::Gpu(stay.gpu.clone()));
         targets.extend(stay.listed_node().cloned().map(Target::Node));

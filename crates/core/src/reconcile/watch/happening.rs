@@ -19,6 +19,7 @@ keyword_enum! {
         ApprovalWaiting = "approval_waiting",
         ApprovalDecided = "approval_decided",
         DisputeWaiting = "dispute_waiting",
+        DisputeAnswered = "dispute_answered",
         DisputeDecided = "dispute_decided",
         CollectorSilent = "collector_silent",
     }

@@ -7,6 +7,6 @@ mod happening;
 mod sla;
 
 pub(crate) use contract::look_at;
-pub(crate) use dated::happenings_of_fact;
 pub use dated::{DATED_KINDS, turning_points};
+pub(crate) use dated::{happenings_of_fact, holders_of};
 pub use happening::{EventKind, Happening, Look, Marks};

@@ -1,6 +1,7 @@
 //! The heat map of GPUs by hour, and one GPU's timeline.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use gpuledger_api::v1::{self, GetHeatMapResponse, HeatRow};
 use gpuledger_render::plain;
@@ -9,20 +10,25 @@ use gpuledger_render::sheet::{Row, Sheet, Surface, counted, local_time, tenths};
 use maud::{Markup, html};
 
 use super::heat_states::{self, DOWN, State, idle_part, is_active, legend, state, strip, unallocated};
-use super::statements;
-use crate::frame;
-use crate::visit::{Shown, Visit, address};
+use super::surroundings::surroundings;
+use crate::layout::Frame;
+use crate::layout::inputs::hidden;
+use crate::layout::parts::age;
+use crate::layout::words::name_of;
+use crate::pages::links::{Naming, map as address_of};
+use crate::web::{Api, Shown, Visit, address, find_contract};
 
 const SEVERAL_GPUS_NOTE: &str = "Each row is several GPUs, and is marked down if any of them is, and idle \
                                  too if one in five is. Open a row to see them.";
 
-/// The address of a contract's heat map or, if `contract` is empty, of the fleet's.
-pub(super) fn address_of(contract: &str, period: &str, narrowing: &[(&str, &str)]) -> String {
-    address("map", &[&[("contract", contract), ("period", period)], narrowing].concat())
-}
-
-fn label(row: &HeatRow) -> String {
+/// `node` is the one that the whole map is of, if there is one. Its name is then left out.
+fn label(row: &HeatRow, node: &str) -> String {
+    let within_node =
+        row.first_gpu.strip_prefix(node).map(|rest| rest.trim_start_matches(['-', '_', '/', ':', '.']));
     match (row.gpu_count, row.first_node == row.last_node) {
+        (1, _) if !node.is_empty() => {
+            within_node.filter(|rest| !rest.is_empty()).unwrap_or(&row.first_gpu).to_owned()
+        }
         (1, _) if row.first_gpu.contains(&row.first_node) => row.first_gpu.clone(),
         (1, _) => format!("{} · {}", row.first_node, row.first_gpu),
         (_, true) if !row.first_node.is_empty() => format!("{} ({})", row.first_node, row.gpu_count),
@@ -74,7 +80,7 @@ fn row_address(row: &HeatRow, asked: &v1::GetHeatMapRequest) -> String {
     address_of(contract, period, &[("node", node), ("offset", &offset), ("count", &count)])
 }
 
-pub(super) fn map(map: &GetHeatMapResponse, asked: &v1::GetHeatMapRequest) -> Markup {
+pub(crate) fn map(map: &GetHeatMapResponse, asked: &v1::GetHeatMapRequest) -> Markup {
     if map.rows.is_empty() && map.unallocated.is_empty() {
         return html! { p { "No GPU was held or in service here in this month." } };
     }
@@ -101,11 +107,11 @@ pub(super) fn map(map: &GetHeatMapResponse, asked: &v1::GetHeatMapRequest) -> Ma
                     @for title in ["Active h", "Idle h", "Down h"] { th.number scope="col" { (title) } }
                 }
             }
-            (unallocated_row(&map.unallocated, width))
+            (unallocated_row(&map.unallocated, width, asked))
             @for row in &map.rows {
-                @let text = plain(&label(row));
+                @let text = plain(&label(row, &asked.node));
                 tr {
-                    th scope="row" { a href=(row_address(row, asked)) title=(text) { (text) } }
+                    th scope="row" { a href=(row_address(row, asked)) { (text) } }
                     td { (row_strip(row)) }
                     @for hours in [&row.active_hours, &row.idle_hours, &row.down_hours] {
                         td.number { (tenths(hours)) }
@@ -117,13 +123,17 @@ pub(super) fn map(map: &GetHeatMapResponse, asked: &v1::GetHeatMapRequest) -> Ma
 }
 
 /// The row of how much of the reservation was not allocated in each hour, unless all of it always was.
-fn unallocated_row(percents: &[u8], width: usize) -> Markup {
+fn unallocated_row(percents: &[u8], width: usize, asked: &v1::GetHeatMapRequest) -> Markup {
     let percent_max = percents.iter().copied().max().unwrap_or(0);
     let bars: Vec<Option<State>> = percents.iter().copied().map(unallocated).collect();
     html! {
         @if percent_max > 0 {
             tr.reservation {
-                th scope="row" { "Reserved, not allocated" }
+                th scope="row" {
+                    @if asked.contract.is_empty() {
+                        a href=(address("findings", &[("period", &asked.period), ("kind", "reserved_unallocated")])) { "Reserved, not allocated" }
+                    } @else { "Reserved, not allocated" }
+                }
                 td { (strip(&bars, width)) }
                 td.number.note colspan="3" { "at most " (percent_max) "% of reserved" }
             }
@@ -157,7 +167,7 @@ fn timeline(map: &GetHeatMapResponse, row: &HeatRow) -> Markup {
             }
         }
         p.note { "An hour counts as down if any of it was. The statement counts to the millisecond." }
-        (blocks(&sheet.blocks))
+        details { summary { "The same, as a table" } (blocks(&sheet.blocks)) }
     }
 }
 
@@ -199,39 +209,65 @@ fn stretch_rows(map: &GetHeatMapResponse, row: &HeatRow, states: &[Option<State>
     rows
 }
 
-pub(super) async fn page(visit: &mut Visit) -> Shown {
-    let period = visit.period()?;
-    let [contract, node, gpu, offset, count] =
-        ["contract", "node", "gpu", "offset", "count"].map(|field| visit.asked(field));
+pub(crate) async fn map_page(visit: &Visit) -> Shown {
+    let period = visit.period_or(Visit::month_with_data())?;
+    let [contract, node, gpu] = ["contract", "node", "gpu"].map(|field| visit.asked(field));
     let request = v1::GetHeatMapRequest {
         period: period.to_string(),
-        contract: contract.clone(),
-        node: node.clone(),
-        gpu: gpu.clone(),
-        offset: offset.parse().unwrap_or(0),
-        gpu_count: count.parse().unwrap_or(0),
+        contract: contract.to_owned(),
+        node: node.to_owned(),
+        gpu: gpu.to_owned(),
+        offset: visit.number("offset"),
+        gpu_count: visit.number("count"),
         ..Default::default()
     };
-    let answer = visit.api.get_heat_map(request.clone()).await?.into_inner();
-
-    let (section, mut trail) = match contract.as_str() {
-        "" => ("fleet", vec![("Fleet".to_owned(), address("fleet", &[("period", &request.period)]))]),
-        _ => ("", statements::trail(&contract, Some(&request.period))),
+    let fetch = {
+        let request = request.clone();
+        move |mut api: Api| {
+            let request = request.clone();
+            async move { Ok(api.get_heat_map(request).await?.into_inner()) }
+        }
     };
-    let is_narrowed = !node.is_empty() || !gpu.is_empty() || !count.is_empty();
-    if !contract.is_empty() && is_narrowed {
-        trail.push(("GPUs by hour".to_owned(), address_of(&contract, &request.period, &[])));
+    let is_whole = node.is_empty() && gpu.is_empty() && request.gpu_count == 0;
+    let (answer, age) = if is_whole {
+        let found = visit.figures(&format!("map {contract:?} {period}"), fetch).get().await?;
+        (found.value.clone(), age(visit, &found))
+    } else {
+        (Arc::new(fetch(visit.api()).await?), html! {})
+    };
+
+    let title = [gpu, node].into_iter().find(|name| !name.is_empty()).unwrap_or("GPUs by hour");
+    let mut frame = if contract.is_empty() {
+        Frame::new("fleet", title).under("Fleet", address("fleet", &[("period", &request.period)]))
+    } else {
+        let summary = find_contract(visit, contract).await?;
+        Naming::new(contract, &request.period, None, false).frame(
+            visit,
+            name_of(&summary.customer, contract),
+            title,
+        )
+    };
+    if !contract.is_empty() && !is_whole {
+        frame = frame.under("GPUs by hour", address_of(contract, &request.period, &[]));
     }
     if !node.is_empty() && !gpu.is_empty() {
-        trail.push((node.clone(), address_of(&contract, &request.period, &[("node", &node)])));
+        frame = frame.under(node, address_of(contract, &request.period, &[("node", node)]));
     }
 
-    let title =
-        [&gpu, &node].into_iter().find(|name| !name.is_empty()).map_or("GPUs by hour", String::as_str);
     let content = html! {
-        (frame::monthly(title, period, "map", &[("contract", &contract), ("node", &node), ("gpu", &gpu)]))
-        (map(&answer, &request))
-        @if !gpu.is_empty() { @for row in &answer.rows { (timeline(&answer, row)) } }
+        (age)
+        @if node.is_empty() && gpu.is_empty() {
+            form.filters action=(address("map", &[])) {
+                (hidden("contract", contract)) (hidden("period", &request.period))
+                label { "Go to a node" input name="node" required; }
+                button { "Show" }
+            }
+        }
+        section.card {
+            (map(&answer, &request))
+            @if !gpu.is_empty() { @for row in &answer.rows { (timeline(&answer, row)) } }
+        }
+        @if !node.is_empty() || !gpu.is_empty() { (surroundings(visit, &request, &answer).await?) }
     };
-    Ok(frame::page(visit, section, title, &trail, &content))
+    frame.month(period).show(visit, &content)
 }

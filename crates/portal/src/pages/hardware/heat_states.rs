@@ -78,22 +78,25 @@ pub(super) fn unallocated(percent: u8) -> Option<State> {
 
 /// Draws a row of `width` hours. Any `states` after the first `width` are a second layer on the same hours.
 pub(super) fn strip(states: &[Option<State>], width: usize) -> Markup {
-    // There is one path for each class, so that a page stays small.
-    let mut paths: BTreeMap<&str, String> = BTreeMap::new();
+    // A run is one stroke of its state's path, which moves on from the run before. That keeps a page small.
+    let mut paths: BTreeMap<State, (usize, String)> = BTreeMap::new();
     for layer in states.chunks(width.max(1)) {
         let mut x = 0;
         for run in layer.chunk_by(PartialEq::eq) {
-            let length = run.len();
-            if let Some(State { class, top, height, .. }) = run[0] {
+            if let Some(state) = run[0] {
+                let (reached, path) = paths.entry(state).or_default();
                 // Writing to a string cannot fail.
-                let _ = write!(paths.entry(class).or_default(), "M{x} {top}h{length}v{height}h-{length}z");
+                let _ = write!(path, "m{} 0h{}", x as i64 - *reached as i64, run.len());
+                *reached = x + run.len();
             }
-            x += length;
+            x += run.len();
         }
     }
     html! {
-        svg.strip viewBox=(format!("0 0 {width} 10")) preserveAspectRatio="none" aria-hidden="true" {
-            @for (class, path) in paths { path class=(class) d=(path) {} }
+        svg.strip viewBox=(format!("0 0 {width} 20")) preserveAspectRatio="none" aria-hidden="true" {
+            @for (State { class, top, height, .. }, (_, path)) in paths {
+                path class=(class) stroke-width=(2 * height) d={ "M0 " (2 * top + height) (path) } {}
+            }
         }
     }
 }

@@ -1,0 +1,136 @@
+//! Figures, times and names as people read them.
+
+use std::fmt::Display;
+
+use gpuledger_api::fields::optional_instant;
+use gpuledger_core::exact::{self, Exact};
+use gpuledger_core::{Currency, DAY, HOUR, Instant, MINUTE, Millis, Period, Zone};
+use gpuledger_render::plain;
+use gpuledger_render::sheet::{counted, grouped, number};
+use prost_types::Timestamp;
+
+pub(crate) fn capitalized(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+/// Gives `message` a capital letter and a full stop.
+pub(crate) fn sentence(message: &str) -> String {
+    plain(&format!("{}.", capitalized(message.trim_end_matches('.'))))
+}
+
+/// Such as "June 2026". Text that is no month stays as it is.
+pub(crate) fn month(period: impl Display) -> String {
+    let text = period.to_string();
+    let utc = Zone::default();
+    let period = text.parse::<Period>().ok().filter(|period| period.to_string() == text);
+    period.map_or(text, |period| utc.local(period.span(&utc).start).strftime("%B %Y").to_string())
+}
+
+pub(crate) fn instant_of(stamp: Option<Timestamp>) -> Option<Instant> {
+    optional_instant("", stamp).ok().flatten()
+}
+
+/// `stamp` on the clocks of `zone`, in a `strftime` format. It is empty if there is none.
+pub(crate) fn formatted(stamp: Option<Timestamp>, zone: &str, format: &str) -> String {
+    let zone: Zone = zone.parse().unwrap_or_default();
+    instant_of(stamp).map(|instant| zone.local(instant).strftime(format).to_string()).unwrap_or_default()
+}
+
+pub(crate) fn date(stamp: Option<Timestamp>, zone: &str) -> String {
+    formatted(stamp, zone, "%-d %b %Y")
+}
+
+pub(crate) fn time(stamp: Option<Timestamp>, zone: &str) -> String {
+    formatted(stamp, zone, "%-d %b %Y, %R")
+}
+
+/// A length of time in its largest whole unit, such as "3 days".
+pub(crate) fn length(length: Millis) -> String {
+    match length.abs() {
+        long if long >= 2 * DAY => counted(long / DAY, "day"),
+        long if long >= 2 * HOUR => counted(long / HOUR, "hour"),
+        long if long >= MINUTE => counted(long / MINUTE, "minute"),
+        _ => "under a minute".to_owned(),
+    }
+}
+
+/// Such as "in 3 days" or "2 hours ago".
+pub(crate) fn from_now(stamp: Option<Timestamp>) -> String {
+    match instant_of(stamp).map(|instant| instant - gpuledger_api::clock::now()) {
+        None => String::new(),
+        Some(ahead) if ahead > 0 => format!("in {}", length(ahead)),
+        Some(behind) => format!("{} ago", length(behind)),
+    }
+}
+
+pub(crate) fn count(count: impl ToString) -> String {
+    grouped(&count.to_string())
+}
+
+/// GPU-hours with one decimal. Some time that would round to nothing still shows.
+pub(crate) fn exact_hours(hours: &Exact) -> String {
+    match exact::print(hours, 1) {
+        printed if printed == "0.0" && *hours > exact::zero() => "<0.1".to_owned(),
+        printed => figure(&printed),
+    }
+}
+
+pub(crate) fn hours(printed: &str) -> String {
+    exact_hours(&number(printed))
+}
+
+/// A printed decimal with its thousands set apart, and a true minus sign.
+pub(crate) fn figure(printed: &str) -> String {
+    grouped(printed).replace('-', "−")
+}
+
+/// A printed amount with its currency. It is empty if the amount is.
+pub(crate) fn money(printed: &str, currency_code: &str) -> String {
+    if printed.is_empty() { String::new() } else { format!("{}\u{a0}{currency_code}", figure(printed)) }
+}
+
+/// A sum of printed amounts, printed as they were.
+pub(crate) fn printed(amount: &Exact, currency_code: &str) -> String {
+    exact::print(amount, currency_code.parse().map_or(2, Currency::decimals))
+}
+
+pub(crate) fn exact_money(amount: &Exact, currency_code: &str) -> String {
+    money(&printed(amount, currency_code), currency_code)
+}
+
+/// A change, with its sign even if that is a plus.
+pub(crate) fn signed(printed: &str) -> String {
+    if number(printed) > exact::zero() { format!("+{}", figure(printed)) } else { figure(printed) }
+}
+
+/// `part` in whole percent of `whole`. It is empty if that is zero.
+pub(crate) fn percent(part: &Exact, whole: &Exact) -> String {
+    if *whole == exact::zero() {
+        String::new()
+    } else {
+        format!("{}%", exact::print(&(part * exact::whole(100) / whole), 0))
+    }
+}
+
+/// The customer's name or, if the contract has none, its id.
+pub(crate) fn name_of<'a>(customer: &'a str, contract: &'a str) -> &'a str {
+    if customer.is_empty() { contract } else { customer }
+}
+
+/// One of the API's sentences, with its hours rounded, its months named, and its advice on commands left out.
+pub(crate) fn readable(text: &str) -> String {
+    let rounded = |word: &str| {
+        let digits = word.trim_end_matches(['.', ',', ';', ':']);
+        let decimals = digits.split_once('.').filter(|_| exact::parse_decimal(digits).is_ok());
+        let shown = match decimals.map(|(_, decimals)| decimals.len()) {
+            Some(6) => hours(digits),
+            Some(2 | 3) => figure(digits),
+            _ => month(digits),
+        };
+        shown + &word[digits.len()..]
+    };
+    let text =
+        text.split_once(", with `gpuledger ").map_or(text.to_owned(), |(advice, _)| format!("{advice}."));
+    plain(&Vec::from_iter(text.split(' ').map(rounded)).join(" "))
+}

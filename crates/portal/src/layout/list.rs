@@ -131,6 +131,11 @@ impl<'a, T> List<'a, T> {
         }
     }
 
+    /// A few `rows` as they are, with no count and no controls.
+    pub(crate) fn excerpt(&self, visit: &Visit, rows: &[T]) -> Markup {
+        html! { div.list { (self.table(visit, &self.sorted(visit, rows.iter().collect()))) } }
+    }
+
     fn matching<'r>(&self, visit: &Visit, all: &[&'r T]) -> Vec<&'r T> {
         let mut rows = all.to_vec();
         for filter in self.filters.iter().filter(|filter| !visit.asked(filter.field).is_empty()) {

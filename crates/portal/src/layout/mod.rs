@@ -8,8 +8,10 @@ mod list;
 pub(crate) mod parts;
 pub(crate) mod proposals;
 pub(crate) mod records;
+mod sheets;
 pub(crate) mod words;
 
 pub(crate) use frame::{Frame, document, refusal};
 pub(crate) use kinds::kind_in_words;
 pub(crate) use list::{Column, List};
+pub(crate) use sheets::on_screen;

@@ -3,7 +3,7 @@
 use gpuledger_api::{json, v1};
 use serde_json::Value;
 
-use super::words::{capitalized, figure, month, time};
+use super::words::{capitalized, figure, month, time, word_by_word};
 
 /// A record shows no more of its fields than this.
 const FIELDS_MAX: usize = 40;
@@ -52,7 +52,8 @@ pub(crate) fn title_of(change: &v1::FactChange) -> String {
             else {
                 return kind_of(&change.name);
             };
-            format!("{place} to {contract}, from {}", time(row.start_time, "UTC"))
+            let end = row.end_time.map_or("on".to_owned(), |end| format!("to {}", time(Some(end), "UTC")));
+            format!("{place} for {contract}, from {} {end}", time(row.start_time, "UTC"))
         }
         Some(Kind::Incident(incident)) => {
             format!("{}, from {}", incident_place(incident), time(incident.start_time, "UTC"))
@@ -118,20 +119,18 @@ fn in_words(key: &str, text: &str) -> String {
 
 /// The API's list of a record's fields and values, with its names, times and choices in words.
 pub(crate) fn described(fields: &str) -> String {
-    let word = |word: &str| {
-        let bare = word.trim_end_matches([',', '.']);
+    capitalized(&word_by_word(fields, |word| {
         let is_choice =
-            bare.contains('_') && bare.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
-        let shown = match bare.parse() {
-            Ok(stamp) if bare.ends_with('Z') => time(Some(stamp), "UTC"),
-            _ if is_choice => bare
+            word.contains('_') && word.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+        let shown = match word.parse() {
+            Ok(stamp) if word.ends_with('Z') => time(Some(stamp), "UTC"),
+            _ if is_choice => word
                 .split_once('_')
-                .map_or(bare, |(_, choice)| choice)
+                .map_or(word, |(_, choice)| choice)
                 .trim_start_matches("KIND_")
                 .to_lowercase(),
-            _ => month(bare.trim_end_matches("_time").trim_end_matches("_code")),
+            _ => month(word.trim_end_matches("_time").trim_end_matches("_code")),
         };
-        shown.replace('_', " ") + &word[bare.len()..]
-    };
-    capitalized(&Vec::from_iter(fields.split(' ').map(word)).join(" "))
+        shown.replace('_', " ")
+    }))
 }

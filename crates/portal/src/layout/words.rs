@@ -64,6 +64,10 @@ pub(crate) fn from_now(stamp: Option<Timestamp>) -> String {
     }
 }
 
+pub(crate) fn is_zero(figure: &str) -> bool {
+    !figure.contains(|digit| ('1'..='9').contains(&digit))
+}
+
 pub(crate) fn count(count: impl ToString) -> String {
     grouped(&count.to_string())
 }
@@ -118,19 +122,36 @@ pub(crate) fn name_of<'a>(customer: &'a str, contract: &'a str) -> &'a str {
     if customer.is_empty() { contract } else { customer }
 }
 
+/// Changes each word of `text` by `change`, which is given it without the punctuation at its end.
+pub(super) fn word_by_word(text: &str, change: impl Fn(&str) -> String) -> String {
+    let changed = |word: &str| {
+        let bare = word.trim_end_matches(['.', ',', ';', ':']);
+        change(bare) + &word[bare.len()..]
+    };
+    Vec::from_iter(text.split(' ').map(changed)).join(" ")
+}
+
+/// How many decimals `word` has, if it is a figure that has any.
+fn decimal_count(word: &str) -> Option<usize> {
+    let (_, decimals) = word.split_once('.')?;
+    exact::parse_decimal(&word.replace(',', "")).is_ok().then_some(decimals.len())
+}
+
+/// Drops the zeros at the end of each six-decimal figure, which keeps its value.
+pub(crate) fn trimmed(text: &str) -> String {
+    word_by_word(text, |word| match decimal_count(word) {
+        Some(6) => word.trim_end_matches('0').trim_end_matches('.').to_owned(),
+        _ => word.to_owned(),
+    })
+}
+
 /// One of the API's sentences, with its hours rounded, its months named, and its advice on commands left out.
 pub(crate) fn readable(text: &str) -> String {
-    let rounded = |word: &str| {
-        let digits = word.trim_end_matches(['.', ',', ';', ':']);
-        let decimals = digits.split_once('.').filter(|_| exact::parse_decimal(digits).is_ok());
-        let shown = match decimals.map(|(_, decimals)| decimals.len()) {
-            Some(6) => hours(digits),
-            Some(2 | 3) => figure(digits),
-            _ => month(digits),
-        };
-        shown + &word[digits.len()..]
-    };
     let text =
         text.split_once(", with `gpuledger ").map_or(text.to_owned(), |(advice, _)| format!("{advice}."));
-    plain(&Vec::from_iter(text.split(' ').map(rounded)).join(" "))
+    plain(&word_by_word(&text, |word| match decimal_count(word).filter(|_| !word.contains(',')) {
+        Some(6) => hours(word),
+        Some(2 | 3) => figure(word),
+        _ => month(word),
+    }))
 }

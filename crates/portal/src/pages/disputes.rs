@@ -14,7 +14,9 @@ use super::bills::incident_table;
 use super::links::{self, Naming};
 use crate::forms::{decide_dispute_form, reply_form};
 use crate::layout::parts::{Task, Tile, Tone, badge, card, details, link, message, tasks, text, tiles};
-use crate::layout::words::{figure, from_now, hours, instant_of, money, month, name_of, readable, time};
+use crate::layout::words::{
+    figure, from_now, hours, instant_of, money, month, name_of, readable, time, trimmed,
+};
 use crate::layout::{Column, Frame, List};
 use crate::web::{Shown, Visit, address, all_pages};
 
@@ -223,8 +225,8 @@ fn ledger_side(statement: &v1::Statement, line: Option<&v1::Line>, steps: &[Stri
     html! {
         @if let Some(line) = line {
             h3 { (text(&line.description)) ": " (money(&line.amount, currency)) }
-            p { (text(&line.clause)) }
-            ul.steps { @for step in steps.iter().take(DIFFERENCES_SHOWN_MAX) { li { (text(step)) } } }
+            p { (text(&trimmed(&line.clause))) }
+            ul.steps { @for step in steps.iter().take(DIFFERENCES_SHOWN_MAX) { li { (text(&trimmed(step))) } } }
         }
         (details([
             ("Charged in the month", money(statement.money.as_ref().map_or("", |money| &money.gross), currency)),

@@ -169,7 +169,7 @@ async fn headlines(visit: &Visit, last_month: Period, deadline: Instant, to_do: 
             &label,
             share.unwrap_or("0%".to_owned()),
             "of available",
-            format!("{available} GPU-hours were."),
+            format!("Of {available} GPU-hours."),
         )
     });
     all.push(billed.to(address("fleet", &[])));

@@ -2,16 +2,15 @@
 
 use axum::http::StatusCode;
 use gpuledger_api::v1;
-use gpuledger_render::sheet::html::blocks;
 use gpuledger_render::sheet::{Block, Row, Sheet};
 use gpuledger_render::{XLSX_MEDIA_TYPE, report};
 use maud::{Markup, html};
 use tonic::{Code, Status};
 
 use super::files::attachment;
-use crate::layout::Frame;
 use crate::layout::parts::age;
-use crate::layout::words::{count, sentence};
+use crate::layout::words::{count, readable, sentence};
+use crate::layout::{Frame, on_screen};
 use crate::web::{Figures, Shown, Visit, address};
 
 /// Each filter's field in the query, its label, and what it means when it is empty.
@@ -90,8 +89,8 @@ pub(super) async fn page(visit: &Visit) -> Shown {
         (filters)
         (age(visit, &found))
         article.card.sheet {
-            h2 { (gpuledger_render::plain(&sheet.title)) }
-            (blocks(&sheet.blocks))
+            h2 { (readable(&sheet.title)) }
+            (on_screen(sheet))
             @if found.value.buyers.len() > buyer_count_max { p.note { "Name a contract above to see its buyer's view." } }
         }
     };
@@ -126,6 +125,12 @@ fn shortened(whole: &v1::Report, buyer_count_max: usize) -> Sheet {
         table
             .rows
             .extend((rest > 0).then(|| Row::from_iter([format!("And {} more, in the files", count(rest))])));
+    }
+    // The owners' report has many sections, of which the first two give the picture.
+    let mut headings =
+        sheet.blocks.iter().enumerate().filter(|(_, block)| matches!(block, Block::Heading(_)));
+    if let Some((third, _)) = headings.nth(2).filter(|_| !whole.stages.is_empty()) {
+        sheet.appendix = third..sheet.blocks.len();
     }
     sheet
 }

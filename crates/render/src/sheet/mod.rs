@@ -6,6 +6,8 @@ pub mod html;
 mod ratios;
 mod statement;
 
+use std::ops::Range;
+
 use gpuledger_api::v1;
 use gpuledger_core::exact;
 
@@ -22,6 +24,8 @@ pub struct Sheet {
     /// A word that is shown on every page, such as "DRAFT".
     pub mark: Option<&'static str>,
     pub blocks: Vec<Block>,
+    /// The blocks that few readers need, and that a screen may fold away. They begin with a heading.
+    pub appendix: Range<usize>,
 }
 
 pub enum Block {

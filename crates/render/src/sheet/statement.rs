@@ -19,7 +19,12 @@ use crate::text::{
 pub fn statement(document: &v1::StatementDocument, link: &dyn Fn(&str) -> Option<String>) -> Sheet {
     let statement = &document.statement.clone().unwrap_or_default();
     let blocks = vec![Block::Facts(parties(document, statement))];
-    let mut sheet = Sheet { title: heading::title(statement), mark: heading::mark(statement), blocks };
+    let mut sheet = Sheet {
+        title: heading::title(statement),
+        mark: heading::mark(statement),
+        blocks,
+        ..Sheet::default()
+    };
     sheet.blocks.extend(notices(statement).into_iter().map(Block::Notice));
     sheet.blocks.push(glance(statement));
     charts(&mut sheet, statement, &document.days);
@@ -42,6 +47,7 @@ pub fn statement(document: &v1::StatementDocument, link: &dyn Fn(&str) -> Option
         }
     }
 
+    let appendix_start = sheet.blocks.len();
     if has_ratios(statement) {
         sheet.heading("Ratios");
         ratio_table(
@@ -54,6 +60,7 @@ pub fn statement(document: &v1::StatementDocument, link: &dyn Fn(&str) -> Option
         sheet.heading("Hours and money in full");
         own_figures(&mut sheet, statement);
     }
+    sheet.appendix = appendix_start..sheet.blocks.len();
     if !statement.findings.is_empty() {
         sheet.heading(if statement.is_customers_copy() { "Notes" } else { "Findings" });
         let blocking_label = if statement.number.is_some() { "Waived" } else { "Blocks the close" };

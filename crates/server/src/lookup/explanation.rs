@@ -12,7 +12,7 @@ use super::statements::{at_close, find_statement};
 use crate::failure::{Answer, Failure};
 
 const FACTS_MAX: usize = 1000;
-/// The most lines that are given of a corrected period, and the most steps of each.
+/// The most lines that are given of a corrected period, and the most steps and units of each.
 const RESTATED_MAX: usize = 20;
 /// A line's `fact_names` and its intervals have the rest.
 const INCIDENTS_PER_UNIT_MAX: usize = 1000;
@@ -100,10 +100,19 @@ pub(crate) fn whole_explanation(
     if let Some(correction) = correction {
         let all = reconciler.restated_lines(contract, correction.period)?;
         let changed = all.iter().filter(|restated| correction.change.lines.contains_key(&restated.id));
-        restated_lines.extend(changed.take(RESTATED_MAX).map(|restated| v1::RestatedLine {
-            line: Some(without_lists(line_message(restated, contract.currency))),
-            steps: restated.steps.iter().take(RESTATED_MAX).cloned().collect(),
-        }));
+        for restated in changed.take(RESTATED_MAX) {
+            let mut line = line_message(restated, contract.currency);
+            let units = std::mem::take(&mut line.sla_units).into_iter().take(RESTATED_MAX);
+            let sla_units = units.map(|unit| v1::SlaUnitCredit { incidents: Vec::new(), ..unit }).collect();
+            restated_lines.push(v1::RestatedLine {
+                line: Some(v1::Line {
+                    sla_units,
+                    abridged: restated.sla_units.len() > RESTATED_MAX,
+                    ..without_lists(line)
+                }),
+                steps: restated.steps.iter().take(RESTATED_MAX).cloned().collect(),
+            });
+        }
     }
     let heading = v1::ExplainLineResponse {
         contract: shown.contract,

@@ -10,7 +10,7 @@ use super::figures::audit_of;
 use super::findings::state;
 use crate::forms::acknowledge_form;
 use crate::layout::parts::{Tile, age, badge, card, details, message, text, tiles};
-use crate::layout::words::{figure, hours, month, readable, time};
+use crate::layout::words::{figure, hours, is_zero, month, readable, time};
 use crate::layout::{Frame, kind_in_words};
 use crate::pages::hardware::map;
 use crate::pages::links;
@@ -97,7 +97,7 @@ fn figures(finding: &v1::AuditFinding) -> Vec<Tile> {
             .as_ref()
             .map(|amount| Tile::new("At stake", figure(amount), finding.currency_code(), "")),
     );
-    if finding.hours.contains(|digit| ('1'..='9').contains(&digit)) {
+    if !is_zero(&finding.hours) {
         let gpus = if finding.gpu_count == 0 {
             String::new()
         } else {

@@ -10,7 +10,7 @@ use rust_decimal::Decimal;
 
 use super::figures::{Audit, audit_of};
 use crate::layout::parts::{Tone, age, badge, link, tabs};
-use crate::layout::words::{count, figure, hours, money, readable};
+use crate::layout::words::{count, figure, hours, is_zero, money, readable};
 use crate::layout::{Column, Frame, List, kind_in_words};
 use crate::web::{Shown, Visit, address};
 
@@ -21,7 +21,7 @@ pub(super) fn state(audit: &Audit, finding: &AuditFinding) -> (Tone, &'static st
         (Some(_), _) if finding.grown => (Tone::Bad, "Grown since"),
         (Some(_), _) => (Tone::Good, "Acknowledged"),
         (None, true) => (Tone::Warning, AT_RISK),
-        (None, false) => (Tone::Plain, "Rightly billed"),
+        (None, false) => (Tone::Plain, "For information"),
     }
 }
 
@@ -59,7 +59,7 @@ pub(crate) async fn findings(visit: &Visit) -> Shown {
     let period_text = period.to_string();
     let mut frame = Frame::new("findings", "Findings")
         .month(period)
-        .lead("Those at risk may mean a wrong bill, and come first. The rest explain hours that are rightly billed.");
+        .lead("Those at risk may mean a wrong bill, and come first. The rest explain the gap between billed and active hours.");
     if !contract.is_empty() {
         frame = frame.under("All findings", address("findings", &[("period", &period_text)])).under(
             audit.name_of(contract),
@@ -78,7 +78,11 @@ fn finding_list(visit: &Visit, audit: &Audit, rows: Vec<&AuditFinding>) -> Marku
         Column::text("Finding", |row: &Row| kind_in_words(&row.kind)).shown(heading),
         Column::text("Customer", |row: &Row| audit.name_of(row.contract()).to_owned()),
         Column::text("State", |row| state(audit, row).1.to_owned()).shown(|row| badge(state(audit, row))),
-        Column::number("GPU-hours", |row: &Row| row.hours.clone(), hours),
+        Column::number(
+            "GPU-hours",
+            |row: &Row| if is_zero(&row.hours) { String::new() } else { row.hours.clone() },
+            hours,
+        ),
         Column::number("At stake", |row: &Row| row.amount().to_owned(), figure)
             .shown(|row| html! { (money(row.amount(), row.currency_code())) }),
     ];

@@ -153,7 +153,10 @@ pub(crate) async fn changes(visit: &Visit) -> Shown {
     }
     let names = directory(visit).get().await?.value;
     let mut rows = Vec::from_iter(found.value.iter().rev());
-    rows.sort_by_key(|row| !(row.after_close || row.action == "waived"));
+    let is_routine = |row: &Row| {
+        row.action == "added" && ["gpus/", "contracts/"].iter().any(|kind| row.subject.starts_with(kind))
+    };
+    rows.sort_by_key(|row| (is_routine(row), !(row.after_close || row.action == "waived")));
 
     let recorded = |row: &Row| html! { (time(row.record_time, "UTC")) @if row.after_close { small { (badge((Tone::Warning, "After the close"))) } } };
     let approver = |row: &Row| match row.approval_id {

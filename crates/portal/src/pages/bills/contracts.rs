@@ -75,15 +75,18 @@ fn kind((_, statement): &Listed) -> (Tone, &'static str) {
     }
 }
 
-/// The statements of `summaries`, newest first, or the first `count_max` of them.
-pub(super) fn statement_list(visit: &Visit, summaries: &[v1::ContractSummary], count_max: usize) -> Markup {
+/// The statements of `summaries`, newest first.
+pub(super) fn statement_list(
+    visit: &Visit,
+    summaries: &[v1::ContractSummary],
+    only_first: Option<usize>,
+) -> Markup {
     let all = summaries
         .iter()
         .flat_map(|summary| summary.statements.iter().map(move |statement| (summary, statement)));
     let mut rows: Vec<Listed> = all.collect();
     rows.reverse();
     rows.sort_by(|(_, one), (_, other)| other.period.cmp(&one.period));
-    rows.truncate(count_max);
 
     let heading = |row: &Listed| {
         let whose = if summaries.len() > 1 { row.0.contract.as_str() } else { "" };
@@ -109,23 +112,26 @@ pub(super) fn statement_list(visit: &Visit, summaries: &[v1::ContractSummary], c
             .shown(|row| html! { (money(row.1.due(), &row.0.currency_code)) }),
         Column::plain("Download", files),
     ];
-    List::new(["statement", "statements"], columns)
-        .search(|(summary, statement)| {
-            format!("{} {} {}", summary.contract, month(&statement.period), statement.number())
-        })
-        .filter(("state", "State"), |row| kind(row).1.to_owned(), str::to_owned)
-        .show(visit, &rows, "There is no statement yet.")
+    let list = List::new(["statement", "statements"], columns);
+    if let Some(count) = only_first {
+        return list.excerpt(visit, &rows[..count.min(rows.len())]);
+    }
+    list.search(|(summary, statement)| {
+        format!("{} {} {}", summary.contract, month(&statement.period), statement.number())
+    })
+    .filter(("state", "State"), |row| kind(row).1.to_owned(), str::to_owned)
+    .show(visit, &rows, "There is no statement yet.")
 }
 
 pub(crate) async fn statements(visit: &Visit) -> Shown {
     let frame = Frame::new("statements", "Statements");
     let (frame, list) = match visit.asked("contract") {
-        "" => (frame, statement_list(visit, &directory(visit).get().await?.value.0, usize::MAX)),
+        "" => (frame, statement_list(visit, &directory(visit).get().await?.value.0, None)),
         contract => {
             let summary = find_contract(visit, contract).await?;
             (
                 links::under_contract(visit, frame, contract, &summary.customer),
-                statement_list(visit, &[summary], usize::MAX),
+                statement_list(visit, &[summary], None),
             )
         }
     };

@@ -61,7 +61,7 @@ pub(crate) async fn home_of(visit: &Visit, contract: &str) -> Shown {
             (card("Deadlines", &standing.deadlines(period_end)))
         }
         (card("Latest statements", &html! {
-            (statement_list(visit, std::slice::from_ref(&summary), STATEMENTS_SHOWN))
+            (statement_list(visit, std::slice::from_ref(&summary), Some(STATEMENTS_SHOWN)))
             p { a href=(address("statements", &[("contract", contract)])) { "All statements" } }
         }))
         (card("Terms", &terms(&standing.terms)))

@@ -11,7 +11,7 @@ use tonic::Status;
 use super::statement::incident_table;
 use crate::layout::parts::{Tile, Tone, badge, card, link, tabs, text, tiles};
 use crate::layout::words::{
-    capitalized, count, figure, hours, instant_of, money, month, printed, signed, time,
+    capitalized, count, figure, hours, instant_of, money, month, printed, signed, time, trimmed,
 };
 use crate::layout::{Column, List};
 use crate::pages::links::{self, Naming};
@@ -77,7 +77,7 @@ pub(crate) async fn line(visit: &Visit) -> Shown {
     naming
         .frame(visit, &statement.customer, title)
         .badge(mark)
-        .lead(&line.clause)
+        .lead(trimmed(&line.clause))
         .actions(actions)
         .show(visit, &content)
 }
@@ -97,9 +97,9 @@ fn steps(all: &[String]) -> Markup {
     let (first, rest) = all.split_at(all.len().min(STEPS_MAX - 4));
     html! {
         ul.steps {
-            @for step in first { li { (text(step)) } }
+            @for step in first { li { (text(&trimmed(step))) } }
             @if left_out > 0 { li.note { (count(left_out)) " more steps like these." } }
-            @for step in &rest[left_out..] { li { (text(step)) } }
+            @for step in &rest[left_out..] { li { (text(&trimmed(step))) } }
         }
     }
 }
@@ -131,7 +131,9 @@ fn correction_cards(
         @for v1::RestatedLine { line, steps: own } in &explanation.restated_lines {
             @let line = line.clone().unwrap_or_default();
             h3 { (text(&line.description)) ": " (money(&line.amount, currency)) }
-            p { (text(&line.clause)) }
+            p { (text(&trimmed(&line.clause))) }
+            @if !line.sla_units.is_empty() { (unit_list(visit, &line.sla_units, currency)) }
+            @if line.abridged { p.note { "These are only the first of its units." } }
             (steps(own))
         }
     };

@@ -2,7 +2,6 @@
 
 use gpuledger_api::v1;
 use gpuledger_core::exact;
-use gpuledger_render::sheet::html::blocks;
 use gpuledger_render::sheet::{self, counted, number, some_of};
 use gpuledger_render::{
     cause_in_words, dispute_state_in_words, dispute_subject, incident_groups, verdict_in_words,
@@ -11,7 +10,7 @@ use maud::{Markup, html};
 
 use crate::layout::parts::{Task, Tone, badge, tasks, text};
 use crate::layout::words::{capitalized, count, hours, instant_of, money, month, time};
-use crate::layout::{Column, Frame, List};
+use crate::layout::{Column, Frame, List, on_screen};
 use crate::pages::links::{self, Naming};
 use crate::web::{Shown, Visit, address, all_pages};
 
@@ -51,10 +50,11 @@ pub(crate) async fn statement(visit: &Visit) -> Shown {
     news.extend(disputes.iter().filter_map(|dispute| of_dispute(dispute, &statement)));
     news.extend(open_claim(visit, &statement).await?);
     let sheet = sheet::statement(&document, &|line| Some(naming.address("line", &[("line", line)])));
+    let title = sheet.title.replace(&statement.period, &month(&statement.period));
     let content = html! {
         @if !news.is_empty() { section.card aria-label="Since this statement" { (tasks(news, "")) } }
         article.card.sheet {
-            (blocks(&sheet.blocks))
+            (on_screen(sheet))
             @if let Some(number) = statement.number.map(|number| number.to_string()) {
                 div.actions {
                     a.button href=(address("bundle", &[("number", &number)])) { "Download the evidence" }
@@ -74,7 +74,7 @@ pub(crate) async fn statement(visit: &Visit) -> Shown {
         @if visit.may_dispute() { a.button href=(naming.query("")) { "Query this statement" } }
     };
     let state = if statement.number.is_some() { (Tone::Good, "Closed") } else { (Tone::Busy, "Draft") };
-    let frame = Frame::new("statements", sheet.title.replace(&statement.period, &month(&statement.period)));
+    let frame = Frame::new("statements", title);
     links::under_contract(visit, frame, &statement.contract, &statement.customer)
         .badge(badge(state))
         .actions(actions)

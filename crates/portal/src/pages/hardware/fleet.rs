@@ -3,14 +3,13 @@
 use gpuledger_api::v1;
 use gpuledger_core::Period;
 use gpuledger_core::exact::{self, Exact};
-use gpuledger_render::sheet::html::blocks;
 use gpuledger_render::sheet::{Sheet, brief_percent, number};
 use maud::{Markup, html};
 
 use super::heat::map;
 use crate::layout::parts::{Tile, age, card, tiles};
 use crate::layout::words::{exact_hours, hours, readable};
-use crate::layout::{Frame, kind_in_words};
+use crate::layout::{Frame, kind_in_words, on_screen};
 use crate::web::{Figures, Shown, Visit};
 
 pub(crate) struct FleetMonth {
@@ -49,7 +48,7 @@ pub(crate) async fn fleet(visit: &Visit) -> Shown {
             p.notice { b { (kind_in_words(&finding.kind)) ". " } (readable(&finding.message)) " " (finding.remedy) }
         }
         (card("GPUs by hour", &html! { (map(heat, &request)) (idle_note(fleet, heat)) }))
-        details.card.sheet { summary { "Every figure, in full" } (blocks(&sheet.blocks)) }
+        details.card.sheet { summary { "Every figure, in full" } (on_screen(sheet)) }
     };
     frame.show(visit, &content)
 }

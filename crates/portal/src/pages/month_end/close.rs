@@ -13,7 +13,7 @@ use super::approvals::waiting_approvals;
 use super::blockers::finding_card;
 use super::outages::outages_in;
 use crate::layout::parts::{Task, Tile, Tone, age, badge, card, link, tasks, text, tiles};
-use crate::layout::words::{count, figure, money, month, printed, sentence, signed};
+use crate::layout::words::{count, figure, is_zero, money, month, printed, sentence, signed};
 use crate::layout::{Column, Frame, List, kind_in_words};
 use crate::pages::links;
 use crate::web::{Directory, Figures, Shown, Visit, address, all_pages, directory};
@@ -137,12 +137,13 @@ pub(crate) async fn close(visit: &Visit) -> Shown {
             p { a href=(address("findings", &[("period", &period_text), ("risk", "At risk")])) { (loose_ends.len() - LOOSE_ENDS_MAX) " more findings hold up the close." } }
         }
         (card("Contracts", &contract_list(visit, period, results, &names)))
-        @for of_currency in totals { (totals_card(of_currency, &names)) }
+        div #totals { @for of_currency in totals { (totals_card(of_currency, &names)) } }
     };
 
     let ready_count = State::count(&[State::Ready, State::Warned], results);
     let actions = html! {
         @if visit.is_writer() && ready_count > 0 { a.button.primary href=(issue) { "Close " (counted(ready_count, "contract")) } }
+        @if !totals.is_empty() { a.button href="#totals" { "Totals" } }
         @if visit.asked("skip_empty").is_empty() { a.button href=(visit.here(&[("skip_empty", "1")])) { "Leave out empty statements" } }
         @else { a.button href=(visit.here(&[("skip_empty", "")])) { "Include empty statements" } }
     };
@@ -233,9 +234,7 @@ fn contract_list(visit: &Visit, period: Period, results: &[v1::CloseResult], nam
 
 /// A list of amounts that leaves out those of zero, unless they are totals.
 fn sums(rows: &[(&str, String, bool)]) -> Markup {
-    let is_shown = |(_, amount, is_total): &&(&str, String, bool)| {
-        *is_total || amount.contains(|digit| ('1'..='9').contains(&digit))
-    };
+    let is_shown = |(_, amount, is_total): &&(&str, String, bool)| *is_total || !is_zero(amount);
     html! { dl.rows { @for (label, amount, is_total) in rows.iter().filter(is_shown) { div.total[*is_total] { dt { (label) } dd { (amount) } } } } }
 }
 

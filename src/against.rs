@@ -23,7 +23,7 @@ use crate::output::{advice, note};
 pub(crate) struct Against {
     /// Telemetry or job logs of your own, in any format that `import` reads; a folder stands for its files
     ///
-    /// Job logs are taken to be complete for the statement's period.
+    /// Job logs are taken to be complete for the statement's period. Differences do not change the exit status.
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "data")]
     against: Vec<PathBuf>,
     /// By how many points an hour's mean utilization may differ [default: 15]

@@ -11,6 +11,7 @@ mod history;
 mod live;
 mod month;
 mod peers;
+mod portal;
 mod report;
 mod reports;
 #[path = "../running.rs"]
@@ -22,8 +23,8 @@ mod streams;
 
 use anyhow::{Result, ensure};
 
-const PARTS: [&str; 9] =
-    ["backlog", "month", "history", "close", "dense", "customers", "reports", "shapes", "live"];
+const PARTS: [&str; 10] =
+    ["backlog", "month", "history", "close", "dense", "customers", "reports", "portal", "shapes", "live"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -49,6 +50,7 @@ async fn main() -> Result<()> {
             "dense" => close::dense(folder.path()).await?,
             "customers" => customers::run(folder.path()).await?,
             "reports" => reports::run(folder.path()).await?,
+            "portal" => portal::run(folder.path()).await?,
             "shapes" => shapes::run(folder.path()).await?,
             _ => live::run(folder.path()).await?,
         }

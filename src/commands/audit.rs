@@ -38,6 +38,9 @@ pub(crate) struct Args {
     /// Also compare the statements with another system's invoices: a CSV file with contract, hours and amount
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
+    /// With `--format json`: also give each contract's bridge, and each finding's worst GPUs
+    #[arg(long)]
+    details: bool,
     /// Acknowledge the finding with this id, and print only that finding
     #[arg(long, value_name = "ID", requires = "note")]
     acknowledge: Option<String>,
@@ -143,6 +146,7 @@ impl Args {
             compare_invoices: self.against.is_some(),
             invoices: invoices.into_iter().map(invoice_line).collect(),
             as_of: self.as_of.read(&self.time_zone)?,
+            with_details: self.details,
             ..Default::default()
         };
         let work = async |mut client: Client| {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use gpuledger_api::fields::text_of;
 use gpuledger_api::v1::{self, DisputeState};
 use gpuledger_core::{ContractId, Period};
@@ -93,7 +93,7 @@ pub(crate) struct Open {
     /// The id of the line to query [default: the statement as a whole]
     #[arg(long, value_name = "ID")]
     line: Option<String>,
-    /// What to ask for [default: the line's amount]
+    /// What to ask for, which the statement as a whole needs [default: the line's amount]
     #[arg(long)]
     amount: Option<String>,
     /// What is wrong
@@ -145,9 +145,12 @@ pub(crate) struct Uphold {
     /// How much to uphold [default: all that was asked for]
     #[arg(long)]
     amount: Option<String>,
-    /// The facts have been corrected and credit it already, so add no concession
+    /// Corrected facts or a concession credit it already, so add nothing
     #[arg(long)]
     by_correction: bool,
+    /// Uphold it in spite of its cautions, such as an earlier credit that may be for the same thing
+    #[arg(long)]
+    accept_cautions: bool,
     #[command(flatten)]
     decision: Decision,
 }
@@ -155,7 +158,7 @@ pub(crate) struct Uphold {
 fn attachment(path: Option<&Path>) -> Result<Option<v1::Comparison>> {
     let Some(path) = path else { return Ok(None) };
     let read = v1::Comparison::from_report(&read_at_most(path, COMPARISON_BYTES_MAX)?);
-    read.map(Some).map_err(|invalid| anyhow!("{}: {invalid}", path.display()))
+    read.map(Some).map_err(|invalid| invalid.at(&path.display().to_string()).into())
 }
 
 /// The dispute as text. After a dry run, it is as it stands or would be opened.
@@ -177,10 +180,12 @@ impl Command {
             }
             Self::Open(open) => open.run().await,
             Self::Reply(reply) => reply.run().await,
-            Self::Uphold(Uphold { amount, by_correction, decision }) => {
-                decision.run(DisputeState::Upheld, amount, by_correction).await
+            Self::Uphold(Uphold { amount, by_correction, accept_cautions, decision }) => {
+                let terms =
+                    v1::DecideDisputeRequest { amount, by_correction, accept_cautions, ..Default::default() };
+                decision.run(DisputeState::Upheld, terms).await
             }
-            Self::Reject(decision) => decision.run(DisputeState::Rejected, None, false).await,
+            Self::Reject(decision) => decision.run(DisputeState::Rejected, Default::default()).await,
         }
     }
 }
@@ -243,24 +248,29 @@ impl Reply {
 }
 
 impl Decision {
-    async fn run(self, state: DisputeState, amount: Option<String>, by_correction: bool) -> Result<()> {
+    async fn run(self, state: DisputeState, terms: v1::DecideDisputeRequest) -> Result<()> {
         let request = v1::DecideDisputeRequest {
             id: self.id,
             state: state.into(),
-            amount,
             text: self.text,
-            by_correction,
             request_id: self.writing.request_id.unwrap_or_default(),
             validate_only: self.writing.dry_run,
             actor: self.writing.actor.name(),
+            ..terms
         };
         let as_text = |answer: &v1::DecideDisputeResponse| {
+            let cautions = answer.cautions.iter().map(|caution| format!("Caution: {caution}"));
             let waits = answer
                 .approval_reasons
                 .iter()
                 .map(|reason| format!("It would wait for a second person, because {reason}."));
-            let lines =
-                answer.effects.iter().cloned().chain(waits).map(|line| gpuledger_render::plain(&line) + "\n");
+            let lines = answer
+                .effects
+                .iter()
+                .cloned()
+                .chain(cautions)
+                .chain(waits)
+                .map(|line| gpuledger_render::plain(&line) + "\n");
             shown(answer.dispute.as_ref(), self.writing.dry_run) + &String::from_iter(lines)
         };
         let work = async |mut client: Client| {

@@ -1,142 +1,139 @@
-// The portal in headless Chromium, on the demo's data. With SCREENSHOTS set, each page is saved there.
+// Every page of the portal in headless Chromium, on the demo's data. With SCREENSHOTS set, each is saved there.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { readFile } from "node:fs/promises";
-import { createInterface } from "node:readline";
 import { after, before, test } from "node:test";
 
 import axe from "axe-core";
-import { chromium } from "playwright-core";
 
-const BINARY = process.env.GPULEDGER ?? "../../target/debug/gpuledger";
-const JUNE = "contract=acme&period=2026-06";
+import { SCREENS, download, follow, launchBrowser, monthsAgo, open, signInWithToken, startDemo, textOf } from "./portal.js";
+
+const CLOSED = `contract=acme&period=${monthsAgo(2)}`;
+const LAST = `period=${monthsAgo(1)}`;
 const CUSTOMER_PAGES = {
-  contracts: "",
-  contract: "contract?contract=acme",
-  statement: `statement?${JUNE}`,
-  line: `line?${JUNE}&line=downtime_credit`,
-  map: `map?${JUNE}`,
-  gpu: `map?${JUNE}&node=node-2&gpu=node-2-gpu-3`,
-  buyer: "report?period=2026-06&last=2026-08",
+  home: "",
+  statements: "statements",
+  statement: `statement?${CLOSED}`,
+  "statement-outages": `statement/outages?${CLOSED}`,
+  line: `line?${CLOSED}&line=reservation/H100/1`,
+  map: `map?${CLOSED}`,
+  gpu: `map?${CLOSED}&node=h100-02&gpu=h100-02-gpu-3`,
+  buyer: `report?period=${monthsAgo(4)}&last=${monthsAgo(2)}`,
+  disputes: "disputes",
+  dispute: "dispute?id=2",
+  query: `disputes/open?${CLOSED}`,
 };
 const STAFF_PAGES = {
-  draft: "statement?contract=cobalt&period=2026-06",
-  fleet: "fleet?period=2026-06",
+  fleet: `fleet?${LAST}`,
   collectors: "collectors",
-  findings: "findings?period=2026-06",
-  close: "close?period=2026-06",
+  audit: `audit?${LAST}&fresh=1`,
+  findings: `findings?${LAST}`,
+  finding: `finding?id=${monthsAgo(1)}/reserved_unallocated/borealis/H100`,
+  sample: `sample?period=${monthsAgo(2)}&seed=1`,
+  changes: `changes?${LAST}`,
+  close: `close?${LAST}&fresh=1`,
+  outages: `outages?${LAST}`,
+  approvals: "approvals",
+  approval: "approval?id=2",
+  record: "record?name=contracts/acme",
 };
-const SCREENS = {
-  desktop: { viewport: { width: 1200, height: 900 } },
-  dark: { viewport: { width: 1200, height: 900 }, colorScheme: "dark" },
-  phone: { viewport: { width: 375, height: 740 }, isMobile: true },
+const OPERATOR_PAGES = {
+  ...STAFF_PAGES,
+  overview: "?fresh=1",
+  search: "search?q=h100-0",
+  contracts: "contracts",
+  draft: `statement?contract=borealis&${LAST}`,
+  report: CUSTOMER_PAGES.buyer,
+  blockers: `close/contract?contract=ibis&${LAST}`,
+  decision: "dispute?id=2",
+  concession: `records/edit?new=concessions&contract=acme&${LAST}`,
+  issue: `close/issue?${LAST}`,
 };
 
-let server, browser, portal;
-const tokens = {};
+let demo, browser;
 
 before(async () => {
-  server = spawn(BINARY, ["demo", "--serve", "--listen", "127.0.0.1:0"], { stdio: ["ignore", "pipe", "inherit"] });
-  for await (const line of createInterface(server.stdout)) {
-    portal ??= line.match(/http:\S+\/portal\//)?.[0];
-    const [, role, secret] = line.match(/(\w+) +(glt_\w+)/) ?? [];
-    tokens[role] = secret;
-    if (role === "customer") break;
-  }
-  browser = await chromium.launch({
-    executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium",
-    // It resolves no name, so nothing can leave loopback.
-    args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-  });
+  demo = await startDemo();
+  browser = await launchBrowser();
 });
 
 after(async () => {
   await browser?.close();
-  server.kill();
+  demo?.server.kill();
 });
 
-async function signIn(secret, screen = SCREENS.desktop, path = "") {
-  const page = await (await browser.newContext(screen)).newPage();
-  await page.goto(portal + path);
-  await page.getByLabel("Access token").fill(secret);
-  await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
-  return page;
+async function signIn(secret, screen, path = "") {
+  return signInWithToken(await open(browser, demo.portal + path, screen), secret);
 }
 
-/** With the keyboard alone. */
-async function follow(page, name) {
-  for (let presses = 0; presses < 200; presses++) {
-    await page.keyboard.press("Tab");
-    if ((await page.evaluate(() => document.activeElement.textContent)) === name) {
-      return Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
-    }
-  }
-  assert.fail(`no link called ${name} can be reached`);
-}
+test("a customer chooses its role, drills down by keyboard and downloads a statement", async () => {
+  const page = await open(browser, demo.portal);
+  assert.match(await textOf(page), /It is simulated/);
+  await follow(page, "Customer");
+  assert.match(await textOf(page), /Acme AI[^]*Spent so far[^]*Left now[^]*Needs attention[^]*Terms/);
+  assert.doesNotMatch(await page.locator("body").innerText(), /borealis|cobalt|Fleet/i);
 
-const textOf = (page) => page.locator("main").innerText();
-
-test("a customer signs in, drills down by keyboard and downloads a statement", async () => {
-  const page = await signIn(tokens.customer);
-  assert.doesNotMatch(await page.locator("body").innerText(), /borealis|cobalt|Fleet/);
-  await follow(page, "acme");
-  assert.match(await textOf(page), /so far \(draft\)/);
-  await follow(page, "2026-06");
-  assert.match(await textOf(page), /You owe\s+12,714\.68/);
+  await page.goto(`${demo.portal}statement?${CLOSED}`);
+  assert.match(await textOf(page), /You owe/);
   assert.doesNotMatch(await textOf(page), /DRAFT|support|useful/);
-  for (const [link, name, content] of [
-    ["PDF", "statement-acme-2026-06.pdf", /^%PDF/],
-    ["CSV", "statement-acme-2026-06.csv", /downtime_credit.*-1212\.52/],
+  for (const [link, extension, content] of [
+    ["PDF", "pdf", /^%PDF/],
+    ["CSV", "csv", /H100 reserved/],
   ]) {
-    const [file] = await Promise.all([page.waitForEvent("download"), page.getByRole("link", { name: link }).click()]);
-    assert.equal(file.suggestedFilename(), name);
+    const file = await download(page, link);
+    assert.equal(file.suggestedFilename(), `statement-acme-${monthsAgo(2)}.${extension}`);
     assert.match(await readFile(await file.path(), "latin1"), content);
   }
-  for (const link of ["Downtime credit", "node-2", "node-2-gpu-3"]) await follow(page, link);
-  assert.match(await textOf(page), /2026-06-17 \d\d:00\s+Down\s+(9|10) hours/);
+  for (const link of ["GPUs by hour", "h100-02", "gpu-3"]) await follow(page, link);
+  assert.match(await textOf(page), /02:00\s+Down\s+9 hours/);
+
   assert.equal(await page.evaluate(() => document.cookie), "");
-  await follow(page, "Sign out");
-  assert.equal((await page.goto(`${portal}statement?${JUNE}`)).status(), 401);
+  const cookies = await page.context().cookies();
+  await follow(page, "Change role");
+  await page.context().addCookies(cookies);
+  assert.equal((await page.goto(`${demo.portal}statement?${CLOSED}`)).status(), 401);
 });
 
 test("a customer cannot open another customer's pages, or the provider's", async () => {
-  const page = await signIn(tokens.customer);
-  const theirs = ["contract", "statement", "line", "map", "download", "report"].map(
-    (name) => `${name}?contract=borealis&period=2026-06&format=html&line=reservation/1`,
+  const page = await signIn(demo.tokens.customer);
+  const theirs = ["contract", "statement", "line", "map", "download", "report", "disputes/open"].map(
+    (name) => `${name}?contract=borealis&period=${monthsAgo(2)}&format=html&line=reservation/1`,
   );
-  for (const path of [...theirs, ...Object.values(STAFF_PAGES), "map?period=2026-06"]) {
-    assert.equal((await page.goto(portal + path)).status(), 403, path);
-    assert.doesNotMatch(await textOf(page), /Borealis Research|13,824/, path);
+  for (const path of [...theirs, ...Object.values(STAFF_PAGES), `map?${LAST}`]) {
+    assert.equal((await page.goto(demo.portal + path)).status(), 403, path);
+    assert.doesNotMatch(await textOf(page), /Borealis Research|USD/, path);
   }
-  await page.goto(portal + CUSTOMER_PAGES.buyer);
-  assert.match(await textOf(page), /The buyer's view: Acme AI/);
+  await page.goto(demo.portal + CUSTOMER_PAGES.buyer);
+  assert.match(await textOf(page), /Acme AI/);
   assert.doesNotMatch(await textOf(page), /Borealis|Cobalt|six stages|Margins/);
 });
 
 test("a wrong token is refused, and a right one leads to the page that was asked for", async () => {
   assert.match(await textOf(await signIn("glt_0_0")), /no such token/);
-  assert.match(await textOf(await signIn(tokens.auditor, SCREENS.desktop, STAFF_PAGES.draft)), /DRAFT/);
+  assert.match(await textOf(await signIn(demo.tokens.auditor, SCREENS.desktop, OPERATOR_PAGES.draft)), /Borealis Research[^]*Draft/);
 });
 
 for (const [screen, options] of Object.entries(SCREENS)) {
   test(`every page is accessible, fits and stands alone: ${screen}`, async () => {
-    const anonymous = await (await browser.newContext(options)).newPage();
+    const anonymous = await open(browser, demo.portal, options);
+    const faults = [];
     for (const [page, paths] of [
       [anonymous, { "sign-in": "" }],
-      [await signIn(tokens.customer, options), CUSTOMER_PAGES],
-      [await signIn(tokens.auditor, options), { ...STAFF_PAGES, report: CUSTOMER_PAGES.buyer }],
+      [await signIn(demo.tokens.customer, options), CUSTOMER_PAGES],
+      [await signIn(demo.tokens.operator, options), OPERATOR_PAGES],
     ]) {
-      page.on("request", (request) => assert.ok(request.url().startsWith(portal), request.url()));
+      page.on("request", (request) => assert.ok(request.url().startsWith(demo.portal), request.url()));
       for (const [name, path] of Object.entries(paths)) {
-        assert.equal((await page.goto(portal + path)).status(), page === anonymous ? 401 : 200, name);
+        assert.equal((await page.goto(demo.portal + path)).status(), page === anonymous ? 401 : 200, name);
         if (process.env.SCREENSHOTS) {
           await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${screen}.png`, fullPage: true });
         }
-        assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= options.viewport.width, name);
+        const width = await page.evaluate(() => document.documentElement.scrollWidth);
+        if (width > options.viewport.width) faults.push(`${name}: it is ${width} wide`);
         await page.evaluate(axe.source);
         const { violations } = await page.evaluate(() => window.axe.run({ runOnly: ["wcag2a", "wcag2aa"] }));
-        assert.deepEqual(violations.map((it) => `${name}: ${it.id}: ${it.nodes[0].html}`), []);
+        faults.push(...violations.map((it) => `${name}: ${it.id}: ${it.nodes[0].html}`));
       }
     }
+    assert.deepEqual(faults, []);
   });
 }

@@ -11,19 +11,20 @@ use crate::guarded::{ROLES, ledger_with_tokens};
 use crate::support::{Sandbox, Server, assert_says, eventually, reason};
 
 /// Written apart from the server's table, so that a change to either shows.
-const ALLOWED: [(&str, &str); 13] = [
+const ALLOWED: [(&str, &str); 14] = [
     ("GetCaller", "collector billing operator auditor customer admin monitor reporter signup"),
     ("ReportUse", "reporter billing operator admin"),
     ("GetSpendable", "reporter billing operator auditor customer admin"),
     (
-        "GetStatementDocument ExportStatement ListContracts GetHeatMap GetReport",
+        "GetStatementDocument ExportStatement ListContracts GetHeatMap GetReport GetTerms Search GetDispute ListDisputes",
         "billing operator auditor customer admin",
     ),
     ("StreamSamples ReportStatus", "collector operator admin"),
     ("ListCollectors", "collector billing operator auditor admin"),
-    ("WriteFacts Import ClosePeriod", "billing operator admin"),
+    ("WriteFacts Import ClosePeriod DecideDispute", "billing operator admin"),
+    ("OpenDispute ReplyToDispute", "billing operator customer admin"),
     (
-        "GetFact ListFacts ListFactVersions GetFleet GetAudit ListApprovals ExportSamples ListPostings",
+        "GetFact ListFacts ListFactVersions GetFleet GetAudit ListApprovals ExportSamples ListPostings SampleLines ListChanges",
         "billing operator auditor admin",
     ),
     (
@@ -33,7 +34,7 @@ const ALLOWED: [(&str, &str); 13] = [
     ),
     ("AcknowledgeFinding DecideApproval", "operator admin"),
     ("ListTokens ExportBackup", "auditor admin"),
-    ("CreateToken RevokeToken", "signup admin"),
+    ("CreateToken RevokeToken CreatePortalLink", "signup admin"),
     ("RotateKey ResumeLedger", "admin"),
 ];
 

@@ -1,56 +1,11 @@
 //! What is large waits for a second person.
 
-use std::process::Stdio;
-
 use serde_json::Value;
 
-use crate::guarded::ledger_with_tokens;
-use crate::support::{Sandbox, Server, assert_says};
-
-struct Desk {
-    server: Server,
-    sandbox: Sandbox,
-}
+use crate::desk::Desk;
+use crate::support::assert_says;
 
 impl Desk {
-    fn new() -> Self {
-        let sandbox = ledger_with_tokens();
-        Self { server: Self::serve(&sandbox), sandbox }
-    }
-
-    fn serve(sandbox: &Sandbox) -> Server {
-        Server::start(
-            &mut sandbox.command("serve --data ledger --listen 127.0.0.1:0 --approval-above 1000"),
-            Stdio::null(),
-        )
-    }
-
-    fn line(&self, role: &str, command: &str) -> String {
-        format!("{command} {}", self.server.flags(role))
-    }
-
-    fn ok(&self, role: &str, command: &str) -> String {
-        self.sandbox.ok(&self.line(role, command))
-    }
-
-    fn refusal(&self, role: &str, command: &str) -> String {
-        self.sandbox.refusal(&self.line(role, command))
-    }
-
-    #[track_caller]
-    fn waits(&self, role: &str, command: &str) -> String {
-        let output = self.sandbox.command(&self.line(role, command)).output().unwrap();
-        let complaint = String::from_utf8(output.stderr).unwrap();
-        assert_eq!(output.status.code(), Some(4), "{command}: {complaint}");
-        complaint
-    }
-
-    fn statement(&self, contract: &str) -> Value {
-        self.sandbox.json(&self.line("auditor", &format!("statement --period 2026-06 --contract {contract}")))
-            ["statements"][0]
-            .take()
-    }
-
     fn concede(&self, id: &str, value: &str) -> &'static str {
         let text = format!(
             "[[concession]]\ncontract='borealis'\nid='{id}'\nperiod='2026-06'\n{value}\nreason='r'\n"

@@ -16,6 +16,11 @@ pub(crate) const ROLES: [&str; 9] =
 pub(crate) fn ledger_with_tokens() -> Sandbox {
     let sandbox = Sandbox::with_copy("examples/demo");
     sandbox.ok("import --data ledger .");
+    with_tokens(sandbox)
+}
+
+/// Gives the sandbox's `ledger` those tokens. The customer's is for `acme`.
+pub(crate) fn with_tokens(sandbox: Sandbox) -> Sandbox {
     for role in ROLES {
         let scope = match role {
             "collector" => "--node node-1",

@@ -4,6 +4,7 @@
 
 mod access;
 mod activity;
+mod against;
 mod api;
 mod approvals;
 mod audit;
@@ -15,7 +16,9 @@ mod collector;
 mod commands;
 mod controls;
 mod deals;
+mod desk;
 mod discretion;
+mod disputes;
 mod events;
 mod evidence;
 mod exports;
@@ -46,6 +49,7 @@ mod released;
 mod report;
 mod report_use;
 mod resaved;
+mod review;
 mod schedulers;
 mod settings;
 mod spendable;

@@ -123,6 +123,26 @@ fn the_events_and_a_waiting_report_of_format_4_open_whole() {
     sandbox.ok("verify --data ledger");
 }
 
+/// It has sessions, a dispute that is upheld with a comparison attached, and a claim that awaits approval.
+#[test]
+fn a_ledger_a_backup_and_a_bundle_of_format_5_open_whole() {
+    let sandbox = copy_of("released/format-5");
+    sandbox.ok("restore --from backups --data restored --key provider.key");
+    for data in ["ledger", "restored"] {
+        assert_eq!(sandbox.json(&format!("verify --data {data} --key provider.key"))["statement_count"], 2);
+        for id in [1, 2] {
+            let file = format!("dispute-{id}.json");
+            let now = sandbox.json(&format!("disputes show {id} --data {data}"));
+            assert_kept(&serde_json::from_str(&sandbox.read(&file)).unwrap(), &now, &file);
+        }
+    }
+    sandbox.ok("verify bundle --key provider.key");
+
+    sandbox.ok("key --data ledger --rotate --lost");
+    sandbox.ok("approvals --approve 1 --actor operator --data ledger");
+    assert_eq!(sandbox.json("disputes show 2 --data ledger")["dispute"]["credit_statement_number"], "3");
+}
+
 /// Version 1 did not know that an "NVIDIA T4" is a T4, and closed June with its day unpriced.
 #[test]
 fn newer_rules_do_not_correct_a_closed_period() {

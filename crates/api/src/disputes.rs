@@ -85,6 +85,10 @@ impl v1::Comparison {
         let mut comparison: Self = from_json(Value::Object(fields).to_string().as_bytes())
             .map_err(|error| Invalid::new(format!("it cannot be read as a comparison: {error}"), remedy))?;
 
+        if comparison.differences.iter().any(|difference| difference.kind.is_empty()) {
+            return Err(Invalid::new("one of its differences has no kind", remedy));
+        }
+
         let unlisted_count = comparison.differences.len().saturating_sub(ATTACHED_DIFFERENCES_MAX);
         comparison.differences.truncate(ATTACHED_DIFFERENCES_MAX);
         comparison.unlisted_difference_count =

@@ -81,13 +81,14 @@ pub fn statement_message(statement: &Statement, position: i64) -> v1::Statement 
 }
 
 pub fn balances_message(contract: &Contract, outlook: &Outlook) -> v1::ContractBalances {
-    let live = |LiveBalance { balance, left, runs_out }: &LiveBalance| v1::LiveBalance {
+    let live = |LiveBalance { balance, left, runs_out, lapses }: &LiveBalance| v1::LiveBalance {
         kind: balance.kind.to_string(),
         id: balance.id.to_string(),
         unit: balance.unit.to_string(),
         left: balance.unit.print(*left),
         expire_time: stamp(balance.expires),
         run_out_time: runs_out.and_then(stamp),
+        lapse_time: lapses.and_then(stamp),
     };
     v1::ContractBalances {
         contract: contract.id.to_string(),

@@ -2,7 +2,7 @@
 
 use gpuledger_api::v1::{self, ApprovalState};
 use maud::{Markup, html};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::steps::{Blank, Effect, Form, back_or, form, sentences};
 use crate::layout::inputs::{Field, Input, hidden, passed_on};
@@ -122,7 +122,12 @@ impl Form for Acknowledge {
             audit: None,
             actor: visit.actor(),
         };
-        visit.api().acknowledge_finding(request).await?;
+        visit.api().acknowledge_finding(request).await.map_err(|status| match status.code() {
+            Code::NotFound => {
+                Status::failed_precondition("that finding is gone, so there is nothing to acknowledge")
+            }
+            _ => status,
+        })?;
         Ok(back_or(visit, address("finding", &[("id", visit.asked("id"))]), "acknowledged"))
     }
 }

@@ -31,7 +31,7 @@ impl Issue {
         !visit.asked("corrections").is_empty()
     }
 
-    async fn send(visit: &Visit, validate_only: bool) -> Result<Vec<v1::CloseResult>, Status> {
+    async fn send(visit: &Visit, validate_only: bool) -> Result<v1::ClosePeriodResponse, Status> {
         let request = v1::ClosePeriodRequest {
             period: visit.asked("period").to_owned(),
             contract: visit.asked("contract").to_owned(),
@@ -43,7 +43,7 @@ impl Issue {
             corrections: Self::is_credit_note(visit),
             skip_empty: !visit.asked(SKIP_EMPTY.name).is_empty(),
         };
-        Ok(visit.api().close_period(request).await?.into_inner().results)
+        Ok(visit.api().close_period(request).await?.into_inner())
     }
 
     fn origin(visit: &Visit) -> String {
@@ -85,7 +85,7 @@ impl Form for Issue {
     }
 
     async fn effect(visit: &Visit) -> Result<Effect, Status> {
-        let results = Self::send(visit, true).await?;
+        let v1::ClosePeriodResponse { results, approval_reasons, .. } = Self::send(visit, true).await?;
         let with = |outcome| results.iter().filter(move |result| result.outcome() == outcome);
         let mut dues: BTreeMap<&str, (usize, Exact)> = BTreeMap::new();
         let mut seal = Sha256::new();
@@ -101,9 +101,9 @@ impl Form for Issue {
 
         let change = html! {
             (details([
-                ("Issued now", counted(issued_count, "statement")),
+                ("To be issued", counted(issued_count, "statement")),
                 ("Of them with warnings", tally(with(CloseOutcome::Closed).filter(|it| !it.warnings.is_empty()).count(), "statement")),
-                ("Blocked, and left open", tally(with(CloseOutcome::Blocked).count(), "contract")),
+                ("Not ready, and left open", tally(with(CloseOutcome::Blocked).count(), "contract")),
                 ("Empty, and left out", tally(with(CloseOutcome::Skipped).count(), "contract")),
                 ("Closed before", tally(with(CloseOutcome::AlreadyClosed).count(), "contract")),
             ]))
@@ -130,14 +130,14 @@ impl Form for Issue {
         Ok(Effect {
             change,
             money: tiles(dues.into_iter().map(tile)),
-            approval_reasons: Vec::new(),
+            approval_reasons,
             button: format!("Issue {}", counted(issued_count, "statement")),
             seal: hex::encode(seal.finalize()),
         })
     }
 
     async fn commit(visit: &Visit) -> Result<String, Status> {
-        let results = Self::send(visit, false).await?;
+        let results = Self::send(visit, false).await?.results;
         if results.iter().all(|result| result.outcome() == CloseOutcome::Blocked) {
             return Err(Status::failed_precondition("no contract is ready to close; mend what blocks them"));
         }

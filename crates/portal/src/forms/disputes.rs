@@ -10,7 +10,7 @@ use super::steps::{Blank, EVIDENCE, Effect, Form, evidence, form, request_id, se
 use crate::layout::Frame;
 use crate::layout::inputs::{Field, Input, hidden, passed_on};
 use crate::layout::parts::{details, message};
-use crate::layout::words::{money, month, name_of, time};
+use crate::layout::words::{money, month, name_of, readable, time};
 use crate::web::{Visit, address};
 
 const AMOUNT: Field = Field::required("amount", "Amount that you ask for", Input::Decimal);
@@ -258,6 +258,8 @@ impl Decide {
             amount,
             text: visit.asked(ANSWER.name).to_owned(),
             by_correction: !visit.asked(BY_CORRECTION.name).is_empty(),
+            // The review shows them, and its seal covers them.
+            accept_cautions: true,
             request_id: request_id(visit),
             validate_only,
             actor: if validate_only { trial_actor(visit) } else { visit.actor() },
@@ -279,7 +281,7 @@ impl Form for Decide {
     }
 
     async fn effect(visit: &Visit) -> Result<Effect, Status> {
-        let v1::DecideDisputeResponse { dispute, effects, approval_reasons } =
+        let v1::DecideDisputeResponse { dispute, effects, cautions, approval_reasons } =
             Self::send(visit, true).await?;
         let button = match visit.asked(DECISION.name) {
             "reject" => "Reject the dispute",
@@ -292,10 +294,10 @@ impl Form for Decide {
         };
         Ok(Effect {
             change,
-            money: sentences(&effects),
+            money: html! { (sentences(&effects)) @for caution in &cautions { p.notice { (readable(caution)) } } },
             approval_reasons,
             button: button.to_owned(),
-            seal: effects.join(" "),
+            seal: [effects, cautions].concat().join(" "),
         })
     }
 

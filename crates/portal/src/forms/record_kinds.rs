@@ -64,7 +64,8 @@ const KINDS: [RecordKind; 8] = [
             Field::optional("gpu", "GPU", Text),
             Field::optional("rack", "Rack", Text),
             Field::optional("site", "Site", Text),
-            Field::optional("note", "What happened", Message).hint("The customers concerned can read it."),
+            Field::optional("note", "What happened", Message)
+                .hint("It is in the evidence that the customers concerned can download."),
         ],
         needs_id: true,
     },

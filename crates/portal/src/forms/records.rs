@@ -1,6 +1,8 @@
 //! Adding, changing and withdrawing a record. A change keeps every field that its form does not show.
 
-use gpuledger_api::{json, v1};
+use gpuledger_api::json;
+use gpuledger_api::v1::{self, fact::Kind};
+use gpuledger_core::Invalid;
 use gpuledger_core::facts::Change;
 use gpuledger_render::sheet::number;
 use maud::{Markup, html};
@@ -89,7 +91,9 @@ pub(super) async fn commit(visit: &Visit, all: &[Replacement]) -> Result<String,
 
 pub(super) async fn effect(visit: &Visit, all: &[Replacement]) -> Result<Effect, Status> {
     let answer = write(visit, all, true).await?;
+    let unknown = unknown_hardware(visit, all).await?;
     let change = html! {
+        @if let Some(name) = unknown { p.notice { "The inventory has no “" (text(&name)) "”. Check the name." } }
         @for (old, new) in all.iter().take(SHOWN_MAX) { (difference(old.as_ref(), new)) }
         @if all.len() > SHOWN_MAX { p { "And " (all.len() - SHOWN_MAX) " more." } }
         @for message in answer.results.iter().filter_map(|result| result.message.as_ref()).take(SHOWN_MAX) {
@@ -104,6 +108,23 @@ pub(super) async fn effect(visit: &Visit, all: &[Replacement]) -> Result<Effect,
         button: "Record it".to_owned(),
         seal: String::new(),
     })
+}
+
+/// The node or GPU that an allocation or an outage names, if the ledger does not know it.
+async fn unknown_hardware(visit: &Visit, all: &[Replacement]) -> Result<Option<String>, Status> {
+    use v1::allocation::Target as Held;
+    use v1::incident::Target as Down;
+    let name = match all.last().and_then(|(_, change)| change.fact.clone()?.kind) {
+        Some(Kind::Allocation(v1::Allocation {
+            target: Some(Held::Gpu(name) | Held::Node(name)), ..
+        })) => name,
+        Some(Kind::Incident(v1::Incident { target: Some(Down::Gpu(name) | Down::Node(name)), .. })) => name,
+        _ => return Ok(None),
+    };
+    let request = v1::SearchRequest { query: name.clone() };
+    let hits = visit.api().search(request).await?.into_inner().hits;
+    let is_known = hits.iter().any(|hit| hit.id == name && ["node", "gpu"].contains(&hit.kind.as_str()));
+    Ok((!is_known).then_some(name))
 }
 
 /// A new record's fields or, for one that exists, those that change.
@@ -210,7 +231,10 @@ impl Edit {
             })
         })?;
         let change = Change::try_from(v1::FactChange { fact: Some(fact.clone()), ..Default::default() })
-            .map_err(invalid)?;
+            .map_err(|found| {
+                let field = found.field.rsplit('.').next().unwrap_or_default().replace('_', " ");
+                invalid(Invalid { field, ..found })
+            })?;
         Ok((change.name.to_string(), fact))
     }
 
@@ -247,6 +271,9 @@ impl Edit {
                 replaced.as_ref().is_some_and(|other| !other.void && other.fact.as_ref() != Some(&fact));
             if new_name != name && is_another {
                 return Err(invalid(format!("there is such a record already ({new_name}); change that one")));
+            }
+            if new_name != name && old.is_some() && kind.key == "contract" {
+                return Err(invalid("a contract keeps its id; add a new contract for another"));
             }
             // Some records are named by their fields, and one whose name changes is a new record.
             if new_name != name && old.is_some() {

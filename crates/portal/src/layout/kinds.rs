@@ -24,6 +24,7 @@ pub(crate) fn kind_in_words(kind: &str) -> String {
         "left_out" => "Left out by a feed",
         "guessed" => "Billed on a guess",
         "awaiting_approval" => "A change awaits approval",
+        "credited_twice" => "Perhaps credited twice",
         "likely_swap" => "Hardware seems to have been swapped",
         "large_grant" => "Large free credit",
         "missing_rack" => "GPUs with no rack",

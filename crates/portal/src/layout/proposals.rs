@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::kinds::kind_in_words;
 use super::parts::{details, message, text};
-use super::records::{fields_of, title_of};
+use super::records::{described, fields_of, title_of};
 use super::words::{month, readable, sentence};
 
 /// A proposal shows no more of its records than this.
@@ -25,6 +25,12 @@ pub(crate) fn proposal_title(approval: &v1::Approval) -> String {
     }
 }
 
+/// One of the API's descriptions, without the record's name where a heading has that already.
+fn what_changes(description: &str) -> String {
+    let fields = description.split_once(": ").filter(|_| description.starts_with("Amends "));
+    described(fields.or(description.split_once(", which has ")).map_or(description, |(_, fields)| fields))
+}
+
 pub(crate) fn proposal(approval: &v1::Approval) -> Markup {
     // Only its description has what an amended record said before, and a reported use at all.
     let is_needed = |description: &&String| !description.starts_with("Adds ") || approval.changes.is_empty();
@@ -36,13 +42,14 @@ pub(crate) fn proposal(approval: &v1::Approval) -> Markup {
         }
         @for step in approval.dispute.iter().flat_map(|dispute| &dispute.history) {
             blockquote { (message(&step.text)) }
+            @for caution in &step.cautions { p.notice { (readable(caution)) } }
         }
         @for change in approval.changes.iter().take(RECORDS_MAX) {
             h3 { @if change.void { "Withdraw: " } (text(&title_of(change))) }
             (details(fields_of(change).into_iter().chain([("Why".to_owned(), change.reason.clone())])))
         }
         @if approval.changes.len() > RECORDS_MAX { p { "And " (approval.changes.len() - RECORDS_MAX) " more." } }
-        @for description in approval.descriptions.iter().filter(is_needed) { p.note { (text(description)) } }
+        @for description in approval.descriptions.iter().filter(is_needed) { p.note { (text(&what_changes(description))) } }
     }
 }
 

@@ -62,7 +62,9 @@ pub(crate) fn title_of(change: &v1::FactChange) -> String {
         Some(Kind::Claim(claim)) => format!("{}, for {}", claim.contract, month(&claim.period)),
         Some(Kind::Gpu(gpu)) => format!("{} in {}", gpu.id, gpu.node),
         Some(Kind::Price(price)) => format!("{}{} in {}", price.model, price.item, price.currency_code),
-        _ => Vec::from_iter(change.name.split('/').skip(1)).join(", "),
+        _ => {
+            Vec::from_iter(change.name.split('/').skip(1)).join(", ").replace("%2F", "/").replace("%25", "%")
+        }
     };
     format!("{}: {what}", kind_of(&change.name))
 }

@@ -94,6 +94,12 @@ pub(crate) fn money(printed: &str, currency_code: &str) -> String {
     if printed.is_empty() { String::new() } else { format!("{}\u{a0}{currency_code}", figure(printed)) }
 }
 
+/// A price as it was typed, with at least the decimals of its currency.
+pub(crate) fn price(typed: &str, currency_code: &str) -> String {
+    let in_minor_units = printed(&number(typed), currency_code);
+    money(if number(&in_minor_units) == number(typed) { &in_minor_units } else { typed }, currency_code)
+}
+
 /// A sum of printed amounts, printed as they were.
 pub(crate) fn printed(amount: &Exact, currency_code: &str) -> String {
     exact::print(amount, currency_code.parse().map_or(2, Currency::decimals))
@@ -149,6 +155,9 @@ pub(crate) fn trimmed(text: &str) -> String {
 pub(crate) fn readable(text: &str) -> String {
     let text =
         text.split_once(", with `gpuledger ").map_or(text.to_owned(), |(advice, _)| format!("{advice}."));
+    // These are the findings that a waiver's reason names most often.
+    let text =
+        text.replace("unpriced_use", "use with no price").replace("unknown_target", "unknown hardware");
     plain(&word_by_word(&text, |word| match decimal_count(word).filter(|_| !word.contains(',')) {
         Some(6) => hours(word),
         Some(2 | 3) => figure(word),

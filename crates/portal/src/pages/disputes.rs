@@ -118,7 +118,7 @@ pub(super) async fn one(visit: &Visit) -> Shown {
 async fn next_steps(visit: &Visit, dispute: &v1::Dispute) -> Result<Vec<Task>, Status> {
     let mut all = Vec::from_iter(dispute.warnings.iter().map(|warning| Task {
         tone: Tone::Warning,
-        words: warning.clone(),
+        words: readable(warning),
         action: None,
     }));
     all.extend(dispute.approval_id.map(|id| Task {
@@ -167,6 +167,7 @@ fn history(dispute: &v1::Dispute) -> Markup {
                         @if step.evidence.is_some() { " · with a comparison of logs" }
                     }
                     @if !step.text.is_empty() { blockquote { (message(&step.text)) } }
+                    @for caution in &step.cautions { p.note { "Accepted, and not shown to the customer: " (readable(caution)) } }
                 }
             }
         }

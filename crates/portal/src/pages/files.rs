@@ -62,7 +62,7 @@ pub(super) async fn statement(visit: &Visit) -> Shown {
 
 fn warning_page(visit: &Visit, warnings: &[String]) -> Shown {
     let content = html! {
-        @for warning in warnings { p.notice { (sentence(warning)) } }
+        @for warning in warnings { p.notice { (sentence(warning.split(';').next().unwrap_or(warning))) } }
         p { "The amounts are not affected. The HTML file shows every name as it is written, and a browser can print it." }
         div.actions {
             a.button.primary href=(visit.here(&[("format", "html")])) { "Download the HTML" }

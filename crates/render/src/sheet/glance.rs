@@ -78,7 +78,7 @@ fn used(hours: &v1::Hours, ratios: &v1::Utilization) -> Answer {
 
 fn credited(money: &v1::Money, currency_code: &str) -> Option<Answer> {
     let credits = [
-        ("for downtime", &money.downtime_credits),
+        ("for downtime or late delivery", &money.downtime_credits),
         ("conceded", &money.concessions),
         ("of free credit", &money.free_credits),
     ];

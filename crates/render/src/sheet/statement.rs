@@ -124,7 +124,9 @@ fn charts(sheet: &mut Sheet, statement: &v1::Statement, days: &[v1::Usage]) {
 /// The incidents, and the credit that they earned. With nothing to say, there is no such section.
 fn outages(sheet: &mut Sheet, statement: &v1::Statement) {
     let credit_line = statement.lines.iter().find(|line| !line.sla_units.is_empty());
-    if statement.incidents.is_empty() && credit_line.is_none() && statement.claim.is_none() {
+    let late = crate::late_deliveries(statement);
+    if statement.incidents.is_empty() && credit_line.is_none() && statement.claim.is_none() && late.is_empty()
+    {
         return;
     }
     sheet.heading("Outages");
@@ -132,6 +134,7 @@ fn outages(sheet: &mut Sheet, statement: &v1::Statement) {
     if let Some(line) = credit_line {
         unit_table(sheet, line, &statement.currency_code);
     }
+    late.iter().for_each(|words| sheet.text(words));
     figures::claims(sheet, statement.claim.as_slice(), &statement.time_zone);
 }
 

@@ -45,6 +45,9 @@ pub fn dispute_step_in_words(step: &v1::DisputeStep, currency_code: &str) -> Str
     if step.by_correction {
         words += ", by correcting the records";
     }
+    if let Some(returned) = &step.returned_amount {
+        words += &format!(", of which {} goes back to the contract's balances", grouped(returned));
+    }
     if !step.approved_by.is_empty() {
         words += &format!(", with the approval of {}", step.approved_by);
     }
@@ -94,6 +97,7 @@ pub fn dispute(dispute: &v1::Dispute) -> String {
             &format!("{time}: {}, for {side}, {}.", step.actor, dispute_step_in_words(step, currency_code)),
         );
         step.text.lines().for_each(|line| page.paragraph(4, line));
+        step.cautions.iter().for_each(|caution| page.paragraph(4, &format!("Accepted: {caution}")));
         if let Some(evidence) = &step.evidence {
             comparison_summary(&mut page, evidence);
         }

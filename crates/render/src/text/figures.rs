@@ -257,7 +257,11 @@ pub(crate) fn own_findings(
     for finding in found {
         let hours = finding.hours.as_ref().map(|hours| format!(" That is {} GPU-hours.", brief(hours)));
         page.gap();
-        page.paragraph(0, &format!("Note: {}{}", finding.message, hours.unwrap_or_default()));
+        let message = match finding.kind.as_str() {
+            "oversubscribed_gpu" => "The provider's records have some of these GPUs in use twice at once.",
+            _ => &finding.message,
+        };
+        page.paragraph(0, &format!("Note: {message}{}", hours.unwrap_or_default()));
     }
 }
 

@@ -66,16 +66,36 @@ pub fn incident_groups(incidents: &[v1::StatementIncident]) -> Vec<Vec<&v1::Stat
     })
 }
 
+/// The first few nodes that `incidents` were on, and how many more there are.
+pub fn incident_places(incidents: &[&v1::StatementIncident]) -> String {
+    let mut named = Vec::from_iter(incidents.iter().flat_map(|each| &each.places).map(String::as_str));
+    named.dedup();
+    let unnamed: i64 =
+        incidents.iter().map(|each| (each.place_count - each.places.len() as i64).max(0)).sum();
+    let shown = &named[..named.len().min(PLACES_SHOWN_MAX)];
+    match (named.len() - shown.len()) as i64 + unnamed {
+        0 => shown.join(", "),
+        rest => format!("{} and {} more", shown.join(", "), grouped(&rest.to_string())),
+    }
+}
+
+/// One sentence or two for each credit for GPUs that were delivered late.
+pub fn late_deliveries(statement: &v1::Statement) -> Vec<String> {
+    let in_words = |line: &v1::Line| {
+        let amount = grouped(line.amount.trim_start_matches('-'));
+        format!("{}: {amount} {}. {}", line.description, statement.currency_code, line.clause)
+    };
+    statement.lines.iter().filter(|line| line.kind == "delay_credit").map(in_words).collect()
+}
+
 pub(crate) fn incident_table(page: &mut impl Surface, statement: &v1::Statement) {
     let time = |time| local_time(time, &statement.time_zone);
     let row = |alike: Vec<&v1::StatementIncident>| {
         let incident = alike[0];
-        let mut places = Vec::from_iter(alike.iter().flat_map(|each| &each.places).cloned());
-        places.dedup();
         let gpu_count: i64 = alike.iter().map(|each| each.gpu_count).sum();
         let hours: Exact = alike.iter().map(|each| number(&each.hours)).sum();
         let cells = vec![
-            format!("{}: {}", some_of(&places, PLACES_SHOWN_MAX), counted(gpu_count, "GPU")),
+            format!("{}: {}", incident_places(&alike), counted(gpu_count, "GPU")),
             time(incident.start_time),
             time(incident.end_time),
             cause_in_words(&incident.cause),

@@ -34,7 +34,7 @@ pub use explain::explanation;
 pub use facts::facts;
 pub(crate) use figures::{Figure, HOURS, MONEY, percent, ratio_row, shows_costs};
 pub use fleet::{fleet, fleet_figures};
-pub use incidents::{cause_in_words, incident_groups, verdict_in_words};
+pub use incidents::{cause_in_words, incident_groups, incident_places, late_deliveries, verdict_in_words};
 pub use live::{event_entry, reported_use, spendable};
 pub use nodes::{method_name, node_table, nodes};
 pub use rental::{rental, rental_json};

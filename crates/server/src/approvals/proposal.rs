@@ -2,6 +2,7 @@
 
 use gpuledger_api::clock;
 use gpuledger_api::v1::{self, Approval};
+use gpuledger_core::facts::Fact;
 use gpuledger_core::reconcile::{Lowering, Stakes};
 use gpuledger_core::reports::Report;
 use gpuledger_core::{Amount, Telemetry};
@@ -67,7 +68,13 @@ pub(crate) fn reviewed(ledger: &Ledger, mut proposal: Approval) -> Answer<Approv
 
     let Stakes { lowerings, open_ended } = stakes_between(&before, &after)?;
     let unvalued = open_ended.iter().map(|clause| format!("Beyond the amounts here, {clause}."));
-    proposal.effects = listed(lowerings.iter().map(effect_in_words).chain(unvalued));
+    let ended = write.changes.iter().filter(|change| change.void).filter_map(|change| {
+        match before.book.get(&change.name)? {
+            Fact::Contract(contract) => Some(format!("{} would no longer be billed at all.", contract.id)),
+            _ => None,
+        }
+    });
+    proposal.effects = listed(lowerings.iter().map(effect_in_words).chain(unvalued).chain(ended));
     if proposal.effects.is_empty() {
         proposal.effects.push("As things stand, it changes no amount.".to_owned());
     }

@@ -2,7 +2,6 @@
 
 use gpuledger_api::clock;
 use gpuledger_api::v1::{self, Approval, ApprovalState};
-use gpuledger_core::facts::Outcome;
 use gpuledger_core::reports::{Problem, ProblemKind, Report};
 use gpuledger_core::{Amount, Currency, Invalid};
 use gpuledger_ledger::{AdminRecord, Ledger, Write, Written};
@@ -50,7 +49,8 @@ impl Approvals {
         self.turn.lock()
     }
 
-    /// What is to become of a `write` that upholds a dispute for `amount`.
+    /// What is to become of a `write` that upholds a dispute. `amount` is for all the disputes of its period, so that a
+    /// large one cannot be upheld in parts.
     pub(crate) fn verdict_on_upholding(
         &self,
         ledger: &Ledger,
@@ -59,7 +59,11 @@ impl Approvals {
     ) -> Answer<Verdict> {
         let mut verdict = self.limits.verdict_on(ledger, write)?;
         if verdict.reasons.is_empty() {
-            verdict.reasons.extend(self.limits.judge("the dispute is upheld for", currency, amount));
+            verdict.reasons.extend(self.limits.judge(
+                "the period's disputes are upheld for",
+                currency,
+                amount,
+            ));
         }
         Ok(verdict)
     }
@@ -121,11 +125,12 @@ impl Approvals {
         Ok(written)
     }
 
-    /// Approves or rejects a proposal. Repeating a decision changes nothing.
+    /// Approves or rejects a proposal. Repeating a decision changes nothing. `check` may refuse an approval.
     pub(crate) fn decide(
         &self,
         ledger: &Ledger,
         request: v1::DecideApprovalRequest,
+        check: impl FnOnce(&Approval) -> Answer<()>,
     ) -> Answer<v1::DecideApprovalResponse> {
         check_remark("note", &request.note)?;
         let _turn = self.turn.lock();
@@ -168,6 +173,7 @@ impl Approvals {
                 "whoever proposed it may not approve it; ask a second person".to_owned(),
             ));
         } else {
+            check(&proposal)?;
             carry_out(ledger, proposal, decision)?;
         }
         Ok(v1::DecideApprovalResponse { approval: Some(find(ledger, request.id)?) })
@@ -181,14 +187,6 @@ fn carry_out(ledger: &Ledger, proposal: Approval, decision: AdminRecord) -> Answ
         return close_with_approved_waiver(ledger, waiver, &proposal.proposed_by, decision);
     }
     let write = Write { note: Some(decision), ..proposed_write(&proposal)? };
-    // A dispute must not count as upheld if its credit would be passed over.
-    if proposal.dispute.is_some()
-        && ledger.preview(&write, clock::now())?.0.outcomes.contains(&Outcome::Superseded)
-    {
-        return Err(Failure::CannotApprove(
-            "what it would change has been changed since; reject it, and decide the dispute again".to_owned(),
-        ));
-    }
     ledger.write(write, clock::now())?;
     Ok(())
 }

@@ -37,6 +37,24 @@ impl Approvals {
         })?;
         outcome.map_err(|proposal| propose(ledger, &request.actor, proposal))
     }
+
+    /// Why the close would wait for a second person. It stores nothing.
+    pub(crate) fn reasons_for_close(
+        &self,
+        ledger: &Ledger,
+        snapshot: &Snapshot,
+        request: &v1::ClosePeriodRequest,
+        period: Period,
+    ) -> Answer<Vec<String>> {
+        if request.waiver_reason.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Only a numbered close gives its statement.
+        let (closings, _) = prepare_close(ledger, snapshot, request, period, Some(1))?;
+        let Some(closing) = closings.first() else { return Ok(Vec::new()) };
+        let proposed = proposal(snapshot, &self.limits, &closing.statement, request)?;
+        Ok(proposed.map(|proposed| proposed.reasons).unwrap_or_default())
+    }
 }
 
 /// What to ask a second person, if the statement has a waiver that needs one.

@@ -12,14 +12,8 @@ use crate::failure::Answer;
 use crate::lookup::describe_change;
 
 /// The kinds of fact that meters and feeds write.
-const REPORTED_KINDS: [Kind; 6] = [
-    Kind::Registration,
-    Kind::Instance,
-    Kind::Fault,
-    Kind::Caveat,
-    Kind::SampleImport,
-    Kind::PartialAllocation,
-];
+const REPORTED_KINDS: [Kind; 5] =
+    [Kind::Registration, Kind::Instance, Kind::Fault, Kind::Caveat, Kind::PartialAllocation];
 /// The kinds of fact that name their period, and so can be recorded before it.
 const DATED_AHEAD_KINDS: [Kind; 2] = [Kind::Concession, Kind::Charge];
 
@@ -93,12 +87,12 @@ impl Listing<'_> {
             Fact::ListedItem(listed) => listed.price.start < Some(month.end),
             Fact::Credit(credit) => credit.start < Some(month.end),
             Fact::Prepayment(paid) => paid.start < Some(month.end),
+            Fact::SampleImport(import) => import.extent.overlaps(month),
             Fact::ModelName(_) => true,
             Fact::Provider(_)
             | Fact::Registration(_)
             | Fact::Instance(_)
             | Fact::Fault(_)
-            | Fact::SampleImport(_)
             | Fact::Business(_)
             | Fact::PartialAllocation(_)
             | Fact::Caveat(_) => false,
@@ -108,8 +102,18 @@ impl Listing<'_> {
     /// Whether a scheduler or a collector would make this change by itself.
     fn is_reported(&self, version: &Version, old: Option<&Fact>) -> Answer<bool> {
         let Version { change, position, recorded, .. } = version;
+        if change.name.is(Kind::SampleImport) {
+            return Ok(!change.void);
+        }
         if change.name.is(Kind::Allocation) || change.name.is(Kind::ItemUse) {
             let is_new = old.is_none() && !change.void;
+            let is_late = |fact: &Fact| {
+                self.concerns(fact) && fact.contract().is_some_and(|id| self.was_closed(id, *position))
+            };
+            // Only a person gives a reason.
+            if !change.reason.is_empty() || (is_new && change.standing().is_some_and(is_late)) {
+                return Ok(false);
+            }
             // A stop is ordinary if its period was open then, whatever has closed since.
             let weight = || self.snapshot.book.at(position - 1).weight_of(old, change.standing(), *recorded);
             return Ok(is_new || matches!(weight(), Weight::Routine | Weight::Harmless));

@@ -11,6 +11,7 @@ use gpuledger_core::reconcile::audit::{
 use gpuledger_core::{Amount, ContractId, Instant, Millis, NodeId, Zone};
 use gpuledger_ledger::{Ledger, Snapshot};
 
+use super::disputes::note_disputes;
 use super::findings::acknowledged;
 use super::groups::groups_of;
 use super::invoices::compare_invoices;
@@ -40,6 +41,7 @@ pub(crate) fn whole_audit(
         compare_invoices(snapshot, &scope, &request.invoices, tolerance, &mut found)?;
     }
     note_approvals(ledger, snapshot, &scope, &mut found);
+    note_disputes(ledger, snapshot, &scope, &mut found)?;
     let month = period.span(&scope.zone);
     let written = snapshot.position_at(month.start + -1)? + 1..=snapshot.position_at(month.end + -1)?;
     snapshot.reconciler().audit_favours(&scope, written, &mut found)?;

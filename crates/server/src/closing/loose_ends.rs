@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 
 use gpuledger_api::v1;
-use gpuledger_core::reconcile::audit::{Discrepancies, DiscrepancyKind, Scope};
+use gpuledger_core::reconcile::audit::{Discrepancies, Discrepancy, DiscrepancyKind, Scope};
 use gpuledger_core::{Period, Zone};
 use gpuledger_ledger::{Ledger, Snapshot};
 
-use crate::audit::{acknowledged, note_approvals, read_thresholds};
+use crate::audit::{acknowledged, disputes_at_close, note_approvals, read_thresholds};
 use crate::failure::Answer;
 
 /// How many loose ends are listed for one contract, and for no contract. Only new kinds are added beyond it.
@@ -29,20 +29,15 @@ impl LooseEnds {
     pub(super) fn find(
         ledger: &Ledger,
         snapshot: &Snapshot,
+        request: &v1::ClosePeriodRequest,
         period: Period,
-        is_strict: bool,
     ) -> Answer<Self> {
-        let (thresholds, _) = read_thresholds(&mut v1::Thresholds::default())?;
-        let scope = Scope { period, zone: Zone::default(), only: None, thresholds, skews: Vec::new() };
-        let reconciler = snapshot.reconciler();
-        let mut waiting = Discrepancies::default();
-        note_approvals(ledger, snapshot, &scope, &mut waiting);
-
-        let of_this_period = reconciler.loose_ends(&scope)?.into_iter().chain(waiting.largest_first());
-        let mut all: Vec<_> = of_this_period.map(|discrepancy| (period, discrepancy)).collect();
-        if let Some(entry) = first_entry_since_last_close(ledger, snapshot, period) {
-            all.extend(reconciler.late_loose_ends(&scope, entry)?);
+        let mut all = if request.corrections { Vec::new() } else { of_period(ledger, snapshot, period)? };
+        for (period, found) in disputes_at_close(ledger, snapshot, &request.contract, period)? {
+            all.extend(found.largest_first().into_iter().map(|discrepancy| (period, discrepancy)));
         }
+        // Nothing blocks a statement of corrections.
+        let is_strict = request.strict && !request.corrections;
 
         let mut found = Self::default();
         for (of_period, discrepancy) in all {
@@ -93,6 +88,22 @@ impl LooseEnds {
         };
         kinds.into_iter().map(summary).collect()
     }
+}
+
+/// What the close of `period` is the first to show, each with the period that it is of.
+fn of_period(ledger: &Ledger, snapshot: &Snapshot, period: Period) -> Answer<Vec<(Period, Discrepancy)>> {
+    let (thresholds, _) = read_thresholds(&mut v1::Thresholds::default())?;
+    let scope = Scope { period, zone: Zone::default(), only: None, thresholds, skews: Vec::new() };
+    let reconciler = snapshot.reconciler();
+    let mut waiting = Discrepancies::default();
+    note_approvals(ledger, snapshot, &scope, &mut waiting);
+
+    let own = reconciler.loose_ends(&scope)?.into_iter().chain(waiting.largest_first());
+    let mut all = Vec::from_iter(own.map(|discrepancy| (period, discrepancy)));
+    if let Some(entry) = first_entry_since_last_close(ledger, snapshot, period) {
+        all.extend(reconciler.late_loose_ends(&scope, entry)?);
+    }
+    Ok(all)
 }
 
 /// An audit's finding in the form that a close reports.

@@ -38,14 +38,7 @@ pub(crate) fn prepare_close(
         assess(&own, request, contract, period, is_real)
     };
     let (loose_ends, assessed) = rayon::join(
-        // Loose ends wait for the close of a period.
-        || {
-            if request.corrections {
-                Ok(LooseEnds::default())
-            } else {
-                LooseEnds::find(ledger, snapshot, period, request.strict)
-            }
-        },
+        || LooseEnds::find(ledger, snapshot, request, period),
         || contracts.into_par_iter().map(assess).collect::<Answer<Vec<_>>>(),
     );
     let mut loose_ends = loose_ends?;
@@ -82,6 +75,7 @@ pub(crate) fn prepare_close(
     Ok((
         closings,
         v1::ClosePeriodResponse {
+            approval_reasons: Vec::new(),
             results,
             loose_ends: loose_ends.of_no_contract,
             totals: totals.messages(period),
@@ -95,7 +89,7 @@ fn add_loose_ends(
     findings: Vec<v1::Finding>,
     request: &v1::ClosePeriodRequest,
 ) {
-    if !request.strict {
+    if !request.strict || request.corrections {
         result.warnings.extend(findings);
     } else if !findings.is_empty() {
         result.blockers.extend(findings);

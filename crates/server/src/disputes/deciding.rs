@@ -2,17 +2,25 @@
 
 use gpuledger_api::clock;
 use gpuledger_api::v1::{self, DisputeAction, DisputeState, DisputeStep};
-use gpuledger_core::reconcile::{Money, Readiness};
+use gpuledger_core::reconcile::Readiness;
 use gpuledger_core::{Amount, Invalid};
-use gpuledger_ledger::{Ledger, Snapshot};
+use gpuledger_ledger::{Ledger, Snapshot, Write};
 use gpuledger_render::sheet::grouped;
 
 use super::opening::read_amount;
 use super::steps::{check_step, check_undecided, heading_of, is_retry, write_of};
-use super::view::Case;
 use crate::approvals::Approvals;
 use crate::failure::{Answer, Failure};
-use crate::lookup::{contract, snapshot};
+use crate::lookup::{Case, contract, snapshot};
+
+/// What it would take to uphold a dispute, as the ledger stands.
+struct Upholding {
+    write: Write,
+    effects: Vec<String>,
+    cautions: Vec<String>,
+    /// With what the period's other disputes were upheld for.
+    total: Amount,
+}
 
 /// The answer has no dispute yet, since its credit note is still to be issued.
 pub(crate) fn decide(
@@ -20,7 +28,9 @@ pub(crate) fn decide(
     approvals: &Approvals,
     request: v1::DecideDisputeRequest,
 ) -> Answer<v1::DecideDisputeResponse> {
+    let is_rejection = request.state() == DisputeState::Rejected;
     let mut step = DisputeStep {
+        action: if is_rejection { DisputeAction::Rejected } else { DisputeAction::Upheld }.into(),
         actor: request.actor.clone(),
         text: request.text.clone(),
         by_correction: request.by_correction,
@@ -32,13 +42,13 @@ pub(crate) fn decide(
     let turn = approvals.turn();
     let present = snapshot(ledger, None)?;
     let case = Case::find(ledger, &present, request.id)?;
+    step.amount = read_amount(request.amount.clone(), case.currency)?.map(|given| case.currency.print(given));
     if case.dispute.is_decided() && is_retry(&case.dispute, &step)? {
         return Ok(v1::DecideDisputeResponse::default());
     }
     check_can_decide(ledger, &present, &case, &step)?;
 
     let Some(amount) = upheld_amount(&case, &request)? else {
-        step.set_action(DisputeAction::Rejected);
         let changes = Vec::from_iter(case.remedy(&present, None)?);
         if !request.validate_only {
             ledger.write(write_of(heading_of(&case.dispute), step, changes), clock::now())?;
@@ -46,35 +56,118 @@ pub(crate) fn decide(
         let effects = Vec::from_iter(request.validate_only.then(|| "No amount changes.".to_owned()));
         return Ok(v1::DecideDisputeResponse { effects, ..Default::default() });
     };
-    let is_whole = amount == case.currency.read(&case.dispute.amount)?;
-    step.set_action(if is_whole { DisputeAction::Upheld } else { DisputeAction::PartlyUpheld });
-    step.amount = Some(case.currency.print(amount));
 
-    let corrected =
-        if case.dispute.sla_claim { Amount::ZERO } else { case.corrected_since_opening(ledger, &present)? };
-    if request.by_correction && corrected < amount {
-        return Err(Failure::CannotDispute(format!(
-            "corrected facts have lowered {} by {} since the dispute was opened; uphold no more than that, or correct the facts first",
-            case.period,
-            case.currency.print(corrected)
-        )));
-    }
-    let remedy = if request.by_correction { None } else { case.remedy(&present, Some(amount))? };
-    let write = write_of(heading_of(&case.dispute), step, Vec::from_iter(remedy));
-    let (_, [before, after]) = ledger.preview(&write, present.time)?;
-    let money = [case.money_in(&before)?, case.money_in(&after)?];
-    if !request.by_correction {
-        case.check_credits(amount, money[0], money[1])?;
-    }
-
-    let verdict = approvals.verdict_on_upholding(ledger, &write, (case.currency, amount))?;
+    let Upholding { write, effects, cautions, total } = upholding(ledger, &present, &case, step, amount)?;
+    let verdict = approvals.verdict_on_upholding(ledger, &write, (case.currency, total))?;
     if request.validate_only {
-        let mut effects = credit_in_words(&case, amount, (corrected, request.by_correction), money);
-        effects.push(statement_in_words(&case, &after)?);
-        return Ok(v1::DecideDisputeResponse { dispute: None, effects, approval_reasons: verdict.reasons });
+        return Ok(v1::DecideDisputeResponse {
+            dispute: None,
+            effects,
+            cautions,
+            approval_reasons: verdict.reasons,
+        });
+    }
+    if !cautions.is_empty() && !request.accept_cautions {
+        return Err(Failure::CannotDispute(format!(
+            "nothing was decided. {} If that is meant, accept these cautions (--accept-cautions)",
+            cautions.join(" ")
+        )));
     }
     Approvals::write_or_propose(&turn, ledger, write, verdict)?;
     Ok(v1::DecideDisputeResponse::default())
+}
+
+fn upholding(
+    ledger: &Ledger,
+    present: &Snapshot,
+    case: &Case,
+    mut step: DisputeStep,
+    amount: Amount,
+) -> Answer<Upholding> {
+    let period = case.period;
+    let cases = Case::all_of(ledger, present, &case.dispute.contract, &case.dispute.period)?;
+    let corrected = case.corrected(ledger, present)?;
+    let remedy = if step.by_correction { None } else { case.remedy(present, Some(amount))? };
+    let changes = Vec::from_iter(remedy);
+    let (_, sides) = ledger.preview(&Write { changes: changes.clone(), ..Write::default() }, present.time)?;
+
+    let mut cautions = case.earlier_credits(&cases)?;
+    let mut effects = Vec::new();
+    if step.by_correction {
+        if corrected < amount {
+            return Err(Failure::CannotDispute(format!(
+                "corrections have lowered {period} by {} since the customer saw it; uphold no more than that, or correct the facts first",
+                case.currency.print(corrected)
+            )));
+        }
+        step.earlier_statement_number = last_carrier(case, present)?;
+        effects.push(format!(
+            "Corrections have lowered {period} by {} already, and nothing is added.",
+            case.in_words(corrected)
+        ));
+    } else {
+        let [before, after] = [case.money_in(&sides[0])?, case.money_in(&sides[1])?];
+        case.check_credits(amount, before, after)?;
+        effects.push(format!("The customer is credited {} for {period}.", case.in_words(amount)));
+        let returned = amount - (before.due() - after.due());
+        step.returned_amount = (returned > Amount::ZERO).then(|| case.currency.print(returned));
+        if returned > Amount::ZERO {
+            effects
+                .push(format!("{} of that goes back to the customer's balances.", case.in_words(returned)));
+            cautions.extend(case.doubtful_returns(amount, &sides, [before, after])?);
+        }
+        if corrected > Amount::ZERO {
+            cautions.push(format!(
+                "It comes on top of {}, by which corrections have lowered {period} already. If they settle it, \
+                 uphold it by correction.",
+                case.in_words(corrected)
+            ));
+        }
+    }
+    effects.push(statement_in_words(case, &sides[1])?);
+
+    let is_whole = amount == case.currency.read(&case.dispute.amount)?;
+    step.set_action(if is_whole { DisputeAction::Upheld } else { DisputeAction::PartlyUpheld });
+    step.amount = Some(case.currency.print(amount));
+    step.cautions.clone_from(&cautions);
+    let total = amount + cases.iter().map(Case::upheld).sum::<Answer<Amount>>()?;
+    Ok(Upholding { write: write_of(heading_of(&case.dispute), step, changes), effects, cautions, total })
+}
+
+/// The last statement that has the dispute's period, unless a correction of that still waits.
+fn last_carrier(case: &Case, present: &Snapshot) -> Answer<Option<i64>> {
+    let Some(last) = case.statements_after(present, 0).last().transpose()? else { return Ok(None) };
+    let reconciler = present.reconciler();
+    let waits = match reconciler.readiness_to_correct(contract(present, case.contract.as_str())?)? {
+        Readiness::Ready(note, ..) => note.corrections.iter().any(|each| each.period == case.period),
+        _ => false,
+    };
+    Ok((!waits).then_some(last))
+}
+
+/// Refuses to approve the upholding of a dispute if it would no longer be what was proposed.
+pub(crate) fn check_still_holds(ledger: &Ledger, proposal: &v1::Approval) -> Answer<()> {
+    let Some(proposed) = &proposal.dispute else { return Ok(()) };
+    let step = proposed.history.first().cloned().unwrap_or_default();
+    let present = snapshot(ledger, None)?;
+    let case = Case::find(ledger, &present, proposed.id)?;
+    let amount = case.currency.read(step.amount())?;
+    let problem = match upholding(ledger, &present, &case, step.clone(), amount) {
+        Err(Failure::CannotDispute(problem)) => problem.split(';').next().unwrap_or_default().to_owned(),
+        Err(failure) => return Err(failure),
+        Ok(now) => match now.cautions.iter().find(|caution| !step.cautions.contains(caution)) {
+            Some(caution) => format!("it has a new caution ({caution})"),
+            None if Vec::from_iter(now.write.changes.iter().map(v1::FactChange::from))
+                != proposal.changes =>
+            {
+                "the record that it would change is no longer the same".to_owned()
+            }
+            None => return Ok(()),
+        },
+    };
+    Err(Failure::CannotApprove(format!(
+        "the ledger has changed since this was proposed, and {problem}; reject it, and decide the dispute again"
+    )))
 }
 
 fn check_can_decide(ledger: &Ledger, present: &Snapshot, case: &Case, step: &DisputeStep) -> Answer<()> {
@@ -126,38 +219,6 @@ fn upheld_amount(case: &Case, request: &v1::DecideDisputeRequest) -> Answer<Opti
         DisputeState::Upheld => Ok(Some(given.unwrap_or(asked))),
         _ => refuse("state", "it is no decision", "give upheld, with an amount for a part, or rejected"),
     }
-}
-
-fn credit_in_words(
-    case: &Case,
-    amount: Amount,
-    (corrected, is_by_correction): (Amount, bool),
-    [before, after]: [Money; 2],
-) -> Vec<String> {
-    let print = |amount| format!("{} {}", grouped(&case.currency.print(amount)), case.currency);
-    let period = case.period;
-    if is_by_correction {
-        return vec![format!(
-            "Corrected facts have lowered {period} by {} already, and nothing is added.",
-            print(corrected)
-        )];
-    }
-
-    let mut effects = vec![format!("The customer is credited {} for {period}.", print(amount))];
-    let to_balances = amount - (before.due() - after.due());
-    if to_balances > Amount::ZERO {
-        effects.push(format!(
-            "{} of that goes back to the credit or prepayment that paid for it.",
-            print(to_balances)
-        ));
-    }
-    if corrected > Amount::ZERO {
-        effects.push(format!(
-            "This comes on top of {}, by which corrected facts have lowered {period} since the dispute was opened.",
-            print(corrected)
-        ));
-    }
-    effects
 }
 
 /// Which statement will carry the credit, given the ledger `after` the decision.

@@ -8,10 +8,9 @@ use gpuledger_core::{Amount, Currency, Invalid, Period, quote};
 use gpuledger_ledger::{Ledger, Snapshot};
 
 use super::steps::{check_evidence, check_step, is_retry, next_version, write_of};
-use super::view::{Case, claim_status};
 use crate::approvals::Approvals;
 use crate::failure::{Answer, Failure};
-use crate::lookup::{contract, find_statement, read_period, snapshot};
+use crate::lookup::{Case, claim_status, contract, find_statement, read_period, snapshot};
 
 /// Disputes stay in memory, and customers write them.
 const DISPUTES_PER_PERIOD_MAX: usize = 25;
@@ -175,7 +174,13 @@ fn asked_amount(
     earlier: &[Case],
 ) -> Answer<Amount> {
     let counted = earlier.iter().filter(|case| !charged.is_line || is_alike(&case.dispute, dispute));
-    let left = charged.amount - counted.map(Case::upheld).sum::<Answer<Amount>>()?;
+    // Where a charge itself was lowered before this statement was made, its line has that already.
+    let is_in_line = |case: &&Case| {
+        (case.is_about_charge() || case.is_upheld_by_correction())
+            && case.dispute.credit_statement_number == dispute.statement_number
+    };
+    let left = charged.amount
+        - counted.filter(|case| !is_in_line(case)).map(Case::upheld).sum::<Answer<Amount>>()?;
     if left <= Amount::ZERO {
         return Err(Failure::CannotDispute("nothing that was charged there is left to credit".to_owned()));
     }

@@ -1,14 +1,13 @@
 //! The fact that credits an upheld dispute, and the check that it credits just what was upheld.
 
-use gpuledger_core::facts::{Change, Charge, Claim, Concession, ConcessionValue, Decision, Fact, Kind};
+use gpuledger_core::facts::{Change, Charge, Claim, Concession, ConcessionValue, Decision, Fact};
 use gpuledger_core::reconcile::Money;
 use gpuledger_core::{Amount, exact};
-use gpuledger_ledger::{AsOf, Ledger, Snapshot};
+use gpuledger_ledger::Snapshot;
 
 use super::steps::next_version;
-use super::view::Case;
 use crate::failure::{Answer, Failure};
-use crate::lookup::contract;
+use crate::lookup::{Case, charged};
 
 impl Case {
     /// The change that credits `amount`. With `None`, the one that records a rejection, if any does.
@@ -39,35 +38,8 @@ impl Case {
         next_version(present, name, Some(fact), self.dispute.id).map(Some)
     }
 
-    /// The money of the dispute's period as the facts stand in `snapshot`.
-    pub(super) fn money_in(&self, snapshot: &Snapshot) -> Answer<Money> {
-        let restated = snapshot.reconciler().restated(contract(snapshot, self.contract.as_str())?)?;
-        Ok(restated
-            .into_iter()
-            .find(|(period, _)| *period == self.period)
-            .unwrap_or((self.period, Money::default()))
-            .1)
-    }
-
-    /// By how much corrected facts have lowered the period since the dispute was opened, leaving out concessions
-    /// and what other disputes were upheld by.
-    pub(super) fn corrected_since_opening(&self, ledger: &Ledger, present: &Snapshot) -> Answer<Amount> {
-        let then =
-            ledger.snapshot(AsOf { position: Some(self.opened), time: Some(present.time) }, present.time)?;
-        let charged = |money: Money| money.net() + money.concessions + money.free_credits;
-        let mut fall = charged(self.money_in(&then)?) - charged(self.money_in(present)?);
-        for other in Case::all_of(ledger, present, &self.dispute.contract, &self.dispute.period)? {
-            let is_concession = other.fact_name(present)?.is(Kind::Concession);
-            if other.position > self.opened && (other.is_upheld_by_correction() || !is_concession) {
-                fall += -other.upheld()?;
-            }
-        }
-        Ok(fall.max(Amount::ZERO))
-    }
-
     /// Refuses a remedy that takes the period's money from `before` to `after`, unless that credits `amount`.
     pub(super) fn check_credits(&self, amount: Amount, before: Money, after: Money) -> Answer<()> {
-        let charged = |money: Money| money.net() + money.free_credits;
         let credited = charged(before) - charged(after);
         let is_shortfall =
             ["monthly_minimum", "true_up"].iter().any(|kind| self.dispute.line_id.starts_with(kind));

@@ -8,11 +8,10 @@ use gpuledger_core::{Invalid, quote};
 use gpuledger_ledger::{Ledger, Snapshot, Write};
 use prost::Message;
 
-use super::view::Case;
 use crate::approvals::Approvals;
 use crate::failure::{Answer, Failure};
 use crate::labels::{check_label, check_remark};
-use crate::lookup::snapshot;
+use crate::lookup::{Case, reference_to, snapshot};
 
 // Disputes stay in memory, and customers write them. These bound what one can take.
 const MESSAGES_MAX: usize = 100;
@@ -56,12 +55,27 @@ pub(super) fn check_evidence(snapshot: &Snapshot, dispute: &v1::Dispute, step: &
     Err(Invalid::new("it is a comparison with another statement", remedy).at("evidence").into())
 }
 
+/// An upholding is stored with its amount, and at first perhaps as a proposal.
+fn is_repeat(earlier: &DisputeStep, step: &DisputeStep) -> bool {
+    let does_the_same = match (step.action(), &step.amount) {
+        (DisputeAction::Upheld, None) => {
+            matches!(earlier.action(), DisputeAction::Upheld | DisputeAction::Proposed)
+        }
+        (DisputeAction::Upheld, given) => earlier.amount == *given,
+        (action, _) => earlier.action() == action,
+    };
+    does_the_same
+        && earlier.text == step.text
+        && earlier.by_customer == step.by_customer
+        && earlier.by_correction == step.by_correction
+}
+
 /// Whether `step` has been stored already, under its request id. It is an error if that id was for another.
 pub(super) fn is_retry(dispute: &v1::Dispute, step: &DisputeStep) -> Answer<bool> {
     let mut history = dispute.history.iter();
     match history.rfind(|earlier| !step.request_id.is_empty() && earlier.request_id == step.request_id) {
         None => Ok(false),
-        Some(earlier) if earlier.text == step.text && earlier.by_customer == step.by_customer => Ok(true),
+        Some(earlier) if is_repeat(earlier, step) => Ok(true),
         Some(_) => {
             let problem = format!("{} was used for another step", quote(&step.request_id));
             Err(Invalid::new(problem, "give each its own").at("request_id").into())
@@ -93,7 +107,7 @@ pub(super) fn next_version(
         fact,
         revision,
         reason: String::new(),
-        reference: format!("dispute {id}"),
+        reference: reference_to(id),
     })
 }
 

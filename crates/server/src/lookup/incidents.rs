@@ -70,6 +70,7 @@ fn incidents_in(snapshot: &Snapshot, id: &str, period: &str) -> Answer<Vec<v1::S
         start_time: stamp(outage.span.start),
         end_time: stamp(outage.span.end),
         ongoing: is_ongoing,
+        place_count: outage.places.len() as i64,
         places: outage.places.into_iter().take(PLACES_MAX).collect(),
         gpu_count: outage.gpus.len() as i64,
         hours: printed(&outage.time.hours()),

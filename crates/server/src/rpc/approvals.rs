@@ -7,6 +7,7 @@ use super::call::{Call, Rpc, Unary};
 use super::disputes::with_credit_note;
 use crate::access::{Caller, OPERATORS, STAFF, set_actor};
 use crate::approvals::reviewed;
+use crate::disputes::check_still_holds;
 use crate::failure::Answer;
 use crate::lookup::{PageSizes, Paging};
 
@@ -65,7 +66,10 @@ impl Unary for v1::DecideApprovalRequest {
     }
 
     fn handle(self, call: Call) -> Answer<Self::Response> {
-        let response = call.shared.approvals.decide(call.ledger, self)?;
+        let response = call
+            .shared
+            .approvals
+            .decide(call.ledger, self, |proposal| check_still_holds(call.ledger, proposal))?;
         // An approved waiver closes a period.
         call.shared.feed.wake();
         if let Some(Approval { dispute: Some(dispute), decided_by, .. }) = &response.approval {

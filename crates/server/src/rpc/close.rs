@@ -56,7 +56,9 @@ impl Unary for v1::ClosePeriodRequest {
             let mut snapshot = snapshot(ledger, None)?;
             // A close would first upgrade a ledger of an earlier format.
             snapshot.book = snapshot.book.under(Rules::CURRENT);
-            let (_, response) = prepare_close(ledger, &snapshot, &self, period, None)?;
+            let (_, mut response) = prepare_close(ledger, &snapshot, &self, period, None)?;
+            response.approval_reasons =
+                shared.approvals.reasons_for_close(ledger, &snapshot, &self, period)?;
             return check_clock(&snapshot, &response).map(|()| response);
         }
 

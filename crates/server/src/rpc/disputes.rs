@@ -5,9 +5,10 @@ use gpuledger_ledger::Ledger;
 
 use super::call::{Call, Rpc, Unary};
 use crate::access::{Caller, DISPUTANTS, READERS, WRITERS, check_contract, check_number, set_actor};
-use crate::disputes::{Case, decide, for_customer, open, reply};
+use crate::audit::credited_twice;
+use crate::disputes::{decide, open, reply};
 use crate::failure::{Answer, Failure};
-use crate::lookup::{PageSizes, Paging, snapshot};
+use crate::lookup::{Case, PageSizes, Paging, for_customer, snapshot};
 
 const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 250 };
 
@@ -80,10 +81,15 @@ impl Rpc for v1::GetDisputeRequest {
 impl Unary for v1::GetDisputeRequest {
     type Response = v1::GetDisputeResponse;
 
-    fn handle(self, Call { ledger, .. }: Call) -> Answer<Self::Response> {
-        Ok(v1::GetDisputeResponse {
-            dispute: Some(Case::find(ledger, &snapshot(ledger, None)?, self.id)?.dispute),
-        })
+    fn handle(self, Call { ledger, caller, .. }: Call) -> Answer<Self::Response> {
+        let present = snapshot(ledger, None)?;
+        let mut case = Case::find(ledger, &present, self.id)?;
+        case.follow_earnings(&present)?;
+        if caller.contracts().is_none() {
+            let warning = credited_twice(&case, case.credited_again(ledger, &present)?);
+            case.dispute.warnings.extend(warning);
+        }
+        Ok(v1::GetDisputeResponse { dispute: Some(case.dispute) })
     }
 
     fn redact_for_customer(response: &mut Self::Response, _: &Caller) {

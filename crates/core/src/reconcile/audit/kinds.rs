@@ -32,6 +32,7 @@ keyword_enum! {
         LikelySwap = "likely_swap",
         LargeGrant = "large_grant",
         RateCut = "rate_cut",
+        CreditedTwice = "credited_twice",
     }
 }
 
@@ -69,6 +70,7 @@ impl DiscrepancyKind {
                 | Self::LeftOut
                 | Self::Guessed
                 | Self::AwaitingApproval
+                | Self::CreditedTwice
         )
     }
 
@@ -115,6 +117,7 @@ impl DiscrepancyKind {
             Self::Backdated => format!("{subject} was changed after it closed."),
             Self::LargeConcession => "Concessions are a large part of gross.".to_owned(),
             Self::LargeGrant => format!("The free credit {subject} is large."),
+            Self::CreditedTwice => format!("What dispute {subject} was upheld for may be credited twice."),
             Self::RateCut => "A rate was lowered.".to_owned(),
             Self::InvoiceDiffers => "The invoice differs from the statement.".to_owned(),
             Self::InvoiceMissing => "There is a statement and no invoice.".to_owned(),
@@ -125,7 +128,7 @@ impl DiscrepancyKind {
             Self::LeftOut => format!("A feed left out something that may be money: {subject}."),
             Self::Guessed => format!("A bill may rest on a guess: {subject}."),
             Self::AwaitingApproval => {
-                format!("Write {subject} waits for a second person, and is on no statement.")
+                format!("The change in approval {subject} waits for a second person, and is on no statement.")
             }
         }
     }
@@ -173,6 +176,9 @@ impl DiscrepancyKind {
             Self::NotInService => "End the allocations, or correct the dates in the inventory.",
             Self::LeftOut | Self::Guessed => {
                 "Do what the evidence says or, if the bill is right as it is, acknowledge the finding."
+            }
+            Self::CreditedTwice => {
+                "If both are for the same thing, lower or withdraw the dispute's concession."
             }
             Self::AwaitingApproval => "Approve or reject it, with `gpuledger approvals`.",
         }

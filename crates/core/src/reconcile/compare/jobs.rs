@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::differences::{Billed, Comparison, Difference, DifferenceKind, Tolerances};
 use super::logs::{Job, Logs};
 use crate::facts::Target;
+use crate::reconcile::context::Context;
 use crate::values::exact::{Exact, whole};
-use crate::values::{GpuId, GpuTime, NodeId, Share, Span, Steps, cut};
+use crate::values::{Fit, GpuId, GpuTime, NodeId, Share, Span, Steps, cut, mig};
 
 /// A node, a GPU that has none, or the whole contract: what was billed there, and the jobs that ran there.
 #[derive(Default)]
@@ -27,10 +28,24 @@ struct GpuLevels<'a> {
     named: Steps,
 }
 
-pub(super) fn compare_jobs(billed: &[Billed], logs: &Logs, tolerances: &Tolerances, found: &mut Comparison) {
+pub(super) fn compare_jobs(
+    context: &Context,
+    billed: &[Billed],
+    logs: &Logs,
+    tolerances: &Tolerances,
+    found: &mut Comparison,
+) {
+    let is_billed_model = |target: &Target| {
+        let Target::Model(model) = target else { return false };
+        let resolved = context.book.resolve_model(model, None);
+        let fits = |each: &Billed| context.inventory.fit(model, &each.holding.stay) != Fit::Other;
+        billed.iter().any(|each| each.holding.model == resolved || fits(each))
+    };
+    let targets = BTreeSet::from_iter(logs.jobs().map(|job| &job.target));
+    let billed_models = BTreeSet::from_iter(targets.into_iter().filter(|target| is_billed_model(target)));
     // If either side has GPUs on no known node, only the contract's total can be compared.
-    let is_pooled = billed.iter().any(|each| each.holding.stay.is_unplaced)
-        || logs.jobs().any(|job| matches!(job.target, Target::Model(_)));
+    let has_unplaced = billed.iter().any(|each| each.holding.stay.is_unplaced);
+    let is_pooled = has_unplaced || !billed_models.is_empty();
 
     let mut places: BTreeMap<&str, Place> = BTreeMap::new();
     let mut known: BTreeMap<Target, Vec<(&str, Option<&GpuId>, Span)>> = BTreeMap::new();
@@ -56,7 +71,11 @@ pub(super) fn compare_jobs(billed: &[Billed], logs: &Logs, tolerances: &Toleranc
         let all = known.get(&job.target).map_or(&[][..], Vec::as_slice);
         // A GPU may have moved, so the stay that the job ran in comes first.
         let whereabouts = all.iter().find(|(.., service)| service.overlaps(job.span)).or(all.first());
-        match whereabouts.map(|(key, gpu, _)| (*key, *gpu)).or(is_pooled.then_some(("", None))) {
+        let is_in_pool = match job.target {
+            Target::Model(_) => billed_models.contains(&job.target),
+            _ => has_unplaced,
+        };
+        match whereabouts.map(|(key, gpu, _)| (*key, *gpu)).or(is_in_pool.then_some(("", None))) {
             Some((key, gpu)) => places.entry(key).or_default().jobs.push((gpu, job)),
             None => _ = found.unmatched.insert(job.target.to_string()),
         }
@@ -105,7 +124,9 @@ fn excess_in(place: &Place, is_pooled: bool) -> Vec<Difference> {
     let named = gpus.iter().flat_map(|levels| levels.named.pieces(extent));
     let named = named.map(|(span, units)| (span, units.min(Share::WHOLE.units())));
     let counted = place.jobs.iter().filter(|(gpu, _)| gpu.is_none());
-    let held: Steps = named.chain(counted.map(|(_, job)| (job.span, job.share_units))).collect();
+    let mut names = place.billed.iter().map(|each| each.holding.stay.model_name.as_str());
+    let model_name = names.find(|name| mig::slice_count(name).is_some()).unwrap_or_default();
+    let held: Steps = named.chain(counted.map(|(_, job)| (job.span, job.units_on(model_name)))).collect();
 
     let mut by_gpu: BTreeMap<Option<&GpuId>, Vec<Difference>> = BTreeMap::new();
     for piece in cut(extent, spans.flat_map(|span| [span.start, span.end])) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::derive::pods::Sighting;
 use crate::facts::{Change, Fact, FactName, Target};
 use crate::telemetry::{Mean, Series};
-use crate::values::{GpuId, HOUR, Instant, Share, Span};
+use crate::values::{GpuId, HOUR, Instant, Share, Span, mig};
 
 /// More share units than any node has, for a job that holds a node without counting its GPUs.
 const WHOLE_NODE: i64 = Share::WHOLE.units() * 10_000;
@@ -24,12 +24,26 @@ pub(super) struct Job {
     pub(super) target: Target,
     pub(super) span: Span,
     pub(super) share_units: i64,
+    /// For MIG instances: how many there are, and the slices of each. Their share depends on the GPU's model.
+    pub(super) instances: Option<(u32, u32)>,
+}
+
+impl Job {
+    /// Its share units on GPUs that are called `model_name`.
+    pub(super) fn units_on(&self, model_name: &str) -> i64 {
+        match self.instances.zip(mig::slice_count(model_name)) {
+            Some(((count, slices), all)) => mig::share(slices, all).units() * i64::from(count),
+            None => self.share_units,
+        }
+    }
 }
 
 pub struct Logs {
     /// Whatever lies outside this is left out.
     window: Span,
     pub(super) readings: BTreeMap<GpuId, Readings>,
+    /// From the first reading of all to the last, even one that failed.
+    pub(super) extent: Option<Span>,
     /// A later version of an allocation replaces an earlier one, as in an import.
     allocations: BTreeMap<FactName, Job>,
     sightings: Vec<Job>,
@@ -37,12 +51,19 @@ pub struct Logs {
 
 impl Logs {
     pub fn of(window: Span) -> Self {
-        Self { window, readings: BTreeMap::new(), allocations: BTreeMap::new(), sightings: Vec::new() }
+        Self {
+            window,
+            readings: BTreeMap::new(),
+            extent: None,
+            allocations: BTreeMap::new(),
+            sightings: Vec::new(),
+        }
     }
 
     pub fn add_series(&mut self, series: &Series) {
         for sample in &series.samples {
             let Some(span) = sample.span.overlap(self.window) else { continue };
+            self.extent = Some(self.extent.map_or(span, |extent| extent.hull(span)));
             let readings = self.readings.entry(series.gpu.clone()).or_default();
             // A reading that failed is a gap in the logs, and the GPU is still known to be in them.
             let Some(utilization) = sample.utilization else { continue };
@@ -74,13 +95,15 @@ impl Logs {
             (Target::Gpu(_), None) => row.share.units(),
             (_, None) => WHOLE_NODE,
         };
-        self.allocations.insert(change.name.clone(), Job { target: row.target.clone(), span, share_units });
+        let instances = row.gpu_count.zip(row.count_details.as_ref().and_then(|details| details.mig_slices));
+        self.allocations
+            .insert(change.name.clone(), Job { target: row.target.clone(), span, share_units, instances });
     }
 
     pub fn add_sighting(&mut self, sighting: &Sighting) {
         let Some(span) = sighting.span.overlap(self.window) else { return };
         let target = Target::Gpu(sighting.gpu.clone());
-        self.sightings.push(Job { target, span, share_units: Share::WHOLE.units() });
+        self.sightings.push(Job { target, span, share_units: Share::WHOLE.units(), instances: None });
     }
 
     pub(super) fn jobs(&self) -> impl Iterator<Item = &Job> {

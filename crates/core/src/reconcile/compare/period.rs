@@ -35,7 +35,7 @@ pub(crate) fn compare_logs<'a>(
         Some(Billed { holding, span: holding.span.overlap(bill.window)?, rate })
     }));
 
-    compare_jobs(&billed, logs, tolerances, &mut comparison);
+    compare_jobs(context, &billed, logs, tolerances, &mut comparison);
     compare_readings(context, contract.terms(period).sla, &billed, logs, tolerances, &mut comparison)?;
     comparison.differences.sort_by_cached_key(|found| (Reverse(found.value.clone()), found.span.start));
     Ok(comparison)

@@ -72,8 +72,7 @@ pub(super) fn compare_readings(
     found.unmatched.extend(unmatched.map(|id| format!("GPU {id}")));
 
     // Before the first reading of all and after the last, there are no logs to have a gap in.
-    let all_covered = logs.readings.values().flat_map(|readings| &readings.covered);
-    let Some(logged) = all_covered.copied().reduce(Span::hull) else { return Ok(()) };
+    let Some(logged) = logs.extent else { return Ok(()) };
     let is_unobserved_down = sla.is_some_and(|sla| sla.unobserved == Unobserved::Down);
     for (id, billed) in by_device {
         let (Some(readings), Some(first)) = (logs.readings.get(id), billed.first()) else { continue };

@@ -26,6 +26,8 @@ pub struct LiveBalance {
     pub left: Amount,
     /// When it would be spent at the recent pace of charges, if ever.
     pub runs_out: Option<Instant>,
+    /// For a wallet: when its next top-up expires that would not be spent by then.
+    pub lapses: Option<Instant>,
 }
 
 /// A contract's present balances, and the state of its claims for downtime credits.
@@ -67,6 +69,7 @@ pub(crate) fn balance_outlook<'a>(context: &Context<'a>, contract: &'a Contract)
         balance: purse.balance.clone(),
         left: purse.left(),
         runs_out,
+        lapses: None,
     };
     let mut balances: Vec<LiveBalance> = purses.all().zip(run_outs).map(live).collect();
     // A monthly minimum alone has nothing to run out of.
@@ -110,6 +113,8 @@ fn with_one_wallet(mut balances: Vec<LiveBalance>) -> Vec<LiveBalance> {
             .map(|part| part.runs_out.unwrap_or(part.balance.expires));
         wallet.runs_out = ends.max().and_then(Instant::bounded).filter(|_| left > Amount::ZERO);
         wallet.left = left;
+        let unspent = top_ups.iter().filter(|part| part.left > Amount::ZERO && part.runs_out.is_none());
+        wallet.lapses = unspent.filter_map(|part| part.balance.expires.bounded()).min();
     }
     balances
 }

@@ -2,8 +2,8 @@
 
 use gpuledger_api::{clock, v1};
 use gpuledger_core::{DAY, Millis, exact};
-use gpuledger_render::dispute_subject;
-use gpuledger_render::sheet::{counted, number, some_of};
+use gpuledger_render::sheet::{counted, number};
+use gpuledger_render::{dispute_subject, incident_places};
 use maud::{Markup, html};
 use prost_types::Timestamp;
 
@@ -43,6 +43,11 @@ pub(super) fn balance_name(balance: &v1::LiveBalance) -> String {
         _ => "Commitment",
     };
     format!("{kind} “{}”", balance.id)
+}
+
+/// When the balance is spent. A wallet whose last money expires first is never spent.
+pub(super) fn spent_at(balance: &v1::LiveBalance) -> Option<Timestamp> {
+    balance.run_out_time.filter(|time| Some(*time) != balance.lapse_time)
 }
 
 pub(super) fn balance_left(balance: &v1::LiveBalance) -> String {
@@ -103,6 +108,13 @@ impl Standing {
             "wallet" if balance.left.starts_with('-') => {
                 (Tone::Bad, format!("The wallet is in debt: it stands at {left}."))
             }
+            "wallet" if is_soon(balance.lapse_time) => (
+                Tone::Warning,
+                format!(
+                    "{name} has {left} left. A top-up in it expires on {}, and at this pace is not spent by then.",
+                    when(balance.lapse_time)
+                ),
+            ),
             "commitment" if is_ending && balance.run_out_time.is_none() => (
                 Tone::Warning,
                 format!(
@@ -134,11 +146,10 @@ impl Standing {
             statement.incidents.iter().filter(|each| each.ongoing && statement.number.is_none()),
         );
         if !ongoing.is_empty() {
-            let places = Vec::from_iter(ongoing.iter().flat_map(|each| &each.places).cloned());
             let gpus = counted(ongoing.iter().map(|each| each.gpu_count).sum::<i64>(), "GPU");
             tasks.push(Task {
                 tone: Tone::Bad,
-                words: format!("An outage is going on, on {}: {gpus}.", some_of(&places, 3)),
+                words: format!("An outage is going on, on {}: {gpus}.", incident_places(&ongoing)),
                 action: action(),
             });
         }
@@ -166,6 +177,7 @@ impl Standing {
         for balance in self.balances.balances.iter().filter(|balance| is_positive(&balance.left)) {
             let verb = if balance.kind == "commitment" { "ends" } else { "expires" };
             all.push((balance.expire_time, format!("{} {verb}", balance_name(balance))));
+            all.push((balance.lapse_time, "A top-up in the wallet expires".to_owned()));
         }
         for reservation in self.terms.reservations.iter().filter(|each| each.end_time != self.terms.end_time)
         {

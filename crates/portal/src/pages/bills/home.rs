@@ -7,7 +7,7 @@ use gpuledger_render::sheet::number;
 use maud::{Markup, html};
 use tonic::{Code, Status};
 
-use super::attention::{Standing, balance_left, balance_name};
+use super::attention::{Standing, balance_left, balance_name, spent_at};
 use super::contracts::statement_list;
 use super::terms::terms;
 use crate::layout::Frame;
@@ -168,14 +168,17 @@ fn balance_tiles(standing: &Standing, statement: Option<&v1::Statement>) -> Vec<
         Vec::from_iter(standing.balances.balances.iter().filter(|balance| balance.kind != "commitment"));
     if spendable.is_empty() {
         let used = statement.and_then(|statement| statement.hours.as_ref()).map(|used| {
-            let share = percent(&number(&used.active), &number(&used.billable));
-            let unobserved = (number(&used.unobserved) > exact::zero())
-                .then(|| format!(" {} were not observed.", hours(&used.unobserved)));
-            let detail = if share.is_empty() {
-                String::new()
-            } else {
-                format!("{share} of those billed.{}", unobserved.unwrap_or_default())
+            let observed = number(&used.active) + number(&used.idle);
+            let mut detail = match percent(&number(&used.active), &observed).as_str() {
+                "" if number(&used.unobserved) > exact::zero() => {
+                    return Tile::new("Active", "Unknown", "", "No use has been observed.");
+                }
+                "" => String::new(),
+                share => format!("{share} of the time observed."),
             };
+            if number(&used.unobserved) > exact::zero() {
+                detail += &format!(" {} were not observed.", hours(&used.unobserved));
+            }
             Tile::new("Active", hours(&used.active), "GPU-hours", detail)
         });
         return used
@@ -216,7 +219,7 @@ fn balance_tiles(standing: &Standing, statement: Option<&v1::Statement>) -> Vec<
         Some(None) => {
             Tile::new("Runs out", "Used up", "", "Further use is billed.").marked(Tone::Warning, true)
         }
-        Some(Some((end, balance))) if balance.run_out_time.is_some() => Tile::new(
+        Some(Some((end, balance))) if spent_at(balance).is_some() => Tile::new(
             "Runs out",
             date(stamp(end), zone),
             "",
@@ -333,7 +336,7 @@ async fn by_label(visit: &Visit, document: &v1::StatementDocument) -> Result<Opt
 
     let row = |part: &v1::BreakdownPart| {
         let label = match part.kind.as_str() {
-            "unused" => "Reserved, not used",
+            "unused" => "Reserved or committed, not used",
             "unlabelled" => "No label",
             "others" => "Others",
             _ => &part.value,
@@ -358,6 +361,7 @@ fn balance_rows(balances: &v1::ContractBalances) -> Markup {
             @for balance in all.iter().take(BALANCES_MAX) {
                 @let (verb, end) = match balance.run_out_time {
                     Some(_) if balance.kind == "commitment" => ("met by", balance.run_out_time),
+                    Some(_) if spent_at(balance).is_none() => ("until", balance.run_out_time),
                     Some(_) => ("runs out", balance.run_out_time),
                     None => ("until", balance.expire_time),
                 };

@@ -2,9 +2,10 @@
 
 use gpuledger_api::v1;
 use gpuledger_core::exact;
-use gpuledger_render::sheet::{self, counted, number, some_of};
+use gpuledger_render::sheet::{self, counted, number};
 use gpuledger_render::{
-    cause_in_words, dispute_state_in_words, dispute_subject, incident_groups, verdict_in_words,
+    cause_in_words, dispute_state_in_words, dispute_subject, incident_groups, incident_places,
+    late_deliveries, verdict_in_words,
 };
 use maud::{Markup, html};
 
@@ -24,7 +25,6 @@ const FORMATS: [(&str, &str); 6] = [
 ];
 /// The statement's page has this many rows of outages. A page of their own has them all.
 const OUTAGE_ROWS_MAX: usize = 20;
-const PLACES_SHOWN_MAX: usize = 3;
 
 /// Staff see and download the customer's copy too, since that is the one that gets passed on.
 pub(crate) async fn statement(visit: &Visit) -> Shown {
@@ -159,7 +159,7 @@ pub(crate) fn incident_table(visit: &Visit, statement: &v1::Statement, period: &
         statement.incidents.iter().filter(|incident| period.is_empty() || incident.period == period),
     );
     rows.sort_by_key(|incident| incident.verdict == "earned");
-    let places = |row: &Row| some_of(&row.places, PLACES_SHOWN_MAX);
+    let places = |row: &Row| incident_places(&[row]);
     let heading = move |row: &Row| {
         html! {
             @if visit.is_staff() { a href=(links::record(&row.incident)) { (text(&places(row))) } } @else { (text(&places(row))) }
@@ -180,11 +180,15 @@ pub(crate) fn incident_table(visit: &Visit, statement: &v1::Statement, period: &
     ];
     let credit =
         |row: &Row| if row.verdict == "earned" { "Earned a credit" } else { "Earned none" }.to_owned();
-    List::new(["outage", "outages"], columns)
+    let list = List::new(["outage", "outages"], columns)
         .search(|row| format!("{} {}", row.places.join(" "), row.incident))
         .filter(("cause", "Cause"), |row| row.cause.clone(), |cause| capitalized(&cause_in_words(cause)))
         .filter(("credit", "Credit"), credit, str::to_owned)
-        .show(visit, rows, "No outage is on record for these GPUs in this month.")
+        .show(visit, rows, "No outage is on record for these GPUs in this month.");
+    html! {
+        (list)
+        @if statement.number.is_some() { p.note { "These are as they stood at the close. A later correction lists what has changed." } }
+    }
 }
 
 pub(crate) async fn incidents(visit: &Visit) -> Shown {
@@ -193,6 +197,7 @@ pub(crate) async fn incidents(visit: &Visit) -> Shown {
     let naming = Naming::of(&statement);
     let content = html! {
         section.card { (incident_table(visit, &statement, "")) }
+        @for words in late_deliveries(&statement) { section.card { p { (text(&words)) } } }
         @if let Some(rest) = statement.unlisted_incident_count { p.note { "The list leaves out the last " (counted(rest, "outage")) "." } }
     };
     let actions =

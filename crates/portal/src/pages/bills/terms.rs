@@ -6,7 +6,7 @@ use gpuledger_core::describe_duration;
 use maud::{Markup, html};
 
 use crate::layout::parts::text;
-use crate::layout::words::{self, date, figure, money, month};
+use crate::layout::words::{self, date, figure, month};
 
 const TERMS_MAX: usize = 60;
 
@@ -21,8 +21,8 @@ fn reservation_in_words(reservation: &v1::Reservation, contract: &v1::Contract) 
         words += &format!(" at {}", reservation.site);
     }
     match &reservation.fee {
-        Some(Fee::Rate(rate)) => words += &format!(", at {} a GPU-hour", money(rate, currency)),
-        Some(Fee::MonthlyFee(fee)) => words += &format!(", at {} a month", money(fee, currency)),
+        Some(Fee::Rate(rate)) => words += &format!(", at {} a GPU-hour", words::price(rate, currency)),
+        Some(Fee::MonthlyFee(fee)) => words += &format!(", at {} a month", words::price(fee, currency)),
         None => {}
     }
     for (word, stamp) in [("from", reservation.start_time), ("until", reservation.end_time)]
@@ -42,11 +42,11 @@ fn price_in_words(price: &v1::ContractPrice, contract: &v1::Contract) -> (String
         item => (words::capitalized(item), price.unit.as_str()),
     };
     let tier = |tier: &v1::PriceTier| match &tier.up_to {
-        Some(up_to) => format!("{} up to {}", money(&tier.rate, currency), figure(up_to)),
-        None => format!("then {}", money(&tier.rate, currency)),
+        Some(up_to) => format!("{} up to {}", words::price(&tier.rate, currency), figure(up_to)),
+        None => format!("then {}", words::price(&tier.rate, currency)),
     };
     let rates = if price.tiers.is_empty() {
-        money(&price.rate, currency)
+        words::price(&price.rate, currency)
     } else {
         Vec::from_iter(price.tiers.iter().map(tier)).join(", ")
     };
@@ -94,11 +94,11 @@ fn sla_in_words(sla: &v1::Sla) -> String {
 
 fn commitment_in_words(commitment: &v1::Commitment, contract: &v1::Contract) -> String {
     let currency = &contract.currency_code;
-    let total = commitment.amount.as_ref().map(|amount| format!("{} in all", money(amount, currency)));
+    let total = commitment.amount.as_ref().map(|amount| format!("{} in all", words::price(amount, currency)));
     let monthly = commitment
         .monthly_minimum
         .as_ref()
-        .map(|amount| format!("at least {} a month", money(amount, currency)));
+        .map(|amount| format!("at least {} a month", words::price(amount, currency)));
     let end = commitment
         .end_time
         .or(contract.end_time)
@@ -178,7 +178,10 @@ pub(super) fn terms(contract: &v1::Contract) -> Markup {
     all.extend(contract.spending_limit.as_ref().map(|limit| {
         (
             "Spending limit".to_owned(),
-            format!("A warning at {} a month. It stops nothing.", money(limit, &contract.currency_code)),
+            format!(
+                "A warning at {} a month. It stops nothing.",
+                words::price(limit, &contract.currency_code)
+            ),
         )
     }));
     html! {

@@ -105,7 +105,7 @@ pub(crate) async fn close(visit: &Visit) -> Shown {
         }
         other => other?,
     };
-    let v1::ClosePeriodResponse { results, loose_ends, totals } = found.value.as_ref();
+    let v1::ClosePeriodResponse { results, loose_ends, totals, .. } = found.value.as_ref();
     if results.is_empty() && loose_ends.is_empty() {
         return frame.show(
             visit,
@@ -210,9 +210,11 @@ fn contract_list(visit: &Visit, period: Period, results: &[v1::CloseResult], nam
         link(&address("close/contract", &own), names.name(&row.contract), &row.contract)
     };
     let state = |row: &Row| {
-        let kinds = BTreeSet::from_iter(
-            row.blockers.iter().chain(&row.warnings).map(|finding| kind_in_words(&finding.kind)),
-        );
+        let in_words = |finding: &v1::Finding| match finding.remedy.as_str() {
+            "" => "A finding that belongs to no contract".to_owned(),
+            _ => kind_in_words(&finding.kind),
+        };
+        let kinds = BTreeSet::from_iter(row.blockers.iter().chain(&row.warnings).map(in_words));
         html! {
             (badge(State::of(row).words()))
             @if let Some(number) = row.number { small { "Statement " (number) } }
@@ -275,7 +277,7 @@ fn totals_card(totals: &v1::CloseTotals, names: &Directory) -> Markup {
         div.columns {
             (card(&format!("Totals in {currency}"), &html! {
                 (own)
-                p.note { "Of " (counted(totals.statement_count, "statement")) " that are ready or closed. The rest are left out, from last month too." }
+                p.note { "This counts what is ready or closed: " (counted(totals.statement_count, "statement")) ". The rest are left out, from last month too." }
             }))
             @if let Some(moved) = &totals.movement { (card(&format!("Against last month, in {currency}"), &against(moved))) }
         }

@@ -3,25 +3,38 @@
 use gpuledger_api::fields::{parsed, stamp};
 use gpuledger_api::v1::{self, DisputeAction};
 use gpuledger_core::facts::{Contract, Decision, Fact, FactName, Kind};
-use gpuledger_core::reconcile::ClaimStatus;
+use gpuledger_core::reconcile::{ClaimStatus, Money};
 use gpuledger_core::{Amount, ContractId, Currency, FactId, Period};
-use gpuledger_ledger::{Ledger, Position, RecordedDispute, Snapshot};
+use gpuledger_ledger::{AsOf, Ledger, Position, RecordedDispute, Snapshot};
 
+use super::contracts::contract;
+use super::statements::closed_statement;
 use crate::failure::{Answer, Failure};
-use crate::lookup::closed_statement;
+
+const REFERENCE_PREFIX: &str = "dispute ";
 
 pub(crate) struct Case {
     pub(crate) dispute: v1::Dispute,
-    pub(super) contract: ContractId,
-    pub(super) period: Period,
-    pub(super) currency: Currency,
+    pub(crate) contract: ContractId,
+    pub(crate) period: Period,
+    pub(crate) currency: Currency,
     /// The positions of its first step and of its last.
-    pub(super) opened: Position,
-    pub(super) position: Position,
+    pub(crate) opened: Position,
+    pub(crate) position: Position,
+}
+
+/// The reference of the facts that the dispute `id` writes.
+pub(crate) fn reference_to(id: i64) -> String {
+    format!("{REFERENCE_PREFIX}{id}")
+}
+
+/// What a period costs the customer, whether cash or a balance pays for it.
+pub(crate) fn charged(money: Money) -> Amount {
+    money.net() + money.free_credits
 }
 
 /// What has become of the downtime credit of `period`, if the SLA pays on claim and something was earned.
-pub(super) fn claim_status(
+pub(crate) fn claim_status(
     snapshot: &Snapshot,
     contract: &Contract,
     period: Period,
@@ -32,7 +45,10 @@ pub(super) fn claim_status(
 /// Takes out what is between the provider's own people.
 pub(crate) fn for_customer(dispute: &mut v1::Dispute) {
     dispute.history.retain(|step| !step.is_internal());
-    dispute.history.iter_mut().for_each(|step| step.approved_by.clear());
+    for step in &mut dispute.history {
+        step.approved_by.clear();
+        step.cautions.clear();
+    }
     dispute.approval_id = None;
     dispute.set_state(dispute.shown_state());
 }
@@ -60,7 +76,7 @@ impl Case {
     }
 
     /// The disputes of one period of a contract.
-    pub(super) fn all_of(
+    pub(crate) fn all_of(
         ledger: &Ledger,
         snapshot: &Snapshot,
         contract: &str,
@@ -75,12 +91,12 @@ impl Case {
         ids.into_iter().map(|id| Self::find(ledger, snapshot, id)).collect()
     }
 
-    pub(super) fn upheld(&self) -> Answer<Amount> {
+    pub(crate) fn upheld(&self) -> Answer<Amount> {
         let amount = self.dispute.upheld_amount.as_deref().map(|amount| self.currency.read(amount));
         Ok(amount.transpose()?.unwrap_or_default())
     }
 
-    pub(super) fn is_upheld_by_correction(&self) -> bool {
+    pub(crate) fn is_upheld_by_correction(&self) -> bool {
         self.dispute.upheld_amount.is_some()
             && self.dispute.history.last().is_some_and(|step| step.by_correction)
     }
@@ -93,12 +109,12 @@ impl Case {
     }
 
     /// The id of the concession that upholds it.
-    pub(super) fn concession_id(&self) -> Answer<FactId> {
+    pub(crate) fn concession_id(&self) -> Answer<FactId> {
         Ok(format!("dispute-{}", self.dispute.id).parse()?)
     }
 
     /// The fact that upholding it writes: its claim, the one-off charge that it is about, or else a concession.
-    pub(super) fn fact_name(&self, snapshot: &Snapshot) -> Answer<FactName> {
+    pub(crate) fn fact_name(&self, snapshot: &Snapshot) -> Answer<FactName> {
         if self.dispute.sla_claim {
             return Ok(FactName::of_claim(&self.contract, self.period));
         }
@@ -114,6 +130,65 @@ impl Case {
         Ok(FactName::within(Kind::Concession, &self.contract, &self.concession_id()?))
     }
 
+    /// Whether upholding it amends a one-off charge.
+    pub(crate) fn is_about_charge(&self) -> bool {
+        self.dispute.line_id.starts_with("charge/")
+    }
+
+    /// The money of the dispute's period as the facts stand in `snapshot`.
+    pub(crate) fn money_in(&self, snapshot: &Snapshot) -> Answer<Money> {
+        let restated = snapshot.reconciler().restated(contract(snapshot, self.contract.as_str())?)?;
+        let own = restated.into_iter().find(|(period, _)| *period == self.period);
+        Ok(own.map(|(_, money)| money).unwrap_or_default())
+    }
+
+    /// By how much the period's charges have been lowered after `position`, other than by upheld disputes.
+    pub(crate) fn lowered_since(
+        &self,
+        ledger: &Ledger,
+        present: &Snapshot,
+        position: Position,
+    ) -> Answer<Amount> {
+        let then =
+            ledger.snapshot(AsOf { position: Some(position), time: Some(present.time) }, present.time)?;
+        let mut fall = charged(self.money_in(&then)?) - charged(self.money_in(present)?);
+        for case in Self::all_of(ledger, present, &self.dispute.contract, &self.dispute.period)? {
+            if case.position > position {
+                fall += -case.upheld()?;
+            }
+        }
+        Ok(fall.max(Amount::ZERO))
+    }
+
+    /// How much of the concession that upholds it may also have been credited by a later change of the facts.
+    pub(crate) fn credited_again(&self, ledger: &Ledger, present: &Snapshot) -> Answer<Amount> {
+        let name = self.fact_name(present)?;
+        let has_concession = name.is(Kind::Concession) && present.book.get(&name).is_some();
+        if !has_concession || present.book.billed_contract(&self.contract).is_none() {
+            return Ok(Amount::ZERO);
+        }
+        Ok(self.lowered_since(ledger, present, self.position)?.min(self.upheld()?))
+    }
+
+    /// Warns if the credit of a claim that was upheld has changed with the outages on record.
+    pub(crate) fn follow_earnings(&mut self, snapshot: &Snapshot) -> Answer<()> {
+        let is_upheld_claim = self.dispute.sla_claim && self.dispute.upheld_amount.is_some();
+        let Some(contract) = snapshot.book.billed_contract(&self.contract).filter(|_| is_upheld_claim) else {
+            return Ok(());
+        };
+        let approved =
+            claim_status(snapshot, contract, self.period)?.map_or(Amount::ZERO, |status| status.approved);
+        if approved != self.upheld()? {
+            self.dispute.warnings.push(format!(
+                "The records have changed since the decision, and the downtime credit for {} now stands at {} {}.",
+                self.period,
+                self.currency.print(approved),
+                self.currency
+            ));
+        }
+        Ok(())
+    }
+
     /// A claim is a fact too, so the credit may have grown, and a billing system may have decided it.
     fn follow_claim(&mut self, snapshot: &Snapshot) -> Answer<()> {
         let contract = snapshot.book.billed_contract(&self.contract);
@@ -122,7 +197,16 @@ impl Case {
         let [earned, approved] = status.map_or([Amount::ZERO; 2], |status| [status.earned, status.approved]);
         self.dispute.amount = self.currency.print(earned);
 
-        let Some(version) = snapshot.versions(&self.fact_name(snapshot)?)?.pop() else { return Ok(()) };
+        // Once another dispute has made the claim anew, what becomes of it is that one's.
+        let own = reference_to(self.dispute.id);
+        let is_anothers = |reference: &str| reference.starts_with(REFERENCE_PREFIX) && reference != own;
+        let versions = snapshot.versions(&self.fact_name(snapshot)?)?.into_iter();
+        let since_opening = versions.filter(|version| version.position >= self.opened);
+        let Some(version) =
+            since_opening.take_while(|version| !is_anothers(&version.change.reference)).last()
+        else {
+            return Ok(());
+        };
         let action = match version.change.standing() {
             Some(Fact::Claim(claim)) => match claim.decision {
                 Decision::Pending => return Ok(()),
@@ -147,20 +231,29 @@ impl Case {
         Ok(())
     }
 
+    /// The numbers of the statements after `position` that bill or correct its period, oldest first.
+    pub(crate) fn statements_after<'s>(
+        &'s self,
+        snapshot: &'s Snapshot,
+        position: Position,
+    ) -> impl Iterator<Item = Answer<i64>> + 's {
+        let later =
+            snapshot.book.closed_periods(&self.contract).iter().filter(move |it| it.position > position);
+        later.filter_map(|closed| {
+            let is_own = closed.period == self.period && !closed.is_corrections_only;
+            let has_period = closed_statement(snapshot, closed.number)
+                .map(|it| is_own || it.corrections.iter().any(|each| each.period == self.dispute.period));
+            has_period.map(|has| has.then_some(closed.number)).transpose()
+        })
+    }
+
     /// Finds the statement that carries the credit, and warns if the credit was changed after the decision.
     fn follow_credit(&mut self, snapshot: &Snapshot) -> Answer<()> {
-        // Corrected facts may have been billed before the decision.
-        let since = if self.is_upheld_by_correction() { self.opened } else { self.position };
-        for closed in
-            snapshot.book.closed_periods(&self.contract).iter().filter(|closed| closed.position > since)
-        {
-            let is_own = closed.period == self.period && !closed.is_corrections_only;
-            let corrections = closed_statement(snapshot, closed.number)?.corrections;
-            if is_own || corrections.iter().any(|correction| correction.period == self.dispute.period) {
-                self.dispute.credit_statement_number = Some(closed.number);
-                break;
-            }
-        }
+        let earlier = self.dispute.history.last().and_then(|step| step.earlier_statement_number);
+        self.dispute.credit_statement_number = match earlier {
+            Some(number) => Some(number),
+            None => self.statements_after(snapshot, self.position).next().transpose()?,
+        };
 
         let last = snapshot.versions(&self.fact_name(snapshot)?)?.pop();
         if last.is_some_and(|version| version.position > self.position) {

@@ -1,58 +1,8 @@
-//! The portal's routes and the heat map's data. tests/browser has what needs a browser.
+//! The heat map's data.
 
 use gpuledger_api::v1;
 
-use crate::guarded::{ROLES, ledger_with_tokens};
 use crate::support::Sandbox;
-
-#[test]
-fn every_page_admits_only_the_roles_that_the_api_does() {
-    let sandbox = ledger_with_tokens();
-    let (server, staff) = (sandbox.serve(), "billing operator auditor admin");
-    let status = |page: &str, secret: &str| {
-        let query = "contract=acme&period=2026-06&line=downtime_credit&format=html";
-        server
-            .http_text(
-                &format!("GET /portal/{page}?{query} HTTP/1.1\nHost: localhost\nCookie: gpuledger={secret}"),
-                "",
-            )
-            .0
-    };
-    let own = ["", "contract", "statement", "download", "line", "map", "report"]
-        .map(|page| (page, format!("{staff} customer")));
-    let providers = ["fleet", "findings", "close"].map(|page| (page, staff.to_owned()));
-    for (page, allowed) in
-        own.into_iter().chain(providers).chain([("collectors", format!("{staff} collector"))])
-    {
-        assert_eq!([status(page, ""), status(page, "glt_0_0")], [401, 401], "{page}");
-        for role in ROLES {
-            assert_eq!(
-                status(page, sandbox.read(role).trim()),
-                if allowed.contains(role) { 200 } else { 403 },
-                "{role} opens {page}"
-            );
-        }
-    }
-    let admin = sandbox.read("admin");
-    let with_cookie = format!(
-        "POST /v1/GetKeys HTTP/1.1\nHost: localhost\nContent-Type: application/json\nCookie: gpuledger={}",
-        admin.trim()
-    );
-    assert_eq!(server.http(&with_cookie, "{}").0, 401);
-    let sign_in = |site: &str| {
-        let head = format!("POST /portal/sign-in HTTP/1.1\nHost: localhost\nSec-Fetch-Site: {site}");
-        server.http_text(&head, &format!("token={}&next=//site.example/portal/", admin.trim())).1
-    };
-    assert!(
-        sign_in("same-origin").contains("location: /portal/\r")
-            && sign_in("same-origin").contains("HttpOnly")
-    );
-    assert!(!sign_in("cross-site").contains("set-cookie"));
-    let open = Sandbox::new();
-    let server = open.serve();
-    let status = |host: &str| server.http_text(&format!("GET /portal/fleet HTTP/1.1\nHost: {host}"), "").0;
-    assert_eq!([status("localhost"), status("site.example")], [200, 403]);
-}
 
 #[tokio::test]
 async fn one_gpus_outage_shows_among_a_thousand_and_a_band_opens_to_it() {

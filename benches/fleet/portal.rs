@@ -9,7 +9,7 @@ use gpuledger_core::{Period, Zone};
 
 use crate::books::contract_id;
 use crate::customers::taking_turns;
-use crate::report::{Goal, figure, goal, median_of};
+use crate::report::{Goal, goal, median_of};
 use crate::samples::{gpu_id, node_id};
 use crate::server::Server;
 
@@ -17,7 +17,6 @@ const CONTRACT_COUNT: usize = 10_000;
 const GPU_COUNT: usize = 10_000;
 const DISPUTE_COUNT: usize = 200;
 
-/// Pages of one contract come first, before any work for the whole ledger runs in the background.
 fn pages(period: Period) -> Vec<(&'static str, String)> {
     let own = format!("contract={}&period={period}", contract_id(0));
     vec![
@@ -47,10 +46,12 @@ fn pages(period: Period) -> Vec<(&'static str, String)> {
     ]
 }
 
-async fn visit_all(server: &Server, period: Period) -> Result<()> {
+/// Each page has a server that has just started, so that none profits from another's figures.
+async fn visit_all(data: &Path, period: Period) -> Result<()> {
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
     let mut largest = 0;
     for (name, address) in pages(period) {
+        let server = Server::start(data)?;
         let size = async || {
             let answer = client.get(format!("{}/portal/{address}", server.url)).send().await?;
             ensure!(answer.status().is_success(), "{address}: {}", answer.status());
@@ -62,7 +63,6 @@ async fn visit_all(server: &Server, period: Period) -> Result<()> {
         goal(&format!("{name}: again"), median_of(5, size).await?, "ms", Goal::Under(500.0));
     }
     goal("The largest page", largest as f64 / 1e3, "kB", Goal::Under(300.0));
-    figure("The server's peak memory", server.process.peak_megabytes()?, "MB");
     Ok(())
 }
 
@@ -88,10 +88,11 @@ pub(crate) async fn run(folder: &Path) -> Result<()> {
     drop(client);
 
     println!("-- before the close");
-    let server = Server::start(&server.stop()?)?;
-    visit_all(&server, period).await?;
+    let data = server.stop()?;
+    visit_all(&data, period).await?;
 
     println!("-- after the close");
+    let server = Server::start(&data)?;
     server.close(period, CONTRACT_COUNT).await?;
-    visit_all(&Server::start(&server.stop()?)?, period).await
+    visit_all(&server.stop()?, period).await
 }

@@ -83,7 +83,7 @@ test("a customer chooses its role, drills down by keyboard and downloads a state
     assert.equal(file.suggestedFilename(), `statement-acme-${monthsAgo(2)}.${extension}`);
     assert.match(await readFile(await file.path(), "latin1"), content);
   }
-  for (const link of ["GPUs by hour", "h100-02", "gpu-3"]) await follow(page, link);
+  for (const link of ["GPUs by hour", "h100-02-gpu-3"]) await follow(page, link);
   assert.match(await textOf(page), /02:00\s+Down\s+9 hours/);
 
   assert.equal(await page.evaluate(() => document.cookie), "");

@@ -160,6 +160,6 @@ test("a month goes from blocked to closed, with a second person's approval", asy
   assert.match(closed, /Closed\s+32\b/);
   assert.ok(closed.includes(due), closed);
 
-  await operator.goto(`${demo.portal}changes?period=${monthsAgo(1)}`);
+  await operator.goto(`${demo.portal}changes?period=${monthsAgo(1)}&fresh=1`);
   assert.match(await textOf(operator), /Why: Agreed with the account team\s+Borealis Research[^\n]*billing\s+operator/);
 });

@@ -31,8 +31,8 @@ pub(crate) type Shown = Result<Response, Status>;
 macro_rules! all_pages {
     ($api:ident.$method:ident($request:expr).$items:ident) => {{
         let mut request = $request;
-        request.page_size = i32::MAX;
         let mut all = Vec::new();
+        request.page_size = i32::MAX;
         loop {
             let page = $api.$method(request.clone()).await?.into_inner();
             all.extend(page.$items);

@@ -109,7 +109,11 @@ fn audit_free_time(
             let model = context.book.resolve_model(&stay.model_name, None);
             let entry =
                 found.note(Kind::ActiveUnallocated, None, &model).during(busy.span).gpu(id).hours(&hours);
-            entry.say(format!("{id} was active in {} hours that nobody held it.", printed(&hours)));
+            entry.say_of(
+                id,
+                &hours,
+                format!("{id} was active in {} hours that nobody held it.", printed(&hours)),
+            );
             // Pricing each hour alone is slow, and only matters if the price changed.
             let hull = busy.span.unwrap_or_default();
             let has_one_price = currency.is_some_and(|currency| {

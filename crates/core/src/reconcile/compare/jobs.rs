@@ -20,6 +20,9 @@ struct Place<'a> {
     jobs: Vec<(Option<&'a GpuId>, &'a Job)>,
 }
 
+/// The key of a place that a name stood for, the GPU if it is one's name, and for how long.
+type Whereabouts<'a> = (&'a str, Option<&'a GpuId>, Span);
+
 /// One GPU's levels in a place, in share units.
 struct GpuLevels<'a> {
     gpu: &'a GpuId,
@@ -48,7 +51,7 @@ pub(super) fn compare_jobs(
     let is_pooled = has_unplaced || !billed_models.is_empty();
 
     let mut places: BTreeMap<&str, Place> = BTreeMap::new();
-    let mut known: BTreeMap<Target, Vec<(&str, Option<&GpuId>, Span)>> = BTreeMap::new();
+    let mut known: BTreeMap<Target, Vec<Whereabouts>> = BTreeMap::new();
     for each in billed {
         let stay = &each.holding.stay;
         let key = if is_pooled { "" } else { stay.node_or_gpu() };

@@ -126,12 +126,13 @@ fn waterfall(sums: &Sums, own: &[(&str, &str); 2]) -> Markup {
             }
         };
         let findings = address("findings", &[own[0], own[1], ("kind", kind)]);
-        let sign = if length == exact::zero() { "" } else { sign };
+        let shown = exact_hours(&length);
+        let sign = if length == exact::zero() || shown.starts_with('<') { "" } else { sign };
         html! {
             tr.total[matches!(step, Step::Reserved | Step::Active)] {
                 th scope="row" { a href=(findings) { (label) } }
                 td.drawn { a href=(findings) tabindex="-1" aria-hidden="true" { (bar(&start, &[(class, &length)], &top)) } }
-                td.number { (sign) (exact_hours(&length)) }
+                td.number { (sign) (shown) }
                 td.number.share { (percent(&length, &top)) }
                 td.number { (money_lines(sums, &[step])) }
             }

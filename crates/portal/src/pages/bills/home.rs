@@ -72,8 +72,13 @@ pub(crate) async fn home_of(visit: &Visit, contract: &str) -> Shown {
     if visit.is_staff() {
         frame = frame.under("Contracts", address("contracts", &[]));
     }
-    let frame = frame.badge(badge((Tone::Plain, contract))).month(period);
-    frame.actions(actions(visit, contract, &period.to_string(), statement.is_some())).show(visit, &content)
+    if !summary.customer.is_empty() {
+        frame = frame.badge(badge((Tone::Plain, contract)));
+    }
+    frame
+        .month(period)
+        .actions(actions(visit, contract, &period.to_string(), statement.is_some()))
+        .show(visit, &content)
 }
 
 fn actions(visit: &Visit, contract: &str, period: &str, has_statement: bool) -> Markup {

@@ -5,7 +5,7 @@ import { after, before, test } from "node:test";
 
 import axe from "axe-core";
 
-import { SCREENS, download, follow, launchBrowser, monthsAgo, open, signInWithToken, startDemo, textOf } from "./portal.js";
+import { SCREENS, download, follow, launchBrowser, monthsAgo, open, signInWithToken, startDemo, tabTo, textOf } from "./portal.js";
 
 const CLOSED = `contract=acme&period=${monthsAgo(2)}`;
 const LAST = `period=${monthsAgo(1)}`;
@@ -84,6 +84,8 @@ test("a customer chooses its role, drills down by keyboard and downloads a state
     assert.match(await readFile(await file.path(), "latin1"), content);
   }
   for (const link of ["GPUs by hour", "h100-02-gpu-3"]) await follow(page, link);
+  await tabTo(page, "The same, as a table");
+  await page.keyboard.press("Enter");
   assert.match(await textOf(page), /02:00\s+Down\s+9 hours/);
 
   assert.equal(await page.evaluate(() => document.cookie), "");

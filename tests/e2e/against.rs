@@ -167,6 +167,8 @@ fn readings_that_fail_to_the_end_are_a_gap_and_other_hardware_hides_nothing() {
 
     let counts = "id,account,gpus,node,model,start,end\n";
     let (start, end) = (at(0), at(2880));
+    let anywhere = format!("id,account,gpus,start,end\n1,me,2,{start},{end}\n");
+    assert_eq!(compared(&sandbox, &anywhere, "")["differences"], json!([]));
     let elsewhere =
         format!("{counts}1,me,8,zz,,{start},{end}\n2,me,2,,A100,{start},{end}\n3,me,1,,H100,{start},{end}\n");
     let found = compared(&sandbox, &elsewhere, "");

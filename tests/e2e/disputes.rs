@@ -387,3 +387,70 @@ fn a_credit_that_would_go_to_an_expired_or_another_balance_has_a_caution() {
         assert_eq!(desk.dispute("customer", 1)["history"][1]["returned_amount"], "40.00");
     }
 }
+
+#[test]
+fn use_that_is_added_hides_no_correction() {
+    let more = "id,contract,gpu,start,end\nlate,acme,g2,2026-06-10,2026-06-12\n";
+    let desk = desk_with("");
+    desk.ok("customer", &format!("disputes open {LINE} --amount 48 --reason a-day"));
+    desk.import("late.csv", more);
+    desk.import("mended.csv", A_DAY_LESS);
+    assert_says(&desk.refusal("billing", "disputes uphold 1 --text yes"), &["on top of 48.00 USD"]);
+    let by_correction = "disputes uphold 1 --by-correction --text done";
+    assert_says(&desk.refusal("billing", by_correction), &["have been added"]);
+    desk.ok("billing", &format!("{by_correction} --accept-cautions"));
+    desk.import("undone.csv", &A_DAY_LESS.replace("06-30", "06-30T12:00"));
+    assert_says(&desk.ok("customer", "disputes show 1"), &["again by 24.00 USD"]);
+
+    let desk = desk_with("");
+    desk.ok("customer", &format!("disputes open {LINE} --amount 48 --reason a-day"));
+    desk.ok("billing", "disputes uphold 1 --text yes");
+    desk.import("late.csv", more);
+    assert!(!desk.ok("billing", "disputes show 1").contains("twice"));
+    desk.import("mended.csv", A_DAY_LESS);
+    assert_says(&desk.ok("billing", "disputes show 1"), &["48.00 USD may be credited twice"]);
+}
+
+#[test]
+fn a_stop_in_a_running_month_is_no_correction() {
+    let desk = desk_with("");
+    let period = Period::containing(clock::now(), &Zone::default());
+    let start = period.span(&Zone::default()).start;
+    // So many GPUs make a few milliseconds worth a cent.
+    desk.import("use.csv", &format!("id,contract,model,gpus,start,kind\nnow,acme,H100,100000,{start},use\n"));
+    desk.ok("customer", &format!("disputes open --contract acme --period {period} --amount 1 --reason r"));
+    let stop = json!({ "allocations": [{ "id": "now", "end_time": clock::now().to_string() }] });
+    assert_eq!(desk.server.post("ReportUse", &desk.sandbox.read("billing"), &stop).0, 200);
+    desk.ok("billing", "disputes uphold 1 --text yes");
+}
+
+#[test]
+fn a_correction_settles_only_its_own_kind_of_line_and_a_claim_may_overlap_any_use() {
+    let desk = desk_with(&format!("{FEE}{}", open_window()));
+    desk.ok("customer", &format!("disputes open {FEE_LINE} --amount 48 --reason r"));
+    desk.ok("customer", &format!("disputes open {LINE} --amount 48 --reason r"));
+    desk.import("mended.csv", A_DAY_LESS);
+    assert_says(&desk.refusal("billing", "disputes uphold 1 --by-correction --text done"), &["by 0.00"]);
+    desk.ok("billing", "disputes uphold 1 --text yes");
+    desk.ok("billing", "disputes uphold 2 --by-correction --text done");
+
+    desk.ok("customer", CLAIM);
+    let refusal = desk.refusal("billing", "disputes uphold 3 --text yes");
+    assert!(refusal.contains("for dispute 2") && !refusal.contains("for dispute 1"), "{refusal}");
+}
+
+#[test]
+fn only_what_goes_to_an_ended_balance_is_lost_and_by_a_correction_too() {
+    let prepaid = |id: &str, amount: &str, end: &str| {
+        format!("[[contract.prepayment]]\nid='{id}'\namount='{amount}'\n{end}\n")
+    };
+    let desk = desk_with(&(prepaid("old", "10", "end=2026-06-15") + &prepaid("live", "5000", "")));
+    desk.ok("customer", &format!("disputes open {LINE} --amount 48 --reason r"));
+    desk.ok("billing", "disputes uphold 1 --text yes");
+
+    let desk = desk_with(&prepaid("old", "1440", "end=2026-07-01"));
+    desk.ok("customer", &format!("disputes open {LINE} --amount 48 --reason r"));
+    desk.import("mended.csv", A_DAY_LESS);
+    let refusal = desk.refusal("billing", "disputes uphold 1 --by-correction --text done");
+    assert_says(&refusal, &["48.00 USD goes back to a balance that may have ended"]);
+}

@@ -139,7 +139,10 @@ fn a_ledger_a_backup_and_a_bundle_of_format_5_open_whole() {
     sandbox.ok("verify bundle --key provider.key");
 
     sandbox.ok("key --data ledger --rotate --lost");
-    sandbox.ok("approvals --approve 1 --actor operator --data ledger");
+    // Its proposal has accepted no caution, and the two disputes may overlap.
+    assert_says(&sandbox.refusal("approvals --approve 1 --actor operator --data ledger"), &["a new caution"]);
+    sandbox.ok("approvals --reject 1 --actor operator --data ledger");
+    sandbox.ok("disputes uphold 2 --text yes --accept-cautions --data ledger");
     assert_eq!(sandbox.json("disputes show 2 --data ledger")["dispute"]["credit_statement_number"], "3");
 }
 

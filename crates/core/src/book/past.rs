@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::Book;
 use super::recent::Recent;
 use super::saved::Saved;
+use crate::facts::{Change, Kind};
+use crate::values::{ContractId, Instant};
 
 impl Book {
     /// An empty book over `saved`. The facts that are not allocations, and the closes, are yet to be applied.
@@ -33,6 +35,16 @@ impl Book {
             }
         }
         book
+    }
+
+    /// The same book, without the contract's use from `since` on and its one-off charges that `earlier` lacks.
+    #[must_use]
+    pub fn without_additions_to(&self, earlier: &Self, contract: &ContractId, since: Instant) -> Self {
+        let rows = self.allocations_of(contract, since).map(|(name, _)| name);
+        let items = self.item_uses(contract, since).map(|(name, _)| name);
+        let charges = self.grants(contract).map(|grant| &grant.name).filter(|name| name.is(Kind::Charge));
+        let added = rows.chain(items).chain(charges).filter(|name| earlier.get(name).is_none());
+        self.supposing(added.cloned().map(Change::withdrawal))
     }
 
     /// The same book, without what `saved` now holds in its memory.

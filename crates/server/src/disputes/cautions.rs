@@ -1,19 +1,22 @@
 //! Why an upheld dispute may give the customer more or less than is meant. The ledger cannot tell, so whoever
 //! decides it must accept each of these.
 
-use gpuledger_api::v1;
 use gpuledger_core::Amount;
 use gpuledger_core::facts::Fact;
-use gpuledger_core::reconcile::Money;
-use gpuledger_ledger::{Ledger, Snapshot};
+use gpuledger_core::reconcile::BalanceKind;
+use gpuledger_ledger::Snapshot;
 use gpuledger_render::sheet::grouped;
 
 use crate::failure::Answer;
 use crate::lookup::{Case, contract};
 
-/// The line that a dispute is about. It is empty for the statement as a whole.
-fn line_of(dispute: &v1::Dispute) -> &str {
-    if dispute.sla_claim { "downtime_credit" } else { &dispute.line_id }
+/// Whether two disputes of a period may be about the same thing. An outage is one of the GPUs on any line of use.
+fn may_overlap(one: &Case, other: &Case) -> bool {
+    let is_of_outage = |case: &Case| case.dispute.sla_claim || case.dispute.line_id == "downtime_credit";
+    let covers = |wide: &Case, narrow: &Case| {
+        if is_of_outage(wide) { !narrow.is_about_charge() } else { wide.dispute.line_id.is_empty() }
+    };
+    one.dispute.line_id == other.dispute.line_id || covers(one, other) || covers(other, one)
 }
 
 impl Case {
@@ -21,20 +24,11 @@ impl Case {
         format!("{} {}", grouped(&self.currency.print(amount)), self.currency)
     }
 
-    /// By how much something other than a dispute has lowered the period since the customer saw it.
-    pub(super) fn corrected(&self, ledger: &Ledger, present: &Snapshot) -> Answer<Amount> {
-        let mut closed = present.book.closed_periods(&self.contract).iter();
-        let disputed = closed.find(|closed| Some(closed.number) == self.dispute.statement_number);
-        self.lowered_since(ledger, present, disputed.map_or(self.opened, |closed| closed.position))
-    }
-
     /// One caution for each upheld dispute that may be about the same thing.
     pub(super) fn earlier_credits(&self, cases: &[Self]) -> Answer<Vec<String>> {
-        let own = line_of(&self.dispute);
         let mut cautions = Vec::new();
         for other in cases.iter().filter(|other| other.dispute.upheld_amount.is_some()) {
-            let theirs = line_of(&other.dispute);
-            if own.is_empty() || theirs.is_empty() || own == theirs {
+            if may_overlap(self, other) {
                 cautions.push(format!(
                     "It comes on top of {} for dispute {}, which may be about the same thing.",
                     self.in_words(other.upheld()?),
@@ -45,15 +39,15 @@ impl Case {
         Ok(cautions)
     }
 
-    /// The cautions about the part of `amount` that goes back to a balance. `money` is the period's on each of
-    /// the two `sides` of the decision.
+    /// The cautions about the part of `amount` that goes back to a balance. `sides` are the ledger without
+    /// and with the credit, and `to_free_credit` is what a concession gives back to free credit.
     pub(super) fn doubtful_returns(
         &self,
         amount: Amount,
-        sides: &[Snapshot; 2],
-        [before, after]: [Money; 2],
+        sides: [&Snapshot; 2],
+        to_free_credit: Amount,
     ) -> Answer<Vec<String>> {
-        let present = &sides[0];
+        let present = sides[1];
         let terms = contract(present, self.contract.as_str())?;
         let month = terms.period_span(self.period);
         let mut is_restricted = false;
@@ -73,7 +67,6 @@ impl Case {
         }
 
         let mut cautions = Vec::new();
-        let to_free_credit = before.free_credits - after.free_credits;
         if is_restricted && to_free_credit > Amount::ZERO && !self.dispute.line_id.is_empty() {
             cautions.push(format!(
                 "A concession is shared among all the month's charges, so {} goes back to free credit, whichever way \
@@ -81,8 +74,7 @@ impl Case {
                 self.in_words(to_free_credit)
             ));
         }
-        // What goes back to a balance may have paid for a later period since.
-        let unspent = amount - (self.due_in_all(&sides[0])? - self.due_in_all(&sides[1])?);
+        let unspent = amount - (self.out_of_pocket(sides[0])? - self.out_of_pocket(sides[1])?);
         if unspent > Amount::ZERO && (has_expired || terms.term.end <= present.time) {
             cautions.push(format!(
                 "{} goes back to a balance that may have ended, and the customer then gets nothing for it. To \
@@ -93,8 +85,14 @@ impl Case {
         Ok(cautions)
     }
 
-    fn due_in_all(&self, snapshot: &Snapshot) -> Answer<Amount> {
-        let restated = snapshot.reconciler().restated(contract(snapshot, self.contract.as_str())?)?;
-        Ok(restated.iter().map(|(_, money)| money.due()).sum())
+    /// All that has been due, less the money that is still in balances.
+    fn out_of_pocket(&self, snapshot: &Snapshot) -> Answer<Amount> {
+        let terms = contract(snapshot, self.contract.as_str())?;
+        let due: Amount = snapshot.reconciler().restated(terms)?.iter().map(|(_, money)| money.due()).sum();
+        let balances = snapshot.reconciler().outlook(terms)?.balances.into_iter().filter(|live| {
+            let is_usable = terms.term.end.min(live.balance.expires) > snapshot.time;
+            is_usable && live.balance.unit == self.currency && live.balance.kind != BalanceKind::Commitment
+        });
+        Ok(due - balances.map(|live| live.left).sum())
     }
 }

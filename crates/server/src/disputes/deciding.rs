@@ -4,14 +4,14 @@ use gpuledger_api::clock;
 use gpuledger_api::v1::{self, DisputeAction, DisputeState, DisputeStep};
 use gpuledger_core::reconcile::Readiness;
 use gpuledger_core::{Amount, Invalid};
-use gpuledger_ledger::{Ledger, Snapshot, Write};
+use gpuledger_ledger::{AsOf, Ledger, Snapshot, Write};
 use gpuledger_render::sheet::grouped;
 
 use super::opening::read_amount;
 use super::steps::{check_step, check_undecided, heading_of, is_retry, write_of};
 use crate::approvals::Approvals;
 use crate::failure::{Answer, Failure};
-use crate::lookup::{Case, contract, snapshot};
+use crate::lookup::{Case, Fall, charged, contract, snapshot};
 
 /// What it would take to uphold a dispute, as the ledger stands.
 struct Upholding {
@@ -93,36 +93,50 @@ fn upholding(
 
     let mut cautions = case.earlier_credits(&cases)?;
     let mut effects = Vec::new();
-    if step.by_correction {
-        if corrected < amount {
+    let returned = if step.by_correction {
+        if corrected.most < amount {
             return Err(Failure::CannotDispute(format!(
                 "corrections have lowered {period} by {} since the customer saw it; uphold no more than that, or correct the facts first",
-                case.currency.print(corrected)
+                case.currency.print(corrected.most.max(Amount::ZERO))
             )));
         }
         step.earlier_statement_number = last_carrier(case, present)?;
-        effects.push(format!(
-            "Corrections have lowered {period} by {} already, and nothing is added.",
-            case.in_words(corrected)
-        ));
+        effects.push(format!("Corrections have lowered {period} already, and nothing is added."));
+        cautions.extend(masked_in_words(case, corrected, amount));
+
+        let as_seen = AsOf { position: Some(case.seen_at(present)), time: Some(present.time) };
+        let seen = ledger.snapshot(as_seen, present.time)?;
+        let [before, after] = [case.money_in(&seen)?, case.money_in(present)?];
+        let fall = charged(before) - charged(after);
+        let returned = (fall - (before.due() - after.due())).min(amount);
+        if returned > Amount::ZERO {
+            cautions.extend(case.doubtful_returns(fall, [&seen, present], Amount::ZERO)?);
+        }
+        returned
     } else {
         let [before, after] = [case.money_in(&sides[0])?, case.money_in(&sides[1])?];
         case.check_credits(amount, before, after)?;
         effects.push(format!("The customer is credited {} for {period}.", case.in_words(amount)));
         let returned = amount - (before.due() - after.due());
-        step.returned_amount = (returned > Amount::ZERO).then(|| case.currency.print(returned));
         if returned > Amount::ZERO {
-            effects
-                .push(format!("{} of that goes back to the customer's balances.", case.in_words(returned)));
-            cautions.extend(case.doubtful_returns(amount, &sides, [before, after])?);
+            cautions.extend(case.doubtful_returns(
+                amount,
+                sides.each_ref(),
+                before.free_credits - after.free_credits,
+            )?);
         }
-        if corrected > Amount::ZERO {
+        if corrected.most > Amount::ZERO {
             cautions.push(format!(
                 "It comes on top of {}, by which corrections have lowered {period} already. If they settle it, \
                  uphold it by correction.",
-                case.in_words(corrected)
+                case.in_words(corrected.most)
             ));
         }
+        returned
+    };
+    if returned > Amount::ZERO {
+        step.returned_amount = Some(case.currency.print(returned));
+        effects.push(format!("{} of that goes back to the customer's balances.", case.in_words(returned)));
     }
     effects.push(statement_in_words(case, &sides[1])?);
 
@@ -132,6 +146,17 @@ fn upholding(
     step.cautions.clone_from(&cautions);
     let total = amount + cases.iter().map(Case::upheld).sum::<Answer<Amount>>()?;
     Ok(Upholding { write: write_of(heading_of(&case.dispute), step, changes), effects, cautions, total })
+}
+
+/// The caution for corrections that cover `amount` only if what was added since is left out.
+fn masked_in_words(case: &Case, corrected: Fall, amount: Amount) -> Option<String> {
+    (corrected.net < amount).then(|| {
+        format!(
+            "Records have been added to {} too, and with them it is only {} lower than the customer saw it.",
+            case.period,
+            case.in_words(corrected.net.max(Amount::ZERO))
+        )
+    })
 }
 
 /// The last statement that has the dispute's period, unless a correction of that still waits.

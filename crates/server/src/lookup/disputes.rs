@@ -3,11 +3,10 @@
 use gpuledger_api::fields::{parsed, stamp};
 use gpuledger_api::v1::{self, DisputeAction};
 use gpuledger_core::facts::{Contract, Decision, Fact, FactName, Kind};
-use gpuledger_core::reconcile::{ClaimStatus, Money};
+use gpuledger_core::reconcile::ClaimStatus;
 use gpuledger_core::{Amount, ContractId, Currency, FactId, Period};
-use gpuledger_ledger::{AsOf, Ledger, Position, RecordedDispute, Snapshot};
+use gpuledger_ledger::{Ledger, Position, RecordedDispute, Snapshot};
 
-use super::contracts::contract;
 use super::statements::closed_statement;
 use crate::failure::{Answer, Failure};
 
@@ -26,11 +25,6 @@ pub(crate) struct Case {
 /// The reference of the facts that the dispute `id` writes.
 pub(crate) fn reference_to(id: i64) -> String {
     format!("{REFERENCE_PREFIX}{id}")
-}
-
-/// What a period costs the customer, whether cash or a balance pays for it.
-pub(crate) fn charged(money: Money) -> Amount {
-    money.net() + money.free_credits
 }
 
 /// What has become of the downtime credit of `period`, if the SLA pays on claim and something was earned.
@@ -133,41 +127,6 @@ impl Case {
     /// Whether upholding it amends a one-off charge.
     pub(crate) fn is_about_charge(&self) -> bool {
         self.dispute.line_id.starts_with("charge/")
-    }
-
-    /// The money of the dispute's period as the facts stand in `snapshot`.
-    pub(crate) fn money_in(&self, snapshot: &Snapshot) -> Answer<Money> {
-        let restated = snapshot.reconciler().restated(contract(snapshot, self.contract.as_str())?)?;
-        let own = restated.into_iter().find(|(period, _)| *period == self.period);
-        Ok(own.map(|(_, money)| money).unwrap_or_default())
-    }
-
-    /// By how much the period's charges have been lowered after `position`, other than by upheld disputes.
-    pub(crate) fn lowered_since(
-        &self,
-        ledger: &Ledger,
-        present: &Snapshot,
-        position: Position,
-    ) -> Answer<Amount> {
-        let then =
-            ledger.snapshot(AsOf { position: Some(position), time: Some(present.time) }, present.time)?;
-        let mut fall = charged(self.money_in(&then)?) - charged(self.money_in(present)?);
-        for case in Self::all_of(ledger, present, &self.dispute.contract, &self.dispute.period)? {
-            if case.position > position {
-                fall += -case.upheld()?;
-            }
-        }
-        Ok(fall.max(Amount::ZERO))
-    }
-
-    /// How much of the concession that upholds it may also have been credited by a later change of the facts.
-    pub(crate) fn credited_again(&self, ledger: &Ledger, present: &Snapshot) -> Answer<Amount> {
-        let name = self.fact_name(present)?;
-        let has_concession = name.is(Kind::Concession) && present.book.get(&name).is_some();
-        if !has_concession || present.book.billed_contract(&self.contract).is_none() {
-            return Ok(Amount::ZERO);
-        }
-        Ok(self.lowered_since(ledger, present, self.position)?.min(self.upheld()?))
     }
 
     /// Warns if the credit of a claim that was upheld has changed with the outages on record.

@@ -3,6 +3,7 @@
 mod contracts;
 mod corrections;
 mod descriptions;
+mod dispute_money;
 mod disputes;
 mod explanation;
 mod extras;
@@ -15,7 +16,8 @@ mod statements;
 pub(crate) use contracts::{contract, months, optional_contract, read_period};
 pub(crate) use corrections::later_corrections;
 pub(crate) use descriptions::{LISTED_MAX, describe_change, listed};
-pub(crate) use disputes::{Case, charged, claim_status, for_customer, reference_to};
+pub(crate) use dispute_money::{Fall, charged};
+pub(crate) use disputes::{Case, claim_status, for_customer, reference_to};
 pub(crate) use explanation::{Detail, WholeExplanation, whole_explanation, without_lists};
 pub(crate) use extras::{Extras, statement_as_asked};
 pub(crate) use facts::{read_changes, result_message, version_message};

@@ -85,6 +85,7 @@ impl Unary for v1::GetDisputeRequest {
         let present = snapshot(ledger, None)?;
         let mut case = Case::find(ledger, &present, self.id)?;
         case.follow_earnings(&present)?;
+        case.follow_correction(ledger, &present)?;
         if caller.contracts().is_none() {
             let warning = credited_twice(&case, case.credited_again(ledger, &present)?);
             case.dispute.warnings.extend(warning);

@@ -9,7 +9,7 @@ use super::logs::{Job, Logs};
 use crate::facts::Target;
 use crate::reconcile::context::Context;
 use crate::values::exact::{Exact, whole};
-use crate::values::{Fit, GpuId, GpuTime, NodeId, Share, Span, Steps, cut, mig};
+use crate::values::{Fit, GpuId, GpuTime, NodeId, Share, Span, Steps, cut, mig, unknown_model};
 
 /// A node, a GPU that has none, or the whole contract: what was billed there, and the jobs that ran there.
 #[derive(Default)]
@@ -42,7 +42,7 @@ pub(super) fn compare_jobs(
         let Target::Model(model) = target else { return false };
         let resolved = context.book.resolve_model(model, None);
         let fits = |each: &Billed| context.inventory.fit(model, &each.holding.stay) != Fit::Other;
-        billed.iter().any(|each| each.holding.model == resolved || fits(each))
+        *model == unknown_model() || billed.iter().any(|each| each.holding.model == resolved || fits(each))
     };
     let targets = BTreeSet::from_iter(logs.jobs().map(|job| &job.target));
     let billed_models = BTreeSet::from_iter(targets.into_iter().filter(|target| is_billed_model(target)));

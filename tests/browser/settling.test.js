@@ -87,8 +87,9 @@ test("a statement's commands run as printed, and their result goes with a disput
     await file.saveAs(join(folder, file.suggestedFilename()));
   }
   await mkdir(join(folder, "logs"));
-  const idleHour = `h100-01-gpu-0,${month}-10T00:00:00Z,${month}-10T01:00:00Z,0`;
-  await writeFile(join(folder, "logs/own.csv"), `gpu,start,end,utilization\n${idleHour}\n`);
+  // The simulated GPU is busy in nearly every hour, so it is in one of these.
+  const idleHour = (_, index) => `h100-01-gpu-0,${month}-${10 + index}T00:00:00Z,${month}-${10 + index}T01:00:00Z,0\n`;
+  await writeFile(join(folder, "logs/own.csv"), `gpu,start,end,utilization\n${Array.from({ length: 12 }, idleHour).join("")}`);
   const env = { ...process.env, PATH: `${dirname(BINARY)}:${process.env.PATH}` };
   const commands = await customer.locator("main pre").allInnerTexts();
   const [verified, compared] = commands.map((line) => execFileSync("sh", ["-c", line], { cwd: folder, env }).toString());

@@ -244,3 +244,10 @@ fn a_wallet_says_when_its_money_expires_and_use_that_was_not_seen_is_unknown() {
     assert!(!home.to_lowercase().contains("runs out"), "{home}");
     assert_says(&visitor.get("contract?contract=plain&period=2026-06").text(), &["Active Unknown"]);
 }
+
+#[test]
+fn a_record_gives_its_lengths_of_time_as_people_write_them() {
+    let contract = format!("[[contract]]\nid='c'\nstart=2026-06-01\n{SLA}claim_window='90d'\n");
+    let (_sandbox, _server, visitor) = serving(&contract, 8, &[]);
+    assert_says(&visitor.get("record?name=contracts/c").text(), &["SLA claim window 90d"]);
+}

@@ -1,6 +1,8 @@
 //! The ledger's facts in words. The portal calls them records.
 
+use gpuledger_api::fields::length;
 use gpuledger_api::{json, v1};
+use gpuledger_core::describe_duration;
 use serde_json::Value;
 
 use super::words::{capitalized, figure, month, time, word_by_word};
@@ -86,7 +88,16 @@ fn add_fields(label: &str, key: &str, value: &Value, fields: &mut Vec<(String, S
         Value::Object(inner) => {
             for (key, value) in inner {
                 let words = key.trim_end_matches("_time").trim_end_matches("_code").replace('_', " ");
-                add_fields(format!("{label} {}", words.replace("gpu", "GPU")).trim(), key, value, fields);
+                add_fields(
+                    format!(
+                        "{label} {}",
+                        if key == "sla" { "SLA".to_owned() } else { words.replace("gpu", "GPU") }
+                    )
+                    .trim(),
+                    key,
+                    value,
+                    fields,
+                );
             }
             return;
         }
@@ -115,6 +126,9 @@ fn in_words(key: &str, text: &str) -> String {
         ("period" | "billing_start", _) => month(text),
         ("amount" | "approved_amount" | "quantity", _) => figure(text),
         _ if key.ends_with("_time") => format!("{} UTC", time(text.parse().ok(), "UTC")),
+        ("claim_window" | "minimum_outage" | "increment", _) => {
+            length("", text.parse().ok()).map_or(text.to_owned(), describe_duration)
+        }
         _ => text.to_owned(),
     }
 }

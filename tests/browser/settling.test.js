@@ -8,6 +8,8 @@ import { after, before, test } from "node:test";
 
 import { BINARY, download, follow, goTo, launchBrowser, monthsAgo, open, press, startDemo, tabTo, textOf } from "./portal.js";
 
+const CONTRACT_COUNT = 32;
+
 let demo, browser, folder, customer, billing, operator;
 
 async function enterAs(role) {
@@ -153,10 +155,10 @@ test("a month goes from blocked to closed, with a second person's approval", asy
   await approve();
 
   await latestClose();
-  await press(billing, "Close 32 contracts");
+  await press(billing, `Close ${CONTRACT_COUNT} contracts`);
   await press(billing, "Review");
   const [, due] = (await textOf(billing)).match(/Due\s+([\d,.]+)/);
-  await press(billing, "Issue 32 statements");
+  await press(billing, `Issue ${CONTRACT_COUNT} statements`);
   const closed = await latestClose();
   assert.match(closed, /Closed\s+32\b/);
   assert.ok(closed.includes(due), closed);

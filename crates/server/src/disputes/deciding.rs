@@ -2,16 +2,15 @@
 
 use gpuledger_api::clock;
 use gpuledger_api::v1::{self, DisputeAction, DisputeState, DisputeStep};
-use gpuledger_core::reconcile::Readiness;
 use gpuledger_core::{Amount, Invalid};
-use gpuledger_ledger::{AsOf, Ledger, Snapshot, Write};
-use gpuledger_render::sheet::grouped;
+use gpuledger_ledger::{Ledger, Snapshot, Write};
 
+use super::credit::{credit_by_correction, credit_by_remedy};
 use super::opening::read_amount;
 use super::steps::{check_step, check_undecided, heading_of, is_retry, write_of};
 use crate::approvals::Approvals;
 use crate::failure::{Answer, Failure};
-use crate::lookup::{Case, Fall, charged, contract, snapshot};
+use crate::lookup::{Case, contract, snapshot};
 
 /// What it would take to uphold a dispute, as the ledger stands.
 struct Upholding {
@@ -42,13 +41,14 @@ pub(crate) fn decide(
     let turn = approvals.turn();
     let present = snapshot(ledger, None)?;
     let case = Case::find(ledger, &present, request.id)?;
-    step.amount = read_amount(request.amount.clone(), case.currency)?.map(|given| case.currency.print(given));
+    let given = read_amount(request.amount.clone(), case.currency)?;
+    step.amount = given.map(|given| case.currency.print(given));
     if case.dispute.is_decided() && is_retry(&case.dispute, &step)? {
         return Ok(v1::DecideDisputeResponse::default());
     }
     check_can_decide(ledger, &present, &case, &step)?;
 
-    let Some(amount) = upheld_amount(&case, &request)? else {
+    let Some(amount) = upheld_amount(&case, &request, given)? else {
         let changes = Vec::from_iter(case.remedy(&present, None)?);
         if !request.validate_only {
             ledger.write(write_of(heading_of(&case.dispute), step, changes), clock::now())?;
@@ -84,90 +84,37 @@ fn upholding(
     mut step: DisputeStep,
     amount: Amount,
 ) -> Answer<Upholding> {
-    let period = case.period;
     let cases = Case::all_of(ledger, present, &case.dispute.contract, &case.dispute.period)?;
     let corrected = case.corrected(ledger, present)?;
-    let remedy = if step.by_correction { None } else { case.remedy(present, Some(amount))? };
-    let changes = Vec::from_iter(remedy);
-    let (_, sides) = ledger.preview(&Write { changes: changes.clone(), ..Write::default() }, present.time)?;
-
-    let mut cautions = case.earlier_credits(&cases)?;
-    let mut effects = Vec::new();
-    let returned = if step.by_correction {
-        if corrected.most < amount {
-            return Err(Failure::CannotDispute(format!(
-                "corrections have lowered {period} by {} since the customer saw it; uphold no more than that, or correct the facts first",
-                case.currency.print(corrected.most.max(Amount::ZERO))
-            )));
-        }
-        step.earlier_statement_number = last_carrier(case, present)?;
-        effects.push(format!("Corrections have lowered {period} already, and nothing is added."));
-        cautions.extend(masked_in_words(case, corrected, amount));
-
-        let as_seen = AsOf { position: Some(case.seen_at(present)), time: Some(present.time) };
-        let seen = ledger.snapshot(as_seen, present.time)?;
-        let [before, after] = [case.money_in(&seen)?, case.money_in(present)?];
-        let fall = charged(before) - charged(after);
-        let returned = (fall - (before.due() - after.due())).min(amount);
-        if returned > Amount::ZERO {
-            cautions.extend(case.doubtful_returns(fall, [&seen, present], Amount::ZERO)?);
-        }
-        returned
+    let credit = if step.by_correction {
+        credit_by_correction(ledger, present, case, corrected, amount)?
     } else {
-        let [before, after] = [case.money_in(&sides[0])?, case.money_in(&sides[1])?];
-        case.check_credits(amount, before, after)?;
-        effects.push(format!("The customer is credited {} for {period}.", case.in_words(amount)));
-        let returned = amount - (before.due() - after.due());
-        if returned > Amount::ZERO {
-            cautions.extend(case.doubtful_returns(
-                amount,
-                sides.each_ref(),
-                before.free_credits - after.free_credits,
-            )?);
-        }
-        if corrected.most > Amount::ZERO {
-            cautions.push(format!(
-                "It comes on top of {}, by which corrections have lowered {period} already. If they settle it, \
-                 uphold it by correction.",
-                case.in_words(corrected.most)
-            ));
-        }
-        returned
+        credit_by_remedy(ledger, present, case, corrected, amount)?
     };
-    if returned > Amount::ZERO {
-        step.returned_amount = Some(case.currency.print(returned));
-        effects.push(format!("{} of that goes back to the customer's balances.", case.in_words(returned)));
+
+    let mut effects = vec![credit.words];
+    if credit.returned > Amount::ZERO {
+        step.returned_amount = Some(case.currency.print(credit.returned));
+        effects.push(format!(
+            "{} of that goes back to the customer's balances.",
+            case.in_words(credit.returned)
+        ));
     }
-    effects.push(statement_in_words(case, &sides[1])?);
+    effects.push(credit.statement_words);
+    step.earlier_statement_number = credit.earlier_statement_number;
+    let cautions = [case.earlier_credits(&cases)?, credit.cautions].concat();
 
     let is_whole = amount == case.currency.read(&case.dispute.amount)?;
     step.set_action(if is_whole { DisputeAction::Upheld } else { DisputeAction::PartlyUpheld });
     step.amount = Some(case.currency.print(amount));
     step.cautions.clone_from(&cautions);
     let total = amount + cases.iter().map(Case::upheld).sum::<Answer<Amount>>()?;
-    Ok(Upholding { write: write_of(heading_of(&case.dispute), step, changes), effects, cautions, total })
-}
-
-/// The caution for corrections that cover `amount` only if what was added since is left out.
-fn masked_in_words(case: &Case, corrected: Fall, amount: Amount) -> Option<String> {
-    (corrected.net < amount).then(|| {
-        format!(
-            "Records have been added to {} too, and with them it is only {} lower than the customer saw it.",
-            case.period,
-            case.in_words(corrected.net.max(Amount::ZERO))
-        )
+    Ok(Upholding {
+        write: write_of(heading_of(&case.dispute), step, credit.changes),
+        effects,
+        cautions,
+        total,
     })
-}
-
-/// The last statement that has the dispute's period, unless a correction of that still waits.
-fn last_carrier(case: &Case, present: &Snapshot) -> Answer<Option<i64>> {
-    let Some(last) = case.statements_after(present, 0).last().transpose()? else { return Ok(None) };
-    let reconciler = present.reconciler();
-    let waits = match reconciler.readiness_to_correct(contract(present, case.contract.as_str())?)? {
-        Readiness::Ready(note, ..) => note.corrections.iter().any(|each| each.period == case.period),
-        _ => false,
-    };
-    Ok((!waits).then_some(last))
 }
 
 /// Refuses to approve the upholding of a dispute if it would no longer be what was proposed.
@@ -221,9 +168,12 @@ fn check_can_decide(ledger: &Ledger, present: &Snapshot, case: &Case, step: &Dis
 }
 
 /// `None` for a rejection.
-fn upheld_amount(case: &Case, request: &v1::DecideDisputeRequest) -> Answer<Option<Amount>> {
+fn upheld_amount(
+    case: &Case,
+    request: &v1::DecideDisputeRequest,
+    given: Option<Amount>,
+) -> Answer<Option<Amount>> {
     let asked = case.currency.read(&case.dispute.amount)?;
-    let given = read_amount(request.amount.clone(), case.currency)?;
     let refuse = |field, problem: &str, remedy: &str| Err(Invalid::new(problem, remedy).at(field).into());
     match request.state() {
         DisputeState::Rejected if given.is_some() || request.by_correction => {
@@ -244,24 +194,4 @@ fn upheld_amount(case: &Case, request: &v1::DecideDisputeRequest) -> Answer<Opti
         DisputeState::Upheld => Ok(Some(given.unwrap_or(asked))),
         _ => refuse("state", "it is no decision", "give upheld, with an amount for a part, or rejected"),
     }
-}
-
-/// Which statement will carry the credit, given the ledger `after` the decision.
-fn statement_in_words(case: &Case, after: &Snapshot) -> Answer<String> {
-    if after.book.closed_periods(&case.contract).iter().all(|closed| closed.period < case.period) {
-        return Ok(format!("It comes off the statement for {}, which is still a draft.", case.period));
-    }
-    let reconciler = after.reconciler();
-    let Readiness::Ready(note, ..) =
-        reconciler.readiness_to_correct(contract(after, case.contract.as_str())?)?
-    else {
-        return Ok("No correction waits, so no credit note is issued.".to_owned());
-    };
-    let due = note.total.money.due();
-    let amount = grouped(&case.currency.print(due.max(-due)));
-    let side = if due > Amount::ZERO { "due from" } else { "owed to" };
-    Ok(format!(
-        "A statement of all the contract's waiting corrections is issued, with {amount} {} {side} the customer.",
-        case.currency
-    ))
 }

@@ -2,6 +2,7 @@
 //! every write here holds the approvals' turn, so that no two cross.
 
 mod cautions;
+mod credit;
 mod deciding;
 mod opening;
 mod remedy;

@@ -95,11 +95,16 @@ impl Case {
             && self.dispute.history.last().is_some_and(|step| step.by_correction)
     }
 
+    /// Whether its period is closed.
+    pub(crate) fn is_closed(&self, snapshot: &Snapshot) -> bool {
+        snapshot.book.closed_periods(&self.contract).iter().any(|closed| closed.period >= self.period)
+    }
+
     /// Whether it is upheld for a closed period, and no statement carries that yet.
     pub(crate) fn lacks_credit_note(&self, snapshot: &Snapshot) -> bool {
-        let is_closed =
-            snapshot.book.closed_periods(&self.contract).iter().any(|closed| closed.period >= self.period);
-        is_closed && self.dispute.upheld_amount.is_some() && self.dispute.credit_statement_number.is_none()
+        self.is_closed(snapshot)
+            && self.dispute.upheld_amount.is_some()
+            && self.dispute.credit_statement_number.is_none()
     }
 
     /// The id of the concession that upholds it.

@@ -4,20 +4,28 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use gpuledger_api::client::{Bearer, Link, Remote};
+use gpuledger_api::client::{Bearer, Link, Remote, age_in};
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
+use gpuledger_core::{Millis, SECOND};
 use gpuledger_ledger::{Ledger, Options};
 use gpuledger_server::{Admission, Policy, Tls};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
+use tokio::time::timeout;
 use tokio_stream::StreamExt;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Endpoint;
 use tonic::transport::server::TcpIncoming;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
 
 use crate::credentials::Credentials;
+use crate::output;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
+/// How long one of several servers may take to say that it is ready.
+const CHOICE_TIME: Duration = Duration::from_secs(3);
 /// A call may take any time, as long as the server answers pings.
 const PING_TIME: Duration = Duration::from_secs(10);
 const PIPE_BYTES: usize = 1 << 20;
@@ -31,9 +39,9 @@ pub(crate) struct Place {
     /// The ledger's folder
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// The URL of a running server, such as http://127.0.0.1:7420
-    #[arg(long, value_name = "URL", value_parser = endpoint)]
-    server: Option<Endpoint>,
+    /// The URL of a running server, such as http://127.0.0.1:7420; of several, the first that is ready is used
+    #[arg(long, value_name = "URL", value_parser = endpoint, value_delimiter = ',')]
+    server: Vec<Endpoint>,
     #[command(flatten)]
     credentials: Credentials,
 }
@@ -49,6 +57,7 @@ pub(crate) enum IfAbsent {
 
 /// Reads `--server`. A URL with no scheme is taken as `http`.
 pub(crate) fn endpoint(text: &str) -> Result<Endpoint, String> {
+    let text = text.trim();
     let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
     let endpoint = Endpoint::from_shared(url)
         .ok()
@@ -71,15 +80,10 @@ impl Place {
         if_absent: IfAbsent,
         work: impl AsyncFnOnce(Client) -> Result<T>,
     ) -> Result<T> {
-        match (&self.data, &self.server) {
-            (Some(_), _) if if_absent == IfAbsent::Pretend && self.lacks_ledger() => {
-                with_temporary(work).await
-            }
-            (Some(data), _) => with_folder(data, if_absent == IfAbsent::Create, work).await,
-            (None, server) => {
-                let server = self.credentials.reach(server.as_ref().context("give --data or --server")?)?;
-                work(connect(&server).await?).await
-            }
+        match &self.data {
+            Some(_) if if_absent == IfAbsent::Pretend && self.lacks_ledger() => with_temporary(work).await,
+            Some(data) => with_folder(data, if_absent == IfAbsent::Create, work).await,
+            None => work(connect_to_best(&self.credentials.reach_all(&self.server)?).await?).await,
         }
     }
 }
@@ -107,6 +111,57 @@ fn client(link: Link) -> Client {
 }
 
 pub(crate) async fn connect(remote: &Remote) -> Result<Client> {
+    open_link(remote).await.map(client)
+}
+
+/// How a server answers a health check.
+#[derive(Clone, Copy)]
+struct Health {
+    is_ready: bool,
+    /// How old its answers may be, if it cannot reach the ledger that it shares.
+    age: Option<Millis>,
+}
+
+/// `None` if it does not answer. The command's own call then says what is wrong.
+async fn health_of(link: &Link) -> Option<Health> {
+    let answer = HealthClient::new(link.clone()).check(HealthCheckRequest::default()).await.ok()?;
+    Some(Health {
+        is_ready: answer.get_ref().status() == ServingStatus::Serving,
+        age: age_in(answer.metadata()),
+    })
+}
+
+/// Connects to the first of `remotes` that is ready or, if none is, to the one whose answers are newest.
+async fn connect_to_best(remotes: &[Remote]) -> Result<Client> {
+    let patience = if remotes.len() > 1 { CHOICE_TIME } else { Duration::MAX };
+    let mut unready: Vec<(Link, Option<Health>)> = Vec::new();
+    let mut failures = Vec::new();
+    for remote in remotes {
+        let asking = async {
+            let link = open_link(remote).await?;
+            anyhow::Ok((health_of(&link).await, link))
+        };
+        match timeout(patience, asking).await {
+            Ok(Ok((Some(Health { is_ready: true, age: None }), link))) => return Ok(client(link)),
+            Ok(Ok((health, link))) => unready.push((link, health)),
+            Ok(Err(error)) => failures.push(error.to_string()),
+            Err(_) => failures.push(format!("{} does not answer", remote.endpoint.uri())),
+        }
+    }
+
+    let newest =
+        unready.into_iter().min_by_key(|(_, health)| health.map_or(Millis::MAX, |it| it.age.unwrap_or(0)));
+    let (link, health) = newest.with_context(|| failures.join("; "))?;
+    if let Some(age) = health.and_then(|health| health.age) {
+        let seconds = age / SECOND + 1;
+        output::note(&format!(
+            "the server cannot reach its database, so its answers may be up to {seconds} s old"
+        ));
+    }
+    Ok(client(link))
+}
+
+async fn open_link(remote: &Remote) -> Result<Link> {
     let server = remote.endpoint.clone().http2_keep_alive_interval(PING_TIME).keep_alive_timeout(PING_TIME);
     let channel = server.connect().await.map_err(|error| {
         let cause = anyhow::Error::from(error).root_cause().to_string();
@@ -120,7 +175,7 @@ pub(crate) async fn connect(remote: &Remote) -> Result<Client> {
             "no server answers at {uri} ({cause}); check the address and its scheme, and that it runs"
         )
     })?;
-    Ok(client(remote.bearer.over(channel)))
+    Ok(remote.bearer.over(channel))
 }
 
 pub(crate) fn temporary_folder() -> Result<tempfile::TempDir> {

@@ -69,6 +69,10 @@ impl Credentials {
         })
     }
 
+    pub(crate) fn reach_all(&self, servers: &[Endpoint]) -> Result<Vec<Remote>> {
+        servers.iter().map(|server| self.reach(server)).collect()
+    }
+
     /// Adds the token and the TLS settings to `server`. It does not connect.
     pub(crate) fn reach(&self, server: &Endpoint) -> Result<Remote> {
         let bearer = self.bearer()?;

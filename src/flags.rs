@@ -9,6 +9,7 @@ use gpuledger_api::v1;
 use gpuledger_core::reconcile::Dimension;
 use gpuledger_core::{DAY, Invalid, Millis, Period, SECOND, Zone, exact};
 use rust_decimal::Decimal;
+use tonic::transport::Uri;
 
 use crate::output::{advice, flag, note};
 
@@ -122,6 +123,22 @@ pub(crate) fn long_length(text: &str) -> Result<Millis, String> {
         length if (SECOND..=36_500 * DAY).contains(&length) => Ok(length),
         _ => Err(advice(Invalid::expected("a length from 1s to 36500d", text, "write it as 5m or 90d"))),
     }
+}
+
+/// Reads a server's URL. Its own paths begin at the root, so the URL may have none.
+pub(crate) fn origin(text: &str) -> Result<String, &'static str> {
+    let url = text.trim_end_matches('/');
+    let is_origin = |uri: Uri| {
+        let has_no_user = uri.authority().is_some_and(|authority| !authority.as_str().contains('@'));
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && has_no_user
+            && uri.path() == "/"
+            && uri.query().is_none()
+    };
+    url.parse()
+        .is_ok_and(is_origin)
+        .then(|| url.to_owned())
+        .ok_or("write it as https://HOST or https://HOST:PORT, with no path")
 }
 
 /// Checks that no file is in the way of a folder that will be made if it is not there.

@@ -16,11 +16,13 @@ mod observability;
 mod output;
 mod selection;
 mod settings;
+mod sharing;
 mod sign_in;
 mod signals;
 mod upload;
 mod webhooks;
 
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -113,6 +115,7 @@ enum Command {
     Backup(commands::backup::Args),
     Restore(commands::restore::Args),
     Resume(commands::resume::Args),
+    Share(commands::share::Args),
     Export(commands::export::Args),
     Completions(commands::manual::Completions),
     Man(commands::manual::Man),
@@ -159,6 +162,7 @@ impl Command {
             Self::Backup(args) => args.run().await,
             Self::Restore(args) => args.run(),
             Self::Resume(args) => args.run().await,
+            Self::Share(args) => args.run(),
             Self::Export(args) => args.run().await,
             Self::Completions(args) => args.run(Cli::command()),
             Self::Man(args) => args.run(Cli::command()),
@@ -200,6 +204,15 @@ fn run(command: Command, log_format: Format) -> anyhow::Result<()> {
     outcome
 }
 
+/// Replaces this process with a new one that has the same id and arguments, if `error` asks for that.
+fn restart_if_due(error: anyhow::Error, program: std::io::Result<PathBuf>) -> anyhow::Result<()> {
+    if !error.is::<commands::serve::MustRestart>() {
+        return Err(error);
+    }
+    let failure = std::process::Command::new(program?).args(std::env::args_os().skip(1)).exec();
+    Err(anyhow::Error::from(failure).context("the server cannot start again"))
+}
+
 fn main() -> ExitCode {
     // Reading the flags would already fill several huge pages, which a collector cannot spare.
     let were_disabled = transparent_huge_pages_are_disabled().unwrap_or(false);
@@ -219,7 +232,9 @@ fn main() -> ExitCode {
         let _ = disable_transparent_huge_pages(were_disabled);
     }
 
-    match run(command, log_format) {
+    // This is asked now, since an upgrade of the package takes the running file's name away.
+    let program = std::env::current_exe();
+    match run(command, log_format).or_else(|error| restart_if_due(error, program)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             match log_format {

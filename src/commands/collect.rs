@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use gpuledger_api::client::Remote;
 use gpuledger_collector::{Collector, Delivered, Sampling, XidTable};
 use gpuledger_core::Millis;
@@ -22,9 +22,9 @@ use crate::signals::{hang_ups, stop_request};
 #[derive(clap::Args)]
 #[command(after_long_help = "Examples:\n  gpuledger collect --server http://127.0.0.1:7420 --spool spool")]
 pub(crate) struct Args {
-    /// The server's URL, such as http://127.0.0.1:7420
-    #[arg(long, value_name = "URL", value_parser = endpoint)]
-    server: Endpoint,
+    /// The server's URL, such as http://127.0.0.1:7420; several servers of one ledger are tried in turn
+    #[arg(long, value_name = "URL", value_parser = endpoint, value_delimiter = ',', required = true)]
+    server: Vec<Endpoint>,
     /// The folder in which samples wait until the server has them
     #[arg(long, value_name = "DIR")]
     spool: PathBuf,
@@ -90,14 +90,14 @@ struct Live {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        let server = self.credentials.reach(&self.server)?;
+        let servers = self.credentials.reach_all(&self.server)?;
         check_folder("--spool", &self.spool)?;
         if self.check {
             return self.check_settings();
         }
         match &self.replay {
-            Some(path) => self.send_recording(path, server).await,
-            None => self.meter(server).await,
+            Some(path) => self.send_recording(path, servers).await,
+            None => self.meter(servers).await,
         }
     }
 
@@ -112,23 +112,26 @@ impl Args {
         output::print(crate::settings::SOUND)
     }
 
-    fn open(&self, server: Remote) -> Result<Collector> {
-        Ok(Collector::open(&self.spool, u64::from(self.spool_limit_mib) << 20, server)?)
+    fn open(&self, servers: Vec<Remote>) -> Result<Collector> {
+        let mut servers = servers.into_iter();
+        let first = servers.next().context("give --server")?;
+        let spool_bytes_max = u64::from(self.spool_limit_mib) << 20;
+        Ok(Collector::open_with_fallbacks(&self.spool, spool_bytes_max, first, servers.collect())?)
     }
 
-    async fn meter(&self, server: Remote) -> Result<()> {
+    async fn meter(&self, servers: Vec<Remote>) -> Result<()> {
         let sampling = self.sampling()?;
         let release = hang_ups()?;
         let stop = stop_request()?;
         let Delivered { accepted_count, is_complete, .. } =
-            self.open(server)?.meter(sampling, env!("GPULEDGER_VERSION"), &release, stop).await?;
+            self.open(servers)?.meter(sampling, env!("GPULEDGER_VERSION"), &release, stop).await?;
         let rest = if is_complete { "the spool is empty" } else { "the rest is sent at the next start" };
         tracing::info!(samples_delivered = accepted_count, "stopped; {rest}");
         Ok(())
     }
 
-    async fn send_recording(&self, path: &Path, server: Remote) -> Result<()> {
-        let collector = self.open(server)?;
+    async fn send_recording(&self, path: &Path, servers: Vec<Remote>) -> Result<()> {
+        let collector = self.open(servers)?;
         let options = self.files.options(&self.zone.time_zone)?;
         let (stream, batches) = prepare(path, &options, &self.spool, output::note)?;
         let Delivered { accepted_count, duplicate_count, refused_count, has_set_aside, is_complete } =

@@ -21,9 +21,9 @@ use crate::output::{self, Output};
 #[derive(clap::Args)]
 #[command(after_long_help = "Examples:\n  gpuledger doctor --server http://127.0.0.1:7420")]
 pub(crate) struct Args {
-    /// The server to try, such as http://127.0.0.1:7420
-    #[arg(long, value_name = "URL", value_parser = endpoint)]
-    server: Option<Endpoint>,
+    /// The server to try, such as http://127.0.0.1:7420; may be repeated
+    #[arg(long, value_name = "URL", value_parser = endpoint, value_delimiter = ',')]
+    server: Vec<Endpoint>,
     /// The NVML library [default: libnvidia-ml.so.1 on the library path]
     #[arg(long, value_name = "PATH")]
     nvml_lib: Option<PathBuf>,
@@ -45,18 +45,16 @@ impl Args {
         let mut report = Report::default();
         let probed = tokio::task::spawn_blocking(move || probe(self.nvml_lib)).await?;
         let (driver, gpus) = report.driver(probed);
-        let server = match &self.server {
-            Some(server) => {
-                let skew = skew(server, &self.credentials).await.map_err(|error| output::describe(&error));
-                report.server(server, skew)
-            }
-            None => {
-                report.lines.push("Server: not tried; give --server".to_owned());
-                Value::Null
-            }
-        };
-        self.output
-            .show_lines(&report.lines, &json!({ "driver": driver, "gpus": gpus, "server": server }))?;
+        let mut servers = Vec::new();
+        for server in &self.server {
+            let skew = skew(server, &self.credentials).await.map_err(|error| output::describe(&error));
+            servers.push(report.server(server, skew));
+        }
+        if servers.is_empty() {
+            report.lines.push("Server: not tried; give --server".to_owned());
+        }
+        let value = json!({ "driver": driver, "gpus": gpus, "server": servers.first(), "servers": servers });
+        self.output.show_lines(&report.lines, &value)?;
         ensure!(report.problem_count == 0, "problems found: {}", report.problem_count);
         Ok(())
     }

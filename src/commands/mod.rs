@@ -34,6 +34,7 @@ pub(crate) mod restore;
 pub(crate) mod resume;
 pub(crate) mod sample;
 pub(crate) mod serve;
+pub(crate) mod share;
 pub(crate) mod spendable;
 pub(crate) mod statement;
 pub(crate) mod token;

@@ -6,8 +6,9 @@ use anyhow::Result;
 use gpuledger_api::clock;
 use gpuledger_backup::{Backup, Restoration, Restore};
 use gpuledger_bucket::{Bucket, Target};
+use gpuledger_bundle::VerifiedLedger;
 use gpuledger_proof::VerifierKey;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::backup::describe;
 use crate::flags::Actor;
@@ -35,6 +36,9 @@ pub(crate) struct Args {
     /// A public key that the ledger must have signed with, or a file that holds one; may be repeated
     #[arg(long, value_name = "KEY", value_parser = super::verify::key)]
     key: Vec<VerifierKey>,
+    /// Do nothing if the folder already holds a ledger or a cache, which makes the command safe to repeat
+    #[arg(long, requires = "data")]
+    if_empty: bool,
     /// List the target's backups, and restore nothing
     #[arg(long, conflicts_with_all = ["data", "backup"])]
     list: bool,
@@ -44,10 +48,23 @@ pub(crate) struct Args {
     output: Output,
 }
 
+/// The statements that were not recomputed, in words and as JSON.
+pub(super) fn describe_not_recomputed(verified: &VerifiedLedger) -> (Vec<String>, Vec<Value>) {
+    let describe = |(number, why): &(i64, String)| {
+        let line = format!("Statement {number} is whole and signed, but was not recomputed: {why}.");
+        (line, json!({ "number": number, "reason": why }))
+    };
+    verified.not_recomputed.iter().map(describe).unzip()
+}
+
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
         let bucket = Bucket::open(&self.from)?;
         match &self.data {
+            Some(root) if self.if_empty && root.join("FORMAT").exists() => {
+                let line = format!("{} is not empty, so nothing was restored.", root.display());
+                self.output.show_lines(&[line], &json!({ "backup": null }))
+            }
             Some(root) => self.restore(&bucket, root),
             None => self.list_backups(&bucket),
         }
@@ -88,9 +105,8 @@ impl Args {
                 verified.statement_count
             ),
         ];
-        for (number, why) in &verified.not_recomputed {
-            lines.push(format!("Statement {number} is whole and signed, but was not recomputed: {why}."));
-        }
+        let (not_recomputed_lines, not_recomputed) = describe_not_recomputed(&verified);
+        lines.extend(not_recomputed_lines);
         lines.extend([
             format!(
                 "It takes samples and facts, but signs nothing yet. The backups know of statements up to \
@@ -105,11 +121,6 @@ impl Args {
                 if lacks_key { " --key-lost" } else { "" }
             ),
         ]);
-        let not_recomputed: Vec<_> = verified
-            .not_recomputed
-            .iter()
-            .map(|(number, why)| json!({ "number": number, "reason": why }))
-            .collect();
         let value = json!({
             "backup": value,
             "statement_count": verified.statement_count,

@@ -2,25 +2,30 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use gpuledger_backup::Backup;
 use gpuledger_bucket::{Bucket, Target};
+use gpuledger_cluster::{Member, check_cache};
 use gpuledger_core::Millis;
 use gpuledger_import::metrics::Settings;
 use gpuledger_ledger::{Ledger, Options};
-use gpuledger_server::{Admission, ApprovalLimit, ApprovalScope, Backups, Policy, Tls, has_valid_token};
+use gpuledger_server::{
+    Admission, ApprovalLimit, ApprovalScope, Backups, Membership, Policy, Tls, has_valid_token,
+};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
-use tonic::transport::Uri;
 
+use super::token::EnsuredTokens;
 use crate::credentials::{read_private, read_small};
 use crate::files::MetricsFlags;
-use crate::flags::{check_folder, long_length};
+use crate::flags::{check_folder, long_length, origin};
 use crate::letterhead::LetterheadFlags;
+use crate::sharing::{MemberFlags, SharedFlags, SharedParts};
 use crate::sign_in::read_sign_in;
 use crate::webhooks::read_webhooks;
 use crate::{connection, observability, output, signals};
@@ -33,12 +38,13 @@ const TARGET_WAIT_MAX: Duration = Duration::from_secs(10);
 /// Prints `Listening on http://ADDRESS` (or `https://`) once it takes calls. The same port takes Prometheus
 /// remote-write and serves /metrics. SIGTERM or SIGINT stops it gracefully.
 ///
-/// See docs/reference/operations.md for settings and backups, and docs/reference/access.md for tokens and
-/// TLS.
+/// See docs/reference/operations.md for settings and backups, docs/reference/access.md for tokens and TLS, and
+/// docs/guides/run-several-servers.md for `--shared-log`.
 #[derive(clap::Args)]
 #[command(after_long_help = "Examples:\n  gpuledger serve --data ledger --listen 127.0.0.1:7420")]
+#[command(group = clap::ArgGroup::new("archive").args(["backup_to", "shared_log"]).multiple(true))]
 pub(crate) struct Args {
-    /// The ledger's folder; a new or empty one becomes a ledger
+    /// The ledger's folder, or with `--shared-log` this server's cache; a new or empty one becomes that
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
     /// The address to listen on; port 0 picks a free one. Any address but loopback needs tokens and TLS
@@ -67,7 +73,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     webhooks: Option<PathBuf>,
     /// The address at which people reach the server, such as https://ledger.example.com, for links and statements
-    #[arg(long, value_name = "URL", value_parser = public_url)]
+    #[arg(long, value_name = "URL", value_parser = origin)]
     public_url: Option<String>,
     /// A TOML file of the OpenID Connect provider that people sign in with, and their roles; see
     /// docs/reference/sign-in.md
@@ -92,17 +98,29 @@ pub(crate) struct Args {
     /// Delete the backups that are older than this, but never the newest
     #[arg(long, value_name = "LENGTH", default_value = "7d", value_parser = long_length)]
     backup_keep: Millis,
-    /// Remove sealed samples older than this, such as 90d, from the disk, and read them from `--backup-to`
-    #[arg(long, value_name = "LENGTH", value_parser = long_length, requires = "backup_to")]
+    /// Remove sealed samples older than this, such as 90d, from the disk, and read them from `--backup-to` or
+    /// `--shared-store`
+    #[arg(long, value_name = "LENGTH", value_parser = long_length, requires = "archive")]
     archive_after: Option<Millis>,
     /// Check the settings and the files that they name, and start nothing
     #[arg(long)]
     check: bool,
     #[command(flatten)]
+    tokens: EnsuredTokens,
+    #[command(flatten)]
     letterhead: LetterheadFlags,
     #[command(flatten, next_help_heading = "Reading remote-write")]
     remote_write: MetricsFlags,
+    #[command(flatten)]
+    shared: SharedFlags,
+    #[command(flatten)]
+    member: MemberFlags,
 }
+
+/// The server of a shared ledger has ended, and must start again as a new process.
+#[derive(Debug, thiserror::Error)]
+#[error("the server must start again")]
+pub(crate) struct MustRestart;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 enum Scope {
@@ -111,22 +129,6 @@ enum Scope {
     Standard,
     /// Also any other write that lowers what a customer owes or will owe
     All,
-}
-
-/// Reads `--public-url`. The portal's own paths begin at the root, so it may have none.
-fn public_url(text: &str) -> Result<String, &'static str> {
-    let url = text.trim_end_matches('/');
-    let is_origin = |uri: Uri| {
-        let has_no_user = uri.authority().is_some_and(|authority| !authority.as_str().contains('@'));
-        matches!(uri.scheme_str(), Some("http" | "https"))
-            && has_no_user
-            && uri.path() == "/"
-            && uri.query().is_none()
-    };
-    url.parse()
-        .is_ok_and(is_origin)
-        .then(|| url.to_owned())
-        .ok_or("write it as https://HOST or https://HOST:PORT, with no path")
 }
 
 /// The usual soft limit of 1,024 open files would turn away all but that many collectors.
@@ -167,10 +169,15 @@ impl Args {
         })
     }
 
+    /// Whether the flags themselves give someone a way in.
+    fn gives_access(&self) -> bool {
+        self.oidc.is_some() || self.tokens.are_given()
+    }
+
     fn admission(&self, addresses: &[SocketAddr]) -> Result<Admission> {
         if !self.tls_by_proxy && addresses.iter().all(|address| address.ip().to_canonical().is_loopback()) {
             // Signing in would mean nothing if everyone were let in without it.
-            return Ok(if self.oidc.is_some() { Admission::Tokens } else { Admission::OpenUntilTokens });
+            return Ok(if self.gives_access() { Admission::Tokens } else { Admission::OpenUntilTokens });
         }
         ensure!(
             self.tls_by_proxy || self.tls_cert.is_some(),
@@ -214,6 +221,48 @@ impl Args {
         }))
     }
 
+    async fn open_embedded(
+        &self,
+        options: Options,
+        needs_token: bool,
+        backups: Option<&Backups>,
+    ) -> Result<Ledger> {
+        let ledger = Ledger::open(&self.data, options)?;
+        ensure!(
+            !needs_token || has_valid_token(&ledger),
+            "other machines can reach this server, so it needs tokens; run `gpuledger token create --data {} --name NAME --role admin`",
+            self.data.display()
+        );
+        if let Some(backups) = backups {
+            check_not_behind(&ledger, backups.bucket.clone()).await?;
+        }
+        Ok(ledger)
+    }
+
+    async fn join(
+        &self,
+        parts: SharedParts,
+        options: Options,
+        needs_token: bool,
+        backups: Option<&Backups>,
+    ) -> Result<(Arc<Member>, Ledger)> {
+        const TOKENLESS: &str =
+            "other machines can reach this server, so it needs tokens; give --ensure-token admin=FILE";
+        let settings = gpuledger_cluster::Settings {
+            backups: backups.map(|backups| backups.bucket.clone()),
+            cache_age_max: self.archive_after,
+            ..parts.open(self.save_after)?
+        };
+        let (member, ledger) =
+            spawn_blocking(move || Member::join(&settings, options, needs_token.then_some(TOKENLESS)))
+                .await??;
+        ensure!(!needs_token || has_valid_token(&ledger), TOKENLESS);
+        if let Err(error) = ledger.check_key() {
+            tracing::error!("this server can sign nothing, so check --keys: {error}");
+        }
+        Ok((member, ledger))
+    }
+
     pub(crate) async fn run(self) -> Result<()> {
         let unusable = |error| {
             anyhow!("cannot listen on {}: {error}; give --listen a free address, as HOST:PORT", self.listen)
@@ -232,23 +281,28 @@ impl Args {
             reads_pods: self.remote_write.pods,
             ..Settings::default()
         };
+        let tokens = self.tokens.read()?;
         check_folder("--data", &self.data)?;
+        let shared = self.shared.check(&self.data, self.backup_to.as_ref())?;
+        if shared.is_some() {
+            self.member.check(&addresses, tls.is_some(), self.tls_by_proxy)?;
+            check_cache(&self.data)?;
+        }
         if self.check {
             return output::print(crate::settings::SOUND);
         }
 
         allow_a_connection_for_each_node();
         let options = Options { segment_samples: self.seal_samples as usize, ..Options::default() };
-        let ledger = Ledger::open(&self.data, options)?;
+        let needs_token = admission == Admission::Tokens && !self.gives_access();
+        let (member, ledger) = match shared {
+            Some(parts) => {
+                let (member, ledger) = self.join(parts, options, needs_token, backups.as_ref()).await?;
+                (Some(member), ledger)
+            }
+            None => (None, self.open_embedded(options, needs_token, backups.as_ref()).await?),
+        };
         ledger.save_history_after(self.save_after);
-        ensure!(
-            admission != Admission::Tokens || has_valid_token(&ledger) || portal.open_id.is_some(),
-            "other machines can reach this server, so it needs tokens; run `gpuledger token create --data {} --name NAME --role admin`",
-            self.data.display()
-        );
-        if let Some(backups) = &backups {
-            check_not_behind(&ledger, backups.bucket.clone()).await?;
-        }
         // Huge pages make the ledger open sooner, but would fill in each connection's unused buffers.
         let _ = rustix::thread::disable_transparent_huge_pages(true);
         if ledger.is_held() {
@@ -262,6 +316,13 @@ impl Args {
         let scheme = if tls.is_some() { "https" } else { "http" };
         output::print(&format!("Listening on {scheme}://{address}\n"))?;
 
+        let membership = member.clone().map(|member| {
+            let certificate_sha256 =
+                tls.as_ref().map(|tls| tls.certificate_sha256.clone()).unwrap_or_default();
+            member.advertise(self.member.url(format!("{scheme}://{address}")), certificate_sha256);
+            let identity = tls.as_ref().map(|tls| tls.identity.clone());
+            Membership { member, read_age_max: self.member.read_age_max(), identity }
+        });
         let policy = Policy {
             admission,
             approval_limits: self.approval_above,
@@ -274,8 +335,13 @@ impl Args {
             metrics: observability::METRICS.clone(),
             closes_strictly: self.strict_close,
             remote_write,
+            tokens,
+            membership,
         };
-        connection::serve(ledger, policy, listener, tls, stop).await?;
+        connection::serve(ledger, policy, listener, tls, stop.child_token()).await?;
+        if member.is_some_and(|member| member.must_restart()) && !stop.is_cancelled() {
+            return Err(MustRestart.into());
+        }
         tracing::info!("stopped");
         Ok(())
     }

@@ -5,14 +5,17 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::ValueEnum;
 use gpuledger_api::fields::stamp;
 use gpuledger_api::{clock, v1};
-use gpuledger_core::{DAY, Instant, Zone};
+use gpuledger_core::{DAY, Instant, Millis, Zone};
+use gpuledger_ledger::OWN_ACTOR;
+use gpuledger_server::id_in_secret;
 
 use crate::connection::{Client, IfAbsent, Place, all_pages};
 use crate::credentials::{read_private, trimmed};
-use crate::flags::Actor;
+use crate::flags::{Actor, long_length};
 use crate::output::{self, Output};
 
 /// Create, list and revoke tokens
@@ -45,6 +48,65 @@ enum Role {
     Reporter,
     /// Creates customers' tokens, and revokes those that it created
     Signup,
+}
+
+impl From<Role> for v1::Role {
+    fn from(role: Role) -> Self {
+        match role {
+            Role::Collector => Self::Collector,
+            Role::Billing => Self::Billing,
+            Role::Operator => Self::Operator,
+            Role::Auditor => Self::Auditor,
+            Role::Customer => Self::Customer,
+            Role::Admin => Self::Admin,
+            Role::Monitor => Self::Monitor,
+            Role::Reporter => Self::Reporter,
+            Role::Signup => Self::Signup,
+        }
+    }
+}
+
+/// The flags with which a server creates tokens as it starts.
+#[derive(clap::Args)]
+pub(crate) struct EnsuredTokens {
+    /// Create a token with this role and the secret in this file, unless the ledger has it; may be repeated
+    ///
+    /// The token is named after its role, and a collector's is for any node.
+    #[arg(long, value_name = "ROLE=FILE", value_parser = role_and_file)]
+    ensure_token: Vec<(Role, PathBuf)>,
+    /// How long a token of `--ensure-token` lasts, from when the ledger first sees it [default: 365d]
+    #[arg(long, value_name = "LENGTH", value_parser = long_length, requires = "ensure_token")]
+    ensure_token_life: Option<Millis>,
+}
+
+fn role_and_file(text: &str) -> Result<(Role, PathBuf), &'static str> {
+    let read =
+        text.split_once('=').and_then(|(role, file)| Some((Role::from_str(role, false).ok()?, file.into())));
+    read.filter(|(role, _)| !matches!(role, Role::Customer))
+        .ok_or("write a role other than customer and a file, such as admin=admin.token")
+}
+
+impl EnsuredTokens {
+    pub(crate) fn are_given(&self) -> bool {
+        !self.ensure_token.is_empty()
+    }
+
+    pub(crate) fn read(&self) -> Result<Vec<v1::CreateTokenRequest>> {
+        let request = |(role, path): &(Role, PathBuf)| {
+            let secret = trimmed(&read_private(path)?);
+            id_in_secret(&secret)
+                .map_err(|invalid| anyhow!("{}: {}", path.display(), output::advice(invalid)))?;
+            let token = v1::Token {
+                name: role.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default(),
+                role: v1::Role::from(*role).into(),
+                node: if matches!(role, Role::Collector) { "*".to_owned() } else { String::new() },
+                expire_time: self.ensure_token_life.and_then(|life| stamp(clock::now() + life)),
+                ..Default::default()
+            };
+            Ok(v1::CreateTokenRequest { token: Some(token), actor: OWN_ACTOR.to_owned(), secret })
+        };
+        self.ensure_token.iter().map(request).collect()
+    }
 }
 
 /// Create a token, and print its secret once
@@ -124,20 +186,9 @@ fn private_file(path: &Path) -> Result<File> {
 
 impl Create {
     async fn run(self) -> Result<()> {
-        let role = match self.role {
-            Role::Collector => v1::Role::Collector,
-            Role::Billing => v1::Role::Billing,
-            Role::Operator => v1::Role::Operator,
-            Role::Auditor => v1::Role::Auditor,
-            Role::Customer => v1::Role::Customer,
-            Role::Admin => v1::Role::Admin,
-            Role::Monitor => v1::Role::Monitor,
-            Role::Reporter => v1::Role::Reporter,
-            Role::Signup => v1::Role::Signup,
-        };
         let token = v1::Token {
             name: self.name,
-            role: role.into(),
+            role: v1::Role::from(self.role).into(),
             node: self.node.unwrap_or_default(),
             contracts: self.contract,
             expire_time: self.expires.and_then(stamp),

@@ -1,10 +1,15 @@
 //! Connections to a server that carry the caller's token.
 
-use tonic::metadata::AsciiMetadataValue;
+use gpuledger_core::Millis;
+use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status};
+
+/// The header of an answer from a server that cannot reach the ledger that it shares. It says how many milliseconds
+/// old the answer may be.
+pub const AGE_HEADER: &str = "gpuledger-age-ms";
 
 /// A channel that adds the caller's token to each request.
 pub type Link = InterceptedService<Channel, Bearer>;
@@ -51,6 +56,11 @@ impl From<Endpoint> for Remote {
     fn from(endpoint: Endpoint) -> Self {
         Self { endpoint, bearer: Bearer::default() }
     }
+}
+
+/// The [`AGE_HEADER`] of an answer. `None` if the answer is current.
+pub fn age_in(metadata: &MetadataMap) -> Option<Millis> {
+    metadata.get(AGE_HEADER)?.to_str().ok()?.parse().ok()
 }
 
 /// Whether `host`, as a URL has it, can only be this machine.

@@ -27,7 +27,7 @@ pub struct Backup {
     /// The pieces of the files that are not segments. Some may have been written by earlier backups.
     pub(crate) pieces: Vec<BackupPiece>,
     /// The hash that ends the manifest, if this was read from one.
-    pub(crate) sha256: Vec<u8>,
+    pub sha256: Vec<u8>,
 }
 
 fn name(number: i64) -> String {

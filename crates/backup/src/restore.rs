@@ -145,10 +145,8 @@ impl Restore<'_> {
 
         create_folder(folder)?;
         let mut copy = File::create_new(&path).at_path(&path)?;
-        let length = if is_segment(&file.name) { file.length.cast_unsigned() } else { 0 };
-        for start in (0..length).step_by(PART_BYTES as usize) {
-            let bytes = self.bucket.read(&file.name, start..length.min(start + PART_BYTES))?;
-            copy.write_all(&bytes).at_path(&path)?;
+        if is_segment(&file.name) {
+            self.bucket.download(&file.name, file.length.cast_unsigned(), &mut copy)?;
         }
         for piece in backup.pieces_of(&file.name) {
             let bytes =

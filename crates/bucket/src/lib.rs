@@ -6,10 +6,11 @@
 mod target;
 
 use std::collections::HashMap;
-use std::io::{Error, ErrorKind, Read, Result};
+use std::io::{Error, ErrorKind, Read, Result, Write};
 use std::ops::Range;
 use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use object_store::path::Path;
@@ -31,6 +32,8 @@ static RUNTIME: LazyLock<Result<Runtime>> = LazyLock::new(|| {
 pub struct Bucket {
     target: Target,
     store: Arc<dyn ObjectStore>,
+    /// How long one call may take, with all its retries.
+    patience: Duration,
 }
 
 /// Reads the next `length` bytes.
@@ -41,7 +44,7 @@ pub fn read_part(source: &mut dyn Read, length: u64) -> Result<Vec<u8>> {
 
 impl Bucket {
     pub fn open(target: &Target) -> Result<Self> {
-        Ok(Self { target: target.clone(), store: target.store()? })
+        Ok(Self { target: target.clone(), store: target.store()?, patience: Duration::MAX })
     }
 
     /// Makes a folder that is not there, for its owner alone. A bucket must exist.
@@ -51,6 +54,11 @@ impl Bucket {
             gpuledger_frames::create_folder(path).map_err(Error::other)?;
         }
         Self::open(target)
+    }
+
+    /// The same bucket, with calls that fail once they have taken `patience`.
+    pub fn within(&self, patience: Duration) -> Self {
+        Self { patience, ..self.clone() }
     }
 
     pub fn target(&self) -> &Target {
@@ -66,8 +74,12 @@ impl Bucket {
         let (done, outcome) = sync_channel(1);
         let work = work(self.store.clone(), name.into());
         let runtime = RUNTIME.as_ref().map_err(|error| Error::other(error.to_string()))?;
-        runtime.spawn(async move { done.send(work.await).is_ok() });
-        outcome.recv().map_err(Error::other)?.map_err(|error| self.io_error(name, error))
+        let task = runtime.spawn(async move { done.send(work.await).is_ok() });
+        let answer = outcome.recv_timeout(self.patience).map_err(|_| {
+            task.abort();
+            Error::new(ErrorKind::TimedOut, format!("{}/{name}: there is no answer", self.target))
+        })?;
+        answer.map_err(|error| self.io_error(name, error))
     }
 
     fn io_error(&self, name: &str, error: object_store::Error) -> Error {
@@ -101,6 +113,19 @@ impl Bucket {
             return Ok(Vec::new());
         }
         self.call(name, async |store, path| Ok(store.get_range(&path, range).await?.into()))
+    }
+
+    /// Reads an object that is known to be small.
+    pub fn read_whole(&self, name: &str) -> Result<Vec<u8>> {
+        self.call(name, async |store, path| Ok(store.get(&path).await?.bytes().await?.into()))
+    }
+
+    /// Writes the first `length` bytes of an object to `sink`, however many they are.
+    pub fn download(&self, name: &str, length: u64, sink: &mut dyn Write) -> Result<()> {
+        for start in (0..length).step_by(PART_BYTES as usize) {
+            sink.write_all(&self.read(name, start..length.min(start + PART_BYTES))?)?;
+        }
+        Ok(())
     }
 
     pub fn write(&self, name: &str, content: Vec<u8>) -> Result<()> {

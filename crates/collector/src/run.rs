@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 
-use gpuledger_api::client::{Link, Remote};
+use gpuledger_api::client::Remote;
 use gpuledger_api::v1;
 use gpuledger_core::StreamId;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::delivery::{Delivered, Feed, Losses, Uplink};
+use crate::delivery::{Delivered, Feed, Losses, Servers, Uplink};
 use crate::error::{Error, Result};
 use crate::metering::{Sampling, Watch, follow_pods, run_sampler, send_heartbeats};
 use crate::spool::{Spool, Stored};
@@ -20,23 +20,28 @@ use crate::spool::{Spool, Stored};
 /// How long a collector that was told to stop goes on delivering.
 const FLUSH_TIME: Duration = Duration::from_secs(5);
 
-/// How often the server is pinged, to find a connection that died without a word.
-const PING_TIME: Duration = Duration::from_secs(30);
-
 /// How long a replay waits before it tries a full spool again.
 const ROOM_RETRY_TIME: Duration = Duration::from_millis(50);
 
 /// An open spool, and the server that its batches go to.
 pub struct Collector {
     spool: Arc<Spool>,
-    server: String,
-    /// The channel connects again by itself at the next call.
-    channel: Link,
+    servers: Servers,
     losses: Arc<Mutex<Losses>>,
 }
 
 impl Collector {
     pub fn open(spool: &Path, spool_bytes_max: u64, server: Remote) -> Result<Self> {
+        Self::open_with_fallbacks(spool, spool_bytes_max, server, Vec::new())
+    }
+
+    /// `fallbacks` are other servers of the same ledger, which are tried in turn.
+    pub fn open_with_fallbacks(
+        spool: &Path,
+        spool_bytes_max: u64,
+        server: Remote,
+        fallbacks: Vec<Remote>,
+    ) -> Result<Self> {
         let spool = Arc::new(Spool::open(spool, spool_bytes_max)?);
         let watched = Arc::downgrade(&spool);
         opentelemetry::global::meter("gpuledger")
@@ -49,9 +54,7 @@ impl Collector {
                 }
             })
             .build();
-        let channel =
-            server.bearer.over(server.endpoint.clone().http2_keep_alive_interval(PING_TIME).connect_lazy());
-        Ok(Self { spool, server: server.endpoint.uri().to_string(), channel, losses: Arc::default() })
+        Ok(Self { spool, servers: Servers::new(server, fallbacks), losses: Arc::default() })
     }
 
     /// Meters the node's GPUs until `stop` is cancelled, letting go of the driver at each `release`.
@@ -95,7 +98,7 @@ impl Collector {
             error = no_driver => Err(error),
             never = releasing => never,
             never = follow_pods(&watch) => match never {},
-            never = send_heartbeats(self.channel.clone(), about, &watch, &self.spool, &self.losses) => match never {},
+            never = send_heartbeats(&self.servers, about, &watch, &self.spool, &self.losses) => match never {},
         }
     }
 
@@ -146,7 +149,7 @@ impl Collector {
             drop(keep_running);
             tokio::time::sleep(FLUSH_TIME).await;
         };
-        let mut uplink = Uplink::new(&self.spool, &self.server, self.channel.clone());
+        let mut uplink = Uplink::new(&self.spool, &self.servers);
         let delivering = async {
             uplink.deliver(&finished, &stop).await;
             Ok::<(), Error>(())

@@ -94,6 +94,19 @@ impl Writer {
     /// Returns the payload's offset once the frame is on disk. After an error the frame is not in
     /// the file, and appending may be tried again.
     pub fn append(&mut self, payload: &[u8]) -> Result<u64, Error> {
+        self.write(payload, File::sync_data)
+    }
+
+    /// Appends without waiting for the disk. Until [`Self::sync`], a power cut can damage any of these frames.
+    pub fn append_unsynced(&mut self, payload: &[u8]) -> Result<u64, Error> {
+        self.write(payload, |_| Ok(()))
+    }
+
+    pub fn sync(&mut self) -> Result<(), Error> {
+        self.settle()
+    }
+
+    fn write(&mut self, payload: &[u8], finish: fn(&File) -> std::io::Result<()>) -> Result<u64, Error> {
         if payload.len() > PAYLOAD_BYTES_MAX {
             return Err(Error::TooLong);
         }
@@ -115,7 +128,7 @@ impl Writer {
             self.file.write_all_at(part, end - part.len() as u64)
         };
         let written = [head.as_slice()].into_iter().chain(rest).try_for_each(write_part);
-        if let Err(cause) = written.and_then(|()| self.file.sync_data()) {
+        if let Err(cause) = written.and_then(|()| finish(&self.file)) {
             self.is_dirty = true;
             // If this fails too, the next append tries again before it writes.
             let _ = self.settle();

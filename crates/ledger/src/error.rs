@@ -29,6 +29,9 @@ pub enum Error {
         "this ledger was restored from a backup, and signs nothing yet; find the highest statement number that was ever issued, and give it to `gpuledger resume`"
     )]
     Held,
+    /// The shared log or the shared store cannot take a write now, or this server does not lead.
+    #[error("{0}")]
+    Away(String),
     #[error("{0}")]
     CannotResume(String),
     /// A check of the ledger, or of something that it derived, failed.
@@ -92,7 +95,7 @@ impl From<gpuledger_samples::Error> for Error {
 
 impl From<Error> for TelemetryError {
     fn from(error: Error) -> Self {
-        if error.is_of_disk() || matches!(error, Error::Archive(_)) {
+        if error.is_of_disk() || matches!(error, Error::Archive(_) | Error::Away(_)) {
             Self::Unreachable(error.to_string())
         } else {
             Self::Damaged(error.to_string())

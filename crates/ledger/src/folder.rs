@@ -13,7 +13,11 @@ use crate::error::{Error, Result};
 use crate::journal;
 
 pub const FORMAT_VERSION: u32 = 5;
+/// The subfolder of the saved history.
+pub const HISTORY: &str = "history";
 const FORMAT_PREFIX: &str = "gpuledger ledger format ";
+/// A cache has a FORMAT of its own, so that no release takes it for a ledger and issues numbers from it.
+const CACHE_PREFIX: &str = "gpuledger cache format ";
 
 /// A ledger's folder, locked for as long as this is held.
 pub(crate) struct Folder {
@@ -32,14 +36,36 @@ pub fn write_format_version(root: &Path, version: u32) -> Result<()> {
     Ok(write_whole(&root.join("FORMAT"), format!("{FORMAT_PREFIX}{version}\n").as_bytes())?)
 }
 
+/// Makes the folder a cache of a shared ledger. It then opens only as that.
+pub fn write_cache_format(root: &Path) -> Result<()> {
+    Ok(write_whole(&root.join("FORMAT"), format!("{CACHE_PREFIX}{FORMAT_VERSION}\n").as_bytes())?)
+}
+
+pub fn is_cache(root: &Path) -> bool {
+    fs::read_to_string(root.join("FORMAT")).is_ok_and(|text| text.starts_with(CACHE_PREFIX))
+}
+
 impl Folder {
     /// Touches nothing unless the folder is a ledger of a known format, or `create` allows a new one.
     pub(crate) fn open(root: &Path, create: bool) -> Result<Self> {
+        if is_cache(root) {
+            let problem =
+                "it is a server's cache of a shared ledger; give --server, or serve it with --shared-log";
+            return Err(Error::Folder { path: root.to_owned(), problem: problem.to_owned() });
+        }
+        Self::open_as(root, FORMAT_PREFIX, create)
+    }
+
+    pub(crate) fn open_cache(root: &Path) -> Result<Self> {
+        Self::open_as(root, CACHE_PREFIX, false)
+    }
+
+    fn open_as(root: &Path, prefix: &str, create: bool) -> Result<Self> {
         let refuse = |problem: String| Err(Error::Folder { path: root.to_owned(), problem });
         let format = root.join("FORMAT");
         let mut format_version = FORMAT_VERSION;
         match fs::read_to_string(&format) {
-            Ok(text) => match text.trim().strip_prefix(FORMAT_PREFIX).map(str::parse::<u32>) {
+            Ok(text) => match text.trim().strip_prefix(prefix).map(str::parse::<u32>) {
                 Some(Ok(version @ 1..=FORMAT_VERSION)) => format_version = version,
                 Some(Ok(version)) => {
                     return refuse(format!(
@@ -128,7 +154,7 @@ impl Folder {
     }
 
     pub(crate) fn history(&self) -> PathBuf {
-        self.root.join("history")
+        self.root.join(HISTORY)
     }
 
     pub(crate) fn index(&self) -> PathBuf {

@@ -12,20 +12,22 @@ mod journal;
 mod operations;
 mod plan;
 mod saved;
+mod sharing;
 mod signing;
 mod snapshot;
 mod storage;
 mod tables;
 
 pub use error::{Error, Result, catching};
-pub use folder::{FORMAT_VERSION, write_format, write_format_version};
+pub use folder::{FORMAT_VERSION, HISTORY, is_cache, write_cache_format, write_format, write_format_version};
 pub use gpuledger_samples::{
-    Appended, PackedBatch, PieceReader, Position, SEGMENTS, SampleCounts, StagedFile,
+    ARCHIVE_FILE, Appended, LOGS, PackedBatch, PieceReader, Position, SEGMENTS, SampleCounts, StagedFile,
 };
 pub use history::{AdminState, RecordedDispute};
 pub use journal::{AdminRecord, OWN_ACTOR, StatementLocation, Version, read_statement};
 pub use operations::{Appending, BackupContent, Ledger, Options, Staging};
 pub use plan::{Write, Written};
+pub use sharing::{FrameFile, FrameHeading, SharedLog, Sharing};
 pub use signing::Closing;
 pub use snapshot::{
     AsOf, EvidenceBuilder, EvidenceInputs, Snapshot, TrailContent, TrailEntry, read_resumption, read_spans,

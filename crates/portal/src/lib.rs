@@ -11,5 +11,5 @@ mod routes;
 mod sign_in;
 mod web;
 
-pub use routes::{routes, routes_with, serves};
+pub use routes::{keeps_sessions, routes, routes_with, serves};
 pub use sign_in::{Grant, Guest, OpenId, OpenIdConfig, Proof, Sessions, Settings, link_address};

@@ -35,6 +35,11 @@ pub fn serves(path: &str) -> bool {
     matches!(path, "/" | "/portal") || path.starts_with(HOME)
 }
 
+/// Whether a request for `path` may begin or end a session.
+pub fn keeps_sessions(path: &str) -> bool {
+    path.starts_with("/portal/sign-")
+}
+
 /// Like [`routes_with`], for a service that keeps no sessions. A visitor's cookie then holds the token itself.
 pub fn routes(api: Router, has_tls: bool) -> Router {
     routes_with(api, Arc::new(TokenInCookie), Settings::default(), has_tls)

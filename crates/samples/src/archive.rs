@@ -83,8 +83,8 @@ impl Archive {
     pub(crate) fn set(&self, bucket: &Bucket) -> Result<()> {
         if self.target()?.as_ref() != Some(bucket.target()) {
             write_whole(&self.path, format!("{}\n", bucket.target()).as_bytes())?;
-            *self.bucket.lock() = Some(bucket.clone());
         }
+        *self.bucket.lock() = Some(bucket.clone());
         Ok(())
     }
 }

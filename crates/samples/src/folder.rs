@@ -14,7 +14,7 @@ use crate::error::Result;
 pub const LOGS: &str = "samples";
 /// The subfolder of the segments.
 pub const SEGMENTS: &str = "segments";
-pub(crate) const LOG_EXTENSION: &str = "log";
+pub const LOG_EXTENSION: &str = "log";
 
 #[derive(Debug)]
 pub(crate) struct Folder {

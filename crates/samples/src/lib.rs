@@ -23,7 +23,7 @@ mod store;
 pub use archive::{ARCHIVE_FILE, adopt_archive};
 pub use codec::{PackedBatch, SampleBlock, Unpacked, pack_series};
 pub use error::{Error, Result};
-pub use folder::{LOGS, SEGMENTS};
+pub use folder::{LOG_EXTENSION, LOGS, SEGMENTS};
 pub use ingest::{
     Admission, Appended, Ceilings, LOG_MAGIC, LogFile, ReplayedLogs, SampleLog, StagedFile, Staging,
     Verdicts, find_batch,

@@ -56,6 +56,15 @@ pub(crate) enum Failure {
     Disk(LedgerError),
     #[error(transparent)]
     Telemetry(#[from] TelemetryError),
+    #[error("{0}; nothing was stored, so try again")]
+    NoLeader(String),
+    #[error(
+        "the leader was lost during the call ({0}); a write may or may not be stored, and is safe to repeat"
+    )]
+    LeaderLost(String),
+    /// The server is behind the shared ledger, or cannot reach it.
+    #[error("{0}; try again, or ask another server")]
+    OutOfStep(String),
     #[error("the server is shutting down; try again")]
     Stopping,
     #[error("the server failed: {0}; try again, and report it if it recurs")]
@@ -100,6 +109,7 @@ fn code_of(error: &LedgerError) -> (Code, &'static str) {
     match error.cause() {
         LedgerError::Key { .. } => (Code::FailedPrecondition, "SIGNING_KEY_UNUSABLE"),
         LedgerError::Held => (Code::FailedPrecondition, "LEDGER_HELD"),
+        LedgerError::Away(_) => (Code::Unavailable, "SHARED_STORAGE_AWAY"),
         LedgerError::CannotResume(_) => (Code::FailedPrecondition, "CANNOT_RESUME"),
         LedgerError::Unsound(_) => (Code::Internal, "INTERNAL"),
         LedgerError::RequestIdReused(_) => (Code::AlreadyExists, "REQUEST_ID_REUSED"),
@@ -143,6 +153,8 @@ impl From<Failure> for Status {
             Failure::Ledger(error) => code_of(error),
             Failure::Telemetry(TelemetryError::Damaged(_)) => (Code::DataLoss, "STORAGE_DAMAGED"),
             Failure::Disk(_) | Failure::Telemetry(_) => (Code::Unavailable, "STORAGE_FAILED"),
+            Failure::NoLeader(_) | Failure::LeaderLost(_) => (Code::Unavailable, "NO_LEADER"),
+            Failure::OutOfStep(_) => (Code::Unavailable, "SHARED_STORAGE_AWAY"),
             Failure::Stopping => (Code::Unavailable, "SHUTTING_DOWN"),
             Failure::Internal(_) => (Code::Internal, "INTERNAL"),
         };

@@ -5,26 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::middleware::from_fn_with_state;
-use gpuledger_api::v1::Role;
-use gpuledger_api::v1::ledger_service_server::{LedgerServiceServer, SERVICE_NAME};
+use gpuledger_api::v1;
+use gpuledger_cluster::Role;
 use gpuledger_ledger::Ledger;
-use gpuledger_portal::OpenId;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio_stream::Stream;
 use tokio_util::sync::CancellationToken;
-use tonic::service::Routes;
 use tonic::transport::server::Connected;
 
-use crate::access::{Admission, EVERYONE, Gate, LedgerSessions, SENDERS, WATCHERS, guard};
+use crate::access::Admission;
 use crate::approvals::{ApprovalLimit, ApprovalScope, Approvals};
-use crate::ingest::{Ingest, REMOTE_WRITE_PATH, RemoteWrite, receive_remote_write};
+use crate::blocking::blocking;
+use crate::cluster::{Cluster, Membership, register_cluster_gauges, watch_cluster};
+use crate::ingest::{Ingest, RemoteWrite};
 use crate::letterhead::Letterhead;
 use crate::reads::let_samples_go_first;
-use crate::rpc::{Service, Shared, roles_of};
-use crate::tasks::{Backups, METRICS_PATH, maintain, metrics_page, register_gauges, tidy, watch};
-use crate::transport::{ByteBudget, JSON_PREFIX, limit_request, with_json_routes};
+use crate::routes::Routes;
+use crate::rpc::{Shared, ensure_tokens};
+use crate::tasks::{Backups, maintain, register_gauges, tidy, watch};
+use crate::transport::CALLS_PER_CONNECTION_MAX;
 use crate::webhooks::{Webhook, deliver};
 
 /// How long calls in progress may take to finish at shutdown.
@@ -35,11 +35,6 @@ const PING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What a caller may send on one call before the server reads it.
 const UNREAD_BYTES_MAX: u32 = 64 << 10;
-
-const CALLS_PER_CONNECTION_MAX: u32 = 200;
-
-const REFLECTION_SERVICES: [&str; 2] =
-    ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
 
 /// The settings of a server.
 pub struct Policy {
@@ -58,6 +53,10 @@ pub struct Policy {
     pub closes_strictly: bool,
     /// How remote-write is read.
     pub remote_write: gpuledger_import::metrics::Settings,
+    /// Tokens that the server creates unless the ledger has them.
+    pub tokens: Vec<v1::CreateTokenRequest>,
+    /// Set if the ledger is shared.
+    pub membership: Option<Membership>,
 }
 
 impl From<Admission> for Policy {
@@ -74,11 +73,23 @@ impl From<Admission> for Policy {
             metrics: prometheus::Registry::default(),
             closes_strictly: false,
             remote_write: Default::default(),
+            tokens: Vec::new(),
+            membership: None,
         }
     }
 }
 
-/// Serves `ledger` on `connections` until `stop` is cancelled or they have all ended.
+/// What only one server does, if there are several.
+struct LeadersWork {
+    shared: Arc<Shared>,
+    cluster: Option<Arc<Cluster>>,
+    tokens: Vec<v1::CreateTokenRequest>,
+    webhooks: Vec<Webhook>,
+    backups: Option<Backups>,
+}
+
+/// Serves `ledger` on `connections` until `stop` is cancelled or they have all ended. A server of a shared ledger
+/// cancels `stop` itself if it must start again.
 pub async fn serve<C>(
     ledger: Ledger,
     policy: Policy,
@@ -94,12 +105,6 @@ where
     let (ingest, ingesting) = Ingest::start(ledger.clone(), stop.clone());
     let maintenance = tokio::spawn(maintain(ledger.clone(), stop.clone()));
     let remote_write = RemoteWrite::new(ledger.clone(), ingest.clone(), policy.remote_write);
-    let gate = Gate { ledger: ledger.clone(), admission: policy.admission, roles_for, sessions: None };
-
-    // The backups stop last, so that the final one has everything that was acknowledged.
-    let drained = CancellationToken::new();
-    let backups = policy.backups.map(|backups| tokio::spawn(backups.run(ledger.clone(), drained.clone())));
-
     let shared = Arc::new(Shared {
         approvals: Approvals::new(policy.approval_limits, policy.approval_scope),
         // The owner of a folder runs one command, which must write nothing that it was not asked to.
@@ -111,23 +116,95 @@ where
     });
     let tidying = tokio::spawn(tidy(shared.clone(), stop.clone()));
     register_gauges(&shared);
-    let announcing = announce_events(&shared, policy.webhooks, &stop);
 
-    let grpc = grpc_routes(shared).await?;
-    let portal = portal_routes(grpc.clone(), gate.clone(), policy.portal, policy.has_tls);
-    let routes = all_routes(grpc, gate, remote_write, policy.metrics, portal);
-    let served = serve_routes(routes, connections, &stop).await;
+    let cluster = policy.membership.map(|membership| Arc::new(Cluster::new(membership, &stop)));
+    let membership = match &cluster {
+        Some(cluster) => Some(take_part(cluster, &shared).await?),
+        None => None,
+    };
+    let work = LeadersWork {
+        shared: shared.clone(),
+        cluster: cluster.clone(),
+        tokens: policy.tokens,
+        webhooks: policy.webhooks,
+        backups: policy.backups,
+    };
+    if shared.ledger.takes_writes() {
+        work.ensure_tokens().await?;
+    }
+    let drained = CancellationToken::new();
+    let leading = tokio::spawn(work.run(stop.clone(), drained.clone()));
+
+    let routes = Routes {
+        shared,
+        cluster: cluster.clone(),
+        admission: policy.admission,
+        remote_write,
+        metrics: policy.metrics,
+        portal: policy.portal,
+        has_tls: policy.has_tls,
+    };
+    let served = serve_routes(routes.build(&stop).await?, connections, &stop).await;
 
     stop.cancel();
     ingesting.await?;
+    drained.cancel();
+    leading.await?;
+    // The lead is handed over before the slow work in hand is waited for, since no write is taken until then.
+    if let Some((cluster, thread)) = cluster.zip(membership) {
+        cluster.member.leave();
+        let _ = spawn_blocking(move || thread.join()).await?;
+    }
     maintenance.await?;
     tidying.await?;
-    announcing.join_all().await;
-    drained.cancel();
-    if let Some(backups) = backups {
-        backups.await?;
-    }
     Ok(served?)
+}
+
+/// Starts to follow or lead. Returns the thread that does so.
+async fn take_part(cluster: &Arc<Cluster>, shared: &Shared) -> std::io::Result<std::thread::JoinHandle<()>> {
+    let member = cluster.member.clone();
+    let ledger = shared.ledger.clone();
+    let thread = spawn_blocking(move || member.start(&ledger)).await??;
+    register_cluster_gauges(cluster);
+    tokio::spawn(watch_cluster(cluster.clone(), [shared.feed.clone(), shared.event_feed.clone()]));
+    Ok(thread)
+}
+
+impl LeadersWork {
+    async fn ensure_tokens(&self) -> Result<(), String> {
+        let tokens = self.tokens.clone();
+        let ensured = blocking(&self.shared, move |shared| ensure_tokens(shared, &tokens)).await;
+        ensured.map_err(|failure| format!("a token of --ensure-token cannot be created: {failure}"))
+    }
+
+    /// Waits until this server leads, and works until `stop` is cancelled. The last backup waits for `drained`.
+    async fn run(self, stop: CancellationToken, drained: CancellationToken) {
+        if let Some(cluster) = &self.cluster {
+            let mut standing = cluster.member.subscribe();
+            let leads = async { standing.wait_for(|standing| standing.role == Role::Leading).await.is_ok() };
+            if stop.run_until_cancelled(leads).await != Some(true) {
+                return;
+            }
+            if let Err(problem) = self.ensure_tokens().await {
+                tracing::error!("{problem}");
+            }
+        }
+
+        let ledger = self.shared.ledger.clone();
+        let announced = CancellationToken::new();
+        let backups = self.backups.map(|backups| tokio::spawn(backups.run(ledger, announced.clone())));
+        announce_events(&self.shared, self.webhooks, &stop).join_all().await;
+
+        // The backups stop last, so that the final one has everything that was acknowledged.
+        drained.cancelled().await;
+        announced.cancel();
+        match backups {
+            // Writes would wait for a final backup, and the next leader begins with one.
+            Some(backups) if self.cluster.is_some() => backups.abort(),
+            Some(backups) => drop(backups.await),
+            None => {}
+        }
+    }
 }
 
 /// Starts the search for events, and their delivery to each endpoint.
@@ -141,49 +218,6 @@ fn announce_events(shared: &Arc<Shared>, webhooks: Vec<Webhook>, stop: &Cancella
         tasks.spawn(watch(shared.clone(), endpoints, stop.clone()));
     }
     tasks
-}
-
-/// The ledger's service, health checks and reflection, with the limits on the ledger's requests.
-async fn grpc_routes(shared: Arc<Shared>) -> Result<Router, tonic_reflection::server::Error> {
-    let service = LedgerServiceServer::new(Service::new(shared))
-        .max_decoding_message_size(gpuledger_api::REQUEST_BYTES_MAX);
-
-    let (reporter, health) = tonic_health::server::health_reporter();
-    reporter.set_serving::<LedgerServiceServer<Service>>().await;
-
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(gpuledger_api::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let routes = Routes::new(service)
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
-    Ok(routes.into_axum_router().layer(from_fn_with_state(ByteBudget::default(), limit_request)))
-}
-
-/// The portal's pages. The calls that they make pass a gate too, which also takes their sessions.
-fn portal_routes(grpc: Router, gate: Gate, settings: gpuledger_portal::Settings, has_tls: bool) -> Router {
-    let rules_sha256 = settings.open_id.as_ref().map(OpenId::rules_sha256).unwrap_or_default();
-    let sessions = Arc::new(LedgerSessions { ledger: gate.ledger.clone(), rules_sha256 });
-    let api = grpc.layer(from_fn_with_state(Gate { sessions: Some(sessions.clone()), ..gate }, guard));
-    gpuledger_portal::routes_with(api, sessions, settings, has_tls)
-}
-
-/// Adds JSON, remote-write, the metrics and the portal to `grpc`, and puts them all behind the gate.
-fn all_routes(
-    grpc: Router,
-    gate: Gate,
-    remote_write: Arc<RemoteWrite>,
-    metrics: prometheus::Registry,
-    portal: Router,
-) -> Router {
-    with_json_routes(grpc)
-        .route(REMOTE_WRITE_PATH, axum::routing::post(receive_remote_write).with_state(remote_write))
-        .route(METRICS_PATH, axum::routing::get(metrics_page).with_state(metrics))
-        .merge(portal)
-        .layer(from_fn_with_state(gate, guard))
 }
 
 /// Answers requests until the connections end, or until at most [`DRAIN_TIME`] after `stop` is cancelled.
@@ -211,17 +245,5 @@ where
     tokio::select! {
         served = serving => served,
         () = overdue => Ok(()),
-    }
-}
-
-/// The roles that may use a path. The gate lets health checks and the portal through without asking.
-fn roles_for(path: &str) -> &'static [Role] {
-    let (service, method) = path.strip_prefix('/').and_then(|rest| rest.split_once('/')).unwrap_or_default();
-    match service {
-        SERVICE_NAME | JSON_PREFIX => roles_of(method),
-        _ if path == REMOTE_WRITE_PATH => SENDERS,
-        _ if path == METRICS_PATH => WATCHERS,
-        _ if REFLECTION_SERVICES.contains(&service) => EVERYONE,
-        _ => &[],
     }
 }

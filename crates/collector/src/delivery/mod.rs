@@ -2,8 +2,10 @@
 //! come from.
 
 mod feed;
+mod servers;
 mod uplink;
 
 pub(crate) use feed::{Feed, Losses};
+pub(crate) use servers::Servers;
 pub use uplink::Delivered;
 pub(crate) use uplink::Uplink;

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use gpuledger_api::client::Link;
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
 use gpuledger_api::{traces, v1};
 use gpuledger_samples::{SampleBlock, pack_series};
@@ -17,6 +16,7 @@ use tonic::Streaming;
 use tonic_types::StatusExt;
 use tracing::Span;
 
+use super::servers::Servers;
 use crate::spool::{Mark, Spool, Spooled, Stored};
 
 /// When a whole fleet comes back at once, the server holds this many of each collector's batches.
@@ -110,8 +110,7 @@ fn is_full(request: &v1::StreamSamplesRequest) -> bool {
 /// The collector's end of the StreamSamples call.
 pub(crate) struct Uplink<'a> {
     spool: &'a Spool,
-    server: &'a str,
-    channel: Link,
+    servers: &'a Servers,
     backoff: Duration,
     /// The id of the last batch that the server is known to have stored.
     last_stored: Option<BatchId>,
@@ -127,12 +126,11 @@ pub(crate) struct Uplink<'a> {
 }
 
 impl<'a> Uplink<'a> {
-    pub(crate) fn new(spool: &'a Spool, server: &'a str, channel: Link) -> Self {
+    pub(crate) fn new(spool: &'a Spool, servers: &'a Servers) -> Self {
         let last_stored = spool.last_kept().map(|batch| Sent::from(&batch).id);
         Self {
             spool,
-            server,
-            channel,
+            servers,
             backoff: BACKOFF_MIN,
             last_stored,
             last_position: 0,
@@ -159,8 +157,10 @@ impl<'a> Uplink<'a> {
                 // The pause is random, so that a fleet does not come back all at once.
                 rand::random_range(self.backoff / 2..=self.backoff)
             };
-            tracing::warn!(server = self.server, cause, retry_in = ?pause, "samples stay in the spool for now");
-            self.backoff = BACKOFF_MAX.min(self.backoff * 2);
+            tracing::warn!(server = self.servers.url(), cause, retry_in = ?pause, "samples stay in the spool for now");
+            if self.servers.try_next() {
+                self.backoff = BACKOFF_MAX.min(self.backoff * 2);
+            }
             tokio::select! {
                 () = sleep(pause) => {}
                 () = stop.cancelled(), if !is_flushing => {}
@@ -175,11 +175,11 @@ impl<'a> Uplink<'a> {
         self.may_pack = false;
         let (requests, outgoing) = mpsc::channel(UNANSWERED_MAX);
         let connecting = async {
-            let mut client = LedgerServiceClient::new(self.channel.clone());
+            let mut client = LedgerServiceClient::new(self.servers.link());
             Ok::<_, Disconnect>(client.stream_samples(ReceiverStream::new(outgoing)).await?.into_inner())
         };
         let mut answers = timeout(CONNECT_TIME, connecting).await??;
-        tracing::info!(server = self.server, "connected");
+        tracing::info!(server = self.servers.url(), "connected");
         timeout(ANSWER_TIME, self.check_for_restore(&requests, &mut answers)).await??;
 
         let mut sent: VecDeque<Sent> = VecDeque::new();

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use gpuledger_api::client::Link;
 use gpuledger_api::fields::stamp;
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
 use gpuledger_api::{REMARK_BYTES_MAX, clock, v1};
@@ -11,7 +10,7 @@ use gpuledger_core::{Millis, SECOND};
 use parking_lot::Mutex;
 
 use super::watch::Watch;
-use crate::delivery::Losses;
+use crate::delivery::{Losses, Servers};
 use crate::spool::Spool;
 
 const INTERVAL_MAX: Millis = 10 * SECOND;
@@ -20,13 +19,12 @@ const FIRST_PAUSE_MAX: Duration = Duration::from_millis(500);
 
 /// Runs until it is dropped. `about` holds the fields of the status that never change.
 pub(crate) async fn send_heartbeats(
-    channel: Link,
+    servers: &Servers,
     about: v1::CollectorStatus,
     watch: &Watch,
     spool: &Spool,
     losses: &Mutex<Losses>,
 ) -> Infallible {
-    let mut client = LedgerServiceClient::new(channel);
     let interval = Duration::from_millis(watch.sampling.report_interval.min(INTERVAL_MAX).cast_unsigned());
     let mut pause = interval.min(FIRST_PAUSE_MAX);
     let mut was_skewed = false;
@@ -50,6 +48,7 @@ pub(crate) async fn send_heartbeats(
         status.send_time = stamp(clock::now());
 
         // The uplink already says when the server cannot be reached.
+        let mut client = LedgerServiceClient::new(servers.link());
         let call = client.report_status(v1::ReportStatusRequest { status: Some(status) });
         if let Ok(Ok(answer)) = tokio::time::timeout(ANSWER_TIME, call).await {
             let v1::ReportStatusResponse { skew_ms, skewed } = answer.into_inner();

@@ -87,6 +87,10 @@ impl History {
         self.state.write().reserved = first;
     }
 
+    pub(crate) fn is_reserving(&self) -> bool {
+        self.state.read().reserved.is_some()
+    }
+
     /// Does all the work of adding `frame` that is slow or can fail, so that this comes before it is written.
     /// No other frame may be added until [`Self::absorb`].
     pub(crate) fn with_frame(&self, frame: &Frame, records: Vec<Stored>) -> Result<NextHistory> {

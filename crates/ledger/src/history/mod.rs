@@ -20,6 +20,6 @@ mod versions;
 
 pub use admin_state::AdminState;
 pub(crate) use contents::Contents;
-pub(crate) use current::{History, Tip};
+pub(crate) use current::{History, NextHistory, Tip};
 pub use disputes::RecordedDispute;
 pub(crate) use load::{Opened, open_history};

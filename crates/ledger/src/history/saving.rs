@@ -23,6 +23,11 @@ impl History {
             || (contents.has_unsaved_close && tail_size >= shelf_size / REWRITE_FACTOR_AFTER_CLOSE_MAX)
     }
 
+    /// How much of the journal is saved.
+    pub(crate) fn saved_length(&self) -> u64 {
+        self.contents().saved.reach().journal_length()
+    }
+
     /// Writes the tail to disk, while writes go on. Only one save may be under way, until its [`Self::adopt`].
     pub(crate) fn save(&self) -> Result<SavedHistory> {
         let contents = self.contents();

@@ -60,6 +60,7 @@ impl Ledger {
     ) -> Result<Vec<Appending>> {
         let storage = &self.storage;
         let mut ceilings = storage.appending.lock();
+        storage.check_leading()?;
         let turn = take_turn()?;
         let mut admission =
             Admission::new(&storage.samples, storage.history.latest().position, &mut ceilings);

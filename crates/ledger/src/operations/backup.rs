@@ -118,7 +118,9 @@ impl Ledger {
             if offset == 0 {
                 source.check_frames(length)?;
             }
-            let archived = matches!(&source, Source::Segment(segment) if segment.is_archived());
+            // A segment that a cache lacks is in the shared store, which a restore does without.
+            let archived = self.storage.sharing.is_none()
+                && matches!(&source, Source::Segment(segment) if segment.is_archived());
             outline.files.push(v1::BackupFile {
                 name,
                 length: length.cast_signed(),
@@ -161,7 +163,8 @@ impl Ledger {
     }
 
     fn outline(&self, now: Instant) -> v1::BackupOutline {
-        let position = self.position();
+        // A follower's files can reach past a reservation that hides their last positions from readers.
+        let position = self.storage.history.latest().position;
         let restored = self.admin_state(|admin| admin.restored.clone()).unwrap_or_default();
         v1::BackupOutline {
             format_version: self.storage.format_version().cast_signed(),

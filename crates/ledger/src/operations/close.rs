@@ -36,8 +36,12 @@ impl Ledger {
                     return Ok(answer);
                 }
                 self.check_not_held()?;
+                self.storage.check_store()?;
                 let checked = CheckedClose::new(&self.storage.history, closings)?;
                 if self.commit_close(checked, note.clone(), (actor, clock()))? {
+                    if let Some(sharing) = &self.storage.sharing {
+                        sharing.log.note_statements(self.last_issued_number());
+                    }
                     return Ok(answer);
                 }
             }

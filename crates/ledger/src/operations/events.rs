@@ -14,8 +14,9 @@ const PAGE_LENGTH: usize = 100;
 
 impl Ledger {
     /// A ledger of an earlier format is not upgraded merely by being served, and a held one announces nothing.
+    /// Of several servers, only the leader does.
     pub fn may_store_events(&self) -> bool {
-        self.storage.is_upgraded() && !self.is_held()
+        self.storage.is_upgraded() && !self.is_held() && self.takes_writes()
     }
 
     /// Numbers `events`, and stores them in one write with `watch`. So each is there once, or is found again.

@@ -78,7 +78,7 @@ impl Ledger {
         }
     }
 
-    fn read_key(&self, key: &VerifierKey) -> Result<Signer> {
+    pub(super) fn read_key(&self, key: &VerifierKey) -> Result<Signer> {
         self.keys.read(key, if self.is_held() { "resume --key-lost" } else { "key --rotate --lost" })
     }
 

@@ -40,6 +40,10 @@ impl Ledger {
     /// Frees the disk of the segments that end before `end` and that the backup in `bucket`, taken at
     /// `position`, holds. Returns how many there were.
     pub fn archive(&self, (bucket, position): (&Bucket, i64), end: Option<Instant>) -> Result<usize> {
+        // The archive of a shared ledger is its store.
+        if self.storage.sharing.is_some() {
+            return Ok(0);
+        }
         Ok(self.storage.samples.archive(bucket, position, end)?)
     }
 

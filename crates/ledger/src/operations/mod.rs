@@ -12,6 +12,7 @@ mod maintenance;
 mod open;
 mod read;
 mod restoration;
+mod shared;
 mod write;
 mod write_queue;
 

@@ -6,7 +6,8 @@ use parking_lot::Mutex;
 
 use super::write_queue::WriteQueue;
 use crate::error::{Error, Result};
-use crate::folder::Folder;
+use crate::folder::{Folder, is_cache, write_format};
+use crate::sharing::Sharing;
 use crate::signing::KeyFolder;
 use crate::storage::Storage;
 
@@ -37,9 +38,17 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn open(root: &Path, options: Options) -> Result<Self> {
-        let folder = Folder::open(root, options.create)?;
-        let keys = KeyFolder::new(folder.keys());
-        let storage = Storage::open(folder, options.segment_samples)?;
+        Self::in_folder(Folder::open(root, options.create)?, options, None)
+    }
+
+    /// Opens a cache of a shared ledger. It must hold all the shared log's frames up to some one, and no others.
+    pub fn open_cache(root: &Path, options: Options, sharing: Sharing) -> Result<Self> {
+        Self::in_folder(Folder::open_cache(root)?, options, Some(sharing))
+    }
+
+    fn in_folder(folder: Folder, options: Options, sharing: Option<Sharing>) -> Result<Self> {
+        let keys = KeyFolder::new(sharing.as_ref().map_or(folder.keys(), |sharing| sharing.keys.clone()));
+        let storage = Storage::open(folder, options.segment_samples, sharing)?;
         Ok(Self {
             storage,
             keys,
@@ -52,6 +61,9 @@ impl Ledger {
     /// Opens a temporary copy with nothing that is derived, and so leaves `root` as it is.
     pub fn open_copy(root: &Path) -> Result<Self> {
         let copy = Folder::copy(root)?;
+        if is_cache(root) {
+            write_format(copy.path())?;
+        }
         let in_root = |error: Error| {
             Error::Check(error.to_string().replace(&*copy.path().to_string_lossy(), &root.to_string_lossy()))
         };

@@ -1,12 +1,13 @@
 //! A restored ledger may lack statements that were issued. So it signs nothing until someone has said how
 //! far their numbers went, and then goes on after them with a new key.
 
+use gpuledger_api::store::Restored;
 use gpuledger_api::v1;
 use gpuledger_core::Instant;
 
 use super::open::Ledger;
 use crate::error::{Error, Result};
-use crate::journal::{AdminRecord, Record};
+use crate::journal::{AdminRecord, OWN_ACTOR, Record};
 
 /// A bound on statement numbers: far more than are ever issued, and far from where they would overflow.
 const NUMBER_MAX: i64 = 1 << 40;
@@ -19,6 +20,19 @@ impl Ledger {
 
     pub(super) fn check_not_held(&self) -> Result<()> {
         if self.is_held() { Err(Error::Held) } else { Ok(()) }
+    }
+
+    /// Holds the ledger as after a restore, since its shared log has lost writes. Statements are known to have
+    /// reached `last_number`. Its backups may go on from the manifest with the hash `superseded`.
+    pub fn hold_after_loss(&self, last_number: i64, superseded: Vec<u8>, now: Instant) -> Result<()> {
+        self.write_admin((OWN_ACTOR, now), |admin| {
+            let earlier = admin.restored.as_ref().map_or(0, |restored| restored.last_statement_number);
+            Ok(Some(AdminRecord::Restored(Restored {
+                backup_number: 0,
+                superseded_manifest_sha256: superseded,
+                last_statement_number: last_number.max(earlier),
+            })))
+        })
     }
 
     /// Ends the hold, given the highest statement number ever issued. Returns the numbers that were lost.

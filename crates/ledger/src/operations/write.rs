@@ -41,12 +41,23 @@ impl Ledger {
             return answer
                 .unwrap_or_else(|| Err(Error::Check("the write was not stored; send it again".to_owned())));
         }
+        self.upload_files(&write)?;
         catching(|| {
             let mut turn = self.storage.turn()?;
             let mut plan = Plan::new(&self.storage);
             let planned = self.plan_write(&mut plan, write, now)?;
             Ok(planned.answer(plan.commit(&mut turn)?))
         })
+    }
+
+    /// This comes before the turn, so that other writes do not wait for the shared store.
+    fn upload_files(&self, write: &Write) -> Result<()> {
+        let storage = &self.storage;
+        for (_, file) in write.files.iter().filter(|(change, _)| !storage.samples.has_import(&change.name)) {
+            storage.check_store()?;
+            storage.upload(|store| file.upload(&storage.samples, store))?;
+        }
+        Ok(())
     }
 
     /// Commits the valid writes of `group` with one sync, and answers them all.

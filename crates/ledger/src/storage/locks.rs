@@ -11,6 +11,7 @@ use super::save::SAVED_BYTES_MIN;
 use crate::error::{Error, Result};
 use crate::folder::Folder;
 use crate::history::{History, Opened, open_history};
+use crate::sharing::{FrameFile, FrameHeading, Sharing};
 
 /// Shared between threads. Reads wait for no write. The locks are listed in the order in which they are taken.
 pub(crate) struct Storage {
@@ -27,6 +28,8 @@ pub(crate) struct Storage {
     pub(super) saved_bytes_min: AtomicU64,
     /// The last time at which a clock that is behind the ledger was looked into.
     pub(super) clock_checked: Mutex<Option<Instant>>,
+    /// Set if the folder is a cache of a ledger that several servers share.
+    pub(crate) sharing: Option<Sharing>,
     pub(crate) history: History,
     pub(crate) samples: SampleStore,
     /// This field is dropped last, so that the folder stays locked until all else has closed its files.
@@ -43,7 +46,7 @@ pub(super) struct Positions {
 
 impl Storage {
     /// Loads the history, and replays the sample logs.
-    pub(crate) fn open(folder: Folder, segment_samples: usize) -> Result<Self> {
+    pub(crate) fn open(folder: Folder, segment_samples: usize, sharing: Option<Sharing>) -> Result<Self> {
         let (opened, logs) = std::thread::scope(|scope| {
             // If this fails on a log that is not sealed, the error comes again below.
             let logs = scope.spawn(|| ReplayedLogs::ahead(folder.root()).ok());
@@ -54,6 +57,9 @@ impl Storage {
         history.scrub()?;
 
         let samples = SampleStore::open(folder.root(), &segments, segment_samples)?;
+        if let Some(sharing) = &sharing {
+            samples.read_through(&sharing.store)?;
+        }
         let mut latest = history.latest();
         let log = SampleLog::open(&samples, logs, &mut latest)?;
         history.advance_to(latest);
@@ -65,6 +71,7 @@ impl Storage {
             positions: Mutex::new(Positions { log, is_journal_dirty: false, failure: None }),
             saved_bytes_min: SAVED_BYTES_MIN.into(),
             clock_checked: Mutex::default(),
+            sharing,
             history,
             samples,
             folder,
@@ -97,7 +104,11 @@ impl Storage {
             positions = self.positions()?;
         }
         let first = Self::tick_after(self.history.latest(), now);
-        if let Some(last) = positions.log.append(&self.samples, admission, first)? {
+        let share = |number, start, payload: &[u8]| {
+            self.share(FrameHeading { file: FrameFile::SampleLog(number), start, reserves: None }, payload)
+        };
+        let appended = positions.log.append_shared(&self.samples, admission, first, share);
+        if let Some(last) = self.or_abandon(appended)? {
             self.history.advance_to(last);
         }
         Ok(first.position)

@@ -5,6 +5,7 @@ mod clock;
 mod locks;
 mod save;
 mod seal;
+mod shared;
 mod turn;
 mod upgrade;
 

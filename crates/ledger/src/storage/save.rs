@@ -17,6 +17,12 @@ impl Storage {
         self.history.is_save_due(self.saved_bytes_min.load(Ordering::Relaxed))
     }
 
+    /// Does `work` while no save goes on, and gives it the length of the journal that is saved.
+    pub(crate) fn between_saves<T>(&self, work: impl FnOnce(u64) -> T) -> T {
+        let _no_save = self.saving.lock();
+        work(self.history.saved_length())
+    }
+
     /// After an error or a crash at any point, the history that was saved before still serves.
     pub(crate) fn save_history(&self) -> Result<()> {
         let _only_one = self.saving.lock();

@@ -9,8 +9,9 @@ use parking_lot::MutexGuard;
 
 use super::locks::{Positions, Storage};
 use crate::error::Result;
-use crate::history::History;
+use crate::history::{History, NextHistory};
 use crate::journal::{self, NewWrite, Record};
+use crate::sharing::{FrameFile, FrameHeading};
 
 /// From this many records on, a commit takes long enough that batches must not wait for it.
 pub(crate) const LONG_RECORD_COUNT: usize = 2000;
@@ -52,6 +53,7 @@ impl Storage {
 
 impl<'a> Turn<'a> {
     fn made_ready(mut self) -> Result<Self> {
+        self.storage.check_leading()?;
         self.journal.clean_up()?;
         self.storage.positions()?.is_journal_dirty = false;
         self.upgrade()?;
@@ -112,12 +114,29 @@ impl<'a> Turn<'a> {
         &mut self,
         ticks: &[Tick],
         writes: Vec<NewWrite>,
-        mut positions: Option<&mut Positions>,
+        positions: Option<&mut Positions>,
     ) -> Result<Position> {
-        let Storage { history, samples, .. } = self.storage;
+        let first_position = ticks.first().map_or(0, |tick| tick.position);
+        let is_reservation =
+            writes.iter().flat_map(|write| &write.records).any(|record| matches!(record, Record::Reserved));
         let (frame, records) = journal::encode(self.journal.next_offset(), ticks.iter().copied().zip(writes));
-        let next = history.with_frame(&frame, records)?;
-        if let Err(error) = self.journal.append(&frame.payload) {
+        let next = self.storage.history.with_frame(&frame, records)?;
+
+        let reserves = is_reservation.then_some(first_position);
+        let heading = FrameHeading { file: FrameFile::Journal, start: self.journal.length(), reserves };
+        self.storage.share(heading, &frame.payload)?;
+        let written = self.write_locally(&frame.payload, next, positions);
+        self.storage.or_abandon(written).map(|()| first_position)
+    }
+
+    fn write_locally(
+        &mut self,
+        payload: &[u8],
+        next: NextHistory,
+        mut positions: Option<&mut Positions>,
+    ) -> Result<()> {
+        let Storage { history, samples, .. } = self.storage;
+        if let Err(error) = self.journal.append(payload) {
             if let Some(positions) = positions {
                 positions.is_journal_dirty = true;
             }
@@ -134,7 +153,6 @@ impl<'a> Turn<'a> {
                 Some(held) => held.failure = failure,
                 None => self.storage.positions.lock().failure = failure,
             }
-        })?;
-        Ok(ticks.first().map_or(0, |tick| tick.position))
+        })
     }
 }

@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use gpuledger_api::v1::Role;
-use gpuledger_core::Period;
+use gpuledger_core::{Millis, Period, SECOND};
 use gpuledger_render::plain;
 use maud::{DOCTYPE, Markup, html};
 use tonic::{Code, Status};
@@ -131,6 +131,9 @@ impl Frame {
                     @if visit.portal.is_simulated {
                         p.simulated { "This cloud is simulated: its GPUs, customers and money are made up." }
                     }
+                    @if let Some(age) = visit.age {
+                        p.notice role="alert" { (staleness(age)) }
+                    }
                     (self.heading(visit))
                     @if let Some((_, words)) = outcome { p.notice.good role="status" { (words) } }
                     (content)
@@ -197,6 +200,13 @@ fn person(visit: &Visit) -> Markup {
             }
         }
     }
+}
+
+fn staleness(age: Millis) -> String {
+    format!(
+        "This server cannot reach its database. What you see may be up to {} seconds old, and nothing can be changed for now.",
+        age / SECOND + 1
+    )
 }
 
 /// The provider's name, the search and the menu. A phone has the menu folded, and a wide screen has it open.

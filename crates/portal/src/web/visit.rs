@@ -6,11 +6,11 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::Uri;
 use axum::response::Response;
-use gpuledger_api::client::Bearer;
+use gpuledger_api::client::{Bearer, age_in};
 use gpuledger_api::clock;
 use gpuledger_api::v1::ledger_service_client::LedgerServiceClient;
 use gpuledger_api::v1::{self, Role};
-use gpuledger_core::{DAY, Period, Zone, quote};
+use gpuledger_core::{DAY, Millis, Period, Zone, quote};
 use sha2::{Digest, Sha256};
 use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
@@ -64,6 +64,8 @@ pub(crate) struct Visit {
     pub(crate) portal: Arc<Portal>,
     api: Api,
     pub(crate) caller: v1::GetCallerResponse,
+    /// How old the server's figures may be, if it cannot reach the ledger that it shares.
+    pub(crate) age: Option<Millis>,
     /// The path below the portal's home.
     pub(crate) page: String,
     /// The fields of the query, and those of a form that was sent.
@@ -82,11 +84,12 @@ impl Visit {
         // The calls stay within this process, so nothing connects to the origin.
         let mut api = LedgerServiceClient::with_origin(link, Uri::from_static("http://localhost"))
             .max_decoding_message_size(ANSWER_BYTES_MAX);
-        let caller = api.get_caller(v1::GetCallerRequest {}).await?.into_inner();
+        let (metadata, caller, _) = api.get_caller(v1::GetCallerRequest {}).await?.into_parts();
         Ok(Self {
             portal: portal.clone(),
             api,
             caller,
+            age: age_in(&metadata),
             page: uri.path().strip_prefix(HOME).unwrap_or_default().to_owned(),
             fields: fields(uri.query().unwrap_or_default().as_bytes()),
             form_key: hex::encode(Sha256::digest(format!("form {}", secret.unwrap_or_default()))),

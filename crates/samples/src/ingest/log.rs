@@ -16,9 +16,11 @@ use crate::store::{Frozen, SampleStore};
 
 /// The writing end of the logs. There is one, and its owner lets one thread use it at a time.
 pub struct SampleLog {
-    writer: Writer,
-    number: i64,
+    pub(super) writer: Writer,
+    pub(super) number: i64,
     dictionary: LogDictionary,
+    /// The dictionary for reading the frames that another server adds to this log.
+    pub(super) followed: LogDictionary,
     /// Set while the next log may exist. A write that tore in this one would then be taken for damage.
     is_ended: bool,
 }
@@ -55,7 +57,13 @@ impl SampleLog {
         }
         let writer = Writer::open_from(&path, LOG_MAGIC, replayed.last_length, |_| Ok::<(), Error>(()))?;
         folder.remove_logs_through(last_sealed)?;
-        Ok(Self { writer, number, dictionary: LogDictionary::default(), is_ended: false })
+        Ok(Self {
+            writer,
+            number,
+            dictionary: LogDictionary::default(),
+            followed: replayed.dictionary,
+            is_ended: false,
+        })
     }
 
     /// Removes what a failed write left behind, and finishes a change of logs that failed.
@@ -75,6 +83,18 @@ impl SampleLog {
         admission: &Admission,
         first: Tick,
     ) -> Result<Option<Tick>> {
+        self.append_shared(store, admission, first, |_, _, _| Ok::<(), Error>(()))
+    }
+
+    /// Like [`Self::append`], but the frame is written only once `share` has taken it. That is given the log's
+    /// number, the offset at which the frame begins, and its payload.
+    pub fn append_shared<E: From<Error>>(
+        &mut self,
+        store: &SampleStore,
+        admission: &Admission,
+        first: Tick,
+        share: impl FnOnce(i64, u64, &[u8]) -> std::result::Result<(), E>,
+    ) -> std::result::Result<Option<Tick>, E> {
         let new = admission.new_entries.as_slice();
         if new.is_empty() {
             return Ok(None);
@@ -91,13 +111,19 @@ impl SampleLog {
             batches,
         };
         let frame = logged.encode_to_vec();
-        if let Err(error) = self.writer.append(&frame) {
+        let shared = share(self.number, self.writer.length(), &frame);
+        if let Err(error) = shared.and_then(|()| Ok(self.writer.append(&frame).map_err(Error::from)?)) {
             // Later frames must not lean on one that is not in the log.
             self.dictionary = LogDictionary::default();
-            return Err(error.into());
+            return Err(error);
         }
         let last = store.layout().head.write().insert_frame(new, first, frame.len());
-        last.map(Some).ok_or_else(|| Error::Derived("a batch cannot be read back".to_owned()))
+        last.map(Some).ok_or_else(|| Error::Derived("a batch cannot be read back".to_owned()).into())
+    }
+
+    /// The number of the log that [`Self::freeze`] would begin, if it would begin one.
+    pub fn next_number(&self, store: &SampleStore) -> Option<i64> {
+        store.layout().frozen.is_none().then_some(self.number + 1)
     }
 
     /// Sets the samples in memory aside for a seal, and begins a new log. If an earlier seal failed,
@@ -121,11 +147,12 @@ impl SampleLog {
         (store.layout().last_sealed_log() + 1..=self.number).map(file).collect()
     }
 
-    fn begin_next(&mut self, store: &SampleStore) -> Result<()> {
+    pub(super) fn begin_next(&mut self, store: &SampleStore) -> Result<()> {
         self.is_ended = true;
         self.writer = Writer::open(&store.folder.log(self.number + 1), LOG_MAGIC, |_| Ok::<(), Error>(()))?;
         self.number += 1;
         self.dictionary = LogDictionary::default();
+        self.followed = LogDictionary::default();
         self.is_ended = false;
         Ok(())
     }

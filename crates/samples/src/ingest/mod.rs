@@ -2,6 +2,7 @@
 
 mod admission;
 mod dedup;
+mod following;
 mod log;
 mod replay;
 mod staging;

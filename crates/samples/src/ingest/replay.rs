@@ -21,6 +21,8 @@ pub struct ReplayedLogs {
     pub(super) head: Head,
     /// Where the last log's whole frames end.
     pub(super) last_length: u64,
+    /// What the last log's next frame may leave out.
+    pub(super) dictionary: LogDictionary,
 }
 
 impl ReplayedLogs {
@@ -34,7 +36,9 @@ impl ReplayedLogs {
     pub(super) fn read(folder: &Path, numbers: Vec<i64>) -> Result<Self> {
         let mut head = Head::default();
         let mut last_length = FIRST_OFFSET;
+        let mut dictionary = LogDictionary::default();
         for number in &numbers {
+            dictionary = LogDictionary::default();
             let path = numbered_path(folder, *number, LOG_EXTENSION);
             let is_last = Some(number) == numbers.last();
             if is_last && !path.exists() {
@@ -42,7 +46,6 @@ impl ReplayedLogs {
             }
 
             let mut reader = Reader::open(&path, LOG_MAGIC)?;
-            let mut dictionary = LogDictionary::default();
             while let Some(frame) = reader.next_frame()? {
                 replay_frame(&mut head, &path, &frame, &mut dictionary)?;
             }
@@ -52,11 +55,17 @@ impl ReplayedLogs {
                 reader.expect_end()?;
             }
         }
-        Ok(Self { numbers, head, last_length })
+        Ok(Self { numbers, head, last_length, dictionary })
     }
 }
 
-fn replay_frame(head: &mut Head, path: &Path, frame: &Frame, dictionary: &mut LogDictionary) -> Result<()> {
+/// Returns the tick of the frame's last batch.
+pub(super) fn replay_frame(
+    head: &mut Head,
+    path: &Path,
+    frame: &Frame,
+    dictionary: &mut LogDictionary,
+) -> Result<Tick> {
     let damaged =
         |problem: &dyn ToString| gpuledger_frames::Error::damaged(path, frame.offset, problem.to_string());
     let logged = LoggedBatches::decode(frame.payload.as_slice()).map_err(|error| damaged(&error))?;
@@ -66,7 +75,6 @@ fn replay_frame(head: &mut Head, path: &Path, frame: &Frame, dictionary: &mut Lo
         batches.push(dictionary.read(batch, batches.last()).map_err(|invalid| damaged(&invalid))?);
     }
     let first = Tick { position: logged.first_position, recorded };
-    head.insert_frame(&batches, first, frame.payload.len())
-        .ok_or_else(|| damaged(&"a batch cannot be decoded"))?;
-    Ok(())
+    let last = head.insert_frame(&batches, first, frame.payload.len());
+    Ok(last.ok_or_else(|| damaged(&"a batch cannot be decoded"))?)
 }

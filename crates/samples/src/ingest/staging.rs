@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use gpuledger_api::store::Segment;
 use gpuledger_api::store::segment::Origin;
+use gpuledger_bucket::Bucket;
 use gpuledger_core::facts::SampleImport;
 use gpuledger_core::{GpuId, Series, Span};
 use sha2::{Digest, Sha256};
@@ -59,6 +60,11 @@ impl StagedFile {
     /// Each way in which the file describes a GPU, with the earliest sample under that description.
     pub fn descriptions(&self) -> &[Series] {
         &self.descriptions
+    }
+
+    /// Copies the file's segments to `bucket`.
+    pub fn upload(&self, store: &SampleStore, bucket: &Bucket) -> Result<()> {
+        self.segments.iter().try_for_each(|staged| store.upload_from(&staged.path, &staged.segment, bucket))
     }
 
     /// Moves the file's segments into the store's folder, for the journal to name next.

@@ -23,9 +23,7 @@ impl SegmentExport {
     }
 
     pub fn length(&self) -> u64 {
-        // The directory is the last part of a segment.
-        let directory = self.segment.directory;
-        directory.offset.saturating_add(directory.length).cast_unsigned()
+        self.segment.length()
     }
 
     pub fn is_archived(&self) -> bool {

@@ -81,12 +81,12 @@ impl SegmentInfo {
             },
             other => other,
         };
-        let file = file.at_path(&self.path)?;
-        Ok(SegmentFile {
-            length: file.metadata().at_path(&self.path)?.len(),
-            source: Source::Disk(file),
-            path: self.path.clone(),
-        })
+        SegmentFile::on_disk(file.at_path(&self.path)?, self.path.clone())
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        // The directory is the last part of a segment.
+        self.directory.offset.saturating_add(self.directory.length).cast_unsigned()
     }
 
     pub(crate) fn contents(&self, file: &SegmentFile) -> Result<Contents> {
@@ -119,6 +119,11 @@ enum Source {
 }
 
 impl SegmentFile {
+    /// Messages name the file as `path`.
+    pub(crate) fn on_disk(file: File, path: PathBuf) -> Result<Self> {
+        Ok(Self { length: file.metadata().at_path(&path)?.len(), source: Source::Disk(file), path })
+    }
+
     pub(crate) fn archived(archived: Archived) -> Self {
         Self { path: archived.place(), length: archived.length, source: Source::Archive(archived) }
     }

@@ -36,8 +36,8 @@ pub(crate) struct SegmentWriter {
 /// A synced segment that is not yet part of the ledger. Dropping it deletes it.
 #[derive(Debug)]
 pub(crate) struct StagedSegment {
-    path: TempPath,
-    segment: Segment,
+    pub(crate) path: TempPath,
+    pub(crate) segment: Segment,
 }
 
 impl SegmentWriter {

@@ -7,6 +7,7 @@ mod compaction;
 mod layout;
 mod sample_store;
 mod seal;
+mod sharing;
 
 pub use check::SampleCounts;
 pub use layout::Frozen;

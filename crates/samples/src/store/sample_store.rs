@@ -12,6 +12,7 @@ use super::layout::Layout;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::folder::Folder;
+use crate::head::Head;
 use crate::position::Position;
 use crate::segment::{OpenFiles, SegmentExport, SegmentInfo, StagedSegment};
 
@@ -67,6 +68,20 @@ impl SampleStore {
     pub fn add_segment(&self, segment: &Segment, position: Position) {
         let info = SegmentInfo::new(&self.folder, segment, position);
         self.change_layout(|layout| layout.add(info));
+    }
+
+    /// Like [`Self::add_segment`], and in the same step `head` replaces all that is unsealed.
+    pub(crate) fn add_segment_and_head(&self, segment: &Segment, position: Position, head: Head) {
+        let info = SegmentInfo::new(&self.folder, segment, position);
+        self.change_layout(|layout| {
+            layout.add(info);
+            layout.head = Arc::new(RwLock::new(head));
+        });
+    }
+
+    /// The number of the last log that is in a segment, or 0.
+    pub fn last_sealed_log(&self) -> i64 {
+        self.layout().last_sealed_log()
     }
 
     /// Whether the store has the samples of this import, even if its fact is withdrawn.

@@ -20,10 +20,7 @@ use super::roles::require_role;
 use super::sessions::LedgerSessions;
 use super::tokens::authenticate;
 use crate::failure::{Answer, Failure};
-use crate::transport::{JSON_PREFIX, refusal};
-
-/// Health checks are open to anyone, since load balancers have no token.
-const PUBLIC_SERVICE: &str = "grpc.health.v1.Health";
+use crate::transport::{JSON_PREFIX, is_health_check, refusal};
 
 #[derive(Clone)]
 pub(crate) struct Gate {
@@ -31,8 +28,6 @@ pub(crate) struct Gate {
     pub(crate) admission: Admission,
     /// The roles that may use a path. None may use a path that does not exist.
     pub(crate) roles_for: fn(&str) -> &'static [Role],
-    /// Set only for the portal's own calls, since the API takes no session from outside.
-    pub(crate) sessions: Option<Arc<LedgerSessions>>,
 }
 
 /// The middleware that refuses a request, or passes it on with its [`Caller`] attached.
@@ -70,16 +65,16 @@ impl Gate {
         }
 
         let path = request.uri().path();
-        let (service, method) =
-            path.strip_prefix('/').and_then(|rest| rest.split_once('/')).unwrap_or_default();
-        // The portal has no data of its own: it makes calls, which come back through here.
-        if service == PUBLIC_SERVICE || gpuledger_portal::serves(path) {
+        let (_, method) = path.strip_prefix('/').and_then(|rest| rest.split_once('/')).unwrap_or_default();
+        // Load balancers have no token. The portal has no data of its own: it makes calls, which come back through here.
+        if is_health_check(path) || gpuledger_portal::serves(path) {
             return Ok(());
         }
 
         let header = credentials.as_ref().map(HeaderValue::as_bytes);
-        let of_session =
-            self.sessions.as_ref().zip(header).and_then(|(sessions, header)| sessions.holder(header));
+        // Only the portal's own calls come with these, since the API takes no session from outside.
+        let sessions = request.extensions().get::<Arc<LedgerSessions>>();
+        let of_session = sessions.zip(header).and_then(|(sessions, header)| sessions.holder(header));
         let caller = match of_session.transpose()? {
             Some((token, session_id)) => Caller::of_session(self.admission, token, &session_id),
             None => {

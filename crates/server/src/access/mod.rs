@@ -19,5 +19,5 @@ pub(crate) use roles::{
 };
 pub(crate) use scope::{check_contract, check_number, set_actor, visible_contracts};
 pub(crate) use sessions::{LedgerSessions, create_link};
-pub(crate) use tokens::{find_token, id_in_secret};
-pub use tokens::{has_valid_token, new_secret};
+pub(crate) use tokens::find_token;
+pub use tokens::{has_valid_token, id_in_secret, new_secret};

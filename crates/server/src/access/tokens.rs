@@ -77,7 +77,7 @@ pub(super) fn authenticate(ledger: &Ledger, header: &[u8]) -> Answer<Token> {
 }
 
 /// Checks the form of a secret, and returns the token's id in it.
-pub(crate) fn id_in_secret(secret: &str) -> Result<&str, Invalid> {
+pub fn id_in_secret(secret: &str) -> Result<&str, Invalid> {
     let is_hex =
         |text: &str, length: usize| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     match secret.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_')) {

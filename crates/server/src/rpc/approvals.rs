@@ -52,6 +52,7 @@ impl Unary for v1::ListApprovalsRequest {
 
 impl Rpc for v1::DecideApprovalRequest {
     const ROLES: &[Role] = OPERATORS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         set_actor(&mut self.actor, caller)

@@ -53,6 +53,7 @@ impl Unary for v1::GetAuditRequest {
 
 impl Rpc for v1::AcknowledgeFindingRequest {
     const ROLES: &[Role] = OPERATORS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         set_actor(&mut self.actor, caller)

@@ -81,6 +81,9 @@ pub(crate) trait Rpc: Send + 'static {
     /// The gate refuses any other role before it reads the request.
     const ROLES: &[Role];
 
+    /// Whether the call may write. Of several servers, only the leader then answers it.
+    const NEEDS_LEADER: bool = false;
+
     /// Holds the request to what this caller may ask, by refusing it or by narrowing it.
     fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()>;
 }

@@ -13,6 +13,7 @@ use crate::lookup::{contract, read_period, snapshot};
 
 impl Rpc for v1::ClosePeriodRequest {
     const ROLES: &[Role] = STAFF;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         // An auditor may only ask what a close would do.

@@ -9,6 +9,7 @@ use crate::failure::Answer;
 
 impl Rpc for v1::ReportStatusRequest {
     const ROLES: &[Role] = SENDERS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         self.status.as_ref().map_or(Ok(()), |status| check_own(caller, &status.node))
@@ -17,6 +18,8 @@ impl Rpc for v1::ReportStatusRequest {
 
 impl Rpc for v1::ListCollectorsRequest {
     const ROLES: &[Role] = &[Role::Collector, Role::Billing, Role::Operator, Role::Auditor, Role::Admin];
+    // Heartbeats are only in the leader's memory.
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, _: &Caller) -> Answer<()> {
         Ok(())

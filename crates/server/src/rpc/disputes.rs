@@ -49,6 +49,7 @@ pub(super) fn with_credit_note(call: Call, id: i64, actor: &str) -> Answer<v1::D
 
 impl Rpc for v1::OpenDisputeRequest {
     const ROLES: &[Role] = DISPUTANTS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()> {
         check_contract(&self.contract, caller)?;
@@ -145,6 +146,7 @@ impl Unary for v1::ListDisputesRequest {
 
 impl Rpc for v1::ReplyToDisputeRequest {
     const ROLES: &[Role] = DISPUTANTS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()> {
         check_dispute(self.id, ledger, caller)?;
@@ -167,6 +169,7 @@ impl Unary for v1::ReplyToDisputeRequest {
 
 impl Rpc for v1::DecideDisputeRequest {
     const ROLES: &[Role] = WRITERS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         set_actor(&mut self.actor, caller)

@@ -18,6 +18,7 @@ const PAGE_SIZES: PageSizes = PageSizes { default: 100, max: 1000 };
 
 impl Rpc for v1::WriteFactsRequest {
     const ROLES: &[Role] = WRITERS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         set_actor(&mut self.actor, caller)

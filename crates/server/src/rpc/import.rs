@@ -30,6 +30,7 @@ const SILENCE_MAX: Duration = Duration::from_secs(600);
 
 impl Rpc for v1::ImportRequest {
     const ROLES: &[Role] = WRITERS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()> {
         // This runs for each message of the stream, and a token may be revoked meanwhile.

@@ -33,6 +33,7 @@ impl Unary for v1::GetKeysRequest {
 
 impl Rpc for v1::RotateKeyRequest {
     const ROLES: &[Role] = ADMINS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         set_actor(&mut self.actor, caller)
@@ -56,6 +57,7 @@ impl Unary for v1::RotateKeyRequest {
 
 impl Rpc for v1::ResumeLedgerRequest {
     const ROLES: &[Role] = ADMINS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         set_actor(&mut self.actor, caller)

@@ -35,4 +35,5 @@ mod tokens;
 mod usage;
 
 pub(crate) use call::Shared;
-pub(crate) use service::{Service, roles_of};
+pub(crate) use service::{Listing, Service};
+pub(crate) use tokens::ensure_tokens;

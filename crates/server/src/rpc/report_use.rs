@@ -20,6 +20,7 @@ const ID_LENGTH_MAX: usize = 100;
 
 impl Rpc for v1::ReportUseRequest {
     const ROLES: &[Role] = REPORTERS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         set_actor(&mut self.actor, caller)

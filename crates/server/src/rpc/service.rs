@@ -80,24 +80,39 @@ fn admit_and<Q: Rpc, T>(
     work(request, Call { ledger: &shared.ledger, caller, shared })
 }
 
-/// Makes the service, and the gate's table of roles, from one list of RPCs. An RPC that is in the proto and
+/// What is known of an RPC before its request is read.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Listing {
+    pub(crate) roles: &'static [Role],
+    pub(crate) needs_leader: bool,
+}
+
+impl Listing {
+    const fn of<Q: Rpc>() -> Self {
+        Self { roles: Q::ROLES, needs_leader: Q::NEEDS_LEADER }
+    }
+
+    /// No role may call an RPC that does not exist.
+    pub(crate) fn named(rpc: &str) -> Self {
+        let found = LISTED.iter().find(|(request, _)| request.strip_suffix("Request") == Some(rpc));
+        found.map(|(_, listing)| *listing).unwrap_or_default()
+    }
+}
+
+/// Makes the service, and the table of its listings, from one list of RPCs. An RPC that is in the proto and
 /// not in the list does not compile. The five that fit neither shape are written out here.
 macro_rules! rpcs {
     (unary { $($unary:ident: $unary_request:ident,)+ } exports { $($export:ident: $export_request:ident as $stream:ident,)+ }) => {
-        /// The roles that may call the RPC of this name. None may call one that does not exist.
-        pub(crate) fn roles_of(rpc: &str) -> &'static [Role] {
-            const BY_REQUEST: &[(&str, &[Role])] = &[
-                ("StreamSamplesRequest", SENDERS),
-                ("ReportStatusRequest", v1::ReportStatusRequest::ROLES),
-                ("ImportRequest", v1::ImportRequest::ROLES),
-                ("StreamEventsRequest", v1::StreamEventsRequest::ROLES),
-                ("StreamStatementsRequest", v1::StreamStatementsRequest::ROLES),
-                $((stringify!($unary_request), v1::$unary_request::ROLES),)+
-                $((stringify!($export_request), v1::$export_request::ROLES),)+
-            ];
-            let found = BY_REQUEST.iter().find(|(request, _)| request.strip_suffix("Request") == Some(rpc));
-            found.map_or(&[], |(_, roles)| roles)
-        }
+        /// The RPCs by the name of their request.
+        const LISTED: &[(&str, Listing)] = &[
+            ("StreamSamplesRequest", Listing { roles: SENDERS, needs_leader: true }),
+            ("ReportStatusRequest", Listing::of::<v1::ReportStatusRequest>()),
+            ("ImportRequest", Listing::of::<v1::ImportRequest>()),
+            ("StreamEventsRequest", Listing::of::<v1::StreamEventsRequest>()),
+            ("StreamStatementsRequest", Listing::of::<v1::StreamStatementsRequest>()),
+            $((stringify!($unary_request), Listing::of::<v1::$unary_request>()),)+
+            $((stringify!($export_request), Listing::of::<v1::$export_request>()),)+
+        ];
 
         #[tonic::async_trait]
         impl LedgerService for Service {

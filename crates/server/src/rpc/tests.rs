@@ -9,7 +9,7 @@ use gpuledger_ledger::{Ledger, Options};
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Request};
 
-use super::{Service, Shared, roles_of};
+use super::{Listing, Service, Shared};
 use crate::access::{Admission, Caller};
 use crate::approvals::Approvals;
 use crate::ingest::Ingest;
@@ -68,10 +68,10 @@ async fn due(service: &Service, contract: &str) -> String {
 fn every_rpc_in_the_proto_has_roles_and_no_other_name_has() {
     let service = json::descriptors().get_service_by_name(SERVICE_NAME).unwrap();
     for method in service.methods() {
-        assert!(roles_of(method.name()).contains(&Role::Admin), "{}", method.name());
+        assert!(Listing::named(method.name()).roles.contains(&Role::Admin), "{}", method.name());
     }
     for name in ["", "Request", "GetFactRequest", "getFact"] {
-        assert_eq!(roles_of(name), []);
+        assert_eq!(Listing::named(name).roles, []);
     }
 }
 

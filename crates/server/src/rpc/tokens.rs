@@ -8,10 +8,10 @@ use gpuledger_core::{ContractId, DAY, HOUR, Invalid, MINUTE, Millis, NodeId, quo
 use gpuledger_ledger::{AdminRecord, Ledger};
 use sha2::{Digest, Sha256};
 
-use super::call::{Call, Rpc, Unary};
+use super::call::{Call, Rpc, Shared, Unary};
 use crate::access::{
-    ADMINS, Caller, EVERYONE, ISSUERS, OVERSEERS, create_link, find_token, id_in_secret, new_secret,
-    require_role, set_actor,
+    ADMINS, Admission, Caller, EVERYONE, ISSUERS, OVERSEERS, create_link, find_token, id_in_secret,
+    new_secret, require_role, set_actor,
 };
 use crate::failure::Answer;
 use crate::labels::check_label;
@@ -51,6 +51,7 @@ impl Unary for v1::GetCallerRequest {
 
 impl Rpc for v1::CreateTokenRequest {
     const ROLES: &[Role] = ISSUERS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         if self.token.as_ref().is_some_and(|token| token.role() != Role::Customer) {
@@ -115,8 +116,18 @@ impl Unary for v1::CreateTokenRequest {
     fn redact_for_customer(_: &mut Self::Response, _: &Caller) {}
 }
 
+/// Creates those of `tokens` that the ledger lacks, on the word of whoever runs the server.
+pub(crate) fn ensure_tokens(shared: &Shared, tokens: &[v1::CreateTokenRequest]) -> Answer<()> {
+    let caller = &Caller::new(Admission::Owner, None);
+    for request in tokens {
+        request.clone().handle(Call { ledger: &shared.ledger, caller, shared })?;
+    }
+    Ok(())
+}
+
 impl Rpc for v1::RevokeTokenRequest {
     const ROLES: &[Role] = ISSUERS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, ledger: &Ledger, caller: &Caller) -> Answer<()> {
         let token = find_token(ledger, &self.id)?;
@@ -152,6 +163,7 @@ impl Unary for v1::RevokeTokenRequest {
 
 impl Rpc for v1::CreatePortalLinkRequest {
     const ROLES: &[Role] = ISSUERS;
+    const NEEDS_LEADER: bool = true;
 
     fn admit(&mut self, _: &Ledger, caller: &Caller) -> Answer<()> {
         set_actor(&mut self.actor, caller)

@@ -16,6 +16,8 @@ const STALL_MAX: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub(crate) struct Feed {
     news: watch::Sender<()>,
+    /// Set while this server hears of nothing new, so that a stream would wait in vain.
+    is_cut_off: watch::Sender<bool>,
     stop: CancellationToken,
 }
 
@@ -30,11 +32,15 @@ pub(crate) trait Cursor: Send + 'static {
 
 impl Feed {
     pub(crate) fn new(stop: CancellationToken) -> Self {
-        Self { news: watch::Sender::new(()), stop }
+        Self { news: watch::Sender::new(()), is_cut_off: watch::Sender::new(false), stop }
     }
 
     pub(crate) fn wake(&self) {
         self.news.send_replace(());
+    }
+
+    pub(crate) fn set_cut_off(&self, is_cut_off: bool) {
+        self.is_cut_off.send_if_modified(|known| std::mem::replace(known, is_cut_off) != is_cut_off);
     }
 
     pub(crate) fn subscribe(&self) -> watch::Receiver<()> {
@@ -46,11 +52,15 @@ impl Feed {
         let (outgoing, stream) = mpsc::channel(1);
         let news = follows.then(|| self.subscribe());
         let stop = self.stop.clone();
+        let mut is_cut_off = self.is_cut_off.subscribe();
         tokio::spawn(async move {
             let outcome = tokio::select! {
                 outcome = send_all(cursor, news, &outgoing) => outcome,
                 () = outgoing.closed() => Ok(()),
                 () = stop.cancelled() => Err(Failure::Stopping),
+                true = async { is_cut_off.wait_for(|is| *is).await.is_ok() }, if follows => {
+                    Err(Failure::OutOfStep("this server no longer hears of what is new".to_owned()))
+                }
             };
             if let Err(failure) = outcome {
                 let _ = outgoing.send(Err(failure.into())).await;

@@ -73,6 +73,11 @@ impl SurveyCache {
         Self { shared: Arc::downgrade(shared), latest: Arc::new(Mutex::new(expired)) }
     }
 
+    /// Of several servers, only the leader gets heartbeats.
+    fn census(&self, shared: &Shared) -> Option<CollectorCensus> {
+        shared.ledger.takes_writes().then(|| self.get()).flatten().map(|survey| survey.census)
+    }
+
     /// The latest survey, or a new one if that has expired. `None` if a new one cannot be taken.
     fn get(&self) -> Option<Survey> {
         let mut latest = self.latest.lock();
@@ -128,8 +133,8 @@ fn register_fleet_gauges(shared: &Arc<Shared>) {
 
     let for_states = surveys.clone();
     let about = "Nodes by the state of their collectors";
-    register_gauge(shared, "gpuledger.collectors", "", about, move |_, gauge| {
-        let Some(Survey { census, .. }) = for_states.get() else { return };
+    register_gauge(shared, "gpuledger.collectors", "", about, move |shared, gauge| {
+        let Some(census) = for_states.census(shared) else { return };
         gauge.observe(census.reporting_count, &[KeyValue::new("state", "reporting")]);
         gauge.observe(census.silent_count, &[KeyValue::new("state", "silent")]);
         gauge.observe(census.skewed_count, &[KeyValue::new("state", "skewed")]);
@@ -137,9 +142,9 @@ fn register_fleet_gauges(shared: &Arc<Shared>) {
 
     let for_backlog = surveys.clone();
     let about = "What waits in all collectors' spools, as last reported";
-    register_gauge(shared, "gpuledger.backlog", "By", about, move |_, gauge| {
-        if let Some(survey) = for_backlog.get() {
-            gauge.observe(survey.census.backlog_bytes, &[]);
+    register_gauge(shared, "gpuledger.backlog", "By", about, move |shared, gauge| {
+        if let Some(census) = for_backlog.census(shared) {
+            gauge.observe(census.backlog_bytes, &[]);
         }
     });
 

@@ -17,8 +17,9 @@ const SCRUB_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 /// Returns once `stop` is cancelled and the work in hand is done.
 pub(crate) async fn maintain(ledger: Arc<Ledger>, stop: CancellationToken) {
     let seal = |ledger: &Ledger| ledger.seal_if_due(clock::now());
+    let is_seal_due = |ledger: &Ledger| ledger.seal_backlog() > 0 && ledger.takes_writes();
     tokio::join!(
-        repeat(&ledger, &stop, |ledger| ledger.seal_backlog() > 0, seal, "the samples stay in their log"),
+        repeat(&ledger, &stop, is_seal_due, seal, "the samples stay in their log"),
         repeat(&ledger, &stop, Ledger::is_compaction_due, Ledger::compact, "the catalogs stay apart"),
         repeat(&ledger, &stop, Ledger::is_save_due, Ledger::save_history, "the history stays in memory"),
         scrub(&ledger, &stop),

@@ -25,6 +25,8 @@ pub(crate) async fn watch(shared: Arc<Shared>, endpoints: Vec<String>, stop: Can
     while stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
         pause = INTERVAL;
         if !shared.ledger.may_store_events() {
+            // No heartbeats came meanwhile, and a new watcher listens for them before it calls a node silent.
+            watcher = None;
             continue;
         }
         match round(&shared, watcher.take(), &endpoints).await {

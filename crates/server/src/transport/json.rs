@@ -42,9 +42,13 @@ fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
         .is_some_and(|value| value.as_bytes().to_ascii_lowercase().starts_with(wanted.as_bytes()))
 }
 
+pub(crate) fn is_grpc(request: &HeaderMap) -> bool {
+    has_type(request, GRPC)
+}
+
 /// An error response in the form that the request came in, gRPC or JSON.
 pub(crate) fn refusal(request: &HeaderMap, status: Status) -> Response {
-    if has_type(request, GRPC) { status.into_http() } else { error_response(&status) }
+    if is_grpc(request) { status.into_http() } else { error_response(&status) }
 }
 
 async fn answer(

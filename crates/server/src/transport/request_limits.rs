@@ -27,6 +27,7 @@ use crate::failure::{Answer, Failure};
 pub(super) const FRAME_HEAD_BYTES: usize = 5;
 /// The most parts in a request. A part is a message within it, or a text in one of its lists.
 pub(crate) const PARTS_MAX: usize = 400_000;
+pub(crate) const CALLS_PER_CONNECTION_MAX: u32 = 200;
 /// A message up to this size takes nothing from the budget. A collector's are smaller, and so never wait.
 const FREE_BYTES_MAX: usize = 16 << 10;
 /// Messages above this size wait apart, so that they cannot hold up the others.

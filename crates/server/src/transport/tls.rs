@@ -4,6 +4,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_rustls::TlsAcceptor;
@@ -14,6 +15,7 @@ use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::server::TlsStream;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
+use tonic::transport::Identity;
 
 const HANDSHAKES_MAX: usize = 512;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
@@ -21,7 +23,13 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 /// A server's certificate and key, and which clients it accepts.
-pub struct Tls(TlsAcceptor);
+pub struct Tls {
+    acceptor: TlsAcceptor,
+    /// The hash of the certificate, by which the other servers of a shared ledger know this one.
+    pub certificate_sha256: Vec<u8>,
+    /// The same certificate and key, for calling those servers.
+    pub identity: Identity,
+}
 
 /// Reads one or more certificates. `what` names the file in an error.
 fn certificates(pem: &[u8], what: &str) -> Outcome<Vec<CertificateDer<'static>>> {
@@ -50,15 +58,19 @@ impl Tls {
                 WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build()?;
         }
 
+        let identity = Identity::from_pem(chain, key);
+        let chain = certificates(chain, "the certificate")?;
+        let certificate_sha256 = Sha256::digest(&chain[0]).to_vec();
+
         // The parser's own error may quote the key.
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| "the key is not an unencrypted key in PEM form")?;
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier)
-            .with_single_cert(certificates(chain, "the certificate")?, key)?;
+            .with_single_cert(chain, key)?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Self(Arc::new(config).into()))
+        Ok(Self { acceptor: Arc::new(config).into(), certificate_sha256, identity })
     }
 
     /// Wraps each connection in TLS. Handshakes run side by side, so that a silent client holds up nobody.
@@ -66,7 +78,7 @@ impl Tls {
         self,
         mut connections: impl Stream<Item = std::io::Result<TcpStream>> + Unpin + Send + 'static,
     ) -> impl Stream<Item = std::io::Result<TlsStream<TcpStream>>> {
-        let Self(acceptor) = self;
+        let acceptor = self.acceptor;
         let (ready, accepted) = mpsc::channel(1);
         let room = Arc::new(Semaphore::new(HANDSHAKES_MAX));
         tokio::spawn(async move {

@@ -1,0 +1,131 @@
+//! A member's threads: one that follows or leads, and those of its upkeep.
+
+use std::sync::Arc;
+use std::thread::{Builder, JoinHandle};
+use std::time::{Duration, Instant};
+
+use gpuledger_ledger::Ledger;
+
+use super::following::Vigil;
+use super::standing::Role;
+use super::state::Member;
+use super::upkeep::Trimming;
+use crate::database::Connection;
+use crate::error::Result;
+
+/// How often a follower looks at the log while no call waits for it.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
+const BEAT_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_TIME: Duration = Duration::from_millis(250);
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
+const UPKEEP_RETRY_TIME: Duration = Duration::from_secs(10);
+
+impl Member {
+    /// Looks at the log once, takes the lead if nobody has it, and goes on in the background. The thread that is
+    /// returned ends once the member has left.
+    pub fn start(self: &Arc<Self>, ledger: &Arc<Ledger>) -> std::io::Result<JoinHandle<()>> {
+        let mut vigil = Vigil::default();
+        self.step(ledger, &mut vigil);
+
+        let mut trimming = Trimming::default();
+        let mut database = Connection::new(&self.settings.database, &self.id);
+        self.repeat("marks", ledger, Self::tend_mark)?;
+        self.repeat("trimming", ledger, move |member, ledger| member.trim(ledger, &mut trimming))?;
+        self.repeat("files", ledger, move |member, ledger| member.tend_files(ledger, &mut database))?;
+
+        let member = self.clone();
+        let ledger = ledger.clone();
+        Builder::new().name("member".to_owned()).spawn(move || {
+            let _on_panic = RestartOnPanic(&member);
+            while member.rest() != Role::Leaving {
+                member.step(&ledger, &mut vigil);
+            }
+            member.hand_over(&ledger);
+        })
+    }
+
+    /// Stops following or leading. No write is committed after this.
+    pub fn leave(&self) {
+        self.update(|standing| standing.role = Role::Leaving);
+        self.wake();
+    }
+
+    fn step(&self, ledger: &Ledger, vigil: &mut Vigil) {
+        let mut outcome = match self.role() {
+            Role::Following => self.follow(ledger, vigil),
+            Role::TakingOver | Role::Leading => self.beat(ledger),
+            Role::Leaving => Ok(()),
+        };
+        if outcome.is_ok() && self.role() == Role::TakingOver {
+            outcome = self.finish_takeover(ledger);
+        }
+        if let Err(error) = outcome {
+            *vigil = Vigil::default();
+            self.note_problem(&error);
+        }
+    }
+
+    /// Waits until the next step is due, or is wanted.
+    fn rest(&self) -> Role {
+        let pause = match &*self.standing() {
+            standing if standing.problem.is_some() => RETRY_TIME,
+            standing if standing.role == Role::Following => FOLLOW_INTERVAL,
+            _ => BEAT_INTERVAL,
+        };
+        let mut is_wanted = self.is_wanted.lock();
+        self.wanted.wait_while_for(&mut is_wanted, |is_wanted| !*is_wanted, pause);
+        *is_wanted = false;
+        drop(is_wanted);
+        self.role()
+    }
+
+    /// If the database is away, the others take over once the lease has ended.
+    fn hand_over(&self, ledger: &Ledger) {
+        let mut cursor = self.cursor.lock();
+        cursor.beat = None;
+        // A loss is reported first, so that nobody leads without knowing of it.
+        let handed = self
+            .fitting_head(&mut cursor, ledger)
+            .and_then(|_| cursor.database.resign(&self.id))
+            .and_then(|()| cursor.database.check_out(&self.id));
+        if let Err(error) = handed {
+            tracing::warn!("the other servers were not told that this one stops: {error}");
+        }
+    }
+
+    /// Does `work` at intervals, on a thread of its own, until the member leaves.
+    fn repeat(
+        self: &Arc<Self>,
+        name: &'static str,
+        ledger: &Arc<Ledger>,
+        mut work: impl FnMut(&Self, &Ledger) -> Result<()> + Send + 'static,
+    ) -> std::io::Result<()> {
+        let member = self.clone();
+        let ledger = ledger.clone();
+        let run = move || {
+            let _on_panic = RestartOnPanic(&member);
+            while member.role() != Role::Leaving {
+                let began = Instant::now();
+                let mut pause = UPKEEP_INTERVAL;
+                if let Err(error) = work(&member, &ledger) {
+                    tracing::warn!(work = name, "the shared ledger's upkeep waits: {error}");
+                    pause = UPKEEP_RETRY_TIME;
+                }
+                // Work that takes long rests for as long, so that it leaves the cores to the calls.
+                std::thread::sleep(pause.max(began.elapsed()));
+            }
+        };
+        Builder::new().name(name.to_owned()).spawn(run).map(drop)
+    }
+}
+
+/// A server whose thread has crashed would go on serving a cache that nothing keeps up.
+struct RestartOnPanic<'a>(&'a Member);
+
+impl Drop for RestartOnPanic<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.restart("one of its threads crashed");
+        }
+    }
+}

@@ -1,7 +1,6 @@
 //! Backups, restores and the archive. docs/guides/restore.md is run as a test too.
 
-use std::net::{TcpListener, TcpStream};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use gpuledger_api::{clock, v1};
 use gpuledger_backup::{Backup, Restore, back_up, list};
@@ -11,8 +10,9 @@ use gpuledger_ledger::{AsOf, Ledger, Options};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Process, Sandbox, Server, assert_says, eventually, figures, files_under, reason, refuse, succeed,
+    Sandbox, Server, assert_says, eventually, figures, files_under, reason, refuse, succeed,
 };
+use gpuledger_testkit::engines::Seaweed;
 use gpuledger_testkit::worlds::{Dice, name};
 
 fn flip_a_bit(path: &std::path::Path) {
@@ -339,27 +339,8 @@ fn a_segment_whose_copy_is_damaged_stays_on_the_disk() {
 #[test]
 #[ignore = "needs SeaweedFS's weed"]
 fn a_real_bucket_takes_backups_and_the_archive() {
-    let home = Sandbox::new();
-    let ports =
-        [(); 8].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap().port());
-    let identity = json!({ "name": "tester", "credentials": [{ "accessKey": "id", "secretKey": "secret" }], "actions": ["Admin", "Read", "Write", "List"] });
-    home.write("s3.json", json!({ "identities": [identity] }).to_string());
-    let mut weed = Command::new(std::env::var("WEED").expect("WEED is the path of weed"));
-    let flags = "server -s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none -s3.port.iceberg=0 -dir=. \
-        -s3.config=s3.json -filer.localSocket=filer.sock -s3.localSocket=s3.sock -master.volumeSizeLimitMB=128 -volume.max=32";
-    weed.args(flags.split_whitespace()).current_dir(home.path("")).stdout(Stdio::null());
-    for (part, ports) in ["s3", "master", "volume", "filer"].iter().zip(ports.chunks(2)) {
-        weed.args([format!("-{part}.port={}", ports[0]), format!("-{part}.port.grpc={}", ports[1])]);
-    }
-    let (_weed, endpoint) = (Process::start(&mut weed), format!("http://127.0.0.1:{}", ports[0]));
-    eventually("it listens", || TcpStream::connect(("127.0.0.1", ports[0])).ok());
-    succeed(Command::new("curl").args([
-        "--fail",
-        "--silent",
-        "-X",
-        "POST",
-        &format!("http://127.0.0.1:{}/buckets/ledgers/", ports[6]),
-    ]));
+    let seaweed = Seaweed::start();
+    let endpoint = format!("http://127.0.0.1:{}", seaweed.port);
     let variables = [
         ("AWS_ENDPOINT_URL", endpoint.as_str()),
         ("AWS_ACCESS_KEY_ID", "id\n"),

@@ -52,6 +52,7 @@ mod resaved;
 mod review;
 mod schedulers;
 mod settings;
+mod shared;
 mod spendable;
 mod storage;
 mod structure;

@@ -79,7 +79,7 @@ fn top_up(server: &Server, id: &str) -> String {
         .to_owned()
 }
 
-fn metric(server: &Server, series: &str) -> f64 {
+pub(crate) fn metric(server: &Server, series: &str) -> f64 {
     let (_, page) = server.http_text("GET /metrics HTTP/1.0\nHost: localhost", "");
     page.lines()
         .find(|line| line.starts_with(series))

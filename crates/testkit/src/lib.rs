@@ -1,4 +1,4 @@
-//! What the tests of several crates share: seeded fleets, seeded mutations, and the worked cases.
+//! What the tests of several crates share: seeded fleets, seeded mutations, the worked cases, and real engines.
 //!
 //! Internal to gpuledger, and only ever a development dependency.
 
@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 pub mod cases;
+pub mod engines;
 pub mod fuzz;
 pub mod worlds;
 

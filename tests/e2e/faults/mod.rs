@@ -6,6 +6,8 @@
 
 mod disk;
 mod outputs;
+mod promises;
+mod several;
 mod site;
 mod wire;
 mod work;
@@ -18,7 +20,8 @@ use gpuledger_core::Period;
 use rand::seq::SliceRandom;
 use rustix::process::Signal;
 
-use self::site::{LOOK_TIME, Site, force_seals, send};
+use self::promises::send;
+use self::site::{LOOK_TIME, Site, force_seals};
 use self::work::{FIRST_MONTH, Month};
 use crate::support::{assert_says, eventually, files_under, reason};
 use gpuledger_testkit::worlds::{Dice, name};

@@ -1,19 +1,17 @@
 //! A real server and real collectors, each on a disk of its own, and the checks of what they stored.
 
-use std::collections::BTreeMap;
 use std::fs::File;
-
 use std::process::Stdio;
 use std::time::Duration;
 
 use gpuledger_api::v1;
 use serde_json::Value;
-use tokio_stream::StreamExt;
 use tonic::Status;
 
 use super::disk::Disk;
+use super::promises::{Promises, connect, send, statements};
 use super::wire::Wire;
-use super::work::{self, COLLECTOR_COUNT, FIRST_MONTH, Month};
+use super::work::{self, COLLECTOR_COUNT, Month};
 use crate::support::{Client, Process, Sandbox, Server};
 
 pub(super) const LOOK_TIME: Duration = Duration::from_millis(2);
@@ -25,34 +23,7 @@ pub(super) struct Site {
     pub(super) wire: Wire,
     pub(super) server: Option<Server>,
     pub(super) collectors: Vec<Process>,
-    /// The position that each write was acknowledged at, by the name of its fact.
-    written: BTreeMap<String, i64>,
-    /// The numbers of the statements that were said to be closed.
-    closed: Vec<i64>,
-}
-
-pub(super) async fn send(
-    url: &str,
-    batches: Vec<v1::SampleBatch>,
-    probe: bool,
-) -> Result<Vec<v1::StreamSamplesResponse>, Status> {
-    let mut client =
-        Client::connect(url.to_owned()).await.map_err(|error| Status::from_error(error.into()))?;
-    let (count, requests) = (
-        batches.len(),
-        batches.into_iter().map(move |it| v1::StreamSamplesRequest {
-            batch: Some(it),
-            probe,
-            ..Default::default()
-        }),
-    );
-    let answers: Vec<_> = client
-        .stream_samples(tokio_stream::iter(requests))
-        .await?
-        .into_inner()
-        .collect::<Result<_, _>>()
-        .await?;
-    if answers.len() == count { Ok(answers) } else { Err(Status::aborted("the stream was cut")) }
+    promises: Promises,
 }
 
 /// A month makes too few segments for a merge. New streams count towards a seal even with no samples,
@@ -78,8 +49,8 @@ impl Site {
         );
         sandbox.write("contracts.toml", work::TERMS);
         sandbox.write("gpus.csv", work::inventory());
-        let (server, collectors, written, closed) = Default::default();
-        Self { sandbox, disk, spools, wire: Wire::new().await, server, collectors, written, closed }
+        let (server, collectors, promises) = Default::default();
+        Self { sandbox, disk, spools, wire: Wire::new().await, server, collectors, promises }
     }
 
     pub(super) fn ledger(&self) -> String {
@@ -115,7 +86,7 @@ impl Site {
     }
 
     pub(super) async fn client(&self) -> Result<Client, Status> {
-        Client::connect(self.url()).await.map_err(|error| Status::from_error(error.into()))
+        connect(&self.url()).await
     }
 
     pub(super) fn start_collector(&self, index: usize) -> Process {
@@ -134,13 +105,7 @@ impl Site {
     }
 
     pub(super) async fn write(&mut self, request: &v1::WriteFactsRequest) -> Result<(), Status> {
-        let position = self.client().await?.write_facts(request.clone()).await?.into_inner().position;
-        assert_eq!(
-            *self.written.entry(request.request_id.clone()).or_insert(position),
-            position,
-            "a retry moved a fact"
-        );
-        Ok(())
+        self.promises.write(&self.url(), request).await
     }
 
     /// All of the month but its close. It can be tried any number of times.
@@ -173,14 +138,7 @@ impl Site {
     }
 
     pub(super) async fn close(&mut self, month: &Month) -> Result<(), Status> {
-        let request = v1::ClosePeriodRequest {
-            period: month.period.to_string(),
-            actor: "tester".to_owned(),
-            ..Default::default()
-        };
-        let results = self.client().await?.close_period(request).await?.into_inner().results;
-        self.closed.extend(results.iter().map(|it| it.number.expect("nothing blocks the close")));
-        Ok(())
+        self.promises.close(&self.url(), month).await
     }
 
     pub(super) async fn finish(&mut self, month: &Month) {
@@ -191,47 +149,12 @@ impl Site {
         self.write(&month.spare.1).await.unwrap();
     }
 
-    /// Asked before any sender can try again, which would hide a loss. Returns how many things it found.
     pub(super) async fn assert_keeps_its_word(&self) -> usize {
-        let (acknowledged, mut client) = (self.wire.acknowledged(), self.client().await.unwrap());
-        let id = |(stream_id, sequence): &(String, i64)| v1::SampleBatch {
-            stream_id: stream_id.clone(),
-            sequence: *sequence,
-            ..Default::default()
-        };
-        let answers = send(&self.url(), acknowledged.keys().map(id).collect(), true).await.unwrap();
-        for (answer, positions) in answers.iter().zip(acknowledged.values()) {
-            assert!(
-                positions.iter().all(|it| *it > 0 && *it == answer.position),
-                "acknowledged at {positions:?}, and now {answer:?}"
-            );
-        }
-        for (name, position) in &self.written {
-            let request = v1::ListFactVersionsRequest { name: name.clone(), ..Default::default() };
-            let versions = client.list_fact_versions(request).await.unwrap().into_inner().versions;
-            assert_eq!(Vec::from_iter(versions.iter().map(|it| it.position)), [*position], "{name}");
-        }
-        for number in &self.closed {
-            client
-                .get_statement(v1::GetStatementRequest { number: *number, ..Default::default() })
-                .await
-                .unwrap();
-        }
-        acknowledged.len() + self.written.len() + self.closed.len()
+        self.promises.assert_kept(&self.url(), &self.wire.acknowledged()).await
     }
 
-    /// Without what tells of when and where they were recorded.
     pub(super) async fn statements(&self, month: &Month) -> Vec<v1::Statement> {
-        let (first_period, last_period) = (FIRST_MONTH.to_owned(), month.period.next().to_string());
-        let request =
-            v1::ListStatementsRequest { first_period, last_period, page_size: 1000, ..Default::default() };
-        let mut statements =
-            self.client().await.unwrap().list_statements(request).await.unwrap().into_inner().statements;
-        for it in &mut statements {
-            (it.method, it.close_time, it.attestation) = Default::default();
-            it.corrections.iter_mut().for_each(|it| it.since_position = 0);
-        }
-        statements
+        statements(&self.url(), month).await
     }
 
     /// Returns how many samples the ledger holds.

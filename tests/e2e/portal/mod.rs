@@ -5,4 +5,4 @@ mod heat;
 mod pages;
 mod roles;
 mod sessions;
-mod visitor;
+pub(crate) mod visitor;

@@ -6,20 +6,20 @@ use reqwest::header::HeaderMap;
 
 use crate::support::Server;
 
-pub(super) struct Visitor {
+pub(crate) struct Visitor {
     client: Client,
     home: String,
     /// The value of its cookie.
-    pub(super) secret: String,
+    pub(crate) secret: String,
 }
 
-pub(super) struct Page {
-    pub(super) status: u16,
-    pub(super) headers: HeaderMap,
-    pub(super) html: String,
+pub(crate) struct Page {
+    pub(crate) status: u16,
+    pub(crate) headers: HeaderMap,
+    pub(crate) html: String,
 }
 
-pub(super) type Fields = Vec<(String, String)>;
+pub(crate) type Fields = Vec<(String, String)>;
 
 fn unescaped(html: &str) -> String {
     html.replace("&quot;", "\"").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
@@ -27,18 +27,18 @@ fn unescaped(html: &str) -> String {
 
 impl Page {
     /// What its main part says.
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let main = self.html.split_once("<main").map_or("", |(_, main)| main);
         unescaped(&Regex::new("<[^>]*>").unwrap().replace_all(main, " ")).replace('\u{a0}', " ")
     }
 
-    pub(super) fn header(&self, name: &str) -> &str {
+    pub(crate) fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
 
     /// The address, below the portal's home, of the first link that says `label`.
     #[track_caller]
-    pub(super) fn link(&self, label: &str) -> String {
+    pub(crate) fn link(&self, label: &str) -> String {
         let pattern =
             Regex::new(&format!(r#"href="/portal/([^"]*)"[^>]*>(<bdi>)?{}"#, regex::escape(label))).unwrap();
         unescaped(
@@ -47,25 +47,25 @@ impl Page {
     }
 
     /// The inputs that have a value.
-    pub(super) fn fields(&self) -> Fields {
+    pub(crate) fn fields(&self) -> Fields {
         let main = self.html.split_once("<main").map_or("", |(_, main)| main);
         let input = Regex::new(r#"<input [^>]*name="([^"]*)" value="([^"]*)""#).unwrap();
         input.captures_iter(main).map(|it| (it[1].to_owned(), unescaped(&it[2]))).collect()
     }
 
     /// The session that it sets.
-    pub(super) fn cookie(&self) -> String {
+    pub(crate) fn cookie(&self) -> String {
         self.header("set-cookie").trim_start_matches("gpuledger=").split(';').next().unwrap().to_owned()
     }
 }
 
-pub(super) fn with(mut fields: Fields, more: &[(&str, &str)]) -> Fields {
+pub(crate) fn with(mut fields: Fields, more: &[(&str, &str)]) -> Fields {
     fields.extend(more.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())));
     fields
 }
 
 impl Visitor {
-    pub(super) fn new(server: &Server, secret: &str) -> Self {
+    pub(crate) fn new(server: &Server, secret: &str) -> Self {
         #[expect(deprecated, reason = "it is the provider that the binary uses")]
         let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
         let client = Client::builder()
@@ -80,7 +80,7 @@ impl Visitor {
         }
     }
 
-    pub(super) fn send(&self, mut request: RequestBuilder) -> Page {
+    pub(crate) fn send(&self, mut request: RequestBuilder) -> Page {
         if !self.secret.is_empty() {
             request = request.header("cookie", format!("gpuledger={}", self.secret));
         }
@@ -96,28 +96,28 @@ impl Visitor {
         format!("{}{}", self.home, page.trim_start_matches("/portal/"))
     }
 
-    pub(super) fn get(&self, page: &str) -> Page {
+    pub(crate) fn get(&self, page: &str) -> Page {
         self.send(self.client.get(self.url(page)))
     }
 
-    pub(super) fn head(&self, page: &str) -> Page {
+    pub(crate) fn head(&self, page: &str) -> Page {
         self.send(self.client.head(self.url(page)))
     }
 
-    pub(super) fn posting(&self, page: &str, fields: &Fields) -> RequestBuilder {
+    pub(crate) fn posting(&self, page: &str, fields: &Fields) -> RequestBuilder {
         let mut encoded = reqwest::Url::parse(&self.home).unwrap();
         encoded.query_pairs_mut().extend_pairs(fields);
         let route = page.split('?').next().unwrap();
         self.client.post(self.url(route)).body(encoded.query().unwrap().to_owned())
     }
 
-    pub(super) fn post(&self, page: &str, fields: &Fields) -> Page {
+    pub(crate) fn post(&self, page: &str, fields: &Fields) -> Page {
         self.send(self.posting(page, fields))
     }
 
     /// Fills in the form at `page`, and gives its review.
     #[track_caller]
-    pub(super) fn review(&self, page: &str, typed: &[(&str, &str)]) -> Page {
+    pub(crate) fn review(&self, page: &str, typed: &[(&str, &str)]) -> Page {
         let blank = self.get(page);
         assert_eq!(blank.status, 200, "{page}: {}", blank.text());
         self.post(page, &with(blank.fields(), typed))
@@ -125,7 +125,7 @@ impl Visitor {
 
     /// The fields that confirm the form at `page`.
     #[track_caller]
-    pub(super) fn confirmation(&self, page: &str, typed: &[(&str, &str)]) -> Fields {
+    pub(crate) fn confirmation(&self, page: &str, typed: &[(&str, &str)]) -> Fields {
         let review = self.review(page, typed);
         assert_eq!(review.status, 200, "{page}: {}", review.text());
         with(review.fields(), &[("step", "confirm")])
@@ -133,7 +133,7 @@ impl Visitor {
 
     /// Takes the form at `page` to its end, and gives the page that it leads to.
     #[track_caller]
-    pub(super) fn complete(&self, page: &str, typed: &[(&str, &str)]) -> Page {
+    pub(crate) fn complete(&self, page: &str, typed: &[(&str, &str)]) -> Page {
         let done = self.post(page, &self.confirmation(page, typed));
         assert_eq!(done.status, 303, "{page}: {}", done.text());
         self.get(done.header("location"))

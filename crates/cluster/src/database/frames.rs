@@ -141,11 +141,11 @@ impl Connection {
         }
         let sql = "
             WITH head AS (
-                UPDATE gpuledger_head SET number = number + cardinality($1::bigint[]), nonce = ($1)[cardinality($1)]
-                WHERE state <> 'ready' RETURNING number - cardinality($1) AS before
+                UPDATE gpuledger_head SET number = number + cardinality($1::bigint[]), nonce = $7
+                WHERE state <> 'ready' RETURNING number - cardinality($1::bigint[]) AS before
             ) INSERT INTO gpuledger_frames
             SELECT before + ordinality, nonce, file, start, NULL, length, crc, payload
-            FROM head, unnest($1, $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bytea[])
+            FROM head, unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bytea[])
                 WITH ORDINALITY AS frame (nonce, file, start, length, crc, payload, ordinality)";
         frames.iter().try_for_each(|frame| self.store_pieces(frame, 0))?;
         let values = values![
@@ -155,6 +155,7 @@ impl Connection {
             column(frames, |frame| frame.payload.len() as i64),
             column(frames, |frame| i64::from(frame.crc)),
             column(frames, |frame| frame.inline()),
+            frames.last().map(|last| last.nonce),
         ];
         self.query(SLOW, sql, values).map(drop)
     }

@@ -1,0 +1,127 @@
+//! A database that comes back with less than was acknowledged.
+
+use gpuledger_testkit::engines::Replica;
+
+use super::cluster::Cluster;
+use crate::deals::ledger_with;
+use crate::support::{assert_says, eventually};
+use crate::webhooks::metric;
+
+/// June is closed on both PostgreSQLs. July's statement, number 2, and a top-up are only on the primary.
+fn with_replica_behind(flags: &str) -> Cluster {
+    let cluster = Cluster::sharing(ledger_with(""), Replica::Asynchronous, 2, flags);
+    cluster.ok("close --period 2026-06");
+    cluster.postgres.stop_replica();
+    assert_eq!(cluster.top_up(0, "lost").0, 200);
+    cluster.ok("close --period 2026-07");
+    assert!(cluster.has_top_up(1, "lost"));
+    assert_says(&cluster.log(0), &["no synchronous replica"]);
+    cluster
+}
+
+fn fail_over(cluster: &mut Cluster) {
+    cluster.postgres.crash();
+    cluster.postgres.start_replica();
+    cluster.postgres.promote();
+}
+
+/// The ledger must be held, and know that statement 2 was issued.
+#[track_caller]
+fn assert_held_and_resume(cluster: &Cluster) {
+    let leader = cluster.settle();
+    let refusal = |line: &str| cluster.sandbox.refusal(&format!("{line} --server {}", cluster.urls()));
+    assert_says(&refusal("close --period 2026-07"), &["signs nothing yet"]);
+    assert_eq!(metric(cluster.server(leader), "gpuledger_held"), 1.0);
+    assert!(!cluster.has_top_up(leader, "lost"));
+
+    assert_says(&refusal("resume --last-statement 1"), &["reached 2"]);
+    assert_says(&cluster.ok("resume --last-statement 2"), &["Statements 2 to 2 were lost"]);
+    cluster.ok("close --period 2026-07");
+    assert_says(&cluster.ok("statement --number 3"), &["2026"]);
+}
+
+fn kept_folder(cluster: &Cluster, index: usize) -> String {
+    let names =
+        cluster.sandbox.path(&format!("cache-{index}")).read_dir().unwrap().map(|it| it.unwrap().path());
+    names.map(|it| it.display().to_string()).find(|it| it.contains("/lost-")).unwrap()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn running_servers_notice_hold_the_ledger_and_keep_what_was_lost() {
+    let mut cluster = with_replica_behind("--backup-to backups --backup-every 1s");
+    let newest_backup = |cluster: &Cluster, text: &str| {
+        eventually("it is backed up", || {
+            cluster.sandbox.ok("restore --from backups --list").contains(text).then_some(())
+        })
+    };
+    newest_backup(&cluster, "last statement 2");
+    // The marks are taken away, so that only the caches can tell.
+    cluster.nodes[0].network.cut();
+    eventually("it knows", || (cluster.health(0, "/health") == Some(503)).then_some(()));
+    std::fs::remove_dir_all(cluster.sandbox.path("store/marks")).unwrap();
+    fail_over(&mut cluster);
+    cluster.nodes[0].network.mend();
+
+    for index in 0..2 {
+        eventually("it is set aside", || cluster.log(index).contains("kept in a folder").then_some(()));
+    }
+    assert_held_and_resume(&cluster);
+    let kept = kept_folder(&cluster, 0);
+    assert_says(&cluster.sandbox.ok(&format!("facts prepayments --data {kept}")), &["prepayments/acme/lost"]);
+    assert_says(
+        &cluster.sandbox.refusal(&format!("close --period 2026-08 --data {kept}")),
+        &["key is missing"],
+    );
+
+    newest_backup(&cluster, "last statement 3");
+    assert_says(
+        &cluster.sandbox.ok("restore --from backups --data restored"),
+        &["Statements recomputed: 2."],
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn with_every_cache_gone_the_store_still_shows_the_loss_and_a_late_witness_holds_nothing_again() {
+    let mut cluster = with_replica_behind("");
+    (0..2).for_each(|index| cluster.kill(index));
+    cluster.delete_cache(0);
+    fail_over(&mut cluster);
+    cluster.start(0);
+    assert_held_and_resume(&cluster);
+
+    cluster.start(1);
+    kept_folder(&cluster, 1);
+    cluster.settle();
+    cluster.ok("close --period 2026-08");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_loss_that_only_a_stopped_server_knows_of_holds_the_ledger_when_that_returns() {
+    let mut cluster = Cluster::sharing(ledger_with(""), Replica::Asynchronous, 2, "");
+    cluster.stop(1);
+    cluster.postgres.stop_replica();
+    cluster.sandbox.write("samples.csv", "gpu,start,end,utilization\ng0,2026-06-01,2026-06-02,50\n");
+    cluster.ok("collect --spool spool --replay samples.csv");
+    cluster.kill(0);
+    let _ = std::fs::remove_dir_all(cluster.sandbox.path("store/marks"));
+    fail_over(&mut cluster);
+
+    // The other history grows past the lost one, in the same file.
+    cluster.start(1);
+    cluster.settle();
+    cluster.sandbox.write(
+        "other.csv",
+        "gpu,start,end,utilization\ng1,2026-06-01,2026-06-02,9\ng0,2026-06-03,2026-06-04,7\n",
+    );
+    cluster.ok("collect --spool other --replay other.csv");
+
+    cluster.start(0);
+    kept_folder(&cluster, 0);
+    eventually("the leader is displaced", || cluster.log(1).contains("starts again").then_some(()));
+    cluster.settle();
+    let refusal = cluster.sandbox.refusal(&format!("close --period 2026-06 --server {}", cluster.urls()));
+    assert_says(&refusal, &["signs nothing yet"]);
+}

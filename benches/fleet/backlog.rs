@@ -1,7 +1,7 @@
 //! A day's backlog of 1,000 GPUs, into gpuledger and into each peer: how fast, and how many bytes.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use gpuledger_api::v1;
@@ -17,13 +17,22 @@ use crate::streams::{Encoded, encoded, folded, node_over, send_all};
 const NODE_COUNT: usize = 125;
 const INTERVAL: Millis = 10 * SECOND;
 const PER_GPU: usize = (DAY / INTERVAL) as usize;
-const SAMPLE_COUNT: usize = NODE_COUNT * GPUS_PER_NODE * PER_GPU;
+pub(crate) const SAMPLE_COUNT: usize = NODE_COUNT * GPUS_PER_NODE * PER_GPU;
 
 async fn load(data: &Path, requests: impl Fn(usize) -> Vec<Encoded>) -> Result<Loaded> {
     let nodes: Vec<Vec<_>> = (0..NODE_COUNT).map(requests).collect();
     let (server, started) = (Server::start(data)?, Instant::now());
     send_all(&server.url, nodes).await?;
     Ok(Loaded { time: started.elapsed(), bytes: server.sealed_bytes()? })
+}
+
+/// How long the server at `url` takes to acknowledge the backlog, as collectors send it.
+pub(crate) async fn time_folded(url: &str) -> Result<Duration> {
+    let start = month("2026-06".parse()?).start;
+    let requests = |number| Vec::from_iter(folded(&mut Node::new(number, start, INTERVAL), PER_GPU));
+    let nodes = Vec::from_iter((0..NODE_COUNT).map(requests));
+    let started = Instant::now();
+    send_all(url, nodes).await.map(|()| started.elapsed())
 }
 
 pub(crate) async fn run(folder: &Path) -> Result<()> {

@@ -20,16 +20,16 @@ use crate::server::{Server, copy_ledger, disk_bytes, gpuledger, output_of};
 use crate::streams::{Stream, encoded, folded};
 
 const INTERVAL: Millis = 10 * SECOND;
-const TICK: Duration = Duration::from_secs(10);
+pub(crate) const TICK: Duration = Duration::from_secs(10);
 /// Just short of what makes the server seal, so that it does so while it is measured.
-const BACKLOG_BATCHES: usize = 395;
+pub(crate) const BACKLOG_BATCHES: usize = 395;
 /// Two folds, as a collector has unanswered.
 const BATCHES_AT_ONCE: usize = 1024;
 /// The server takes folds this short apart, and so holds their samples as it holds live ones.
-const AS_IF_LIVE: usize = 100;
-const MEASURED_TICKS: u32 = 18;
+pub(crate) const AS_IF_LIVE: usize = 100;
+pub(crate) const MEASURED_TICKS: u32 = 18;
 
-struct Collector {
+pub(crate) struct Collector {
     node: Node,
     stream: Stream,
 }
@@ -38,7 +38,11 @@ struct Collector {
 type Waits = Vec<(Instant, Duration)>;
 
 /// Connects every node, and has them all send `batch_count` batches, `at_once` at a time.
-async fn connect(server: &Server, batch_count: usize, at_once: usize) -> Result<(Vec<Collector>, Duration)> {
+pub(crate) async fn connect(
+    server: &Server,
+    batch_count: usize,
+    at_once: usize,
+) -> Result<(Vec<Collector>, Duration)> {
     let (start, mut all) = (clock::now() + -(batch_count as i64 * INTERVAL), Vec::new());
     for number in 0..LARGE.node_count() {
         all.push(Collector {
@@ -57,8 +61,18 @@ async fn connect(server: &Server, batch_count: usize, at_once: usize) -> Result<
     Ok((all.into_iter().collect::<Result<_>>()?, started.elapsed()))
 }
 
+/// Opens each node's stream again, to the one of `servers` that its number picks.
+pub(crate) async fn reconnect(collectors: Vec<Collector>, servers: &[&Server]) -> Result<Vec<Collector>> {
+    let mut again = Vec::new();
+    for Collector { node, .. } in collectors {
+        let stream = Stream::open(&servers[node.number % servers.len()].url).await?;
+        again.push(Collector { node, stream });
+    }
+    Ok(again)
+}
+
 /// Keeps the fleet reporting for as long as `meanwhile` takes.
-async fn report<T>(
+pub(crate) async fn report<T>(
     collectors: &mut Vec<Collector>,
     meanwhile: impl Future<Output = Result<T>>,
 ) -> Result<(T, Waits)> {
@@ -90,7 +104,7 @@ async fn report<T>(
     Ok((outcome, all))
 }
 
-fn print_waits(when: &str, waits: impl Iterator<Item = (Instant, Duration)>) {
+pub(crate) fn print_waits(when: &str, waits: impl Iterator<Item = (Instant, Duration)>) {
     let mut waits: Vec<Duration> = waits.map(|(_, wait)| wait).collect();
     figure(&format!("Acknowledgement {when}: median"), percentile(&mut waits, 50), "ms");
     goal(
@@ -102,7 +116,11 @@ fn print_waits(when: &str, waits: impl Iterator<Item = (Instant, Duration)>) {
     figure(&format!("Acknowledgement {when}: longest"), percentile(&mut waits, 100), "ms");
 }
 
-async fn close_under_load(server: &Server, collectors: &mut Vec<Collector>, period: Period) -> Result<()> {
+pub(crate) async fn close_under_load(
+    server: &Server,
+    collectors: &mut Vec<Collector>,
+    period: Period,
+) -> Result<()> {
     let close = async {
         sleep(TICK).await;
         let started = Instant::now();
@@ -181,11 +199,9 @@ pub(crate) async fn run(folder: &Path) -> Result<()> {
     goal("Disk, once that is sealed", bytes, "bytes a sample", Goal::Under(4.0));
     figure("Restart after SIGKILL with that log", restart.as_secs_f64(), "s");
 
-    let (server, mut again) = (Server::start(&data)?, Vec::new());
+    let server = Server::start(&data)?;
     figure("The server's memory with those samples", server.process.peak_megabytes()?, "MB");
-    for Collector { node, .. } in collectors {
-        again.push(Collector { node, stream: Stream::open(&server.url).await? });
-    }
+    let mut again = reconnect(collectors, &[&server]).await?;
     figure("The same, once every node has connected", server.process.peak_megabytes()?, "MB");
     let (segment_count, used) = (data.join("segments").read_dir()?.count(), server.cpu_time()?);
     let length = TICK * MEASURED_TICKS;

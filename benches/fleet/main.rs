@@ -19,12 +19,25 @@ mod running;
 mod samples;
 mod server;
 mod shapes;
+mod shared;
 mod streams;
 
 use anyhow::{Result, ensure};
 
-const PARTS: [&str; 10] =
-    ["backlog", "month", "history", "close", "dense", "customers", "reports", "portal", "shapes", "live"];
+const PARTS: [&str; 12] = [
+    "backlog",
+    "month",
+    "history",
+    "close",
+    "dense",
+    "customers",
+    "reports",
+    "portal",
+    "shapes",
+    "live",
+    "shared-backlog",
+    "shared",
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -52,6 +65,8 @@ async fn main() -> Result<()> {
             "reports" => reports::run(folder.path()).await?,
             "portal" => portal::run(folder.path()).await?,
             "shapes" => shapes::run(folder.path()).await?,
+            "shared-backlog" => shared::backlog(folder.path()).await?,
+            "shared" => shared::run(folder.path()).await?,
             _ => live::run(folder.path()).await?,
         }
     }

@@ -50,6 +50,13 @@ pub(crate) fn copy_ledger(data: &Path, extension: &str) -> Result<PathBuf> {
     Ok(copy)
 }
 
+pub(crate) fn cpu_time(process_id: u32) -> Result<Duration> {
+    let stat = std::fs::read_to_string(format!("/proc/{process_id}/stat"))?;
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    // Linux counts these in hundredths of a second.
+    Ok(Duration::from_millis(10 * fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?))
+}
+
 pub(crate) fn gpuledger() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gpuledger"));
     command.env("RUST_LOG", "warn");
@@ -62,7 +69,12 @@ impl Server {
     }
 
     pub(crate) fn start_with(data: &Path, flags: &[&str]) -> Result<Self> {
-        let (process, url) = Running::server(gpuledger().args(["serve", "--data"]).arg(data).args(flags))?;
+        Self::start_as(gpuledger().arg("serve").args(flags), data)
+    }
+
+    /// `command` is a `serve` that lacks only its folder and its address.
+    pub(crate) fn start_as(command: &mut Command, data: &Path) -> Result<Self> {
+        let (process, url) = Running::server(command.arg("--data").arg(data))?;
         Ok(Self { process, url, data: data.to_owned() })
     }
 
@@ -96,12 +108,7 @@ impl Server {
     }
 
     pub(crate) fn cpu_time(&self) -> Result<Duration> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.0.id()))?;
-        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-        // Linux counts these in hundredths of a second.
-        Ok(Duration::from_millis(
-            10 * fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?,
-        ))
+        cpu_time(self.process.0.id())
     }
 
     pub(crate) fn import(&self, name: &str, content: &str) -> Result<()> {

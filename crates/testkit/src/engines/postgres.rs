@@ -134,6 +134,15 @@ impl Postgres {
         format!("postgres://ledger:{PASSWORD}@{}/{name}", hosts.join(","))
     }
 
+    /// The ids of the processes of both.
+    pub fn process_ids(&self) -> Vec<u32> {
+        let is_own = |id: &u32| {
+            fs::read_link(format!("/proc/{id}/cwd")).is_ok_and(|cwd| cwd.starts_with(self.folder.path()))
+        };
+        let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
+        names.filter_map(|name| name.to_str()?.parse().ok()).filter(is_own).collect()
+    }
+
     /// Stops the primary as a crash would.
     pub fn crash(&self) {
         self.control(self.primary, &["stop", "-m", "immediate"]);

@@ -57,3 +57,111 @@ tests:
         eval_time: 3h
         exp_samples:
           - { labels: '{instance="sick"}', value: 18 }
+
+  # A takeover is no fault, nor is a follower that stores no samples and takes no backups.
+  - interval: 3m
+    input_series:
+      - { series: 'up{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'up{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_log_up{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_log_up{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_store_up{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_store_up{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_log_synchronous{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_log_synchronous{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_lag_seconds{job="gpuledger",instance="a"}', values: 0.2+0x20 }
+      - { series: 'gpuledger_shared_lag_seconds{job="gpuledger",instance="b"}', values: 0.2+0x20 }
+      - { series: 'gpuledger_shared_leader{job="gpuledger",instance="a"}', values: 1+0x18 0 0 }
+      - { series: 'gpuledger_shared_leader{job="gpuledger",instance="b"}', values: 0+0x19 1 }
+      - { series: 'gpuledger_backup_timestamp_seconds{job="gpuledger",instance="a"}', values: 0+180x18 stale }
+      - { series: 'gpuledger_backup_timestamp_seconds{job="gpuledger",instance="b"}', values: _x20 0 }
+      - { series: 'gpuledger_ingest_samples_total{job="gpuledger",outcome="accepted",instance="b"}', values: 0+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, namespace, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples: []
+
+  # What every server reports of the ledger is raised once.
+  - interval: 3m
+    input_series:
+      - { series: 'up{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'up{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_leader{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_leader{job="gpuledger",instance="b"}', values: 0+0x20 }
+      - { series: 'gpuledger_held{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_held{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_coverage_ratio{job="gpuledger",instance="a"}', values: 0.9+0x20 }
+      - { series: 'gpuledger_coverage_ratio{job="gpuledger",instance="b"}', values: 0.9+0x20 }
+      - { series: 'gpuledger_tokens_expiring{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_tokens_expiring{job="gpuledger",instance="b"}', values: 1+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, namespace, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - { labels: '{alertname="GpuledgerHeld",instance="a"}', value: 1 }
+          - { labels: '{alertname="GpuledgerCoverageLow",instance="a"}', value: 1 }
+          - { labels: '{alertname="GpuledgerTokensExpiring",instance="a"}', value: 1 }
+
+  # PostgreSQL is away, which also explains the lag.
+  - interval: 3m
+    input_series:
+      - { series: 'up{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'up{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_leader{job="gpuledger",instance="a"}', values: 0+0x20 }
+      - { series: 'gpuledger_shared_leader{job="gpuledger",instance="b"}', values: 0+0x20 }
+      - { series: 'gpuledger_shared_log_up{job="gpuledger",instance="a"}', values: 0+0x20 }
+      - { series: 'gpuledger_shared_log_up{job="gpuledger",instance="b"}', values: 0+0x20 }
+      - { series: 'gpuledger_shared_lag_seconds{job="gpuledger",instance="a"}', values: 600+0x20 }
+      - { series: 'gpuledger_shared_lag_seconds{job="gpuledger",instance="b"}', values: 600+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, namespace, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - { labels: '{alertname="GpuledgerNoLeader"}', value: 1 }
+          - { labels: '{alertname="GpuledgerDatabaseAway",instance="a"}', value: 1 }
+          - { labels: '{alertname="GpuledgerDatabaseAway",instance="b"}', value: 1 }
+
+  # The ledger works, but would not survive a failure well.
+  - interval: 3m
+    input_series:
+      - { series: 'up{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'up{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_leader{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_leader{job="gpuledger",instance="b"}', values: 0+0x20 }
+      - { series: 'gpuledger_shared_log_up{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_log_up{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_store_up{job="gpuledger",instance="a"}', values: 0+0x20 }
+      - { series: 'gpuledger_shared_store_up{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_log_synchronous{job="gpuledger",instance="a"}', values: 0+0x20 }
+      - { series: 'gpuledger_shared_log_synchronous{job="gpuledger",instance="b"}', values: 0+0x20 }
+      - { series: 'gpuledger_shared_lag_seconds{job="gpuledger",instance="a"}', values: 0.2+0x20 }
+      - { series: 'gpuledger_shared_lag_seconds{job="gpuledger",instance="b"}', values: 60+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, namespace, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - { labels: '{alertname="GpuledgerStoreAway",instance="a"}', value: 1 }
+          - { labels: '{alertname="GpuledgerFollowerBehind",instance="b"}', value: 1 }
+          - { labels: '{alertname="GpuledgerNoSynchronousReplica"}', value: 1 }
+
+  # Another ledger's leader hides nothing.
+  - interval: 3m
+    input_series:
+      - { series: 'up{job="gpuledger",namespace="east",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_leader{job="gpuledger",namespace="east",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_leader{job="gpuledger",namespace="west",instance="b"}', values: 0+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, namespace, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - { labels: '{alertname="GpuledgerNoLeader",namespace="west"}', value: 1 }
+          - { labels: '{alertname="GpuledgerNoStandby",namespace="east"}', value: 1 }
+          - { labels: '{alertname="GpuledgerNoStandby",namespace="west"}', value: 1 }
+
+  # Every pod is gone.
+  - interval: 3m
+    promql_expr_test:
+      - expr: count by (alertname, namespace, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - { labels: '{alertname="GpuledgerDown"}', value: 1 }

@@ -1,19 +1,22 @@
 # For a scrape job named gpuledger. alerts.test.yml makes each of them fire.
+# Scrape each server of a shared ledger by its own address. Followers repeat some of the leader's figures, so
+# those alerts leave them out. Servers with the same job and namespace are taken to share one ledger.
 groups:
   - name: gpuledger
     rules:
       - alert: GpuledgerDown
-        expr: up{job="gpuledger"} == 0
+        # A pod that is gone is no longer a target.
+        expr: up{job="gpuledger"} == 0 or absent(up{job="gpuledger"})
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "The server does not answer. Collectors spool meanwhile."
+          summary: "A server does not answer. Collectors spool unless another one does."
       - alert: GpuledgerCannotWrite
         expr: increase(gpuledger_sync_failures_total[5m]) > 0
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "Samples cannot be stored. Look at the disk and the log."
+          summary: "Samples cannot be stored. Look at the disk, or PostgreSQL, and the log."
       - alert: GpuledgerDiskLow
         expr: gpuledger_disk_available_bytes / gpuledger_disk_size_bytes < 0.1
         for: 10m
@@ -63,7 +66,7 @@ groups:
         annotations:
           summary: "Over 100 MB waits in the collectors' spools."
       - alert: GpuledgerCoverageLow
-        expr: gpuledger_coverage_ratio < 0.98
+        expr: gpuledger_coverage_ratio < 0.98 unless on (job, instance) gpuledger_shared_leader == 0
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -86,13 +89,13 @@ groups:
         annotations:
           summary: "The journal is damaged, and nothing can be closed. Restore the ledger from a backup."
       - alert: GpuledgerHeld
-        expr: gpuledger_held == 1
+        expr: gpuledger_held == 1 unless on (job, instance) gpuledger_shared_leader == 0
         for: 30m
         labels: { severity: warning }
         annotations:
           summary: "The ledger was restored, and closes nothing until `gpuledger resume`."
       - alert: GpuledgerTokensExpiring
-        expr: gpuledger_tokens_expiring > 0
+        expr: gpuledger_tokens_expiring > 0 unless on (job, instance) gpuledger_shared_leader == 0
         for: 1h
         labels: { severity: warning }
         annotations:
@@ -109,3 +112,41 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "A webhook's endpoint is not taking its events. The log says why."
+  - name: gpuledger-shared
+    rules:
+      - alert: GpuledgerNoLeader
+        expr: max by (job, namespace) (gpuledger_shared_leader) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "No server leads, so nothing is written, backed up or announced. Collectors spool meanwhile."
+      - alert: GpuledgerDatabaseAway
+        expr: gpuledger_shared_log_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "A server cannot use PostgreSQL. It takes no writes, and its reads grow old."
+      - alert: GpuledgerStoreAway
+        expr: gpuledger_shared_store_up == 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "A server cannot use the shared store, which sealed samples and new servers need. The log says why."
+      - alert: GpuledgerFollowerBehind
+        expr: gpuledger_shared_lag_seconds > 10 unless on (job, instance) gpuledger_shared_log_up == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A server's cache is over 10 s behind, so it is not ready. Look at its disk and its network."
+      - alert: GpuledgerNoSynchronousReplica
+        expr: min by (job, namespace) (gpuledger_shared_log_synchronous) == 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "PostgreSQL commits without waiting for a replica, so its failover could lose acknowledged writes."
+      - alert: GpuledgerNoStandby
+        expr: count by (job, namespace) (gpuledger_shared_leader) == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The shared ledger has only one server, so none can take over."

@@ -25,7 +25,14 @@ server:
   # For OTEL_* variables, and a bucket's AWS_* credentials.
   env: []
   envFrom: []
+  # A Secret with webhooks.toml, the file of `serve --webhooks`. It is read as a server starts.
+  webhooksSecret: ""
+  # A Secret with oidc.toml, the file of `serve --oidc`. It needs public_url among the settings.
+  oidcSecret: ""
   serviceType: ClusterIP
+  # Set it where a pod's first address is IPv6.
+  ipv6: false
+  # For each server: the ledger, or the cache of a shared one.
   storage:
     size: 100Gi
     className: ""
@@ -33,6 +40,36 @@ server:
     requests: { cpu: "1", memory: 2Gi }
   nodeSelector: {}
   tolerations: []
+
+# Several servers share one ledger, through PostgreSQL and a bucket.
+shared:
+  enabled: false
+  replicas: 2
+  # A Secret with url, as postgres://USER@HOST:PORT/DATABASE, and with password unless the URL has it.
+  databaseSecret: gpuledger-database
+  # A Secret with ca.crt, if no public authority signed PostgreSQL's certificate. End the URL with
+  # ?sslrootcert=/run/gpuledger/database/ca.crt
+  databaseCaSecret: ""
+  # s3://BUCKET/PREFIX, apart from backup_to. Its credentials go in server.env or server.envFrom.
+  store: ""
+  # A ReadWriteMany claim that user 10001 can write to, for the signing key. The servers make and replace
+  # that key, so it cannot be a Secret. The claim is yours to make, so that no uninstall deletes it.
+  keysClaim: ""
+  # Moves this release's embedded ledger in. It needs replicas: 1. Once the pod is ready, remove it and
+  # raise replicas.
+  moveIn: false
+
+# Restores a backup onto a new volume before the server starts. A shared ledger needs shared.replicas: 1, a
+# new database and a new shared.store. Once the pod is ready, run `gpuledger resume` and remove these values.
+restore:
+  # s3://BUCKET/PREFIX
+  from: ""
+  # The backup's number. Default: the newest.
+  backup: ""
+  # A Secret with the files of your copy of the ledger's keys folder.
+  keySecret: ""
+  # The public key that the ledger must have signed with, as `gpuledger key` prints it.
+  publicKey: ""
 
 collector:
   enabled: true

@@ -24,7 +24,8 @@ capabilities: { drop: [ALL] }
 {{- end }}
 
 {{- define "gpuledger.settings" -}}
-{{- $serve := dict "data" "/var/lib/gpuledger/ledger" "listen" "0.0.0.0:7420" "tls_cert" "/run/gpuledger/tls/tls.crt" "tls_key" "/run/gpuledger/tls/tls.key" -}}
+{{- $listen := printf "%s:7420" (ternary "[::]" "0.0.0.0" (default false .Values.server.ipv6)) -}}
+{{- $serve := dict "data" "/var/lib/gpuledger/ledger" "listen" $listen "tls_cert" "/run/gpuledger/tls/tls.crt" "tls_key" "/run/gpuledger/tls/tls.key" -}}
 {{- range $key, $_ := $serve }}
 {{- if hasKey $.Values.server.settings $key }}{{ fail (printf "server.settings.%s is the chart's to set; remove it" $key) }}{{ end }}
 {{- end }}

@@ -1,6 +1,7 @@
 //! How commands reach a ledger: as a gRPC client, either of a server or of the same service in this process.
 
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -14,11 +15,14 @@ use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_stream::StreamExt;
 use tokio_util::sync::CancellationToken;
+use tonic::codegen::http;
+use tonic::metadata::MetadataMap;
 use tonic::transport::Endpoint;
 use tonic::transport::server::TcpIncoming;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
+use tower::util::MapResponse;
 
 use crate::credentials::Credentials;
 use crate::output;
@@ -31,7 +35,8 @@ const PING_TIME: Duration = Duration::from_secs(10);
 const PIPE_BYTES: usize = 1 << 20;
 const ANSWER_BYTES_MAX: usize = 1 << 30;
 
-pub(crate) type Client = LedgerServiceClient<Link>;
+type Answer = <Link as tower::Service<http::Request<tonic::body::Body>>>::Response;
+pub(crate) type Client = LedgerServiceClient<MapResponse<Link, fn(Answer) -> Answer>>;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false, args = ["data", "server"])]
@@ -106,8 +111,20 @@ macro_rules! all_pages {
 
 pub(crate) use all_pages;
 
+/// Says, once, that a server's answers may be old.
+fn note_age(answer: Answer) -> Answer {
+    static NOTED: Once = Once::new();
+    if let Some(age) = age_in(&MetadataMap::from_headers(answer.headers().clone())) {
+        let seconds = age / SECOND + 1;
+        let note =
+            format!("the server cannot reach its database, so its answers may be up to {seconds} s old");
+        NOTED.call_once(|| output::note(&note));
+    }
+    answer
+}
+
 fn client(link: Link) -> Client {
-    Client::new(link).max_decoding_message_size(ANSWER_BYTES_MAX)
+    Client::new(MapResponse::new(link, note_age)).max_decoding_message_size(ANSWER_BYTES_MAX)
 }
 
 pub(crate) async fn connect(remote: &Remote) -> Result<Client> {
@@ -133,7 +150,9 @@ async fn health_of(link: &Link) -> Option<Health> {
 
 /// Connects to the first of `remotes` that is ready or, if none is, to the one whose answers are newest.
 async fn connect_to_best(remotes: &[Remote]) -> Result<Client> {
-    let patience = if remotes.len() > 1 { CHOICE_TIME } else { Duration::MAX };
+    if let [only] = remotes {
+        return connect(only).await;
+    }
     let mut unready: Vec<(Link, Option<Health>)> = Vec::new();
     let mut failures = Vec::new();
     for remote in remotes {
@@ -141,7 +160,7 @@ async fn connect_to_best(remotes: &[Remote]) -> Result<Client> {
             let link = open_link(remote).await?;
             anyhow::Ok((health_of(&link).await, link))
         };
-        match timeout(patience, asking).await {
+        match timeout(CHOICE_TIME, asking).await {
             Ok(Ok((Some(Health { is_ready: true, age: None }), link))) => return Ok(client(link)),
             Ok(Ok((health, link))) => unready.push((link, health)),
             Ok(Err(error)) => failures.push(error.to_string()),
@@ -151,14 +170,7 @@ async fn connect_to_best(remotes: &[Remote]) -> Result<Client> {
 
     let newest =
         unready.into_iter().min_by_key(|(_, health)| health.map_or(Millis::MAX, |it| it.age.unwrap_or(0)));
-    let (link, health) = newest.with_context(|| failures.join("; "))?;
-    if let Some(age) = health.and_then(|health| health.age) {
-        let seconds = age / SECOND + 1;
-        output::note(&format!(
-            "the server cannot reach its database, so its answers may be up to {seconds} s old"
-        ));
-    }
-    Ok(client(link))
+    newest.map(|(link, _)| client(link)).with_context(|| failures.join("; "))
 }
 
 async fn open_link(remote: &Remote) -> Result<Link> {

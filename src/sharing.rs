@@ -41,7 +41,7 @@ pub(crate) struct MemberFlags {
     /// The URL at which the other servers reach this one [default: that of `--listen`]
     #[arg(long, value_name = "URL", value_parser = origin, requires = "shared_log")]
     advertise: Option<String>,
-    /// While PostgreSQL is away, answer reads until they are this old [default: 15m]
+    /// While PostgreSQL is away, answer reads until they are this old [default: 5m]
     #[arg(long, value_name = "LENGTH", value_parser = long_length, requires = "shared_log")]
     read_age_max: Option<Millis>,
 }
@@ -123,6 +123,6 @@ impl MemberFlags {
     }
 
     pub(crate) fn read_age_max(&self) -> Duration {
-        self.read_age_max.map_or(Duration::from_mins(15), |age| Duration::from_millis(age.cast_unsigned()))
+        self.read_age_max.map_or(Duration::from_mins(5), |age| Duration::from_millis(age.cast_unsigned()))
     }
 }

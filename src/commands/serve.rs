@@ -305,8 +305,8 @@ impl Args {
         ledger.save_history_after(self.save_after);
         // Huge pages make the ledger open sooner, but would fill in each connection's unused buffers.
         let _ = rustix::thread::disable_transparent_huge_pages(true);
-        if ledger.is_held() {
-            tracing::warn!("{}", gpuledger_ledger::Error::Held);
+        if let Err(held) = ledger.check_not_held() {
+            tracing::warn!("{held}");
         }
 
         let listener = TcpListener::bind(addresses.as_slice()).await.map_err(unusable)?;

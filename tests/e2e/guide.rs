@@ -5,6 +5,7 @@
 //! | `sh` | Runs it, and requires success. Its `export` lines also apply to later blocks |
 //! | `sh` that ends with `&` | Starts that one command, waits until it is ready, and kills it at the end |
 //! | `sh` that is `kill $! && wait $!` | Stops the process that was started last, and requires success |
+//! | `sh` that is `kill %1 && wait %1` | The same, for the one that was started first |
 //! | `sh` that begins with `curl`, `grpcurl` or `openssl` | Skips it. `.ci/integration` runs those pages |
 //! | `sh` that begins with `cargo` | Skips it, because it would build the project or run these tests |
 //! | `text` | Looks for each of its lines in the output of the block before it, ignoring spacing |
@@ -19,12 +20,15 @@ use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 
+use gpuledger_testkit::engines::{PASSWORD, Postgres, Replica, reserved_port};
+
 use crate::node::{H100, double};
 use crate::support::{Process, Sandbox, Server, assert_says, eventually, in_project, succeed};
 use crate::tls::certify;
 
 const ADDRESS_IN_DOCS: &str = "127.0.0.1:7420";
 const STOP_SCRIPT: &str = "kill $! && wait $!";
+const STOP_FIRST_SCRIPT: &str = "kill %1 && wait %1";
 const SKIPPED_PROGRAMS: [&str; 4] = ["cargo", "curl", "grpcurl", "openssl"];
 
 #[test]
@@ -95,6 +99,20 @@ fn the_runbook_for_a_restore_works_as_written() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn the_guide_to_several_servers_works_as_written() {
+    let postgres = Postgres::start(Replica::Synchronous, "");
+    let page = "docs/guides/run-several-servers.md";
+    let markdown = std::fs::read_to_string(in_project(page))
+        .unwrap()
+        .replace("127.0.0.1:5432", &format!("127.0.0.1:{}", postgres.ports[0]))
+        .replace("127.0.0.1:7421", &format!("127.0.0.1:{}", reserved_port()))
+        .replace("127.0.0.1:7422", &format!("127.0.0.1:{}", reserved_port()))
+        .replace("YOUR_PASSWORD", PASSWORD);
+    assert!(follow_text(&Sandbox::new(), page, &markdown) > 3);
+}
+
+#[test]
 fn every_guide_has_a_test() {
     let this_file = include_str!("guide.rs");
     for entry in in_project("docs/guides").read_dir().unwrap() {
@@ -106,11 +124,14 @@ fn every_guide_has_a_test() {
 
 /// Runs a page from top to bottom, and returns how many blocks of output it checked.
 fn follow(sandbox: &Sandbox, page: &str) -> usize {
-    let markdown = std::fs::read_to_string(in_project(page)).unwrap();
+    follow_text(sandbox, page, &std::fs::read_to_string(in_project(page)).unwrap())
+}
+
+fn follow_text(sandbox: &Sandbox, page: &str, markdown: &str) -> usize {
     let mut terminal = Terminal::new(sandbox);
     let mut output = String::new();
     let mut checked_count = 0;
-    for (language, content) in code_blocks(&markdown) {
+    for (language, content) in code_blocks(markdown) {
         match language {
             "sh" => output = terminal.enter(content),
             "console" => output.clear(),
@@ -164,6 +185,8 @@ impl<'a> Terminal<'a> {
         }
         if script == STOP_SCRIPT {
             self.stop_latest();
+        } else if script == STOP_FIRST_SCRIPT {
+            assert!(self.background.remove(0).terminate().success());
         } else if let Some(command) = script.strip_suffix('&') {
             self.start(command);
         } else {

@@ -180,7 +180,8 @@ fn the_metrics_page_has_all_that_the_alerts_and_the_dashboard_ask_for() {
         .concat();
     let names: BTreeSet<&str> = asked
         .split(|it: char| !it.is_ascii_lowercase() && it != '_')
-        .filter(|it| it.starts_with("gpuledger_"))
+        // .ci/deploy-shared looks for the metrics of a shared ledger.
+        .filter(|it| it.starts_with("gpuledger_") && !it.starts_with("gpuledger_shared_"))
         .collect();
     assert!(names.len() > 10);
     for name in names {

@@ -120,7 +120,6 @@ fn verify_copy(original: &Ledger, settings: &Settings, ledger_id: &str) -> Resul
     let member =
         Arc::new(Member::new(&Settings { cache: scratch.path().to_owned(), ..settings.clone() }, ledger_id));
     let copy = open_cache(&member, Options::default())?;
-    Connection::new(&settings.database, "moving").check_out(&member.peer().id)?;
 
     let unsound = |problem: &dyn std::fmt::Display| {
         Error::Refused(format!(

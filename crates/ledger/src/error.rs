@@ -29,6 +29,10 @@ pub enum Error {
         "this ledger was restored from a backup, and signs nothing yet; find the highest statement number that was ever issued, and give it to `gpuledger resume`"
     )]
     Held,
+    #[error(
+        "this ledger's database has lost writes that were acknowledged, so it signs nothing yet; enter them again, and give the highest statement number that was ever issued to `gpuledger resume`"
+    )]
+    HeldAfterLoss,
     /// The shared log or the shared store cannot take a write now, or this server does not lead.
     #[error("{0}")]
     Away(String),

@@ -108,7 +108,7 @@ fn metadata_of(invalid: &Invalid) -> HashMap<String, String> {
 fn code_of(error: &LedgerError) -> (Code, &'static str) {
     match error.cause() {
         LedgerError::Key { .. } => (Code::FailedPrecondition, "SIGNING_KEY_UNUSABLE"),
-        LedgerError::Held => (Code::FailedPrecondition, "LEDGER_HELD"),
+        LedgerError::Held | LedgerError::HeldAfterLoss => (Code::FailedPrecondition, "LEDGER_HELD"),
         LedgerError::Away(_) => (Code::Unavailable, "SHARED_STORAGE_AWAY"),
         LedgerError::CannotResume(_) => (Code::FailedPrecondition, "CANNOT_RESUME"),
         LedgerError::Unsound(_) => (Code::Internal, "INTERNAL"),

@@ -170,6 +170,9 @@ int fsync(int descriptor) {
     }
     begin("sync", path.text);
     pthread_mutex_lock(&turn);
+    while (is("hung")) {
+        usleep(10000);
+    }
     bool is_failing = is("failing"), is_stuck = is("stuck");
     if (is_failing) {
         forget(descriptor, &status);

@@ -3,7 +3,7 @@
 //! - `folder+a+b`: the names in `a/b` at its last sync, each after its inode, or 0 for a folder;
 //! - `file-INODE`: the file at its last sync, and `pin-INODE`, a link that keeps the inode its own;
 //! - `armed`: a count, a fault and a pattern. `fired` then points at the operation that set it off;
-//! - `full`, `failing` or `stuck`, while the disk is so.
+//! - `full`, `failing`, `stuck` or `hung`, while the disk is so.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -51,7 +51,7 @@ impl Disk {
     }
 
     pub(super) fn mend(&self) {
-        ["armed", "fired", "kill", "full", "failing", "stuck"]
+        ["armed", "fired", "kill", "full", "failing", "stuck", "hung"]
             .iter()
             .for_each(|it| _ = fs::remove_file(self.records.join(it)));
     }

@@ -12,19 +12,22 @@ use gpuledger_testkit::engines::{Replica, Seaweed};
 use gpuledger_testkit::worlds::{Dice, name};
 use rand::seq::SliceRandom;
 use rustix::process::Signal;
+use serde_json::json;
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
 
 use super::PATIENCE;
+use super::disk::Disk;
 use super::promises::{Promises, send, statements};
 use super::site::{LOOK_TIME, Site};
 use super::wire::{Acknowledged, Wire};
 use super::work::{self, COLLECTOR_COUNT, FIRST_MONTH, Month};
+use crate::deals::ledger_with;
 use crate::events::events;
 use crate::shared::cable::{Switch, Trap, is_signed};
 use crate::shared::cluster::Cluster;
-use crate::support::{Process, Sandbox};
+use crate::support::{Process, Sandbox, Server, eventually};
 
 const SERVER_COUNT: usize = 3;
 /// A caller gives up on a server after this long, and asks another.
@@ -241,7 +244,7 @@ impl Run {
         block_in_place(|| {
             std::thread::scope(|scope| {
                 scope.spawn(|| {
-                    crate::support::eventually("the moment comes", || network.is_cut().then_some(()));
+                    eventually("the moment comes", || network.is_cut().then_some(()));
                     strike(cluster, store_network, leader, fault);
                 });
                 runtime.block_on(timeout(PATIENCE, work)).expect("it hangs");
@@ -288,7 +291,7 @@ impl Run {
         let restored = sandbox.json("restore --from backups --data restored");
         assert_eq!(
             (&restored["sample_count"], &restored["not_recomputed"]),
-            (&self.sample_count.into(), &serde_json::json!([]))
+            (&self.sample_count.into(), &json!([]))
         );
         std::fs::remove_dir_all(sandbox.path("restored")).unwrap();
         checked_count
@@ -320,4 +323,27 @@ async fn three_servers_lose_and_double_nothing_whatever_breaks() {
     }
     tally.iter().for_each(|(what, count)| println!("{count:>8} {what}"));
     println!("{:>8} faults\n{checked_count:>8} acknowledgements checked", tally.values().sum::<usize>());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_leader_whose_disk_fails_or_hangs_gives_way_and_loses_no_write() {
+    for state in ["full", "failing", "hung"] {
+        let mut cluster = Cluster::sharing(ledger_with(""), Replica::None, 2, "");
+        cluster.stop(1);
+        cluster.stop(0);
+        let disk = Disk::new(&cluster.sandbox.path("disk"));
+        let line =
+            format!("serve --data {}/cache --listen 127.0.0.1:0 {}", disk.root.display(), cluster.parts());
+        let leader = Server::start(disk.under(&mut cluster.sandbox.command(&line)), Stdio::null());
+        assert_eq!(leader.post("GetKeys", "", &json!({})).0, 200);
+        cluster.start(1);
+        assert_eq!(cluster.top_up(1, "before").0, 200);
+
+        disk.make(state);
+        assert_eq!(cluster.top_up(1, "during").0, 503, "{state}");
+        cluster.leader_among(&[1]);
+        assert_eq!(cluster.top_up(1, "during").0, 200);
+        assert!(cluster.has_top_up(1, "before") && cluster.has_top_up(1, "during"));
+    }
 }

@@ -12,7 +12,7 @@ use super::cluster::Cluster;
 use crate::deals::ledger_with;
 use crate::guarded::with_tokens;
 use crate::portal::visitor::{Visitor, with};
-use crate::support::{Sandbox, Server, assert_says, refuse};
+use crate::support::{Sandbox, Server, assert_says, eventually, refuse};
 use crate::tls::certify;
 
 pub(super) fn write_secret(sandbox: &Sandbox, name: &str, secret: &str) {
@@ -36,6 +36,19 @@ fn a_revoked_token_stops_working_on_every_server_at_once() {
         assert_eq!(statuses(), [401; 3]);
     }
     assert_eq!(cluster.top_up(1, "anonymous").0, 401);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_follower_that_is_cut_off_from_postgresql_alone_asks_the_leader() {
+    let cluster = Cluster::sharing(with_tokens(ledger_with("")), Replica::None, 2, "");
+    cluster.nodes[1].network.cut();
+    eventually("it knows", || (cluster.health(1, "/health") == Some(503)).then_some(()));
+    let auditor = cluster.sandbox.read("auditor");
+    let status = || cluster.server(1).post("ListContracts", &auditor, &json!({})).0;
+    assert_eq!(status(), 200);
+    cluster.sandbox.ok(&format!("token revoke {} {}", &auditor[4..20], cluster.server(1).flags("admin")));
+    assert_eq!(status(), 401);
 }
 
 #[test]

@@ -16,8 +16,9 @@ pub(crate) struct Node {
     pub(crate) server: Option<Server>,
     /// It is between the server and both the database and the other servers, but not its callers.
     pub(crate) network: Switch,
-    port: u16,
+    /// The port through which the other servers reach it.
     peer_port: u16,
+    port: u16,
     database_ports: [u16; 2],
 }
 

@@ -1,10 +1,11 @@
 //! A database that comes back with less than was acknowledged.
 
-use gpuledger_testkit::engines::Replica;
+use gpuledger_testkit::engines::{Postgres, Replica};
+use serde_json::json;
 
 use super::cluster::Cluster;
 use crate::deals::ledger_with;
-use crate::support::{assert_says, eventually};
+use crate::support::{Server, assert_says, eventually, files_under};
 use crate::webhooks::metric;
 
 /// June is closed on both PostgreSQLs. July's statement, number 2, and a top-up are only on the primary.
@@ -56,12 +57,7 @@ fn running_servers_notice_hold_the_ledger_and_keep_what_was_lost() {
         })
     };
     newest_backup(&cluster, "last statement 2");
-    // The marks are taken away, so that only the caches can tell.
-    cluster.nodes[0].network.cut();
-    eventually("it knows", || (cluster.health(0, "/health") == Some(503)).then_some(()));
-    std::fs::remove_dir_all(cluster.sandbox.path("store/marks")).unwrap();
     fail_over(&mut cluster);
-    cluster.nodes[0].network.mend();
 
     for index in 0..2 {
         eventually("it is set aside", || cluster.log(index).contains("kept in a folder").then_some(()));
@@ -124,4 +120,68 @@ fn a_loss_that_only_a_stopped_server_knows_of_holds_the_ledger_when_that_returns
     cluster.settle();
     let refusal = cluster.sandbox.refusal(&format!("close --period 2026-06 --server {}", cluster.urls()));
     assert_says(&refusal, &["signs nothing yet"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_fact_that_was_acknowledged_just_before_the_database_went_is_marked_all_the_same() {
+    let mut cluster = Cluster::sharing(ledger_with(""), Replica::Asynchronous, 1, "");
+    cluster.postgres.stop_replica();
+    assert_eq!(cluster.top_up(0, "lost").0, 200);
+    cluster.nodes[0].network.cut();
+    let number = cluster.postgres.sql("SELECT number FROM gpuledger_head");
+    let is_last = |path: &std::path::PathBuf| {
+        std::fs::read_to_string(path).is_ok_and(|it| it.starts_with(&format!("{number} ")))
+    };
+    eventually("it is marked", || {
+        files_under(&cluster.sandbox.path("store/marks")).into_iter().find(is_last)
+    });
+
+    cluster.kill(0);
+    cluster.delete_cache(0);
+    fail_over(&mut cluster);
+    cluster.nodes[0].network.mend();
+    cluster.start(0);
+    cluster.settle();
+    assert_eq!(metric(cluster.server(0), "gpuledger_held"), 1.0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_backups_show_a_loss_that_neither_a_cache_nor_the_store_remembers() {
+    let mut cluster = with_replica_behind("--backup-to backups");
+    let list = "restore --from backups --list";
+    eventually("it is backed up", || cluster.sandbox.ok(list).contains("last statement 2").then_some(()));
+    (0..2).for_each(|index| cluster.kill(index));
+    cluster.delete_cache(0);
+    std::fs::remove_dir_all(cluster.sandbox.path("store/marks")).unwrap();
+    fail_over(&mut cluster);
+    cluster.start(0);
+    assert_held_and_resume(&cluster);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn two_primaries_with_a_leader_each_do_not_both_sign() {
+    let mut cluster = Cluster::sharing(ledger_with(""), Replica::Asynchronous, 1, "");
+    // With nothing more to be written, the replica has all that the first leader has marked.
+    cluster.ok("events");
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    cluster.postgres.stop_replica();
+    cluster.postgres.start_replica();
+    cluster.postgres.promote_beside_primary();
+    let url = Postgres::url(&cluster.postgres.ports[1..], "ledger");
+    let line = format!(
+        "serve --data other --listen 127.0.0.1:0 --shared-log {url} --shared-store store --keys keys"
+    );
+    let other = Server::start(&mut cluster.sandbox.command(&line), std::process::Stdio::null());
+
+    let close = json!({ "period": "2026-06", "actor": "a" });
+    eventually("the other leads", || (metric(&other, "gpuledger_shared_leader") == 1.0).then_some(()));
+    assert_eq!(other.post("ClosePeriod", "", &close).0, 200);
+    cluster.sandbox.refusal(&format!("close --period 2026-06 --server {}", cluster.url(0)));
+    eventually("it starts again", || cluster.log(0).contains("starts again").then_some(()));
+    cluster.settle();
+    assert_eq!(cluster.server(0).post("ClosePeriod", "", &close).1["error"]["reason"], "LEDGER_HELD");
+    cluster.kill(0);
 }

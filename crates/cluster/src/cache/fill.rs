@@ -60,13 +60,12 @@ fn compare(cache: &Cache, database: &mut Connection, head: &Head, file: FrameFil
 pub(crate) fn has_lost_writes(cache: &Cache, database: &mut Connection, head: &Head) -> Result<bool> {
     let logs = FrameFile::log_numbers(&cache.root)?;
     if logs.last() > Some(&database.last_log(head.place.number)?) {
-        return Ok(true);
+        return check_not_trimmed(database, head).map(|()| true);
     }
     let untrimmed = logs.into_iter().filter(|number| *number > head.trimmed_log).map(FrameFile::SampleLog);
     for file in [FrameFile::Journal].into_iter().chain(untrimmed) {
         if let Comparison::Differs = compare(cache, database, head, file)? {
-            check_not_trimmed(database, head)?;
-            return Ok(true);
+            return check_not_trimmed(database, head).map(|()| true);
         }
     }
     Ok(false)

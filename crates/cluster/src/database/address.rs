@@ -109,6 +109,10 @@ impl DatabaseAddress {
         // With a second @, part of a password would be taken for the host's name.
         let rest = rest.filter(|rest| rest.matches('@').count() <= 1).ok_or_else(|| refusal(FORM))?;
         let (credentials, rest) = rest.split_at(rest.find('@').map_or(0, |at| at + 1));
+        // The @ may then be in an option, such as `password`.
+        if credentials.contains('?') {
+            return Err(refusal(FORM));
+        }
         let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, database) = location.split_once('/').unwrap_or((location, ""));
         let (tls, query) = TlsOptions::take(query);
@@ -165,7 +169,7 @@ mod tests {
 
     #[test]
     fn a_password_may_hold_what_divides_a_url() {
-        let address = DatabaseAddress::parse("postgres://u:a/b?c,d%40e@localhost/l\n").unwrap();
+        let address = DatabaseAddress::parse("postgres://u:a/b%3Fc,d%40e@localhost/l\n").unwrap();
         assert_eq!(address.hosts[0].get_password(), Some(b"a/b?c,d@e".as_slice()));
     }
 
@@ -175,6 +179,7 @@ mod tests {
             "mysql://u:hunter2@db/l",
             "host=db password=hunter2",
             "postgres://u:a@hunter2@db/l",
+            "postgres://db/l?user=u&password=p@hunter2",
             "postgres://u:hunter2/l",
             "postgres://u:hunter2@db:port/l",
             "postgres://u:hunter2@/l",

@@ -115,6 +115,7 @@ pub(crate) fn open_cache(member: &Arc<Member>, options: Options) -> Result<Ledge
     let began = Instant::now();
     let head = database.head()?;
     database.check_in(&member.peer(), 0)?;
+    member.is_unattended.store(true, Ordering::Relaxed);
     if let Some(Label { loss_count, .. }) = Label::read(root)?
         && has_lost_writes(&cache, database, &head)?
     {

@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use gpuledger_api::clock;
-use gpuledger_backup::Backup;
 use gpuledger_ledger::{Error as LedgerError, FrameHeading, Ledger, SharedLog};
 
 use super::standing::Role;
@@ -16,8 +15,6 @@ use crate::error::{Error, Result};
 
 /// No other server takes over for this long after a beat began.
 pub(super) const LEASE: Duration = Duration::from_secs(5);
-/// How long a takeover after a loss waits for the newest backup's manifest.
-const BACKUP_TIME: Duration = Duration::from_secs(2);
 
 impl Member {
     /// Renews the lease. After a commit that failed, this is also what shows whether that was stored.
@@ -42,12 +39,11 @@ impl Member {
         ledger.follow_reservation(None);
         let head = self.cursor.lock().database.head()?;
         if !head.is_loss_recorded {
-            let newest =
-                self.settings.backups.as_ref().map(|bucket| Backup::newest(&bucket.within(BACKUP_TIME)));
-            let superseded = newest.and_then(|newest| newest.ok().flatten()).unwrap_or_default();
-            let last_number = head.lost_statement.max(superseded.outline.last_statement_number);
-            ledger.hold_after_loss(last_number, superseded.sha256, clock::now())?;
+            ledger.hold_after_loss(head.lost_statement, clock::now())?;
             self.cursor.lock().database.note_loss_recorded(&self.id)?;
+        }
+        if let Err(error) = self.compare_with_backups(ledger) {
+            tracing::warn!("this server leads without knowing how far the backups reach: {error}");
         }
 
         // A follower cannot make the first key when one is first wanted.

@@ -6,6 +6,7 @@
 mod following;
 mod join;
 mod leading;
+mod losses;
 mod run;
 mod standing;
 mod state;

@@ -1,6 +1,7 @@
 //! A member's threads: one that follows or leads, and those of its upkeep.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -29,10 +30,21 @@ impl Member {
 
         let mut trimming = Trimming::default();
         let mut database = Connection::new(&self.settings.database, &self.id);
-        self.repeat("marks", ledger, Self::tend_mark)?;
+        let mut has_read_backups = false;
+        self.repeat("marks", ledger, Self::tend_marks)?;
+        self.repeat("cache", ledger, Self::tend_cache)?;
+        self.repeat("disk", ledger, Self::check_disk)?;
         self.repeat("trimming", ledger, move |member, ledger| member.trim(ledger, &mut trimming))?;
-        self.repeat("files", ledger, move |member, ledger| member.tend_files(ledger, &mut database))?;
+        self.repeat("snapshots", ledger, move |member, ledger| member.tend_snapshot(ledger, &mut database))?;
+        self.repeat("backups", ledger, move |member, ledger| {
+            if member.standing().leads() && (!has_read_backups || ledger.is_held()) {
+                member.compare_with_backups(ledger)?;
+                has_read_backups = true;
+            }
+            Ok(())
+        })?;
 
+        self.is_unattended.store(false, Ordering::Relaxed);
         let member = self.clone();
         let ledger = ledger.clone();
         Builder::new().name("member".to_owned()).spawn(move || {
@@ -90,6 +102,12 @@ impl Member {
             .and_then(|()| cursor.database.check_out(&self.id));
         if let Err(error) = handed {
             tracing::warn!("the other servers were not told that this one stops: {error}");
+        }
+        drop(cursor);
+
+        // With the database away, this may be the only trace of the last writes.
+        if self.marking.lock().written.is_some() && self.standing().is_store_up {
+            let _ = self.write_mark(self.witness(ledger));
         }
     }
 

@@ -54,6 +54,8 @@ pub struct Member {
     pub(super) standing: watch::Sender<Standing>,
     pub(super) loss_count: AtomicI64,
     pub(super) must_restart: AtomicBool,
+    /// Set from when the server checks in until its thread begins, which checks it out from then on.
+    pub(super) is_unattended: AtomicBool,
     /// Set when a call waits for the next look at the log.
     pub(super) is_wanted: Mutex<bool>,
     pub(super) wanted: Condvar,
@@ -61,8 +63,9 @@ pub struct Member {
 
 #[derive(Default)]
 pub(super) struct Marking {
-    /// The marks of earlier leaders, once they have been compared with the log.
-    pub(super) checked: Option<Vec<String>>,
+    /// The names of the other servers' marks that were last compared with the log.
+    pub(super) checked: Vec<String>,
+    /// This server's own mark, while it is known to be in the store.
     pub(super) written: Option<Mark>,
 }
 
@@ -91,6 +94,7 @@ impl Member {
             standing: watch::Sender::new(standing),
             loss_count: AtomicI64::new(0),
             must_restart: AtomicBool::new(false),
+            is_unattended: AtomicBool::new(false),
             is_wanted: Mutex::new(false),
             wanted: Condvar::new(),
             id,
@@ -192,6 +196,15 @@ impl Member {
         Witness {
             loss_count: self.loss_count.load(Ordering::Relaxed),
             last_statement: ledger.last_issued_number(),
+        }
+    }
+}
+
+/// A server that fails to start again and again must not keep the leader from trimming the log.
+impl Drop for Member {
+    fn drop(&mut self) {
+        if *self.is_unattended.get_mut() {
+            let _ = self.cursor.get_mut().database.check_out(&self.id);
         }
     }
 }

@@ -1,14 +1,17 @@
 //! What a member does in the background, beside following or leading. None of it changes a figure.
 
+use std::time::Duration;
+
 use gpuledger_api::clock;
 use gpuledger_ledger::Ledger;
 
 use super::standing::Role;
 use super::state::Member;
 use crate::cache::Cache;
-use crate::database::{Connection, Fit, Witness};
+use crate::database::Connection;
 use crate::error::Result;
-use crate::store::Mark;
+
+const STALL_MAX: Duration = Duration::from_secs(15);
 
 /// What a leader has deleted of the shared log, and what it will.
 #[derive(Default)]
@@ -20,62 +23,6 @@ pub(super) struct Trimming {
 }
 
 impl Member {
-    pub(super) fn probe_store(&self) -> Result<()> {
-        let probed = self.store.check_is_of(&self.ledger_id);
-        if probed.is_ok() != self.standing().is_store_up {
-            match &probed {
-                Ok(()) => tracing::info!("the shared store is back"),
-                Err(error) => tracing::error!("closes, seals and imports of samples wait: {error}"),
-            }
-            self.update(|standing| standing.is_store_up = probed.is_ok());
-        }
-        probed
-    }
-
-    /// Compares the marks of earlier leaders with the log, and reports any loss. A leader does that only once.
-    pub(super) fn marks_show_loss(&self) -> Result<bool> {
-        let mut marking = self.marking.lock();
-        if marking.checked.is_some() && self.role() != Role::Following {
-            return Ok(false);
-        }
-        marking.checked = None;
-        let marks = self.store.marks_of_others(&self.id)?;
-
-        // The head is read after the marks, or a mark could be ahead of it with nothing lost.
-        let database = &mut Connection::new(&self.settings.database, &self.id);
-        let head = database.head()?;
-        let mut is_lost = false;
-        for (_, Mark { place, witness }) in &marks {
-            if database.fit(&head, *place)? == Fit::Lost {
-                is_lost |= database.report_loss(*witness)?;
-            }
-        }
-        marking.checked = (!is_lost).then(|| marks.into_iter().map(|(name, _)| name).collect());
-        Ok(is_lost)
-    }
-
-    /// Marks where the log ends, and deletes the marks that this one replaces.
-    pub(super) fn write_mark(&self, witness: Witness) -> Result<()> {
-        let mut marking = self.marking.lock();
-        let last_statement =
-            witness.last_statement.max(marking.written.map_or(0, |mark| mark.witness.last_statement));
-        let mark = Mark { place: self.cursor.lock().place, witness: Witness { last_statement, ..witness } };
-        if marking.written != Some(mark) {
-            self.store.write_mark(&self.id, mark)?;
-            marking.written = Some(mark);
-        }
-        let replaced = marking.checked.as_mut().map(std::mem::take).unwrap_or_default();
-        replaced.iter().try_for_each(|name| self.store.delete_mark(name))
-    }
-
-    /// Looks at the store and, on the leader, brings its mark there up to date.
-    pub(super) fn tend_mark(&self, ledger: &Ledger) -> Result<()> {
-        if self.probe_store().is_ok() && self.standing().leads() && !self.marks_show_loss()? {
-            self.write_mark(self.witness(ledger))?;
-        }
-        Ok(())
-    }
-
     /// Deletes sealed samples from the log, once every follower has them.
     pub(super) fn trim(&self, ledger: &Ledger, trimming: &mut Trimming) -> Result<()> {
         let sealed = ledger.last_sealed_log();
@@ -97,20 +44,32 @@ impl Member {
         Ok(())
     }
 
-    /// Fetches the segments that the cache lacks and, on the leader, takes a snapshot if one is due.
-    pub(super) fn tend_files(&self, ledger: &Ledger, database: &mut Connection) -> Result<()> {
+    /// Takes a snapshot, if this server leads and one is due.
+    pub(super) fn tend_snapshot(&self, ledger: &Ledger, database: &mut Connection) -> Result<()> {
+        if !self.standing().leads() || !self.standing().is_store_up {
+            return Ok(());
+        }
+        self.store.take_snapshot(ledger, (database, &self.id), self.settings.snapshot_bytes)
+    }
+
+    /// Gets the cache ready for calls: it opens the index of requests, and fetches the segments that it lacks.
+    pub(super) fn tend_cache(&self, ledger: &Ledger) -> Result<()> {
+        ledger.open_index()?;
+        let old = self.settings.cache_age_max.map(|age| clock::now() + -age);
+        let may_go_on = || self.role() != Role::Leaving && self.standing().is_store_up;
+        Ok(ledger.tend_cache(old, may_go_on)?)
+    }
+
+    /// Leaves if the disk has gone wrong. A beat does not touch the disk, and would keep the others from taking over.
+    pub(super) fn check_disk(&self, ledger: &Ledger) -> Result<()> {
         if ledger.is_damaged() {
             Cache::mark_unsound(&self.settings.cache)?;
             self.restart("its cache is damaged");
         }
-        if !self.standing().is_store_up {
-            return Ok(());
+        // A write that waits for PostgreSQL gives up sooner than this, and ends the lease.
+        if ledger.is_stalled_for(STALL_MAX) && self.standing().leads() {
+            self.restart("its disk does not answer");
         }
-        if self.standing().leads() {
-            self.store.take_snapshot(ledger, (database, &self.id), self.settings.snapshot_bytes)?;
-        }
-        let old = self.settings.cache_age_max.map(|age| clock::now() + -age);
-        while self.role() != Role::Leaving && ledger.tend_cache(old)? {}
         Ok(())
     }
 }

@@ -14,6 +14,10 @@ pub(crate) struct Mark {
     pub(crate) witness: Witness,
 }
 
+fn name_of(server_id: &str) -> String {
+    format!("{FOLDER}/{server_id}")
+}
+
 impl Mark {
     fn parse(text: &str) -> Option<Self> {
         let numbers: Vec<i64> =
@@ -28,23 +32,22 @@ impl Store {
     pub(crate) fn write_mark(&self, server_id: &str, Mark { place, witness }: Mark) -> Result<()> {
         let text =
             format!("{} {} {} {}\n", place.number, place.nonce, witness.loss_count, witness.last_statement);
-        self.quick.write(&format!("{FOLDER}/{server_id}"), text.into()).map_err(store_failure)
+        self.quick.write(&name_of(server_id), text.into()).map_err(store_failure)
     }
 
-    /// The marks of the other servers, each with its object's name.
-    pub(crate) fn marks_of_others(&self, server_id: &str) -> Result<Vec<(String, Mark)>> {
+    /// The marks of the other servers, each with its object's name, and whether this server has one.
+    pub(crate) fn marks_of_others(&self, server_id: &str) -> Result<(Vec<(String, Mark)>, bool)> {
+        let mut names = self.quick.list(FOLDER).map_err(store_failure)?;
+        let has_own = names.remove(&name_of(server_id)).is_some();
         let mut marks = Vec::new();
-        for name in self.quick.list(FOLDER).map_err(store_failure)?.into_keys() {
-            if name.ends_with(server_id) {
-                continue;
-            }
+        for name in names.into_keys() {
             let bytes = match self.quick.read_whole(&name) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 read => read.map_err(store_failure)?,
             };
             marks.extend(Mark::parse(&String::from_utf8_lossy(&bytes)).map(|mark| (name, mark)));
         }
-        Ok(marks)
+        Ok((marks, has_own))
     }
 
     pub(crate) fn delete_mark(&self, name: &str) -> Result<()> {

@@ -7,10 +7,23 @@ use gpuledger_core::Instant;
 
 use super::open::Ledger;
 use crate::error::{Error, Result};
+use crate::history::AdminState;
 use crate::journal::{AdminRecord, OWN_ACTOR, Record};
 
 /// A bound on statement numbers: far more than are ever issued, and far from where they would overflow.
 const NUMBER_MAX: i64 = 1 << 40;
+/// The backup's number in the record of a hold that follows from a loss, and not from a restore.
+const NO_BACKUP: i64 = 0;
+
+fn loss_record(admin: &AdminState, last_number: i64, superseded_manifest_sha256: Vec<u8>) -> AdminRecord {
+    let earlier = admin.restored.as_ref().map_or(0, |restored| restored.last_statement_number);
+    let last_statement_number = last_number.max(earlier);
+    AdminRecord::Restored(Restored {
+        backup_number: NO_BACKUP,
+        superseded_manifest_sha256,
+        last_statement_number,
+    })
+}
 
 impl Ledger {
     /// Whether the ledger was restored and has not been resumed since.
@@ -18,20 +31,35 @@ impl Ledger {
         self.admin_state(|admin| admin.is_held)
     }
 
-    pub(super) fn check_not_held(&self) -> Result<()> {
-        if self.is_held() { Err(Error::Held) } else { Ok(()) }
+    /// Fails if the ledger is held, and says why.
+    pub fn check_not_held(&self) -> Result<()> {
+        self.admin_state(|admin| match &admin.restored {
+            _ if !admin.is_held => Ok(()),
+            Some(Restored { backup_number: NO_BACKUP, .. }) => Err(Error::HeldAfterLoss),
+            _ => Err(Error::Held),
+        })
     }
 
     /// Holds the ledger as after a restore, since its shared log has lost writes. Statements are known to have
-    /// reached `last_number`. Its backups may go on from the manifest with the hash `superseded`.
-    pub fn hold_after_loss(&self, last_number: i64, superseded: Vec<u8>, now: Instant) -> Result<()> {
+    /// reached `last_number`.
+    pub fn hold_after_loss(&self, last_number: i64, now: Instant) -> Result<()> {
+        self.write_admin((OWN_ACTOR, now), |admin| Ok(Some(loss_record(admin, last_number, Vec::new()))))
+    }
+
+    /// If a loss holds the ledger, lets its backups go on from the manifest with this hash, whose statements reach
+    /// `last_number`.
+    pub fn supersede_backup(&self, (sha256, last_number): (Vec<u8>, i64), now: Instant) -> Result<()> {
+        let is_due = |admin: &AdminState| {
+            let is_other = |held: &Restored| {
+                held.backup_number == NO_BACKUP && held.superseded_manifest_sha256 != sha256
+            };
+            admin.is_held && admin.restored.as_ref().is_some_and(is_other)
+        };
+        if !self.admin_state(is_due) {
+            return Ok(());
+        }
         self.write_admin((OWN_ACTOR, now), |admin| {
-            let earlier = admin.restored.as_ref().map_or(0, |restored| restored.last_statement_number);
-            Ok(Some(AdminRecord::Restored(Restored {
-                backup_number: 0,
-                superseded_manifest_sha256: superseded,
-                last_statement_number: last_number.max(earlier),
-            })))
+            Ok(is_due(admin).then(|| loss_record(admin, last_number, sha256.clone())))
         })
     }
 
@@ -60,7 +88,7 @@ impl Ledger {
             )));
         } else if last_number < known {
             return Err(Error::CannotResume(format!(
-                "the last statement cannot be {last_number}: the backups show that numbers reached {known}; \
+                "the last statement cannot be {last_number}: numbers are known to have reached {known}; \
                  give that, or the highest that the billing system has"
             )));
         }

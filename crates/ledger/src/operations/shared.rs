@@ -1,6 +1,7 @@
 //! What the server of a shared ledger does with its cache.
 
 use std::path::Path;
+use std::time::Duration;
 
 use gpuledger_core::Instant;
 use gpuledger_samples::Position;
@@ -44,10 +45,20 @@ impl Ledger {
         self.storage.samples.last_sealed_log()
     }
 
-    /// Fetches one segment that the cache lacks, or deletes one that ends by `old`. Returns whether there was one.
-    pub fn tend_cache(&self, old: Option<Instant>) -> Result<bool> {
-        let Some(sharing) = &self.storage.sharing else { return Ok(false) };
-        Ok(self.storage.samples.tend_cache(&sharing.store, old)?)
+    /// Fetches the segments that the cache lacks and deletes those that end by `old`, for as long as it `may_go_on`.
+    pub fn tend_cache(&self, old: Option<Instant>, may_go_on: impl Fn() -> bool) -> Result<()> {
+        let Some(sharing) = &self.storage.sharing else { return Ok(()) };
+        Ok(self.storage.samples.tend_cache(&sharing.store, old, may_go_on)?)
+    }
+
+    /// Opens the index of request ids. A new cache makes that from the whole journal, which no write should wait for.
+    pub fn open_index(&self) -> Result<()> {
+        self.storage.history.request("").map(drop)
+    }
+
+    /// Waits for the write that is going to the disk, if any is. Returns whether that takes longer than `patience`.
+    pub fn is_stalled_for(&self, patience: Duration) -> bool {
+        self.storage.is_stalled_for(patience)
     }
 
     /// Shows `see` how much of the journal the saved history holds, and its folder. No save changes either meanwhile.

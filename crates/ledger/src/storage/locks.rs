@@ -126,6 +126,7 @@ impl Storage {
     pub(crate) fn reaches(&self, position: Position) -> bool {
         if position > self.history.position() && position <= self.history.latest().position {
             drop(self.journal.lock());
+            self.await_reservation(position);
         }
         (0..=self.history.position()).contains(&position)
     }

@@ -1,6 +1,8 @@
 //! The storage's two sides of a shared log: a leader commits each frame there, and a follower applies it.
 //! For a ledger that shares nothing, the leader's methods do nothing.
 
+use std::time::{Duration, Instant};
+
 use gpuledger_bucket::Bucket;
 use gpuledger_frames::{Frame, PAYLOAD_BYTES_MAX};
 use gpuledger_samples::Position;
@@ -9,6 +11,10 @@ use super::locks::Storage;
 use crate::error::{Error, Result};
 use crate::journal::records_in;
 use crate::sharing::{FrameFile, FrameHeading};
+
+/// How long a read on a follower waits for the leader's long write.
+const RESERVATION_TIME: Duration = Duration::from_secs(60);
+const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
 impl Storage {
     pub(crate) fn check_leading(&self) -> Result<()> {
@@ -49,6 +55,21 @@ impl Storage {
             }
             other => other.into(),
         })
+    }
+
+    pub(crate) fn is_stalled_for(&self, patience: Duration) -> bool {
+        self.positions.try_lock_for(patience).is_none()
+    }
+
+    /// A follower holds no lock for the leader's long write, so it watches for that to end.
+    pub(super) fn await_reservation(&self, position: Position) {
+        let began = Instant::now();
+        while self.sharing.is_some()
+            && self.history.position() < position
+            && began.elapsed() < RESERVATION_TIME
+        {
+            std::thread::sleep(LOOK_INTERVAL);
+        }
     }
 
     /// Adds a frame that the leader has committed. After an error, the ledger must be opened again.

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
 
 use gpuledger_api::store::Segment;
 use gpuledger_bucket::Bucket;
@@ -30,26 +29,29 @@ impl SampleStore {
         bucket.copy(&info.name(), &mut file, info.length()).map_err(Error::Archive)
     }
 
-    /// The newest segment that is on the disk and should not be, or the reverse. Those whose samples all end by
-    /// `old` should not be.
-    fn misplaced(&self, old: Option<Instant>) -> Option<Arc<SegmentInfo>> {
-        let is_misplaced = |segment: &&Arc<SegmentInfo>| {
-            segment.path.exists() == old.is_some_and(|old| segment.span.end <= old)
-        };
-        self.layout().segments.iter().rfind(is_misplaced).cloned()
-    }
-
-    /// Fetches one segment from `bucket`, or deletes one that ends by `old`. Returns whether there was one.
-    pub fn tend_cache(&self, bucket: &Bucket, old: Option<Instant>) -> Result<bool> {
-        let Some(segment) = self.misplaced(old) else { return Ok(false) };
-        if segment.path.exists() {
-            std::fs::remove_file(&segment.path).at_path(&segment.path)?;
-        } else {
-            self.fetch(&segment, bucket)?;
+    /// Fetches segments from `bucket`, newest first, and deletes those whose samples all end by `old`. One that fails
+    /// does not hold up the others.
+    pub fn tend_cache(
+        &self,
+        bucket: &Bucket,
+        old: Option<Instant>,
+        may_go_on: impl Fn() -> bool,
+    ) -> Result<()> {
+        let mut outcome = Ok(());
+        for segment in self.layout().segments.iter().rev().take_while(|_| may_go_on()) {
+            let is_wanted = old.is_none_or(|old| segment.span.end > old);
+            let moved = match (is_wanted, segment.path.exists()) {
+                (true, false) => self.fetch(segment, bucket),
+                (false, true) => {
+                    std::fs::remove_file(&segment.path).at_path(&segment.path).map_err(Error::from)
+                }
+                _ => continue,
+            };
+            // An open file would go on being read from where it was.
+            self.files.close_all();
+            outcome = outcome.and(moved);
         }
-        // An open file would go on being read from where it was.
-        self.files.close_all();
-        Ok(true)
+        outcome
     }
 
     fn fetch(&self, segment: &SegmentInfo, bucket: &Bucket) -> Result<()> {

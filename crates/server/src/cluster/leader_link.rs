@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use gpuledger_cluster::Peer;
@@ -25,6 +26,8 @@ pub(super) struct LeaderLink {
     pub(super) leader: Peer,
     identity: Option<Identity>,
     pool: Mutex<Pool>,
+    /// Whether it said that it leads, at the last probe.
+    pub(super) is_confirmed: AtomicBool,
     /// Cancelled once calls no longer go to this leader. That ends those that wait for one that is paused.
     pub(super) ended: CancellationToken,
 }
@@ -53,7 +56,13 @@ pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
 impl LeaderLink {
     /// `identity` is shown to a leader that asks for a client certificate.
     pub(super) fn new(leader: Peer, identity: Option<Identity>) -> Self {
-        Self { leader, identity, pool: Mutex::default(), ended: CancellationToken::new() }
+        Self {
+            leader,
+            identity,
+            pool: Mutex::default(),
+            is_confirmed: AtomicBool::new(false),
+            ended: CancellationToken::new(),
+        }
     }
 
     fn endpoint(&self) -> Result<Endpoint, tonic::transport::Error> {

@@ -1,6 +1,7 @@
 //! Decides where each request is answered, before anything else looks at it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use axum::extract::{Request, State};
@@ -8,9 +9,8 @@ use axum::http::HeaderValue;
 use axum::middleware::Next;
 use axum::response::Response;
 use gpuledger_api::client::AGE_HEADER;
-use gpuledger_cluster::Role;
 use subtle::ConstantTimeEq;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::forward::{FORWARDED, forward};
 use super::leader_link::{LeaderLink, Seat};
@@ -39,6 +39,13 @@ pub(crate) enum Need {
     Nothing,
 }
 
+enum Answerer {
+    Here,
+    /// This server, which says that its answer may be old.
+    HereWithAge,
+    Leader(Arc<LeaderLink>, Seat),
+}
+
 #[derive(Clone)]
 pub(crate) struct Routing {
     pub(crate) cluster: Arc<Cluster>,
@@ -58,77 +65,87 @@ pub(crate) async fn route(State(routing): State<Routing>, mut request: Request, 
         request.extensions_mut().insert(routing.sessions.clone());
     }
 
-    let is_page = gpuledger_portal::serves(request.uri().path());
-    let is_current = match (routing.need_of)(request.uri().path()) {
-        Need::Leader => match cluster.find_leader(mark.is_some()).await {
-            Ok(None) => Ok(true),
-            Ok(Some(way)) => {
-                let headers = request.headers().clone();
-                let forwarded = forward(way, request, routing.is_for_portal, cluster.stop.clone()).await;
-                return forwarded.unwrap_or_else(|failure| refusal(&headers, failure.into()));
-            }
-            // The portal then fails to write, and says so on a page.
-            Err(_) if is_page => Ok(true),
-            Err(failure) => Err(failure),
-        },
-        Need::CurrentCache => cluster.wait_to_read().await,
-        Need::Metrics => Ok(timeout(MONITOR_TIME, cluster.member.catch_up()).await == Ok(true)),
-        Need::Nothing => Ok(cluster.member.standing().problem.is_none()),
+    let path = request.uri().path();
+    let is_forwarded = mark.is_some();
+    let current_if = |is_current| Ok(if is_current { Answerer::Here } else { Answerer::HereWithAge });
+    let answerer = match (routing.need_of)(path) {
+        // With no leader the portal fails to write, and says so on a page.
+        Need::Leader if gpuledger_portal::serves(path) => {
+            cluster.find_leader(is_forwarded).await.or(Ok(Answerer::Here))
+        }
+        Need::Leader => cluster.find_leader(is_forwarded).await,
+        Need::CurrentCache => cluster.find_reader(is_forwarded).await,
+        Need::Metrics => current_if(timeout(MONITOR_TIME, cluster.member.catch_up()).await == Ok(true)),
+        Need::Nothing => current_if(cluster.member.standing().problem.is_none()),
     };
 
-    let age = cluster.member.standing().age();
-    match is_current {
-        Ok(true) => next.run(request).await,
-        Ok(false) => {
+    match answerer {
+        Ok(Answerer::Here) => next.run(request).await,
+        Ok(Answerer::HereWithAge) => {
+            let age = cluster.member.standing().age();
             let mut response = next.run(request).await;
             response.headers_mut().insert(AGE_HEADER, HeaderValue::from(age.as_millis() as u64));
             response
+        }
+        Ok(Answerer::Leader(link, seat)) => {
+            let headers = request.headers().clone();
+            let forwarded = forward((link, seat), request, routing.is_for_portal, cluster.stop.clone()).await;
+            forwarded.unwrap_or_else(|failure| refusal(&headers, failure.into()))
         }
         Err(failure) => refusal(request.headers(), failure.into()),
     }
 }
 
 impl Cluster {
-    /// Returns whether the cache is current. If it is not, the shared log is away and the cache may still be read.
-    async fn wait_to_read(&self) -> Answer<bool> {
+    /// Waits until the cache is current, or the shared log is found to be away.
+    async fn find_reader(&self, is_forwarded: bool) -> Answer<Answerer> {
         let behind = |_| Failure::OutOfStep("this server is still reading the latest writes".to_owned());
         if timeout(CATCH_UP_TIME, self.member.catch_up()).await.map_err(behind)? {
-            return Ok(true);
+            return Ok(Answerer::Here);
         }
-        if self.judge(Check::Read).is_ok() {
-            return Ok(false);
+        if self.is_stopping() {
+            return Err(Failure::Stopping);
         }
-        let standing = self.member.standing();
-        Err(match standing.role {
-            Role::Leaving => Failure::Stopping,
-            _ => Failure::OutOfStep(format!(
-                "this server has not reached PostgreSQL for {} s",
-                standing.age().as_secs()
-            )),
-        })
+        if let Some(leader) = self.confirmed_leader(is_forwarded).await {
+            return Ok(leader);
+        }
+        let seconds = self.member.standing().age().as_secs();
+        let too_old =
+            |_| Failure::OutOfStep(format!("this server has not reached PostgreSQL for {seconds} s"));
+        self.judge(Check::Read).map(|()| Answerer::HereWithAge).map_err(too_old)
     }
 
-    /// The way to the leader, or `None` if this server is that.
-    async fn find_leader(&self, is_forwarded: bool) -> Answer<Option<(Arc<LeaderLink>, Seat)>> {
+    /// If this server alone is cut off from PostgreSQL, writes go on without it, and tokens may be revoked. So it
+    /// asks the leader for as long as that says that it leads.
+    async fn confirmed_leader(&self, is_forwarded: bool) -> Option<Answerer> {
+        let link = self.link().filter(|link| !is_forwarded && link.is_confirmed.load(Ordering::Relaxed))?;
+        let seat = link.seat().await.ok()?;
+        Some(Answerer::Leader(link, seat))
+    }
+
+    /// Waits until this server leads, or reaches one that does.
+    async fn find_leader(&self, is_forwarded: bool) -> Answer<Answerer> {
         let deadline = Instant::now() + if is_forwarded { FORWARDED_TIME } else { ELECTION_TIME };
         let mut obstacle = "no server leads at the moment".to_owned();
         loop {
-            match &*self.member.standing() {
-                standing if standing.leads() => return Ok(None),
-                standing if standing.role == Role::Leaving || self.stop.is_cancelled() => {
-                    return Err(Failure::Stopping);
-                }
-                // This is answered before any token is checked, so the cause is only in the log.
-                standing if standing.problem.is_some() => {
-                    return Err(Failure::OutOfStep(
-                        "this server cannot reach PostgreSQL, so nothing was stored".to_owned(),
-                    ));
-                }
-                _ => {}
+            if self.member.standing().leads() {
+                return Ok(Answerer::Here);
             }
+            if self.is_stopping() {
+                return Err(Failure::Stopping);
+            }
+            if self.member.standing().problem.is_some() {
+                // This is answered before any token is checked, so the cause is only in the log.
+                let away = "this server cannot reach PostgreSQL, so nothing was stored";
+                return self
+                    .confirmed_leader(is_forwarded)
+                    .await
+                    .ok_or_else(|| Failure::OutOfStep(away.to_owned()));
+            }
+
             if let Some(link) = self.link().filter(|_| !is_forwarded) {
-                match link.ended.run_until_cancelled(tokio::time::timeout_at(deadline, link.seat())).await {
-                    Some(Ok(Ok(seat))) => return Ok(Some((link, seat))),
+                match link.ended.run_until_cancelled(timeout_at(deadline, link.seat())).await {
+                    Some(Ok(Ok(seat))) => return Ok(Answerer::Leader(link, seat)),
                     Some(Ok(Err(cause))) => obstacle = format!("the leader cannot be reached ({cause})"),
                     Some(Err(_)) | None => {}
                 }

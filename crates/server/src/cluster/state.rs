@@ -45,11 +45,11 @@ impl Cluster {
         Self { member, read_age_max, stop: stop.clone(), identity, link: Mutex::default(), leader_reached }
     }
 
-    /// The way to the leader, if another server is known to lead. The way to an earlier one is ended.
+    /// The way to the leader, if another server led at the last look at the log. The way to an earlier one is ended.
     pub(super) fn link(&self) -> Option<Arc<LeaderLink>> {
         let mut link = self.link.lock();
         let standing = self.member.standing();
-        let leader = standing.leader.as_ref().filter(|_| standing.problem.is_none());
+        let leader = standing.leader.as_ref();
         if link.as_ref().map(|link| &link.leader) != leader {
             let next = leader.map(|leader| Arc::new(LeaderLink::new(leader.clone(), self.identity.clone())));
             if let Some(earlier) = std::mem::replace(&mut *link, next) {
@@ -59,9 +59,13 @@ impl Cluster {
         link.clone()
     }
 
+    pub(super) fn is_stopping(&self) -> bool {
+        self.member.standing().role == Role::Leaving || self.stop.is_cancelled()
+    }
+
     pub(crate) fn judge(&self, check: Check) -> Result<(), &'static str> {
+        let is_stopping = self.is_stopping();
         let standing: &Standing = &self.member.standing();
-        let is_stopping = standing.role == Role::Leaving || self.stop.is_cancelled();
         match check {
             _ if is_stopping => Err("it is stopping"),
             Check::Leader if !standing.leads() => Err("it does not lead"),

@@ -1,6 +1,7 @@
 //! Acts on changes in the cluster, probes the leader, and shows both in the metrics.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use axum::extract::Request;
@@ -56,6 +57,7 @@ async fn probe_leader(cluster: &Cluster) {
         let Some(link) = cluster.link() else { continue };
         let probed =
             timeout(PROBE_TIME, probe(&link)).await.unwrap_or_else(|_| Err("it does not answer".to_owned()));
+        link.is_confirmed.store(probed.is_ok(), Ordering::Relaxed);
         match probed {
             Ok(()) => {
                 *cluster.leader_reached.lock() = Instant::now();

@@ -102,7 +102,8 @@ impl Delivery {
             match self.next_events().await {
                 Ok(events) if events.is_empty() => {
                     self.waiting_since.store(0, Ordering::Relaxed);
-                    if news.changed().await.is_err() {
+                    // There are also none while a leader's lease has lapsed, and nothing says when that is over.
+                    if let Ok(Err(_)) = tokio::time::timeout(SAVE_INTERVAL, news.changed()).await {
                         std::future::pending::<()>().await;
                     }
                 }

@@ -166,6 +166,11 @@ impl Postgres {
         self.start_one(1 - self.primary);
     }
 
+    /// Promotes the replica while the primary goes on, as a failover does that has not fenced that.
+    pub fn promote_beside_primary(&self) {
+        self.control(1 - self.primary, &["promote"]);
+    }
+
     /// Promotes the replica of a primary that has crashed, and gives it a new replica.
     pub fn promote(&mut self) {
         self.primary = 1 - self.primary;

@@ -16,7 +16,7 @@ use crate::books::contract_id;
 use crate::close::{LARGE, add_month};
 use crate::live::{self, AS_IF_LIVE, BACKLOG_BATCHES, Collector, MEASURED_TICKS, TICK};
 use crate::report::{Goal, figure, goal, percentile};
-use crate::server::{Server, cpu_time, disk_bytes, gpuledger, output_of};
+use crate::server::{Server, cpu_time, gpuledger, output_of};
 
 const SETTINGS: &str = "shared_buffers = 1GB\nmax_wal_size = 8GB\nmin_wal_size = 1GB\nwal_buffers = 64MB";
 const BACKLOG_ROUNDS: usize = 7;
@@ -212,8 +212,9 @@ pub(crate) async fn run(folder: &Path) -> Result<()> {
     let embedded = Server::start(&folder.join("ledger"))?;
     LARGE.import_terms(&embedded, period)?;
     add_month(&embedded, LARGE, period).await?;
-    let data = embedded.stop()?;
-    figure("The large ledger", disk_bytes(&data)? as f64 / 1e9, "GB");
+    let data = embedded.data.clone();
+    // Its samples are sealed, so that the live fleet's own make the next seal due while it is measured.
+    figure("The large ledger", embedded.sealed_bytes()? as f64 / 1e9, "GB");
 
     let engines = Engines::start(folder);
     let started = Instant::now();

@@ -27,7 +27,7 @@ use crate::deals::ledger_with;
 use crate::events::events;
 use crate::shared::cable::{Switch, Trap, is_signed};
 use crate::shared::cluster::Cluster;
-use crate::support::{Process, Sandbox, Server, eventually};
+use crate::support::{Process, Sandbox, Server, eventually, figures};
 
 const SERVER_COUNT: usize = 3;
 /// A caller gives up on a server after this long, and asks another.
@@ -346,4 +346,33 @@ fn a_leader_whose_disk_fails_or_hangs_gives_way_and_loses_no_write() {
         assert_eq!(cluster.top_up(1, "during").0, 200);
         assert!(cluster.has_top_up(1, "before") && cluster.has_top_up(1, "during"));
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_cache_that_loses_power_is_made_whole_and_shows_no_loss() {
+    let mut cluster = Cluster::new(Sandbox::new(), Replica::None, 1);
+    let sandbox = &cluster.sandbox;
+    sandbox.write("contracts.toml", work::TERMS);
+    sandbox.write("gpus.csv", work::inventory());
+    let disk = Disk::new(&sandbox.path("disk"));
+    let line = format!("serve --data {}/cache --listen 127.0.0.1:0 {}", disk.root.display(), cluster.parts());
+    cluster.start(0);
+    cluster.ok("import contracts.toml gpus.csv");
+
+    let mut dice = Dice::new(0);
+    for period in name::<Period>(FIRST_MONTH).through(name("2025-06")) {
+        let follower = Server::start(disk.under(&mut cluster.sandbox.command(&line)), Stdio::null());
+        cluster.sandbox.write("samples.csv", &Month::new(period, &mut dice).recordings[0]);
+        cluster.ok("collect --spool spool --replay samples.csv");
+        let drafts = |url: &str| {
+            figures(
+                cluster.sandbox.json(&format!("statement --period {FIRST_MONTH}..{period} --server {url}")),
+            )
+        };
+        assert_eq!(drafts(&follower.url), drafts(&cluster.url(0)));
+        drop(follower);
+        disk.lose_power(&mut dice);
+    }
+    cluster.ok(&format!("close --period {FIRST_MONTH}"));
 }

@@ -52,12 +52,18 @@ fn sealed_samples_leave_the_database_and_any_cache_fills_from_what_is_left() {
     assert_eq!(june(&cluster, 2), expected);
 
     let cache = cluster.sandbox.path("cache-2");
-    let damages: [(&str, &dyn Fn()); 3] = [
+    let damages: [(&str, &dyn Fn()); 4] = [
         ("fetched the snapshot", &|| std::fs::remove_dir_all(&cache).unwrap()),
         ("filled anew", &|| {
             let mut bytes = std::fs::read(cache.join("journal")).unwrap();
             bytes[40] ^= 1;
             std::fs::write(cache.join("journal"), bytes).unwrap();
+        }),
+        ("was not whole", &|| {
+            let log = files_under(&cache.join("samples")).pop().unwrap();
+            let mut bytes = std::fs::read(&log).unwrap();
+            *bytes.last_mut().unwrap() = 0;
+            std::fs::write(log, bytes).unwrap();
         }),
         ("never finished", &|| {
             let journal = std::fs::File::options().write(true).open(cache.join("journal")).unwrap();

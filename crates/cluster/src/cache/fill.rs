@@ -1,6 +1,7 @@
 //! Brings a cache's files up to the head of the shared log. That copies bytes, and decodes nothing.
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gpuledger_frames::{AtPath, FIRST_OFFSET, HEADER_BYTES, Reader, Writer, create_folder};
@@ -18,6 +19,18 @@ const CHECK_IN_INTERVAL: Duration = Duration::from_secs(10);
 pub(crate) struct Filled {
     /// The first position that the journal's last frame reserves, if a long write is under way.
     pub(crate) reserved: Option<Position>,
+    /// The journal and the last sample log, each with its length.
+    ends: Vec<(PathBuf, u64)>,
+}
+
+impl Filled {
+    /// Opening cuts off a last frame that a power cut has left with a hole. The log has it, so the cache must too.
+    pub(crate) fn check_uncut(&self) -> Result<()> {
+        if self.ends.iter().all(|(path, length)| path.metadata().is_ok_and(|file| file.len() == *length)) {
+            return Ok(());
+        }
+        Err(Error::Away("the cache's last write was not whole".to_owned()))
+    }
 }
 
 /// How a file of the cache compares with the log.
@@ -95,7 +108,8 @@ pub(crate) fn fill(
     }
     create_folder(&cache.root.join(LOGS))?;
 
-    let logs = (head.trimmed_log + 1..=database.last_log(through)?).map(FrameFile::SampleLog);
+    let last_log = database.last_log(through)?;
+    let logs = (head.trimmed_log + 1..=last_log).map(FrameFile::SampleLog);
     let files = Vec::from_iter([FrameFile::Journal].into_iter().chain(logs));
     let journal_length = cache.path_of(FrameFile::Journal).metadata().map_or(0, |file| file.len());
     let (snapshot_length, snapshot_files) = database.snapshot()?;
@@ -116,7 +130,13 @@ pub(crate) fn fill(
     check_not_trimmed(database, head)?;
 
     let last = database.last_frame_within(FrameFile::Journal, u64::MAX >> 1, through)?;
-    Ok(Filled { reserved: last.and_then(|last| last.heading.reserves).filter(|_| head.is_reserving) })
+    let reserved = last.and_then(|last| last.heading.reserves).filter(|_| head.is_reserving);
+    let mut ends = Vec::new();
+    for path in [FrameFile::Journal, FrameFile::SampleLog(last_log)].map(|file| cache.path_of(file)) {
+        let length = path.metadata().at_path(&path)?.len();
+        ends.push((path, length));
+    }
+    Ok(Filled { reserved, ends })
 }
 
 fn extend(

@@ -3,6 +3,6 @@
 mod fill;
 mod folder;
 
-pub(crate) use fill::{Filled, fill, has_lost_writes};
+pub(crate) use fill::{fill, has_lost_writes};
 pub use folder::check_cache;
 pub(crate) use folder::{Cache, Label};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use gpuledger_ledger::{FrameFile, FrameHeading, Ledger, Options, Sharing};
 
 use super::state::{Member, Settings};
-use crate::cache::{Cache, Filled, Label, check_cache, fill, has_lost_writes};
+use crate::cache::{Cache, Label, check_cache, fill, has_lost_writes};
 use crate::database::{Connection, Head, NewFrame, State, Witness};
 use crate::error::{Error, Result};
 use crate::random_id;
@@ -130,12 +130,13 @@ pub(crate) fn open_cache(member: &Arc<Member>, options: Options) -> Result<Ledge
     }
 
     Label { ledger_id: head.ledger_id.clone(), loss_count: head.loss_count }.write(root)?;
-    let Filled { reserved } = fill(&cache, (database, &member.store), &head, &member.peer())?;
+    let filled = fill(&cache, (database, &member.store), &head, &member.peer())?;
     cursor.place = head.place;
     drop((cursor, cache));
 
     let ledger = Ledger::open_cache(root, options, sharing)?;
-    ledger.follow_reservation(reserved);
+    filled.check_uncut()?;
+    ledger.follow_reservation(filled.reserved);
     member.loss_count.store(head.loss_count, Ordering::Relaxed);
     member.note_current(began);
     Ok(ledger)

@@ -62,6 +62,7 @@ impl Storage {
         }
         let mut latest = history.latest();
         let log = SampleLog::open(&samples, logs, &mut latest)?;
+        let log = if sharing.is_some() { log.into_copy() } else { log };
         history.advance_to(latest);
         Ok(Self {
             sealing: Mutex::default(),

@@ -37,7 +37,7 @@ impl SampleLog {
         if number != self.number || start != self.writer.length() {
             return Err(out_of_turn(number));
         }
-        let frame = Frame { offset: self.writer.append(&payload)?, payload };
+        let frame = Frame { offset: self.write(&payload)?, payload };
         replay_frame(&mut store.layout().head.write(), &store.folder.log(number), &frame, &mut self.followed)
     }
 

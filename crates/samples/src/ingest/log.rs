@@ -23,6 +23,8 @@ pub struct SampleLog {
     pub(super) followed: LogDictionary,
     /// Set while the next log may exist. A write that tore in this one would then be taken for damage.
     is_ended: bool,
+    /// Whether each frame is durable elsewhere before it is written here, so that no sync is needed.
+    is_copy: bool,
 }
 
 /// A log that is not sealed yet.
@@ -63,7 +65,18 @@ impl SampleLog {
             dictionary: LogDictionary::default(),
             followed: replayed.dictionary,
             is_ended: false,
+            is_copy: false,
         })
+    }
+
+    /// Says that the logs are a copy, which the owner makes whole again after a power cut.
+    pub fn into_copy(self) -> Self {
+        Self { is_copy: true, ..self }
+    }
+
+    /// Returns the payload's offset.
+    pub(super) fn write(&mut self, payload: &[u8]) -> Result<u64> {
+        Ok(if self.is_copy { self.writer.append_unsynced(payload) } else { self.writer.append(payload) }?)
     }
 
     /// Removes what a failed write left behind, and finishes a change of logs that failed.
@@ -112,7 +125,7 @@ impl SampleLog {
         };
         let frame = logged.encode_to_vec();
         let shared = share(self.number, self.writer.length(), &frame);
-        if let Err(error) = shared.and_then(|()| Ok(self.writer.append(&frame).map_err(Error::from)?)) {
+        if let Err(error) = shared.and_then(|()| Ok(self.write(&frame)?)) {
             // Later frames must not lean on one that is not in the log.
             self.dictionary = LogDictionary::default();
             return Err(error);

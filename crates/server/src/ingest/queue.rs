@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gpuledger_api::fields::missing;
-use gpuledger_api::{BATCH_SAMPLES_MAX, clock, traces, v1};
+use gpuledger_api::{clock, traces, v1};
 use gpuledger_core::{Batch, Instant, Invalid, StreamId};
 use gpuledger_ledger::{Ledger, PackedBatch};
 use gpuledger_samples::{SampleBlock, Unpacked};
@@ -17,7 +17,8 @@ use tonic::codegen::BoxStream;
 use tracing::debug_span;
 
 use super::writer::{
-    BatchId, LIGHT_WEIGHT_MAX, QUEUED_BATCHES_MAX, Queued, Reply, Verdict, Waiting, write_queued,
+    BatchId, LIGHT_WEIGHT_MAX, QUEUED_BATCHES_MAX, QUEUED_WEIGHT_MAX, Queued, Reply, Verdict, Waiting,
+    write_queued,
 };
 use crate::access::{Caller, Territory};
 use crate::blocking::blocking;
@@ -26,9 +27,6 @@ use crate::lookup::snapshot;
 use crate::meters::METERS;
 use crate::transport::Messages;
 
-/// The most weight of light batches, and again of heavy ones, that may wait for the disk from all streams
-/// together. A batch's weight is about the memory that it takes, counted in samples.
-const QUEUED_WEIGHT_MAX: usize = 2 * BATCH_SAMPLES_MAX;
 /// Most packed series stay packed, and take far less memory than their samples would.
 const PACKED_SERIES_WEIGHT: usize = SampleBlock::SAMPLES_MAX / 4;
 /// A stream with this many answers unread is not read from, so it cannot crowd others out.
@@ -112,7 +110,7 @@ impl Ingest {
         // A packed batch grows as it is checked, so it waits for room first.
         let weight = weight_of(&request);
         let room = if weight > LIGHT_WEIGHT_MAX { &self.heavy_room } else { &self.light_room };
-        let Ok(_room) = room.clone().acquire_many_owned(weight.min(QUEUED_WEIGHT_MAX) as u32).await else {
+        let Ok(room) = room.clone().acquire_many_owned(weight.min(QUEUED_WEIGHT_MAX) as u32).await else {
             return;
         };
 
@@ -132,16 +130,8 @@ impl Ingest {
                 let end = end_of_newest_sample(&batch);
                 match PackedBatch::of_request(batch, batch_count, census_times, unpacked) {
                     Some(packed) => {
-                        let waiting = Waiting {
-                            id,
-                            batch_count,
-                            sample_count,
-                            set_aside_gpus,
-                            end,
-                            span,
-                            reply,
-                            _room,
-                        };
+                        let waiting =
+                            Waiting { id, batch_count, sample_count, set_aside_gpus, end, span, reply, room };
                         // If the writer has stopped, the reply is dropped, which reads as a shutdown.
                         let _ = self.queue.send((packed, waiting)).await;
                         return;

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpuledger_api::{clock, v1};
+use gpuledger_api::{BATCH_SAMPLES_MAX, clock, v1};
 use gpuledger_core::Instant;
 use gpuledger_ledger::{Appended, Appending, Ledger, PackedBatch};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
@@ -18,6 +18,9 @@ use crate::meters::METERS;
 
 /// The most batches that may be in the queue, from all streams together.
 pub(super) const QUEUED_BATCHES_MAX: usize = 4096;
+/// The most weight of light batches, and again of heavy ones, that may wait for the disk from all streams
+/// together. A batch's weight is about the memory that it takes, counted in samples.
+pub(super) const QUEUED_WEIGHT_MAX: usize = 2 * BATCH_SAMPLES_MAX;
 /// A batch is light up to this weight, as a collector's usual batches are.
 pub(super) const LIGHT_WEIGHT_MAX: usize = 512;
 
@@ -78,23 +81,29 @@ pub(super) struct Waiting {
     pub(super) span: Span,
     pub(super) reply: Reply,
     /// The batch's share of the queue's weight, which is given back once it is answered.
-    pub(super) _room: OwnedSemaphorePermit,
+    pub(super) room: OwnedSemaphorePermit,
 }
 
-/// Writes all that is queued as one group, answers it, and repeats until `stop` is cancelled.
+/// Writes what is queued as one group, answers it, and repeats until `stop` is cancelled.
 pub(super) async fn write_queued(
     ledger: Arc<Ledger>,
     mut queued: mpsc::Receiver<Queued>,
     stop: CancellationToken,
 ) {
     let mut group: Vec<Queued> = Vec::new();
+    let mut left_over: Vec<Queued> = Vec::new();
     let mut sync_start = tokio::time::Instant::now();
-    while let Some(true) = stop.run_until_cancelled(gather(&mut queued, &mut group)).await {
+    loop {
+        let deferred_count = group.len();
+        if stop.run_until_cancelled(gather(&mut queued, &mut group, &mut left_over)).await != Some(true) {
+            return;
+        }
         // Each open stream holds a sender.
         if queued.sender_strong_count() >= CROWD_MIN && is_light(&group) {
             tokio::time::sleep_until(sync_start + CROWDED_SYNC_INTERVAL).await;
             group.extend(std::iter::from_fn(|| queued.try_recv().ok()).take(QUEUED_BATCHES_MAX));
         }
+        left_over = group.split_off(deferred_count + fitting_count(&group[deferred_count..]));
 
         let (batches, waiting): (Vec<PackedBatch>, Vec<Waiting>) = group.drain(..).unzip();
         let traced = waiting.iter().filter(|batch| !batch.span.is_disabled());
@@ -114,12 +123,34 @@ pub(super) async fn write_queued(
 }
 
 /// Adds to `group`, which holds the batches that were deferred. Returns `false` once no more can come.
-async fn gather(queued: &mut mpsc::Receiver<Queued>, group: &mut Vec<Queued>) -> bool {
+async fn gather(
+    queued: &mut mpsc::Receiver<Queued>,
+    group: &mut Vec<Queued>,
+    left_over: &mut Vec<Queued>,
+) -> bool {
+    if !left_over.is_empty() {
+        group.append(left_over);
+        group.extend(std::iter::from_fn(|| queued.try_recv().ok()).take(QUEUED_BATCHES_MAX));
+        return true;
+    }
     if group.is_empty() {
         return queued.recv_many(group, QUEUED_BATCHES_MAX).await > 0;
     }
     let _ = tokio::time::timeout(DEFERRAL_TIME, queued.recv_many(group, QUEUED_BATCHES_MAX)).await;
     true
+}
+
+/// How many of the first `batches` share a sync. Their heavy ones take about half of the room that those have, so
+/// that the streams can read and check the next group meanwhile.
+fn fitting_count(batches: &[Queued]) -> usize {
+    let mut heavy_weight = 0;
+    let fits = |(_, waiting): &&Queued| {
+        let has_room = heavy_weight < QUEUED_WEIGHT_MAX / 2;
+        heavy_weight +=
+            Some(waiting.room.num_permits()).filter(|weight| *weight > LIGHT_WEIGHT_MAX).unwrap_or(0);
+        has_room
+    };
+    batches.iter().take_while(fits).count()
 }
 
 fn is_light(group: &[Queued]) -> bool {

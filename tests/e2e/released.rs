@@ -1,7 +1,9 @@
 //! What earlier releases stored opens whole. The files in `tests/released` never change.
 
+use gpuledger_testkit::engines::Replica;
 use serde_json::Value;
 
+use crate::shared::cluster::Cluster;
 use crate::support::{Sandbox, assert_says, files_under, in_project};
 
 fn copy_of(folder: &str) -> Sandbox {
@@ -196,4 +198,20 @@ fn a_newer_format_is_refused_untouched() {
         assert_says(&sandbox.refusal(line), &["newer gpuledger"]);
     }
     assert!(contents() == before);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_shared_ledger_of_layout_1_serves_several_servers_whole() {
+    let mut cluster = Cluster::new(copy_of("released/layout-1"), Replica::None, 2);
+    cluster.postgres.load(&cluster.sandbox.path("database.sql"));
+    cluster.start_all();
+
+    let kept: Value = serde_json::from_str(&cluster.sandbox.read("statements.json")).unwrap();
+    let position = cluster.sandbox.read("position");
+    let line = format!("statement --period 2026-06..2026-07 --as-of {position} --server {}", cluster.url(1));
+    assert_kept(&kept, &cluster.sandbox.json(&line), "statements.json");
+    cluster.ok("backup --to backups");
+    let restored = cluster.sandbox.ok("restore --from backups --data restored --key provider.key");
+    assert_says(&restored, &["Statements recomputed: 1. Samples: 2."]);
 }

@@ -124,6 +124,14 @@ impl Postgres {
         self.sql_in("ledger", text)
     }
 
+    /// Runs a script, such as one from pg_dump, as the owner of the database `ledger`.
+    pub fn load(&self, script: &Path) {
+        let flags = ["-d", "ledger", "-Xq", "-v", "ON_ERROR_STOP=1", "-c", "SET ROLE ledger", "-f", "-"];
+        output_of(
+            self.program("psql").args(self.connection()).args(flags).stdin(fs::File::open(script).unwrap()),
+        );
+    }
+
     pub fn create_database(&self, name: &str) {
         self.sql_in("postgres", &format!("CREATE DATABASE {name} OWNER ledger"));
     }

@@ -4,13 +4,13 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf, absolute};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use gpuledger_bucket::{Bucket, Target};
 use gpuledger_cluster::{DatabaseAddress, Settings};
 use gpuledger_core::Millis;
 
 use crate::flags::{check_folder, long_length, origin};
-use crate::output::flag;
+use crate::output::advice;
 
 const HEADING: &str = "A shared ledger";
 /// A snapshot is taken once the journal has grown by this many times what makes a save of the history due.
@@ -27,8 +27,9 @@ pub(crate) struct SharedFlags {
     #[arg(long, value_name = "URL", requires_all = ["shared_store", "keys"])]
     shared_log: Option<String>,
     /// The folder or s3://BUCKET/PREFIX that holds the segments and snapshots
-    #[arg(long, value_name = "TARGET", value_parser = flag::<Target>, requires = "shared_log")]
-    shared_store: Option<Target>,
+    // It is read later too, in case it is given the URL by mistake.
+    #[arg(long, value_name = "TARGET", requires = "shared_log")]
+    shared_store: Option<String>,
     /// The folder of the signing key, which all the servers must see
     #[arg(long, value_name = "DIR", requires = "shared_log")]
     keys: Option<PathBuf>,
@@ -65,6 +66,8 @@ impl SharedFlags {
             return Ok(None);
         };
         let database = DatabaseAddress::parse(url)?;
+        let store: &Target =
+            &store.parse().map_err(|invalid| anyhow!("--shared-store: {}", advice(invalid)))?;
         store.check()?;
         check_folder("--keys", keys)?;
 

@@ -1,5 +1,6 @@
 //! Two servers of a shared ledger, with PostgreSQL, its synchronous replica and SeaweedFS on the same machine.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -166,12 +167,16 @@ async fn measure_live(
 ) -> Result<()> {
     let used = || anyhow::Ok([leader.cpu_time()?, follower.cpu_time()?, engines.cpu_time()]);
     let (before, wal_before) = (used()?, engines.wal_bytes()?);
+    let started = tokio::time::Instant::now();
     let ((), waits) = live::report(collectors, async {
         sleep(length).await;
         Ok(())
     })
     .await?;
 
+    let slow = waits.iter().filter(|(_, wait)| *wait > Duration::from_millis(100));
+    let slow_seconds = BTreeSet::from_iter(slow.map(|(due, _)| (*due - started).as_secs()));
+    println!("Seconds with an acknowledgement over 100 ms: {slow_seconds:?}");
     live::print_waits(when, waits.into_iter());
     for ((name, after), before) in
         ["leader", "follower", "two PostgreSQLs"].into_iter().zip(used()?).zip(before)
@@ -191,8 +196,10 @@ async fn live_fleet(engines: &Engines, servers: &[Server; 2], period: Period) ->
     let (mut collectors, _) = live::connect(leader, BACKLOG_BATCHES, AS_IF_LIVE).await?;
     let unsealed = engines.postgres.sql("SELECT pg_total_relation_size('gpuledger_samples')");
     figure("Samples in PostgreSQL just before a seal", unsealed.parse::<f64>()? / 1e9, "GB");
-    // The follower has then caught up with the backlog.
+    // An hour's samples have come in seconds. What that has left for the follower and the disk is not measured.
     follower.client().await?.get_keys(v1::GetKeysRequest {}).await?;
+    engines.postgres.sql("CHECKPOINT");
+    output_of(&mut Command::new("sync"))?;
 
     let segment_count = || Ok::<_, std::io::Error>(leader.data.join("segments").read_dir()?.count());
     let count_before = segment_count()?;

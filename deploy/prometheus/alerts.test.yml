@@ -67,6 +67,8 @@ tests:
       - { series: 'gpuledger_shared_log_up{job="gpuledger",instance="b"}', values: 1+0x20 }
       - { series: 'gpuledger_shared_store_up{job="gpuledger",instance="a"}', values: 1+0x20 }
       - { series: 'gpuledger_shared_store_up{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_key_up{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_key_up{job="gpuledger",instance="b"}', values: 1+0x20 }
       - { series: 'gpuledger_shared_log_synchronous{job="gpuledger",instance="a"}', values: 1+0x20 }
       - { series: 'gpuledger_shared_log_synchronous{job="gpuledger",instance="b"}', values: 1+0x20 }
       - { series: 'gpuledger_shared_lag_seconds{job="gpuledger",instance="a"}', values: 0.2+0x20 }
@@ -132,6 +134,8 @@ tests:
       - { series: 'gpuledger_shared_log_up{job="gpuledger",instance="b"}', values: 1+0x20 }
       - { series: 'gpuledger_shared_store_up{job="gpuledger",instance="a"}', values: 0+0x20 }
       - { series: 'gpuledger_shared_store_up{job="gpuledger",instance="b"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_key_up{job="gpuledger",instance="a"}', values: 1+0x20 }
+      - { series: 'gpuledger_shared_key_up{job="gpuledger",instance="b"}', values: 0+0x20 }
       - { series: 'gpuledger_shared_log_synchronous{job="gpuledger",instance="a"}', values: 0+0x20 }
       - { series: 'gpuledger_shared_log_synchronous{job="gpuledger",instance="b"}', values: 0+0x20 }
       - { series: 'gpuledger_shared_lag_seconds{job="gpuledger",instance="a"}', values: 0.2+0x20 }
@@ -141,6 +145,7 @@ tests:
         eval_time: 1h
         exp_samples:
           - { labels: '{alertname="GpuledgerStoreAway",instance="a"}', value: 1 }
+          - { labels: '{alertname="GpuledgerKeyMissing",instance="b"}', value: 1 }
           - { labels: '{alertname="GpuledgerFollowerBehind",instance="b"}', value: 1 }
           - { labels: '{alertname="GpuledgerNoSynchronousReplica"}', value: 1 }
 

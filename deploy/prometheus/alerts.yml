@@ -132,6 +132,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "A server cannot use the shared store, which sealed samples and new servers need. The log says why."
+      - alert: GpuledgerKeyMissing
+        expr: gpuledger_shared_key_up == 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "A server lacks the ledger's signing key, so it could close no period as leader. Give it the key folder."
       - alert: GpuledgerFollowerBehind
         expr: gpuledger_shared_lag_seconds > 10 unless on (job, instance) gpuledger_shared_log_up == 0
         for: 5m

@@ -45,6 +45,15 @@ fn a_last_write_cut_or_zeroed_anywhere_is_dropped_and_writing_goes_on() {
 }
 
 #[test]
+fn a_file_that_is_cut_short_under_its_writer_takes_no_more() {
+    let (_folder, path, bytes, second) = two_frames(b"second");
+    let (mut writer, _) = reopen(&path).unwrap();
+    fs::write(&path, &bytes[..second]).unwrap();
+    assert!(matches!(writer.append(b"third"), Err(Error::Damaged { offset, .. }) if offset == second as u64));
+    assert_eq!(fs::read(&path).unwrap(), bytes[..second]);
+}
+
+#[test]
 fn a_last_write_with_a_missing_sector_is_dropped_and_kept_aside() {
     let (_folder, path, bytes, second) = two_frames(&[7; 2000]);
     for hole in [second..512, 512..1024] {

@@ -110,6 +110,11 @@ impl Writer {
         if payload.len() > PAYLOAD_BYTES_MAX {
             return Err(Error::TooLong);
         }
+        // A write past the end would fill the gap with zeros, and hide that frames are gone.
+        let found_length = self.file.metadata().at_path(&self.path)?.len();
+        if found_length < self.length {
+            return Err(Error::damaged(&self.path, found_length, "something else has cut it short"));
+        }
         self.clean_up()?;
 
         let is_long = payload.len() > COPIED_BYTES_MAX;

@@ -35,10 +35,14 @@ impl Folder {
         for path in files_in(&folder.staging()) {
             fs::remove_file(&path).at_path(&path)?;
         }
-        for part in [folder.logs(), folder.segments(), folder.staging(), folder.catalogs()] {
+        for part in folder.parts() {
             create_folder(&part)?;
         }
         Ok(folder)
+    }
+
+    pub(crate) fn parts(&self) -> [PathBuf; 4] {
+        [self.logs(), self.segments(), self.staging(), self.catalogs()]
     }
 
     pub(crate) fn logs(&self) -> PathBuf {

@@ -187,6 +187,7 @@ fn settings_that_would_lose_a_key_or_a_ledger_are_refused_before_anything_is_cal
         ("--data cache --shared-store store", "--keys"),
         ("--data ledger --shared-store store --keys keys", "gpuledger share"),
         ("--data . --shared-store /nowhere/store --keys /nowhere/keys", "other files"),
+        ("--data cache --shared-store postgres://u:hunter2@h/l --keys keys", "not a folder or a bucket"),
         ("--data cache --shared-store store --keys cache/keys", "only a cache"),
         ("--data cache --shared-store cache/store --keys keys", "only a cache"),
         ("--data cache --shared-store store --keys store/keys", "no key belongs"),

@@ -163,3 +163,21 @@ fn a_long_write_is_whole_or_absent_on_every_server() {
     cluster.start(0);
     assert!((0..3).all(|index| has(&cluster, index, 0) && has(&cluster, index, 9999)));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_cache_that_is_deleted_or_cut_short_under_its_server_fills_again() {
+    let cluster = Cluster::sharing(ledger_with(""), Replica::None, 2, "--save-after 1");
+    cluster.ok("close --period 2026-06");
+    std::fs::rename(cluster.sandbox.path("cache-0"), cluster.sandbox.path("gone")).unwrap();
+    cluster.sandbox.write("cache-0/history/remade", "");
+    std::fs::write(cluster.sandbox.path("cache-1/journal"), "").unwrap();
+    for index in 0..2 {
+        eventually("it starts again", || {
+            (cluster.log(index).matches("opened the ledger").count() > 1).then_some(())
+        });
+    }
+    cluster.settle();
+    cluster.ok("close --period 2026-07");
+    assert_eq!(june(&cluster, 0), june(&cluster, 1));
+}

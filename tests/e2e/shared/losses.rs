@@ -67,7 +67,7 @@ fn running_servers_notice_hold_the_ledger_and_keep_what_was_lost() {
     assert_says(&cluster.sandbox.ok(&format!("facts prepayments --data {kept}")), &["prepayments/acme/lost"]);
     assert_says(
         &cluster.sandbox.refusal(&format!("close --period 2026-08 --data {kept}")),
-        &["key is missing"],
+        &["signs nothing yet"],
     );
 
     newest_backup(&cluster, "last statement 3");

@@ -1,5 +1,6 @@
 //! Every server reads and writes as one would, and another takes over.
 
+use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use gpuledger_api::v1;
@@ -12,7 +13,7 @@ use super::cluster::Cluster;
 use crate::deals::ledger_with;
 use crate::events::events;
 use crate::mocks::serve_http;
-use crate::support::{Sandbox, assert_says, eventually, files_under};
+use crate::support::{Sandbox, Server, assert_says, eventually, files_under};
 use crate::webhooks::{configure, entry, metric};
 
 #[test]
@@ -195,4 +196,27 @@ fn a_server_with_an_embedded_ledger_passes_every_health_check() {
         assert_eq!(server.http_text(&format!("GET {path} HTTP/1.0\nHost: localhost"), "").0, 200);
     }
     assert_eq!(server.http_text("GET /health/other HTTP/1.0\nHost: localhost", "").0, 401);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_server_without_the_key_says_so_and_lets_another_lead() {
+    let mut cluster = Cluster::sharing(ledger_with(""), Replica::None, 2, "");
+    cluster.ok("close --period 2026-06");
+    let line = format!(
+        "serve --data keyless --listen 127.0.0.1:0 {}",
+        cluster.parts().replace("keys keys", "keys other")
+    );
+    let keyless = Server::start(&mut cluster.sandbox.command(&line), Stdio::null());
+    let refusal = cluster.sandbox.refusal(&format!("checkpoint --server {}", keyless.url));
+    assert_says(&refusal, &["key is missing", "--keys is the same folder"]);
+    eventually("it says so", || (metric(&keyless, "gpuledger_shared_key_up") == 0.0).then_some(()));
+    assert_eq!(metric(cluster.server(1), "gpuledger_shared_key_up"), 1.0);
+
+    for _ in 0..3 {
+        let leader = cluster.settle();
+        cluster.stop(leader);
+        cluster.leader_among(&[1 - leader]);
+        cluster.start(leader);
+    }
 }

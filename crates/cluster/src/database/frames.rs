@@ -7,8 +7,10 @@ use super::connection::{Connection, QUICK, SLOW, Value, values};
 use super::head::Place;
 use crate::error::{Error, Result};
 
-/// A longer payload is stored in pieces of this size. `tables.sql` and the statements here have the same number.
-const PIECE_BYTES: usize = 8 << 20;
+/// A longer payload is stored in pieces. `tables.sql` and the statements here have the same number.
+const INLINE_BYTES_MAX: usize = 8 << 20;
+/// The commit of a batch can wait for this much of a long frame to reach the replica.
+const PIECE_BYTES: usize = 512 << 10;
 
 /// A frame on its way into the log.
 pub(crate) struct NewFrame<'a> {
@@ -46,12 +48,12 @@ impl<'a> NewFrame<'a> {
 
     /// None unless it is long.
     pub(crate) fn pieces(&self) -> std::slice::Chunks<'a, u8> {
-        (if self.payload.len() > PIECE_BYTES { self.payload } else { &[] }).chunks(PIECE_BYTES)
+        (if self.payload.len() > INLINE_BYTES_MAX { self.payload } else { &[] }).chunks(PIECE_BYTES)
     }
 
     /// What its own row holds of the payload.
     fn inline(&self) -> Vec<u8> {
-        if self.payload.len() > PIECE_BYTES { Vec::new() } else { self.payload.to_vec() }
+        if self.payload.len() > INLINE_BYTES_MAX { Vec::new() } else { self.payload.to_vec() }
     }
 }
 
@@ -223,19 +225,25 @@ impl Connection {
         Ok(self.number(SLOW, sql, values![through])?.unwrap_or(0))
     }
 
-    /// Deletes the frames of the sample logs up to `last_log`, which the journal has sealed.
-    pub(crate) fn trim(&mut self, server_id: &str, last_log: i64) -> Result<()> {
+    /// Says that the frames of the sample logs up to `last_log` may be deleted, since the journal has sealed them.
+    pub(crate) fn allow_trimming(&mut self, server_id: &str, last_log: i64) -> Result<()> {
         let sql = "UPDATE gpuledger_head SET trimmed_log = greatest(trimmed_log, $2) WHERE leader_id = $1";
-        self.query(SLOW, sql, values![server_id.to_owned(), last_log])?;
+        self.query(SLOW, sql, values![server_id.to_owned(), last_log]).map(drop)
+    }
+
+    /// Deletes about a megabyte of those frames. Returns whether there were any.
+    pub(crate) fn trim_some(&mut self) -> Result<bool> {
         let sql = "
-            WITH gone AS (
-                DELETE FROM gpuledger_samples WHERE (file, start) IN (
-                    SELECT file, start FROM gpuledger_samples
-                    WHERE file <= (SELECT trimmed_log FROM gpuledger_head) ORDER BY file, start LIMIT 200
-                ) RETURNING 1
+            WITH first AS (
+                SELECT file, start, length FROM gpuledger_samples
+                WHERE file <= (SELECT trimmed_log FROM gpuledger_head) ORDER BY file, start LIMIT 500
+            ), counted AS (
+                SELECT file, start, sum(length) OVER (ORDER BY file, start) - length AS bytes_before FROM first
+            ), gone AS (
+                DELETE FROM gpuledger_samples
+                WHERE (file, start) IN (SELECT file, start FROM counted WHERE bytes_before < 1000000) RETURNING 1
             ) SELECT count(*) FROM gone";
-        while self.number(SLOW, sql, values![])? > Some(0) {}
-        Ok(())
+        Ok(self.number(SLOW, sql, values![])? > Some(0))
     }
 
     /// Deletes the pieces that were written by `beat` and have no frame. None of them may still get one.

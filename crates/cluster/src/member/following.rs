@@ -8,12 +8,15 @@ use gpuledger_ledger::{FrameFile, Ledger};
 use super::leading::LEASE;
 use super::standing::Role;
 use super::state::{Cursor, Member};
+use super::upkeep::can_sign;
 use crate::cache::Label;
 use crate::database::{Fit, Head, SharedFrame};
 use crate::error::{Error, Result};
 
 /// A leader whose beat has not changed for this long is taken for gone. Its lease has ended by then.
 const SILENCE_MAX: Duration = LEASE.saturating_add(Duration::from_secs(1));
+/// A server that cannot read the signing key waits this much longer, so that one that can leads first.
+const KEYLESS_DELAY: Duration = Duration::from_secs(3);
 const CHECK_IN_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a follower remembers from one look at the log to the next. It is forgotten after an error, so that a leader
@@ -64,7 +67,8 @@ impl Member {
         self.note_current(began);
         drop(cursor);
 
-        if other_leader.is_none() || silence > SILENCE_MAX {
+        let due = if other_leader.is_none() { Duration::ZERO } else { SILENCE_MAX };
+        if silence >= due && (silence >= due + KEYLESS_DELAY || can_sign(ledger)) {
             self.claim(&head)?;
         }
         Ok(())

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use gpuledger_api::clock;
 use gpuledger_ledger::{FrameFile, FrameHeading, Ledger, Options, Sharing};
 
 use super::state::{Member, Settings};
@@ -47,7 +48,8 @@ impl Member {
         }
         let ledger = match open_cache(&member, options) {
             Err(error) if error.is_of_cache() => {
-                tracing::warn!(cause = ?error, "the cache is damaged, and is filled anew");
+                tracing::warn!("the cache is damaged, and is filled anew");
+                tracing::debug!("{error}");
                 Cache::mark_unsound(&settings.cache)?;
                 open_cache(&member, options)
             }
@@ -126,6 +128,9 @@ pub(crate) fn open_cache(member: &Arc<Member>, options: Options) -> Result<Ledge
         database.report_loss(Witness { loss_count, last_statement })?;
         cache = Cache::lock(root)?;
         let aside = cache.set_aside()?;
+        // Nobody is to issue statements from it by mistake.
+        let _ =
+            Ledger::open(&aside, options).and_then(|lost| lost.hold_after_loss(last_statement, clock::now()));
         tracing::error!(folder = ?aside, "this cache had writes that PostgreSQL has lost; they are kept in a folder");
     }
 

@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering;
 use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
+use gpuledger_frames::create_folder;
 use gpuledger_ledger::Ledger;
 
 use super::following::Vigil;
 use super::standing::Role;
 use super::state::Member;
 use super::upkeep::Trimming;
+use crate::cache::{Cache, Label};
 use crate::database::Connection;
 use crate::error::Result;
 
@@ -33,6 +35,7 @@ impl Member {
         let mut has_read_backups = false;
         self.repeat("marks", ledger, Self::tend_marks)?;
         self.repeat("cache", ledger, Self::tend_cache)?;
+        self.repeat("index", ledger, |_, ledger| Ok(ledger.open_index()?))?;
         self.repeat("disk", ledger, Self::check_disk)?;
         self.repeat("trimming", ledger, move |member, ledger| member.trim(ledger, &mut trimming))?;
         self.repeat("snapshots", ledger, move |member, ledger| member.tend_snapshot(ledger, &mut database))?;
@@ -53,6 +56,9 @@ impl Member {
                 member.step(&ledger, &mut vigil);
             }
             member.hand_over(&ledger);
+            if let Err(error) = member.relabel_cache() {
+                tracing::warn!("the cache cannot be made ready for the next start: {error}");
+            }
         })
     }
 
@@ -109,6 +115,18 @@ impl Member {
         if self.marking.lock().written.is_some() && self.standing().is_store_up {
             let _ = self.write_mark(self.witness(ledger));
         }
+    }
+
+    /// A folder that was deleted under the server has had some parts made again since, and would be refused.
+    fn relabel_cache(&self) -> Result<()> {
+        let root = &self.settings.cache;
+        if Label::read(root).is_ok_and(|label| label.is_some()) {
+            return Ok(());
+        }
+        create_folder(root)?;
+        Cache::mark_unsound(root)?;
+        Label { ledger_id: self.ledger_id.clone(), loss_count: self.loss_count.load(Ordering::Relaxed) }
+            .write(root)
     }
 
     /// Does `work` at intervals, on a thread of its own, until the member leaves.

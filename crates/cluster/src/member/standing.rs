@@ -28,6 +28,8 @@ pub struct Standing {
     /// How many of the journal's frames this process has applied as a follower.
     pub applied_count: u64,
     pub is_store_up: bool,
+    /// Whether the signing key can be read.
+    pub has_key: bool,
     /// Whether PostgreSQL waits for a replica before it acknowledges a commit.
     pub is_synchronous: bool,
 }

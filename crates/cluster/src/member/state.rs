@@ -81,6 +81,7 @@ impl Member {
             lag_frames: 0,
             applied_count: 0,
             is_store_up: true,
+            has_key: true,
             is_synchronous: true,
         };
         Self {

@@ -1,6 +1,6 @@
 //! What a member does in the background, beside following or leading. None of it changes a figure.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpuledger_api::clock;
 use gpuledger_ledger::Ledger;
@@ -12,6 +12,9 @@ use crate::database::Connection;
 use crate::error::Result;
 
 const STALL_MAX: Duration = Duration::from_secs(15);
+const NICENESS_MAX: i32 = 19;
+/// Trimming rests for this many times as long as it works.
+const TRIM_REST_FACTOR: u32 = 3;
 
 /// What a leader has deleted of the shared log, and what it will.
 #[derive(Default)]
@@ -20,6 +23,11 @@ pub(super) struct Trimming {
     done_through: Option<i64>,
     /// A sealed log, and the number of a frame that came after its seal.
     waiting: Option<(i64, i64)>,
+}
+
+/// A held ledger signs nothing, and may be given a new key as it is resumed.
+pub(super) fn can_sign(ledger: &Ledger) -> bool {
+    ledger.is_held() || ledger.check_key().is_ok()
 }
 
 impl Member {
@@ -32,11 +40,18 @@ impl Member {
         let (last_log, number) =
             *trimming.waiting.get_or_insert_with(|| (sealed, self.cursor.lock().place.number));
 
-        let mut bulk = self.bulk.lock();
-        if bulk.applied_by_others(&self.id)?.is_some_and(|applied| applied < number) {
+        if self.bulk.lock().applied_by_others(&self.id)?.is_some_and(|applied| applied < number) {
             return Ok(());
         }
-        bulk.trim(&self.id, last_log)?;
+        self.bulk.lock().allow_trimming(&self.id, last_log)?;
+        // A deletion writes as much WAL as it frees, and commits would queue behind all of it at once.
+        let mut began = Instant::now();
+        while self.role() != Role::Leaving && self.bulk.lock().trim_some()? {
+            std::thread::sleep(TRIM_REST_FACTOR * began.elapsed());
+            began = Instant::now();
+        }
+
+        let mut bulk = self.bulk.lock();
         // With a beat, no commit of this server's is in doubt.
         let beat = self.cursor.lock().beat;
         beat.map_or(Ok(()), |beat| bulk.sweep_pieces(beat))?;
@@ -52,9 +67,10 @@ impl Member {
         self.store.take_snapshot(ledger, (database, &self.id), self.settings.snapshot_bytes)
     }
 
-    /// Gets the cache ready for calls: it opens the index of requests, and fetches the segments that it lacks.
+    /// Fetches the segments that the cache lacks. Checking one takes a while, and no call waits for it.
     pub(super) fn tend_cache(&self, ledger: &Ledger) -> Result<()> {
-        ledger.open_index()?;
+        // On Linux this affects only the calling thread, and does nothing once that is at the limit.
+        let _ = rustix::process::nice(NICENESS_MAX);
         let old = self.settings.cache_age_max.map(|age| clock::now() + -age);
         let may_go_on = || self.role() != Role::Leaving && self.standing().is_store_up;
         Ok(ledger.tend_cache(old, may_go_on)?)
@@ -66,6 +82,12 @@ impl Member {
             Cache::mark_unsound(&self.settings.cache)?;
             self.restart("its cache is damaged");
         }
+        if !ledger.has_its_files() {
+            self.restart("files of its cache were deleted or cut short");
+        }
+        let has_key = can_sign(ledger);
+        self.update(|standing| standing.has_key = has_key);
+
         // A write that waits for PostgreSQL gives up sooner than this, and ends the lease.
         if ledger.is_stalled_for(STALL_MAX) && self.standing().leads() {
             self.restart("its disk does not answer");

@@ -87,6 +87,10 @@ impl History {
         self.state.write().reserved = first;
     }
 
+    pub(crate) fn journal_length(&self) -> u64 {
+        self.contents().journal_length
+    }
+
     pub(crate) fn is_reserving(&self) -> bool {
         self.state.read().reserved.is_some()
     }

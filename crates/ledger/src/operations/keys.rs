@@ -26,6 +26,7 @@ impl Ledger {
         self.check_not_held()?;
         match self.key_chain().latest().map(|key| self.read_key(key)) {
             Some(Ok(signer)) => Ok(signer),
+            Some(Err(error)) if !self.takes_writes() => Err(error),
             // A rotation may just have replaced it.
             _ => self.signer(&mut self.storage.turn()?, now),
         }
@@ -79,7 +80,15 @@ impl Ledger {
     }
 
     pub(super) fn read_key(&self, key: &VerifierKey) -> Result<Signer> {
-        self.keys.read(key, if self.is_held() { "resume --key-lost" } else { "key --rotate --lost" })
+        let command = if self.is_held() { "resume --key-lost" } else { "key --rotate --lost" };
+        let remedy = match self.storage.sharing {
+            None => format!("restore it from where you keep it, or make a new one with gpuledger {command}"),
+            Some(_) => format!(
+                "check that --keys is the same folder on every server, or restore the key from where you keep it; only \
+                 if it is lost everywhere, make a new one with gpuledger {command}"
+            ),
+        };
+        self.keys.read(key, &remedy)
     }
 
     /// The new key's file is on disk before the journal names it, and the old key's is deleted only after that.

@@ -8,7 +8,8 @@ use gpuledger_samples::Position;
 
 use super::open::Ledger;
 use crate::error::Result;
-use crate::sharing::FrameHeading;
+use crate::folder::is_cache;
+use crate::sharing::{FrameFile, FrameHeading};
 use crate::signing::KeyFolder;
 
 impl Ledger {
@@ -54,6 +55,15 @@ impl Ledger {
     /// Opens the index of request ids. A new cache makes that from the whole journal, which no write should wait for.
     pub fn open_index(&self) -> Result<()> {
         self.storage.history.request("").map(drop)
+    }
+
+    /// Whether nothing from outside has deleted the cache's folders, or cut its journal short.
+    pub fn has_its_files(&self) -> bool {
+        let root = self.root();
+        let journal_length = self.storage.history.journal_length();
+        let has_journal =
+            FrameFile::Journal.path(root).metadata().is_ok_and(|file| file.len() >= journal_length);
+        is_cache(root) && has_journal && self.storage.samples.has_its_folders()
     }
 
     /// Waits for the write that is going to the disk, if any is. Returns whether that takes longer than `patience`.

@@ -37,11 +37,8 @@ impl KeyFolder {
         Ok(())
     }
 
-    /// If the key is lost, the error tells the reader to run the subcommand `replacing_command`.
-    pub(crate) fn read(&self, key: &VerifierKey, replacing_command: &str) -> Result<Signer> {
-        let remedy = format!(
-            "restore it from where you keep it, or make a new one with gpuledger {replacing_command}"
-        );
+    /// If the key is lost, the error ends with `remedy`.
+    pub(crate) fn read(&self, key: &VerifierKey, remedy: &str) -> Result<Signer> {
         let path = self.path_of(key);
         let refusal = |problem: String| Error::Key { path: path.clone(), problem };
         let secret = match fs::read(&path) {

@@ -1,6 +1,7 @@
 //! Keeps segments in a bucket that several servers share. The disk is then only a cache of them.
 
 use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
 use gpuledger_api::store::Segment;
@@ -12,10 +13,29 @@ use super::sample_store::SampleStore;
 use crate::error::{Error, Result};
 use crate::segment::{SegmentFile, SegmentInfo, check_segment};
 
+/// Syncs as it goes, since a sync of the journal can wait behind all that is unsynced on its disk.
+struct SyncingWriter<'a>(&'a File);
+
+impl Write for SyncingWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        const UNSYNCED_BYTES_MAX: usize = 2 << 20;
+        let length = self.0.write(&bytes[..bytes.len().min(UNSYNCED_BYTES_MAX)])?;
+        self.0.sync_data().map(|()| length)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 impl SampleStore {
     /// From now on, a segment that the disk lacks is read from `bucket`.
     pub fn read_through(&self, bucket: &Bucket) -> Result<()> {
         self.folder.archive.set(bucket)
+    }
+
+    pub fn has_its_folders(&self) -> bool {
+        self.folder.parts().iter().all(|part| part.is_dir())
     }
 
     /// Copies a segment that is in its place on the disk to `bucket`.
@@ -55,9 +75,9 @@ impl SampleStore {
     }
 
     fn fetch(&self, segment: &SegmentInfo, bucket: &Bucket) -> Result<()> {
-        let mut draft = self.folder.stage("fetch-")?;
-        bucket.download(&segment.name(), segment.length(), &mut draft).map_err(Error::Archive)?;
-        draft.as_file().sync_all().at_path(draft.path())?;
+        let draft = self.folder.stage("fetch-")?;
+        let mut writer = SyncingWriter(draft.as_file());
+        bucket.download(&segment.name(), segment.length(), &mut writer).map_err(Error::Archive)?;
 
         let file = draft.reopen().at_path(draft.path())?;
         let origin = Path::new(&bucket.target().to_string()).join(segment.name());

@@ -17,6 +17,8 @@ use crate::transport::Check;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 const PROBE_TIME: Duration = Duration::from_secs(3);
+/// A leader that is out of reach for less than this has most likely stopped, and is being replaced.
+const COMPLAINT_TIME: Duration = Duration::from_secs(10);
 
 /// Runs until the server stops, and stops the server if its member leaves. `feeds` are woken as frames come.
 pub(crate) async fn watch_cluster(cluster: Arc<Cluster>, feeds: [Feed; 2]) {
@@ -51,7 +53,7 @@ async fn follow_changes(cluster: &Cluster, feeds: &[Feed]) {
 
 /// Finds out whether writes can be passed on, before a caller has to.
 async fn probe_leader(cluster: &Cluster) {
-    let mut complaint = None;
+    let mut has_complained = false;
     loop {
         sleep(PROBE_INTERVAL).await;
         let Some(link) = cluster.link() else { continue };
@@ -61,11 +63,13 @@ async fn probe_leader(cluster: &Cluster) {
         match probed {
             Ok(()) => {
                 *cluster.leader_reached.lock() = Instant::now();
-                complaint = None;
+                has_complained = false;
             }
             Err(cause) => {
                 link.forget_connections().await;
-                if complaint.replace(link.leader.id.clone()).is_none_or(|earlier| earlier != link.leader.id) {
+                if cluster.leader_reached.lock().elapsed() > COMPLAINT_TIME
+                    && !std::mem::replace(&mut has_complained, true)
+                {
                     let url = &link.leader.url;
                     tracing::warn!(
                         url,
@@ -116,6 +120,9 @@ pub(crate) fn register_cluster_gauges(cluster: &Arc<Cluster>) {
     });
     register("gpuledger.shared.log.synchronous", "", "1 if a commit waits for a replica", |standing| {
         standing.is_synchronous.into()
+    });
+    register("gpuledger.shared.key.up", "", "1 while the signing key can be read", |standing| {
+        standing.has_key.into()
     });
     register("gpuledger.shared.store.up", "", "1 while the shared store can be used", |standing| {
         standing.is_store_up.into()

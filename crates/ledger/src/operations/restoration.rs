@@ -88,7 +88,7 @@ impl Ledger {
             )));
         } else if last_number < known {
             return Err(Error::CannotResume(format!(
-                "the last statement cannot be {last_number}: numbers are known to have reached {known}; \
+                "the last statement cannot be {last_number}: the records show that numbers reached {known}; \
                  give that, or the highest that the billing system has"
             )));
         }

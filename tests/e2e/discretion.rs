@@ -1,6 +1,7 @@
 //! A customer sees only what its bill rests on.
 
 use gpuledger_api::v1;
+use regex::Regex;
 
 use crate::deals::import;
 use crate::support::{Sandbox, assert_says, files_under, in_project};
@@ -59,10 +60,17 @@ fn text_of_bundle(sandbox: &Sandbox, folder: &str) -> String {
     text
 }
 
+/// The secrets that `text` gives away.
+fn secrets_in(text: &str) -> Vec<&'static str> {
+    // The seconds of a record's time, such as 07.773, can spell a price.
+    let time_of_day = Regex::new(r"T\d\d:\d\d:\d\d\.\d+Z").unwrap();
+    let text = time_of_day.replace_all(text, " ").to_lowercase();
+    SECRETS.into_iter().filter(|secret| text.contains(secret)).collect()
+}
+
 #[track_caller]
 fn assert_keeps_secrets(text: &str) {
-    let text = text.to_lowercase();
-    assert_eq!(Vec::from_iter(SECRETS.iter().filter(|secret| text.contains(**secret))), [&""; 0]);
+    assert_eq!(secrets_in(text), [""; 0]);
 }
 
 fn september() -> Sandbox {
@@ -80,6 +88,13 @@ fn september() -> Sandbox {
     );
     sandbox.ok("close --data ledger --period 2026-09");
     sandbox
+}
+
+#[test]
+fn a_time_of_day_is_no_secret_and_hides_none() {
+    assert_keeps_secrets("2026-10-01T09:30:07.773Z 2026-10-01T09:30:58.880Z 2026-10-01T09:30:00.991Z");
+    assert_eq!(secrets_in("2047-02-01T09:30:58.880Z,7.77"), ["2047-02", "7.77"]);
+    assert_eq!(secrets_in(TERMS), SECRETS);
 }
 
 #[test]

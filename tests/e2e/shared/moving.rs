@@ -1,12 +1,15 @@
 //! Moves ledgers in, and brings them out again.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
 use gpuledger_testkit::engines::{Postgres, Replica};
 
 use super::access::write_secret;
 use super::cable::{Switch, Trap};
 use super::cluster::Cluster;
 use crate::deals::ledger_with;
-use crate::support::{Process, Sandbox, assert_says, eventually, figures, in_project, refuse};
+use crate::support::{Process, Sandbox, assert_says, eventually, figures, files_under, in_project, refuse};
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -127,6 +130,28 @@ fn a_move_that_is_killed_at_any_statement_leaves_one_ledger_that_serves_and_can_
     let mut cluster = cluster;
     cluster.start(0);
     assert_eq!(cluster.ok("statement --number 1"), statement);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_move_says_what_is_wrong_with_a_copy_of_the_key_that_is_already_there() {
+    let cluster = Cluster::new(ledger_with(""), Replica::None, 1);
+    let sandbox = &cluster.sandbox;
+    sandbox.ok("close --data ledger --period 2026-06");
+    let original = files_under(&sandbox.path("ledger/keys")).remove(0);
+    let copy = format!("keys/{}", original.file_name().unwrap().display());
+    let share = format!("share --data ledger {}", cluster.parts());
+
+    sandbox.write(&copy, std::fs::read(&original).unwrap());
+    std::fs::set_permissions(sandbox.path(&copy), Permissions::from_mode(0o644)).unwrap();
+    assert_says(&sandbox.refusal(&share), &[&copy, "chmod 600"]);
+
+    // A move that is killed as it copies the key leaves this.
+    write_secret(sandbox, &copy, "");
+    assert_says(&sandbox.refusal(&share), &[&copy, "damaged", "delete this copy"]);
+
+    std::fs::remove_file(sandbox.path(&copy)).unwrap();
+    sandbox.ok(&share);
 }
 
 #[test]

@@ -81,10 +81,13 @@ impl Ledger {
         self.key_chain().latest().map_or(Ok(()), |key| self.read_key(key).map(drop))
     }
 
-    /// Puts the key in use in another folder of keys, unless it is there.
+    /// Puts the key in use in another folder of keys, unless it is there. Fails unless that copy can be read.
     pub fn copy_key_to(&self, folder: &Path) -> Result<()> {
         let Some(key) = self.key_chain().latest().cloned() else { return Ok(()) };
         let copy = KeyFolder::new(folder.to_owned());
-        if copy.read(&key, "").is_ok() { Ok(()) } else { copy.save(&self.read_key(&key)?) }
+        if !copy.has(&key) {
+            copy.save(&self.read_key(&key)?)?;
+        }
+        copy.read(&key, "delete this copy of it, and try again").map(drop)
     }
 }

@@ -23,6 +23,11 @@ impl KeyFolder {
         self.path.join(format!("{}.key", key.id()))
     }
 
+    /// Whether there is a file for `key`, sound or not.
+    pub(crate) fn has(&self, key: &VerifierKey) -> bool {
+        self.path_of(key).exists()
+    }
+
     /// The file is on disk when this returns.
     pub(crate) fn save(&self, signer: &Signer) -> Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.path).at_path(&self.path)?;

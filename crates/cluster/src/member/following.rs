@@ -9,7 +9,6 @@ use super::leading::LEASE;
 use super::standing::Role;
 use super::state::{Cursor, Member};
 use super::upkeep::can_sign;
-use crate::cache::Label;
 use crate::database::{Fit, Head, SharedFrame};
 use crate::error::{Error, Result};
 
@@ -96,8 +95,7 @@ impl Member {
 
     fn note_head(&self, head: &Head) -> Result<()> {
         if head.loss_count != self.loss_count.load(Ordering::Relaxed) {
-            Label { ledger_id: self.ledger_id.clone(), loss_count: head.loss_count }
-                .write(&self.settings.cache)?;
+            self.write_label(head.loss_count)?;
             self.loss_count.store(head.loss_count, Ordering::Relaxed);
         }
         if head.is_synchronous != self.standing().is_synchronous {

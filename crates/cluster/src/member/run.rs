@@ -22,6 +22,7 @@ const BEAT_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_TIME: Duration = Duration::from_millis(250);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
 const UPKEEP_RETRY_TIME: Duration = Duration::from_secs(10);
+const NICENESS_MAX: i32 = 19;
 
 impl Member {
     /// Looks at the log once, takes the lead if nobody has it, and goes on in the background. The thread that is
@@ -29,37 +30,59 @@ impl Member {
     pub fn start(self: &Arc<Self>, ledger: &Arc<Ledger>) -> std::io::Result<JoinHandle<()>> {
         let mut vigil = Vigil::default();
         self.step(ledger, &mut vigil);
-
-        let mut trimming = Trimming::default();
-        let mut database = Connection::new(&self.settings.database, &self.id);
-        let mut has_read_backups = false;
-        self.repeat("marks", ledger, Self::tend_marks)?;
-        self.repeat("cache", ledger, Self::tend_cache)?;
-        self.repeat("index", ledger, |_, ledger| Ok(ledger.open_index()?))?;
-        self.repeat("disk", ledger, Self::check_disk)?;
-        self.repeat("trimming", ledger, move |member, ledger| member.trim(ledger, &mut trimming))?;
-        self.repeat("snapshots", ledger, move |member, ledger| member.tend_snapshot(ledger, &mut database))?;
-        self.repeat("backups", ledger, move |member, ledger| {
-            if member.standing().leads() && (!has_read_backups || ledger.is_held()) {
-                member.compare_with_backups(ledger)?;
-                has_read_backups = true;
-            }
-            Ok(())
-        })?;
+        self.start_upkeep(ledger)?;
 
         self.is_unattended.store(false, Ordering::Relaxed);
-        let member = self.clone();
-        let ledger = ledger.clone();
-        Builder::new().name("member".to_owned()).spawn(move || {
-            let _on_panic = RestartOnPanic(&member);
+        self.spawn("member", ledger, move |member, ledger| {
             while member.rest() != Role::Leaving {
-                member.step(&ledger, &mut vigil);
+                member.step(ledger, &mut vigil);
             }
-            member.hand_over(&ledger);
+            member.hand_over(ledger);
             if let Err(error) = member.relabel_cache() {
                 tracing::warn!("the cache cannot be made ready for the next start: {error}");
             }
         })
+    }
+
+    /// Each job has a thread, so that one that waits for the store or the disk holds up no other.
+    fn start_upkeep(self: &Arc<Self>, ledger: &Arc<Ledger>) -> std::io::Result<()> {
+        self.spawn("marks", ledger, |member, ledger| member.repeat(|| member.tend_marks(ledger)))?;
+        self.spawn("disk", ledger, |member, ledger| member.repeat(|| member.check_disk(ledger)))?;
+        self.spawn("key", ledger, |member, ledger| {
+            member.repeat(|| {
+                member.note_key(ledger);
+                Ok(())
+            });
+        })?;
+        self.spawn("index", ledger, |_, ledger| {
+            if let Err(error) = ledger.open_index() {
+                tracing::warn!("the index is left for the first write to open: {error}");
+            }
+        })?;
+        self.spawn("cache", ledger, |member, ledger| {
+            // No call waits for this work. On Linux, niceness belongs to the thread and not the process.
+            let _ = rustix::process::nice(NICENESS_MAX);
+            member.repeat(|| member.tend_cache(ledger));
+        })?;
+        self.spawn("trimming", ledger, |member, ledger| {
+            let mut trimming = Trimming::default();
+            member.repeat(|| member.trim(ledger, &mut trimming));
+        })?;
+        self.spawn("snapshots", ledger, |member, ledger| {
+            let mut database = Connection::new(&member.settings.database, &member.id);
+            member.repeat(|| member.tend_snapshot(ledger, &mut database));
+        })?;
+        self.spawn("backups", ledger, |member, ledger| {
+            let mut has_read_backups = false;
+            member.repeat(|| {
+                if member.standing().leads() && (!has_read_backups || ledger.is_held()) {
+                    member.compare_with_backups(ledger)?;
+                    has_read_backups = true;
+                }
+                Ok(())
+            });
+        })?;
+        Ok(())
     }
 
     /// Stops following or leading. No write is committed after this.
@@ -125,33 +148,36 @@ impl Member {
         }
         create_folder(root)?;
         Cache::mark_unsound(root)?;
-        Label { ledger_id: self.ledger_id.clone(), loss_count: self.loss_count.load(Ordering::Relaxed) }
-            .write(root)
+        self.write_label(self.loss_count.load(Ordering::Relaxed))
     }
 
-    /// Does `work` at intervals, on a thread of its own, until the member leaves.
-    fn repeat(
+    fn spawn(
         self: &Arc<Self>,
-        name: &'static str,
+        name: &str,
         ledger: &Arc<Ledger>,
-        mut work: impl FnMut(&Self, &Ledger) -> Result<()> + Send + 'static,
-    ) -> std::io::Result<()> {
+        run: impl FnOnce(&Self, &Ledger) + Send + 'static,
+    ) -> std::io::Result<JoinHandle<()>> {
         let member = self.clone();
         let ledger = ledger.clone();
-        let run = move || {
+        Builder::new().name(name.to_owned()).spawn(move || {
             let _on_panic = RestartOnPanic(&member);
-            while member.role() != Role::Leaving {
-                let began = Instant::now();
-                let mut pause = UPKEEP_INTERVAL;
-                if let Err(error) = work(&member, &ledger) {
-                    tracing::warn!(work = name, "the shared ledger's upkeep waits: {error}");
-                    pause = UPKEEP_RETRY_TIME;
-                }
-                // Work that takes long rests for as long, so that it leaves the cores to the calls.
-                std::thread::sleep(pause.max(began.elapsed()));
+            run(&member, &ledger);
+        })
+    }
+
+    /// Does `work` at intervals, until the member leaves.
+    fn repeat(&self, mut work: impl FnMut() -> Result<()>) {
+        let thread = std::thread::current();
+        while self.role() != Role::Leaving {
+            let began = Instant::now();
+            let mut pause = UPKEEP_INTERVAL;
+            if let Err(error) = work() {
+                tracing::warn!(work = thread.name(), "the shared ledger's upkeep waits: {error}");
+                pause = UPKEEP_RETRY_TIME;
             }
-        };
-        Builder::new().name(name.to_owned()).spawn(run).map(drop)
+            // Work that takes long rests for as long, so that it leaves the cores to the calls.
+            std::thread::sleep(pause.max(began.elapsed()));
+        }
     }
 }
 

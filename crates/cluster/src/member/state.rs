@@ -11,8 +11,9 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 
 use super::standing::{Role, Standing};
+use crate::cache::Label;
 use crate::database::{Connection, DatabaseAddress, Peer, Place, Witness};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::random_id;
 use crate::store::{Mark, Store};
 
@@ -191,6 +192,11 @@ impl Member {
             standing.role = Role::Leaving;
         });
         self.wake();
+    }
+
+    /// Notes in the cache that it fits the log as that is after `loss_count` losses.
+    pub(super) fn write_label(&self, loss_count: i64) -> Result<()> {
+        Label { ledger_id: self.ledger_id.clone(), loss_count }.write(&self.settings.cache)
     }
 
     pub(super) fn witness(&self, ledger: &Ledger) -> Witness {

@@ -12,7 +12,6 @@ use crate::database::Connection;
 use crate::error::Result;
 
 const STALL_MAX: Duration = Duration::from_secs(15);
-const NICENESS_MAX: i32 = 19;
 /// Trimming rests for this many times as long as it works.
 const TRIM_REST_FACTOR: u32 = 3;
 
@@ -67,13 +66,17 @@ impl Member {
         self.store.take_snapshot(ledger, (database, &self.id), self.settings.snapshot_bytes)
     }
 
-    /// Fetches the segments that the cache lacks. Checking one takes a while, and no call waits for it.
+    /// Fetches the segments that the cache lacks. Checking one takes a while.
     pub(super) fn tend_cache(&self, ledger: &Ledger) -> Result<()> {
-        // On Linux this affects only the calling thread, and does nothing once that is at the limit.
-        let _ = rustix::process::nice(NICENESS_MAX);
         let old = self.settings.cache_age_max.map(|age| clock::now() + -age);
         let may_go_on = || self.role() != Role::Leaving && self.standing().is_store_up;
         Ok(ledger.tend_cache(old, may_go_on)?)
+    }
+
+    /// Finds out for the metrics whether this server could sign, before a close has to.
+    pub(super) fn note_key(&self, ledger: &Ledger) {
+        let has_key = can_sign(ledger);
+        self.update(|standing| standing.has_key = has_key);
     }
 
     /// Leaves if the disk has gone wrong. A beat does not touch the disk, and would keep the others from taking over.
@@ -85,9 +88,6 @@ impl Member {
         if !ledger.has_its_files() {
             self.restart("files of its cache were deleted or cut short");
         }
-        let has_key = can_sign(ledger);
-        self.update(|standing| standing.has_key = has_key);
-
         // A write that waits for PostgreSQL gives up sooner than this, and ends the lease.
         if ledger.is_stalled_for(STALL_MAX) && self.standing().leads() {
             self.restart("its disk does not answer");

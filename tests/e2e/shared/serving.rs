@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use gpuledger_api::v1;
 use gpuledger_testkit::engines::Replica;
@@ -38,6 +39,26 @@ fn a_write_through_any_server_is_read_at_once_from_every_other() {
     assert_eq!((status, &refusal["error"]["reason"]), (400, &json!("INVALID_ARGUMENT")));
     let line = format!("close --period 2026-06 --contract nobody --server {}", cluster.url(1));
     assert_says(&cluster.sandbox.refusal(&line), &["nobody"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_write_that_comes_just_after_the_leader_has_gone_waits_for_the_next() {
+    let mut cluster = Cluster::new(ledger_with(""), Replica::None, 2);
+    cluster.sandbox.ok(&format!("share --data ledger {}", cluster.parts()));
+    // The tests' network would take a connection for a server that is gone, which a real one refuses.
+    let line = format!("serve --data direct --listen 127.0.0.1:0 {}", cluster.parts());
+    let leader = Server::start(&mut cluster.sandbox.command(&line), Stdio::null());
+    assert_eq!(leader.post("GetKeys", "", &json!({})).0, 200);
+    cluster.start(1);
+    assert_eq!(cluster.top_up(1, "before").0, 200);
+
+    drop(leader);
+    // A write that is sent before the follower has seen its connection close counts as under way.
+    std::thread::sleep(Duration::from_millis(200));
+    let (status, answer) = cluster.top_up(1, "after");
+    assert_eq!(status, 200, "{answer}");
+    assert!(cluster.has_top_up(1, "after"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod forward;
 mod leader_link;
+mod lent_body;
 mod pinning;
 mod routing;
 mod state;

@@ -12,7 +12,7 @@ use gpuledger_api::client::AGE_HEADER;
 use subtle::ConstantTimeEq;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::forward::{FORWARDED, forward};
+use super::forward::{FORWARDED, Forwarded, forward};
 use super::leader_link::{LeaderLink, Seat};
 use super::state::Cluster;
 use crate::access::LedgerSessions;
@@ -65,34 +65,51 @@ pub(crate) async fn route(State(routing): State<Routing>, mut request: Request, 
         request.extensions_mut().insert(routing.sessions.clone());
     }
 
-    let path = request.uri().path();
     let is_forwarded = mark.is_some();
-    let current_if = |is_current| Ok(if is_current { Answerer::Here } else { Answerer::HereWithAge });
-    let answerer = match (routing.need_of)(path) {
-        // With no leader the portal fails to write, and says so on a page.
-        Need::Leader if gpuledger_portal::serves(path) => {
-            cluster.find_leader(is_forwarded).await.or(Ok(Answerer::Here))
-        }
-        Need::Leader => cluster.find_leader(is_forwarded).await,
-        Need::CurrentCache => cluster.find_reader(is_forwarded).await,
-        Need::Metrics => current_if(timeout(MONITOR_TIME, cluster.member.catch_up()).await == Ok(true)),
-        Need::Nothing => current_if(cluster.member.standing().problem.is_none()),
-    };
+    let deadline = Instant::now() + if is_forwarded { FORWARDED_TIME } else { ELECTION_TIME };
+    let failure = loop {
+        let answerer = routing.find_answerer(request.uri().path(), is_forwarded, deadline).await;
+        let leader = match answerer {
+            Ok(Answerer::Here) => return next.run(request).await,
+            Ok(Answerer::HereWithAge) => {
+                let age = cluster.member.standing().age();
+                let mut response = next.run(request).await;
+                response.headers_mut().insert(AGE_HEADER, HeaderValue::from(age.as_millis() as u64));
+                return response;
+            }
+            Ok(Answerer::Leader(link, seat)) => (link, seat),
+            Err(failure) => break failure,
+        };
 
-    match answerer {
-        Ok(Answerer::Here) => next.run(request).await,
-        Ok(Answerer::HereWithAge) => {
-            let age = cluster.member.standing().age();
-            let mut response = next.run(request).await;
-            response.headers_mut().insert(AGE_HEADER, HeaderValue::from(age.as_millis() as u64));
-            response
+        let headers = request.headers().clone();
+        request = match forward(leader, request, routing.is_for_portal, cluster.stop.clone()).await {
+            Ok(Forwarded::Answered(response)) => return response,
+            Ok(Forwarded::Unsent(request)) => *request,
+            Err(failure) => return refusal(&headers, failure.into()),
+        };
+        if Instant::now() >= deadline {
+            break Failure::NoLeader("the leader cannot be reached".to_owned());
         }
-        Ok(Answerer::Leader(link, seat)) => {
-            let headers = request.headers().clone();
-            let forwarded = forward((link, seat), request, routing.is_for_portal, cluster.stop.clone()).await;
-            forwarded.unwrap_or_else(|failure| refusal(&headers, failure.into()))
+        sleep(LOOK_INTERVAL).await;
+    };
+    refusal(request.headers(), failure.into())
+}
+
+impl Routing {
+    /// A request that needs a leader waits for one until `deadline`.
+    async fn find_answerer(&self, path: &str, is_forwarded: bool, deadline: Instant) -> Answer<Answerer> {
+        let cluster = &self.cluster;
+        let current_if = |is_current| Ok(if is_current { Answerer::Here } else { Answerer::HereWithAge });
+        match (self.need_of)(path) {
+            // With no leader the portal fails to write, and says so on a page.
+            Need::Leader if gpuledger_portal::serves(path) => {
+                cluster.find_leader(is_forwarded, deadline).await.or(Ok(Answerer::Here))
+            }
+            Need::Leader => cluster.find_leader(is_forwarded, deadline).await,
+            Need::CurrentCache => cluster.find_reader(is_forwarded).await,
+            Need::Metrics => current_if(timeout(MONITOR_TIME, cluster.member.catch_up()).await == Ok(true)),
+            Need::Nothing => current_if(cluster.member.standing().problem.is_none()),
         }
-        Err(failure) => refusal(request.headers(), failure.into()),
     }
 }
 
@@ -124,8 +141,7 @@ impl Cluster {
     }
 
     /// Waits until this server leads, or reaches one that does.
-    async fn find_leader(&self, is_forwarded: bool) -> Answer<Answerer> {
-        let deadline = Instant::now() + if is_forwarded { FORWARDED_TIME } else { ELECTION_TIME };
+    async fn find_leader(&self, is_forwarded: bool, deadline: Instant) -> Answer<Answerer> {
         let mut obstacle = "no server leads at the moment".to_owned();
         loop {
             if self.member.standing().leads() {

@@ -4,23 +4,20 @@
 
 mod against;
 mod commands;
+mod config;
 mod connection;
 mod credentials;
 mod drafts;
 mod files;
 mod flags;
-mod keys;
 mod letterhead;
 mod living_demo;
 mod observability;
 mod output;
 mod selection;
-mod settings;
 mod sharing;
-mod sign_in;
 mod signals;
 mod upload;
-mod webhooks;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -220,7 +217,7 @@ fn main() -> ExitCode {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
 
-    let line = match settings::complete(Cli::command(), std::env::args_os().collect()) {
+    let line = match config::settings::complete(Cli::command(), std::env::args_os().collect()) {
         Ok(line) => line,
         Err(error) => {
             output::complain(&error);

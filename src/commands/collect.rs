@@ -109,7 +109,7 @@ impl Args {
             ensure!(path.is_file(), "there is no file {}; check --nvml-lib", path.display());
         }
         self.sampling()?;
-        output::print(crate::settings::SOUND)
+        output::print(crate::config::settings::SOUND)
     }
 
     fn open(&self, servers: Vec<Remote>) -> Result<Collector> {

@@ -21,13 +21,13 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::token::EnsuredTokens;
+use crate::config::sign_in::read_sign_in;
+use crate::config::webhooks::read_webhooks;
 use crate::credentials::{read_private, read_small};
 use crate::files::MetricsFlags;
 use crate::flags::{check_folder, long_length, origin};
 use crate::letterhead::LetterheadFlags;
 use crate::sharing::{MemberFlags, SharedFlags, SharedParts};
-use crate::sign_in::read_sign_in;
-use crate::webhooks::read_webhooks;
 use crate::{connection, observability, output, signals};
 
 /// How long a server that is starting waits to read its newest backup.
@@ -289,7 +289,7 @@ impl Args {
             check_cache(&self.data)?;
         }
         if self.check {
-            return output::print(crate::settings::SOUND);
+            return output::print(crate::config::settings::SOUND);
         }
 
         allow_a_connection_for_each_node();

@@ -7,10 +7,10 @@ use gpuledger_api::v1::{self, Role};
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::billing::statement_stream::follow;
 use super::call::{Call, Rpc, Shared, Unary};
-use super::events::follow_events;
-use super::import::import;
-use super::statement_stream::follow;
+use super::inputs::import::import;
+use super::views::events::follow_events;
 use crate::access::{Caller, SENDERS};
 use crate::blocking::blocking;
 use crate::failure::Answer;

@@ -126,7 +126,7 @@ impl Member {
                     self.restart(&format!("its cache cannot take a write ({error})"));
                     return Ok(());
                 }
-                cursor.place = place;
+                self.advance(cursor, place);
                 journal_count += u64::from(heading.file == FrameFile::Journal);
             }
             self.update(|standing| standing.applied_count += journal_count);

@@ -136,7 +136,7 @@ pub(crate) fn open_cache(member: &Arc<Member>, options: Options) -> Result<Ledge
 
     Label { ledger_id: head.ledger_id.clone(), loss_count: head.loss_count }.write(root)?;
     let filled = fill(&cache, (database, &member.store), &head, &member.peer())?;
-    cursor.place = head.place;
+    member.advance(&mut cursor, head.place);
     drop((cursor, cache));
 
     let ledger = Ledger::open_cache(root, options, sharing)?;

@@ -80,7 +80,7 @@ impl Member {
             self.wake();
         })?;
         cursor.beat = Some(beat);
-        cursor.place = Place { number: last.number + 1, nonce: frame.nonce };
+        self.advance(&mut cursor, Place { number: last.number + 1, nonce: frame.nonce });
         Ok(())
     }
 }

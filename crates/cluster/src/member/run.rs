@@ -46,7 +46,10 @@ impl Member {
 
     /// Each job has a thread, so that one that waits for the store or the disk holds up no other.
     fn start_upkeep(self: &Arc<Self>, ledger: &Arc<Ledger>) -> std::io::Result<()> {
-        self.spawn("marks", ledger, |member, ledger| member.repeat(|| member.tend_marks(ledger)))?;
+        self.spawn("own mark", ledger, |member, ledger| member.repeat(|| member.tend_own_mark(ledger)))?;
+        self.spawn("other marks", ledger, |member, ledger| {
+            member.repeat(|| member.tend_other_marks(ledger))
+        })?;
         self.spawn("disk", ledger, |member, ledger| member.repeat(|| member.check_disk(ledger)))?;
         self.spawn("key", ledger, |member, ledger| {
             member.repeat(|| {
@@ -135,7 +138,7 @@ impl Member {
         drop(cursor);
 
         // With the database away, this may be the only trace of the last writes.
-        if self.marking.lock().written.is_some() && self.standing().is_store_up {
+        if self.own_mark.lock().is_some() && self.standing().is_store_up {
             let _ = self.write_mark(self.witness(ledger));
         }
     }

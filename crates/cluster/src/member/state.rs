@@ -46,11 +46,13 @@ pub struct Member {
     pub(super) id: String,
     pub(super) ledger_id: String,
     pub(super) store: Store,
-    /// Held while the store's marks are checked or written.
-    pub(super) marking: Mutex<Marking>,
+    /// This server's mark, while it is known to be in the store. Held while the store's marks are read or written.
+    pub(super) own_mark: Mutex<Option<Mark>>,
     /// A connection for long statements, which no ordinary commit waits for.
     pub(super) bulk: Mutex<Connection>,
     pub(super) cursor: Mutex<Cursor>,
+    /// A copy of the cursor's place, since the cursor stays locked for as long as PostgreSQL does not answer.
+    pub(super) place_to_mark: Mutex<Place>,
     pub(super) peer: Mutex<Peer>,
     pub(super) standing: watch::Sender<Standing>,
     pub(super) loss_count: AtomicI64,
@@ -60,14 +62,6 @@ pub struct Member {
     /// Set when a call waits for the next look at the log.
     pub(super) is_wanted: Mutex<bool>,
     pub(super) wanted: Condvar,
-}
-
-#[derive(Default)]
-pub(super) struct Marking {
-    /// The names of the other servers' marks that were last compared with the log.
-    pub(super) checked: Vec<String>,
-    /// This server's own mark, while it is known to be in the store.
-    pub(super) written: Option<Mark>,
 }
 
 impl Member {
@@ -89,9 +83,10 @@ impl Member {
             settings: settings.clone(),
             ledger_id: ledger_id.to_owned(),
             store: Store::new(&settings.store),
-            marking: Mutex::default(),
+            own_mark: Mutex::default(),
             bulk: Mutex::new(connection()),
             cursor: Mutex::new(Cursor { database: connection(), place: Place::default(), beat: None }),
+            place_to_mark: Mutex::default(),
             peer: Mutex::new(Peer { id: id.clone(), portal_key: random_id(), ..Peer::default() }),
             standing: watch::Sender::new(standing),
             loss_count: AtomicI64::new(0),
@@ -141,6 +136,12 @@ impl Member {
             self.wake();
         }
         self.subscribe().wait_for(is_settled).await.is_ok_and(|standing| is_current(&standing))
+    }
+
+    /// Notes that the log is known to reach `place`.
+    pub(super) fn advance(&self, cursor: &mut Cursor, place: Place) {
+        cursor.place = place;
+        *self.place_to_mark.lock() = place;
     }
 
     pub(super) fn wake(&self) {

@@ -1,11 +1,12 @@
 //! A database that comes back with less than was acknowledged.
 
+use gpuledger_bucket::{Bucket, Target};
 use gpuledger_testkit::engines::{Postgres, Replica};
 use serde_json::json;
 
 use super::cluster::Cluster;
 use crate::deals::ledger_with;
-use crate::support::{Server, assert_says, eventually, files_under};
+use crate::support::{Server, assert_says, eventually};
 use crate::webhooks::metric;
 
 /// June is closed on both PostgreSQLs. July's statement, number 2, and a top-up are only on the primary.
@@ -45,6 +46,16 @@ fn kept_folder(cluster: &Cluster, index: usize) -> String {
     let names =
         cluster.sandbox.path(&format!("cache-{index}")).read_dir().unwrap().map(|it| it.unwrap().path());
     names.map(|it| it.display().to_string()).find(|it| it.contains("/lost-")).unwrap()
+}
+
+/// The frame numbers of the marks. They are read as a server reads them, so a file that is still being written is none.
+fn marked_numbers(cluster: &Cluster) -> Vec<i64> {
+    let store = Bucket::open(&Target::Folder(cluster.sandbox.path("store"))).unwrap();
+    let number_in = |name: String| {
+        let text = String::from_utf8(store.read_whole(&name).unwrap()).unwrap();
+        text.split(' ').next().unwrap().parse().unwrap()
+    };
+    store.list("marks").unwrap().into_keys().map(number_in).collect()
 }
 
 #[test]
@@ -129,13 +140,10 @@ fn a_fact_that_was_acknowledged_just_before_the_database_went_is_marked_all_the_
     cluster.postgres.stop_replica();
     assert_eq!(cluster.top_up(0, "lost").0, 200);
     cluster.nodes[0].network.cut();
-    let number = cluster.postgres.sql("SELECT number FROM gpuledger_head");
-    let is_last = |path: &std::path::PathBuf| {
-        std::fs::read_to_string(path).is_ok_and(|it| it.starts_with(&format!("{number} ")))
-    };
-    eventually("it is marked", || {
-        files_under(&cluster.sandbox.path("store/marks")).into_iter().find(is_last)
-    });
+    // The head may be further on, with a frame whose commit the server never heard of.
+    let sql = "SELECT min(number) FROM gpuledger_frames WHERE position('lost' IN payload) > 0";
+    let number: i64 = cluster.postgres.sql(sql).parse().unwrap();
+    eventually("it is marked", || marked_numbers(&cluster).into_iter().find(|marked| *marked >= number));
 
     cluster.kill(0);
     cluster.delete_cache(0);

@@ -127,7 +127,7 @@ impl Member {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::mpsc::channel;
+    use std::sync::mpsc::sync_channel;
 
     use gpuledger_bucket::{Bucket, Target};
 
@@ -155,7 +155,7 @@ mod tests {
             // A commit or a beat holds the cursor until PostgreSQL answers.
             let mut cursor = member.cursor.lock();
             member.advance(&mut cursor, place);
-            let (done, outcome) = channel();
+            let (done, outcome) = sync_channel(1);
             let member = &member;
             scope.spawn(move || done.send(member.write_mark(witness)));
             outcome.recv_timeout(Duration::from_secs(60)).unwrap().unwrap();

@@ -98,6 +98,11 @@ impl Member {
             return Ok(());
         }
         let replaced = self.compare_marks()?.replaced;
+        if replaced.is_empty() {
+            return Ok(());
+        }
+
+        // Its own mark must say all that they do before they go.
         self.write_mark(self.witness(ledger))?;
         replaced.iter().try_for_each(|name| self.store.delete_mark(name))
     }
